@@ -1,0 +1,1 @@
+"""Runs checks over a view of a snapshot and its engines."""

@@ -1,0 +1,1 @@
+"""Loads and runs tokenizers, in worker processes."""

@@ -1,0 +1,1 @@
+"""What a snapshot's files say, read without running anything."""

@@ -1,0 +1,60 @@
+"""A defect, with where it is, the input that proves it and what to change."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any
+
+Message = Mapping[str, Any]
+
+
+class Severity(StrEnum):
+    NOTE = "note"
+    WARNING = "warning"
+    ERROR = "error"
+
+    @property
+    def rank(self) -> int:
+        return list(Severity).index(self)
+
+
+@dataclass(frozen=True)
+class Location:
+    """A place in one of the target's files. `keys` is the way to it in a JSON file."""
+
+    file: str
+    line: int | None = None
+    keys: tuple[str | int, ...] = field(default=(), compare=False)
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}" if self.line else self.file
+
+
+@dataclass(frozen=True, kw_only=True)
+class Witness:
+    """One input (`text`, `ids` or `messages`), and what each path makes of it."""
+
+    text: str | None = None
+    ids: Sequence[int] | None = None
+    messages: Sequence[Message] | None = None
+    results: Mapping[str, Sequence[int]] = field(default_factory=dict)
+    pieces: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """For each path in `results`, the text of each of its ids. Left out for long results."""
+    decoded: Mapping[str, str] = field(default_factory=dict)
+    errors: Mapping[str, str] = field(default_factory=dict)
+    script: str = field(default="", compare=False, repr=False)
+    """Python that prints these results. It becomes the finding's `reproduce`."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Finding:
+    kind: str
+    severity: Severity
+    message: str
+    fix: str
+    subjects: tuple[str, ...] = ()
+    location: Location | None = None
+    witness: Witness | None = None
+    reproduce: str = ""
+    fingerprint: str = ""
+    ignored: str | None = None

@@ -1,0 +1,94 @@
+"""A report, its audits and their checks, with the verdicts that follow from them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any
+
+from tokaudit.report.finding import Finding
+
+
+class Status(StrEnum):
+    PASS = "pass"
+    FAIL = "fail"
+    SKIP = "skip"
+    BLOCKED = "blocked"
+    ERROR = "error"
+
+
+class Verdict(StrEnum):
+    """In order of precedence, for a report with several audits."""
+
+    FAIL = "fail"
+    UNAVAILABLE = "unavailable"
+    INCOMPLETE = "incomplete"
+    PASS = "pass"
+
+    @property
+    def exit_code(self) -> int:
+        return {Verdict.PASS: 0, Verdict.FAIL: 1, Verdict.UNAVAILABLE: 2, Verdict.INCOMPLETE: 3}[self]
+
+
+@dataclass(frozen=True, kw_only=True)
+class CheckResult:
+    id: str
+    status: Status
+    reason: str | None = None
+    """Why the check did not run, or did not run to its end. A failed check can have one too."""
+    measures: Mapping[str, Any] = field(default_factory=dict)
+    seconds: float = 0.0
+    findings: tuple[Finding, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class AuditResult:
+    target: str = ""
+    revision: str | None = None
+    subfolder: str | None = None
+    reason: str | None = None
+    """Why the target is unavailable."""
+    files: Mapping[str, str] = field(default_factory=dict)
+    environment: Mapping[str, Any] = field(default_factory=lambda: {"transformers": None, "remote_code": "none"})
+    checks: tuple[CheckResult, ...] = ()
+
+    @property
+    def verdict(self) -> Verdict:
+        statuses = {check.status for check in self.checks}
+        if self.reason is not None:
+            return Verdict.UNAVAILABLE
+        if Status.FAIL in statuses:
+            return Verdict.FAIL
+        if statuses & {Status.BLOCKED, Status.ERROR} or Status.PASS not in statuses:
+            return Verdict.INCOMPLETE
+        return Verdict.PASS
+
+    @property
+    def findings(self) -> tuple[Finding, ...]:
+        return tuple(finding for check in self.checks for finding in check.findings)
+
+    def check(self, id: str) -> CheckResult:
+        """The result of the check with this id. Raises KeyError where there is none."""
+        return {check.id: check for check in self.checks}[id]
+
+
+@dataclass(frozen=True)
+class Report:
+    audits: tuple[AuditResult, ...]
+
+    @property
+    def verdict(self) -> Verdict:
+        return min((audit.verdict for audit in self.audits), key=list(Verdict).index, default=Verdict.INCOMPLETE)
+
+    @property
+    def exit_code(self) -> int:
+        return self.verdict.exit_code
+
+    @property
+    def findings(self) -> tuple[Finding, ...]:
+        return tuple(finding for audit in self.audits for finding in audit.findings)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The JSON report, as `reports/report.schema.json` describes it."""
+        from tokaudit.report.document import to_document
+
+        return to_document(self)
