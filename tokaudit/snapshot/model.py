@@ -1,0 +1,73 @@
+"""A private copy of a target's tokenizer files: all that an audit ever reads."""
+
+import hashlib
+import shutil
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path, PurePosixPath
+
+
+@dataclass(frozen=True)
+class Tensor:
+    """A table's shape, and the safetensors file that holds it."""
+
+    shape: tuple[int, ...]
+    file: str
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """Real copies of the files, in `folder`, below a temporary `root` that holds nothing else."""
+
+    root: Path
+    name: str
+    """The Hub id, by which transformers picks some classes, or `model` for a folder."""
+    hashes: Mapping[str, str]
+    """The SHA-256 of each copied file, sorted by name."""
+    unread: tuple[str, ...]
+    """The target's other files."""
+    tensors: Mapping[str, Tensor]
+    """The token-embedding, output-head and position-embedding tables."""
+    revision: str | None
+    """The commit, for a Hub target."""
+
+    @property
+    def folder(self) -> Path:
+        return self.root / self.name
+
+    @contextmanager
+    def edited(self, changes: Mapping[str, bytes | None]) -> Iterator["Snapshot"]:
+        """A second private copy, with files added or replaced, or removed where the change is None."""
+        for name in changes:
+            if PurePosixPath(name).is_absolute() or ".." in PurePosixPath(name).parts:
+                raise ValueError(f"{name} lies outside the snapshot.")
+        names = [name for name in {*self.hashes, *changes} if changes.get(name, b"") is not None]
+        with private_root() as root:
+            folder = root / self.name
+            folder.mkdir(parents=True)
+            for name in names:
+                (folder / name).parent.mkdir(parents=True, exist_ok=True)
+                if (content := changes.get(name)) is not None:
+                    (folder / name).write_bytes(content)
+                else:
+                    shutil.copyfile(self.folder / name, folder / name)
+            unread = tuple(name for name in self.unread if name not in changes)
+            yield replace(self, root=root, hashes=hash_files(folder, names), unread=unread)
+
+
+@contextmanager
+def private_root() -> Iterator[Path]:
+    """An empty folder that only this user can enter, removed on exit."""
+    with tempfile.TemporaryDirectory(prefix="tokaudit-", ignore_cleanup_errors=True) as root:
+        yield Path(root).resolve()
+
+
+def hash_files(folder: Path, names: Iterable[str]) -> dict[str, str]:
+    """The SHA-256 of each named file, sorted by name."""
+    hashes = {}
+    for name in sorted(names):
+        with (folder / name).open("rb") as file:
+            hashes[name] = hashlib.file_digest(file, "sha256").hexdigest()
+    return hashes

@@ -1,0 +1,99 @@
+"""The shapes of a model's embedding tables, from as few safetensors headers as possible."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator
+from typing import Literal
+
+from tokaudit.errors import Unavailable
+from tokaudit.snapshot.model import Tensor, private_root
+from tokaudit.target.source import Source
+
+Role = Literal["tokens", "head", "positions"]
+
+_ENDINGS: dict[Role, tuple[str, ...]] = {
+    "tokens": (
+        *("embed_tokens.weight", "word_embeddings.weight", "word_embedding.weight", "wte.weight", "wte.embedding"),
+        *("shared.weight", "tok_embeddings.weight", "token_embedding.weight", "tokens_embed.weight", "embed_in.weight"),
+        *("backbone.embeddings.weight", "backbone.embedding.weight", "rwkv.embeddings.weight", "transformer.w.weight"),
+        "embed_text_tokens.weight",
+    ),
+    "head": (
+        *("lm_head.weight", "lm_head.decoder.weight", "cls.predictions.decoder.weight", "vocab_projector.weight"),
+        *("embed_out.weight", "output_layer.weight", "output_projection.weight", "proj_out.weight", "output.weight"),
+    ),
+    "positions": (
+        *("wpe.weight", "position_embeddings.weight", "position_embedding.weight"),
+        *("embed_positions.weight", "positions_embed.weight"),
+    ),
+}
+# Parts of a model that have tables of the same names, for something other than text.
+OTHER_MODALITY = re.compile(
+    r"vision|visual|image|video|audio|speech_|talker|codec|code_predictor|code2wav|depth_decoder|token2wav|tts|vqmodel"
+)
+_IN_A_LAYER = re.compile(r"\.\d+\.")
+_INDEX = re.compile(r"[^/]*\.safetensors\.index(\.\w+)?\.json")
+_SHARD_NUMBER = re.compile(r"-\d+-of-\d+")
+_MAX_INDEX_BYTES = 200_000_000
+# On the Hub each header is a request.
+_MAX_HEADERS = 16
+
+
+def role_of(name: str) -> Role | None:
+    """Which text table a tensor is, by whole components of its name."""
+    for role, endings in _ENDINGS.items():
+        if any(name == ending or name.endswith(f".{ending}") for ending in endings):
+            return None if OTHER_MODALITY.search(name) or _IN_A_LAYER.search(name) else role
+    return None
+
+
+def read_tables(source: Source) -> dict[str, Tensor]:
+    """The tables of the first checkpoint that has any. Weights that cannot be read give none."""
+    headers_left = _MAX_HEADERS
+    for shards in _checkpoints(source):
+        tables = {
+            name: Tensor(shape, file)
+            for file in shards[:headers_left]
+            for name, shape in source.tensor_shapes(file).items()
+            if len(shape) == 2 and all(type(size) is int and size > 0 for size in shape) and role_of(name)
+        }
+        headers_left -= len(shards)
+        if tables or headers_left <= 0:
+            return dict(sorted(tables.items()))
+    return {}
+
+
+def _checkpoints(source: Source) -> Iterator[list[str]]:
+    """The files worth reading of each set of weights, in the order that transformers prefers them."""
+    weights = sorted(name for name in source.files if name.endswith(".safetensors") and "/" not in name)
+    if "model.safetensors" in weights:
+        yield ["model.safetensors"]
+    tried = {"model.safetensors"}
+    for index in _plainest_first(filter(_INDEX.fullmatch, source.files)) if weights else ():
+        weight_map = _weight_map(source, index)
+        tried.update(weight_map.values())
+        yield sorted({file for name, file in weight_map.items() if role_of(name)})
+    unindexed: dict[str, list[str]] = {}
+    for name in weights:
+        if name not in tried and not OTHER_MODALITY.search(name):
+            unindexed.setdefault(_SHARD_NUMBER.sub("", name), []).append(name)
+    for checkpoint in _plainest_first(unindexed):
+        # The embeddings are nearly always in the first shard, and the head in the last.
+        first, *others = unindexed[checkpoint]
+        yield [first, *others[-1:], *others[:-1]]
+
+
+def _plainest_first(names: Iterable[str]) -> list[str]:
+    return sorted(names, key=lambda name: (not name.startswith("model."), len(name), name))
+
+
+def _weight_map(source: Source, index: str) -> dict[str, str]:
+    if source.files[index] > _MAX_INDEX_BYTES:
+        return {}
+    try:
+        with private_root() as scratch:
+            source.copy(index, scratch / "index")
+            entries = json.loads((scratch / "index").read_bytes())["weight_map"].items()
+    except (Unavailable, ValueError, RecursionError, LookupError, TypeError, AttributeError):
+        return {}
+    return {name: file for name, file in entries if isinstance(file, str) and file in source.files}

@@ -1,0 +1,122 @@
+"""What the user's words for a target mean: a folder on this machine, or a repository on the Hub."""
+
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+from urllib.parse import unquote, urlsplit
+
+from tokaudit.errors import Unavailable, UsageError
+from tokaudit.options import Options
+
+_ID_PART = r"\w(?:[\w.-]{0,94}\w)?"
+_REPO_ID = re.compile(rf"(?!.*(?:--|\.\.))(?:{_ID_PART}/)?{_ID_PART}", re.ASCII)
+# These revisions hold slashes, so they have to be told apart from the subfolder that follows them.
+_SPECIAL_REF = re.compile(r"refs/(?:pr/\d+|convert/[^/]+)(?=/|$)")
+_HUB_HOSTS = ("huggingface.co", "www.huggingface.co", "hf.co")
+_FORMS = "Give a folder, a Hub id such as openai-community/gpt2, or the model's huggingface.co address."
+
+
+@dataclass(frozen=True)
+class Target:
+    """Either `path` or `repo_id` is set. `name` is the target as the user typed it."""
+
+    name: str
+    path: Path | None
+    repo_id: str | None
+    revision: str | None
+    subfolder: str | None
+
+
+def parse_target(text: str, options: Options) -> Target:
+    """Decide what `text` names, without touching the network."""
+    if not text.strip() or "\0" in text:
+        raise UsageError(f"{text!r} is not a target. {_FORMS}")
+    # The os.path functions answer for any string, where Path's raise on an unknown user or an overlong name.
+    path = Path(os.path.expanduser(text))  # noqa: PTH111
+    if os.path.exists(path):  # noqa: PTH110
+        return _local(text, path, options)
+
+    revision: str | None
+    subfolder: str | None = None
+    if text.startswith("hf://"):
+        repo_id, revision, subfolder = _split_hf_uri(text)
+    elif "://" in text or text.startswith(tuple(f"{host}/" for host in _HUB_HOSTS)):
+        repo_id, revision, subfolder = _split_url(text)
+    else:
+        repo_id, at, named = text.partition("@")
+        revision = named if at else None
+        if not _REPO_ID.fullmatch(repo_id):
+            raise Unavailable(f"There is no such folder as {text}, and it is not a Hub id. {_FORMS}")
+    if not _REPO_ID.fullmatch(repo_id):
+        raise UsageError(f"{text} does not name a model on the Hub. {_FORMS}")
+
+    revision = _agreed("--revision", revision, options.revision)
+    if revision is not None and not _is_revision(revision):
+        raise UsageError(f"{revision!r} is not a revision. Give a branch, a tag or a commit.")
+    return Target(text, None, repo_id, revision, _agreed("--subfolder", _inside(subfolder), _inside(options.subfolder)))
+
+
+def _local(text: str, path: Path, options: Options) -> Target:
+    if options.revision is not None:
+        raise UsageError(f"--revision is for Hub targets, and {text} is on this machine. Check the revision out there.")
+    # Not resolved first: a file in the Hub's cache is a link into a folder of nameless blobs.
+    folder = path if path.is_dir() else path.parent
+    return Target(text, folder.resolve(), None, None, _inside(options.subfolder))
+
+
+def _split_hf_uri(text: str) -> tuple[str, str | None, str | None]:
+    rest = text.removeprefix("hf://").removeprefix("models/").strip("/")
+    _require_model(text, rest)
+    repo_id, at, tail = rest.partition("@")
+    if at:
+        revision, subfolder = _split_revision(tail)
+    else:
+        parts = rest.split("/")
+        repo_id, revision, subfolder = "/".join(parts[:2]), None, unquote("/".join(parts[2:]))
+    names_a_file = subfolder.endswith((".json", ".txt", ".model", ".jinja", ".safetensors"))
+    return repo_id, revision, subfolder.rpartition("/")[0] if names_a_file else subfolder
+
+
+def _split_url(text: str) -> tuple[str, str | None, str | None]:
+    try:
+        url = urlsplit(text if "://" in text else f"https://{text}")
+    except ValueError:
+        raise UsageError(f"{text} is not a valid address. {_FORMS}") from None
+    if url.scheme not in ("http", "https") or url.hostname not in _HUB_HOSTS:
+        raise UsageError(f"{text} is not an address on huggingface.co. {_FORMS}")
+    path = url.path.strip("/")
+    _require_model(text, path)
+    if view := re.fullmatch(r"([^/]+/[^/]+|[^/]+)/(tree|blob|resolve|raw|commit)/(.+)", path):
+        revision, inner = _split_revision(view[3])
+        return view[1], revision, inner if view[2] == "tree" else inner.rpartition("/")[0]
+    return path, None, None
+
+
+def _require_model(text: str, path: str) -> None:
+    if path.startswith(("datasets/", "spaces/")):
+        raise UsageError(f"{text} is not a model repository. Download its tokenizer and give the folder.")
+
+
+def _split_revision(text: str) -> tuple[str, str]:
+    special = _SPECIAL_REF.match(text)
+    revision = special[0] if special else text.partition("/")[0]
+    return unquote(revision), unquote(text[len(revision) + 1 :])
+
+
+def _is_revision(text: str) -> bool:
+    """A revision becomes a path in the cache, so it must stay below `refs/`."""
+    return text.isprintable() and "\\" not in text and not {"", ".", ".."} & set(text.split("/"))
+
+
+def _inside(subfolder: str | None) -> str | None:
+    path = PurePosixPath(subfolder or "")
+    if path.is_absolute() or ".." in path.parts or "\0" in str(path):
+        raise UsageError(f"The subfolder {subfolder} lies outside the target. Give a path inside it, without '..'.")
+    return "/".join(path.parts) or None
+
+
+def _agreed(option: str, in_target: str | None, given: str | None) -> str | None:
+    if in_target is not None and given is not None and in_target != given:
+        raise UsageError(f"The target says {in_target} and {option} says {given}. Give one of them.")
+    return given if in_target is None else in_target
