@@ -1,0 +1,162 @@
+"""What a repository's tokenizer class would do, read from its syntax tree and never run."""
+
+import ast
+import re
+from collections.abc import Iterator
+from functools import cached_property
+
+from tokaudit.files.constants import Constants, Text
+from tokaudit.files.fallbacks import fallbacks, parameter_defaults
+from tokaudit.files.folder import Files
+from tokaudit.files.scopes import Assignment, Modules, Scope, dotted, imported_path, statements, targets
+from tokaudit.report.finding import Location
+
+_CONFIGS = ("tokenizer_config.json", "config.json")
+_UPPER = r"[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}&&[^\p{Han}]]"
+_LOWER = r"[\p{Ll}\p{Lm}\p{Lo}\p{M}&&[^\p{Han}]]"
+_LEAD = r"[^\r\n\p{L}\p{N}]?"
+_CONTRACTION = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)?"
+KIMI_PATTERN = (
+    r"[\p{Han}]+"
+    rf"|{_LEAD}{_UPPER}*{_LOWER}+{_CONTRACTION}"
+    rf"|{_LEAD}{_UPPER}+{_LOWER}*{_CONTRACTION}"
+    r"|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
+)
+
+
+class Code:
+    def __init__(self, files: Files) -> None:
+        self._files = files
+
+    @cached_property
+    def reference(self) -> str | None:
+        """The class that `auto_map` names for AutoTokenizer: "module.Class" or "org/repo--module.Class"."""
+        return self._entry[0] if self._entry else None
+
+    @cached_property
+    def location(self) -> Location | None:
+        return self._entry[1] if self._entry else None
+
+    @cached_property
+    def trees(self) -> dict[str, ast.Module]:
+        """Every Python file that parses."""
+        return {name: tree for name in self._files.names if name.endswith(".py") and (tree := self._files.tree(name))}
+
+    @cached_property
+    def missing(self) -> tuple[str, ...]:
+        """The module files that the class needs and the folder lacks. Another repository's code needs none."""
+        return tuple(name for name in self._needed if name not in self._files)
+
+    @cached_property
+    def default_special_tokens(self) -> tuple[tuple[str, Location], ...]:
+        """What the class registers when it is passed no `additional_special_tokens` or `extra_special_tokens`."""
+        constants = Constants(self._modules, self._class)
+        for owner in self._modules.lineage(self._class) if self._class else ():
+            found: dict[str, Location] = {}
+            for node, scope in self._fallbacks(owner):
+                value = constants.value(node, scope)
+                for token in value if isinstance(value, list) else ():
+                    if isinstance(token, Text):
+                        found.setdefault(token.value, token.location)
+            if found:  # It passes them on, so its ancestors never reach their own.
+                return tuple(found.items())
+        return ()
+
+    @cached_property
+    def split_pattern(self) -> str | None:
+        """tiktoken's `pat_str`, which a ranks file does not hold: from the code, else from the model's family."""
+        return self._pattern_in_code() or (KIMI_PATTERN if self._is_kimi() else None)
+
+    @cached_property
+    def _entry(self) -> tuple[str, Location] | None:
+        for name in _CONFIGS:
+            legacy = name == _CONFIGS[0] and isinstance(self._files.get(name, "auto_map"), list)
+            way = ("auto_map",) if legacy else ("auto_map", "AutoTokenizer")
+            for keys in ((*way, 1), (*way, 0), way):  # The pair is [slow, fast].
+                if (value := self._files.get(name, *keys)) and isinstance(value, str):
+                    return value, self._files.locate(name, *keys)
+        return None
+
+    @cached_property
+    def _modules(self) -> Modules:
+        return Modules(self.trees)
+
+    @cached_property
+    def _needed(self) -> list[str]:
+        """The reference's module, then all that relative imports reach from it."""
+        if not self.reference or "--" in self.reference:
+            return []
+        needed = [self.reference.rsplit(".", 1)[0].replace(".", "/") + ".py"]
+        seen = set(needed)
+        for name in needed:
+            for imported in self._imports(name):
+                if imported not in seen:
+                    seen.add(imported)
+                    needed.append(imported)
+        return needed
+
+    def _imports(self, name: str) -> Iterator[str]:
+        # Imports under `try` or in a function count: transformers copies every one before it runs anything.
+        for node in ast.walk(self.trees[name]) if name in self.trees else ():
+            if isinstance(node, ast.ImportFrom) and node.level:
+                for module in [node.module] if node.module else [alias.name for alias in node.names]:
+                    path = imported_path(name, node.level, module)
+                    package = imported_path(name, node.level, f"{node.module or ''}.__init__") + ".py"
+                    if not path.startswith("..") and module != "*":
+                        yield package if package in self._files and f"{path}.py" not in self._files else f"{path}.py"
+
+    @cached_property
+    def _class(self) -> Scope | None:
+        if not self.reference or not self._needed:
+            return None
+        return self._modules.find_class(self._needed[0], self.reference.rpartition(".")[2])
+
+    def _fallbacks(self, owner: Scope) -> list[tuple[ast.expr, Scope]]:
+        found: list[tuple[ast.expr, Scope]] = []
+        for method in self._modules.functions(owner):
+            if method.function and method.function.name == "__init__":
+                found += [(node, owner) for node in parameter_defaults(method.function)]
+                try:
+                    found += [(node, method) for node in fallbacks(method.function)]
+                except RecursionError:
+                    continue
+        return found
+
+    def _pattern_in_code(self) -> str | None:
+        modules = self._modules
+        roots = modules.lineage(self._class) if self._class else []
+        roots += [Scope(name) for name in (self._needed or self.trees) if name in self.trees]
+        if not self._class:
+            roots += [
+                Scope(root.file, node)
+                for root in roots
+                for node in modules.body(root)
+                if isinstance(node, ast.ClassDef)
+            ]
+        scopes = [scope for root in roots for scope in (root, *modules.functions(root))]
+        # What tiktoken is handed decides. A variable's name is only a hint, for code that hands it over indirectly.
+        candidates = [(node, scope) for scope in scopes for node in self._pattern_arguments(scope)]
+        candidates = candidates or [(node, scope) for scope in scopes for node in self._pattern_variables(scope)]
+        value = Constants(modules, self._class).value(*candidates[0]) if candidates else None
+        return value.value if isinstance(value, Text) else None
+
+    def _pattern_arguments(self, scope: Scope) -> Iterator[ast.expr]:
+        for statement in statements(self._modules.body(scope)):
+            if isinstance(statement, Assignment | ast.Return | ast.Expr):
+                for node in ast.walk(statement):
+                    if isinstance(node, ast.keyword) and node.arg == "pat_str":
+                        yield node.value
+                    elif isinstance(node, ast.Dict):
+                        pairs = zip(node.keys, node.values, strict=True)
+                        yield from (v for k, v in pairs if isinstance(k, ast.Constant) and k.value == "pat_str")
+
+    def _pattern_variables(self, scope: Scope) -> Iterator[ast.expr]:
+        for statement in statements(self._modules.body(scope)):
+            if isinstance(statement, Assignment) and statement.value:
+                names = [(dotted(target) or "").removeprefix("self.") for target in targets(statement)]
+                if any(name.lower().lstrip("_") == "pat_str" for name in names):
+                    yield statement.value
+
+    def _is_kimi(self) -> bool:
+        named = "tokenization_kimi" in re.split(r"\.|--", self.reference or "")
+        return named or self._files.get("config.json", "model_type") in ("kimi_k2", "kimi_k25")

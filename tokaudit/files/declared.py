@@ -1,0 +1,234 @@
+"""What the files say about the tokenizer, before any loader has interpreted them."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from tokaudit.files import models
+from tokaudit.files.folder import Files
+from tokaudit.files.vocabulary import Token
+from tokaudit.report.finding import Location
+
+_TOKENIZER = "tokenizer.json"
+_CONFIG = "tokenizer_config.json"
+_SPECIAL_FILES = (_CONFIG, "special_tokens_map.json")
+_SPECIAL_LISTS = ("additional_special_tokens", "extra_special_tokens")
+_NAMED_TEMPLATE = re.compile(r"additional_chat_templates/([^/]+)\.jinja")
+_ID = re.compile(r"-?[0-9]{1,30}")
+
+Keys = tuple[str | int, ...]
+
+
+@dataclass(frozen=True)
+class Template:
+    name: str
+    source: str
+    location: Location
+
+
+def _members(value: Any) -> Iterator[tuple[str | int, Any]]:
+    """The entries of an object or a list, each with its key. Anything else has none."""
+    if isinstance(value, dict):
+        yield from value.items()
+    elif isinstance(value, list):
+        yield from enumerate(value)
+
+
+def _content(value: Any) -> str | None:
+    """The text of a token that is written as a string or as a saved AddedToken."""
+    text = value.get("content") if isinstance(value, dict) else value
+    return text if isinstance(text, str) else None
+
+
+def _id_table(value: Any) -> dict[str, int]:
+    return {piece: id for piece, id in value.items() if type(id) is int} if isinstance(value, dict) else {}
+
+
+def _added_token(id: Any, entry: Any) -> Token | None:
+    if type(id) is not int or not isinstance(entry, dict) or (text := _content(entry)) is None:
+        return None
+    flags = {flag: entry.get(flag) is True for flag in ("special", "lstrip", "rstrip", "single_word")}
+    return Token(id, text, added=True, normalized=entry.get("normalized", not flags["special"]) is True, **flags)
+
+
+class Declared:
+    """Entries of the wrong type are left out, and so is a file that has nothing to say on a subject."""
+
+    def __init__(self, files: Files) -> None:
+        self._files = files
+        self._vocabularies: dict[str, dict[str, int]] = {}
+
+    @cached_property
+    def vocabularies(self) -> dict[str, dict[str, int]]:
+        """File -> piece -> id, in order of authority."""
+        return {name: pieces for name in self._vocabulary_files() if (pieces := self._vocabulary(name))}
+
+    @cached_property
+    def base_file(self) -> str | None:
+        return next((name for name in self._vocabulary_files() if self._vocabulary(name)), None)
+
+    @cached_property
+    def base(self) -> dict[str, int]:
+        """The first of `vocabularies`. The others are not parsed for it."""
+        return self._vocabulary(self.base_file) if self.base_file else {}
+
+    @cached_property
+    def sentencepiece_file(self) -> str | None:
+        """The one SentencePiece model. A translation model's pair gives None: neither half holds the model's ids."""
+        candidates = [name for name in self._model_files if name not in ("source.spm", "target.spm")]
+        return self._the_one([name for name in candidates if self._files.pieces(name)])
+
+    @cached_property
+    def ranks_file(self) -> str | None:
+        return self._the_one([name for name in self._model_files if self._files.ranks(name)])
+
+    @cached_property
+    def sentencepiece_controls(self) -> dict[str, int]:
+        pieces = self._files.pieces(self.sentencepiece_file) if self.sentencepiece_file else ()
+        kinds = (models.UNKNOWN_PIECE, models.CONTROL_PIECE)
+        return {models.piece_text(piece): id for id, piece in enumerate(pieces) if piece.type in kinds}
+
+    @cached_property
+    def added(self) -> dict[str, tuple[Token, ...]]:
+        """File -> its table of added tokens, in the file's order."""
+        tables: dict[str, list[Token]] = {}
+        for name, _, token in self._added_entries():
+            tables.setdefault(name, []).append(token)
+        return {name: tuple(tokens) for name, tokens in tables.items()}
+
+    @cached_property
+    def special(self) -> dict[str, dict[str, str]]:
+        """File -> role, such as "eos_token" -> text."""
+        roles: dict[str, dict[str, str]] = {}
+        for name in _SPECIAL_FILES:
+            for role, value in self._files.json(name).items():
+                if role.endswith("_token") and not role.startswith("add_") and (text := _content(value)) is not None:
+                    roles.setdefault(name, {})[role] = text
+        return roles
+
+    @cached_property
+    def listed_special(self) -> dict[str, tuple[str, ...]]:
+        """File -> the special tokens that it lists without a standard role."""
+        lists: dict[str, dict[str, None]] = {}
+        for name, _, text in self._listed_entries():
+            lists.setdefault(name, {})[text] = None
+        return {name: tuple(texts) for name, texts in lists.items()}
+
+    @cached_property
+    def tokenizer_class(self) -> tuple[str, Location] | None:
+        for name in (_CONFIG, "config.json"):
+            if (value := self._files.get(name, "tokenizer_class")) and isinstance(value, str):
+                return value, self._files.locate(name, "tokenizer_class")
+        return None
+
+    @cached_property
+    def templates(self) -> tuple[Template, ...]:
+        """Every copy of every chat template. Of those that share a name, transformers uses the first."""
+        files = self._files
+        loose = {"chat_template.jinja": "default"} if "chat_template.jinja" in files else {}
+        loose |= {name: match[1] for name in files.names if (match := _NAMED_TEMPLATE.fullmatch(name))}
+        # transformers opens these files in text mode, which turns every line end into LF.
+        found = [Template(loose[name], re.sub(r"\r\n?", "\n", files.text(name)), Location(name, 1)) for name in loose]
+        return (*found, *self._embedded_templates(_CONFIG), *self._embedded_templates("chat_template.json"))
+
+    def locate(self, text: str) -> Location | None:
+        """The best place where this token is declared: added tables, special lists, then the vocabulary files."""
+        if place := self._places.get(text):
+            return self._files.locate(place[0], *place[1])
+        for name in self._vocabulary_files():
+            if (id := self._vocabulary(name).get(text)) is not None:
+                return self._locate_piece(name, text, id)
+        return None
+
+    @cached_property
+    def _model_files(self) -> list[str]:
+        return [name for name in self._files.names if models.is_model_name(name)]
+
+    @staticmethod
+    def _the_one(names: list[str]) -> str | None:
+        return names[0] if len(names) == 1 else next((name for name in models.USUAL_NAMES if name in names), None)
+
+    def _vocabulary_files(self) -> Iterator[str]:
+        # A generator, so that a model file is not opened while tokenizer.json answers.
+        yield _TOKENIZER
+        yield from filter(None, [self.sentencepiece_file, self.ranks_file])
+        yield "vocab.json"
+        if "bpe.codes" not in self._files:  # Beside it, vocab.txt is a table of frequencies and not of ids.
+            yield "vocab.txt"
+
+    def _vocabulary(self, name: str) -> dict[str, int]:
+        if name not in self._vocabularies:
+            self._vocabularies[name] = self._read_vocabulary(name)
+        return self._vocabularies[name]
+
+    def _read_vocabulary(self, name: str) -> dict[str, int]:
+        files = self._files
+        if name == _TOKENIZER:
+            table = files.get(name, "model", "vocab")
+            if isinstance(table, list):
+                return {row[0]: id for id, row in enumerate(table) if type(row) is list and row and type(row[0]) is str}
+            return _id_table(table)
+        if name == "vocab.json":
+            return _id_table(files.get(name, *self._language_keys))
+        if name == "vocab.txt":
+            if not files.bytes(name) or files.problem(name):
+                return {}
+            # Not splitlines(), which also cuts at U+2028 and others that are tokens.
+            lines = files.text(name).replace("\r\n", "\n").replace("\r", "\n").removesuffix("\n").split("\n")
+            return {piece: id for id, piece in enumerate(lines)}
+        return files.ranks(name) or {models.piece_text(piece): id for id, piece in enumerate(files.pieces(name))}
+
+    @cached_property
+    def _language_keys(self) -> Keys:
+        """A multilingual CTC model keeps one table for each language in vocab.json."""
+        language = self._files.get(_CONFIG, "target_lang")
+        nested = isinstance(language, str) and isinstance(self._files.get("vocab.json", language), dict)
+        return (language,) if nested else ()
+
+    def _locate_piece(self, name: str, text: str, id: int) -> Location:
+        if name == _TOKENIZER:
+            listed = isinstance(self._files.get(name, "model", "vocab"), list)
+            return self._files.locate(name, "model", "vocab", id if listed else text)
+        if name == "vocab.json":
+            return self._files.locate(name, *self._language_keys, text)
+        if name == "vocab.txt":
+            return Location(name, id + 1)
+        if name == self.ranks_file:
+            rank = re.search(rf"[ \t]{id}[ \t\r]*$", self._files.text(name), re.MULTILINE)
+            return Location(name, self._files.text(name).count("\n", 0, rank.start()) + 1 if rank else None)
+        return Location(name)
+
+    def _added_entries(self) -> Iterator[tuple[str, Keys, Token]]:
+        for key, entry in _members(self._files.get(_TOKENIZER, "added_tokens")):
+            if token := _added_token(self._files.get(_TOKENIZER, "added_tokens", key, "id"), entry):
+                yield _TOKENIZER, ("added_tokens", key, "content"), token
+        for key, entry in _members(self._files.get(_CONFIG, "added_tokens_decoder")):
+            if isinstance(key, str) and _ID.fullmatch(key) and (token := _added_token(int(key), entry)):
+                yield _CONFIG, ("added_tokens_decoder", key, "content"), token
+        for text, id in _id_table(self._files.json("added_tokens.json")).items():
+            yield "added_tokens.json", (text,), Token(id, text, added=True)
+
+    def _listed_entries(self) -> Iterator[tuple[str, Keys, str]]:
+        for name in _SPECIAL_FILES:
+            for listing in _SPECIAL_LISTS:
+                for key, entry in _members(self._files.get(name, listing)):
+                    if (text := _content(entry)) is not None:
+                        yield name, (listing, key), text
+
+    @cached_property
+    def _places(self) -> dict[str, tuple[str, Keys]]:
+        entries = [(name, keys, token.text) for name, keys, token in self._added_entries()]
+        entries += self._listed_entries()
+        entries += [(name, (role,), text) for name, roles in self.special.items() for role, text in roles.items()]
+        return {text: (name, keys) for name, keys, text in reversed(entries)}
+
+    def _embedded_templates(self, file: str) -> Iterator[Template]:
+        value = self._files.get(file, "chat_template")
+        if isinstance(value, str):
+            yield Template("default", value, self._files.locate(file, "chat_template"))
+        for key, entry in _members(value):
+            name, source = (entry.get("name"), entry.get("template")) if isinstance(entry, dict) else (key, entry)
+            if isinstance(name, str) and isinstance(source, str):
+                yield Template(name, source, self._files.locate(file, "chat_template", key, "template"))

@@ -1,0 +1,146 @@
+"""A folder's files, each read and parsed at most once. No content, however malformed, makes a method raise."""
+
+import ast
+import builtins
+import os
+from collections.abc import Sequence
+from functools import cache, cached_property
+from pathlib import Path
+from typing import Any
+
+from tokaudit.files import models
+from tokaudit.files.jsonspan import Spans
+from tokaudit.files.problems import (
+    Problem,
+    conflict_problem,
+    encoding_problem,
+    parse_json,
+    parse_python,
+    stand_in_problem,
+)
+from tokaudit.report.finding import Location
+
+__all__ = ["Files", "Problem"]
+
+
+class Files:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        paths = (Path(parent, name) for parent, _, names in os.walk(folder) for name in names)
+        self.names: tuple[str, ...] = tuple(sorted(p.relative_to(folder).as_posix() for p in paths if p.is_file()))
+        self._present = frozenset(self.names)
+        self._unreadable: dict[str, Problem] = {}
+        # Caches of the instance, so that a fleet's folders are freed one by one.
+        self._bytes = cache(self._read)
+        self._text = cache(lambda name: self.bytes(name).decode(errors="replace"))
+        self._spans = cache(lambda name: Spans(self.text(name)))
+        self._json = cache(lambda name: parse_json(name, self.bytes(name)))
+        self._python = cache(lambda name: parse_python(name, self.bytes(name)))
+        self._pieces = cache(lambda name: models.read_pieces(self.bytes(name)))
+        self._ranks = cache(self._parse_ranks)
+        self._no_object: dict[str, dict[str, Any]] = {}
+
+    def __contains__(self, name: object) -> bool:
+        return isinstance(name, str) and name in self._present
+
+    def bytes(self, name: str) -> builtins.bytes:
+        """The file's content; empty if there is no such file."""
+        return self._bytes(name)
+
+    def text(self, name: str) -> str:
+        """The content as UTF-8, with U+FFFD for what is not, and with its line ends as they are."""
+        return self._text(name)
+
+    def json(self, name: str) -> dict[str, Any]:
+        """The file's object; empty if it is missing, broken or no object. It is shared, so don't change it."""
+        parsed = self._json(name)
+        return self._no_object.setdefault(name, {}) if isinstance(parsed, Problem) else parsed
+
+    def tree(self, name: str) -> ast.Module | None:
+        """The syntax tree of a Python file, unless it is missing or broken."""
+        parsed = self._python(name)
+        return parsed if name in self and isinstance(parsed, ast.Module) else None
+
+    def pieces(self, name: str) -> Sequence[models.Piece]:
+        """The pieces of a SentencePiece model; none for any other file."""
+        return self._pieces(name)
+
+    def ranks(self, name: str) -> dict[str, int]:
+        """The tokens of a tiktoken ranks file in the GPT-2 byte spelling; none for any other file."""
+        parsed = self._ranks(name)
+        return {} if isinstance(parsed, Problem) else parsed
+
+    def get(self, name: str, *keys: str | int) -> Any:
+        """The value at `keys` in a JSON file, or None."""
+        depth, value = self._descend(name, keys)
+        return value if depth == len(keys) else None
+
+    def locate(self, name: str, *keys: str | int) -> Location:
+        """The line of the deepest of `keys` that a JSON file has."""
+        existing = keys[: self._descend(name, keys)[0]]
+        found = self._spans(name).at(existing) if existing else None
+        return Location(name, self._line(name, found.key_start) if found else None, existing)
+
+    def find(self, name: str, needle: str) -> Location:
+        """The first line that has `needle`, else the file as a whole."""
+        offset = self.text(name).find(needle)
+        return Location(name, self._line(name, offset) if offset >= 0 else None)
+
+    @cached_property
+    def problems(self) -> tuple[Problem, ...]:
+        """The files that their loader cannot read, with one cause for each."""
+        return tuple(filter(None, map(self.problem, self.names)))
+
+    def problem(self, name: str) -> Problem | None:
+        """Why this file cannot be read. A missing file has no problem."""
+        if name not in self:
+            return None
+        raw = self.bytes(name)
+        if problem := self._unreadable.get(name) or stand_in_problem(name, raw):
+            return problem
+        if not raw or raw.isspace():
+            needs_content = name.endswith((".json", ".jinja", "vocab.txt")) or models.is_model_name(name)
+            return Problem("empty", name, None, "it is empty") if needs_content else None
+        parsed: object = None
+        if name.endswith(".json"):
+            parsed = self._json(name)
+        elif name.endswith(".py"):
+            parsed = self._python(name)
+        elif name.endswith((".jinja", "vocab.txt", "merges.txt")):
+            parsed = encoding_problem(name, raw) or conflict_problem(name, raw)
+        elif models.is_model_name(name):
+            parsed = self._ranks(name) or self._unknown_model(name)
+        return parsed if isinstance(parsed, Problem) else None
+
+    def _read(self, name: str) -> builtins.bytes:
+        try:
+            return (self.folder / name).read_bytes() if name in self else b""
+        except OSError as error:
+            self._unreadable[name] = Problem("broken-file", name, None, f"it cannot be read: {error.strerror}")
+            return b""
+
+    def _parse_ranks(self, name: str) -> dict[str, int] | Problem:
+        try:
+            return models.read_ranks(self.bytes(name)) if models.starts_as_ranks(self.bytes(name)) else {}
+        except models.BrokenRanks as error:
+            return Problem("broken-file", name, error.line, str(error))
+
+    def _line(self, name: str, offset: int) -> int:
+        return self.text(name).count("\n", 0, offset) + 1
+
+    def _descend(self, name: str, keys: Sequence[str | int]) -> tuple[int, Any]:
+        value: Any = self.json(name)
+        for depth, key in enumerate(keys):
+            in_object = isinstance(value, dict) and key in value
+            if not (in_object or (isinstance(value, list) and isinstance(key, int) and 0 <= key < len(value))):
+                return depth, None
+            value = value[key]
+        return len(keys), value
+
+    def _unknown_model(self, name: str) -> Problem | None:
+        # A repository's own class may read a format of its own from a file of any name.
+        if name not in models.USUAL_NAMES or self.pieces(name):
+            return None
+        if self.get("tokenizer_config.json", "auto_map") and not self.bytes(name).startswith(b"\n"):
+            return None
+        return Problem("broken-file", name, None, "it is neither a whole SentencePiece model nor tiktoken ranks")

@@ -1,0 +1,98 @@
+"""What a name refers to in a repository's modules, found from their syntax trees."""
+
+import ast
+import posixpath
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+Function = ast.FunctionDef | ast.AsyncFunctionDef
+Assignment = ast.Assign | ast.AnnAssign | ast.AugAssign
+_MOST_ANCESTORS = 32
+
+
+@dataclass(frozen=True)
+class Scope:
+    """A module, a class in it, or a function in either."""
+
+    file: str
+    owner: ast.ClassDef | None = None
+    function: Function | None = None
+
+
+def statements(body: list[ast.stmt]) -> Iterator[ast.stmt]:
+    """The statements of one scope in source order, with those in its branches, loops and `try` blocks."""
+    pending: list[ast.AST] = [*reversed(body)]
+    while pending:
+        node = pending.pop()
+        if isinstance(node, ast.stmt):
+            yield node
+        if not isinstance(node, ast.expr | ast.ClassDef | Function):
+            pending += reversed([*ast.iter_child_nodes(node)])
+
+
+def targets(statement: Assignment) -> list[ast.expr]:
+    return statement.targets if isinstance(statement, ast.Assign) else [statement.target]
+
+
+def dotted(node: ast.expr) -> str | None:
+    """ "x" or "self.x", for an expression of that shape."""
+    match node:
+        case ast.Name(id=name):
+            return name
+        case ast.Attribute(value=ast.Name(id=holder), attr=name):
+            return f"{holder}.{name}"
+    return None
+
+
+def parameters(function: Function) -> dict[str, ast.expr | None]:
+    """Each named parameter with its default."""
+    arguments = function.args
+    positional = [*arguments.posonlyargs, *arguments.args]
+    defaults = [*[None] * (len(positional) - len(arguments.defaults)), *arguments.defaults, *arguments.kw_defaults]
+    return {name.arg: default for name, default in zip([*positional, *arguments.kwonlyargs], defaults, strict=True)}
+
+
+def imported_path(file: str, level: int, module: str) -> str:
+    """The path, less ".py", that `from .module import ...` in `file` names."""
+    return posixpath.normpath(posixpath.join(file, *[".."] * level, *module.split(".")))
+
+
+class Modules:
+    def __init__(self, trees: Mapping[str, ast.Module]) -> None:
+        self.trees = trees
+
+    def body(self, scope: Scope) -> list[ast.stmt]:
+        return (scope.function or scope.owner or self.trees[scope.file]).body
+
+    def origin(self, file: str, name: str) -> tuple[str, str] | None:
+        """The file from which `file` imports `name`, and what it is called there."""
+        for statement in statements(self.trees[file].body):
+            if isinstance(statement, ast.ImportFrom) and statement.level and statement.module:
+                source = imported_path(file, statement.level, statement.module) + ".py"
+                for alias in statement.names:
+                    if (alias.asname or alias.name) == name and source in self.trees:
+                        return source, alias.name
+        return None
+
+    def find_class(self, file: str, name: str) -> Scope | None:
+        for _ in self.trees:  # Imports may run in a circle.
+            if file not in self.trees:
+                break
+            for statement in statements(self.trees[file].body):
+                if isinstance(statement, ast.ClassDef) and statement.name == name:
+                    return Scope(file, statement)
+            file, name = self.origin(file, name) or ("", "")
+        return None
+
+    def lineage(self, start: Scope) -> list[Scope]:
+        """A class, then those of its ancestors that the repository defines."""
+        found = [Scope(start.file, start.owner)]
+        for scope in found:
+            for base in scope.owner.bases[:_MOST_ANCESTORS] if scope.owner else ():
+                parent = self.find_class(scope.file, base.id) if isinstance(base, ast.Name) else None
+                if parent and parent not in found and len(found) < _MOST_ANCESTORS:
+                    found.append(parent)
+        return found
+
+    def functions(self, scope: Scope) -> list[Scope]:
+        return [Scope(scope.file, scope.owner, node) for node in self.body(scope) if isinstance(node, Function)]
