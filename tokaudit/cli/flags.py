@@ -1,0 +1,39 @@
+"""The flags that several commands share. A parameter named like a field of `Options` reaches it by that name."""
+
+from collections.abc import Mapping
+from dataclasses import fields
+from typing import Annotated, Any
+
+import typer
+
+from tokaudit.options import Options
+
+TARGET, WHAT_RUNS, GATE, OUTPUT, WORKERS = "Target", "What runs", "Gate", "Output", "Workers"
+
+
+def flag(panel: str, names: str, help: str, metavar: str | None = None) -> Any:
+    return typer.Option(*names.split(), help=help, metavar=metavar, rich_help_panel=panel, show_default=False)
+
+
+def options_from(parameters: Mapping[str, Any]) -> Options:
+    given = {field.name: parameters.get(field.name) for field in fields(Options)}
+    chosen: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
+    return Options(**chosen)
+
+
+Revision = Annotated[str | None, flag(TARGET, "--revision", "A branch, tag or commit on the Hub.", "REV")]
+Subfolder = Annotated[str | None, flag(TARGET, "--subfolder", "The folder in the target with the tokenizer.", "DIR")]
+Offline = Annotated[bool, flag(TARGET, "--offline", "Use only the Hub cache.")]
+TrustRemoteCode = Annotated[
+    bool, flag(WORKERS, "--trust-remote-code", "Run the repository's code even where it cannot be confined.")
+]
+NoRemoteCode = Annotated[bool, flag(WORKERS, "--no-remote-code", "Never run the repository's code.")]
+Timeout = Annotated[
+    float | None,
+    flag(
+        WORKERS,
+        "--timeout",
+        "Seconds that a worker may spend on one input or load. Default: 5 for an input, 60 for a load.",
+        "SECONDS",
+    ),
+]

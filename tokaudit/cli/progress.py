@@ -1,0 +1,54 @@
+"""The spinner and the one question that an audit may ask. Both are only for terminals."""
+
+import sys
+from collections.abc import Callable
+from typing import Self
+
+from rich.console import Console
+from rich.live import Live
+from rich.spinner import Spinner
+from rich.text import Text
+
+from tokaudit.cli.streams import is_terminal
+from tokaudit.render.visible import defused, visible
+
+
+class Progress:
+    def __init__(self, stage: str) -> None:
+        self._console = Console(stderr=True)
+        self._spinner = Spinner("line" if self._console.options.ascii_only else "dots")
+        self._live = Live(self._spinner, console=self._console, transient=True, redirect_stdout=False)
+        self._spins = is_terminal(sys.stderr) and not self._console.is_dumb_terminal
+        self.show(stage)
+
+    def __enter__(self) -> Self:
+        if self._spins:
+            self._live.start()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        try:
+            self._live.stop()
+        except OSError:
+            # The terminal hung up. What is being raised matters more.
+            self._spins = False
+
+    def show(self, stage: str) -> None:
+        self._spinner.update(text=self._safe(stage))
+
+    @property
+    def confirm(self) -> Callable[[str], bool] | None:
+        """Asks a yes-or-no question, or is None where nobody could answer."""
+        return self._ask if is_terminal(sys.stdin) and is_terminal(sys.stderr) else None
+
+    def _ask(self, question: str) -> bool:
+        self._live.stop()
+        self._console.print(self._safe(f"{question} [y/N] "), end="", soft_wrap=True)
+        answer = sys.stdin.buffer.readline()
+        if not answer.endswith(b"\n"):
+            self._console.line()
+        self.__enter__()
+        return answer.strip().lower() in (b"y", b"yes")
+
+    def _safe(self, text: str) -> Text:
+        return Text(defused(visible(text, self._console.encoding)))

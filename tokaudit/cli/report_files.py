@@ -1,0 +1,67 @@
+"""The files of `--report`: refused early if they cannot be written, and never left half written."""
+
+import os
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from tokaudit.errors import UsageError
+from tokaudit.render import FORMATS
+
+EXTENSIONS = {format.extension: name for name, format in FORMATS.items()}
+
+
+@dataclass(frozen=True)
+class ReportFile:
+    path: Path
+    format: str
+
+    def write(self, content: str) -> None:
+        draft = self.path.with_name(f".tokaudit-{os.urandom(6).hex()}.tmp")
+        try:
+            with draft.open("x", encoding="utf-8", newline="\n") as file:
+                file.write(content)
+            draft.replace(self.path)
+        except OSError as error:
+            raise _refusal(self.path, f"{error.strerror}. Choose another path") from error
+        finally:
+            with suppress(OSError):
+                draft.unlink()
+
+
+def report_file(name: str, targets: Sequence[str]) -> ReportFile:
+    path = Path(name)
+    if path.suffix.lower() not in EXTENSIONS:
+        raise _refusal(path, f"its extension names no format. Use one of {', '.join(EXTENSIONS)}")
+    try:
+        if not path.parent.is_dir():
+            raise _refusal(path, f"there is no folder {path.parent}. Create it first")
+        if not os.access(path.parent, os.W_OK | os.X_OK):
+            raise _refusal(path, "its folder is not writable. Choose another folder")
+        if path.exists() and not path.is_file():
+            raise _refusal(path, "it is not a regular file. Choose another name")
+        if path.exists() and any(_holds(target, path) for target in targets) and not _is_report(path):
+            raise _refusal(path, "that would overwrite one of the target's files. Choose another name")
+    except OSError as error:
+        raise _refusal(path, f"{error.strerror}. Choose another path") from error
+    return ReportFile(path, EXTENSIONS[path.suffix.lower()])
+
+
+def _holds(target: str, path: Path) -> bool:
+    root = Path(os.path.realpath(target))
+    if os.path.isfile(target):  # noqa: PTH113 - unlike Path's, it does not raise on a name that is too long
+        root = Path(target).parent.resolve()
+    return path.parent.resolve().is_relative_to(root)
+
+
+def _is_report(path: Path) -> bool:
+    """Whether the file is empty or from an earlier run, as in `tokaudit check . --report report.json`."""
+    with path.open("rb") as file:
+        start = file.read(1024)
+    verdicts = (b"PASS  ", b"FAIL  ", b"INCOMPLETE  ", b"UNAVAILABLE  ")
+    return not start or start.startswith(verdicts) or b'"tokaudit"' in start
+
+
+def _refusal(path: Path, why: str) -> UsageError:
+    return UsageError(f"Cannot write the report to {path}: {why}.")

@@ -1,0 +1,71 @@
+"""A finding on a terminal: in full, compact, or as one line."""
+
+from rich.text import Text
+
+from tokaudit.render.page import INDENT, Page
+from tokaudit.render.witness import labels, witness_rows
+from tokaudit.report.finding import Finding, Severity
+
+STYLES = {Severity.ERROR: "red", Severity.WARNING: "yellow", Severity.NOTE: "cyan"}
+_MARKS = {Severity.ERROR: "✗", Severity.WARNING: "!", Severity.NOTE: "·"}
+_VERBOSE_LINES = 12
+"""Even a verbose witness has a limit: one can be a million spaces. The JSON report holds it whole."""
+
+
+def write_full(page: Page, check: str, finding: Finding) -> None:
+    page.hang(_head(page, check, finding), _message(page, finding))
+    label_width = _write_witness(page, finding, _VERBOSE_LINES if page.view.verbose else 1)
+    unnamed = [subject for subject in finding.subjects if subject not in finding.message]
+    if page.view.verbose and unnamed:
+        _row(page, "about", Text(" ").join(map(page.piece, finding.subjects)), label_width)
+    if finding.location:
+        _row(page, "where", page.text(finding.location), label_width)
+    if finding.fix:
+        _row(page, "fix", page.text(finding.fix), label_width)
+    if page.view.verbose and finding.reproduce:
+        page.line(Text(" " * INDENT) + Text("reproduce with Python:", "dim"))
+        page.gap()
+        # Neither indented nor wrapped, so that it can be pasted.
+        for line in finding.reproduce.strip("\n").split("\n"):
+            page.line(page.text(line))
+
+
+def write_compact(page: Page, check: str, finding: Finding) -> None:
+    page.hang(_head(page, check, finding), _message(page, finding), lines=max(3, 400 // page.width))
+    label_width = _write_witness(page, finding, 1, compact=True)
+    where = page.text(f" ({finding.location})" if finding.location else "", "dim")
+    if finding.fix or where:
+        _row(page, "fix" if finding.fix else "where", page.text(finding.fix) + where, label_width)
+
+
+def write_line(page: Page, check: str, finding: Finding, check_width: int) -> None:
+    page.hang(_head(page, check.ljust(check_width), finding), _message(page, finding), lines=1)
+
+
+def _head(page: Page, check: str, finding: Finding) -> Text:
+    if finding.ignored is not None:
+        return page.text(f"~ {check}  ", "dim")
+    return page.text(f"{page.glyph(_MARKS[finding.severity])} {check}  ", f"bold {STYLES[finding.severity]}")
+
+
+def _message(page: Page, finding: Finding) -> Text:
+    if finding.ignored is not None:
+        return page.text(f"ignored {finding.severity} ({finding.ignored}): {finding.message}", "dim")
+    return page.text(finding.message)
+
+
+def _write_witness(page: Page, finding: Finding, lines: int, *, compact: bool = False) -> int:
+    """Returns the width of the labels, for the rows that follow."""
+    witness = finding.witness
+    label_width = max(page.text(label).cell_len for label in ["where", *(labels(witness) if witness else [])])
+    if witness:
+        room = max(page.room(INDENT + label_width + 2) * lines, 60)
+        for label, value in witness_rows(page, witness, room, compact=compact):
+            _row(page, label, value, label_width)
+    return label_width
+
+
+def _row(page: Page, label: str, value: Text, label_width: int) -> None:
+    head = Text(" " * INDENT) + page.text(label, "green" if label == "fix" else "dim")
+    head.pad_right(INDENT + label_width + 2 - head.cell_len)
+    page.hang(head, value)

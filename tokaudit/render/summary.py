@@ -1,0 +1,81 @@
+"""An audit in short phrases, for any format that people read. They are not yet safe to show."""
+
+import re
+from collections import Counter
+from collections.abc import Mapping
+from typing import Any
+
+from tokaudit.report.finding import Severity
+from tokaudit.report.model import AuditResult, CheckResult, Status
+
+_REMOTE_CODE = {
+    "none": "no repository code",
+    "confined": "repository code ran confined",
+    "trusted": "repository code ran unconfined",
+    "refused": "repository code was not run",
+}
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def name(audit: AuditResult) -> str:
+    """The target, with its subfolder and short commit."""
+    parts = [audit.target]
+    if audit.subfolder:
+        parts.append(f"({audit.subfolder})")
+    if revision := audit.revision:
+        parts.append(f"@ {revision[:7] if re.fullmatch('[0-9a-f]{40,}', revision) else revision}")
+    return " ".join(parts)
+
+
+def counts(audit: AuditResult) -> str:
+    severities = Counter(finding.severity for finding in audit.findings if finding.ignored is None)
+    statuses = Counter(check.status for check in audit.checks)
+    parts = [counted(severities[level], level) for level in reversed(Severity) if severities[level]]
+    if ignored := len(audit.findings) - severities.total():
+        parts.append(f"{ignored:,} ignored")
+    for status, word in ((Status.BLOCKED, "blocked"), (Status.ERROR, "crashed")):
+        if statuses[status]:
+            parts.append(f"{counted(statuses[status], 'check')} {word}")
+    return ", ".join(parts) or ("no findings" if statuses[Status.PASS] or statuses[Status.FAIL] else "no check ran")
+
+
+def context(audit: AuditResult) -> list[str]:
+    """The class, the transformers version, the embedding rows and what happened to repository code."""
+    environment = audit.environment
+    measures = next((check.measures for check in audit.checks if check.id == "id-range"), {})
+    parts = [environment.get("tokenizer_class")]
+    if version := environment.get("transformers"):
+        parts.append(f"transformers {version}")
+    if isinstance(rows := measures.get("rows"), int):
+        source = measures.get("rows_from")
+        parts.append(counted(rows, "row") + (f" ({source})" if source else ""))
+    parts.append(_REMOTE_CODE.get(environment.get("remote_code", "")))
+    return [str(part) for part in parts if part]
+
+
+def headline(check: CheckResult) -> str | None:
+    """The measures that are worth a line even when nothing is wrong."""
+    match check.id, check.measures:
+        case "special-minting", {"control_ids": int(total), "mintable": Mapping() as mintable} if total and mintable:
+            paths = ", ".join(f"{path} {measure(count)}" for path, count in mintable.items())
+            return f"of {counted(total, 'control id')}, user text mints: {paths}"
+        case "decode-coverage", {"ids": int(ids), "undecodable": int(bad)}:
+            return f"{_share(ids - bad, ids)} ids decode"
+        case "han-roundtrip", {"characters": int(characters), "lost": int(lost)}:
+            return f"{_share(characters - lost, characters)} Han characters survive"
+    return None
+
+
+def measure(value: Any) -> str:
+    if isinstance(value, Mapping):
+        return "(" + ", ".join(f"{key} {measure(item)}" for key, item in value.items()) + ")"
+    if isinstance(value, list | tuple):
+        return "(" + ", ".join(map(measure, value)) + ")"
+    return f"{value:,}" if type(value) is int else str(value)
+
+
+def _share(part: int, whole: int) -> str:
+    return f"all {whole:,}" if part == whole else f"{part:,} of {whole:,}"

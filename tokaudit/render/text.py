@@ -1,0 +1,118 @@
+"""The terminal report: the verdict, then what needs action, then what was looked at."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+
+from rich.text import Text
+
+from tokaudit.render import summary
+from tokaudit.render.findings import write_compact, write_full, write_line
+from tokaudit.render.page import Page
+from tokaudit.render.view import View
+from tokaudit.report.finding import Severity
+from tokaudit.report.model import AuditResult, CheckResult, Report, Status, Verdict
+
+_COLORS = {Verdict.PASS: "green", Verdict.FAIL: "red", Verdict.INCOMPLETE: "yellow", Verdict.UNAVAILABLE: "yellow"}
+# A failed check has a reason only when it was cut short.
+_UNFINISHED = {Status.ERROR: "crashed", Status.BLOCKED: "blocked", Status.FAIL: "cut short"}
+
+
+def render(report: Report, view: View) -> str:
+    page = Page(view)
+    if len(report.audits) != 1:
+        verdicts = Counter(audit.verdict for audit in report.audits)
+        tally = ", ".join(f"{verdicts[verdict]} {verdict}" for verdict in Verdict if verdicts[verdict])
+        page.hang(_badge(report.verdict), Text(f"{summary.counted(len(report.audits), 'audit')}: {tally}"))
+    for audit in report.audits:
+        page.gap()
+        _write_audit(page, audit)
+    if report.findings and not view.verbose:
+        page.gap()
+        hint = "Add -v for every detail and code that reproduces it. `tokaudit explain ID` describes a check."
+        page.paragraph(Text(hint, "dim"))
+    return str(page).rstrip("\n") + "\n"
+
+
+def _badge(verdict: Verdict) -> Text:
+    return Text.assemble((verdict.upper(), f"bold {_COLORS[verdict]}"), "  ")
+
+
+def _write_audit(page: Page, audit: AuditResult) -> None:
+    name = page.text(summary.name(audit), "bold")
+    if audit.reason is not None:
+        page.hang(_badge(audit.verdict), name)
+        page.hang(Text("  "), page.text(audit.reason))
+        return
+    page.pack(_badge(audit.verdict), [name, Text(summary.counts(audit))], "  ")
+    page.pack(Text(), [page.text(part, "dim") for part in summary.context(audit)], f" {page.glyph('·')} ")
+    _write_findings(page, audit)
+    page.gap()
+    for status, word in _UNFINISHED.items():
+        checks = [check for check in audit.checks if check.status is status]
+        _write_reasons(page, Text.assemble((f"? {word}  ", "bold yellow")), checks, word != "cut short")
+    page.gap()
+    if page.view.verbose:
+        _write_every_check(page, audit)
+    else:
+        _write_coverage(page, audit)
+
+
+def _write_findings(page: Page, audit: AuditResult) -> None:
+    findings = [(check, finding) for check in audit.checks for finding in check.findings]
+    findings.sort(key=lambda pair: (pair[1].ignored is not None, -pair[1].severity.rank))
+    brief = []
+    for check, finding in findings:
+        counts = finding.ignored is None
+        if page.view.verbose or (counts and finding.severity.rank >= page.view.fail_on.rank):
+            page.gap()
+            write_full(page, check.id, finding)
+        elif counts and finding.severity is Severity.WARNING:
+            page.gap()
+            write_compact(page, check.id, finding)
+        else:
+            brief.append((check.id, finding))
+    page.gap()
+    for id, finding in brief:
+        write_line(page, id, finding, max(len(id) for id, _ in brief))
+
+
+def _write_reasons(page: Page, head: Text, checks: Iterable[CheckResult], even_without: bool) -> None:
+    by_reason = defaultdict(list)
+    for check in checks:
+        if check.reason or even_without:
+            by_reason[check.reason].append(check.id)
+    for reason, ids in by_reason.items():
+        page.hang(head, page.text(", ".join(ids), "bold") + page.text(f": {reason}" if reason else ""))
+
+
+def _write_coverage(page: Page, audit: AuditResult) -> None:
+    passed = [check.id for check in audit.checks if check.status is Status.PASS]
+    skipped = [check for check in audit.checks if check.status is Status.SKIP]
+    if passed:
+        head = Text.assemble((f"{page.glyph('✓')} {len(passed)} passed  ", "bold green"))
+        page.hang(head, page.text(", ".join(passed)))
+    if headlines := [page.text(line, "dim") for check in audit.checks if (line := summary.headline(check))]:
+        page.pack(Text("  "), sorted(headlines, key=len), f" {page.glyph('·')} ")
+    head = Text.assemble((f"- {len(skipped)} skipped  ", "dim"))
+    if len(skipped) == len(audit.checks):
+        _write_reasons(page, Text.assemble(("- skipped  ", "dim")), skipped, True)
+    elif skipped:
+        page.hang(head, page.text(", ".join(check.id for check in skipped), "dim"), lines=1)
+
+
+def _write_every_check(page: Page, audit: AuditResult) -> None:
+    width = max((len(check.id) for check in audit.checks), default=0)
+    for check in audit.checks:
+        style = {Status.PASS: "green", Status.FAIL: "red", Status.SKIP: "dim"}.get(check.status, "yellow")
+        details = [f"{key} {summary.measure(value)}" for key, value in check.measures.items()]
+        if check.status is not Status.SKIP:
+            details.insert(0, f"{check.seconds:.2f} s")
+        if check.reason and check.status not in _UNFINISHED:
+            details.append(check.reason)
+        head = page.text(f"{check.status:<8}", style) + page.text(f"{check.id:<{width}}  ")
+        page.hang(head, page.text(", ".join(details), "dim"))
+    page.gap()
+    facts = [f"{key} {summary.measure(value)}" for key, value in audit.environment.items() if value]
+    page.hang(Text("environment  "), page.text(", ".join(facts), "dim"))
+    if audit.files:
+        page.hang(Text("files        "), page.text(", ".join(audit.files), "dim"))
