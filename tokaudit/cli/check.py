@@ -25,7 +25,7 @@ else:
 def check(
     context: typer.Context,
     targets: Annotated[
-        list[str], typer.Argument(metavar="TARGET...", help="A Hub id such as openai-community/gpt2, or a folder.")
+        list[str], typer.Argument(metavar="TARGET", help="A Hub id such as openai-community/gpt2, or a folder.")
     ],
     revision: flags.Revision = None,
     subfolder: flags.Subfolder = None,

@@ -11,7 +11,7 @@ from tokaudit.options import Options
 TARGET, WHAT_RUNS, GATE, OUTPUT, WORKERS = "Target", "What runs", "Gate", "Output", "Workers"
 
 
-def flag(panel: str, names: str, help: str, metavar: str | None = None) -> Any:
+def flag(panel: str, names: str, help: str, metavar: str = "") -> Any:
     return typer.Option(*names.split(), help=help, metavar=metavar, rich_help_panel=panel, show_default=False)
 
 

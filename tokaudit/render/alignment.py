@@ -93,7 +93,9 @@ def _cells(ids: Sequence[int], pieces: Sequence[str], text: str) -> Cells:
         matched = [places[at] for at in range(offset, offset + len(piece)) if at in places]
         offset += len(piece)
         if matched:
-            cells[matched[0], True, 0] = id, piece
+            # A word has the same column whether or not its piece takes the space before it.
+            start = next((at for at in matched if text[at] != " "), matched[0])
+            cells[start, True, 0] = id, piece
             reached, extras = matched[-1] + 1, 0
         else:
             cells[reached, False, extras] = id, piece

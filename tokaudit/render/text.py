@@ -90,14 +90,23 @@ def _write_coverage(page: Page, audit: AuditResult) -> None:
     skipped = [check for check in audit.checks if check.status is Status.SKIP]
     if passed:
         head = Text.assemble((f"{page.glyph('✓')} {len(passed)} passed  ", "bold green"))
-        page.hang(head, page.text(", ".join(passed)))
+        page.hang(head, _listed(page, passed, page.room(head.cell_len), lines=2))
     if headlines := [page.text(line, "dim") for check in audit.checks if (line := summary.headline(check))]:
         page.pack(Text("  "), sorted(headlines, key=len), f" {page.glyph('·')} ")
     head = Text.assemble((f"- {len(skipped)} skipped  ", "dim"))
     if len(skipped) == len(audit.checks):
         _write_reasons(page, Text.assemble(("- skipped  ", "dim")), skipped, True)
     elif skipped:
-        page.hang(head, page.text(", ".join(check.id for check in skipped), "dim"), lines=1)
+        page.hang(head, _listed(page, [check.id for check in skipped], page.room(head.cell_len), lines=1))
+
+
+def _listed(page: Page, ids: list[str], room: int, *, lines: int) -> Text:
+    """As many ids as fit, and a count of the rest."""
+    for shown in range(len(ids), 0, -1):
+        text = page.text(", ".join(ids[:shown]) + (f" and {len(ids) - shown} more" if shown < len(ids) else ""))
+        if len(text.wrap(page.console, room)) <= lines:
+            break
+    return text
 
 
 def _write_every_check(page: Page, audit: AuditResult) -> None:

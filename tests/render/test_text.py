@@ -1,0 +1,135 @@
+import re
+
+import pytest
+from rich.cells import cell_len
+
+from support import reports
+from tokaudit.render import render
+from tokaudit.render.view import View
+from tokaudit.report.finding import Severity, Witness
+from tokaudit.report.model import CheckResult, Report, Status
+
+COLOR = re.compile(r"\x1b\[[\d;]*m")
+
+
+def shown(report, **view):
+    return render(report, "text", View(**view))
+
+
+def shown_witness(view=None, **witness):
+    return render(reports.report_of(reports.finding(witness=Witness(**witness))), "text", view)
+
+
+def test_the_verdict_leads_and_an_error_has_its_proof_place_and_fix():
+    output = shown(reports.failing(), width=120)
+    assert output.startswith("FAIL  example/model @ 0123456  1 error\nGPT2Tokenizer · transformers 5.27.1 · 163,840 ")
+    assert (
+        "crashes the model\n"
+        "    text    <|im_end|>\n"
+        "    encode  27 91 348 11129 91 29\n"
+        "    call    163840\n"
+        "    batch   163840\n"
+        "    where   tokenizer_config.json:146\n"
+        '    fix     delete "extra_special_tokens": {}\n'
+    ) in output
+
+
+def test_a_healthy_tokenizer_fits_one_screen_with_its_minting_counts():
+    output = shown(reports.healthy())
+    assert output.startswith("PASS  example/model @ 0123456  2 warnings, 4 notes\n")
+    assert len(output.splitlines()) <= 30
+    assert "encode 256, call 256, chat 0, chat-text 256" in output
+
+
+def test_findings_come_in_order_of_severity():
+    output = shown(reports.report_of(*(reports.finding(level) for level in Severity)))
+    assert re.findall(r"^(.) id-range", output, re.MULTILINE) == ["✗", "!", "·"]
+
+
+def test_what_reaches_fail_on_is_shown_in_full():
+    report = reports.report_of(reports.finding(Severity.NOTE))
+    assert "extra_special_tokens" not in shown(report)
+    assert "extra_special_tokens" in shown(report, fail_on=Severity.NOTE)
+
+
+def test_an_ignored_error_is_not_counted_and_gives_its_reason():
+    output = shown(reports.report_of(reports.finding(ignored="resized in training")))
+    assert output.startswith("PASS  example/model @ 0123456  1 ignored\n")
+    assert "ignored error (resized in training)" in output
+
+
+def test_checks_that_did_not_run_are_grouped_by_reason():
+    output = shown(reports.incomplete())
+    assert "blocked  path-agreement, han-roundtrip: the repository's code" in output
+    assert output.count("--trust-remote-code") == 1
+    assert "crashed  framing: KeyError: 'bos'" in output
+
+
+def test_a_failed_check_says_why_it_was_cut_short():
+    report = Report((reports.audit(reports.check("load", reports.finding(), reason="out of memory")),))
+    assert "cut short  load: out of memory" in shown(report)
+
+
+def test_an_audit_in_which_nothing_ran_says_why():
+    output = shown(Report((reports.audit(CheckResult(id="framing", status=Status.SKIP, reason="no BOS")),)))
+    assert "no check ran" in output and "framing: no BOS" in output
+
+
+def test_several_audits_lead_with_the_overall_verdict():
+    output = shown(Report(reports.healthy().audits + reports.unavailable().audits + reports.failing().audits))
+    assert output.startswith("FAIL  3 audits: 1 fail, 1 unavailable, 1 pass\n")
+    assert output.count("was not found") == 1
+
+
+@pytest.mark.parametrize(("text", "expected"), [(" a ", '" a "'), ("", '""'), ("a\n", "a\\n"), ("a\\n", "a\\\\n")])
+def test_the_witness_text_is_unambiguous(text, expected):
+    assert f"    text   {expected}\n" in shown_witness(text=text)
+
+
+def test_long_values_are_elided_around_the_first_difference():
+    run = [64, 13] * 5000
+    output = shown_witness(
+        text="a." * 5000 + "<|end|>" + "a." * 5000,
+        results={"encode": [*run, 27, 91, 29, *run], "call": [*run, 163586, *run]},
+    )
+    assert re.search(r"text    …[a.]+<\|end\|>[a.]+… \(20,007 characters\)", output)
+    assert re.search(r"encode  … [\d ]+ 27 91 29 [\d ]+ … \(20,003 ids\)", output)
+    assert re.search(r"call    … [\d ]+ 163586 [\d ]+ … \(20,001 ids\)", output)
+
+
+def test_a_long_text_is_elided_around_what_decoding_lost():
+    assert "a\\x04b" in shown_witness(text="a" * 900 + "\x04" + "b" * 90, decoded={"encode": "a" * 900 + "b" * 90})
+
+
+def test_only_the_differing_ids_are_highlighted():
+    output = shown_witness(View(color=True), text="x", results={"encode": [1, 20, 21, 2], "call": [1, 30, 2]})
+    assert re.findall(r"\x1b\[1;35m(\d+)", output) == ["20", "21", "30"]
+
+
+def test_a_verbose_snippet_can_be_pasted():
+    snippet = 'if True:\n    print(len("' + "汉 " * 80 + '##[\u202e"))'
+    output = shown(reports.report_of(reports.finding(reproduce=snippet)), verbose=True, width=40, encoding="ascii")
+    printed = []
+    exec(re.search(r"^if True:\n.*", output, re.MULTILINE)[0], {"print": printed.append})
+    assert printed == [164]
+
+
+@pytest.mark.parametrize("width", [40, 100])
+def test_lines_fit_the_terminal(width):
+    for report in (reports.failing(), reports.healthy(), reports.incomplete(), reports.hostile("汉字 word" * 30)):
+        assert max(map(cell_len, shown(report, width=width).splitlines())) <= width
+
+
+@pytest.mark.parametrize("view", [{"color": True}, {"width": 40, "encoding": "ascii", "verbose": True}], ids=str)
+@pytest.mark.parametrize("text", reports.HOSTILE, ids=lambda text: ascii(text[:16]))
+def test_hostile_text_stays_text(text, view):
+    output = COLOR.sub("", shown(reports.hostile(text), **view))
+    assert output.replace("\n", "").isprintable()
+    assert output.isascii() or "encoding" not in view
+    assert not re.search(r"^\s*::|##\[", output, re.MULTILINE)
+
+
+def test_markup_is_not_read():
+    assert "fix    [/bold] [red]x :smile:" in shown(
+        reports.report_of(reports.finding(fix="[/bold] [red]x :smile:", witness=None))
+    )
