@@ -8,7 +8,7 @@ from functools import cache
 from importlib.resources import files
 from typing import Any
 
-from tokaudit_corpora.han import han_characters
+from .han import han_characters
 
 __all__ = ["NAMES", "conversations", "han_characters", "texts"]
 

@@ -1,4 +1,4 @@
-"""Every Han ideograph of Unicode 17.0, from a table, since `unicodedata` differs between Pythons."""
+"""Every Han ideograph, from a table, since `unicodedata` differs between Pythons."""
 
 from functools import cache
 
@@ -8,7 +8,7 @@ _RANGES = (
     (0x3400, 0x4DBF),  # Extension A
     (0x20000, 0x2A6DF),  # B
     (0x2A700, 0x2B73F),  # C
-    (0x2B740, 0x2B81D),  # D
+    (0x2B740, 0x2B81E),  # D
     (0x2B820, 0x2CEAD),  # E
     (0x2CEB0, 0x2EBE0),  # F
     (0x30000, 0x3134A),  # G

@@ -78,6 +78,8 @@ class Files:
     def locate(self, name: str, *keys: str | int) -> Location:
         """The line of the deepest of `keys` that a JSON file has."""
         existing = keys[: self._descend(name, keys)[0]]
+        if existing and self.text(name).find("\n", 0, -1) < 0:  # A minified vocabulary takes seconds to walk.
+            return Location(name, 1, existing)
         found = self._spans(name).at(existing) if existing else None
         return Location(name, self._line(name, found.key_start) if found else None, existing)
 
