@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Self
 
 from rich.console import Console
@@ -19,6 +20,8 @@ class Progress:
         self._spinner = Spinner("line" if self._console.options.ascii_only else "dots")
         self._live = Live(self._spinner, console=self._console, transient=True, redirect_stdout=False)
         self._spins = is_terminal(sys.stderr) and not self._console.is_dumb_terminal
+        # Decided now, because the spinner puts a proxy in place of stderr.
+        self._can_ask = is_terminal(sys.stdin) and is_terminal(sys.stderr)
         self.show(stage)
 
     def __enter__(self) -> Self:
@@ -27,11 +30,9 @@ class Progress:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        try:
+        # The terminal may have hung up, and what is being raised matters more.
+        with suppress(OSError):
             self._live.stop()
-        except OSError:
-            # The terminal hung up. What is being raised matters more.
-            self._spins = False
 
     def show(self, stage: str) -> None:
         self._spinner.update(text=self._safe(stage))
@@ -39,7 +40,7 @@ class Progress:
     @property
     def confirm(self) -> Callable[[str], bool] | None:
         """Asks a yes-or-no question, or is None where nobody could answer."""
-        return self._ask if is_terminal(sys.stdin) and is_terminal(sys.stderr) else None
+        return self._ask if self._can_ask else None
 
     def _ask(self, question: str) -> bool:
         self._live.stop()
