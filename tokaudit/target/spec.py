@@ -10,10 +10,11 @@ from tokaudit.errors import Unavailable, UsageError
 from tokaudit.options import Options
 
 _ID_PART = r"\w(?:[\w.-]{0,94}\w)?"
-_REPO_ID = re.compile(rf"(?!.*(?:--|\.\.))(?:{_ID_PART}/)?{_ID_PART}", re.ASCII)
+_REPO_ID = re.compile(rf"(?!.*(?:--|\.\.|\.git$))(?:{_ID_PART}/)?{_ID_PART}", re.ASCII)
 # These revisions hold slashes, so they have to be told apart from the subfolder that follows them.
 _SPECIAL_REF = re.compile(r"refs/(?:pr/\d+|convert/[^/]+)(?=/|$)")
 _HUB_HOSTS = ("huggingface.co", "www.huggingface.co", "hf.co")
+_FILE_ENDINGS = (".json", ".txt", ".model", ".tiktoken", ".jinja", ".safetensors")
 _FORMS = "Give a folder, a Hub id such as openai-community/gpt2, or the model's huggingface.co address."
 
 
@@ -46,8 +47,8 @@ def parse_target(text: str, options: Options) -> Target:
     else:
         repo_id, at, named = text.partition("@")
         revision = named if at else None
-        if not _REPO_ID.fullmatch(repo_id):
-            raise Unavailable(f"There is no such folder as {text}, and it is not a Hub id. {_FORMS}")
+        if not _REPO_ID.fullmatch(repo_id) or repo_id.endswith(_FILE_ENDINGS):
+            raise Unavailable(f"There is no such folder or file as {text}, and it is not a Hub id. {_FORMS}")
     if not _REPO_ID.fullmatch(repo_id):
         raise UsageError(f"{text} does not name a model on the Hub. {_FORMS}")
 
@@ -74,7 +75,7 @@ def _split_hf_uri(text: str) -> tuple[str, str | None, str | None]:
     else:
         parts = rest.split("/")
         repo_id, revision, subfolder = "/".join(parts[:2]), None, unquote("/".join(parts[2:]))
-    names_a_file = subfolder.endswith((".json", ".txt", ".model", ".jinja", ".safetensors"))
+    names_a_file = subfolder.endswith(_FILE_ENDINGS)
     return repo_id, revision, subfolder.rpartition("/")[0] if names_a_file else subfolder
 
 
@@ -90,7 +91,7 @@ def _split_url(text: str) -> tuple[str, str | None, str | None]:
     if view := re.fullmatch(r"([^/]+/[^/]+|[^/]+)/(tree|blob|resolve|raw|commit)/(.+)", path):
         revision, inner = _split_revision(view[3])
         return view[1], revision, inner if view[2] == "tree" else inner.rpartition("/")[0]
-    return path, None, None
+    return path.removesuffix(".git"), None, None
 
 
 def _require_model(text: str, path: str) -> None:

@@ -1,0 +1,120 @@
+"""A small Hugging Face Hub on 127.0.0.1, for the real huggingface_hub client to talk to."""
+
+import hashlib
+import json
+import re
+import threading
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import unquote, urlsplit
+
+import pytest
+
+
+def safetensors_header(shapes):
+    """The start of a safetensors file with these tensors: all that an audit reads."""
+    tensors = {name: {"dtype": "U8", "shape": list(shape), "data_offsets": [0, 0]} for name, shape in shapes.items()}
+    header = json.dumps(tensors).encode()
+    return len(header).to_bytes(8, "little") + header
+
+
+class MockHub(ThreadingHTTPServer):
+    def __init__(self, home):
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.url = f"http://127.0.0.1:{self.server_port}"
+        self.home = home
+        self.cache = home / "hub"
+        self.revisions = {}
+        self.refusals = {}
+        """A part of a request's path -> (status, X-Error-Code or None)."""
+        self.requests = []
+        """(method, path, headers) of each request."""
+
+    def publish(self, repo_id, files, revision="main"):
+        """Point `revision` at a new commit with these files, and return the commit."""
+        files = {name: data.encode() if isinstance(data, str) else data for name, data in files.items()}
+        commit = hashlib.sha1(repr(sorted(files.items())).encode()).hexdigest()
+        self.revisions[repo_id, revision] = self.revisions[repo_id, commit] = commit, files
+        return commit
+
+    @property
+    def environment(self):
+        """The variables that send another process here."""
+        return {
+            "HF_ENDPOINT": self.url,
+            "HF_HOME": str(self.home),
+            "HF_HUB_CACHE": str(self.cache),
+            "HF_TOKEN_PATH": str(self.home / "token"),
+            "HF_TOKEN": "",
+            "HF_HUB_OFFLINE": "0",
+            "NO_PROXY": "127.0.0.1",
+            "no_proxy": "127.0.0.1",
+        }
+
+    def stop(self):
+        self.shutdown()
+        self.server_close()
+
+
+@contextmanager
+def mock_hub(home):
+    """Serve a Hub, and point this process and its children at it, with an empty cache in `home` and no token."""
+    from huggingface_hub import constants
+
+    hub = MockHub(home)
+    threading.Thread(target=hub.serve_forever, args=(0.01,), daemon=True).start()
+    with pytest.MonkeyPatch.context() as patch:
+        for name, value in hub.environment.items():
+            patch.setenv(name, value)
+        # The library read its environment when it was imported.
+        for name in ("HF_HOME", "HF_HUB_CACHE", "HF_TOKEN_PATH"):
+            patch.setattr(constants, name, hub.environment[name])
+        patch.setattr(constants, "HF_HUB_OFFLINE", False)
+        patch.setattr(constants, "ENDPOINT", hub.url)
+        patch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", hub.url + "/{repo_id}/resolve/{revision}/{filename}")
+        try:
+            yield hub
+        finally:
+            hub.stop()
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        path = urlsplit(self.path).path
+        self.server.requests.append((self.command, path, self.headers))
+        for part, (status, code) in self.server.refusals.items():
+            if part in path:
+                return self._refuse(status, code)
+        asked = re.fullmatch(r"/api/models/(.+?)(?:/revision/([^/]+))?()", path)
+        asked = asked or re.fullmatch(r"/(.+?)/resolve/([^/]+)/(.+)", path)
+        if not asked or all(repo_id != asked[1] for repo_id, _ in self.server.revisions):
+            return self._refuse(401, "RepoNotFound")
+        repo_id, revision, name = asked[1], unquote(asked[2] or "main"), unquote(asked[3])
+        if (repo_id, revision) not in self.server.revisions:
+            return self._refuse(404, "RevisionNotFound")
+        commit, files = self.server.revisions[repo_id, revision]
+        if not name:
+            siblings = [{"rfilename": name, "size": len(data)} for name, data in files.items()]
+            return self._send(200, json.dumps({"id": repo_id, "sha": commit, "siblings": siblings}).encode(), {})
+        if name not in files:
+            return self._refuse(404, "EntryNotFound")
+        headers = {"X-Repo-Commit": commit, "ETag": f'"{hashlib.sha1(files[name]).hexdigest()}"'}
+        if span := re.fullmatch(r"bytes=(\d+)-(\d+)", self.headers.get("Range", "")):
+            return self._send(206, files[name][int(span[1]) : int(span[2]) + 1], headers)
+        return self._send(200, files[name], headers)
+
+    do_HEAD = do_GET
+
+    def _refuse(self, status, code):
+        self._send(status, b"{}", {"X-Error-Code": code} if code else {})
+
+    def _send(self, status, body, headers):
+        self.send_response(status)
+        for name, value in {**headers, "Content-Length": len(body)}.items():
+            self.send_header(name, str(value))
+        self.end_headers()
+        if self.command != "HEAD":
+            self.wfile.write(body)
+
+    def log_message(self, *arguments):
+        """Tests check that standard error stays empty."""
