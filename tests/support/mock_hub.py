@@ -59,7 +59,7 @@ class MockHub(ThreadingHTTPServer):
 @contextmanager
 def mock_hub(home):
     """Serve a Hub, and point this process and its children at it, with an empty cache in `home` and no token."""
-    from huggingface_hub import constants
+    from huggingface_hub import constants, file_download
 
     hub = MockHub(home)
     threading.Thread(target=hub.serve_forever, args=(0.01,), daemon=True).start()
@@ -71,7 +71,10 @@ def mock_hub(home):
             patch.setattr(constants, name, hub.environment[name])
         patch.setattr(constants, "HF_HUB_OFFLINE", False)
         patch.setattr(constants, "ENDPOINT", hub.url)
-        patch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", hub.url + "/{repo_id}/resolve/{revision}/{filename}")
+        template = hub.url + "/{repo_id}/resolve/{revision}/{filename}"
+        # Releases before 1.0 keep their own copy of it in file_download.
+        for module in (constants, file_download):
+            patch.setattr(module, "HUGGINGFACE_CO_URL_TEMPLATE", template, raising=False)
         try:
             yield hub
         finally:
