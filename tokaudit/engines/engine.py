@@ -1,0 +1,191 @@
+"""One loader in its worker: loads it, sends it batches, and restarts it when an input kills it."""
+
+import json
+import re
+import threading
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Future
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from tokaudit.engines.failure import UNTRIED, Failure
+from tokaudit.engines.launcher import Launcher
+from tokaudit.engines.process import Died, Process
+from tokaudit.engines.replies import Description, Shape, parse_description, parse_results
+from tokaudit.errors import Blocked
+
+LOAD_SECONDS = 60.0
+INPUT_SECONDS = 5.0
+UNITS_PER_EXTRA_SECOND = 20_000
+"""The default limit grows by a second for this many characters or ids in the longest input."""
+MAX_BATCH_INPUTS, MAX_BATCH_UNITS = 50_000, 2_000_000
+DEATH_BUDGET, HANG_COST = 12, 4
+"""An operation is given up after 12 crashes or 3 hangs, since each costs a reload and a hang the whole limit."""
+
+
+@dataclass(frozen=True)
+class LoadFailure:
+    message: str
+    missing_packages: tuple[str, ...] = ()
+    frames: tuple[tuple[str, int], ...] = ()
+    """The (file, line) pairs of repository code that the error passed through, innermost last."""
+
+
+@dataclass(frozen=True)
+class Host:
+    """What all the engines of an audit share."""
+
+    launcher: Launcher
+    folder: Path
+    timeout: float | None
+    admit: Callable[[Mapping[str, str | None], bool], None]
+    """Given a new worker's confinement and whether it will run repository code. Raises Blocked to refuse it."""
+
+
+class Engine:
+    def __init__(self, host: Host, library: str, arguments: Mapping[str, Any], readable: Sequence[Path]) -> None:
+        """Starts to load at once, in the background."""
+        self.host, self.library, self.arguments, self.readable = host, library, arguments, readable
+        self._lock = threading.RLock()
+        self._process: Process | None = None
+        self._fatal: dict[str, Failure] = {}
+        self._spent: Counter[str] = Counter()
+        self._worked: set[str] = set()
+        self._loading: Future[Description | LoadFailure] = Future()
+        threading.Thread(target=self._load_in_background, daemon=True).start()
+
+    @property
+    def outcome(self) -> Description | LoadFailure:
+        """Waits for the load. Raises Blocked where it could not be tried."""
+        return self._loading.result()
+
+    @property
+    def scratch(self) -> Path | None:
+        return self._process.scratch if self._process else None
+
+    def run(self, operation: str, inputs: Sequence[Any], shape: Shape, **keywords: Any) -> list[Any]:
+        """A result of this shape, or a Failure, for each input."""
+        results: list[Any] = []
+        with self._lock:
+            while len(results) < len(inputs):
+                if results and results[-1] is UNTRIED:
+                    return results + [UNTRIED] * (len(inputs) - len(results))
+                results += self._run(operation, _next_batch(inputs, len(results)), shape, keywords)
+        return results
+
+    def stop(self) -> None:
+        """Frees the worker. The next request loads the tokenizer afresh."""
+        with self._lock:
+            if self._process:
+                self._process.stop()
+                self._process = None
+
+    def abandon(self) -> None:
+        if process := self._process:
+            process.abandon()
+
+    def _load_in_background(self) -> None:
+        try:
+            with self._lock:
+                self._loading.set_result(self._load())
+        except BaseException as error:
+            self._loading.set_exception(error)
+
+    def _load(self, again: bool = True) -> Description | LoadFailure:
+        self._process = process = Process(self.host.launcher, self.host.folder, self.readable)
+        try:
+            self.host.admit(process.layers, bool(self.arguments.get("run_code")))
+            reply = process.ask({"library": self.library, "arguments": self.arguments}, self._limit(LOAD_SECONDS))
+            if "description" in reply:
+                return parse_description(reply["description"])
+            frames = tuple((str(file), int(line)) for file, line in reply["frames"])
+            packages = tuple(name for name in map(str, reply["missing"]) if re.fullmatch(r"\w[\w.-]{0,60}", name))
+            failure = LoadFailure(self._scrub(str(reply["error"])), packages, frames)
+        except Died as death:
+            if again and not death.hung:  # the host may have killed it
+                return self._load(again=False)
+            failure = LoadFailure(self._scrub(str(death)))
+        except (LookupError, OverflowError, TypeError, ValueError) as error:
+            failure = LoadFailure(f"its reply was unreadable: {error}")
+        except Blocked:
+            self.stop()
+            raise
+        self.stop()
+        return failure
+
+    def _run(self, operation: str, inputs: Sequence[Any], shape: Shape, keywords: dict[str, Any]) -> list[Any]:
+        """Results for a prefix of the inputs."""
+        for index, item in enumerate(inputs if self._fatal else ()):
+            if known := self._fatal.get(_identity(operation, item)):
+                return self._run(operation, inputs[:index], shape, keywords) if index else [known]
+        try:
+            return self._ask(operation, inputs, shape, keywords)
+        except Died as death:
+            position = death.position
+        try:
+            self._ask(operation, inputs[position : position + 1], shape, keywords)
+        except Died as death:
+            failure = Failure(self._scrub(str(death)), "hang" if death.hung else "crash")
+        else:
+            self._spent[_family(operation)] += HANG_COST
+            return []
+        self._fatal[_identity(operation, inputs[position])] = failure
+        before = self.run(operation, inputs[:position], shape, **keywords)
+        hopeless = failure.kind == "hang" and _family(operation) not in self._worked
+        self._spent[_family(operation)] += DEATH_BUDGET if hopeless else HANG_COST if failure.kind == "hang" else 1
+        return [*before, failure] + [UNTRIED] * (len(inputs) - position - 1)
+
+    def _ask(self, operation: str, inputs: Sequence[Any], shape: Shape, keywords: dict[str, Any]) -> list[Any]:
+        if self._spent[_family(operation)] >= DEATH_BUDGET:
+            why = next(reversed(self._fatal.values()), "its worker died on inputs that work when tried again")
+            raise Blocked(f"The tokenizer keeps crashing or hanging: {why}. Mend that first, or raise --timeout.")
+        if self._process is None and isinstance(outcome := self._load(), LoadFailure):
+            raise Blocked(f"The tokenizer loaded once but not again: {outcome.message}")
+        assert self._process is not None
+        seconds = self._limit(INPUT_SECONDS + max(map(_size, inputs)) / UNITS_PER_EXTRA_SECOND)
+        request = {"operation": operation, "inputs": inputs, "keywords": keywords}
+        try:
+            results = parse_results(self._process.ask(request, seconds, len(inputs)), len(inputs), shape, self._scrub)
+        except (Died, Blocked):
+            self.stop()
+            raise
+        except ValueError as error:
+            self.stop()
+            raise Died(f"its reply was unreadable: {error}", 0) from None
+        self._worked.add(_family(operation))
+        return results
+
+    def _limit(self, default: float) -> float:
+        return self.host.timeout or default
+
+    def _scrub(self, message: str) -> str:
+        """Without this run's temporary paths and addresses, so that two runs give the same report."""
+        for folder in (*self.readable, self.host.folder):
+            message = re.sub(re.escape(str(folder)) + r"(?:[/\\][^\s'\"/\\]+(?=[/\\]))*[/\\]?", "", message)
+        return re.sub(r" at 0x[0-9a-f]+", "", " ".join(message.split()))[:500]
+
+
+def _family(operation: str) -> str:
+    """Operations that run the same code share a budget."""
+    families = {"encode": "call", "batch": "call", "roundtrip": "call", "render": "chat", "chat_text": "chat"}
+    return families.get(operation, operation)
+
+
+def _identity(operation: str, item: Any) -> str:
+    return json.dumps([_family(operation), item[0] if operation == "batch" and len(item) == 1 else item])
+
+
+def _size(item: Any) -> int:
+    if isinstance(item, list) and item and isinstance(item[0], str):
+        return sum(map(len, item))
+    return len(item) if isinstance(item, str | list | tuple) else 0
+
+
+def _next_batch(inputs: Sequence[Any], start: int) -> Sequence[Any]:
+    batch, units = inputs[start : start + MAX_BATCH_INPUTS], 0
+    for count, item in enumerate(batch, 1):
+        if (units := units + _size(item)) > MAX_BATCH_UNITS:
+            return batch[:count]
+    return batch

@@ -1,0 +1,109 @@
+"""The parent's end of one worker process: requests, the time limit, and how it ended."""
+
+import signal
+import tempfile
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from tokaudit.engines.launcher import POLL_SECONDS, Launcher
+from tokaudit.engines.worker import wire
+from tokaudit.errors import Blocked
+
+START_SECONDS = 60
+REQUEST_SECONDS = 300
+"""A request that keeps moving from input to input is given up after this long, unless --timeout allows more."""
+
+
+class Died(Exception):
+    """The worker crashed, hung or broke the protocol while it was on the input at `position`."""
+
+    def __init__(self, message: str, position: int, hung: bool = False) -> None:
+        super().__init__(message)
+        self.position, self.hung = position, hung
+
+
+class Process:
+    def __init__(self, launcher: Launcher, folder: Path, readable: Sequence[Path]) -> None:
+        home = Path(tempfile.mkdtemp(dir=folder))
+        self.scratch = home / "scratch"
+        self.scratch.mkdir()
+        # These lie outside the scratch folder, so a confined worker cannot swap them for something else.
+        self._log, self._position, canary = home / "log", home / "position", home / "canary"
+        self._position.write_bytes(wire.POSITION.pack(0))
+        self._log.touch()
+        canary.touch()
+        files = {"scratch": self.scratch, "log": self._log, "position": self._position, "canary": canary}
+        settings = {name: str(path) for name, path in files.items()}
+        self._channel, self._stop = launcher.start({**settings, "readable": [str(path) for path in readable]})
+        self._exit_code: int | None = None
+        try:
+            # Sent before the worker has read anything of the target, so it can be believed.
+            self.layers: dict[str, str | None] = self._receive(START_SECONDS, 1)
+        except Died as death:
+            raise Blocked(f"A worker process could not start: {death}. Free some memory and try again.") from None
+
+    def ask(self, request: object, seconds: float, inputs: int = 1) -> Any:
+        """The worker's reply. It may spend `seconds` on each of the inputs."""
+        with self._position.open("r+b") as file:
+            file.write(wire.POSITION.pack(0))
+        try:
+            self._channel.settimeout(max(seconds, 5))
+            wire.send(self._channel, request)
+        except OSError:
+            raise Died(self._ending(), 0) from None
+        return self._receive(seconds, inputs)
+
+    def stop(self) -> int:
+        if self._exit_code is None:
+            self._exit_code = self._stop()
+            self._channel.close()
+        return self._exit_code
+
+    def abandon(self) -> None:
+        """Let go of a worker that the launcher has killed."""
+        self._channel.close()
+
+    def _receive(self, seconds: float, inputs: int) -> Any:
+        started = moved = time.monotonic()
+        position = 0
+
+        def waiting() -> None:
+            nonlocal moved, position
+            now = time.monotonic()
+            if now - moved < POLL_SECONDS:
+                return
+            if (current := self._current(inputs)) > position:
+                moved, position = now, current
+            elif now - moved > seconds:
+                self.stop()
+                raise Died(f"it did not finish within {seconds:.3g} s", position, hung=True)
+            if now - started > max(REQUEST_SECONDS, 2 * seconds):
+                self.stop()
+                raise Blocked(f"The tokenizer took over {now - started:.0f} s for one batch. Raise --timeout.")
+
+        try:
+            self._channel.settimeout(POLL_SECONDS)
+            return wire.receive(self._channel, waiting)
+        except (EOFError, OSError):
+            raise Died(self._ending(), self._current(inputs)) from None
+        except ValueError as error:
+            self.stop()
+            raise Died(f"its reply was unreadable: {error}", self._current(inputs)) from None
+
+    def _current(self, inputs: int) -> int:
+        with self._position.open("rb") as file:
+            (position,) = wire.POSITION.unpack(file.read(wire.POSITION.size).ljust(wire.POSITION.size, b"\0"))
+        return min(max(int(position), 0), inputs - 1)
+
+    def _ending(self) -> str:
+        code = self.stop()
+        if code >= 0:
+            return f"the process exited with code {code}"
+        name = signal.Signals(-code).name if -code in set(signal.Signals) else f"signal {-code}"
+        with self._log.open("rb") as log:
+            log.seek(max(log.seek(0, 2) - 4096, 0))
+            lines = log.read(4096).decode(errors="replace").strip().splitlines()
+        said = [line for line in lines if not line.startswith("note: run with")]
+        return f"the process died of {name}" + (f" ({said[-1][:200]})" if said else "")

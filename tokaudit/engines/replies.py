@@ -1,0 +1,79 @@
+"""Checks the shape of what a worker says. Once it has run repository code, it may say anything."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from tokaudit.engines.failure import UNTRIED, Failure
+from tokaudit.files.vocabulary import Token
+
+Shape = Callable[[Any], bool]
+
+
+def is_text(value: Any) -> bool:
+    return type(value) is str
+
+
+def is_ids(value: Any) -> bool:
+    return type(value) is list and set(map(type, value)) <= {int}
+
+
+def is_vocabulary(value: Any) -> bool:
+    return type(value) is dict and set(map(type, value.values())) <= {int}
+
+
+def list_of(shape: Shape) -> Shape:
+    return lambda value: type(value) is list and all(map(shape, value))
+
+
+def parse_results(reply: Any, count: int, shape: Shape, scrub: Callable[[str], str]) -> list[Any]:
+    """A result or a Failure for each of `count` inputs. Raises ValueError on a reply of any other form."""
+    try:
+        results, failures = reply["results"], dict(reply["failures"])
+    except (LookupError, TypeError) as error:
+        raise ValueError("it holds no results") from error
+    if type(results) is not list or len(results) > count or (len(results) < count and not failures):
+        raise ValueError("it holds the wrong number of results")
+    for index, result in enumerate(results):
+        if index in failures:
+            results[index] = Failure(scrub(str(failures[index])))
+        elif not shape(result):
+            raise ValueError("a result has the wrong type")
+    return results + [UNTRIED] * (count - len(results))
+
+
+@dataclass(frozen=True)
+class Description:
+    """What a loaded tokenizer says of itself."""
+
+    class_name: str
+    is_repository_code: bool = False
+    declared: str = "same"
+    added: tuple[Token, ...] = ()
+    roles: Mapping[str, Token] = field(default_factory=dict)
+    special_ids: frozenset[int] = frozenset()
+    has_chat: bool = False
+    settings: Mapping[str, float] = field(default_factory=dict)
+    pipeline: Mapping[str, Any] = field(default_factory=dict)
+
+
+def parse_description(data: Any) -> Description:
+    try:
+        return Description(
+            class_name=str(data["class_name"]),
+            is_repository_code=bool(data.get("is_repository_code")),
+            declared=str(data.get("declared", "same")),
+            added=tuple(_token(token, added=True) for token in data.get("added", ())),
+            roles={role: _token(token, special=True) for role, token in data.get("roles", {}).items()},
+            special_ids=frozenset(map(int, data.get("special_ids", ()))),
+            has_chat=bool(data.get("has_chat")),
+            settings={key: value for key, value in data.get("settings", {}).items() if isinstance(value, int | float)},
+            pipeline=dict(data.get("pipeline", {})),
+        )
+    except (AttributeError, LookupError, OverflowError, TypeError) as error:
+        raise ValueError("it does not describe a tokenizer") from error
+
+
+def _token(data: Any, **known: bool) -> Token:
+    flags = {flag: bool(data.get(flag)) for flag in ("special", "lstrip", "rstrip", "single_word", "normalized")}
+    return Token(id=int(data["id"]), text=str(data["text"]), **flags | known)

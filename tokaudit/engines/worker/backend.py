@@ -1,0 +1,45 @@
+"""What the parent can ask of a loaded tokenizer. Each operation takes one input and returns plain data."""
+
+import operator
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from typing import Any
+
+
+def as_ids(values: Iterable[Any]) -> list[int]:
+    return list(map(operator.index, values))
+
+
+class Backend(ABC):
+    @abstractmethod
+    def describe(self) -> dict[str, Any]:
+        """The fields of the parent's `Description`."""
+
+    @abstractmethod
+    def token_ids(self) -> dict[str, int]: ...
+
+    @abstractmethod
+    def call(self, text: str, **keywords: Any) -> list[int]:
+        """The library's usual way from text to ids."""
+
+    @abstractmethod
+    def decode(self, ids: list[int], **keywords: Any) -> str: ...
+
+    def vocabulary(self, _: None) -> dict[str, int]:
+        return {_spelled(token): operator.index(id) for token, id in self.token_ids().items()}
+
+    def roundtrip(self, text: str, **keywords: Any) -> str:
+        return self.decode(self.call(text, add_special_tokens=False), **keywords)
+
+
+def _spelled(token: object) -> str:
+    return byte_spelling(token) if isinstance(token, bytes) else str(token)
+
+
+_HIDDEN_BYTES = [*range(0x21), *range(0x7F, 0xA1), 0xAD]
+_BYTE_GLYPHS = {byte: 0x100 + index for index, byte in enumerate(_HIDDEN_BYTES)}
+
+
+def byte_spelling(raw: bytes) -> str:
+    """These bytes in the alphabet that byte-level vocabularies use."""
+    return raw.decode("latin-1").translate(_BYTE_GLYPHS)

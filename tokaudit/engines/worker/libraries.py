@@ -1,0 +1,40 @@
+"""Imports the tokenizer libraries before confinement, and reports their versions."""
+
+import contextlib
+import importlib
+import platform
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+FRAMEWORKS = ("torch", "tensorflow", "jax", "flax")
+REPORTED = ("transformers", "tokenizers", "sentencepiece", "tiktoken")
+
+
+def preload(names: list[str]) -> dict[str, Any]:
+    errors = {}
+    with _frameworks_hidden():
+        for name in names:
+            try:
+                module = importlib.import_module(name)
+                if name == "transformers":
+                    module.AutoTokenizer  # noqa: B018 (the attribute is what imports it)
+            except Exception as error:
+                errors[name] = f"{type(error).__name__}: {error}"
+    versions = {name: str(getattr(sys.modules[name], "__version__", "")) for name in REPORTED if name in sys.modules}
+    return {"python": platform.python_version(), "libraries": versions, "errors": errors}
+
+
+@contextlib.contextmanager
+def _frameworks_hidden() -> Iterator[None]:
+    """transformers imports any framework that it finds, which costs seconds and gigabytes and changes no id.
+
+    It looks once, so repository code that really needs one can still import it afterwards.
+    """
+    hidden = [name for name in FRAMEWORKS if name not in sys.modules]
+    sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]
+    try:
+        yield
+    finally:
+        for name in hidden:
+            sys.modules.pop(name, None)

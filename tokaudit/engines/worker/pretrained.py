@@ -1,0 +1,144 @@
+"""A tokenizer as transformers loads it."""
+
+import contextlib
+import json
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from .backend import Backend, as_ids
+from .native import added_tokens, pipeline
+
+ROLES = ("bos_token", "eos_token", "unk_token", "sep_token", "pad_token", "cls_token", "mask_token")
+SETTINGS = ("model_max_length", "clean_up_tokenization_spaces", "do_lower_case", "split_special_tokens")
+
+
+class Pretrained(Backend):
+    def __init__(self, root: str, name: str, run_code: bool, declared: str | None, use_declared: bool = False) -> None:
+        """`declared` is the class that the repository names: a reference into its code, or a class of transformers."""
+        import transformers
+
+        self.source = _reachable_as(name, Path(root))
+        self.declared = declared
+        self.run_code = run_code
+        keywords: dict[str, Any] = {"trust_remote_code": run_code}
+        if use_declared:
+            loader = self._declared_class()
+        else:
+            loader = transformers.AutoTokenizer
+            if run_code and (config := _config_without_code(self.source)) is not None:
+                keywords["config"] = config
+        self.tokenizer = loader.from_pretrained(self.source, **keywords)
+        if not callable(self.tokenizer):
+            raise TypeError(f"from_pretrained returned {self.tokenizer!r}, not a tokenizer")
+
+    def describe(self) -> dict[str, Any]:
+        from transformers import PreTrainedTokenizerBase
+
+        tokenizer, kind = self.tokenizer, type(self.tokenizer)
+        roles = {role: text for role in ROLES if (text := getattr(tokenizer, role, None)) is not None}
+        ids = {role: tokenizer.convert_tokens_to_ids(str(text)) for role, text in roles.items()}
+        own_framing = kind.apply_chat_template is not PreTrainedTokenizerBase.apply_chat_template
+        settings = {name: getattr(tokenizer, name, None) for name in SETTINGS}
+        inner = getattr(tokenizer, "backend_tokenizer", None)
+        table = getattr(tokenizer, "added_tokens_decoder", None)
+        return {
+            "class_name": kind.__name__,
+            "is_repository_code": kind.__module__.startswith("transformers_modules"),
+            "declared": self._how_declared(),
+            "added": added_tokens(table) if isinstance(table, dict) else [],
+            "roles": {role: {"id": id, "text": str(roles[role])} for role, id in ids.items() if isinstance(id, int)},
+            "special_ids": [id for id in tokenizer.all_special_ids if isinstance(id, int)],
+            "has_chat": bool(getattr(tokenizer, "chat_template", None)) or own_framing,
+            "settings": {name: value for name, value in settings.items() if isinstance(value, int | float)},
+            "pipeline": pipeline(inner) if hasattr(inner, "pre_tokenizer") else {},
+        }
+
+    def token_ids(self) -> dict[str, int]:
+        return dict(self.tokenizer.get_vocab())
+
+    def encode(self, text: str, **keywords: Any) -> list[int]:
+        return as_ids(self.tokenizer.encode(text, **keywords))
+
+    def call(self, text: str, **keywords: Any) -> list[int]:
+        return as_ids(self.tokenizer(text, **keywords)["input_ids"])
+
+    def batch(self, texts: list[str], **keywords: Any) -> list[list[int]]:
+        rows = [as_ids(row) for row in self.tokenizer(texts, **keywords)["input_ids"]]
+        if len(rows) != len(texts):
+            raise ValueError(f"a batch of {len(texts)} texts gave {len(rows)} results")
+        return rows
+
+    def decode(self, ids: list[int], **keywords: Any) -> str:
+        return _as_text(self.tokenizer.decode(ids, **keywords))
+
+    def render(self, conversation: dict[str, Any]) -> str:
+        return _as_text(self._apply_template(conversation, tokenize=False))
+
+    def chat(self, conversation: dict[str, Any]) -> list[int]:
+        result = self._apply_template(conversation, tokenize=True)
+        return as_ids(result["input_ids"] if isinstance(result, Mapping) else result)
+
+    def chat_text(self, conversation: dict[str, Any], **keywords: Any) -> list[int]:
+        return self.call(self.render(conversation), **keywords)
+
+    def _apply_template(self, conversation: dict[str, Any], tokenize: bool) -> Any:
+        keywords = {key: value for key, value in conversation.items() if key != "messages"}
+        return self.tokenizer.apply_chat_template(conversation["messages"], tokenize=tokenize, **keywords)
+
+    def _declared_class(self) -> Any:
+        from transformers.dynamic_module_utils import get_class_from_dynamic_module
+        from transformers.models.auto.tokenization_auto import tokenizer_class_from_name
+
+        if self.run_code:
+            return get_class_from_dynamic_module(self.declared, self.source)
+        return tokenizer_class_from_name(self.declared)
+
+    def _how_declared(self) -> str:
+        """Whether the declared class is the one in use (`same`), `other` than it, or `unknown` to transformers."""
+        kind = type(self.tokenizer)
+        if self.run_code:
+            return "same" if kind.__module__.startswith("transformers_modules") else "other"
+        if not self.declared or self.declared.removesuffix("Fast") == kind.__name__.removesuffix("Fast"):
+            return "same"
+        declared = self._declared_class()
+        if declared is None:
+            return "unknown"
+        # A base class names no tokenizer, and cannot be loaded by itself.
+        return "same" if isinstance(self.tokenizer, declared) or declared.__name__ == "PythonBackend" else "other"
+
+
+def _as_text(value: object) -> str:
+    if not isinstance(value, str):
+        raise TypeError(f"it returned {type(value).__name__}, not text")
+    return value
+
+
+def _reachable_as(name: str, root: Path) -> str:
+    """transformers picks some classes by Hub id, so the copy is loaded by that relative path."""
+    try:
+        Path(name).parent.mkdir(exist_ok=True)
+        os.symlink(root / name, name, target_is_directory=True)  # noqa: PTH211
+    except OSError:  # Windows allows links only to some users
+        return str(root / name)
+    return name
+
+
+def _config_without_code(source: str) -> Any:
+    """A config for AutoTokenizer, which would otherwise import the repository's config class, and torch with it."""
+    import transformers
+
+    try:
+        values = json.loads(Path(source, "config.json").read_text("utf-8"))
+        if "AutoConfig" not in values["auto_map"]:
+            return None
+    except (OSError, ValueError, LookupError, TypeError):
+        return None
+    with contextlib.suppress(Exception):
+        return transformers.AutoConfig.from_pretrained(source, trust_remote_code=False)
+    config = transformers.PretrainedConfig(name_or_path=source)
+    for key in ("model_type", "tokenizer_class", "auto_map"):
+        if key in values:
+            setattr(config, key, values[key])
+    return config

@@ -1,0 +1,67 @@
+"""The seccomp filter. It lists what is allowed, so a system call that a newer kernel adds is refused too."""
+
+import errno
+import os
+from typing import Any
+
+# Landlock decides which files these may touch.
+FILES = """
+    read write readv writev pread64 pwrite64 preadv pwritev lseek close close_range dup dup2 dup3 sendfile
+    copy_file_range stat lstat fstat newfstatat statx statfs fstatfs access faccessat faccessat2 readlink readlinkat
+    getdents getdents64 getcwd chdir fchdir mkdir mkdirat rmdir unlink unlinkat rename renameat renameat2 symlink
+    symlinkat ftruncate fsync fdatasync flock fadvise64 umask pipe pipe2 eventfd2
+"""
+MEMORY = "brk mmap munmap mremap mprotect madvise msync mincore membarrier mbind get_mempolicy"
+THREADS = """
+    futex set_robust_list set_tid_address rseq arch_prctl sched_yield sched_getaffinity sched_getparam
+    sched_getscheduler sched_get_priority_max sched_get_priority_min rt_sigaction rt_sigprocmask rt_sigreturn
+    sigaltstack restart_syscall exit exit_group
+"""
+WAITING = """
+    nanosleep clock_nanosleep pause poll ppoll select pselect6 epoll_create1 epoll_ctl epoll_wait epoll_pwait alarm
+    setitimer
+"""
+FACTS = """
+    clock_gettime clock_getres gettimeofday time times getrusage getrlimit getrandom getcpu sysinfo uname getpid
+    getppid gettid getuid geteuid getgid getegid getgroups getpgrp
+"""
+CHANNEL = "sendto recvfrom"  # no call that makes a socket is allowed, so these reach only the parent
+
+CLONE_THREAD = 0x10000
+HARMLESS_FCNTL = (0, 1, 2, 3, 4, 5, 6, 7, 1030)  # duplicate, flags and locks; F_SETOWN could signal another process
+HARMLESS_IOCTL = (0x5401, 0x5413, 0x5421, 0x5450, 0x5451)  # TCGETS, TIOCGWINSZ, FIONBIO, FIONCLEX, FIOCLEX
+PR_SET_NAME = 15
+
+
+def restrict(seccomp: Any) -> None:
+    rules = seccomp.SyscallFilter(seccomp.ERRNO(errno.EPERM))
+
+    def add(name: str, *conditions: Any, action: int = seccomp.ALLOW) -> None:
+        if seccomp.resolve_syscall(seccomp.Arch.NATIVE, name) != -1:
+            rules.add_rule(action, name, *conditions)
+
+    def equal(argument: int, value: int) -> Any:
+        return seccomp.Arg(argument, seccomp.EQ, value)
+
+    def masked(argument: int, mask: int, value: int) -> Any:
+        return seccomp.Arg(argument, seccomp.MASKED_EQ, mask, value)
+
+    for name in " ".join((FILES, MEMORY, THREADS, WAITING, FACTS, CHANNEL)).split():
+        add(name)
+    # Before Landlock ABI 3, O_TRUNC empties a file that is opened only for reading.
+    for name, flags in (("open", 1), ("openat", 2)):
+        add(name, masked(flags, os.O_TRUNC, 0))
+        for mode in (os.O_WRONLY, os.O_RDWR):
+            add(name, masked(flags, os.O_TRUNC | os.O_ACCMODE, os.O_TRUNC | mode))
+    # Threads but no processes. A filter cannot read clone3's flags, and on ENOSYS libc falls back on clone.
+    add("clone", masked(0, CLONE_THREAD, CLONE_THREAD))
+    add("clone3", action=seccomp.ERRNO(errno.ENOSYS))
+    for name in ("kill", "tgkill"):
+        add(name, equal(0, os.getpid()))
+    for command in HARMLESS_FCNTL:
+        add("fcntl", equal(1, command))
+    for request in HARMLESS_IOCTL:
+        add("ioctl", equal(1, request))
+    add("prctl", equal(0, PR_SET_NAME))
+    add("prlimit64", equal(0, 0), equal(2, 0))  # read its own limits, set none
+    rules.load()

@@ -1,0 +1,47 @@
+"""Messages between the parent and a worker: a length, then that many bytes of JSON."""
+
+import json
+import socket
+import struct
+from collections.abc import Callable
+from typing import Any
+
+LENGTH = struct.Struct("!Q")
+POSITION = struct.Struct("!q")
+"""The index of the input that a worker is on. It lives in a shared file, so it outlasts a crash."""
+MAX_MESSAGE_BYTES = 256 * 2**20
+
+
+def send(channel: socket.socket, message: object) -> None:
+    body = json.dumps(message, separators=(",", ":")).encode("ascii")
+    channel.sendall(LENGTH.pack(len(body)) + body)
+
+
+def receive(channel: socket.socket, waiting: Callable[[], None] = lambda: None) -> Any:
+    """The next message. `waiting` is called between reads and may raise to give up.
+
+    Raises EOFError when the other side is gone, and ValueError when it sends anything but a message.
+    """
+    (length,) = LENGTH.unpack(_read(channel, LENGTH.size, waiting))
+    if length > MAX_MESSAGE_BYTES:
+        raise ValueError(f"a message of {length:,} bytes is past the limit of {MAX_MESSAGE_BYTES:,}")
+    try:
+        return json.loads(_read(channel, length, waiting))
+    except RecursionError:
+        raise ValueError("a message is nested too deeply") from None
+
+
+def _read(channel: socket.socket, count: int, waiting: Callable[[], None]) -> bytearray:
+    data = bytearray()
+    while len(data) < count:
+        waiting()
+        try:
+            chunk = channel.recv(min(count - len(data), 2**20))
+        except TimeoutError:
+            continue
+        except ConnectionError:
+            raise EOFError from None
+        if not chunk:
+            raise EOFError
+        data += chunk
+    return data
