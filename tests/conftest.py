@@ -1,0 +1,41 @@
+"""Test data that may be absent. A test that needs it skips with a reason, except in CI, where it fails."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+
+def _unavailable(reason):
+    if os.environ.get("CI"):
+        pytest.fail(f"{reason} CI must run this test.", pytrace=False)
+    pytest.skip(reason)
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """The folder of real tokenizers and planted defects."""
+    folder = os.environ.get("TOKAUDIT_TEST_DATA")
+    if not folder or not Path(folder).is_dir():
+        _unavailable("TOKAUDIT_TEST_DATA does not name the folder of test data.")
+    return Path(folder).resolve()
+
+
+@pytest.fixture(scope="session")
+def _reachable_hub():
+    from huggingface_hub import get_hf_file_metadata, hf_hub_url
+
+    try:
+        get_hf_file_metadata(hf_hub_url("openai-community/gpt2", "config.json"), timeout=10)
+    except Exception as error:  # each release of the client has its own HTTP library and errors
+        _unavailable(f"The Hugging Face Hub cannot be reached ({type(error).__name__}).")
+
+
+@pytest.fixture(autouse=True)
+def _hub_marker(request):
+    if request.node.get_closest_marker("hub"):
+        request.getfixturevalue("_reachable_hub")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "hub: downloads from the Hugging Face Hub")
