@@ -26,7 +26,9 @@ class Backend(ABC):
     def decode(self, ids: list[int], **keywords: Any) -> str: ...
 
     def vocabulary(self, _: None) -> dict[str, int]:
-        return {_spelled(token): operator.index(id) for token, id in self.token_ids().items()}
+        """In the order of the ids: `tokenizers` gives another order in each process."""
+        pairs = sorted((operator.index(id), _spelled(token)) for token, id in self.token_ids().items())
+        return {token: id for id, token in pairs}
 
     def roundtrip(self, text: str, **keywords: Any) -> str:
         return self.decode(self.call(text, add_special_tokens=False), **keywords)
