@@ -1,1 +1,100 @@
-"""Audit a model's tokenizer."""
+"""Audit a model's tokenizer. `audit` runs an audit; the other names are for reading reports and writing checks."""
+
+# Names are imported on first use, since `tokaudit --help` should not pay for them.
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from tokaudit.api import audit
+    from tokaudit.auditing.audit import Audit
+    from tokaudit.auditing.findings import counted, error, finding, listed, note, warning
+    from tokaudit.auditing.registry import Check, Need, check
+    from tokaudit.auditing.scripts import literal, printing
+    from tokaudit.auditing.search import Found, shrink
+    from tokaudit.auditing.witnesses import script, show, show_decoded
+    from tokaudit.engines.engine import LoadFailure
+    from tokaudit.engines.failure import Failure, answered
+    from tokaudit.engines.loaders import Loader
+    from tokaudit.engines.paths import Conversation, EncodePath
+    from tokaudit.engines.tokenizer import Tokenizer
+    from tokaudit.errors import Blocked, Skip, TokauditError, UsageError
+    from tokaudit.files.vocabulary import Token, byte_spelling, spelled_bytes
+    from tokaudit.report.finding import Finding, Location, Severity, Witness
+    from tokaudit.report.model import AuditResult, CheckResult, Report, Status, Verdict
+    from tokaudit.snapshot.rows import EmbeddingRows
+
+__all__ = [
+    "Audit",
+    "AuditResult",
+    "Blocked",
+    "Check",
+    "CheckResult",
+    "Conversation",
+    "EmbeddingRows",
+    "EncodePath",
+    "Failure",
+    "Finding",
+    "Found",
+    "LoadFailure",
+    "Loader",
+    "Location",
+    "Need",
+    "Report",
+    "Severity",
+    "Skip",
+    "Status",
+    "TokauditError",
+    "Token",
+    "Tokenizer",
+    "UsageError",
+    "Verdict",
+    "Witness",
+    "answered",
+    "audit",
+    "byte_spelling",
+    "check",
+    "counted",
+    "error",
+    "finding",
+    "listed",
+    "literal",
+    "note",
+    "printing",
+    "script",
+    "show",
+    "show_decoded",
+    "shrink",
+    "spelled_bytes",
+    "warning",
+]
+
+_HOMES = {
+    "api": "audit",
+    "auditing.audit": "Audit",
+    "auditing.findings": "counted error finding listed note warning",
+    "auditing.registry": "Check Need check",
+    "auditing.scripts": "literal printing",
+    "auditing.search": "Found shrink",
+    "auditing.witnesses": "script show show_decoded",
+    "engines.engine": "LoadFailure",
+    "engines.failure": "Failure answered",
+    "engines.loaders": "Loader",
+    "engines.paths": "Conversation EncodePath",
+    "engines.tokenizer": "Tokenizer",
+    "errors": "Blocked Skip TokauditError UsageError",
+    "files.vocabulary": "Token byte_spelling spelled_bytes",
+    "report.finding": "Finding Location Severity Witness",
+    "report.model": "AuditResult CheckResult Report Status Verdict",
+    "snapshot.rows": "EmbeddingRows",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        from importlib import import_module
+
+        for home, names in _HOMES.items():
+            if name in names.split():
+                return getattr(import_module(f"{__name__}.{home}"), name)
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return list(__all__)

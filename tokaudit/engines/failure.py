@@ -1,12 +1,9 @@
 """What an input gives when it gives no result, and the record of those that a check did not expect."""
 
-import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any, Literal
-
-from tokaudit.report.finding import Witness
 
 
 @dataclass(frozen=True)
@@ -31,40 +28,46 @@ class Failure:
 UNTRIED = Failure("not tried, after the failures before it", "untried")
 
 
+def answered(inputs: Sequence[Any], *results: Sequence[Any]) -> Iterator[tuple[Any, ...]]:
+    """Like `zip`, without the rows that hold a Failure. The audit reports those itself."""
+    return (row for row in zip(inputs, *results, strict=True) if Failure not in map(type, row))
+
+
 @dataclass(frozen=True)
 class Mishap:
-    """An unexpected failure, with the means to shrink and show it."""
+    """An input on which a path, a decoder or a template failed when the check did not expect that."""
 
-    loader: str
-    action: Literal["encode", "decode", "chat"]
+    source: Any
+    """The EncodePath, or the Tokenizer for its other operations."""
+    operation: str
+    keywords: Mapping[str, Any]
     input: Any
     failure: Failure
-    retry: Callable[[Sequence[Any]], Sequence[Any]]
-    witness: Callable[[Any], Witness]
-
-    @property
-    def key(self) -> tuple[str, str]:
-        return self.loader, self.failure.cause
 
 
 @dataclass
 class Ledger:
-    """Counts one check's inputs, so that a check which skips failed ones cannot pass on them."""
+    """One check's account of its inputs, so that a check which skips failed ones cannot pass on them."""
 
     tried: int = 0
     failed: int = 0
     mishaps: list[Mishap] = field(default_factory=list)
-    lock: threading.Lock = field(default_factory=threading.Lock)
+    measures: dict[str, Any] = field(default_factory=dict)
+    blocked: str | None = None
+    """Why the check saw less than it asked for."""
 
 
 LEDGER: ContextVar[Ledger | None] = ContextVar("ledger", default=None)
 
 
-def record(inputs: Sequence[Any], results: Sequence[Any], mishap: Callable[[Any, Failure], Mishap]) -> None:
+def record(
+    source: Any, operation: str, keywords: Mapping[str, Any], inputs: Sequence[Any], results: Sequence[Any]
+) -> None:
     if (ledger := LEDGER.get()) is None:
         return
     failed = [(item, result) for item, result in zip(inputs, results, strict=True) if isinstance(result, Failure)]
-    with ledger.lock:
-        ledger.tried += len(inputs)
-        ledger.failed += len(failed)
-        ledger.mishaps += [mishap(item, failure) for item, failure in failed[:200] if failure.kind != "untried"]
+    if operation in ("render", "chat", "chat_text"):  # A template refuses a conversation by raising.
+        failed = [(item, failure) for item, failure in failed if failure.kind in ("crash", "hang")]
+    ledger.tried += len(inputs)
+    ledger.failed += len(failed)
+    ledger.mishaps += [Mishap(source, operation, keywords, *row) for row in failed[:200] if row[1] is not UNTRIED]

@@ -1,0 +1,93 @@
+"""Turns the failures that a check did not expect into findings, one for each cause in the whole audit."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from tokaudit.auditing.audit import Audit
+from tokaudit.auditing.findings import finding
+from tokaudit.auditing.search import shrink
+from tokaudit.auditing.witnesses import show, show_decoded
+from tokaudit.engines.failure import Failure, Mishap
+from tokaudit.engines.paths import EncodePath
+from tokaudit.engines.tokenizer import Tokenizer
+from tokaudit.report.finding import Finding, Location, Severity, Witness
+
+
+class Crashes:
+    def __init__(self, audit: Audit) -> None:
+        self._audit = audit
+        self._reported: dict[str, Severity] = {}
+
+    def findings(self, mishaps: Sequence[Mishap]) -> Iterator[Finding]:
+        def precedence(mishap: Mishap) -> tuple[int, bool, int]:
+            return -self._severity(mishap).rank, _tokenizer(mishap).name != "transformers", len(mishap.input)
+
+        for mishap in sorted(mishaps, key=precedence):
+            cause, severity = mishap.failure.cause, self._severity(mishap)
+            if cause not in self._reported or self._reported[cause].rank < severity.rank:
+                self._reported[cause] = severity
+                yield self._finding(mishap, severity)
+
+    def _severity(self, mishap: Mishap) -> Severity:
+        if not _tokenizer(mishap).is_native or not isinstance(mishap.input, str):
+            return Severity.ERROR
+        return Severity.ERROR if self._audit.is_ordinary(mishap.input) else Severity.NOTE
+
+    def _finding(self, mishap: Mishap, severity: Severity) -> Finding:
+        tokenizer, failure = _tokenizer(mishap), mishap.failure
+        where = mishap.source.name if isinstance(mishap.source, EncodePath) else mishap.operation
+        who = tokenizer.name if tokenizer.is_native else f"{tokenizer.class_name}'s {where}"
+        what = {"hang": "hangs", "crash": "kills its process"}.get(failure.kind, "raises")
+        harm = "on edge text" if severity is Severity.NOTE else "on an input, so one request can bring a server down"
+        if tokenizer.is_repository_code:
+            place, fix = self._code_file(), "Make the class return a result for every input."
+        else:
+            place = Location(file) if (file := tokenizer.file or self._audit.declared.base_file) else None
+            fix = "Mend what the error names in the tokenizer's files. Until then, refuse such input before encoding."
+        return finding(
+            severity,
+            f"crash:{failure.cause}" if failure.kind == "raised" and failure.cause.isidentifier() else failure.kind,
+            f"{who} {what} {harm}: {failure}",
+            fix=fix,
+            subjects=[failure.cause],
+            at=place,
+            witness=_witness(mishap, self._shrunk(mishap)),
+        )
+
+    def _shrunk(self, mishap: Mishap) -> Any:
+        # Every try at a hang or a death costs the time limit or a reload.
+        if mishap.failure.kind != "raised" or not isinstance(mishap.input, str | list):
+            return mishap.input
+
+        def fails(inputs: Sequence[Any]) -> list[bool]:
+            if isinstance(mishap.source, EncodePath):
+                results = mishap.source.encode(inputs, may_fail=True)
+            else:
+                results = getattr(mishap.source, mishap.operation)(inputs, may_fail=True, **mishap.keywords)
+            return [isinstance(result, Failure) and result.cause == mishap.failure.cause for result in results]
+
+        if isinstance(mishap.input, str):
+            ordinary = self._audit.is_ordinary
+            return shrink(mishap.input, fails, ordinary if ordinary(mishap.input) else bool)
+        return shrink(mishap.input, fails)
+
+    def _code_file(self) -> Location | None:
+        file = (self._audit.code.reference or "").rpartition(".")[0] + ".py"
+        return Location(file) if file in self._audit.files else self._audit.code.location
+
+
+def _tokenizer(mishap: Mishap) -> Tokenizer:
+    tokenizer: Tokenizer = mishap.source.tokenizer if isinstance(mishap.source, EncodePath) else mishap.source
+    return tokenizer
+
+
+def _witness(mishap: Mishap, given: Any) -> Witness:
+    tokenizer = _tokenizer(mishap)
+    match mishap.operation:
+        case "decode":
+            return show_decoded(given, tokenizer, **mishap.keywords)
+        case "roundtrip":
+            return show(given, tokenizer.path.bare, decode=True, **mishap.keywords)
+        case "render":
+            return show(given, tokenizer.paths.get("chat-text") or EncodePath("chat-text", tokenizer, "chat_text"))
+    return show(given, mishap.source)

@@ -1,0 +1,95 @@
+"""Runs checks on an audit, and gives each its status."""
+
+import hashlib
+import time
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+
+from tokaudit.auditing.audit import Audit
+from tokaudit.auditing.crashes import Crashes
+from tokaudit.auditing.registry import Check, Need
+from tokaudit.engines.failure import LEDGER, Ledger
+from tokaudit.errors import Blocked, Skip
+from tokaudit.report.finding import Finding
+from tokaudit.report.model import CheckResult, Status
+
+Progress = Callable[[str], None]
+
+
+def run_checks(audit: Audit, checks: Iterable[Check], progress: Progress) -> Iterator[CheckResult]:
+    crashes = Crashes(audit)
+    for check in checks:
+        if reason := _not_selected(check, audit):
+            yield CheckResult(id=check.id, status=Status.SKIP, reason=reason)
+        else:
+            progress(check.id)
+            yield _run(check, audit, crashes)
+
+
+def _not_selected(check: Check, audit: Audit) -> str | None:
+    options = audit.options
+    if check.id in options.skip or (options.select and check.id not in options.select):
+        return "It was not selected."
+    if options.static and not check.static:
+        return "--static loads no tokenizer."
+    if Need.DEEP in check.needs and not options.deep:
+        return "It runs with --deep."
+    return None
+
+
+def _run(check: Check, audit: Audit, crashes: Crashes) -> CheckResult:
+    started, ledger = time.perf_counter(), Ledger()
+    findings: list[Finding] = []
+    token = LEDGER.set(ledger)
+    try:
+        status, reason = _collect(lambda: _findings(check, audit), findings)
+    finally:
+        LEDGER.reset(token)
+    crash_status, crash_reason = _collect(lambda: crashes.findings(ledger.mishaps), findings)
+    if status is Status.PASS:
+        if ledger.failed * 2 > ledger.tried:
+            ledger.blocked = f"The tokenizer failed on {ledger.failed:,} of {ledger.tried:,} inputs. Mend that first."
+        status, reason = (Status.BLOCKED, ledger.blocked) if ledger.blocked else (crash_status, crash_reason)
+    if any(finding.severity.rank >= audit.options.fail_on.rank for finding in findings):
+        status = Status.FAIL
+    findings.sort(key=lambda finding: -finding.severity.rank)
+    return CheckResult(
+        id=check.id,
+        status=status,
+        reason=reason,
+        measures=ledger.measures,
+        seconds=round(time.perf_counter() - started, 3),
+        findings=tuple(replace(finding, fingerprint=_fingerprint(check, finding)) for finding in findings),
+    )
+
+
+def _findings(check: Check, audit: Audit) -> Iterable[Finding]:
+    if check.needs & {Need.TOKENIZER, Need.CHAT} and not audit.tokenizer.has_chat and Need.CHAT in check.needs:
+        raise Skip("The tokenizer has no chat template.")
+    return check.function(audit) or ()
+
+
+def _collect(source: Callable[[], Iterable[Finding]], findings: list[Finding]) -> tuple[Status, str | None]:
+    """Keep what the source yields, however it ends."""
+    try:
+        for finding in source():
+            if not isinstance(finding, Finding):
+                raise TypeError(f"it yielded {type(finding).__name__}, not a finding")
+            findings.append(finding)
+    except Skip as why:
+        return (Status.PASS, None) if findings else (Status.SKIP, str(why))
+    except Blocked as why:
+        return Status.BLOCKED, str(why)
+    except (Exception, SystemExit) as error:
+        trace = error.__traceback__
+        while trace and trace.tb_next:
+            trace = trace.tb_next
+        where = f" in {trace.tb_frame.f_globals.get('__name__')}, line {trace.tb_lineno}" if trace else ""
+        said = " ".join(str(error).split())[:300]
+        return Status.ERROR, f"The check crashed{where}: {type(error).__name__}: {said}. Report this to its authors."
+    return Status.PASS, None
+
+
+def _fingerprint(check: Check, finding: Finding) -> str:
+    parts = (check.id, finding.kind, finding.location.file if finding.location else "")
+    return hashlib.sha256("\0".join(parts).encode(errors="backslashreplace")).hexdigest()[:16]

@@ -1,0 +1,71 @@
+"""The Python snippets that reproduce findings without tokaudit. Whatever comes from the target is a literal there."""
+
+import ast
+import re
+from collections.abc import Iterable, Sequence
+
+from tokaudit.report.finding import Location
+from tokaudit.target.spec import Target
+
+_REPEAT = re.compile(r"(.{1,12}?)\1{40,}", re.DOTALL)
+_IMPORT = re.compile(r"(?:import|from) \w")
+
+
+def literal(text: str) -> str:
+    """An expression for this text, with long repeats as products."""
+    parts, done = [], 0
+    for run in _REPEAT.finditer(text):
+        parts += [repr(text[done : run.start()]), f"{run[1]!r} * {len(run[0]) // len(run[1])}"]
+        done = run.end()
+    return " + ".join(part for part in [*parts, repr(text[done:])] if part != "''") or "''"
+
+
+def printing(label: str, expression: str, raises: bool = False) -> str:
+    """A statement that prints a value, or the exception that it is expected to raise."""
+    if not raises:
+        return f"print({label!r}, repr({expression}))"
+    return f"try:\n    {printing(label, expression)}\nexcept BaseException as error:\n    print({label!r}, repr(error))"
+
+
+def show_places(places: Iterable[Location]) -> str:
+    lines = []
+    for place in places:
+        file = f"(folder / {place.file!r})"
+        if place.keys:
+            way = "".join(f"[{key!r}]" for key in place.keys)
+            lines += ["import json", printing(place.file + way, f"json.loads({file}.read_bytes()){way}")]
+        elif place.line:
+            lines.append(printing(str(place), f"{file}.read_bytes().split(b'\\n')[{place.line - 1}][:200]"))
+        else:
+            lines.append(printing(place.file, f"{file}.exists() and {file}.read_bytes()[:200]"))
+    return "\n".join(lines)
+
+
+def standalone(script: str, target: Target, revision: str | None, files: Sequence[str]) -> str:
+    """The script with its imports on top, and with `repo`, `pin` and `folder` set for this target."""
+    if not script:
+        return ""
+    try:
+        used = {node.id for node in ast.walk(ast.parse(script)) if isinstance(node, ast.Name)}
+    except (SyntaxError, ValueError):  # A plugin's own text.
+        return script
+    prelude = []
+    if target.repo_id:
+        pin = {key: value for key, value in (("revision", revision), ("subfolder", target.subfolder)) if value}
+        if used & {"repo", "pin"}:
+            prelude.append(f"repo, pin = {target.repo_id!r}, {pin!r}")
+        if "folder" in used:
+            inside = f"{target.subfolder}/" if target.subfolder else ""
+            prelude += ["from huggingface_hub import snapshot_download", "from pathlib import Path"]
+            prelude.append(f"files = {[inside + name for name in files]!r}")
+            download = f"snapshot_download({target.repo_id!r}, revision={revision!r}, allow_patterns=files)"
+            prelude.append(f"folder = Path({download}{f', {target.subfolder!r}' if inside else ''})")
+    elif target.path:
+        path = str(target.path / (target.subfolder or ""))
+        if used & {"repo", "pin"}:
+            prelude.append(f"repo, pin = {path!r}, {{}}")
+        if "folder" in used:
+            prelude += ["from pathlib import Path", f"folder = Path({path!r})"]
+    lines = [*prelude, *script.split("\n")]
+    imports = sorted({line for line in lines if _IMPORT.match(line)}, key=lambda line: (line[0] == "f", line))
+    return "\n".join([*imports, "", *(line for line in lines if line not in imports)]).lstrip() + "\n"

@@ -1,0 +1,74 @@
+"""Runs one input on some paths, and writes down the results with the Python that repeats them."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from tokaudit.auditing.scripts import literal, printing
+from tokaudit.engines.failure import Failure
+from tokaudit.engines.paths import Conversation, EncodePath, as_conversation
+from tokaudit.engines.tokenizer import Tokenizer
+from tokaudit.report.finding import Witness
+
+MOST_PIECES = 200
+
+
+def show(given: str | Conversation, *paths: EncodePath, decode: bool = False, **decoding: Any) -> Witness:
+    """What each path makes of a text or a conversation. With `decode`, also the text that those ids decode to.
+
+    Beside a chat path, a text stands for one user turn.
+    """
+    lines = [f"text = {literal(given)}"] if isinstance(given, str) else []
+    conversation = as_conversation(given)
+    extras = {key: value for key, value in conversation.items() if key != "messages"}
+    chats = [path.takes_conversations for path in paths]
+    if any(chats):
+        lines.append(f"messages = {conversation['messages']!r}")
+    results, pieces = {}, {}
+    decoded: dict[str, str] = {}
+    errors: dict[str, str] = {}
+    for path in paths:
+        tokenizer, recipe = path.tokenizer, path.tokenizer.recipe
+        argument = "messages" + (f", **{extras!r}" if extras else "") if path.takes_conversations else "text"
+        expression = recipe.expression(path.operation, argument, path.keywords)
+        (ids,) = path.encode([given], may_fail=True)
+        lines.append(printing(path.name, expression, isinstance(ids, Failure)))
+        if isinstance(ids, Failure):
+            errors[path.name] = str(ids)
+            continue
+        results[path.name] = ids
+        if len(ids) <= MOST_PIECES:
+            pieces[path.name] = [tokenizer.spelling(id) for id in ids]
+        if decode:
+            (text,) = tokenizer.decode([ids], may_fail=True, **decoding)
+            (errors if isinstance(text, Failure) else decoded)[path.name] = str(text)
+            lines.append(printing("  decoded", recipe.expression("decode", expression, decoding), path.name in errors))
+    as_text = isinstance(given, str) and not (chats and all(chats))
+    return Witness(
+        text=given if isinstance(given, str) and as_text else None,
+        messages=None if as_text else conversation["messages"],
+        results=results,
+        pieces=pieces,
+        decoded=decoded,
+        errors=errors,
+        script=script(
+            (path.tokenizer for path in paths), *(lines if as_text or not isinstance(given, str) else lines[1:])
+        ),
+    )
+
+
+def show_decoded(ids: Sequence[int], *tokenizers: Tokenizer, **keywords: Any) -> Witness:
+    """What each tokenizer decodes these ids to."""
+    decoded: dict[str, str] = {}
+    errors: dict[str, str] = {}
+    lines = [f"ids = {list(ids)!r}"]
+    for tokenizer in tokenizers:
+        (text,) = tokenizer.decode([ids], may_fail=True, **keywords)
+        name = tokenizer.name if len(tokenizers) > 1 or tokenizer.is_native else "decode"
+        (errors if isinstance(text, Failure) else decoded)[name] = str(text)
+        lines.append(printing(name, tokenizer.recipe.expression("decode", "ids", keywords), name in errors))
+    return Witness(ids=list(ids), decoded=decoded, errors=errors, script=script(tokenizers, *lines))
+
+
+def script(tokenizers: Iterable[Tokenizer], *lines: str) -> str:
+    """A snippet that loads these tokenizers, each into its `recipe.variable`, and then runs the lines."""
+    return "\n".join([*dict.fromkeys(tokenizer.recipe.setup for tokenizer in tokenizers), *lines])

@@ -1,0 +1,144 @@
+"""Which loaders a snapshot calls for, each in a worker of its own."""
+
+import json
+from contextlib import ExitStack, suppress
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from tokaudit.engines import recipes
+from tokaudit.engines.engine import Engine, Host, LoadFailure
+from tokaudit.engines.launcher import Launcher
+from tokaudit.engines.process import Process
+from tokaudit.engines.recipes import WITHHELD_FROM, WITHHELD_KEY, Recipe
+from tokaudit.engines.tokenizer import Tokenizer
+from tokaudit.engines.trust import Confirm, Trust
+from tokaudit.errors import Blocked
+from tokaudit.files.code import Code
+from tokaudit.files.declared import Declared
+from tokaudit.files.folder import Files
+from tokaudit.options import Options
+from tokaudit.snapshot.model import Snapshot, private_root
+
+_DISTRIBUTIONS = {"PIL": "pillow", "cv2": "opencv-python", "sklearn": "scikit-learn", "yaml": "pyyaml"}
+"""Packages whose name on PyPI is not the one that code imports."""
+
+
+class Loader:
+    """One attempt to load, which starts at once."""
+
+    def __init__(self, host: Host, recipe: Recipe, readable: Path) -> None:
+        self.name, self.file, self.recipe = recipe.name, recipe.file, recipe
+        self.engine = Engine(host, recipe.library, recipe.arguments, [readable])
+
+    @cached_property
+    def outcome(self) -> Tokenizer | LoadFailure:
+        """Waits for the load. Raises Blocked where the fault is this machine's."""
+        outcome = self.engine.outcome
+        if not isinstance(outcome, LoadFailure):
+            return Tokenizer(self.engine, outcome, self.recipe)
+        if names := [_DISTRIBUTIONS.get(name, name) for name in outcome.missing_packages]:
+            raise Blocked(
+                f"The tokenizer needs {', '.join(names)}, which this Python lacks. "
+                f"If you trust that package: pip install {' '.join(names)}"
+            )
+        return outcome
+
+
+class Loaders(ExitStack):
+    """Leaving it as a context manager stops every worker."""
+
+    def __init__(
+        self, launcher: Launcher, snapshot: Snapshot, files: Files, options: Options, confirm: Confirm | None
+    ) -> None:
+        super().__init__()
+        self.declared, self.code = Declared(files), Code(files)
+        self._snapshot, self._files, self._options, self._confirm = snapshot, files, options, confirm
+        self._trust = Trust(options)
+        self._host = Host(launcher, self.enter_context(private_root()), options.timeout, self._trust.admit)
+        self._started: list[Loader] = []
+
+    def __exit__(self, *exception: Any) -> bool:
+        if exception[0] is not None:  # A worker may be in the middle of a request.
+            self._host.launcher.close()
+        for loader in self._started:
+            if exception[0] is not None:
+                loader.engine.abandon()
+            else:
+                with suppress(Blocked):
+                    loader.engine.outcome  # noqa: B018 (a load that has yet to start would outlive `stop`)
+                loader.engine.stop()
+        return bool(super().__exit__(*exception))
+
+    def start(self, everything: bool) -> None:
+        """Load in the background what the checks will ask for."""
+        for name in ("main", "fallback", "natives") if everything else ("main",):
+            with suppress(Blocked):
+                getattr(self, name)
+
+    @cached_property
+    def main(self) -> Loader:
+        """What `AutoTokenizer` gives. Raises Blocked where that is code which may not run."""
+        if reference := self.code.reference:
+            self._trust.refuse_early(reference)
+            if self._confirm and not self._trust.granted:
+                probe = Process(self._host.launcher, self._host.folder, [])
+                probe.stop()
+                self._trust.ask(probe.layers, self._confirm)
+        return self._load(recipes.auto(self._snapshot, self._declared_class, bool(reference)))
+
+    @cached_property
+    def fallback(self) -> Loader | None:
+        """The repository's own class once more, left to its default special tokens."""
+        changed = [name for name in WITHHELD_FROM if WITHHELD_KEY in self._files.json(name)]
+        if not (reference := self.code.reference) or not changed or not self.main:
+            return None
+        kept = {name: {k: v for k, v in self._files.json(name).items() if k != WITHHELD_KEY} for name in changed}
+        edited = self.enter_context(self._snapshot.edited({name: json.dumps(kept[name]).encode() for name in kept}))
+        return self._load(recipes.fallback(edited, reference, changed), edited)
+
+    @cached_property
+    def declared_class(self) -> Loader | None:
+        """The class that the repository names, where `AutoTokenizer` chose another."""
+        main = self.main.outcome
+        if isinstance(main, LoadFailure) or main.declared != "other" or not (name := self._declared_class):
+            return None
+        return self._load(recipes.declared_class(self._snapshot, name, bool(self.code.reference)))
+
+    @cached_property
+    def natives(self) -> tuple[Loader, ...]:
+        """Each native library that has a readable file here."""
+        snapshot, found = self._snapshot, []
+        if self._files.json("tokenizer.json"):
+            found.append(recipes.tokenizers(snapshot, "tokenizer.json"))
+        if file := self.declared.sentencepiece_file:
+            found.append(recipes.sentencepiece(snapshot, file))
+        if (file := self.declared.ranks_file) and (pattern := self.code.split_pattern):
+            found.append(recipes.tiktoken(snapshot, file, pattern))
+        return tuple(map(self._load, found))
+
+    @property
+    def transformers_version(self) -> str | None:
+        version: str | None = self._host.launcher.versions()["libraries"].get("transformers")
+        return version
+
+    def environment(self) -> dict[str, Any]:
+        """What the report says of the workers."""
+        facts: dict[str, Any] = {}
+        with suppress(Blocked):
+            versions = self._host.launcher.versions()
+            facts |= {"transformers": self.transformers_version}
+            facts |= {"python": versions["python"], "libraries": versions["libraries"]}
+            if isinstance(main := self.main.outcome, Tokenizer):
+                facts["tokenizer_class"] = main.class_name
+                others = [loader.name for loader in self._started[1:] if loader.name != "fallback"]
+                facts["paths"] = [*main.paths, *others]
+        return facts | {"remote_code": self._trust.outcome, "confinement": dict(self._trust.layers)}
+
+    @property
+    def _declared_class(self) -> str | None:
+        return self.code.reference or (self.declared.tokenizer_class[0] if self.declared.tokenizer_class else None)
+
+    def _load(self, recipe: Recipe, snapshot: Snapshot | None = None) -> Loader:
+        self._started.append(loader := Loader(self._host, recipe, (snapshot or self._snapshot).root))
+        return loader

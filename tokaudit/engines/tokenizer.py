@@ -1,0 +1,102 @@
+"""A loaded tokenizer, as a check sees it. The real one lives in a worker."""
+
+import json
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+from tokaudit.engines.engine import Engine
+from tokaudit.engines.failure import Failure, record
+from tokaudit.engines.paths import Conversation, EncodePath, as_conversation
+from tokaudit.engines.recipes import Recipe
+from tokaudit.engines.replies import Description, is_text, is_vocabulary
+from tokaudit.errors import Blocked
+from tokaudit.files.vocabulary import spelled_bytes
+
+
+class Tokenizer:
+    """Every method takes a batch and gives a result, or a Failure, for each input."""
+
+    def __init__(self, engine: Engine, description: Description, recipe: Recipe) -> None:
+        self.engine, self.recipe = engine, recipe
+        self.name = recipe.name
+        """`transformers`, `fallback`, `declared`, or a native library's name."""
+        self.file = recipe.file
+        """The file that a native library loaded."""
+        self.is_native = engine.library != "transformers"
+        self.class_name = description.class_name
+        self.is_repository_code = description.is_repository_code
+        self.declared = description.declared
+        """Whether the class that the repository names is this one (`same`), `other`, or `unknown` to transformers."""
+        self.added = description.added
+        self.roles = description.roles
+        """The token for each role that is set, such as `eos_token`."""
+        self.special_ids = description.special_ids
+        self.has_chat = description.has_chat
+        self.settings = description.settings
+        self.pipeline = description.pipeline
+        """The steps in use, as tokenizer.json spells them. Empty for a tokenizer that is not built on `tokenizers`."""
+        self._memory: dict[str, dict[str, Any]] = {}
+
+    @cached_property
+    def paths(self) -> dict[str, EncodePath]:
+        """`encode`, `call` and `batch`, with `chat` and `chat-text` where they exist. Other loaders have one path."""
+        if self.is_native or self.name == "declared":
+            return {self.name: EncodePath(self.name, self, "call")}
+        names = ("encode", "call", "batch", *(("chat", "chat-text") if self.has_chat else ()))
+        return {name: EncodePath(name, self, name.replace("-", "_")) for name in names}
+
+    @property
+    def path(self) -> EncodePath:
+        """The usual path: `call`, or a loader's only one."""
+        return self.paths.get("call") or self.paths[self.name]
+
+    @cached_property
+    def vocabulary(self) -> dict[str, int]:
+        """Piece -> id, added tokens included."""
+        (table,) = self.engine.run("vocabulary", [None], is_vocabulary)
+        if isinstance(table, Failure):
+            raise Blocked(f"{self.class_name} cannot list its vocabulary: {table}")
+        return {**table, **{token.text: token.id for token in self.added}}
+
+    @cached_property
+    def pieces(self) -> dict[int, str]:
+        """Id -> piece, as the vocabulary spells it."""
+        return {id: piece for piece, id in self.vocabulary.items()}
+
+    @cached_property
+    def is_byte_level(self) -> bool:
+        """Whether pieces spell bytes in GPT-2's alphabet, where a space is "Ġ"."""
+        return all(piece in self.vocabulary for piece in "ĠĊ") and "▁" not in self.vocabulary
+
+    def spelling(self, id: int) -> str:
+        """An id's piece for people: with a byte-level piece as the text or the bytes that it stands for."""
+        piece = self.pieces.get(id, "")
+        if self.is_byte_level and id not in self._added_ids and (raw := spelled_bytes(piece)) is not None:
+            return raw.decode(errors="backslashreplace")
+        return piece
+
+    def decode(self, ids: Sequence[Sequence[int]], *, may_fail: bool = False, **keywords: Any) -> list[str | Failure]:
+        return self._texts("decode", ids, may_fail, keywords)
+
+    def roundtrip(self, texts: Sequence[str], *, may_fail: bool = False, **keywords: Any) -> list[str | Failure]:
+        """Each text encoded without BOS and EOS, then decoded with these keywords."""
+        return self._texts("roundtrip", texts, may_fail, keywords)
+
+    def render(self, conversations: Sequence[str | Conversation], *, may_fail: bool = False) -> list[str | Failure]:
+        """Each conversation as the chat template writes it. A refusal is a Failure that the audit does not report."""
+        return self._texts("render", [as_conversation(item) for item in conversations], may_fail, {})
+
+    def memory(self, operation: str, keywords: Mapping[str, Any]) -> dict[str, Any]:
+        """The results that a path has given so far."""
+        return self._memory.setdefault(json.dumps([operation, keywords], sort_keys=True), {})
+
+    @cached_property
+    def _added_ids(self) -> set[int]:
+        return {token.id for token in self.added}
+
+    def _texts(self, operation: str, inputs: Sequence[Any], may_fail: bool, keywords: dict[str, Any]) -> list[Any]:
+        results = self.engine.run(operation, list(inputs), is_text, **keywords)
+        if not may_fail:
+            record(self, operation, keywords, inputs, results)
+        return results
