@@ -35,7 +35,7 @@ class Interpreter:
         with theirs, self._log.open("wb") as log:
             self.process = subprocess.Popen(
                 command,
-                stdin=subprocess.DEVNULL,
+                stdin=subprocess.PIPE,  # never written to: see worker/lifeline.py
                 stdout=subprocess.DEVNULL,
                 stderr=log,
                 cwd=self._log.parent,
@@ -75,6 +75,8 @@ class Interpreter:
                     self.process.kill()
                 else:
                     os.killpg(self.process.pid, signal.SIGKILL)
+        if self.process.stdin:
+            self.process.stdin.close()
         return self.process.wait()
 
 

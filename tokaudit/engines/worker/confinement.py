@@ -122,7 +122,7 @@ def _restrict_files(readable: list[str], scratch: str, canary: str) -> None:
     rules.allow_read_write(scratch).add_path_rule(scratch, access=access.REFER)
     rules.apply()
     _must_fail("read a file outside", lambda: Path(canary).read_bytes())
-    _must_fail("write a file outside", lambda: Path(canary).open("ab").close())  # noqa: SIM115
+    _must_fail("write a file outside", lambda: Path(canary).open("ab").close())
 
 
 def _restrict_calls(canary: str) -> None:

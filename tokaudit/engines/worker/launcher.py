@@ -8,11 +8,12 @@ import socket
 import sys
 from typing import Any
 
-from . import confinement, libraries, wire
+from . import confinement, libraries, lifeline, wire
 from .serve import serve
 
 
 def main(descriptor: int) -> None:
+    lifeline.watch(descriptor)
     channel = socket.socket(fileno=descriptor)
     channel.setblocking(True)
     with contextlib.suppress(EOFError, ConnectionError):

@@ -1,17 +1,13 @@
 """One worker's life: enter the scratch folder, confine itself, then answer requests until the parent is gone."""
 
 import contextlib
-import ctypes
 import gc
 import importlib.util
 import mmap
 import os
 import re
-import signal
 import socket
-import sys
 import tempfile
-import threading
 import time
 import traceback
 from pathlib import Path
@@ -21,19 +17,13 @@ from . import confinement, wire
 from .backend import Backend
 from .loaders import load
 
-PR_SET_PDEATHSIG = 1
 SLOW_FAILURE_SECONDS = 1.0
 """A request ends early once its failures have taken this long: each may be a regex that backtracks to its limit."""
 
 
 def serve(channel: socket.socket, settings: dict[str, Any]) -> None:
-    parent = os.getppid()
     position = _enter(settings)
-    if sys.platform == "linux":
-        ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
     layers = confinement.confine(settings["readable"], settings["scratch"], settings["canary"])
-    if sys.platform != "linux":
-        threading.Thread(target=_exit_with, args=(parent,), daemon=True).start()
     wire.send(channel, layers)
     spec = wire.receive(channel)
     try:
@@ -57,12 +47,6 @@ def _enter(settings: dict[str, Any]) -> mmap.mmap:
         os.dup2(log.fileno(), 2)
     with Path(settings["position"]).open("r+b") as file:
         return mmap.mmap(file.fileno(), wire.POSITION.size)
-
-
-def _exit_with(parent: int) -> None:
-    while os.getppid() == parent:
-        time.sleep(0.2)
-    os._exit(0)
 
 
 def _answer(backend: Backend, request: dict[str, Any], position: mmap.mmap) -> dict[str, Any]:
