@@ -3,7 +3,7 @@
 import json
 import re
 import threading
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ from typing import Any
 
 from tokaudit.engines.failure import UNTRIED, Failure
 from tokaudit.engines.launcher import Launcher
-from tokaudit.engines.process import Died, Process
+from tokaudit.engines.process import Died, Garbled, Process
 from tokaudit.engines.replies import Description, Shape, parse_description, parse_results
 from tokaudit.errors import Blocked
 
@@ -23,6 +23,8 @@ UNITS_PER_EXTRA_SECOND = 20_000
 MAX_BATCH_INPUTS, MAX_BATCH_UNITS = 50_000, 2_000_000
 DEATH_BUDGET, HANG_COST = 12, 4
 """An operation is given up after 12 crashes or 3 hangs, since each costs a reload and a hang the whole limit."""
+HALVING_COST = 0.25
+"""Tracing an unreadable reply to one input of the largest batch takes 16 halvings, which must fit in the budget."""
 
 
 @dataclass(frozen=True)
@@ -51,7 +53,7 @@ class Engine:
         self._lock = threading.RLock()
         self._process: Process | None = None
         self._fatal: dict[str, Failure] = {}
-        self._spent: Counter[str] = Counter()
+        self._spent: dict[str, float] = defaultdict(float)
         self._worked: set[str] = set()
         self._loading: Future[Description | LoadFailure] = Future()
         threading.Thread(target=self._load_in_background, daemon=True).start()
@@ -123,6 +125,9 @@ class Engine:
         try:
             return self._ask(operation, inputs, shape, keywords)
         except Died as death:
+            if isinstance(death, Garbled) and len(inputs) > 1:
+                self._spent[_family(operation)] += HALVING_COST
+                return self._run(operation, inputs[: len(inputs) // 2], shape, keywords)
             position = death.position
         try:
             self._ask(operation, inputs[position : position + 1], shape, keywords)
@@ -153,7 +158,7 @@ class Engine:
             raise
         except ValueError as error:
             self.stop()
-            raise Died(f"its reply was unreadable: {error}", 0) from None
+            raise Garbled(error) from None
         self._worked.add(_family(operation))
         return results
 

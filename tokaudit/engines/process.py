@@ -24,6 +24,13 @@ class Died(Exception):
         self.position, self.hung = position, hung
 
 
+class Garbled(Died):
+    """The worker sent something that is no reply. It kept running meanwhile, so any input may be to blame."""
+
+    def __init__(self, reason: object) -> None:
+        super().__init__(f"its reply was unreadable: {reason}", 0)
+
+
 class Process:
     def __init__(self, launcher: Launcher, folder: Path, readable: Sequence[Path]) -> None:
         home = Path(tempfile.mkdtemp(dir=folder))
@@ -90,7 +97,7 @@ class Process:
             raise Died(self._ending(), self._current(inputs)) from None
         except ValueError as error:
             self.stop()
-            raise Died(f"its reply was unreadable: {error}", self._current(inputs)) from None
+            raise Garbled(error) from None
 
     def _current(self, inputs: int) -> int:
         with self._position.open("rb") as file:

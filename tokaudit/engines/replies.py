@@ -1,5 +1,6 @@
 """Checks the shape of what a worker says. Once it has run repository code, it may say anything."""
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -67,11 +68,15 @@ def parse_description(data: Any) -> Description:
             roles={role: _token(token, special=True) for role, token in data.get("roles", {}).items()},
             special_ids=frozenset(map(int, data.get("special_ids", ()))),
             has_chat=bool(data.get("has_chat")),
-            settings={key: value for key, value in data.get("settings", {}).items() if isinstance(value, int | float)},
+            settings={key: value for key, value in data.get("settings", {}).items() if _is_number(value)},
             pipeline=dict(data.get("pipeline", {})),
         )
     except (AttributeError, LookupError, OverflowError, TypeError) as error:
         raise ValueError("it does not describe a tokenizer") from error
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, int) or (isinstance(value, float) and math.isfinite(value))
 
 
 def _token(data: Any, **known: bool) -> Token:
