@@ -1,0 +1,153 @@
+"""Compares two loaders of one tokenizer: piece by piece on texts, and id by id over their vocabularies."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from enum import Enum
+from functools import cached_property
+
+from tokaudit import Failure, Tokenizer, Witness, show, show_decoded, spelled_bytes
+
+MOST_TRIED = 200
+
+
+class Outcome(Enum):
+    SAME = "same"
+    DIFFERENT = "different"
+    TIE = "tie"
+    """A Unigram model found the same pieces in another order, which scores the same."""
+    LEFT_OUT = "left out"
+
+
+class Comparison:
+    """A text is compared without BOS and EOS, and by piece, so that an id in `moved` is not found a second time."""
+
+    def __init__(
+        self,
+        first: Tokenizer,
+        second: Tokenizer,
+        *,
+        unshared: Iterable[str] = (),
+        renumbered: Iterable[str] | None = None,
+        leave_out: Callable[[str], bool] | None = None,
+    ) -> None:
+        """`unshared` are tokens that only `first` can match: a text that spells or yields one is left out.
+
+        With `renumbered`, ids may differ by a constant, and if they do, these pieces may have any id.
+        """
+        self.first, self.second = first, second
+        self._renumbered = None if renumbered is None else set(renumbered)
+        self._leave_out = leave_out
+        self._unshared = set(filter(None, unshared))
+        self._spells_unshared = re.compile("|".join(map(re.escape, sorted(self._unshared))) or "(?!)").search
+        unknown = first.roles.get("unk_token")
+        self._unknown = unknown.id if unknown else None
+        self._unshared_ids = {first.vocabulary.get(text) for text in self._unshared} - {self._unknown}
+        self._is_unigram = any(each.pipeline.get("model", {}).get("type") == "Unigram" for each in (first, second))
+
+    @cached_property
+    def offset(self) -> int | None:
+        """What `first` adds to each id of `second`. None for a Python class with a numbering of its own."""
+        if self._renumbered is None:
+            return 0
+        ours, free = self.first.vocabulary, self._renumbered
+        gaps = [ours[piece] - id for piece, id in self.second.vocabulary.items() if piece in ours and piece not in free]
+        commonest, count = Counter(gaps or [0]).most_common(1)[0]
+        if count * 2 < len(gaps) and not self.first.pipeline:
+            return None
+        # A shift that starts part of the way through is an inserted token, and no convention.
+        return commonest if gaps and gaps[0] else 0
+
+    @cached_property
+    def moved(self) -> list[str]:
+        """The pieces that both loaders have, under different ids."""
+        if self.offset is None:
+            return []
+        free = (self._renumbered or ()) if self.offset else ()
+        return [piece for piece in self._displaced if piece not in free]
+
+    @cached_property
+    def unmatched_texts(self) -> list[str]:
+        """Texts for the pieces that only one loader has, which no corpus need contain."""
+        ours, theirs = self.first.vocabulary, self.second.vocabulary
+        texts = own_texts(self.first, sorted(ours.keys() - theirs.keys() - self._unshared)[:MOST_TRIED])
+        # An added token often takes over the id of a placeholder.
+        taken = {token.id - (self.offset or 0) for token in self.first.added}
+        lost = sorted(piece for piece in theirs.keys() - ours.keys() if theirs[piece] not in taken)
+        return texts + own_texts(self.second, lost[:MOST_TRIED])
+
+    def outcomes(self, texts: Sequence[str]) -> list[Outcome]:
+        kept = [
+            text for text in texts if not (self._spells_unshared(text) or (self._leave_out and self._leave_out(text)))
+        ]
+        results = zip(kept, self.first.path.bare.encode(kept), self.second.path.bare.encode(kept), strict=True)
+        judged = {text: self._judge(ours, theirs) for text, ours, theirs in results}
+        return [judged.get(text, Outcome.LEFT_OUT) for text in texts]
+
+    def show(self, text: str) -> Witness:
+        return show(text, self.first.path.bare, self.second.path.bare)
+
+    def show_moved(self) -> Witness | None:
+        """A moved token's own text, or else its id decoded: not every token can be reached from text."""
+        pieces, offset = self.moved[:MOST_TRIED], self.offset or 0
+        ids = {self.first.vocabulary[piece] for piece in pieces}
+        texts = sorted(own_texts(self.first, pieces), key=lambda text: text != text.strip())
+        results = (each.path.bare.encode(texts, may_fail=True) for each in (self.first, self.second))
+        for text, ours, theirs in zip(texts, *results, strict=True):
+            if isinstance(ours, Failure) or isinstance(theirs, Failure):
+                continue
+            if ids.intersection(ours) and not ids.intersection(ours) <= {id + offset for id in theirs}:
+                return self.show(text)
+        singles = [] if offset else [[id] for id in sorted(ids)]
+        decoded = (each.decode(singles, may_fail=True) for each in (self.first, self.second))
+        for single, one, other in zip(singles, *decoded, strict=True):
+            if str(one).strip() != str(other).strip():
+                return show_decoded(single, self.first, self.second)
+        return None
+
+    @cached_property
+    def _displaced(self) -> list[str]:
+        ours, offset = self.first.vocabulary, self.offset or 0
+        return [piece for piece, id in self.second.vocabulary.items() if ours.get(piece, id + offset) != id + offset]
+
+    @cached_property
+    def _translation(self) -> dict[int, int | None]:
+        """The ids of `second` for which `first` has another than the offset gives."""
+        ours, theirs = self.first.vocabulary, self.second.vocabulary
+        if self.offset is None:
+            return {id: ours.get(piece, self._unknown) for piece, id in theirs.items()}
+        table: dict[int, int | None] = {theirs[piece]: ours[piece] for piece in self._displaced}
+        if self.offset and (unknown := self.second.roles.get("unk_token")):
+            table[unknown.id] = self._unknown
+        return table
+
+    def _judge(self, ours: list[int] | Failure, theirs: list[int] | Failure) -> Outcome:
+        if isinstance(ours, Failure) or isinstance(theirs, Failure) or not self._unshared_ids.isdisjoint(ours):
+            return Outcome.LEFT_OUT
+        if ours == theirs and self.offset == 0:
+            return Outcome.SAME
+        expected = [self._translation.get(id, id + (self.offset or 0)) for id in theirs]
+        if ours == expected:
+            return Outcome.SAME
+        if self._is_unigram and Counter(ours) == Counter(expected):
+            pieces = self.first.pieces
+            if len({"".join(pieces.get(id, "") for id in ids if id is not None) for ids in (ours, expected)}) == 1:
+                return Outcome.TIE
+        return Outcome.DIFFERENT
+
+
+def own_texts(tokenizer: Tokenizer, pieces: Iterable[str]) -> list[str]:
+    """For each piece, texts that are likely to produce it: the piece alone, and after a word."""
+    added = {token.text for token in tokenizer.added}
+    texts = []
+    for piece in pieces:
+        if piece in added:
+            text = piece
+        elif tokenizer.is_byte_level:
+            text = (spelled_bytes(piece) or b"").decode(errors="ignore")
+        elif byte := re.fullmatch("<0x([0-7][0-9A-F])>", piece):
+            text = chr(int(byte[1], 16))
+        else:
+            text = piece.removeprefix("##").removesuffix("</w>").replace("▁", " ")
+        texts += [text.strip(), f"a{text}"] if text else []
+    return list(dict.fromkeys(filter(None, texts)))
