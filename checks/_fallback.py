@@ -1,0 +1,75 @@
+"""Special tokens that a repository's class adds by default, when the config's own list does not reach it."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from tokaudit import Audit, Location, Severity, Tokenizer
+
+CONFIG, LIST, TRIGGER = "tokenizer_config.json", "additional_special_tokens", "extra_special_tokens"
+FIRST_HIT, LAST_HIT = (5, 3), (5, 17)
+"""Beside an empty TRIGGER, these releases of transformers drop the config's LIST."""
+HIT = "transformers 5.3.0 to 5.17.0"
+
+
+@dataclass(frozen=True)
+class Defaults:
+    ids: Mapping[str, int]
+    """The default tokens that the vocabulary lacks. Where the code did not run, the lowest ids that they can get."""
+    tokenizer: Tokenizer | None
+    """The load that has them."""
+    severity: Severity
+    when: str
+    """Who gets them, as words that end a sentence."""
+    cause: str
+    fix: str
+    at: Location | None
+
+
+def defaults(audit: Audit) -> Defaults | None:
+    """From the main load where they are live, else from the fallback load, else from the code's syntax tree."""
+    if not audit.code.reference:
+        return None
+    main, fallback = audit.loaded, audit.fallback
+    places = dict(audit.code.default_special_tokens)
+    if fallback:
+        ids = {token.text: token.id for token in fallback.added if audit.vocabulary.get(token.text) != token.id}
+    elif main:
+        declared = {token.text for table in audit.declared.added.values() for token in table}
+        declared.update(*audit.declared.listed_special.values())
+        ids = {token.text: token.id for token in main.added if token.text in places.keys() - declared}
+    elif audit.declared.base:
+        new = [text for text in places if text not in audit.vocabulary]
+        ids = {text: id for id, text in enumerate(new, max(audit.vocabulary.values()) + 1)}
+    else:
+        return None
+    if not ids:
+        return None
+
+    listing = next((places[text] for text in ids if text in places), None)
+    the_list = f"the default list of special tokens in {listing or audit.code.reference}"
+    replace = f"replace {the_list} with tokens that the vocabulary has"
+    shown, live = fallback or main, bool(main and not fallback)
+    has_list = any(audit.declared.listed_special.values())
+    if has_list and audit.files.get(CONFIG, TRIGGER) == {} and (not live or _is_hit(audit.transformers_version)):
+        key = audit.files.locate(CONFIG, TRIGGER)
+        cause = f'Given "{TRIGGER}": {{}}, those versions drop the config\'s {LIST}, so the class adds its defaults.'
+        fix = f'Delete "{TRIGGER}": {{}} at {key}, and {replace}.'
+        return Defaults(ids, shown, Severity.ERROR, f"on {HIT}{_installed(audit)}", cause, fix, key)
+    cause, fix = "They are the class's default special tokens.", f"R{replace[1:]}."
+    at = listing or audit.code.location
+    if live or not (main or has_list):
+        return Defaults(ids, shown, Severity.ERROR, "whenever the class loads", cause, fix, at)
+    cause += f' {HIT} drop that list as soon as the config gains "{TRIGGER}": {{}}, which saving it can add.'
+    return Defaults(ids, shown, Severity.WARNING, f"if the config's {LIST} is ever lost", cause, fix, at)
+
+
+def _is_hit(version: str | None) -> bool:
+    release = re.match(r"(\d+)\.(\d+)", version or "")
+    return bool(release and FIRST_HIT <= (int(release[1]), int(release[2])) <= LAST_HIT)
+
+
+def _installed(audit: Audit) -> str:
+    if not (version := audit.transformers_version):
+        return ""
+    return f" (the installed {version} is {'hit' if _is_hit(version) else 'not hit'})"
