@@ -1,0 +1,214 @@
+import re
+from collections.abc import Iterable, Iterator, Sequence
+
+from tokaudit import (
+    Audit,
+    Blocked,
+    Failure,
+    Finding,
+    Location,
+    Need,
+    Token,
+    check,
+    counted,
+    listed,
+    note,
+    show,
+    warning,
+)
+
+from ._minting import FIELDS, MOST_SINGLES, Probe, disguises, inserting
+from ._steering import ranked, steers, template_ids
+
+Minted = dict[Token, str]
+
+MEDIA = re.compile(r"(?<![a-z])(?:image|img|video|audio|media|vision)(?![a-z])", re.IGNORECASE)
+REJECT = "reject text whose ids, with `add_special_tokens=False`, hold a control id"
+
+
+@check("special-minting", needs=[Need.TOKENIZER], group="core")
+def special_minting(audit: Audit) -> Iterator[Finding]:
+    """Text that a user types does not become a control token.
+
+    Control tokens such as `<|im_end|>` tell the model who is speaking. A user who can "mint" one, by typing text that
+    encodes to its id, can end their own turn and forge the system's. Only ids that the user's text adds are counted.
+    The unknown token, and special tokens that are plain text such as `!`, raise no finding.
+
+    - `chat-minting` (warning): a message mints control ids through `apply_chat_template`, as with nearly every Jinja
+      template. Content, parts, role, name, reasoning and each field of a tool are tried. Screen them on the server.
+    - `split-ineffective` (warning): `split_special_tokens=True`, the documented defence, lets control tokens through.
+      It is a note where all of those have `"special": false` and the chat template writes none of them.
+    - `lookalike` (warning): text such as `＜／ｓ＞` mints a token that it does not spell, and so passes a filter.
+    - `raw-minting` (note): `tokenizer(text)` mints control ids, as nearly every tokenizer does.
+    - `rendered-minting` (note): the chat path is safe, but encoding the text that it renders is not.
+    - `media-placeholder` (note): a typed image, audio or video marker has no media to match, which crashes a processor.
+
+    The measures are `control_ids`, `mintable` (a count for each path), `chat_fields` (those that mint),
+    `mintable_when_split`, `mintable_by_lookalike` and `media_placeholders`.
+    """
+    tokenizer, controls, deep = audit.tokenizer, audit.controls, audit.options.deep
+    paths = tokenizer.paths
+    steering = [token for token in controls if steers(audit, token)]
+    minted = {name: Probe(paths[name]).exactly(controls, deep) for name in ("encode", "call")}
+    refusal = Probe(paths["chat"], FIELDS["content"]).baseline if tokenizer.has_chat else None
+    fields: dict[str, dict[str, Minted]] = {}
+    if tokenizer.has_chat and not _refuses(audit):
+        for name in ("chat", "chat-text"):
+            fields[name] = {
+                field: _through(Probe(paths[name], FIELDS[field]), field, controls, deep) for field in FIELDS
+            }
+            minted[name] = {token: text for found in fields[name].values() for token, text in found.items()}
+    split = Probe(paths["call"].using("split", split_special_tokens=True), may_fail=True)
+    can_split = not isinstance(split.baseline, Failure)
+    leaks = split.exactly(steering, deep)
+    if leaks and len(leaks) == len(steering):  # Elsewhere, unk may only mean that its own name cannot be spelled.
+        leaks = split.exactly(controls, deep)
+    media = [token for token in steering if MEDIA.search(token.text) and token in minted["call"]]
+    open_fields = {name: [f for f, found in fields[name].items() if found.keys() & steering] for name in fields}
+    audit.measure(
+        control_ids=len(controls),
+        mintable={name: len(found) for name, found in minted.items()},
+        mintable_when_split=len(leaks) if can_split else None,
+        media_placeholders=[token.text for token in media],
+        **({"chat_fields": open_fields["chat"]} if fields else {}),
+    )
+    defence = _defence(audit, steering, split_works=can_split and not leaks)
+
+    if open_fields.get("chat"):
+        field = open_fields["chat"][0]
+        tokens, probe = ranked(audit, minted["chat"]), Probe(paths["chat"], FIELDS[field])
+        first = ranked(audit, fields["chat"][field])[0]
+        yield warning(
+            "chat-minting",
+            f"A chat message can forge {counted(len(tokens), 'control token')} by name, and so fake "
+            f"another speaker's turn: {_names(tokens)}. Open fields: {listed(open_fields['chat'])}",
+            fix=f"On the server, encode each untrusted field (its parts joined) before templating, and {REJECT}. "
+            "`split_special_tokens` is no help in a template, since it splits the template's own markers too.",
+            subjects=(token.text for token in tokens),
+            at=_chat_location(audit),
+            witness=probe.witness(first, fields["chat"][field][first]),
+        )
+    elif open_fields.get("chat-text"):
+        field = open_fields["chat-text"][0]
+        found = fields["chat-text"][field]
+        tokens = ranked(audit, found)
+        yield note(
+            "rendered-minting",
+            "Chat is safe with tokenize=True, but not if its rendered text is encoded: a message then forges "
+            f"{counted(len(minted['chat-text']), 'control token')}",
+            fix="Take ids from `apply_chat_template(messages, tokenize=True)`, and never encode the rendered text.",
+            subjects=(token.text for token in ranked(audit, minted["chat-text"])),
+            at=_chat_location(audit),
+            witness=Probe(paths["chat-text"], FIELDS[field]).witness(tokens[0], found[tokens[0]], paths["chat"]),
+        )
+    if leaks:
+        yield _split_ineffective(audit, split, leaks, len(steering), defence)
+    yield from _lookalikes(audit, steering)
+    raw = "call" if minted["call"].keys() & steering else "encode"
+    if minted[raw].keys() & steering:
+        tokens = ranked(audit, minted[raw])
+        yield note(
+            "raw-minting",
+            f"Typed text can become {counted(len(tokens), 'control token')}, as in most tokenizers: {_names(tokens)}",
+            fix=f"For untrusted text, {defence}.",
+            subjects=(token.text for token in tokens),
+            at=audit.declared.locate(tokens[0].text),
+            witness=Probe(paths[raw]).witness(tokens[0], minted[raw][tokens[0]]),
+        )
+    if media:
+        yield note(
+            "media-placeholder",
+            f"Typed text can become {counted(len(media), 'media marker')}, which can crash a processor that finds no "
+            f"image or sound to match: {_names(media)}",
+            fix=f"Before untrusted text reaches a multimodal processor, {REJECT}.",
+            subjects=(token.text for token in media),
+            at=audit.declared.locate(media[0].text),
+            witness=Probe(paths["call"]).witness(media[0], minted["call"][media[0]]),
+        )
+    if tokenizer.has_chat and not fields:
+        raise Blocked(f"The chat template cannot render one user turn, so chat was not tried. Mend it: {refusal}")
+
+
+def _refuses(audit: Audit) -> bool:
+    """Some templates take only parts, or need a system turn first."""
+    probes = (Probe(audit.tokenizer.paths["chat"], FIELDS[f]) for f in ("content", "content parts", "system content"))
+    return all(isinstance(probe.baseline, Failure) for probe in probes)
+
+
+def _through(probe: Probe, field: str, controls: Sequence[Token], deep: bool) -> Minted:
+    if field != "content" and not deep:
+        return probe.minted({token: token.text for token in controls})
+    found = probe.exactly(controls, deep)
+    # A template that deletes a marker once joins the halves of one that was written around it.
+    rest = [token for token in controls if token not in found][: None if deep else MOST_SINGLES]
+    return found | probe.minted({token: inserting(token.text)(token.text) for token in rest})
+
+
+def _defence(audit: Audit, steering: Sequence[Token], split_works: bool) -> str:
+    """Advice that was seen to work on this tokenizer."""
+    if split_works:
+        return "pass `split_special_tokens=True`, which stops them all"
+    if audit.tokenizer.is_repository_code:
+        own = Probe(audit.tokenizer.paths["encode"].using(allow_special_tokens=False), may_fail=True)
+        if not isinstance(own.baseline, Failure) and not own.exactly(steering, audit.options.deep):
+            return "use `encode(text, allow_special_tokens=False)` with no other keyword, which stops them all"
+    return REJECT
+
+
+def _split_ineffective(audit: Audit, split: Probe, leaks: Minted, total: int, defence: str) -> Finding:
+    tokens = ranked(audit, leaks)
+    unflagged = all(token.added and not token.special for token in tokens)
+    if unflagged and not template_ids(audit) & {token.id for token in tokens}:
+        report = note
+        message = f'split_special_tokens=True misses {counted(len(tokens), "marker")} with "special": false'
+    else:
+        report = warning
+        stops = "nothing" if len(tokens) >= total else f"only {total - len(tokens):,} of {total:,}"
+        message = f"split_special_tokens=True stops {stops}, so text that it should make harmless can still forge"
+        message += f" {counted(len(tokens), 'control token')}"
+    if unflagged:
+        fix = f'Set `"special": true` on those that users must not type. Until then, {defence}.'
+    else:
+        fix = f"Don't rely on that flag with this tokenizer: {defence}."
+    return report(
+        "split-ineffective",
+        f"{message}: {_names(tokens)}",
+        fix=fix,
+        subjects=(token.text for token in tokens),
+        at=audit.declared.locate(tokens[0].text) or audit.code.location,
+        witness=split.witness(tokens[0], leaks[tokens[0]]),
+    )
+
+
+def _lookalikes(audit: Audit, steering: Sequence[Token]) -> Iterator[Finding]:
+    probe, spelled = Probe(audit.tokenizer.path), {token.text for token in audit.controls}
+    found: dict[Token, tuple[str, str, str]] = {}
+    for name, spell in disguises(audit.tokenizer.pipeline.get("normalizer")).items():
+        spellings = {token: spell(token.text) for token in steering if token not in found}
+        spellings = {token: text for token, text in spellings.items() if token.text not in text and text not in spelled}
+        found |= {token: (name, text, spellings[token]) for token, text in probe.minted(spellings).items()}
+    audit.measure(mintable_by_lookalike=len(found))
+    if not found:
+        return
+    tokens = ranked(audit, found)
+    first, (name, text, spelling) = tokens[0], found[tokens[0]]
+    fix = f"Filter on ids and not on spelling: {REJECT}."
+    if first.normalized and audit.tokenizer.pipeline and audit.files.get("tokenizer.json", "model", "type") == "BPE":
+        fix = f'Set `"normalized": false` on these tokens, in tokenizer.json and tokenizer_config.json. Else {REJECT}.'
+    yield warning(
+        "lookalike",
+        f"Look-alike text can forge {counted(len(tokens), 'control token')}, and so passes a filter on their spelling: "
+        f"{_names(tokens)}. The example writes {first.text} with {name}",
+        fix=fix,
+        subjects=(token.text for token in tokens),
+        at=audit.declared.locate(first.text),
+        witness=show(probe.shortest(first, text, spelling), probe.path),
+    )
+
+
+def _names(tokens: Iterable[Token]) -> str:
+    return listed(token.text for token in tokens)
+
+
+def _chat_location(audit: Audit) -> Location | None:
+    return next((template.location for template in audit.declared.templates), audit.code.location)

@@ -1,0 +1,105 @@
+import pytest
+
+from support import tiny
+from support.auditing import kinds, run_check
+
+ID = "special-minting"
+CONFIG = "tokenizer_config.json"
+
+
+def template(repo, content, role="'user'"):
+    body = "{{ '<|im_start|>' + ROLE + '\\n' + TEXT + '<|im_end|>' }}".replace("ROLE", role).replace("TEXT", content)
+    return repo.set(CONFIG, chat_template="{% for m in messages %}" + body + "{% endfor %}")
+
+
+def of_kind(result, kind):
+    return next(found for found in result.findings if found.kind == kind)
+
+
+def test_a_jinja_template_mints(tmp_path):
+    result = run_check(ID, tiny.byte_level(tmp_path))
+    assert kinds(result) == {"chat-minting": "warning", "raw-minting": "note"}
+    assert result.measures["mintable"] == {"encode": 3, "call": 3, "chat": 3, "chat-text": 3}
+    assert {"content", "role", "tool result"} <= {*result.measures["chat_fields"]}
+    assert "name" not in result.measures["chat_fields"]
+    assert "split_special_tokens=True" in of_kind(result, "raw-minting").fix
+
+
+@pytest.mark.parametrize(("role", "fields"), [("'user'", []), ("m.role", ["role"])])
+def test_the_markers_of_an_escaping_template_are_not_counted(tmp_path, role, fields):
+    result = run_check(ID, template(tiny.byte_level(tmp_path), "m.content | replace('<|', '< |')", role))
+    assert result.measures["chat_fields"] == fields
+    assert ("chat-minting" in kinds(result)) == bool(fields)
+
+
+def test_deleting_a_marker_once_is_no_defence(tmp_path):
+    result = run_check(ID, template(tiny.byte_level(tmp_path), "m.content | replace('<|im_end|>', '')"))
+    assert result.measures["mintable"]["chat"] == 3
+
+
+def test_a_safe_chat_path_whose_text_is_not(tmp_path):
+    method = """
+    def apply_chat_template(self, messages, tokenize=True, **kwargs):
+        text = "".join(str(message["content"]) for message in messages)
+        return [*self.model.encode_ordinary(text), self.eos_token_id] if tokenize else text + self.eos_token
+"""
+    result = run_check(ID, tiny.coded(tmp_path).append(tiny.CODE, method))
+    assert kinds(result) == {"rendered-minting": "note", "raw-minting": "note"}
+    assert result.measures["mintable"]["chat"] == 0
+
+
+def test_a_class_that_ignores_splitting(tmp_path):
+    repo = tiny.coded(tmp_path).replace(tiny.CODE, "encode_ordinary(text)", "encode(text, allowed_special='all')")
+    result = run_check(ID, repo)
+    assert kinds(result)["split-ineffective"] == "warning"
+    assert result.measures["mintable_when_split"] == 8
+    assert "split_special_tokens" not in of_kind(result, "raw-minting").fix
+
+
+@pytest.mark.parametrize(("role", "severity"), [("'user'", "note"), ("'<|user|>'", "warning")])
+def test_a_marker_that_is_not_special_escapes_splitting(tmp_path, role, severity):
+    repo = template(tiny.byte_level(tmp_path), "m.content", role)
+    repo.add_token("<|user|>", special=False)
+    found = of_kind(run_check(ID, repo), "split-ineffective")
+    assert (found.severity, found.subjects) == (severity, ("<|user|>",))
+    repo.add_token("<|user|>", special=True)
+    assert "split-ineffective" not in kinds(run_check(ID, repo))
+
+
+@pytest.mark.parametrize(
+    "normalizer",
+    [{"type": "NFKC"}, {"type": "Lowercase"}, {"type": "Replace", "pattern": {"String": "~~"}, "content": ""}],
+)
+def test_lookalikes_and_their_fix(tmp_path, normalizer):
+    repo = tiny.byte_level(tmp_path).set("tokenizer.json", normalizer=normalizer)
+    repo.add_token("<|im_start|>", normalized=True)
+    found = of_kind(run_check(ID, repo), "lookalike")
+    assert (found.severity, found.subjects) == ("warning", ("<|im_start|>",))
+    assert "<|im_start|>" not in found.witness.text
+    assert '"normalized": false' in found.fix
+    repo.add_token("<|im_start|>", normalized=False)
+    assert "lookalike" not in kinds(run_check(ID, repo))
+
+
+def test_unk_and_plain_characters_raise_no_alarm(tmp_path):
+    repo = tiny.wordpiece(tmp_path).set(CONFIG, pad_token="!")
+    assert kinds(run_check(ID, repo)) == {"raw-minting": "note"}
+
+
+def test_media_placeholders_are_listed_apart(tmp_path):
+    repo = tiny.byte_level(tmp_path)
+    repo.add_token("<|image_pad|>")
+    repo.add_token("<|revision|>")
+    assert of_kind(run_check(ID, repo), "media-placeholder").subjects == ("<|image_pad|>",)
+
+
+def test_a_broken_template_blocks_after_the_other_paths(tmp_path):
+    result = run_check(ID, tiny.byte_level(tmp_path).set(CONFIG, chat_template="{% for"))
+    assert (result.status, kinds(result)) == ("blocked", {"raw-minting": "note"})
+    assert result.measures["mintable"] == {"encode": 3, "call": 3}
+
+
+def test_kimi_k3(shared):
+    measures = run_check(ID, shared / "tokenizers" / "kimi-k3").measures
+    assert measures["control_ids"] == 256
+    assert measures["mintable"] == {"encode": 256, "call": 256, "chat": 0, "chat-text": 256}
