@@ -136,8 +136,8 @@ class Comparison:
         return Outcome.DIFFERENT
 
 
-def own_texts(tokenizer: Tokenizer, pieces: Iterable[str]) -> list[str]:
-    """For each piece, texts that are likely to produce it: the piece alone, and after a word."""
+def own_texts(tokenizer: Tokenizer, pieces: Iterable[str], *, both: bool = True) -> list[str]:
+    """For each piece, texts that are likely to produce it: the piece alone and after a word, or the likelier one."""
     added = {token.text for token in tokenizer.added}
     texts = []
     for piece in pieces:
@@ -149,5 +149,7 @@ def own_texts(tokenizer: Tokenizer, pieces: Iterable[str]) -> list[str]:
             text = chr(int(byte[1], 16))
         else:
             text = piece.removeprefix("##").removesuffix("</w>").replace("▁", " ")
-        texts += [text.strip(), f"a{text}"] if text else []
+        if text:
+            shapes = [text.strip(), f"a{text}"]
+            texts += shapes if both else [shapes[text[0].isspace() or piece.startswith("##")]]
     return list(dict.fromkeys(filter(None, texts)))

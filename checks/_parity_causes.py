@@ -10,6 +10,7 @@ from tokaudit import Audit, Location, Tokenizer, Witness, listed
 CONFIG = "tokenizer_config.json"
 PLAIN_CLASSES = ("PreTrainedTokenizerFast", "TokenizersBackend")
 USE_THE_FILE = f'set "tokenizer_class": "PreTrainedTokenizerFast" in {CONFIG}, which loads tokenizer.json as it is'
+USER_DEFINED_PIECE = 4
 FLAGS = ("lstrip", "rstrip", "single_word", "normalized")
 CONFIG_KEYS = {
     "lowercase": "do_lower_case",
@@ -43,9 +44,17 @@ def steps(tokenizer: Tokenizer, *stages: str) -> list[Step]:
     return [step for stage in stages for step in _unpacked(tokenizer.pipeline.get(stage))]
 
 
+def user_defined(audit: Audit, other: Tokenizer) -> list[str]:
+    """SentencePiece's kind of added token: the pieces that it never cuts up."""
+    pieces = audit.files.pieces(other.file) if other.name == "sentencepiece" and other.file else ()
+    return [each.piece for each in pieces if each.type == USER_DEFINED_PIECE and isinstance(each.piece, str)]
+
+
 def class_location(audit: Audit) -> Location | None:
-    if audit.code.reference:
-        return audit.code.location
+    if reference := audit.code.reference:
+        file = reference.rpartition(".")[0] + ".py"
+        defined = f"class {reference.rpartition('.')[2]}"
+        return audit.files.find(file, defined) if file in audit.files else audit.code.location
     return declared[1] if (declared := audit.declared.tokenizer_class) else None
 
 
@@ -65,7 +74,8 @@ def _changes(tokenizer: Tokenizer, reference: Tokenizer, whose: str) -> tuple[st
     )
     added = {str(step.get("type")): step for step in ours if step not in theirs}
     dropped = {str(step.get("type")): step for step in theirs if step not in ours}
-    clauses, overridden = [], {}
+    clauses = []
+    overridden: Step = {}
     for name in [name for name in dropped if name in added]:
         new, old = added.pop(name), dropped.pop(name)
         # Offsets are no part of the ids.
@@ -131,7 +141,7 @@ def _against_model(audit: Audit, other: Tokenizer, witness: Witness) -> Cause:
     tokenizer, at = audit.tokenizer, Location(other.file) if other.file else None
     if tokenizer.is_repository_code:
         fix = f"Make {tokenizer.class_name} pass text to {other.name} unchanged, unless the model was trained this way."
-        return Cause("", fix, audit.code.location or at)
+        return Cause("", fix, class_location(audit) or at)
     ours, theirs = ("".join(witness.pieces.get(each.path.name, ())) for each in (tokenizer, other))
     if theirs and (ours == f"▁{theirs}" or theirs == f"▁{ours}") and (witness.text or " ")[0].isalnum():
         wanted = len(theirs) > len(ours)
@@ -140,8 +150,14 @@ def _against_model(audit: Audit, other: Tokenizer, witness: Witness) -> Cause:
         if "tokenizer.json" in audit.files:
             fix += ", and make the same change to the Metaspace or Prepend step of tokenizer.json"
         return Cause(why, f"{fix}.", audit.files.locate(CONFIG, "add_prefix_space") if CONFIG in audit.files else at)
+    whole = set(user_defined(audit, other)) - {token.text for token in tokenizer.added}
+    for piece in witness.pieces.get(other.path.name, ()):
+        if piece in whole and piece not in witness.pieces.get(tokenizer.path.name, ()):
+            why = f"{tokenizer.class_name} cuts up {piece}, a user-defined piece that {other.name} keeps whole"
+            fix = f"Pass the user-defined pieces of {other.file}, such as {piece}, to tok.add_tokens, and save."
+            return Cause(why, fix, at)
     if not audit.is_ordinary(witness.text or ""):
-        return Cause("", f"Train and serve with the same library, or clean such text before {other.name} gets it.", at)
+        return Cause("", "Serve with the library that the model was trained with, or clean such text first.", at)
     if "tokenizer.json" in audit.files:
         return Cause("", rebuild(other), at)
     return Cause("", f"Ship a tokenizer.json that encodes as {other.file} does, and {USE_THE_FILE}.", at)

@@ -1,12 +1,13 @@
 """What it is fair to compare between the class that AutoTokenizer picks and each other loader."""
 
+import re
 import unicodedata
 from collections.abc import Callable
 
 from tokaudit import Audit, Tokenizer
 
 from ._comparison import Comparison
-from ._parity_causes import steps
+from ._parity_causes import steps, user_defined
 
 QUOTES = ("``", "''")
 
@@ -33,6 +34,13 @@ def pair(audit: Audit, other: Tokenizer) -> Comparison:
     return Comparison(tokenizer, other, unshared=unshared, renumbered=controls, leave_out=_prepared(audit))
 
 
+def spells_marker(audit: Audit, other: Tokenizer) -> Callable[[str], bool]:
+    """Whether a text spells a user-defined piece shaped like `<fim_middle>`, which makes it edge text."""
+    markers = [text for text in user_defined(audit, other) if re.fullmatch(r"▁?[<\[].+[>\]]", text)]
+    pattern = re.compile("|".join(re.escape(text.lstrip("▁")) for text in markers) or "(?!)")
+    return lambda text: bool(pattern.search(text))
+
+
 def _prepared(audit: Audit) -> Callable[[str], bool]:
     """Whether the class is set to rewrite a text before SentencePiece sees it, as those of ALBERT and XLNet are."""
     config, normalizers = audit.files.json("tokenizer_config.json"), steps(audit.tokenizer, "normalizer")
@@ -47,6 +55,7 @@ def _prepared(audit: Audit) -> Callable[[str], bool]:
             return True
         if lowers and (plain := unicodedata.normalize("NFKC", text)) != plain.lower():
             return True
-        return any(quote in text for quote in quotes)
+        # The classes that rewrite quotes also part a comma from the digit before it.
+        return bool(quotes and re.search(r"\d,", text)) or any(quote in text for quote in quotes)
 
     return changes

@@ -1,4 +1,5 @@
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from tokaudit import (
     Audit,
@@ -18,7 +19,7 @@ from tokaudit import (
 
 from ._comparison import Comparison, Outcome, own_texts
 from ._parity_causes import CONFIG, cause, class_location, rebuild
-from ._parity_pairs import pair
+from ._parity_pairs import pair, spells_marker
 
 
 @check("loader-parity", needs=[Need.TOKENIZER], group="core")
@@ -57,7 +58,7 @@ def loader_parity(audit: Audit) -> Iterator[Finding]:
         raise Skip('BPE dropout makes the ids random. Set "dropout" to null in tokenizer.json.')
     texts = [*audit.texts, *audit.around_added, *(text for each in pairs for text in each.unmatched_texts)]
     if audit.options.deep:
-        texts += own_texts(audit.tokenizer, audit.tokenizer.vocabulary)
+        texts += own_texts(audit.tokenizer, audit.tokenizer.vocabulary, both=False)
     texts, prompts = list(dict.fromkeys(texts)), _prompts(audit)
     audit.measure(texts=len(texts), prompts=len(prompts))
     for index in range(len(pairs)):
@@ -146,6 +147,11 @@ def _different_ids(
         return [text in failing for text in batch]
 
     found = audit.find(differs, texts)
+    if found and (marked := spells_marker(audit, other))(found.text):
+        plain = audit.find(
+            lambda batch: [d and not marked(t) for t, d in zip(batch, differs(batch), strict=True)], texts
+        )
+        found = plain if plain and plain.ordinary else replace(found, ordinary=False)
     prompt = next((text for text, failed in zip(prompts, differs(prompts), strict=True) if failed), None)
     if found and found.ordinary:
         text, where = found.text, "ordinary text"
@@ -162,7 +168,7 @@ def _different_ids(
     elif other.name == "sentencepiece" and not (tokenizer.pipeline or tokenizer.is_repository_code):
         severe = False  # Such a class runs this very file, after whatever its model's own code did to the text.
     elif not severe:
-        harm = "though they agree on ordinary text" if not _departs(audit, this, texts) else harm
+        harm = "so such input reaches the model differently under each"
     alike = [each.second for each in pairs[index + 1 :] if says(each, [text], Outcome.DIFFERENT)]
     witness = this.show(text)
     why = cause(audit, other, witness)
@@ -176,11 +182,6 @@ def _different_ids(
         at=why.at,
         witness=witness,
     )
-
-
-def _departs(audit: Audit, each: Comparison, texts: Sequence[str]) -> bool:
-    outcomes = zip(texts, each.outcomes(texts), strict=True)
-    return any(outcome is Outcome.DIFFERENT and audit.is_ordinary(text) for text, outcome in outcomes)
 
 
 def _tie(audit: Audit, pairs: Sequence[Comparison], texts: Sequence[str]) -> Iterator[Finding]:
@@ -203,7 +204,7 @@ def _tie(audit: Audit, pairs: Sequence[Comparison], texts: Sequence[str]) -> Ite
 
 
 def _edge(audit: Audit, text: str) -> str:
-    if any(token.text.strip() and token.text in text for token in audit.added):
+    if audit.is_ordinary(text) or any(token.text.strip() and token.text in text for token in audit.added):
         return "text that spells an added token"
     return (
         "text that starts or ends with whitespace" if text != text.strip(" \t\r\n") else "text with unusual characters"

@@ -1,0 +1,178 @@
+import io
+from functools import cache
+
+import pytest
+import transformers
+from sentencepiece import SentencePieceProcessor, SentencePieceTrainer
+from sentencepiece.sentencepiece_model_pb2 import ModelProto
+from tokenizers import Tokenizer, models, normalizers, pre_tokenizers
+
+from support import tiny
+from support.auditing import kinds, run_check
+from support.repo import Repo
+
+PLAIN = "PreTrainedTokenizerFast"
+CONFIG = "tokenizer_config.json"
+needs_v5 = pytest.mark.skipif(
+    transformers.__version__.startswith("4."), reason="classes rebuild the file's pipeline from transformers 5 on"
+)
+
+
+def parity(repo, **options):
+    return run_check("loader-parity", repo, **options)
+
+
+def swap(repo, one, other):
+    with repo.edit("tokenizer.json") as file:
+        vocab = file["model"]["vocab"]
+        vocab[one], vocab[other] = vocab[other], vocab[one]
+    return repo
+
+
+def with_step(repo, step):
+    with repo.edit("tokenizer.json") as file:
+        file["pre_tokenizer"] = {"type": "Sequence", "pretokenizers": [step, file["pre_tokenizer"]]}
+    return repo
+
+
+@cache
+def unigram_model():
+    model = io.BytesIO()
+    SentencePieceTrainer.train(
+        sentence_iterator=iter([*tiny.TEXT, "= == a== b== c== d== e= f== g==h"]), model_writer=model, vocab_size=150,
+        hard_vocab_limit=False, character_coverage=1.0, normalization_rule_name="identity", add_dummy_prefix=False,
+        remove_extra_whitespaces=False, num_threads=1, minloglevel=2,
+    )  # fmt: skip
+    proto = ModelProto.FromString(model.getvalue())
+    for run in ("aaaaa", "aaa", "=====", "mm", "oooo"):  # A run can be cut in several orders, and rounding picks one.
+        proto.pieces.add(piece=run, score=-3.1)
+    return proto.SerializeToString()
+
+
+def unigram(path, first=(), normalizer=None):
+    """A Unigram model in both formats. The pieces `first` shift every id in tokenizer.json."""
+    model = SentencePieceProcessor(model_proto=unigram_model())
+    pieces = [(model.id_to_piece(id), round(model.get_score(id), 5)) for id in range(model.get_piece_size())]
+    tokenizer = Tokenizer(models.Unigram([*((piece, 0.0) for piece in first), *pieces], unk_id=len(first)))
+    tokenizer.pre_tokenizer = pre_tokenizers.Metaspace(prepend_scheme="never")
+    if normalizer:
+        tokenizer.normalizer = normalizer
+    tokenizer.add_special_tokens([*first, "<unk>", "<s>", "</s>"])
+    repo = Repo(path).write("spiece.model", unigram_model()).write("tokenizer.json", tokenizer.to_str())
+    return repo.set(CONFIG, tokenizer_class=PLAIN, unk_token="<unk>")
+
+
+@pytest.mark.parametrize("build", [tiny.byte_level, tiny.sentencepiece, tiny.wordpiece, tiny.coded])
+def test_a_healthy_tokenizer_passes(tmp_path, build):
+    result = parity(build(tmp_path), trust_remote_code=True)
+    assert (result.status, result.findings) == ("pass", ())
+    assert result.measures["compared_with"]
+
+
+@needs_v5
+def test_a_class_that_drops_a_step_is_an_error_and_the_fix_works(tmp_path):
+    repo = with_step(tiny.byte_level(tmp_path), {"type": "Digits", "individual_digits": True})
+    (found,) = parity(repo.set(CONFIG, tokenizer_class="GPT2Tokenizer")).findings
+    assert (found.kind, found.severity, found.location.file) == ("different-ids", "error", CONFIG)
+    assert "GPT2Tokenizer drops the file's Digits step" in found.message
+    assert len(found.witness.text) <= 4 and PLAIN in found.fix
+    assert not parity(repo.set(CONFIG, tokenizer_class=PLAIN)).findings
+
+
+def test_a_step_that_changes_no_ids_is_no_finding(tmp_path):
+    repo = tiny.byte_level(tmp_path).set("tokenizer.json", normalizer={"type": "Sequence", "normalizers": []})
+    assert not parity(repo.set(CONFIG, tokenizer_class="GPT2Tokenizer")).findings
+
+
+def test_a_setting_that_overrides_the_file_is_named(tmp_path):
+    (found,) = parity(tiny.wordpiece(tmp_path).set(CONFIG, do_lower_case=False)).findings
+    assert found.severity == "error" and '"do_lower_case": true' in found.fix
+
+
+@needs_v5
+def test_edge_text_is_a_warning_until_the_chat_prompt_has_it(tmp_path):
+    repo = tiny.byte_level(tmp_path).set("tokenizer.json", normalizer={"type": "NFKC"})
+    assert kinds(parity(repo.set(CONFIG, tokenizer_class="GPT2Tokenizer"))) == {"different-ids": "warning"}
+    (found,) = parity(repo.set(CONFIG, chat_template=tiny.CHATML + "：")).findings
+    assert found.severity == "error" and found.witness.text.startswith("<|im_start|>user")
+
+
+@needs_v5
+def test_one_cause_against_two_libraries_is_one_finding(tmp_path):
+    (found,) = parity(tiny.sentencepiece(tmp_path).set(CONFIG, add_prefix_space=True)).findings
+    assert found.severity == "error"
+    assert "tokenizer.json" in found.message and "tokenizer.model" in found.message
+
+
+@needs_v5
+def test_a_declared_class_that_departs_alone_is_a_warning(tmp_path):
+    (found,) = parity(tiny.byte_level(tmp_path).set(CONFIG, tokenizer_class="LlamaTokenizer").set(
+        "config.json", model_type="mistral"
+    )).findings  # fmt: skip
+    assert found.severity == "warning" and "the declared LlamaTokenizer" in found.message
+
+
+@needs_v5
+def test_a_declared_class_that_cannot_load(tmp_path):
+    repo = tiny.byte_level(tmp_path).set("config.json", model_type="mistral")
+    assert kinds(parity(repo.set(CONFIG, tokenizer_class="MarianTokenizer"))) == {"declared-class-fails": "warning"}
+
+
+def test_swapped_ids_are_found_once(tmp_path):
+    (found,) = parity(swap(tiny.sentencepiece(tmp_path), "▁the", "▁and")).findings
+    assert (found.kind, found.severity, set(found.subjects)) == ("moved-ids", "error", {"▁the", "▁and"})
+    assert "tokenizer.model" in found.message and found.witness.text
+
+
+def test_swapped_ids_that_no_text_produces_are_shown_decoded(tmp_path):
+    (found,) = parity(swap(tiny.sentencepiece(tmp_path), "<0x65>", "<0x74>")).findings
+    assert found.kind == "moved-ids" and len(set(found.witness.decoded.values())) == 2
+
+
+def test_a_token_that_sentencepiece_lacks_is_left_out(tmp_path):
+    repo = tiny.sentencepiece(tmp_path).set(CONFIG, chat_template=tiny.CHATML)
+    for text in ("<|im_start|>", "<|im_end|>"):
+        repo.add_token(text)
+    result = parity(repo)
+    assert not result.findings and result.measures["prompts"]
+
+
+def test_a_marker_that_only_sentencepiece_keeps_whole_is_a_warning(tmp_path):
+    repo = tiny.sentencepiece(tmp_path)
+    proto = ModelProto.FromString((repo.path / "tokenizer.model").read_bytes())
+    proto.pieces.add(piece="<hole>", type=ModelProto.SentencePiece.USER_DEFINED)
+    (found,) = parity(repo.write("tokenizer.model", proto.SerializeToString())).findings
+    assert (found.severity, found.witness.text) == ("warning", "<hole>") and "add_tokens" in found.fix
+    repo.add_token("<hole>", special=False)
+    assert not parity(repo).findings
+
+
+def test_a_constant_offset_is_fine_and_a_tie_is_a_note(tmp_path):
+    assert kinds(parity(unigram(tmp_path, first=["<pad>"]))) == {"unigram-tie": "note"}
+
+
+def test_lower_casing_is_an_error_unless_the_config_asks_for_it(tmp_path):
+    repo = unigram(tmp_path, normalizer=normalizers.Lowercase())
+    assert kinds(parity(repo))["different-ids"] == "error"
+    assert "different-ids" not in kinds(parity(repo.set(CONFIG, do_lower_case=True)))
+
+
+def test_a_class_that_departs_from_its_ranks(tmp_path):
+    repo = tiny.coded(tmp_path).append(
+        tiny.CODE,
+        "\n\n_plain = TinyTokenizer._tokenize\n"
+        "TinyTokenizer._tokenize = lambda self, text: _plain(self, text.replace('\\t', ' '))\n",
+    )
+    (found,) = parity(repo, trust_remote_code=True).findings
+    assert found.severity == "error" and "\t" in found.witness.text and found.location.file == tiny.CODE
+
+
+def test_dropout_is_no_disagreement(tmp_path):
+    with (repo := tiny.byte_level(tmp_path)).edit("tokenizer.json") as file:
+        file["model"]["dropout"] = 0.5
+    result = parity(repo)
+    assert result.status == "skip" and "dropout" in result.reason
+
+
+def test_with_one_loader_there_is_nothing_to_compare(tmp_path):
+    assert parity(tiny.wordpiece(tmp_path).remove("tokenizer.json")).status == "skip"
