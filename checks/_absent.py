@@ -21,6 +21,14 @@ def missing_files(audit: Audit, works: bool) -> Iterator[Finding]:
     if not any(map(_VOCABULARY.fullmatch, files.names)):
         if not works:
             yield from _no_vocabulary(audit)
+    elif not works and _lacks_a_model(audit):
+        yield error(
+            "broken-file",
+            'tokenizer.json has no "model" object, which holds the vocabulary, so the tokenizer cannot load.',
+            fix="Restore tokenizer.json from the original, or save the tokenizer again.",
+            subjects=["tokenizer.json"],
+            at=files.locate("tokenizer.json", "model"),
+        )
     elif not code.reference and _needs_merges(audit) and not files.bytes("merges.txt").strip():
         yield error(
             "missing-file",
@@ -61,6 +69,14 @@ def _missing(names: list[str], who_needs: str, at: Location | None) -> Finding:
         at=at,
         also=[Location(name) for name in names],
     )
+
+
+def _lacks_a_model(audit: Audit) -> bool:
+    """A repository's class may keep a format of its own under this name."""
+    files = audit.files
+    if audit.code.reference or "tokenizer.json" not in files or files.problem("tokenizer.json"):
+        return False
+    return not isinstance(files.get("tokenizer.json", "model"), dict)
 
 
 def _needs_merges(audit: Audit) -> bool:

@@ -76,7 +76,7 @@ def load(audit: Audit) -> Iterator[Finding]:
         return
     elif outcome and hollow:
         yield _hollow(audit, outcome)
-    if outcome and isinstance(outcome, Tokenizer) and outcome.declared == "unknown":
+    if isinstance(outcome, Tokenizer) and outcome.declared == "unknown":
         harm = f"this version takes {outcome.class_name} instead, and transformers 4 refuses to load it"
         yield _unknown_class(audit, Severity.WARNING, harm)
     if not audit.options.static:
@@ -145,9 +145,10 @@ def _failure(audit: Audit, failure: LoadFailure) -> Finding:
         fix = "Correct the setting or the file that the error names, or save the tokenizer again with save_pretrained."
     if "did not finish" in failure.message:
         fix += " If it is only slow, raise --timeout."
+    said = re.sub(r"transformers_modules\.(?:\w+\.)*", "", failure.message)  # Where transformers copied the code.
     return error(
         "load-failed",
-        f"AutoTokenizer of transformers {audit.transformers_version} cannot load the tokenizer: {failure.message}",
+        f"AutoTokenizer of transformers {audit.transformers_version} cannot load the tokenizer: {said}",
         fix=fix,
         subjects=["AutoTokenizer"],
         at=at,

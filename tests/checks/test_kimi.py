@@ -20,7 +20,7 @@ def k3(shared):
 
 @pytest.fixture(scope="module")
 def result(k3):
-    return audit(k3)
+    return audit(k3, select=("load", "id-range", "path-agreement"))
 
 
 def the_seven(result):

@@ -78,6 +78,12 @@ def test_an_empty_vocabulary(tmp_path):
     assert kinds(run_check("load", repo)) == {"empty-vocabulary": "error"}
 
 
+@pytest.mark.parametrize("static", [False, True])
+def test_json_that_holds_no_tokenizer(tmp_path, static):
+    finding = only(tiny.byte_level(tmp_path).write("tokenizer.json", {}), static=static)
+    assert (finding.kind, finding.location.file) == ("broken-file", "tokenizer.json")
+
+
 def test_an_unknown_class(tmp_path):
     finding = only(tiny.byte_level(tmp_path).set("tokenizer_config.json", tokenizer_class="NoSuchTokenizer"))
     assert (finding.kind, finding.subjects) == ("unknown-class", ("NoSuchTokenizer",))
