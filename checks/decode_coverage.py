@@ -20,6 +20,8 @@ from ._decoding import Raised, raising_in_context, shrunk, traceless
 from ._stretches import stretches
 
 SPARE_SAMPLE, DEEP_SPARE_SAMPLE = 4_096, 200_000
+MOST_ROWS = 2**32
+"""Native libraries hold an id in 32 bits. A larger table is a mistake in the config, and not in the decoder."""
 TIMESTAMP = re.compile(r"<\|\d+\.\d+\|>")
 RESERVED_NAME = re.compile(r"[<\[].*(?:reserved|unused|placeholder|dummy|SPECIAL_\d).*[>\]]")
 
@@ -75,15 +77,12 @@ def decode_coverage(audit: Audit) -> Iterator[Finding]:
         yield _vanishes(audit, {id: names[id] for id in silent})
     if padding and rows:
         sampled = len(ids) < total
-        count = counted(
-            total - len(known) - len(lost) if sampled else len(padding),
-            "row with no token decodes",
-            "rows with no token decode",
-        )
+        count = total - len(known) - len(lost) if sampled else len(padding)
         which = "judging by a sample" if sampled else f"ids {listed(stretches(padding))}"
         yield note(
             "padding-rows",
-            f"{count} to nothing, as is usual for padding ({which}; {rows} gives {rows.count:,} rows)",
+            f"{counted(count, 'padding row decodes', 'padding rows decode')} to nothing, as is usual: {which}. "
+            f"{rows} gives {rows.count:,} rows, and these have no token",
             fix="None is needed, unless the model emits these ids: then list them in `suppress_tokens`.",
             subjects=["padding"] if sampled else stretches(padding),
             at=_rows_location(audit),
@@ -93,6 +92,7 @@ def decode_coverage(audit: Audit) -> Iterator[Finding]:
 
 def _spare(known: Sequence[int], rows: int, most: int) -> list[int]:
     """The rows that have no token: all of them, or the first few and an even sample. The table may be of any size."""
+    known, rows = [id for id in known if id < MOST_ROWS], min(rows, MOST_ROWS)
     gaps = [(low + 1, high) for low, high in pairwise([-1, *known, rows]) if high > low + 1]
     if (count := rows - len(known)) <= most:
         return [id for gap in gaps for id in range(*gap)]

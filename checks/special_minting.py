@@ -81,7 +81,8 @@ def special_minting(audit: Audit) -> Iterator[Finding]:
         yield warning(
             "chat-minting",
             f"A chat message can forge {counted(len(tokens), 'control token')} by name, and so fake "
-            f"another speaker's turn: {_names(tokens)}. Open fields: {listed(open_fields['chat'])}",
+            f"another speaker's turn. It works in {listed(open_fields['chat'])}. "
+            f"The tokens: {_names(tokens)}",
             fix=f"On the server, encode each untrusted field (its parts joined) before templating, and {REJECT}. "
             "`split_special_tokens` is no help in a template, since it splits the template's own markers too.",
             subjects=(token.text for token in tokens),
@@ -94,7 +95,7 @@ def special_minting(audit: Audit) -> Iterator[Finding]:
         tokens = ranked(audit, found)
         yield note(
             "rendered-minting",
-            "Chat is safe with tokenize=True, but not if its rendered text is encoded: a message then forges "
+            "Chat is safe with tokenize=True, but not if its rendered text is encoded. A message then forges "
             f"{counted(len(minted['chat-text']), 'control token')}",
             fix="Take ids from `apply_chat_template(messages, tokenize=True)`, and never encode the rendered text.",
             subjects=(token.text for token in ranked(audit, minted["chat-text"])),
@@ -118,7 +119,7 @@ def special_minting(audit: Audit) -> Iterator[Finding]:
     if media:
         yield note(
             "media-placeholder",
-            f"Typed text can become {counted(len(media), 'media marker')}, which can crash a processor that finds no "
+            "A typed media marker can crash a multimodal processor, which finds no "
             f"image or sound to match: {_names(media)}",
             fix=f"Before untrusted text reaches a multimodal processor, {REJECT}.",
             subjects=(token.text for token in media),
