@@ -22,6 +22,11 @@ def parity(repo, **options):
     return run_check("loader-parity", repo, **options)
 
 
+def two_formats(path):
+    """Loaded from tokenizer.json on every version: transformers 4 would convert tokenizer.model afresh."""
+    return tiny.sentencepiece(path).set(CONFIG, tokenizer_class=PLAIN, add_prefix_space=None)
+
+
 def swap(repo, one, other):
     with repo.edit("tokenizer.json") as file:
         vocab = file["model"]["vocab"]
@@ -119,13 +124,13 @@ def test_a_declared_class_that_cannot_load(tmp_path):
 
 
 def test_swapped_ids_are_found_once(tmp_path):
-    (found,) = parity(swap(tiny.sentencepiece(tmp_path), "▁the", "▁and")).findings
+    (found,) = parity(swap(two_formats(tmp_path), "▁the", "▁and")).findings
     assert (found.kind, found.severity, set(found.subjects)) == ("moved-ids", "error", {"▁the", "▁and"})
     assert "tokenizer.model" in found.message and found.witness.text
 
 
 def test_swapped_ids_that_no_text_produces_are_shown_decoded(tmp_path):
-    (found,) = parity(swap(tiny.sentencepiece(tmp_path), "<0x65>", "<0x74>")).findings
+    (found,) = parity(swap(two_formats(tmp_path), "<0x65>", "<0x74>")).findings
     assert found.kind == "moved-ids" and len(set(found.witness.decoded.values())) == 2
 
 
@@ -138,7 +143,7 @@ def test_a_token_that_sentencepiece_lacks_is_left_out(tmp_path):
 
 
 def test_a_marker_that_only_sentencepiece_keeps_whole_is_a_warning(tmp_path):
-    repo = tiny.sentencepiece(tmp_path)
+    repo = two_formats(tmp_path)
     proto = ModelProto.FromString((repo.path / "tokenizer.model").read_bytes())
     proto.pieces.add(piece="<hole>", type=ModelProto.SentencePiece.USER_DEFINED)
     (found,) = parity(repo.write("tokenizer.model", proto.SerializeToString())).findings
