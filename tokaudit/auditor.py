@@ -1,6 +1,6 @@
 """Takes targets through every stage, on workers that are forked from one import."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import cached_property
@@ -9,7 +9,7 @@ from typing import Any
 
 from tokaudit.auditing.audit import Audit
 from tokaudit.auditing.random_texts import RandomTexts
-from tokaudit.auditing.registry import find_check, installed_checks
+from tokaudit.auditing.registry import Check, find_check, installed_checks
 from tokaudit.auditing.runner import Progress, run_checks
 from tokaudit.auditing.scripts import standalone
 from tokaudit.engines.launcher import Launcher
@@ -34,7 +34,9 @@ class Auditor(ExitStack):
         self._progress, self._confirm = progress or (lambda _: None), confirm
         self._random: dict[tuple[int, bool], RandomTexts] = {}
 
-    def audit(self, name: str, options: Options) -> AuditResult:
+    def audit(self, name: str, options: Options, checks: Sequence[Check] = ()) -> AuditResult:
+        """`checks` are the installed ones, unless some are given."""
+        checks = checks or list(installed_checks().values())
         for id in (*options.select, *options.skip):
             find_check(id)
         try:
@@ -42,8 +44,8 @@ class Auditor(ExitStack):
             if not options.static:
                 self._random_texts(options)
             with self.opened(target, options) as (audit, snapshot, loaders):
-                checks = run_checks(audit, installed_checks().values(), lambda id: self._progress(f"{name}: {id}"))
-                result = AuditResult(checks=tuple(checks), files=snapshot.hashes, revision=snapshot.revision)
+                results = run_checks(audit, checks, lambda id: self._progress(f"{name}: {id}"))
+                result = AuditResult(checks=tuple(results), files=snapshot.hashes, revision=snapshot.revision)
                 environment: dict[str, Any] = {**result.environment, **(loaders.environment() if loaders else {})}
                 return _placed(replace(result, environment=environment), name, target)
         except Unavailable as why:

@@ -1,5 +1,3 @@
-import os
-from pathlib import Path
 from textwrap import indent
 
 import pytest
@@ -117,9 +115,7 @@ def test_the_family_gives_the_pattern_that_the_code_does_not(files_of, config, p
     assert Code(files_of({"config.json": config})).split_pattern == pattern
 
 
-def test_kimi_k3():
-    if not (data := os.environ.get("TOKAUDIT_TEST_DATA")):
-        pytest.skip("TOKAUDIT_TEST_DATA is not set")
-    code = Code(Files(Path(data, "tokenizers", "kimi-k3")))
+def test_kimi_k3(shared):
+    code = Code(Files(shared / "tokenizers/kimi-k3"))
     assert len(code.default_special_tokens) == 8
     assert code.split_pattern == KIMI_PATTERN

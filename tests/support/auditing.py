@@ -27,6 +27,15 @@ def audit(repo, **options):
     """The AuditResult for a Repo, a folder or a Hub id."""
     result = _auditor().audit(str(getattr(repo, "path", repo)), Options(**options))
     assert not [check.reason for check in result.checks if check.status == "error"]
+    return _reproduced(result)
+
+
+def run_own(checks, repo, **options):
+    """The CheckResults of checks that are not installed."""
+    return _reproduced(_auditor().audit(str(repo.path), Options(**options), checks)).checks
+
+
+def _reproduced(result):
     for finding in result.findings:
         assert finding.message and finding.fix
         reproduce(finding.reproduce, finding.message, vars(finding.witness) if finding.witness else None)

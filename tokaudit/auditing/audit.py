@@ -130,7 +130,7 @@ class Audit:
 
     def corpus(self, *names: str) -> tuple[str, ...]:
         """The texts of the named corpora, or of all."""
-        return tokaudit_corpora.texts(*names)
+        return tuple(tokaudit_corpora.texts(*names))
 
     @cached_property
     def texts(self) -> tuple[str, ...]:

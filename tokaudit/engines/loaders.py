@@ -62,12 +62,12 @@ class Loaders(ExitStack):
         if exception[0] is not None:  # A worker may be in the middle of a request.
             self._host.launcher.close()
         for loader in self._started:
-            if exception[0] is not None:
-                loader.engine.abandon()
-            else:
-                with suppress(Blocked):
-                    loader.engine.outcome  # noqa: B018 (a load that has yet to start would outlive `stop`)
+            with suppress(Exception):
+                loader.engine.outcome  # noqa: B018 (a load in the background would outlive its folder)
+            if exception[0] is None:
                 loader.engine.stop()
+            else:
+                loader.engine.abandon()
         return bool(super().__exit__(*exception))
 
     def start(self, everything: bool) -> None:
@@ -133,7 +133,8 @@ class Loaders(ExitStack):
                 facts["tokenizer_class"] = main.class_name
                 others = [loader.name for loader in self._started[1:] if loader.name != "fallback"]
                 facts["paths"] = [*main.paths, *others]
-        return facts | {"remote_code": self._trust.outcome, "confinement": dict(self._trust.layers)}
+        held = [layer for layer, why_not in self._trust.layers.items() if why_not is None]
+        return facts | {"remote_code": self._trust.outcome, "confinement": held}
 
     @property
     def _declared_class(self) -> str | None:

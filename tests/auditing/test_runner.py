@@ -1,0 +1,81 @@
+import pytest
+
+from support import tiny
+from support.auditing import kinds, run_own
+from tokaudit import Blocked, Need, Skip, answered, check, error, warning
+
+BREAK = """
+_tokenize = TinyTokenizer._tokenize
+TinyTokenizer._tokenize = lambda self, text, **_: {effect} if {condition} else _tokenize(self, text)
+"""
+
+
+@pytest.fixture
+def repo(tmp_path):
+    return tiny.byte_level(tmp_path)
+
+
+def ending(how, level=warning):
+    @check("own")
+    def own(audit):
+        yield level("kind", "Wrong.", fix="Mend it.", script="print(1)")
+        if how:
+            raise how
+
+    return own
+
+
+@check("encodes", needs=[Need.TOKENIZER])
+def encodes(audit):
+    texts = ["one", "two", "a boom here"]
+    audit.measure(answered=len(list(answered(texts, audit.tokenizer.path.encode(texts)))))
+
+
+@pytest.mark.parametrize(
+    ("how", "status"), [(None, "pass"), (Blocked("No."), "blocked"), (KeyError("x"), "error"), (SystemExit(), "error")]
+)
+def test_findings_are_kept_however_a_check_ends(repo, how, status):
+    (result,) = run_own([ending(how)], repo, static=True)
+    assert (result.status, len(result.findings)) == (status, 1)
+
+
+def test_a_finding_at_the_threshold_fails_even_a_blocked_check(repo):
+    assert run_own([ending(Blocked("No."), error)], repo, static=True)[0].status == "fail"
+    assert run_own([ending(None)], repo, static=True, fail_on="warning")[0].status == "fail"
+
+
+def test_skips(repo):
+    @check("absent")
+    def absent(audit):
+        raise Skip("Nothing to see.")
+
+    assert [result.status for result in run_own([absent, encodes], repo, static=True)] == ["skip", "skip"]
+
+
+def test_a_check_that_fell_back_on_the_files_does_not_pass(tmp_path):
+    @check("counts")
+    def counts(audit):
+        audit.measure(tokens=len(audit.vocabulary))
+
+    (result,) = run_own([counts], tiny.coded(tmp_path), no_remote_code=True)
+    assert result.status == "blocked" and result.measures["tokens"] > 256
+
+
+@pytest.mark.parametrize(
+    ("effect", "kind", "witness"),
+    [
+        ("1 / 0", "crash:ZeroDivisionError", "boom"),
+        ("__import__('os').abort()", "crash", "a boom here"),
+        ("__import__('time').sleep(99)", "hang", "a boom here"),
+    ],
+)
+def test_a_failure_is_one_finding_in_the_whole_audit(tmp_path, effect, kind, witness):
+    repo = tiny.coded(tmp_path).append(tiny.CODE, BREAK.format(effect=effect, condition="'boom' in text"))
+    first, second = run_own([encodes, encodes], repo, timeout=2)
+    assert (kinds(first), first.findings[0].witness.text) == ({kind: "error"}, witness)
+    assert not second.findings
+
+
+def test_a_check_whose_inputs_all_fail_does_not_pass(tmp_path):
+    repo = tiny.coded(tmp_path).append(tiny.CODE, BREAK.format(effect="1 / 0", condition="True"))
+    assert [result.status for result in run_own([encodes, encodes], repo)] == ["fail", "blocked"]

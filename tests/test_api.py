@@ -1,0 +1,39 @@
+import ast
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import tokaudit
+import tokaudit_checks
+from support import tiny
+
+
+def test_audit_returns_the_report_without_importing_transformers(tmp_path):
+    program = "import sys, tokaudit; print(tokaudit.audit(sys.argv[1]).verdict, 'transformers' in sys.modules)"
+    done = subprocess.run(
+        [sys.executable, "-c", program, tiny.wordpiece(tmp_path).path], capture_output=True, text=True
+    )
+    assert done.stdout == "pass False\n", done.stderr
+
+
+def test_options_are_keywords(tmp_path):
+    report = tokaudit.audit(tiny.byte_level(tmp_path).path, static=True, vocab_size=10)
+    assert report.exit_code == 1
+    assert report.audits[0].check("id-range").status == "fail"
+    with pytest.raises(tokaudit.UsageError, match="vocab_size"):
+        tokaudit.audit(tmp_path, rows=10)
+
+
+def test_every_public_name_exists():
+    assert all(getattr(tokaudit, name) for name in tokaudit.__all__)
+    assert sorted(" ".join(tokaudit._HOMES.values()).split()) == sorted(tokaudit.__all__)
+
+
+def test_built_in_checks_use_only_the_public_api():
+    for file in Path(tokaudit_checks.__file__).parent.rglob("*.py"):
+        for node in ast.walk(ast.parse(file.read_bytes())):
+            if isinstance(node, ast.ImportFrom) and (node.module or "").partition(".")[0] == "tokaudit":
+                assert node.module == "tokaudit", file
+                assert {alias.name for alias in node.names} <= set(tokaudit.__all__), file
