@@ -1,4 +1,4 @@
-"""A finding on a terminal: in full, compact, or as one line."""
+"""A finding on a terminal: in full, compact, or in brief."""
 
 from rich.text import Text
 
@@ -38,8 +38,8 @@ def write_compact(page: Page, check: str, finding: Finding) -> None:
         _row(page, "fix" if finding.fix else "where", page.text(finding.fix) + where, label_width)
 
 
-def write_line(page: Page, check: str, finding: Finding, check_width: int) -> None:
-    page.hang(_head(page, check.ljust(check_width), finding), _message(page, finding), lines=1)
+def write_brief(page: Page, check: str, finding: Finding, check_width: int, lines: int) -> None:
+    page.hang(_head(page, check.ljust(check_width), finding), _message(page, finding), lines=lines)
 
 
 def _head(page: Page, check: str, finding: Finding) -> Text:

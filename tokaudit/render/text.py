@@ -2,11 +2,12 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
+from enum import IntEnum
 
 from rich.text import Text
 
 from tokaudit.render import summary
-from tokaudit.render.findings import write_compact, write_full, write_line
+from tokaudit.render.findings import write_brief, write_compact, write_full
 from tokaudit.render.page import Page
 from tokaudit.render.view import View
 from tokaudit.report.finding import Severity
@@ -17,7 +18,28 @@ _COLORS = {Verdict.PASS: "green", Verdict.FAIL: "red", Verdict.INCOMPLETE: "yell
 _UNFINISHED = {Status.ERROR: "crashed", Status.BLOCKED: "blocked", Status.FAIL: "cut short"}
 
 
+SCREEN_LINES = 24
+
+
+class _Density(IntEnum):
+    """How much a passing audit gives up to fit on one screen."""
+
+    ROOMY = 0
+    NOTES_COUNTED = 1
+    WARNINGS_IN_TWO_LINES = 2
+    WARNINGS_IN_ONE_LINE = 3
+
+
 def render(report: Report, view: View) -> str:
+    fits_a_screen = len(report.audits) == 1 and report.verdict is Verdict.PASS and not view.verbose
+    for density in _Density:
+        text = _render(report, view, density)
+        if not fits_a_screen or text.count("\n") <= SCREEN_LINES:
+            break
+    return text
+
+
+def _render(report: Report, view: View, density: _Density) -> str:
     page = Page(view)
     if len(report.audits) != 1:
         verdicts = Counter(audit.verdict for audit in report.audits)
@@ -25,7 +47,7 @@ def render(report: Report, view: View) -> str:
         page.hang(_badge(report.verdict), Text(f"{summary.counted(len(report.audits), 'audit')}: {tally}"))
     for audit in report.audits:
         page.gap()
-        _write_audit(page, audit)
+        _write_audit(page, audit, density)
     if report.findings and not view.verbose:
         page.gap()
         hint = "Add -v for every detail and code that reproduces it. `tokaudit explain ID` describes a check."
@@ -37,7 +59,7 @@ def _badge(verdict: Verdict) -> Text:
     return Text.assemble((verdict.upper(), f"bold {_COLORS[verdict]}"), "  ")
 
 
-def _write_audit(page: Page, audit: AuditResult) -> None:
+def _write_audit(page: Page, audit: AuditResult, density: _Density) -> None:
     name = page.text(summary.name(audit), "bold")
     if audit.reason is not None:
         page.hang(_badge(audit.verdict), name)
@@ -45,7 +67,7 @@ def _write_audit(page: Page, audit: AuditResult) -> None:
         return
     page.pack(_badge(audit.verdict), [name, Text(summary.counts(audit))], "  ")
     page.pack(Text(), [page.text(part, "dim") for part in summary.context(audit)], f" {page.glyph('·')} ")
-    _write_findings(page, audit)
+    _write_findings(page, audit, density)
     page.gap()
     for status, word in _UNFINISHED.items():
         checks = [check for check in audit.checks if check.status is status]
@@ -57,7 +79,7 @@ def _write_audit(page: Page, audit: AuditResult) -> None:
         _write_coverage(page, audit)
 
 
-def _write_findings(page: Page, audit: AuditResult) -> None:
+def _write_findings(page: Page, audit: AuditResult, density: _Density) -> None:
     findings = [(check, finding) for check in audit.checks for finding in check.findings]
     findings.sort(key=lambda pair: (pair[1].ignored is not None, -pair[1].severity.rank))
     brief = []
@@ -66,14 +88,22 @@ def _write_findings(page: Page, audit: AuditResult) -> None:
         if page.view.verbose or (counts and finding.severity.rank >= page.view.fail_on.rank):
             page.gap()
             write_full(page, check.id, finding)
-        elif counts and finding.severity is Severity.WARNING:
+        elif counts and finding.severity is Severity.WARNING and density < _Density.WARNINGS_IN_TWO_LINES:
             page.gap()
             write_compact(page, check.id, finding)
         else:
             brief.append((check.id, finding))
     page.gap()
+    noted = []
     for id, finding in brief:
-        write_line(page, id, finding, max(len(id) for id, _ in brief))
+        if density >= _Density.NOTES_COUNTED and finding.severity is Severity.NOTE and finding.ignored is None:
+            noted.append(id)
+        else:
+            lines = 2 if density is _Density.WARNINGS_IN_TWO_LINES else 1
+            write_brief(page, id, finding, max(len(id) for id, _ in brief), lines)
+    if noted:
+        head = page.text(f"{page.glyph('·')} {summary.counted(len(noted), 'note')}  ", "bold cyan")
+        page.hang(head, _listed(page, list(dict.fromkeys(noted)), page.room(head.cell_len), lines=1))
 
 
 def _write_reasons(page: Page, head: Text, checks: Iterable[CheckResult], even_without: bool) -> None:
