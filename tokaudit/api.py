@@ -26,6 +26,10 @@ def audit(target: str | os.PathLike[str], *more: str | os.PathLike[str], **optio
     known = [field.name for field in fields(Options)]
     if unknown := sorted(options.keys() - set(known)):
         raise UsageError(f"There is no option named {unknown[0]}. Choose from: {', '.join(known)}.")
+    for field in fields(Options):
+        # The string "false", as from an environment variable, is true, and would let code run unconfined.
+        if isinstance(field.default, bool) and not isinstance(value := options.get(field.name, False), bool):
+            raise UsageError(f"{field.name} takes True or False, not {value!r}.")
     return run([os.fspath(each) for each in (target, *more)], Options(**options))
 
 

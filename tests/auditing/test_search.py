@@ -47,3 +47,14 @@ def test_no_witness():
 def test_a_literal_is_its_text(runs):
     text = "".join(part * times for part, times in runs)
     assert eval(literal(text)) == text
+
+
+def test_shrinking_ends_at_the_empty_text():
+    batches = []
+
+    def always(texts):
+        batches.append(texts)
+        return [True] * len(texts)
+
+    assert shrink("abcd", always, keep=lambda text: True) == ""
+    assert len(batches) < 20

@@ -55,7 +55,10 @@ def check(id: str, *, needs: Iterable[Need] = (), group: str = "plugin") -> Call
         raise UsageError(f'A check needs an id in lower case, as in @check("house-rule"), not {id!r}.')
     if group not in GROUPS:
         raise UsageError(f"The group of {id} must be one of {', '.join(GROUPS)}.")
-    return lambda function: Check(id, function, frozenset(needs), group, inspect.getdoc(function) or id)
+    listed = list(needs) if isinstance(needs, Iterable) else []
+    if isinstance(needs, Need) or not all(isinstance(need, Need) for need in listed):
+        raise UsageError(f"The needs of {id} must be a list of Need, as in needs=[Need.TOKENIZER].")
+    return lambda function: Check(id, function, frozenset(listed), group, inspect.getdoc(function) or id)
 
 
 @cache
@@ -65,7 +68,12 @@ def installed_checks() -> dict[str, Check]:
 
     found: dict[str, Check] = {}
     for entry in sorted(entry_points(group=ENTRY_POINT), key=lambda entry: entry.name):
-        for each in checks_in(entry.load()):
+        try:
+            source = entry.load()
+        except Exception as error:
+            said = f"{type(error).__name__}: {error}"
+            raise UsageError(f"The checks in {entry.value} do not load ({said}). Mend or uninstall them.") from error
+        for each in checks_in(source):
             if found.setdefault(each.id, each) is not each:
                 raise UsageError(f"Two installed checks have the id {each.id}. Rename the one in {entry.value}.")
     if not found:

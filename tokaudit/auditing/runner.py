@@ -50,6 +50,8 @@ def _run(check: Check, audit: Audit, crashes: Crashes) -> CheckResult:
         if ledger.failed * 2 > ledger.tried:
             ledger.blocked = f"The tokenizer failed on {ledger.failed:,} of {ledger.tried:,} inputs. Mend that first."
         status, reason = (Status.BLOCKED, ledger.blocked) if ledger.blocked else (crash_status, crash_reason)
+    elif status is Status.SKIP and ledger.blocked:  # It may well apply to the tokenizer that it could not see.
+        status, reason = Status.BLOCKED, ledger.blocked
     if any(finding.severity.rank >= audit.options.fail_on.rank for finding in findings):
         status = Status.FAIL
     findings.sort(key=lambda finding: -finding.severity.rank)

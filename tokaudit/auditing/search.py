@@ -69,7 +69,7 @@ def shrink(start: Input, fails: Fails[Input], keep: Callable[[Input], bool] = bo
         nonlocal best, work
         if work > WORK or time.monotonic() > deadline:
             return False
-        batch = [candidate for candidate in candidates if keep(candidate)]
+        batch = [candidate for candidate in candidates if candidate != best and keep(candidate)]
         work += sum(len(candidate) + 100 for candidate in batch)
         try:
             winners = [candidate for candidate, failed in zip(batch, fails(batch), strict=True) if failed]

@@ -131,7 +131,7 @@ class Loaders(ExitStack):
             facts |= {"python": versions["python"], "libraries": versions["libraries"]}
             if isinstance(main := self.main.outcome, Tokenizer):
                 facts["tokenizer_class"] = main.class_name
-                others = [loader.name for loader in self._started[1:] if loader.name != "fallback"]
+                others = [loader.name for loader in self._started[1:] if loader.name != "fallback" and _works(loader)]
                 facts["paths"] = [*main.paths, *others]
         held = [layer for layer, why_not in self._trust.layers.items() if why_not is None]
         return facts | {"remote_code": self._trust.outcome, "confinement": held}
@@ -143,3 +143,9 @@ class Loaders(ExitStack):
     def _load(self, recipe: Recipe, snapshot: Snapshot | None = None) -> Loader:
         self._started.append(loader := Loader(self._host, recipe, (snapshot or self._snapshot).root))
         return loader
+
+
+def _works(loader: Loader) -> bool:
+    with suppress(Blocked):
+        return isinstance(loader.outcome, Tokenizer)
+    return False
