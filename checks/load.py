@@ -16,6 +16,7 @@ from tokaudit import (
     error,
     finding,
     listed,
+    printing,
     script,
     show,
 )
@@ -55,6 +56,7 @@ def load(audit: Audit) -> Iterator[Finding]:
       and a warning where transformers takes another class. Name one that exists.
     - `load-failed` (error): loading raises, exits or hangs. The location is the line of repository code, if any.
     - `empty-vocabulary` (error): it loads, but with almost no tokens. Give the class the file that it reads.
+    - `vocabulary-fails` (error): it loads, but `get_vocab` fails. Mend that method.
     - `file-rejected` (error): `tokenizers`, `sentencepiece` or `tiktoken` refuses its own file. Export it again.
     """
     outcome: Tokenizer | LoadFailure | None = None
@@ -67,6 +69,8 @@ def load(audit: Audit) -> Iterator[Finding]:
     failed = isinstance(outcome, LoadFailure) or hollow
 
     yield from _broken_files(audit, failed)
+    if isinstance(outcome, Tokenizer):
+        yield from _unlisted(audit, outcome)
     yield from (missing := list(missing_files(audit, works=outcome is not None and not failed)))
     if missing or any(_stops_a_load(audit, problem.file, failed) for problem in audit.files.problems):
         if failed:
@@ -168,6 +172,20 @@ def _unknown_class(audit: Audit, severity: Severity, harm: str) -> Finding:
         at=at,
         script=_attempt(audit.loader),
     )
+
+
+def _unlisted(audit: Audit, tokenizer: Tokenizer) -> Iterator[Finding]:
+    try:
+        tokenizer.vocabulary  # noqa: B018
+    except Blocked as why:
+        yield error(
+            "vocabulary-fails",
+            f"{why}. Servers call get_vocab when they start.",
+            fix="Make get_vocab return a dict from each token to its id.",
+            subjects=[tokenizer.class_name],
+            at=audit.code.location,
+            script=script([tokenizer], printing("get_vocab", "len(tok.get_vocab())", raises=True)),
+        )
 
 
 def _is_hollow(audit: Audit, tokenizer: Tokenizer) -> bool:

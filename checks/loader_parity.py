@@ -3,6 +3,7 @@ from dataclasses import replace
 
 from tokaudit import (
     Audit,
+    Blocked,
     Finding,
     LoadFailure,
     Location,
@@ -55,7 +56,7 @@ def loader_parity(audit: Audit) -> Iterator[Finding]:
     audit.measure(compared_with=[other.name for other in others])
     yield from _moved_ids(audit, pairs)
     if any(each.pipeline.get("model", {}).get("dropout") for each in (audit.tokenizer, *others)):
-        raise Skip('BPE dropout makes the ids random. Set "dropout" to null in tokenizer.json.')
+        raise Blocked('BPE dropout makes the ids random. Set "dropout" to null in tokenizer.json.')
     texts = [*audit.texts, *audit.around_added, *(text for each in pairs for text in each.unmatched_texts)]
     if audit.options.deep:
         texts += own_texts(audit.tokenizer, audit.tokenizer.vocabulary, both=False)

@@ -16,7 +16,11 @@ if TYPE_CHECKING:
     from tokaudit.engines.paths import Conversation, EncodePath
     from tokaudit.engines.tokenizer import Tokenizer
     from tokaudit.errors import Blocked, Skip, TokauditError, UsageError
+    from tokaudit.files.code import Code
+    from tokaudit.files.declared import Declared, Template
+    from tokaudit.files.folder import Files
     from tokaudit.files.vocabulary import Token, byte_spelling, spelled_bytes
+    from tokaudit.options import Options
     from tokaudit.report.finding import Finding, Location, Severity, Witness
     from tokaudit.report.model import AuditResult, CheckResult, Report, Status, Verdict
     from tokaudit.snapshot.rows import EmbeddingRows
@@ -27,20 +31,25 @@ __all__ = [
     "Blocked",
     "Check",
     "CheckResult",
+    "Code",
     "Conversation",
+    "Declared",
     "EmbeddingRows",
     "EncodePath",
     "Failure",
+    "Files",
     "Finding",
     "Found",
     "LoadFailure",
     "Loader",
     "Location",
     "Need",
+    "Options",
     "Report",
     "Severity",
     "Skip",
     "Status",
+    "Template",
     "TokauditError",
     "Token",
     "Tokenizer",
@@ -67,6 +76,10 @@ __all__ = [
 ]
 
 _HOMES = {
+    "files.code": "Code",
+    "files.declared": "Declared Template",
+    "files.folder": "Files",
+    "options": "Options",
     "api": "audit",
     "auditing.audit": "Audit",
     "auditing.findings": "counted error finding listed note warning",

@@ -37,9 +37,11 @@ class Options:
             raise UsageError("--trust-remote-code and --no-remote-code exclude each other. Give one of them.")
         if self.static and self.deep:
             raise UsageError("--static loads no tokenizer, so --deep has nothing to search. Give one of them.")
-        if self.vocab_size is not None and self.vocab_size < 1:
+        if self.vocab_size is not None and not (isinstance(self.vocab_size, int) and self.vocab_size > 0):
             raise UsageError("--vocab-size is the number of embedding rows. Give a positive number.")
-        if self.timeout is not None and not self.timeout > 0:
+        if not isinstance(self.seed, int):
+            raise UsageError("--seed is a whole number.")
+        if self.timeout is not None and not (isinstance(self.timeout, int | float) and self.timeout > 0):
             raise UsageError("--timeout is in seconds. Give a positive number.")
 
 

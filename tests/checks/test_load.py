@@ -115,3 +115,15 @@ def test_a_file_that_its_library_rejects(tmp_path):
 
 def test_refused_code_is_no_pass(tmp_path):
     assert run_check("load", tiny.coded(tmp_path), no_remote_code=True).status == "blocked"
+
+
+def test_a_vocabulary_that_cannot_be_listed(tmp_path):
+    breaking = """
+_load = TinyTokenizer.__init__
+def load(self, *arguments, **keywords):
+    _load(self, *arguments, **keywords)
+    self.get_vocab = lambda: 1 / 0
+TinyTokenizer.__init__ = load
+"""
+    result = run_check("load", tiny.coded(tmp_path).append(tiny.CODE, breaking))
+    assert kinds(result) == {"vocabulary-fails": "error"}

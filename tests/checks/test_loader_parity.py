@@ -176,7 +176,7 @@ def test_dropout_is_no_disagreement(tmp_path):
     with (repo := tiny.byte_level(tmp_path)).edit("tokenizer.json") as file:
         file["model"]["dropout"] = 0.5
     result = parity(repo)
-    assert result.status == "skip" and "dropout" in result.reason
+    assert result.status == "blocked" and "dropout" in result.reason
 
 
 def test_with_one_loader_there_is_nothing_to_compare(tmp_path):
