@@ -96,6 +96,11 @@ class Audit:
         return outcome if any(tokenizer.vocabulary.get(token.text) != token.id for token in new) else None
 
     @property
+    def reloader(self) -> Loader:
+        """The attempt to save the tokenizer and load it again. `Need.RELOAD` starts it early."""
+        return self._running.reloaded
+
+    @property
     def other_loaders(self) -> tuple[Loader, ...]:
         """The declared class where `AutoTokenizer` chose another, and each native library that has a file here."""
         declared = self._running.declared_class if self.loaded else None

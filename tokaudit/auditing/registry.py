@@ -28,6 +28,8 @@ class Need(Enum):
     """Skipped with `--static`, and blocked where the tokenizer did not load."""
     CHAT = "chat"
     """The same, and skipped where the tokenizer has no chat template."""
+    RELOAD = "reload"
+    """As TOKENIZER, and `audit.reloader` works in the background from the start of the audit."""
     DEEP = "deep"
     """Skipped without `--deep`."""
 

@@ -3,6 +3,7 @@
 import hashlib
 import time
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 
 from tokaudit.auditing.audit import Audit
@@ -17,7 +18,10 @@ Progress = Callable[[str], None]
 
 
 def run_checks(audit: Audit, checks: Iterable[Check], progress: Progress) -> Iterator[CheckResult]:
-    crashes = Crashes(audit)
+    crashes, checks = Crashes(audit), list(checks)
+    if any(Need.RELOAD in check.needs and not _not_selected(check, audit) for check in checks):
+        with suppress(Blocked):
+            audit.reloader  # noqa: B018 (a save and a load take seconds, which the checks before it can use)
     for check in checks:
         if reason := _not_selected(check, audit):
             yield CheckResult(id=check.id, status=Status.SKIP, reason=reason)
@@ -66,7 +70,11 @@ def _run(check: Check, audit: Audit, crashes: Crashes) -> CheckResult:
 
 
 def _findings(check: Check, audit: Audit) -> Iterable[Finding]:
-    if check.needs & {Need.TOKENIZER, Need.CHAT} and not audit.tokenizer.has_chat and Need.CHAT in check.needs:
+    if (
+        check.needs & {Need.TOKENIZER, Need.CHAT, Need.RELOAD}
+        and not audit.tokenizer.has_chat
+        and Need.CHAT in check.needs
+    ):
         raise Skip("The tokenizer has no chat template.")
     return check.function(audit) or ()
 

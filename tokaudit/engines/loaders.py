@@ -98,6 +98,12 @@ class Loaders(ExitStack):
         return self._load(recipes.fallback(edited, reference, changed), edited)
 
     @cached_property
+    def reloaded(self) -> Loader:
+        """The main loader's tokenizer after a save and a load, both inside a worker's scratch folder."""
+        run_code = self.main.recipe.arguments["run_code"]
+        return self._load(recipes.reloaded(self._snapshot, self._declared_class, run_code))
+
+    @cached_property
     def declared_class(self) -> Loader | None:
         """The class that the repository names, where `AutoTokenizer` chose another."""
         main = self.main.outcome
@@ -131,7 +137,8 @@ class Loaders(ExitStack):
             facts |= {"python": versions["python"], "libraries": versions["libraries"]}
             if isinstance(main := self.main.outcome, Tokenizer):
                 facts["tokenizer_class"] = main.class_name
-                others = [loader.name for loader in self._started[1:] if loader.name != "fallback" and _works(loader)]
+                copies = ("fallback", "reloaded")
+                others = [loader.name for loader in self._started[1:] if loader.name not in copies and _works(loader)]
                 facts["paths"] = [*main.paths, *others]
         held = [layer for layer, why_not in self._trust.layers.items() if why_not is None]
         return facts | {"remote_code": self._trust.outcome, "confinement": held}

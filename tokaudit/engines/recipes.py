@@ -79,6 +79,20 @@ for name in {list(changed)!r}:
     return Recipe("fallback", "transformers", _pretrained(edited, declared, True), "fallback", setup)
 
 
+def reloaded(snapshot: Snapshot, declared: str | None, run_code: bool) -> Recipe:
+    """What `AutoTokenizer` gives, saved beside the model's config and loaded again."""
+    trust = ", trust_remote_code=True" if run_code else ""
+    config = 'shutil.copyfile(folder / "config.json", f"{saved}/config.json")\n' * ("config.json" in snapshot.hashes)
+    setup = f"""\
+import shutil, tempfile
+from transformers import AutoTokenizer
+saved = tempfile.mkdtemp()
+{config}{_RUNS_CODE * run_code}AutoTokenizer.from_pretrained(repo{trust}, **pin).save_pretrained(saved)
+reloaded = AutoTokenizer.from_pretrained(saved{trust})"""
+    arguments = _pretrained(snapshot, declared, run_code) | {"save": True}
+    return Recipe("reloaded", "transformers", arguments, "reloaded", setup)
+
+
 def tokenizers(snapshot: Snapshot, file: str) -> Recipe:
     setup = f"from tokenizers import Tokenizer\nraw = Tokenizer.from_file(str(folder / {file!r}))\n"
     setup += "raw.no_padding()\nraw.no_truncation()"

@@ -10,6 +10,7 @@ from tokaudit.engines.failure import Failure, record
 from tokaudit.engines.paths import Conversation, EncodePath, as_conversation
 from tokaudit.engines.recipes import Recipe
 from tokaudit.engines.replies import Description, is_text, is_vocabulary
+from tokaudit.engines.serving import Call, Cost, Stream, is_cost, is_result, is_stream
 from tokaudit.errors import Blocked
 from tokaudit.files.vocabulary import spelled_bytes
 
@@ -20,7 +21,7 @@ class Tokenizer:
     def __init__(self, engine: Engine, description: Description, recipe: Recipe) -> None:
         self.engine, self.recipe = engine, recipe
         self.name = recipe.name
-        """`transformers`, `fallback`, `declared`, or a native library's name."""
+        """`transformers`, `fallback`, `reloaded`, `declared`, or a native library's name."""
         self.file = recipe.file
         """The file that a native library loaded."""
         self.is_native = engine.library != "transformers"
@@ -86,6 +87,42 @@ class Tokenizer:
     def render(self, conversations: Sequence[str | Conversation], *, may_fail: bool = False) -> list[str | Failure]:
         """Each conversation as the chat template writes it. A refusal is a Failure that the audit does not report."""
         return self._texts("render", [as_conversation(item) for item in conversations], may_fail, {})
+
+    @property
+    def stream_method(self) -> str:
+        """How servers decode id by id: `DecodeStream` on a `tokenizers` backend, else `prefix-offset`."""
+        return "DecodeStream" if self.pipeline else "prefix-offset"
+
+    def stream(self, ids: Sequence[Sequence[int]]) -> list[Stream | Failure]:
+        """Each list decoded id by id, with special tokens kept and no clean-up. A Failure is the caller's to report."""
+        results = self.engine.run("stream", list(ids), is_stream)
+        return [got if isinstance(got, Failure) else Stream(tuple(got["chunks"]), got["whole"]) for got in results]
+
+    def replay(self, calls: Sequence[Call], *, fresh: bool = False) -> list[Any]:
+        """Makes every call, in order and past tokaudit's cache. With `fresh`, on a newly loaded tokenizer."""
+        if fresh:
+            self.engine.stop()
+        return self.engine.run("step", [[call.operation, call.input, call.keywords] for call in calls], is_result)
+
+    def races(self, calls: Sequence[Call], rounds: int) -> bool | Failure:
+        """Whether these calls give other results when several threads make them at once."""
+        steps = [[call.operation, call.input, call.keywords] for call in calls]
+        outcome: bool | Failure = self.engine.run("race", [steps], lambda got: type(got) is bool, rounds=rounds)[0]
+        return outcome
+
+    def cost(self, texts: Sequence[str], operation: str = "call") -> list[Cost | Failure]:
+        """What `encode`, `call`, `batch` or `roundtrip` spends on each text. The audit reports a Failure."""
+        results = self.engine.run("cost", list(texts), is_cost, through=operation)
+        record(self if operation == "roundtrip" else self.paths.get(operation, self.path), operation, {}, texts, results)
+        return [got if isinstance(got, Failure) else Cost(got["seconds"], got["length"]) for got in results]
+
+    def render_undated(self, conversations: Sequence[Conversation], source: str | None = None) -> list[str | Failure]:
+        """Like `render` at a fixed date, perhaps with another template. Every Failure is left to the caller."""
+        return self._texts("render_undated", conversations, True, {} if source is None else {"chat_template": source})
+
+    def render_minijinja(self, conversations: Sequence[Conversation], source: str) -> list[str | Failure]:
+        """Each conversation as a Rust server writes it at that date. Every Failure is left to the caller."""
+        return self._texts("render_minijinja", conversations, True, {"source": source})
 
     def memory(self, operation: str, keywords: Mapping[str, Any]) -> dict[str, Any]:
         """The results that a path has given so far."""

@@ -9,13 +9,17 @@ from typing import Any
 
 from .backend import Backend, as_ids
 from .native import added_tokens, pipeline
+from .resaving import saved_and_reloaded
+from .templating import render_minijinja, stopped_clock
 
 ROLES = ("bos_token", "eos_token", "unk_token", "sep_token", "pad_token", "cls_token", "mask_token")
 SETTINGS = ("model_max_length", "clean_up_tokenization_spaces", "do_lower_case", "split_special_tokens")
 
 
 class Pretrained(Backend):
-    def __init__(self, root: str, name: str, run_code: bool, declared: str | None, use_declared: bool = False) -> None:
+    def __init__(
+        self, root: str, name: str, run_code: bool, declared: str | None, use_declared: bool = False, save: bool = False
+    ) -> None:
         """`declared` is the class that the repository names: a reference into its code, or a class of transformers."""
         import transformers
 
@@ -30,6 +34,8 @@ class Pretrained(Backend):
             if run_code and (config := _config_without_code(self.source)) is not None:
                 keywords["config"] = config
         self.tokenizer = loader.from_pretrained(self.source, **keywords)
+        if save:
+            self.tokenizer = saved_and_reloaded(self.tokenizer, self.source, keywords)
         if not callable(self.tokenizer):
             raise TypeError(f"from_pretrained returned {self.tokenizer!r}, not a tokenizer")
 
@@ -75,6 +81,13 @@ class Pretrained(Backend):
 
     def render(self, conversation: dict[str, Any]) -> str:
         return _as_text(self._apply_template(conversation, tokenize=False))
+
+    def render_undated(self, conversation: dict[str, Any], **keywords: Any) -> str:
+        with stopped_clock():
+            return self.render(conversation | keywords)
+
+    def render_minijinja(self, conversation: dict[str, Any], source: str) -> str:
+        return render_minijinja(source, conversation, self.tokenizer.special_tokens_map)
 
     def chat(self, conversation: dict[str, Any]) -> list[int]:
         result = self._apply_template(conversation, tokenize=True)
