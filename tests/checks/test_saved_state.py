@@ -1,0 +1,39 @@
+import pytest
+
+from support import tiny
+from support.auditing import kinds, run_check
+
+TRUNCATION = {"direction": "Right", "max_length": 8, "strategy": "LongestFirst", "stride": 0}
+PADDING = {"direction": "Right", "pad_to_multiple_of": None, "pad_id": 0, "pad_type_id": 0, "pad_token": "!"}
+
+
+def run(repo):
+    return run_check("saved-state", repo, static=True)
+
+
+@pytest.mark.parametrize(
+    "state",
+    [
+        {"truncation": TRUNCATION},
+        {"padding": {**PADDING, "strategy": "BatchLongest"}},
+        {"truncation": TRUNCATION, "padding": {**PADDING, "strategy": {"Fixed": 8}}},
+    ],
+)
+def test_limits_are_one_warning(tmp_path, state):
+    result = run(tiny.byte_level(tmp_path).set("tokenizer.json", **state))
+    assert kinds(result) == {"saved-limits": "warning"}
+    assert result.findings[0].subjects == tuple(state)
+
+
+@pytest.mark.parametrize(("rate", "expected"), [(0.1, {"dropout": "error"}), (0.0, {}), ("much", {})])
+def test_dropout(tmp_path, rate, expected):
+    repo = tiny.byte_level(tmp_path)
+    with repo.edit("tokenizer.json") as file:
+        file["model"]["dropout"] = rate
+    assert kinds(run(repo)) == expected
+
+
+def test_sampling(tmp_path):
+    repo = tiny.sentencepiece(tmp_path).set("tokenizer_config.json", sp_model_kwargs={"enable_sampling": True})
+    assert kinds(run(repo)) == {"sampling": "warning"}
+    assert kinds(run(repo.remove("tokenizer.json"))) == {"sampling": "error"}
