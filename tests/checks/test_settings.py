@@ -1,0 +1,51 @@
+import pytest
+from support import tiny
+from support.auditing import kinds, run_check
+
+CONFIG = "tokenizer_config.json"
+
+
+def test_healthy_tokenizers_pass(tmp_path):
+    assert not run_check("settings", tiny.byte_level(tmp_path / "a")).findings
+    found = kinds(run_check("settings", tiny.wordpiece(tmp_path / "b")))
+    assert found["uncased"] == "note" and set(found.values()) == {"note"}
+
+
+@pytest.mark.parametrize("static", [False, True])
+def test_casing_that_does_not_fit_the_vocabulary(tmp_path, static):
+    cased = tiny.byte_level(tmp_path / "a").set("tokenizer.json", normalizer={"type": "Lowercase"})
+    assert kinds(run_check("settings", cased, static=static)) == {"cased-lowercased": "error"}
+    uncased = tiny.wordpiece(tmp_path / "b").set(CONFIG, do_lower_case=False)
+    assert kinds(run_check("settings", uncased, static=static))["uncased-not-lowercased"] == "error"
+
+
+def test_accents_that_the_vocabulary_has(tmp_path):
+    repo = tiny.wordpiece(tmp_path).remove("tokenizer.json").append("vocab.txt", "café\nété\nüber\nniño\n")
+    assert kinds(run_check("settings", repo))["accents-stripped"] == "error"
+    assert "accents-stripped" not in kinds(run_check("settings", repo.set(CONFIG, strip_accents=False)))
+
+
+@pytest.mark.parametrize(("build", "severity"), [(tiny.byte_level, "warning"), (tiny.wordpiece, "note")])
+def test_clean_up_by_family(tmp_path, build, severity):
+    repo = build(tmp_path).set(CONFIG, clean_up_tokenization_spaces=True)
+    assert kinds(run_check("settings", repo))["space-clean-up"] == severity
+
+
+@pytest.mark.parametrize(
+    ("family", "limit", "expected"),
+    [
+        ("roberta", 514, {"length-past-positions": "warning"}),
+        ("roberta", 512, {}),
+        ("gpt2", 514, {}),
+        ("gpt2", 1e30, {"length-unset": "warning"}),
+        ("llama", 1e30, {}),
+        ("llama", 1024, {"length-past-positions": "note"}),
+        ("llama", 256, {"length-short": "note"}),
+        ("llama", 32, {"length-short": "warning"}),
+        ("llama", "512", {"length-invalid": "warning"}),
+    ],
+)
+def test_length_limit(tmp_path, family, limit, expected):
+    repo = tiny.byte_level(tmp_path).set(CONFIG, model_max_length=limit)
+    repo.set("config.json", model_type=family, max_position_embeddings=514, pad_token_id=1)
+    assert kinds(run_check("settings", repo, static=True)) == expected

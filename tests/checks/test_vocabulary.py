@@ -1,0 +1,66 @@
+import pytest
+from support import tiny
+from support.auditing import kinds, run_check
+
+
+def edited(repo, change):
+    with repo.edit("tokenizer.json") as file:
+        change(file["model"])
+    return repo
+
+
+def rename(model, old, new):
+    model["vocab"][new] = model["vocab"].pop(old)
+
+
+@pytest.mark.parametrize("build", [tiny.byte_level, tiny.coded, tiny.sentencepiece, tiny.wordpiece])
+def test_healthy_families_pass(tmp_path, build):
+    assert set(kinds(run_check("vocabulary", build(tmp_path))).values()) <= {"note"}
+
+
+@pytest.mark.parametrize("static", [False, True])
+@pytest.mark.parametrize(("piece", "severity"), [("ĉ", "error"), ("Ą", "warning"), ("ÿ", None)])
+def test_a_missing_byte_is_as_grave_as_the_text_that_needs_it(tmp_path, piece, severity, static):
+    repo = edited(tiny.byte_level(tmp_path), lambda model: rename(model, piece, "中"))
+    assert kinds(run_check("vocabulary", repo, static=static)).get("missing-byte") == severity
+
+
+def test_a_shared_id_leaves_a_hole(tmp_path):
+    repo = edited(tiny.byte_level(tmp_path), lambda model: model["vocab"].update({"~": model["vocab"]["^"]}))
+    assert kinds(run_check("vocabulary", repo, static=True)) == {"shared-id": "error", "id-hole": "warning"}
+
+
+def test_a_repeated_line_is_a_duplicate_and_no_hole(tmp_path):
+    repo = tiny.wordpiece(tmp_path).remove("tokenizer.json").replace("vocab.txt", "\nfox\n", "\ndog\n")
+    assert kinds(run_check("vocabulary", repo)) == {"duplicate-token": "warning"}
+
+
+def test_an_unknown_token_that_is_not_there(tmp_path):
+    repo = edited(tiny.wordpiece(tmp_path), lambda model: model.update(unk_token="<unk>"))
+    assert kinds(run_check("vocabulary", repo)) == {"missing-unk": "error"}
+
+
+def test_a_merge_of_no_token(tmp_path):
+    repo = edited(tiny.byte_level(tmp_path), lambda model: model["merges"].append(["q", "zz"]))
+    (found,) = run_check("vocabulary", repo, static=True).findings
+    assert (found.kind, found.subjects) == ("broken-merge", ("zz",))
+
+
+def test_one_removed_merge_is_named(tmp_path):
+    repo = tiny.byte_level(tmp_path)
+    last = "".join(repo.json("tokenizer.json")["model"]["merges"][-1])
+    (found,) = run_check("vocabulary", edited(repo, lambda model: model["merges"].pop())).findings
+    assert (found.kind, found.severity, found.subjects) == ("unreachable-token", "note", (last,))
+
+
+def test_lost_merges_are_a_warning(tmp_path):
+    repo = edited(tiny.byte_level(tmp_path), lambda model: model.update(merges=model["merges"][:20]))
+    assert kinds(run_check("vocabulary", repo)) == {"unreachable-token": "warning"}
+
+
+def test_a_pattern_that_cuts_spaces_from_words(tmp_path):
+    split = {"type": "Split", "pattern": {"String": " "}, "behavior": "Isolated", "invert": False}
+    repo = tiny.byte_level(tmp_path)
+    with repo.edit("tokenizer.json") as file:
+        file["pre_tokenizer"] = {"type": "Sequence", "pretokenizers": [split, file["pre_tokenizer"]]}
+    assert kinds(run_check("vocabulary", repo)) == {"wrong-split": "warning"}
