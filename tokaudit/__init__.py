@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from tokaudit.engines.failure import Failure, answered
     from tokaudit.engines.loaders import Loader
     from tokaudit.engines.paths import Conversation, EncodePath
+    from tokaudit.engines.serving import Call, Cost, Stream
     from tokaudit.engines.tokenizer import Tokenizer
     from tokaudit.errors import Blocked, Skip, TokauditError, UsageError
     from tokaudit.files.code import Code
@@ -29,10 +30,12 @@ __all__ = [
     "Audit",
     "AuditResult",
     "Blocked",
+    "Call",
     "Check",
     "CheckResult",
     "Code",
     "Conversation",
+    "Cost",
     "Declared",
     "EmbeddingRows",
     "EncodePath",
@@ -49,6 +52,7 @@ __all__ = [
     "Severity",
     "Skip",
     "Status",
+    "Stream",
     "Template",
     "TokauditError",
     "Token",
@@ -91,6 +95,7 @@ _HOMES = {
     "engines.failure": "Failure answered",
     "engines.loaders": "Loader",
     "engines.paths": "Conversation EncodePath",
+    "engines.serving": "Call Cost Stream",
     "engines.tokenizer": "Tokenizer",
     "errors": "Blocked Skip TokauditError UsageError",
     "files.vocabulary": "Token byte_spelling spelled_bytes",

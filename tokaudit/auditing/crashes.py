@@ -4,13 +4,17 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from tokaudit.auditing.audit import Audit
-from tokaudit.auditing.findings import finding
+from tokaudit.auditing.backtracking import gave_up, suspects
+from tokaudit.auditing.findings import finding, listed
 from tokaudit.auditing.search import shrink
 from tokaudit.auditing.witnesses import show, show_decoded
 from tokaudit.engines.failure import Failure, Mishap
 from tokaudit.engines.paths import EncodePath
 from tokaudit.engines.tokenizer import Tokenizer
 from tokaudit.report.finding import Finding, Location, Severity, Witness
+
+COSTLY_TRIES = 12
+"""How many candidates shrinking may try where each can make a regex backtrack to its limit."""
 
 
 class Crashes:
@@ -23,10 +27,12 @@ class Crashes:
             return -self._severity(mishap).rank, _tokenizer(mishap).name != "transformers", len(mishap.input)
 
         for mishap in sorted(mishaps, key=precedence):
-            cause, severity = mishap.failure.cause, self._severity(mishap)
+            # Each library has its own exception for a regex that gave up.
+            cause = "regex" if gave_up(mishap.failure) else mishap.failure.cause
+            severity = self._severity(mishap)
             if cause not in self._reported or self._reported[cause].rank < severity.rank:
                 self._reported[cause] = severity
-                yield self._finding(mishap, severity)
+                yield (self._backtracking if cause == "regex" else self._finding)(mishap, severity)
 
     def _severity(self, mishap: Mishap) -> Severity:
         if not _tokenizer(mishap).is_native or not isinstance(mishap.input, str):
@@ -44,6 +50,8 @@ class Crashes:
         else:
             place = Location(file) if (file := tokenizer.file or self._audit.declared.base_file) else None
             fix = "Mend what the error names in the tokenizer's files. Until then, refuse such input before encoding."
+        if failure.kind == "hang":
+            fix += " The usual cause is a regex that backtracks, such as one with a repeat inside a repeat."
         return finding(
             severity,
             f"crash:{failure.cause}" if failure.kind == "raised" and failure.cause.isidentifier() else failure.kind,
@@ -52,6 +60,27 @@ class Crashes:
             subjects=[failure.cause],
             at=place,
             witness=_witness(mishap, self._shrunk(mishap)),
+        )
+
+    def _backtracking(self, mishap: Mishap, severity: Severity) -> Finding:
+        tokenizer, given = _tokenizer(mishap), self._shrunk(mishap)
+        regexes = suspects(self._audit, tokenizer, decoding=mishap.operation == "decode")
+        if not regexes and mishap.operation == "roundtrip":
+            regexes = suspects(self._audit, tokenizer, decoding=True)
+        steps = list(dict.fromkeys(regex.step for regex in regexes))
+        whose = f"the {' or '.join(steps)} in tokenizer.json" if regexes else tokenizer.class_name
+        size = f"a text of {len(given):,} characters" if isinstance(given, str) else "an input"
+        patterns = listed(regex.pattern[:60] + "..." * (len(regex.pattern) > 60) for regex in regexes)
+        return finding(
+            severity,
+            "regex-backtracking",
+            f"A regex of {whose} backtracks until its engine gives up, so {size} crashes the tokenizer, and one "
+            f"request can bring a server down{': ' + patterns if regexes else '.'}",
+            fix="Restore the pattern that the model was trained with, or rewrite it with no repeat inside a repeat, "
+            "as in (a+)+. If only very long runs fail, cut them up before matching.",
+            subjects=steps or ["regex"],
+            at=regexes[0].at if regexes else self._code_file(),
+            witness=_witness(mishap, given),
         )
 
     def _shrunk(self, mishap: Mishap) -> Any:
@@ -66,10 +95,17 @@ class Crashes:
                 results = getattr(mishap.source, mishap.operation)(inputs, may_fail=True, **mishap.keywords)
             return [isinstance(result, Failure) and result.cause == mishap.failure.cause for result in results]
 
+        tries = iter(range(COSTLY_TRIES))
+
+        def fails_first(inputs: Sequence[Any]) -> list[bool]:
+            first = next((item for item, _ in zip(inputs, tries, strict=False) if fails([item])[0]), None)
+            return [item is first for item in inputs]
+
+        test = fails_first if gave_up(mishap.failure) else fails
         if isinstance(mishap.input, str):
             ordinary = self._audit.is_ordinary
-            return shrink(mishap.input, fails, ordinary if ordinary(mishap.input) else bool)
-        return shrink(mishap.input, fails)
+            return shrink(mishap.input, test, ordinary if ordinary(mishap.input) else bool)
+        return shrink(mishap.input, test)
 
     def _code_file(self) -> Location | None:
         file = (self._audit.code.reference or "").rpartition(".")[0] + ".py"

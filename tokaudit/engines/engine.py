@@ -175,7 +175,7 @@ class Engine:
 def _family(operation: str) -> str:
     """Operations that run the same code share a budget."""
     families = {"encode": "call", "batch": "call", "roundtrip": "call", "render": "chat", "chat_text": "chat"}
-    return families.get(operation, operation)
+    return (families | {"cost": "call"}).get(operation, operation)
 
 
 def _identity(operation: str, item: Any) -> str:

@@ -113,7 +113,8 @@ class Tokenizer:
     def cost(self, texts: Sequence[str], operation: str = "call") -> list[Cost | Failure]:
         """What `encode`, `call`, `batch` or `roundtrip` spends on each text. The audit reports a Failure."""
         results = self.engine.run("cost", list(texts), is_cost, through=operation)
-        record(self if operation == "roundtrip" else self.paths.get(operation, self.path), operation, {}, texts, results)
+        source = self if operation == "roundtrip" else self.paths.get(operation, self.path)
+        record(source, operation, {}, texts, results)
         return [got if isinstance(got, Failure) else Cost(got["seconds"], got["length"]) for got in results]
 
     def render_undated(self, conversations: Sequence[Conversation], source: str | None = None) -> list[str | Failure]:

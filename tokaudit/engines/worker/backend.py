@@ -5,12 +5,14 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from typing import Any
 
+from .serving import Serving
+
 
 def as_ids(values: Iterable[Any]) -> list[int]:
     return list(map(operator.index, values))
 
 
-class Backend(ABC):
+class Backend(Serving, ABC):
     @abstractmethod
     def describe(self) -> dict[str, Any]:
         """The fields of the parent's `Description`."""

@@ -18,7 +18,9 @@ from .backend import Backend
 from .loaders import load
 
 SLOW_FAILURE_SECONDS = 1.0
-"""A request ends early once its failures have taken this long: each may be a regex that backtracks to its limit."""
+"""A request ends early once its failures have taken this long."""
+MOST_REGEX_FAILURES = 2
+"""Or once a regex has backtracked to its limit this often. A count gives the same results on a busy machine."""
 
 
 def serve(channel: socket.socket, settings: dict[str, Any]) -> None:
@@ -54,7 +56,7 @@ def _answer(backend: Backend, request: dict[str, Any], position: mmap.mmap) -> d
     operation, keywords = getattr(backend, request["operation"]), request["keywords"]
     results: list[Any] = []
     failures: list[tuple[int, str]] = []
-    wasted = 0.0
+    wasted, backtracked = 0.0, 0
     for index, item in enumerate(request["inputs"]):
         wire.POSITION.pack_into(position, 0, index)
         started = time.perf_counter()
@@ -63,9 +65,11 @@ def _answer(backend: Backend, request: dict[str, Any], position: mmap.mmap) -> d
         except BaseException as error:  # a Rust panic and sys.exit are no Exception
             results.append(None)
             failures.append((index, _described(error)))
-            if (took := time.perf_counter() - started) > 0.02:
+            if wire.REGEX_LIMIT.search(failures[-1][1]):
+                backtracked += 1
+            elif (took := time.perf_counter() - started) > 0.02:
                 wasted += took
-            if wasted > SLOW_FAILURE_SECONDS:
+            if wasted > SLOW_FAILURE_SECONDS or backtracked >= MOST_REGEX_FAILURES:
                 break
     return {"results": results, "failures": failures}
 

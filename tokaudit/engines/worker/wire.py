@@ -1,12 +1,17 @@
 """Messages between the parent and a worker: a length, then that many bytes of JSON."""
 
 import json
+import re
 import socket
 import struct
 from collections.abc import Callable
 from typing import Any
 
 LENGTH = struct.Struct("!Q")
+REGEX_LIMIT = re.compile(
+    r"retry-limit-in-|match-stack limit|BacktrackLimitExceeded|Max (?:limit for backtr|stack size)|StackOverflow"
+)
+"""How Oniguruma and fancy-regex say that they gave up on a text."""
 POSITION = struct.Struct("!q")
 """The index of the input that a worker is on. It lives in a shared file, so it outlasts a crash."""
 MAX_MESSAGE_BYTES = 256 * 2**20
