@@ -1,0 +1,118 @@
+"""The token ids that the model's configs hold, and the tokens that the tokenizer gives each role."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from tokaudit import Audit, Location, Token
+
+CONFIG, GENERATION, TOKENIZER_CONFIG = "config.json", "generation_config.json", "tokenizer_config.json"
+
+_ID_KEY = re.compile(r"(\w+?)_token_(?:id|index)")
+_TEXT_MODEL = re.compile(r"text|llm|lang|thinker|generator|^lm_|^decoder(?:_config)?$")
+_WRITES_NO_TEXT = re.compile(r"(?:MaskedLM|Classification|CTC|Answering|PreTraining|(?<!LMHead)(?<!Chat)Model)$")
+_DEEPEST = 4
+
+
+@dataclass(frozen=True)
+class Setting:
+    """One key, such as `eos_token_id`, with its id or list of ids."""
+
+    file: str
+    keys: tuple[str, ...]
+    role: str
+    ids: tuple[int, ...]
+
+    def at(self, audit: Audit) -> Location:
+        return audit.files.locate(self.file, *self.keys)
+
+    def __str__(self) -> str:
+        return f"{'.'.join(self.keys)} in {self.file}"
+
+
+def settings(audit: Audit) -> list[Setting]:
+    """Every id that is meant for this tokenizer, outermost first. Image and sound codecs have ids of their own."""
+    files = audit.files
+    size = files.get(CONFIG, "decoder", "vocab_size")
+    writes_codes = type(size) is int and size < len(audit.vocabulary) / 2
+    names = [CONFIG, TOKENIZER_CONFIG] if writes_codes else [GENERATION, CONFIG, TOKENIZER_CONFIG]
+    found = [each for name in names for each in _walk(name, (), files.json(name))]
+    return [each for each in found if not writes_codes or each.keys[0].startswith("text")]
+
+
+def _walk(file: str, keys: tuple[str, ...], table: dict[str, Any]) -> Iterator[Setting]:
+    for key, value in table.items():
+        ids = value if isinstance(value, list) else [value]
+        if (match := _ID_KEY.fullmatch(key)) and ids and all(type(id) is int for id in ids):
+            yield Setting(file, (*keys, key), match[1], tuple(ids))
+    for key, value in table.items():
+        if isinstance(value, dict) and _TEXT_MODEL.search(key) and len(keys) < _DEEPEST:
+            yield from _walk(file, (*keys, key), value)
+
+
+def generates(audit: Audit) -> bool:
+    """Whether the model writes text, as far as the configs tell. Without them, all but BERT's kind may."""
+    files = audit.files
+    if GENERATION in files or files.get(CONFIG, "is_encoder_decoder") is True:
+        return True
+    if isinstance(names := files.get(CONFIG, "architectures"), list) and names:
+        return not all(_WRITES_NO_TEXT.search(str(name)) for name in names)
+    return bool(audit.declared.templates) or "cls_token" not in Names(audit).roles
+
+
+class Names:
+    """What ids stand for: by the loaded tokenizer, else by the files."""
+
+    def __init__(self, audit: Audit) -> None:
+        self._audit, self._tokenizer = audit, audit.loaded
+
+    @cached_property
+    def _written_roles(self) -> dict[str, str]:
+        tables = reversed(self._audit.declared.special.values())
+        return {role: text for table in tables for role, text in table.items() if text}
+
+    @cached_property
+    def roles(self) -> dict[str, Token]:
+        if self._tokenizer:
+            return {role: token for role, token in self._tokenizer.roles.items() if token.text}
+        known = self._audit.vocabulary
+        return {role: Token(known[text], text) for role, text in self._written_roles.items() if text in known}
+
+    @cached_property
+    def are_known(self) -> bool:
+        """A class may renumber a SentencePiece model or add to tiktoken's ranks, which only loading it shows."""
+        audit, declared = self._audit, self._audit.declared
+        if self._tokenizer or not declared.base:
+            return bool(self._tokenizer)
+        if declared.base_file not in (declared.sentencepiece_file, declared.ranks_file):
+            return True
+        if "vocab.json" in audit.files or any(declared.base.get(t.text, t.id) != t.id for t in audit.added):
+            return False
+        return bool(self._written_roles) and self._written_roles.keys() == self.roles.keys()
+
+    @cached_property
+    def _pieces(self) -> dict[int, str]:
+        return self._tokenizer.pieces if self._tokenizer else {id: t for t, id in self._audit.vocabulary.items()}
+
+    @cached_property
+    def _markers(self) -> set[int]:
+        return {token.id for token in (*self._audit.added, *self._audit.controls, *self.roles.values())}
+
+    def text(self, id: int) -> str | None:
+        return self._pieces.get(id)
+
+    def is_marker(self, id: int) -> bool:
+        """Whether the id is something else than a piece of ordinary text."""
+        text = self.text(id) or ""
+        shaped = re.fullmatch(r"<(?!0x).*\w.*>|\[\w+\]|__\w+__", text)
+        return bool(shaped) or (id in self._markers and bool(text.strip()))
+
+    def describe(self, id: int) -> str:
+        if (text := self.text(id)) is None:
+            return f"{id} (no token)"
+        return f"{id} ({text})" if self.is_marker(id) else f"{id} (the text {self._plain(id, text)!r})"
+
+    def _plain(self, id: int, text: str) -> str:
+        return self._tokenizer.spelling(id) if self._tokenizer else text

@@ -1,0 +1,68 @@
+import pytest
+
+from support import tiny
+from support.auditing import kinds, run_check
+
+CONFIG, GENERATION, SETTINGS = "config.json", "generation_config.json", "tokenizer_config.json"
+
+
+def found(repo, **options):
+    return kinds(run_check("stop-tokens", repo, **options))
+
+
+@pytest.fixture
+def repo(tmp_path):
+    return tiny.byte_level(tmp_path)
+
+
+def test_generation_config_wins_and_may_hold_a_list(repo):
+    other, end = repo.id_of("<|endoftext|>"), repo.id_of("<|im_end|>")
+    assert found(repo.set(CONFIG, eos_token_id=other).set(GENERATION, eos_token_id=[other, end])) == {}
+    repo.set(CONFIG, eos_token_id=end).set(GENERATION, eos_token_id=other)
+    assert found(repo) == {"turn-end-not-a-stop": "error"}
+
+
+def test_the_end_comes_from_rendering_and_a_final_eos_does_not_count(repo):
+    repo.add_token("<|banana|>")
+    repo.set(SETTINGS, chat_template=tiny.CHATML.replace("<|im_end|>", "<|banana|>") + "{{ eos_token }}")
+    (finding,) = run_check("stop-tokens", repo).findings
+    assert (finding.severity, finding.subjects) == ("error", ("<|banana|>",))
+    assert found(repo.remove(CONFIG).remove(GENERATION)) == {"turn-end-not-a-stop": "warning"}
+
+
+def test_a_tool_call_has_its_own_end(repo):
+    repo.add_token("<|call|>")
+    template = (
+        "{% for m in messages %}<|im_start|>{% if m.tool_calls %}{{ m.tool_calls | tojson }}<|call|>"
+        "{% else %}{{ m.content }}<|im_end|>{% endif %}{% endfor %}"
+    )
+    (finding,) = run_check("stop-tokens", repo.set(SETTINGS, chat_template=template)).findings
+    assert finding.subjects == ("<|call|>",)
+
+
+def test_stop_before_the_answer(repo):
+    repo.set(SETTINGS, chat_template=tiny.CHATML.partition("{% if")[0])
+    repo.set(GENERATION, eos_token_id=[repo.id_of("<|im_start|>"), repo.id_of("<|im_end|>")])
+    assert found(repo) == {}
+    template = tiny.CHATML.replace("message['content']", "'<|endoftext|>' + message['content']")
+    repo.set(SETTINGS, chat_template=template).set(
+        GENERATION, eos_token_id=[repo.id_of("<|im_end|>") - n for n in (0, 2)]
+    )
+    assert found(repo) == {"stop-before-answer": "error"}
+
+
+def test_no_turn_end(repo):
+    repo.set(SETTINGS, chat_template="{% for m in messages %}{{ m.role }}: {{ m.content }}\n{% endfor %}")
+    assert found(repo) == {"no-turn-end": "warning"}
+
+
+def test_base_model(tmp_path):
+    repo = tiny.sentencepiece(tmp_path)
+    assert found(repo, static=True) == {}
+    assert found(repo.set(GENERATION, eos_token_id=300), static=True) == {"eos-not-a-stop": "error"}
+    repo.write(GENERATION, {"do_sample": True}).set(SETTINGS, pad_token="</s>")
+    assert found(repo, static=True) == {"no-stop": "warning", "pad-is-eos": "note"}
+
+
+def test_an_encoder_is_skipped(tmp_path):
+    assert run_check("stop-tokens", tiny.wordpiece(tmp_path), static=True).status == "skip"

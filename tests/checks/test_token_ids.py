@@ -1,0 +1,86 @@
+import pytest
+
+from support import tiny
+from support.auditing import kinds, run_check
+from support.repo import added_token
+
+CONFIG, GENERATION, SETTINGS, FILE = "config.json", "generation_config.json", "tokenizer_config.json", "tokenizer.json"
+
+
+def found(repo, static=True):
+    return kinds(run_check("token-ids", repo, static=static))
+
+
+@pytest.fixture
+def repo(tmp_path):
+    return tiny.byte_level(tmp_path)
+
+
+@pytest.mark.parametrize("build", [tiny.byte_level, tiny.sentencepiece, tiny.wordpiece, tiny.coded])
+def test_healthy(build, tmp_path):
+    assert found(build(tmp_path)) == {}
+
+
+@pytest.mark.parametrize("role", ["bos", "eos", "pad", "decoder_start"])
+def test_config_id_of_ordinary_text(repo, role):
+    repo.set(CONFIG, text_config={f"{role}_token_id": 70})
+    assert found(repo) == {f"{role.replace('_', '-')}-id": "warning"}
+
+
+def test_more_stops_and_a_codec_with_its_own_ids_pass(repo):
+    repo.set(GENERATION, eos_token_id=[repo.id_of("<|endoftext|>"), repo.id_of("<|im_end|>")])
+    assert found(repo.set(CONFIG, audio_config={"pad_token_id": 70}, image_token_index=-200)) == {}
+
+
+def test_a_missed_stop_is_left_to_stop_tokens(repo):
+    assert found(repo.set(GENERATION, eos_token_id=repo.id_of("<|endoftext|>")), static=False) == {}
+
+
+def test_placeholders_and_languages(repo):
+    image, video = map(repo.add_token, ["<|image_pad|>", "<|video_pad|>"])
+    assert found(repo.set(CONFIG, image_token_id=image, video_token_id=video)) == {}
+    repo.set(CONFIG, image_token_id=video).set(GENERATION, lang_to_id={"<|image_pad|>": 1})
+    assert found(repo) == {"placeholder-id": "error", "language-id": "error"}
+
+
+def test_vocabulary_files(repo):
+    model = repo.json(FILE)["model"]
+    vocabulary, rules = model["vocab"], [" ".join(rule) for rule in model["merges"]]
+    assert found(repo.write("vocab.json", vocabulary).write("merges.txt", "\n".join(["#version: 0.2", *rules]))) == {}
+    repo.write("vocab.json", vocabulary | {"a": vocabulary["b"], "b": vocabulary["a"]})
+    repo.write("merges.txt", "\n".join(rules[1:]))
+    assert found(repo) == {"vocabularies-differ": "error", "merges-differ": "error"}
+    del vocabulary["a"]
+    assert found(repo.remove("merges.txt").write("vocab.json", vocabulary)) == {"tokens-differ": "warning"}
+
+
+def test_added_tables(repo):
+    ids = {text: repo.id_of(text) for text in ("<|endoftext|>", "<|im_start|>", "<|im_end|>")}
+    assert found(repo.write("added_tokens.json", ids)) == {}
+    assert found(repo.write("added_tokens.json", ids | {"<|im_end|>": 999})) == {"added-ids-differ": "error"}
+    assert found(repo.write("added_tokens.json", ids | {"<|new|>": 999})) == {"added-token-missing": "warning"}
+
+
+def test_a_gap_moves_a_token_on_loading(repo):
+    id = repo.id_of("<|im_end|>") + 5
+    with repo.edit(SETTINGS) as settings, repo.edit(FILE) as file:
+        settings["added_tokens_decoder"][str(id)] = added_token("<|late|>")
+        file["added_tokens"].append({"id": id, **added_token("<|late|>")})
+    assert found(repo, static=False) == {"added-ids-differ": "error"}
+
+
+def test_post_processor_id(tmp_path):
+    with (repo := tiny.wordpiece(tmp_path)).edit(FILE) as file:
+        file["post_processor"]["special_tokens"]["[SEP]"]["ids"] = [9]
+    assert found(repo) == {"post-processor-id": "error"}
+
+
+def test_roles(repo):
+    repo.set("special_tokens_map.json", eos_token="<|endoftext|>").set(SETTINGS, bos_token="", unk_token="<nowhere>")
+    assert found(repo) == dict.fromkeys(["roles-differ", "empty-special-token", "unknown-special-token"], "warning")
+
+
+@pytest.mark.parametrize("value", [True, "2", [[]], {"a": None}, 1.5])
+def test_values_of_any_type(repo, value):
+    repo.set(CONFIG, eos_token_id=value, text_config=value, decoder=value).set(FILE, post_processor=value)
+    assert found(repo.set(GENERATION, lang_to_id=value).set(FILE, padding=value)) == {}
