@@ -1,0 +1,102 @@
+"""A chat template's syntax tree. Nothing is compiled here, since compiling evaluates constant expressions."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache
+from typing import TYPE_CHECKING
+
+from tokaudit import Blocked, Location, Template
+
+if TYPE_CHECKING:
+    from jinja2 import Environment, nodes
+
+LONGEST = 500_000
+_MEDIA = re.compile(r"image|video|audio")
+
+COMPILE = """\
+from transformers.utils.chat_template_utils import _compile_jinja_template
+try:
+    _compile_jinja_template({source})
+except Exception as error:
+    print(repr(error))"""
+
+
+@dataclass(frozen=True)
+class Broken:
+    reason: str
+    line: int
+
+
+def parse(template: Template) -> "nodes.Template | Broken":
+    from jinja2 import TemplateSyntaxError
+
+    if len(template.source) > LONGEST:
+        raise Blocked(f"{named(template)} has over {LONGEST:,} characters, too many to parse safely. Shorten it.")
+    try:
+        tree = _environment().parse(template.source)
+        return next(_unknown_names(tree), tree)
+    except TemplateSyntaxError as problem:
+        return Broken(" ".join(str(problem.message).split())[:300].rstrip("."), problem.lineno)
+    except (RecursionError, ValueError):
+        return Broken("an expression is too deep or too long for Jinja", 1)
+
+
+def literals(node: "nodes.Node") -> Iterator[str]:
+    """The text that a template can write, less what it writes for media, which a processor may replace."""
+    from jinja2 import nodes
+
+    if isinstance(node, nodes.Output):
+        yield from (each.data for each in node.find_all(nodes.TemplateData))
+        yield from (each.value for each in node.find_all(nodes.Const) if isinstance(each.value, str))
+        return
+    for_media = isinstance(node, nodes.If) and _MEDIA.search(repr(node.test))
+    for child in node.iter_child_nodes(exclude=("body",) if for_media else ()):
+        yield from literals(child)
+
+
+def named(template: Template) -> str:
+    which = "chat template" if template.name == "default" else f"chat template {template.name!r}"
+    return f"The {which} in {template.location.file}"
+
+
+def place(template: Template, line: int) -> Location:
+    """Where a line of the template is. In a JSON file they all share one."""
+    return template.location if template.location.keys else Location(template.location.file, line)
+
+
+def reading(template: Template) -> str:
+    """Python that reads this template from its file. It needs `import json`."""
+    file, keys = f"(folder / {template.location.file!r})", template.location.keys
+    if not keys:
+        return f"{file}.read_text('utf-8')"
+    return f"json.loads({file}.read_bytes())" + "".join(f"[{key!r}]" for key in keys)
+
+
+def _unknown_names(node: "nodes.Node") -> Iterator[Broken]:
+    """Filters and tests that Jinja lacks. Under a condition it minds them only when they are reached."""
+    from jinja2 import nodes
+
+    if isinstance(node, nodes.If | nodes.CondExpr):
+        return
+    if isinstance(node, nodes.Filter) and node.name not in _environment().filters:
+        yield Broken(f"there is no filter named {node.name!r}", node.lineno)
+    if isinstance(node, nodes.Test) and node.name not in _environment().tests:
+        yield Broken(f"there is no test named {node.name!r}", node.lineno)
+    for child in node.iter_child_nodes():
+        yield from _unknown_names(child)
+
+
+@cache
+def _environment() -> "Environment":
+    """The grammar that transformers accepts."""
+    from jinja2 import Environment, ext, nodes, parser
+
+    class Generation(ext.Extension):
+        tags = {"generation"}  # noqa: RUF012
+
+        def parse(self, parser: parser.Parser) -> nodes.Node:
+            line = next(parser.stream).lineno
+            return nodes.Scope(parser.parse_statements(("name:endgeneration",), drop_needle=True), lineno=line)
+
+    return Environment(trim_blocks=True, lstrip_blocks=True, extensions=[Generation, ext.loopcontrols])

@@ -1,0 +1,128 @@
+import pytest
+
+from support import tiny
+from support.auditing import kinds, run_check
+from support.tiny import CHATML
+
+CONFIG = "tokenizer_config.json"
+LOOP, CONTENT = "{% for message in messages %}", "message['content']"
+PROMPT = "{% if add_generation_prompt %}{{ '<|im_start|>assistant\\n' }}{% endif %}"
+PARTS = "(message['content'] | map(attribute='text') | join)"
+
+
+def changed(old, new):
+    assert old in CHATML
+    return CHATML.replace(old, new)
+
+
+def only(condition):
+    return changed(LOOP, f"{{% for message in messages if {condition} %}}")
+
+
+def checked(path, template, files=None, **options):
+    repo = tiny.byte_level(path).set(CONFIG, chat_template=template)
+    for name, content in (files or {}).items():
+        repo.write(name, content)
+    return run_check("chat-template", repo, **options)
+
+
+HEALTHY = {
+    "chatml": CHATML,
+    "refusal": changed(LOOP, LOOP + "{% if message.role == 'system' %}{{ raise_exception('No') }}{% endif %}"),
+    "clock": "{{ strftime_now('%d %b %Y %H:%M:%S.%f') }}" + CHATML,
+    "extensions": changed(LOOP, LOOP + "{%- generation %}{% endgeneration -%}{% if false %}{% break %}{% endif %}"),
+    "closing-eos": changed("{% endif %}", "{% else %}{{ eos_token }}{% endif %}"),
+    "no-header": LOOP + "{{ message.content + eos_token if message.role == 'assistant' "
+    "else '[INST] ' + message.content.strip() + ' [/INST]' }}{% endfor %}",
+    "tools-as-json": "{% if tools %}{{ tools | tojson(indent=2) }}{% endif %}" + CHATML,
+}
+FAULTY = {
+    "unclosed": (changed("{% endfor %}", ""), "syntax", "error"),
+    "unknown-filter": (changed(CONTENT, CONTENT + " | tidy"), "syntax", "error"),
+    "misspelt-end": (changed("<|im_end|>", "<|im_stop|>"), "marker-not-token", "error"),
+    "foreign-end": (changed("<|im_end|>", "</s>"), "marker-not-token", "error"),
+    "mangled-start": (changed("<|im_start|>", "<|im_start>"), "marker-not-token", "error"),
+    "accident": ("{{ messages[1].role + '' if messages[1].x }}" + CHATML, "render-fails", "error"),
+    "tool-accident": ("{% if tools %}{{ '' + tools[0] }}{% endif %}" + CHATML, "render-fails", "warning"),
+    "refuses-all": ("{{ raise_exception('No') }}", "refuses-all", "warning"),
+    "parts-only": (changed(CONTENT, PARTS), "needs-parts", "warning"),
+    "no-system": (only("message.role != 'system'"), "message-dropped", "error"),
+    "no-tool": (only("message.role != 'tool'"), "message-dropped", "warning"),
+    "knows-no-tool": (only("message.role in ['system', 'user', 'assistant']"), "message-dropped", "note"),
+    "window": (changed("in messages", "in messages[-20:]"), "message-dropped", "error"),
+    "cut": (changed(CONTENT, CONTENT + "[:4096]"), "message-dropped", "error"),
+    "twice": ("{{ messages[0].content if messages[0].role == 'system' }}" + CHATML, "message-repeated", "warning"),
+    "no-prompt": (changed(PROMPT, ""), "generation-prompt-ignored", "warning"),
+    "other-prompt": (changed("assistant\\n", "assistant"), "generation-prompt-differs", "warning"),
+    "thinks": (changed("assistant\\n", "assistant\\n<think>"), "generation-prompt-differs", "note"),
+    "last-differs": (changed(CONTENT, CONTENT + " + (' ' if loop.last else '')"), "prefix-unstable", "note"),
+    "python-method": (changed(CONTENT, CONTENT + ".zfill(1)"), "minijinja-fails", "warning"),
+    "python-printing": ("{{ 1e20 }}" + CHATML, "minijinja-differs", "warning"),
+}
+
+
+@pytest.mark.parametrize("name", HEALTHY)
+def test_a_healthy_template_has_no_finding(tmp_path, name):
+    result = checked(tmp_path, HEALTHY[name])
+    assert (result.status, kinds(result)) == ("pass", {})
+
+
+@pytest.mark.parametrize("name", FAULTY)
+def test_one_fault_is_one_finding(tmp_path, name):
+    template, kind, severity = FAULTY[name]
+    assert kinds(checked(tmp_path, template)) == {kind: severity}
+
+
+@pytest.mark.parametrize("name", ["unclosed", "unknown-filter", "misspelt-end"])
+def test_the_files_alone_show_it(tmp_path, name):
+    template, kind, severity = FAULTY[name]
+    assert kinds(checked(tmp_path, template, static=True)) == {kind: severity}
+
+
+def test_static_evaluates_nothing(tmp_path):
+    assert checked(tmp_path, "{{ 9 ** (9 ** (9 ** 9)) }}", static=True).status == "pass"
+
+
+def test_a_prompt_that_is_always_written(tmp_path):
+    result = checked(tmp_path, changed(PROMPT, "{{ '<|im_start|>assistant\\n' }}"))
+    assert kinds(result)["generation-prompt-always"] == "warning"
+
+
+def test_reversed_messages(tmp_path):
+    assert kinds(checked(tmp_path, changed("in messages", "in messages | reverse")))["message-order"] == "warning"
+
+
+def test_copies_that_differ_are_shown_at_one_date(tmp_path):
+    (found,) = checked(tmp_path, CHATML, {"chat_template.jinja": HEALTHY["clock"]}).findings
+    assert (found.kind, found.subjects) == ("copies-differ", ("chat_template.jinja", CONFIG))
+    assert found.witness.decoded["chat_template.jinja"].startswith("14 Mar 2025")
+
+
+def test_a_comment_makes_no_other_copy(tmp_path):
+    assert not checked(tmp_path, CHATML, {"chat_template.jinja": "{# ChatML #}" + CHATML + "\n"}).findings
+
+
+def test_a_template_only_for_processors_is_tried(tmp_path):
+    (found,) = checked(tmp_path, None, {"chat_template.json": {"chat_template": FAULTY["no-system"][0]}}).findings
+    assert (found.kind, found.location.file) == ("message-dropped", "chat_template.json")
+
+
+def test_named_templates_are_tried_with_their_inputs(tmp_path):
+    named = {"default": CHATML, "rag": "{{ documents[0].text }}" + CHATML, "tool_use": FAULTY["no-prompt"][0]}
+    (found,) = checked(tmp_path, [{"name": name, "template": text} for name, text in named.items()]).findings
+    assert (found.kind, found.subjects) == ("generation-prompt-ignored", ("tool_use",))
+
+
+def test_named_templates_need_a_default(tmp_path):
+    assert kinds(checked(tmp_path, [{"name": "chat", "template": CHATML}])) == {"no-default": "error"}
+
+
+def test_no_template_is_a_skip(tmp_path):
+    assert checked(tmp_path, None).status == "skip"
+
+
+def test_framing_in_python_is_tried(tmp_path):
+    repo = tiny.coded(tmp_path).set(CONFIG, chat_template=None)
+    last_only = "lambda self, messages, **_: str(messages[-1]['content'])"
+    repo.append(tiny.CODE, f"\nTinyTokenizer.apply_chat_template = {last_only}\n")
+    assert kinds(run_check("chat-template", repo, trust_remote_code=True)) == {"message-dropped": "error"}

@@ -1,0 +1,62 @@
+"""Renders a chat template with the clock stopped: as transformers does, and as Rust servers do with minijinja."""
+
+import contextlib
+import json
+import re
+from collections.abc import Iterator, Mapping
+from datetime import datetime
+from functools import lru_cache
+from typing import Any
+
+NOW = datetime(2025, 3, 14, 15, 9, 26)
+GENERATION_TAG = r"(\{%[-+]?\s*(?:end)?)generation(\s*[-+]?%\})"
+"""minijinja lacks this tag, so servers rewrite it. It only marks text for training."""
+
+
+class _Clock:
+    @staticmethod
+    def now() -> datetime:
+        return NOW
+
+
+@contextlib.contextmanager
+def stopped_clock() -> Iterator[None]:
+    """`strftime_now` gives NOW, so that two renderings differ only by their input."""
+    from transformers.utils import chat_template_utils
+
+    real, chat_template_utils.datetime = chat_template_utils.datetime, _Clock
+    try:
+        yield
+    finally:
+        chat_template_utils.datetime = real
+
+
+def render_minijinja(source: str, conversation: Mapping[str, Any], tokens: Mapping[str, Any]) -> str:
+    # As literals they become minijinja's own values. Python objects would lend it methods that no server has.
+    values = {"tools": None, "documents": None, **conversation}
+    preamble = "".join(f"{{% set {name} = {value!r} %}}" for name, value in values.items())
+    strings = {name: text for name, text in tokens.items() if isinstance(text, str)}
+    return str(_environment(source).render_str(preamble + "{% include 'chat' %}", **strings))
+
+
+@lru_cache(maxsize=4)
+def _environment(source: str) -> Any:
+    import minijinja
+
+    return minijinja.Environment(
+        templates={"chat": re.sub(GENERATION_TAG, r"\1with\2", source)},
+        filters={"tojson": _tojson},
+        globals={"raise_exception": _raise_exception, "strftime_now": lambda format: NOW.strftime(format)},
+        trim_blocks=True,
+        lstrip_blocks=True,
+        pycompat=True,
+        debug=False,
+    )
+
+
+def _tojson(value: Any, ensure_ascii: bool = False, **keywords: Any) -> str:
+    return json.dumps(value, ensure_ascii=ensure_ascii, **keywords)
+
+
+def _raise_exception(message: str) -> None:
+    raise ValueError(message)
