@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from itertools import zip_longest
+from itertools import islice, zip_longest
 
 from tokaudit import Audit, Finding, Location, Severity, Witness, counted, error, finding, listed, show, warning
 
@@ -29,10 +29,12 @@ def vocabulary_files(audit: Audit) -> Iterator[Finding]:
         shift, exempt = 0, set[str]()
         if is_model := name == declared.sentencepiece_file:
             # fairseq's models put their own control tokens first, and shift every piece.
-            shifts = Counter(ours[text] - id for text, id in theirs.items() if text in ours)
+            sample = islice(theirs.items(), 0, None, len(theirs) // 1000 + 1)
+            shifts = Counter(ours[text] - id for text, id in sample if text in ours)
             shift = shifts.most_common(1)[0][0] if shifts else 0
             exempt = set(declared.sentencepiece_controls) if shift else exempt
-        moved = [text for text, id in theirs.items() if ours.get(text, id + shift) != id + shift and text not in exempt]
+        odd = {text: id + shift for text, id in theirs.items() if ours.get(text) != id + shift and text not in exempt}
+        moved = [text for text in odd if text in ours]
         if moved:
             yield error(
                 "vocabularies-differ",
@@ -47,8 +49,9 @@ def vocabulary_files(audit: Audit) -> Iterator[Finding]:
             continue
         # Added tokens take over spare slots, and a class appends its own after a SentencePiece model's pieces.
         exempt |= added_texts
-        extra = {t: id + shift for t, id in theirs.items() if t not in ours and t not in exempt}
-        extra = {t: id for t, id in extra.items() if id not in added_ids}
+        extra = {t: id for t, id in odd.items() if t not in exempt and id not in added_ids}
+        if is_model and not extra:
+            continue
         lacking = {t: id for t, id in ours.items() if t not in theirs and t not in exempt and id not in added_ids}
         if is_model:
             lacking = {t: id for t, id in lacking.items() if id < len(theirs) + shift}

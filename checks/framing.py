@@ -36,7 +36,8 @@ def framing(audit: Audit) -> Iterator[Finding]:
       is a warning for an encoder-decoder model whose class adds nothing either.
     - `frames-differ` (error): the class and the file put different tokens around a text.
     - `flag-not-followed`: `add_bos_token` or `add_eos_token` says one thing, and encoding does another. An error where
-      a promised token is missing, and a warning where chat prompts get it from the template or it was not asked for.
+      a promised token is missing. A warning for a token that was not asked for, and where the file has a
+      post-processor and the chat template writes the token.
     - `added-twice` (error): a text or a chat prompt gets the same token twice in a row. Remove one.
     - `wrong-frame` (warning): a text starts or ends with another token than the one that has that role.
     - `eos-after-prompt` (warning): a model that continues text gets an EOS after each prompt. Turn that off.
@@ -120,7 +121,8 @@ def _flags(audit: Audit, names: Names, frame: Frame) -> Finding | None:
             faults[key] = f"{key} is true, but there is no {role}"
         elif token and isinstance(flag, bool) and flag != (token.id in side):
             faults[key] = f"{key} is {str(flag).lower()}, but {'no' if flag else 'every'} text {verb} with {token.text}"
-            if flag and not any(role in t.source or token.text in t.source for t in audit.declared.templates):
+            in_template = any(role in t.source or token.text in t.source for t in audit.declared.templates)
+            if flag and not (in_template and audit.files.get(FILE, "post_processor")):
                 severity = Severity.ERROR
     if not faults:
         return None
