@@ -86,6 +86,8 @@ def determinism(audit: Audit) -> Iterator[Finding]:
             return
     plain = tokenizer.path.encode(texts)
     texts = [text for text, ids in zip(texts, plain, strict=True) if not isinstance(ids, Failure)]
+    if failures := [result for result in forward if isinstance(result, Failure) and result.kind != "raised"]:
+        raise Blocked(f"The tokenizer failed on {len(failures):,} of {len(calls):,} calls. Mend that first.")
     yield from _batches(audit, texts)
     yield from _threads(audit, texts[: len(TEXTS)])
 

@@ -1,3 +1,4 @@
+import string
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -35,7 +36,9 @@ class Run:
 
     @property
     def end(self) -> str:
-        return "?!?" if self.unit.strip()[-1:].isalnum() else "xyz"
+        # A regex engine does not even start on a text that lacks a character which the pattern requires.
+        others = "" if self.unit == PROSE else f" {string.punctuation} 1 Az"
+        return ("?!?" if self.unit.strip()[-1:].isalnum() else "xyz") + others
 
 
 @check("long-input", needs=[Need.TOKENIZER], group="catalogue")

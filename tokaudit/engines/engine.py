@@ -18,6 +18,8 @@ from tokaudit.errors import Blocked
 
 LOAD_SECONDS = 60.0
 INPUT_SECONDS = 5.0
+BULK_OPERATIONS = ("vocabulary", "race")
+"""One input of these is a second's work, which a busy machine stretches past INPUT_SECONDS."""
 UNITS_PER_EXTRA_SECOND = 20_000
 """The default limit grows by a second for this many characters or ids in the longest input."""
 MAX_BATCH_INPUTS, MAX_BATCH_UNITS = 50_000, 2_000_000
@@ -149,7 +151,8 @@ class Engine:
         if self._process is None and isinstance(outcome := self._load(), LoadFailure):
             raise Blocked(f"The tokenizer loaded once but not again: {outcome.message}")
         assert self._process is not None
-        seconds = self._limit(INPUT_SECONDS + max(map(_size, inputs)) / UNITS_PER_EXTRA_SECOND)
+        base = LOAD_SECONDS if operation in BULK_OPERATIONS else INPUT_SECONDS
+        seconds = self._limit(base + max(map(_size, inputs)) / UNITS_PER_EXTRA_SECOND)
         request = {"operation": operation, "inputs": inputs, "keywords": keywords}
         try:
             results = parse_results(self._process.ask(request, seconds, len(inputs)), len(inputs), shape, self._scrub)
