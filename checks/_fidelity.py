@@ -46,6 +46,8 @@ class Fidelity:
         text = self._added.sub("", HAN.sub("", text))
         if alphabet.missing_bytes:
             text = text.translate({ord(c): None for c in {*text} if alphabet.lacks_byte_of(c)})
+        if self._lowers or self._forms:  # The tokenizer's Unicode tables may fold what Python's do not know yet.
+            text = "".join(c for c in text if c > "\U0001ffff" or unicodedata.category(c) != "Cn")
         if alphabet.missing_unk:
             text = "".join(c for c in text if c in alphabet.vocabulary or c == " ")
         return text

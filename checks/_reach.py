@@ -169,11 +169,12 @@ def _unreachable(audit: Audit, alphabet: Alphabet, unmade: dict[str, Merges], cu
     files = listed(sorted({merges.file for merges in unmade.values()}))
     causes = [f"{counted(len(unmade), 'has', 'have')} no merge in {files}"] if unmade else []
     causes += [f"{counted(len(pieces) - len(unmade), 'of those tried is', 'of those tried are')} cut up"] if cut else []
+    some = "At least " if cut and not audit.options.deep else ""
     restore = "restore the merges that make them, in their original order."
     return finding(
         Severity.WARNING if many else Severity.NOTE,
         "unreachable-token",
-        f"{counted(len(pieces), 'token is', 'tokens are')} unreachable: the model gets other ids for that text "
+        f"{some}{counted(len(pieces), 'token is', 'tokens are')} unreachable: the model gets other ids for that text "
         f"({listed(causes)}): {_named(audit, alphabet, pieces)}.",
         fix=restore.capitalize() if many else f"None is needed if training never used them. Otherwise {restore}",
         subjects=pieces,

@@ -67,7 +67,8 @@ def text_roundtrip(audit: Audit) -> Iterator[Finding]:
     suspects = [*halves, *(f"a{half}b" for half in halves), *damaged]
     if found := audit.find(fidelity.damages, suspects):
         yield _changed(audit, alphabet, fidelity, found, [half for half in halves if len(half) == 1])
-        return
+        if found.ordinary:  # What garbles ordinary text garbles added tokens too.
+            return
     yield from _garbled(audit, _misdecoded(audit, fidelity), fidelity)
     yield from _by_design(audit, alphabet, fidelity, {text: changed[text] for text in fixed if text in changed})
 

@@ -1,4 +1,5 @@
 import pytest
+
 from support import tiny
 from support.auditing import kinds, run_check
 
