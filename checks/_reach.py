@@ -72,7 +72,8 @@ def reach(audit: Audit, alphabet: Alphabet) -> Iterator[Finding]:
         trials = list(_trials(audit, alphabet, tokenizer, exempt | unmade.keys()))
         audit.measure(encoded=sum(trial.tried for trial in trials))
     audit.measure(without_merge=len(unmade))
-    cut = [piece for trial in trials for piece in trial.cut]
+    by_score = alphabet.model.get("type") == "Unigram"  # It may rightly prefer two likely pieces to one.
+    cut = [] if by_score else [piece for trial in trials for piece in trial.cut]
     if wrong := [trial for trial in trials if trial.mostly_cut]:
         yield _wrong_split(audit, alphabet, wrong)
         cut = []
