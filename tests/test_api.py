@@ -37,3 +37,13 @@ def test_built_in_checks_use_only_the_public_api():
             if isinstance(node, ast.ImportFrom) and (node.module or "").partition(".")[0] == "tokaudit":
                 assert node.module == "tokaudit", file
                 assert {alias.name for alias in node.names} <= set(tokaudit.__all__), file
+
+
+def test_a_static_audit_starts_no_process_and_imports_no_tokenizer_library(tmp_path):
+    program = """
+import sys, tokaudit
+sys.addaudithook(lambda event, _: event == "subprocess.Popen" and print("started a process"))
+print(tokaudit.audit(sys.argv[1], static=True).verdict, *sys.modules.keys() & {"transformers", "tokenizers"})
+"""
+    done = subprocess.run([sys.executable, "-c", program, tiny.coded(tmp_path).path], capture_output=True, text=True)
+    assert done.stdout == "pass\n", done.stderr

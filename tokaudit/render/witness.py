@@ -37,7 +37,8 @@ def witness_rows(page: Page, witness: Witness, room: int, *, compact: bool = Fal
                 values.append(_sequence(page, [page.piece(piece, "dim") for piece in pieces], differing, room, "piece"))
         if decoded is not None:
             shown = excerpt(page, decoded, _decoded_difference(witness) or 0, room - 11, quote=True)
-            values.append(Text.assemble(("decodes to ", "dim"), shown))
+            verb = "renders as " if witness.messages is not None and not witness.results else "decodes to "
+            values.append(Text.assemble((verb, "dim"), shown))
         if error is not None:
             values.append(page.cut(Text.assemble(("fails: ", "red"), page.text(error)), room * (1 if compact else 2)))
         if compact and sum(value.cell_len + 2 for value in values) <= room:
