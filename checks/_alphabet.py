@@ -8,6 +8,8 @@ from typing import Any
 
 from tokaudit import Audit, Location, byte_spelling
 
+from ._pipeline import unpacked
+
 FILE, CONFIG = "tokenizer.json", "tokenizer_config.json"
 NEVER_IN_UTF8 = frozenset([0xC0, 0xC1, *range(0xF5, 0x100)])
 BYTE_PIECE = re.compile(r"<0x[0-9A-F]{2}>")
@@ -25,13 +27,7 @@ class Alphabet:
 
     def steps(self, stage: str) -> list[dict[str, Any]]:
         """The steps of a stage such as `normalizer`, with sequences unpacked."""
-        found, pending = [], [self.pipeline.get(stage)]
-        while pending:
-            if isinstance(step := pending.pop(), dict):
-                inner = step.get("normalizers", step.get("pretokenizers", step.get("decoders")))
-                pending += reversed(inner) if isinstance(inner, list) else ()
-                found.append(step)
-        return found
+        return unpacked(self.pipeline.get(stage))
 
     def has_step(self, stage: str, *types: str) -> bool:
         return any(step.get("type") in types for step in self.steps(stage))

@@ -7,6 +7,7 @@ from itertools import islice, zip_longest
 from tokaudit import Audit, Finding, Location, Severity, Witness, counted, error, finding, listed, show, warning
 
 from ._config_ids import TOKENIZER_CONFIG
+from ._overlap import parity_shows
 from ._post_processor import FILE, written_ids
 
 RESAVE = "then load the tokenizer and save it, so that every file is written from the same table"
@@ -35,6 +36,8 @@ def vocabulary_files(audit: Audit) -> Iterator[Finding]:
             exempt = set(declared.sentencepiece_controls) if shift else exempt
         odd = {text: id + shift for text, id in theirs.items() if ours.get(text) != id + shift and text not in exempt}
         moved = [text for text in odd if text in ours]
+        if moved and parity_shows(audit, (first, name), moved):
+            continue
         if moved:
             yield error(
                 "vocabularies-differ",

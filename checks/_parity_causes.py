@@ -1,11 +1,12 @@
 """Why two loaders disagree, as far as their pipelines show it, and what to change."""
 
 import json
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 from tokaudit import Audit, Location, Tokenizer, Witness, listed
+
+from ._pipeline import unpacked
 
 CONFIG = "tokenizer_config.json"
 PLAIN_CLASSES = ("PreTrainedTokenizerFast", "TokenizersBackend")
@@ -41,7 +42,7 @@ def cause(audit: Audit, other: Tokenizer, witness: Witness) -> Cause:
 
 def steps(tokenizer: Tokenizer, *stages: str) -> list[Step]:
     """The steps of these stages of the pipeline, with sequences unpacked."""
-    return [step for stage in stages for step in _unpacked(tokenizer.pipeline.get(stage))]
+    return [step for stage in stages for step in unpacked(tokenizer.pipeline.get(stage))]
 
 
 def user_defined(audit: Audit, other: Tokenizer) -> list[str]:
@@ -56,12 +57,6 @@ def class_location(audit: Audit) -> Location | None:
         defined = f"class {reference.rpartition('.')[2]}"
         return audit.files.find(file, defined) if file in audit.files else audit.code.location
     return declared[1] if (declared := audit.declared.tokenizer_class) else None
-
-
-def _unpacked(step: Any) -> Iterator[Step]:
-    if isinstance(step, dict):
-        inner = step.get("normalizers", step.get("pretokenizers"))
-        yield from (each for member in inner for each in _unpacked(member)) if isinstance(inner, list) else [step]
 
 
 def _changes(tokenizer: Tokenizer, reference: Tokenizer, whose: str) -> tuple[str, Step]:

@@ -22,6 +22,7 @@ from tokaudit import (
 
 from ._alphabet import FILE, Alphabet
 from ._merges import Merges, merge_lists
+from ._overlap import load_names
 
 SAMPLE, RUN, FEWEST = 100, 500, 5
 MANY_UNMADE = 0.05
@@ -62,7 +63,8 @@ def reach(audit: Audit, alphabet: Alphabet) -> Iterator[Finding]:
     unmade: dict[str, Merges] = {}
     for merges in merge_lists(audit, alphabet):
         if merges.broken:
-            yield _broken(audit, merges)
+            if not load_names(audit, merges.file, merges.broken.values()):
+                yield _broken(audit, merges)
             return
         if not merges.options.get("ignore_merges"):  # With it, a whole word needs no merge.
             unmade = {piece: merges for piece in merges.unmade if piece not in exempt} | unmade

@@ -3,6 +3,7 @@ from dataclasses import dataclass
 
 from tokaudit import (
     Audit,
+    Blocked,
     EncodePath,
     Finding,
     Location,
@@ -19,6 +20,7 @@ from tokaudit import (
 )
 
 from ._fallback import defaults
+from ._overlap import is_selected
 
 LONG_RUN, LONG_TEXT = 25_000, 400_000
 """The lengths at which classes built on tiktoken cut a run and a text, to spare its regex engine."""
@@ -59,7 +61,8 @@ def path_agreement(audit: Audit) -> Iterator[Finding]:
     - `one-path-past-table` (error): one path gives an id that has no embedding row and the other does not, so testing
       with one hides a crash in the other. This includes default special tokens that only some versions of transformers
       register, at the level that `id-range` gives them. Remove those tokens.
-    - `random-ids` (error): the paths differ because the files turn sampling on. Turn it off.
+    - `random-ids` (error): the paths differ because the files turn sampling on. Turn it off. Where
+      `saved-state` reports BPE dropout, this check is blocked instead.
     """
     tokenizer = audit.tokenizer
     encode, call, batch = (tokenizer.paths[name] for name in SPELLED)
@@ -87,6 +90,8 @@ def path_agreement(audit: Audit) -> Iterator[Finding]:
 
     for pair in (Pair(encode, call), Pair(call, batch)):
         if (sampling := _sampling(audit)) and pair.differences(texts):
+            if sampling.keys[-1] == "dropout" and is_selected(audit, "saved-state"):
+                raise Blocked('BPE dropout makes the ids random. Set "dropout" to null in tokenizer.json.')
             yield _random(sampling)
             return
         yield from _compare(audit, pair, texts, size, explained)

@@ -34,8 +34,9 @@ def stop_tokens(audit: Audit) -> Iterator[Finding]:
     - `eos-not-a-stop` (error): a model without a chat format stops only at ordinary text, or at an id that has no
       token. Set `eos_token_id` to the id of `eos_token`.
     - `stop-before-answer` (error): the model has to write a stop token before its answer. Take that id out.
+    - `stop-suppressed` (error): `suppress_tokens` forbids every stop id. Take them out.
     - `no-turn-end` (warning): the template puts no token after an answer. Make it write the EOS there.
-    - `no-stop` (warning): `generation_config.json` has no `eos_token_id`, and hides the one in `config.json`. Copy it.
+    - `no-stop` (warning): `generation_config.json` has no valid `eos_token_id`, and hides `config.json`'s. Copy it.
     - `pad-is-eos` (note): fine-tuning code that masks padding also masks the end of each text. Pad with another token.
     """
     if not generates(audit):
@@ -68,11 +69,14 @@ def stop_tokens(audit: Audit) -> Iterator[Finding]:
         )
     if stop and found and (early := [token for token in found[0].before if token.id in ids]):
         yield _stop_before_answer(audit, stop, found[0], early[0])
+    yield from _suppressed(audit, names, ids)
     if stop and stop.file != GENERATION and audit.files.json(GENERATION):
+        unset = audit.files.get(GENERATION, "eos_token_id") in (None, [])
+        fault = "no eos_token_id" if unset else "an eos_token_id that is no integer or list of integers"
         yield warning(
             "no-stop",
-            f"{GENERATION} has no eos_token_id, and is read instead of {CONFIG}, so generate() may never stop.",
-            fix=f'Add "eos_token_id": {list(stop.ids)} to {GENERATION}.',
+            f"{GENERATION} has {fault}, and is read instead of {CONFIG}, so generate() may never stop.",
+            fix=f'Put "eos_token_id": {list(stop.ids)} in {GENERATION}.',
             subjects=["eos_token_id"],
             at=audit.files.locate(GENERATION),
         )
@@ -116,6 +120,19 @@ def _stop_before_answer(audit: Audit, stop: Setting, ending: Ending, token: Toke
         at=stop.at(audit),
         witness=_witness(audit, ending),
     )
+
+
+def _suppressed(audit: Audit, names: Names, ids: tuple[int, ...]) -> Iterator[Finding]:
+    banned = audit.files.get(GENERATION, "suppress_tokens")
+    if ids and isinstance(banned, list) and all(id in banned for id in ids):
+        yield error(
+            "stop-suppressed",
+            f"suppress_tokens in {GENERATION} forbids {listed(map(names.describe, ids))}, and nothing else stops "
+            "generation, so every answer runs on to the length limit.",
+            fix=f"Take {listed(ids)} out of suppress_tokens.",
+            subjects=[names.text(id) or id for id in ids],
+            at=audit.files.locate(GENERATION, "suppress_tokens"),
+        )
 
 
 def _witness(audit: Audit, ending: Ending) -> Witness:

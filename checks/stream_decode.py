@@ -18,6 +18,7 @@ from tokaudit import (
     warning,
 )
 
+from ._pipeline import unpacked
 from ._serving import class_file
 
 CONTROLS = 8
@@ -62,7 +63,7 @@ def stream_decode(audit: Audit) -> Iterator[Finding]:
     - `stream-differs`: the chunks add up to another text. Make each token's text independent of later tokens.
     """
     tokenizer = audit.tokenizer
-    steps = list(_steps(tokenizer.pipeline.get("decoder")))
+    steps = unpacked(tokenizer.pipeline.get("decoder"))
     if "CTC" in tokenizer.class_name or any(step.get("type") == "CTC" for step in steps):
         raise Skip("A CTC decoder reads all frames at once, and is never streamed.")
     controls = audit.controls if audit.options.deep else audit.controls[:CONTROLS]
@@ -135,14 +136,6 @@ def _witness(tokenizer: Tokenizer, text: str) -> Witness | None:
         printing("streamed", "stream(ids)", raises=bool(errors)),
     ]
     return Witness(text=text, results={"call": ids}, decoded=decoded, errors=errors, script=script([tokenizer], *lines))
-
-
-def _steps(decoder: Any) -> Iterator[dict[str, Any]]:
-    if isinstance(decoder, dict) and isinstance(decoder.get("decoders"), list):
-        for part in decoder["decoders"]:
-            yield from _steps(part)
-    elif isinstance(decoder, dict):
-        yield decoder
 
 
 def _rewritten(steps: Sequence[dict[str, Any]]) -> list[str]:

@@ -25,7 +25,7 @@ def token_ids(audit: Audit) -> Iterator[Finding]:
     model works in one program and gets wrong ids in the next. Find out what it was trained with, and write that
     everywhere. All of a SentencePiece model's ids may be shifted by one constant, and `eos_token_id` may be a list.
 
-    - `vocabularies-differ` (error): a token has different ids in two vocabulary files.
+    - `vocabularies-differ` (error): a token has different ids in two vocabulary files, unless `loader-parity` shows it.
     - `tokens-differ`: one vocabulary file lacks tokens of another. An error where it gives their ids to other tokens,
       and otherwise a warning.
     - `merges-differ` (error): `merges.txt` and `tokenizer.json` have different merges, or another order.

@@ -24,6 +24,7 @@ def vocabulary(audit: Audit) -> Iterator[Finding]:
     - `missing-byte`: a vocabulary of bytes lacks some. It is an error where ordinary text needs one, and a warning
       where only control or unassigned characters do. Add the tokens.
     - `missing-unk` (error): a vocabulary without bytes has no unknown token, so a new character raises or vanishes.
+    - `wrong-prefix` (error): WordPiece continues words with a prefix that no token has. Set it to `##`.
     - `broken-merge` (error): a merge joins or makes a token that is not there. Restore the token, or drop the merge.
     - `unreachable-token` (note): no merge makes a token, or its own text gives other tokens. A few are normal. It is a
       warning where over 5% have no merge. Restore the merges.
@@ -42,6 +43,7 @@ def vocabulary(audit: Audit) -> Iterator[Finding]:
     yield from _holes(audit, alphabet, repeats)
     yield from _missing_bytes(audit, alphabet)
     yield from _missing_unk(audit, alphabet)
+    yield from _wrong_prefix(audit)
     yield from reach(audit, alphabet)
 
 
@@ -144,6 +146,27 @@ def _listing(audit: Audit, alphabet: Alphabet) -> str:
     kept = "len(piece) == 1" if alphabet.is_byte_level else "piece.startswith('<0x')"
     table = f"dict(json.loads((folder / {file!r}).read_bytes()){way})"
     return "" if way is None else f"import json\nprint(sorted(piece for piece in {table} if {kept}))"
+
+
+def _wrong_prefix(audit: Audit) -> Iterator[Finding]:
+    keys, base = ("model", "continuing_subword_prefix"), audit.declared.base
+    if audit.files.get(FILE, "model", "type") != "WordPiece" or not isinstance(
+        mark := audit.files.get(FILE, *keys), str
+    ):
+        return
+    inner = [piece for piece in base if piece.startswith("##") and piece[2:].isalnum()]
+    if inner and not any(piece.startswith(mark) and piece[len(mark) :].isalnum() for piece in base):
+        raw = audit.others.get("tokenizers") if audit.loaded else None
+        word = next((piece for piece in base if piece.isalpha() and piece.isascii()), "") + inner[-1][2:]
+        yield error(
+            "wrong-prefix",
+            f"{FILE} looks for the rest of a word under the prefix {mark!r}, but the vocabulary marks it with '##', "
+            "so every word of several pieces becomes the unknown token.",
+            fix=f'Set "continuing_subword_prefix": "##" under "model" in {FILE}.',
+            subjects=[keys[-1]],
+            at=audit.files.locate(FILE, *keys),
+            witness=show(word, raw.path.bare, decode=True) if raw else None,
+        )
 
 
 def _missing_unk(audit: Audit, alphabet: Alphabet) -> Iterator[Finding]:

@@ -66,3 +66,16 @@ def test_base_model(tmp_path):
 
 def test_an_encoder_is_skipped(tmp_path):
     assert run_check("stop-tokens", tiny.wordpiece(tmp_path), static=True).status == "skip"
+
+
+def test_a_stop_id_that_may_not_be_written(tmp_path):
+    repo = tiny.sentencepiece(tmp_path)
+    eos = repo.id_of("</s>")
+    assert found(repo.set(GENERATION, suppress_tokens=[300], begin_suppress_tokens=[eos]), static=True) == {}
+    assert found(repo.set(GENERATION, suppress_tokens=[300, eos]), static=True) == {"stop-suppressed": "error"}
+
+
+def test_a_stop_id_of_the_wrong_type_is_not_called_absent(tmp_path):
+    repo = tiny.sentencepiece(tmp_path).set(GENERATION, eos_token_id="2")
+    (finding,) = run_check("stop-tokens", repo, static=True).findings
+    assert finding.kind == "no-stop" and "no integer" in finding.message

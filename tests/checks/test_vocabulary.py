@@ -65,3 +65,10 @@ def test_a_pattern_that_cuts_spaces_from_words(tmp_path):
     with repo.edit("tokenizer.json") as file:
         file["pre_tokenizer"] = {"type": "Sequence", "pretokenizers": [split, file["pre_tokenizer"]]}
     assert kinds(run_check("vocabulary", repo)) == {"wrong-split": "warning"}
+
+
+def test_a_continuation_prefix_that_no_token_has(tmp_path):
+    repo = edited(tiny.wordpiece(tmp_path), lambda model: model.update(continuing_subword_prefix="@@"))
+    (found,) = run_check("vocabulary", repo).findings
+    assert found.kind == "wrong-prefix" and list(found.witness.decoded.values()) == ["[UNK]"]
+    assert kinds(run_check("vocabulary", repo.replace("tokenizer.json", '"##', '"@@'), static=True)) == {}

@@ -1,0 +1,27 @@
+"""Where two checks can see one cause, one keeps quiet, but only in an audit where the other reports it."""
+
+from collections.abc import Collection
+
+from tokaudit import Audit, LoadFailure
+
+from ._parity_pairs import pair
+
+
+def is_selected(audit: Audit, check: str) -> bool:
+    return check not in audit.options.skip and check in (audit.options.select or [check])
+
+
+def parity_shows(audit: Audit, files: Collection[str], moved: Collection[str]) -> bool:
+    """Whether `loader-parity` reports all these tokens as moved in one of these files, with a witness."""
+    if not (is_selected(audit, "loader-parity") and audit.loaded):
+        return False
+    pairs = (pair(audit, other) for other in audit.others.values() if other.file in files)
+    return any({*moved} <= {*each.moved} and each.show_moved() for each in pairs)
+
+
+def load_names(audit: Audit, file: str, tokens: Collection[str]) -> bool:
+    """Whether `load` quotes a library that refuses this file for all these tokens."""
+    if audit.options.static or not is_selected(audit, "load") or audit.files.problems:
+        return False
+    outcomes = (loader.outcome for loader in audit.other_loaders if loader.file == file)
+    return any(isinstance(why, LoadFailure) and all(f"`{t}`" in why.message for t in tokens) for why in outcomes)

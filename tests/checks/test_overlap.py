@@ -1,0 +1,41 @@
+"""One cause is one finding, and it is still reported when the check that usually has it is left out."""
+
+import pytest
+
+from support import tiny
+from support.auditing import audit, kinds
+
+FILE = "tokenizer.json"
+
+
+def swapped(path):
+    with (repo := tiny.sentencepiece(path)).edit(FILE) as data:
+        ids = data["model"]["vocab"]
+        ids["▁the"], ids["▁and"] = ids["▁and"], ids["▁the"]
+    return repo
+
+
+def broken_merge(path):
+    with (repo := tiny.byte_level(path)).edit(FILE) as data:
+        data["model"]["merges"].append(["zzq", "q"])
+    return repo
+
+
+def dropout(path):
+    with (repo := tiny.byte_level(path)).edit(FILE) as data:
+        data["model"]["dropout"] = 0.3
+    return repo
+
+
+@pytest.mark.parametrize(
+    ("build", "owner", "kind", "other", "stand_in"),
+    [
+        (swapped, "loader-parity", "moved-ids", "token-ids", "vocabularies-differ"),
+        (broken_merge, "load", "file-rejected", "vocabulary", "broken-merge"),
+        (dropout, "saved-state", "dropout", "path-agreement", "random-ids"),
+    ],
+)
+def test_one_check_reports_it(tmp_path, build, owner, kind, other, stand_in):
+    repo = build(tmp_path)
+    assert kinds(audit(repo, select=(owner, other))) == {kind: "error"}
+    assert kinds(audit(repo, select=(other,))) == {stand_in: "error"}
