@@ -5,16 +5,9 @@ import re
 from functools import cache
 
 from support.snippets import Snippets
-from tokaudit.auditor import Auditor
-from tokaudit.options import Options
+from tokaudit.testing import run_audit
 
 DEATH = re.compile(r"did not finish within|the process (?:died|exited)")
-
-
-@cache
-def _auditor():
-    atexit.register((auditor := Auditor()).close)
-    return auditor
 
 
 @cache
@@ -25,14 +18,14 @@ def _snippets():
 
 def audit(repo, **options):
     """The AuditResult for a Repo, a folder or a Hub id."""
-    result = _auditor().audit(str(getattr(repo, "path", repo)), Options(**options))
+    result = run_audit(repo, **options)
     assert not [check.reason for check in result.checks if check.status == "error"]
     return _reproduced(result)
 
 
 def run_own(checks, repo, **options):
     """The CheckResults of checks that are not installed."""
-    return _reproduced(_auditor().audit(str(repo.path), Options(**options), checks)).checks
+    return _reproduced(run_audit(repo, checks, **options)).checks
 
 
 def _reproduced(result):

@@ -1,21 +1,25 @@
-"""What a check is, and which ones are installed."""
+"""What a check is, and where checks come from: entry points and `--plugin` files."""
 
 import inspect
 import re
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+import sys
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from enum import Enum
 from functools import cache
+from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
-from tokaudit.errors import UsageError
+from tokaudit.auditing.guard import guarded, plugin_code
+from tokaudit.errors import Blocked, UsageError
 from tokaudit.report.finding import Finding
 
 if TYPE_CHECKING:
     from tokaudit.auditing.audit import Audit
 
 ENTRY_POINT = "tokaudit.checks"
+BUILT_IN = "tokaudit_checks"
 GROUPS = ("core", "catalogue", "security", "plugin")
 
 Function = Callable[["Audit"], Iterable[Finding] | None]
@@ -63,37 +67,131 @@ def check(id: str, *, needs: Iterable[Need] = (), group: str = "plugin") -> Call
     return lambda function: Check(id, function, frozenset(listed), group, inspect.getdoc(function) or id)
 
 
+def as_plugin(each: Check) -> Check:
+    """The check, kept from printing to stdout and from yielding what a report cannot hold."""
+    remade = check(each.id, needs=each.needs, group=each.group)(guarded(each.function))
+    return replace(remade, doc=str(each.doc))
+
+
+@dataclass(frozen=True)
+class _Unloaded:
+    """The function of a check that stands in for a plugin which did not load, so that no audit passes without it."""
+
+    reason: str
+
+    def __call__(self, audit: "Audit") -> None:
+        raise Blocked(self.reason)
+
+
 @cache
 def installed_checks() -> dict[str, Check]:
-    """Id -> check, in the order in which they run."""
+    """Id -> check, in the order in which they run: the built-in ones first."""
     from importlib.metadata import entry_points
 
     found: dict[str, Check] = {}
-    for entry in sorted(entry_points(group=ENTRY_POINT), key=lambda entry: entry.name):
+    for entry in sorted(entry_points(group=ENTRY_POINT), key=lambda entry: (entry.value != BUILT_IN, entry.name)):
         try:
-            source = entry.load()
+            with plugin_code():
+                held = _checks_in(entry.load())
+                held = held if entry.value == BUILT_IN else list(map(as_plugin, held))
+            found |= _new(held, found)
         except Exception as error:
-            said = f"{type(error).__name__}: {error}"
-            raise UsageError(f"The checks in {entry.value} do not load ({said}). Mend or uninstall them.") from error
-        for each in checks_in(source):
-            if found.setdefault(each.id, each) is not each:
-                raise UsageError(f"Two installed checks have the id {each.id}. Rename the one in {entry.value}.")
+            package = entry.dist.name if entry.dist else entry.value
+            reason = f"The plugin {entry.value} did not load: {_said(error)}. Mend it, or uninstall {package}."
+            found |= _stand_in(entry.name, reason, found)
     if not found:
         raise UsageError("No check is installed. Install tokaudit with pip, which registers the built-in ones.")
-    return {each.id: each for each in sorted(found.values(), key=lambda each: GROUPS.index(each.group))}
+    return found
 
 
-def checks_in(source: Any) -> Iterator[Check]:
-    """The checks that an entry point names: a check, a list, or a module's `CHECKS` or else all that it holds."""
-    if isinstance(source, ModuleType):
-        source = getattr(source, "CHECKS", vars(source).values())
-    return (each for each in (source if isinstance(source, Iterable) else [source]) if isinstance(each, Check))
+def available_checks(plugins: Sequence[str] = ()) -> dict[str, Check]:
+    """The installed checks, then those of these Python files."""
+    found = dict(installed_checks())
+    for path, name in {_resolved(name): name for name in plugins}.items():
+        try:
+            source = path.read_bytes()
+        except OSError as error:
+            raise UsageError(f"Cannot read the plugin {name}: {error.strerror}. Give --plugin a .py file.") from error
+        try:
+            held = _run_file(path, source)
+            if isinstance(held, str):
+                found |= _stand_in(path.stem, f"The plugin {name} did not load: {held}. Mend it.", found)
+            else:
+                found |= _new(held, found)
+        except UsageError as error:
+            raise UsageError(f"Cannot use the plugin {name}. {error}") from error
+    return found
 
 
-def find_check(id: str) -> Check:
-    if found := installed_checks().get(id):
-        return found
+def find_check(id: str, plugins: Sequence[str] = ()) -> Check:
+    checks = available_checks(plugins)
+    if id in checks:
+        return checks[id]
     from difflib import get_close_matches
 
-    guess = "".join(f" Did you mean {close}?" for close in get_close_matches(id, installed_checks(), n=1))
-    raise UsageError(f"There is no check named {id}.{guess} `tokaudit checks` lists them.")
+    guess = "".join(f" Did you mean {close}?" for close in get_close_matches(id, checks, n=1))
+    unloaded = "".join(f" {each.function.reason}" for each in checks.values() if isinstance(each.function, _Unloaded))
+    raise UsageError(f"There is no check named {id}.{guess} `tokaudit checks` lists them.{unloaded}")
+
+
+def _resolved(name: str) -> Path:
+    try:
+        return Path(name).expanduser().resolve()
+    except (OSError, RuntimeError, ValueError) as error:
+        raise UsageError(f"Cannot find the plugin {name}: {_said(error)}. Give --plugin a .py file.") from error
+
+
+@cache
+def _run_file(path: Path, source: bytes) -> list[Check] | str:
+    """The file's checks, or what it raised. Its folder stays off `sys.path`: it may be the repository under audit."""
+    try:
+        code = compile(source, path, "exec", dont_inherit=True)
+    except (SyntaxError, ValueError) as error:
+        raise UsageError(f"It is not valid Python in UTF-8: {_said(error)}. Mend it, or save it as UTF-8.") from error
+    module = ModuleType(f"tokaudit_plugin_{path.stem.replace('.', '_')}")
+    module.__file__ = str(path)
+    sys.modules[module.__name__] = module  # A dataclass looks up its module.
+    try:
+        with plugin_code():
+            exec(code, vars(module))
+            return list(map(as_plugin, _checks_in(module)))
+    except UsageError:
+        raise
+    except Exception as error:
+        from traceback import walk_tb
+
+        lines = [line for frame, line in walk_tb(error.__traceback__) if frame.f_code.co_filename == str(path)]
+        return _said(error) + "".join(f" (line {line})" for line in lines[-1:])
+
+
+def _checks_in(source: Any) -> list[Check]:
+    """The checks that an entry point names: a check, a list, or a module's `CHECKS` or else all that it holds."""
+    if isinstance(source, ModuleType):
+        source = getattr(source, "CHECKS", [each for each in vars(source).values() if isinstance(each, Check)])
+    held = list(source) if isinstance(source, Iterable) else [source]
+    if strays := [getattr(each, "__name__", type(each).__name__) for each in held if not isinstance(each, Check)]:
+        raise UsageError(f'It lists {strays[0]}, which is no check. Put @check("an-id") above each function.')
+    return held
+
+
+def _new(held: Iterable[Check], known: Mapping[str, Check]) -> dict[str, Check]:
+    """A plugin's own checks. It may have imported others."""
+    found = dict(known)
+    for each in held:
+        if inspect.unwrap(found.setdefault(each.id, each).function) is not inspect.unwrap(each.function):
+            raise UsageError(f"Another check has the id {each.id}. Rename this one.")
+    if len(found) == len(known):
+        raise UsageError('It holds no check of its own. Put @check("an-id") above a function.')
+    return {id: each for id, each in found.items() if id not in known}
+
+
+def _stand_in(name: str, reason: str, known: Mapping[str, Check]) -> dict[str, Check]:
+    id = "-".join(["plugin", *re.findall("[a-z0-9]+", name.lower())])
+    while id in known:
+        id += "-2"
+    return {id: Check(id, _Unloaded(reason), frozenset(), "plugin", reason)}
+
+
+def _said(error: Exception) -> str:
+    text = " ".join(str(error).split())[:300].rstrip(".")
+    return text if isinstance(error, UsageError) else ": ".join(filter(None, [type(error).__name__, text]))
