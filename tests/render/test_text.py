@@ -27,7 +27,9 @@ def test_the_verdict_leads_and_an_error_has_its_proof_place_and_fix():
         "crashes the model\n"
         "    text    <|im_end|>\n"
         "    encode  27 91 348 11129 91 29\n"
+        "            < | im _end | >\n"
         "    call    163840\n"
+        "            <|im_end|>\n"
         "    batch   163840\n"
         "    where   tokenizer_config.json:146\n"
         '    fix     delete "extra_special_tokens": {}\n'
@@ -127,6 +129,15 @@ def test_hostile_text_stays_text(text, view):
     assert output.replace("\n", "").isprintable()
     assert output.isascii() or "encoding" not in view
     assert not re.search(r"^\s*::|##\[", output, re.MULTILINE)
+
+
+@pytest.mark.parametrize(
+    ("other", "expected"), [(["x", "yz"], True), (["xy", "z"], False), (["x"] * 17, False), (["x" * 200], False)]
+)
+def test_pieces_are_shown_where_they_are_short_and_differ(other, expected):
+    results = {"encode": [1, 2], "call": [3] * len(other)}
+    output = shown_witness(text="xyz", results=results, pieces={"encode": ["xy", "z"], "call": other})
+    assert ("xy z" in output) is expected
 
 
 def test_markup_is_not_read():

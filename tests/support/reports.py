@@ -4,7 +4,9 @@ from tokaudit.report.finding import Finding, Location, Severity, Witness
 from tokaudit.report.model import AuditResult, CheckResult, Report, Status
 
 HOSTILE = [
-    "</script>",
+    "</script><img src=x onerror=alert(1)>",
+    "a|b`",
+    "@octocat #1 GH-2 [a](https://example.com) ]]> {0} 100%0A",
     "[/bold] [red]x :smile:",
     "a|b `c` ```",
     "::error::forged",
@@ -124,7 +126,7 @@ def hostile(text):
     environment = {"transformers": text, "remote_code": "confined", "tokenizer_class": text}
     named = {"target": text, "revision": text, "subfolder": text}
     found = audit(*checks, files={text: "ab" * 32}, environment=environment, **named)
-    return Report((found, AuditResult(reason=text, **named)))
+    return Report((found, AuditResult(reason=text, **named)), notices=(text,))
 
 
 def samples():

@@ -1,6 +1,7 @@
 """The files of `--report`: refused early if they cannot be written, and never left half written."""
 
 import os
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -9,7 +10,18 @@ from pathlib import Path
 from tokaudit.errors import UsageError
 from tokaudit.render import FORMATS
 
-EXTENSIONS = {format.extension: name for name, format in FORMATS.items()}
+EXTENSIONS = {format.extension: name for name, format in FORMATS.items() if format.extension}
+
+_VERDICT = "(?:PASS|FAIL|INCOMPLETE|UNAVAILABLE)"
+# How each format begins. The word tokaudit alone is not enough: a model card or a config may hold it.
+_BEGINNINGS = {
+    "text": rf"{_VERDICT}  ",
+    "json": r'\{\s*"schema_version": *\d+,\s*"tool": *\{\s*"name": *"tokaudit"',
+    "sarif": r'\{.*"driver": *\{\s*"name": *"tokaudit"',
+    "junit": r'<\?xml[^>]*>\s*<testsuites name="tokaudit"',
+    "markdown": rf"## {_VERDICT}: tokaudit, ",
+    "html": r'<.*<meta name="generator" content="tokaudit">',
+}
 
 
 @dataclass(frozen=True)
@@ -31,7 +43,7 @@ class ReportFile:
 
 
 def report_file(name: str, targets: Sequence[str]) -> ReportFile:
-    path = Path(name)
+    path = Path(os.path.expanduser(name))  # noqa: PTH111 - unlike Path's, it does not raise on an unknown user
     if path.suffix.lower() not in EXTENSIONS:
         raise _refusal(path, f"its extension names no format. Use one of {', '.join(EXTENSIONS)}")
     try:
@@ -49,6 +61,7 @@ def report_file(name: str, targets: Sequence[str]) -> ReportFile:
 
 
 def _holds(target: str, path: Path) -> bool:
+    target = os.path.expanduser(target)  # noqa: PTH111
     root = Path(os.path.realpath(target))
     if os.path.isfile(target):  # noqa: PTH113 - unlike Path's, it does not raise on a name that is too long
         root = Path(target).parent.resolve()
@@ -58,9 +71,8 @@ def _holds(target: str, path: Path) -> bool:
 def _is_report(path: Path) -> bool:
     """Whether the file is empty or from an earlier run, as in `tokaudit check . --report report.json`."""
     with path.open("rb") as file:
-        start = file.read(1024)
-    verdicts = (b"PASS  ", b"FAIL  ", b"INCOMPLETE  ", b"UNAVAILABLE  ")
-    return not start or start.startswith(verdicts) or b'"tokaudit"' in start
+        start = file.read(1024).decode(errors="replace")
+    return not start or any(re.match(beginning, start, re.DOTALL) for beginning in _BEGINNINGS.values())
 
 
 def _refusal(path: Path, why: str) -> UsageError:

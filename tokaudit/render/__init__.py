@@ -13,12 +13,17 @@ from tokaudit.report.model import Report
 class Format:
     module: str
     """Imported on first use, so that no format slows another's start."""
-    extension: str
+    extension: str | None
 
 
 FORMATS = {
     "text": Format("tokaudit.render.text", ".txt"),
     "json": Format("tokaudit.render.json", ".json"),
+    "sarif": Format("tokaudit.render.sarif", ".sarif"),
+    "junit": Format("tokaudit.render.junit", ".xml"),
+    "markdown": Format("tokaudit.render.markdown", ".md"),
+    "html": Format("tokaudit.render.html", ".html"),
+    "github": Format("tokaudit.render.github", None),
 }
 
 

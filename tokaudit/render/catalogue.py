@@ -1,25 +1,11 @@
 """The installed checks on a terminal: the list of them, and one check's page."""
 
 from collections.abc import Sequence
-from typing import Protocol
 
 from rich.text import Text
 
 from tokaudit.render.page import Page
-from tokaudit.render.view import View
-
-
-class Described(Protocol):
-    @property
-    def id(self) -> str: ...
-    @property
-    def summary(self) -> str: ...
-    @property
-    def doc(self) -> str: ...
-    @property
-    def group(self) -> str: ...
-    @property
-    def static(self) -> bool: ...
+from tokaudit.render.view import Described, View
 
 
 def render_list(checks: Sequence[Described], view: View) -> str:

@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
-from tokaudit.report.finding import Severity
-from tokaudit.report.model import AuditResult, CheckResult, Status
+from tokaudit.report.finding import Finding, Severity
+from tokaudit.report.model import AuditResult, CheckResult, Report, Status, Verdict
 
 _REMOTE_CODE = {
     "none": "no repository code",
@@ -28,6 +28,27 @@ def name(audit: AuditResult) -> str:
     if revision := audit.revision:
         parts.append(f"@ {revision[:7] if re.fullmatch('[0-9a-f]{40,}', revision) else revision}")
     return " ".join(parts)
+
+
+def tally(report: Report) -> str:
+    verdicts = Counter(audit.verdict for audit in report.audits)
+    parts = ", ".join(f"{verdicts[verdict]} {verdict}" for verdict in Verdict if verdicts[verdict])
+    return f"{counted(len(report.audits), 'audit')}: {parts}"
+
+
+def fails(finding: Finding, fail_on: Severity) -> bool:
+    return finding.ignored is None and finding.severity.rank >= fail_on.rank
+
+
+def urgency(finding: Finding) -> tuple[bool, int]:
+    """A sort key: the gravest first, and the ignored last."""
+    return finding.ignored is not None, -finding.severity.rank
+
+
+def ranked(audit: AuditResult) -> list[tuple[str, Finding]]:
+    """Each finding after its check's id, by urgency."""
+    pairs = [(check.id, finding) for check in audit.checks for finding in check.findings]
+    return sorted(pairs, key=lambda pair: urgency(pair[1]))
 
 
 def counts(audit: AuditResult) -> str:

@@ -1,6 +1,6 @@
 """The terminal report: the verdict, then what needs action, then what was looked at."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable
 from enum import IntEnum
 
@@ -8,16 +8,13 @@ from rich.text import Text
 
 from tokaudit.render import summary
 from tokaudit.render.findings import write_brief, write_compact, write_full
+from tokaudit.render.gaps import UNFINISHED
 from tokaudit.render.page import Page
 from tokaudit.render.view import View
 from tokaudit.report.finding import Severity
 from tokaudit.report.model import AuditResult, CheckResult, Report, Status, Verdict
 
 _COLORS = {Verdict.PASS: "green", Verdict.FAIL: "red", Verdict.INCOMPLETE: "yellow", Verdict.UNAVAILABLE: "yellow"}
-# A failed check has a reason only when it was cut short.
-_UNFINISHED = {Status.ERROR: "crashed", Status.BLOCKED: "blocked", Status.FAIL: "cut short"}
-
-
 SCREEN_LINES = 24
 
 
@@ -42,12 +39,13 @@ def render(report: Report, view: View) -> str:
 def _render(report: Report, view: View, density: _Density) -> str:
     page = Page(view)
     if len(report.audits) != 1:
-        verdicts = Counter(audit.verdict for audit in report.audits)
-        tally = ", ".join(f"{verdicts[verdict]} {verdict}" for verdict in Verdict if verdicts[verdict])
-        page.hang(_badge(report.verdict), Text(f"{summary.counted(len(report.audits), 'audit')}: {tally}"))
+        page.hang(_badge(report.verdict), Text(summary.tally(report)))
     for audit in report.audits:
         page.gap()
         _write_audit(page, audit, density)
+    page.gap()
+    for notice in report.notices:
+        page.hang(Text.assemble(("! notice  ", "bold yellow")), page.text(notice))
     if report.findings and not view.verbose:
         page.gap()
         hint = "Add -v for every detail and code that reproduces it. `tokaudit explain ID` describes a check."
@@ -69,7 +67,7 @@ def _write_audit(page: Page, audit: AuditResult, density: _Density) -> None:
     page.pack(Text(), [page.text(part, "dim") for part in summary.context(audit)], f" {page.glyph('·')} ")
     _write_findings(page, audit, density)
     page.gap()
-    for status, word in _UNFINISHED.items():
+    for status, word in UNFINISHED.items():
         checks = [check for check in audit.checks if check.status is status]
         _write_reasons(page, Text.assemble((f"? {word}  ", "bold yellow")), checks, word != "cut short")
     page.gap()
@@ -80,19 +78,17 @@ def _write_audit(page: Page, audit: AuditResult, density: _Density) -> None:
 
 
 def _write_findings(page: Page, audit: AuditResult, density: _Density) -> None:
-    findings = [(check, finding) for check in audit.checks for finding in check.findings]
-    findings.sort(key=lambda pair: (pair[1].ignored is not None, -pair[1].severity.rank))
     brief = []
-    for check, finding in findings:
+    for id, finding in summary.ranked(audit):
         counts = finding.ignored is None
-        if page.view.verbose or (counts and finding.severity.rank >= page.view.fail_on.rank):
+        if page.view.verbose or summary.fails(finding, page.view.fail_on):
             page.gap()
-            write_full(page, check.id, finding)
+            write_full(page, id, finding)
         elif counts and finding.severity is Severity.WARNING and density < _Density.WARNINGS_IN_TWO_LINES:
             page.gap()
-            write_compact(page, check.id, finding)
+            write_compact(page, id, finding)
         else:
-            brief.append((check.id, finding))
+            brief.append((id, finding))
     page.gap()
     noted = []
     for id, finding in brief:
@@ -146,7 +142,7 @@ def _write_every_check(page: Page, audit: AuditResult) -> None:
         details = [f"{key} {summary.measure(value)}" for key, value in check.measures.items()]
         if check.status is not Status.SKIP:
             details.insert(0, f"{check.seconds:.2f} s")
-        if check.reason and check.status not in _UNFINISHED:
+        if check.reason and check.status not in UNFINISHED:
             details.append(check.reason)
         head = page.text(f"{check.status:<8}", style) + page.text(f"{check.id:<{width}}  ")
         page.hang(head, page.text(", ".join(details), "dim"))

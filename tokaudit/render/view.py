@@ -1,8 +1,23 @@
 """What a renderer knows about its reader."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Protocol
 
 from tokaudit.report.finding import Severity
+
+
+class Described(Protocol):
+    @property
+    def id(self) -> str: ...
+    @property
+    def summary(self) -> str: ...
+    @property
+    def doc(self) -> str: ...
+    @property
+    def group(self) -> str: ...
+    @property
+    def static(self) -> bool: ...
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -14,3 +29,5 @@ class View:
     encoding: str = "utf-8"
     verbose: bool = False
     fail_on: Severity = Severity.ERROR
+    checks: Mapping[str, Described] = field(default_factory=dict)
+    """The manual of each check, by id. A report can hold checks that are not here."""

@@ -10,6 +10,7 @@ from tokaudit.render.summary import counted
 from tokaudit.report.finding import Witness
 
 DIFFERENT = "bold magenta"
+_MOST_PIECES = 16
 
 Row = tuple[str, Text]
 
@@ -24,6 +25,7 @@ def witness_rows(page: Page, witness: Witness, room: int, *, compact: bool = Fal
     results = [list(ids) for ids in witness.results.values()]
     start, tail = _shared_ends(results)
     seen: list[object] = []
+    spelt = set(witness.pieces) if page.view.verbose else set() if compact else _telling(page, witness, room)
     for path in dict.fromkeys([*witness.results, *witness.decoded, *witness.errors]):
         ids, decoded, error = witness.results.get(path), witness.decoded.get(path), witness.errors.get(path)
         if compact and (ids, decoded, error) in seen:
@@ -33,7 +35,7 @@ def witness_rows(page: Page, witness: Witness, room: int, *, compact: bool = Fal
         if ids is not None:
             differing = range(start, len(ids) - tail)
             values.append(_sequence(page, [Text(str(id)) for id in ids], differing, room, "id"))
-            if page.view.verbose and (pieces := witness.pieces.get(path)):
+            if path in spelt and (pieces := witness.pieces.get(path)):
                 values.append(_sequence(page, [page.piece(piece, "dim") for piece in pieces], differing, room, "piece"))
         if decoded is not None:
             shown = excerpt(page, decoded, _decoded_difference(witness) or 0, room - 11, quote=True)
@@ -60,6 +62,19 @@ def excerpt(page: Page, text: str, focus: int, room: int, *, quote: bool = False
     start, stop = near.start + kept.start, near.start + kept.stop
     before, after = dots if start else "", dots if stop < len(text) else ""
     return Text.assemble(before, mark, page.token(text[start:stop]), mark, after, (size, "dim"))
+
+
+def _telling(page: Page, witness: Witness, room: int) -> set[str]:
+    """The first path of each distinct split, where there are several and each is short enough for a glance."""
+    splits: dict[tuple[str, ...], str] = {}
+    for path in witness.results:
+        if pieces := witness.pieces.get(path):
+            splits.setdefault(tuple(pieces), path)
+    short = all(
+        len(split) <= _MOST_PIECES and sum(page.piece(piece).cell_len + 1 for piece in split) - 1 <= room
+        for split in splits
+    )
+    return set(splits.values()) if short and len(splits) > 1 else set()
 
 
 def _input_rows(page: Page, witness: Witness, room: int) -> list[Row]:

@@ -1,0 +1,107 @@
+"""Markdown for a job summary or a pull request comment: the verdict first, and never too long to post."""
+
+from collections.abc import Iterator
+from enum import IntEnum
+
+from tokaudit.render import summary
+from tokaudit.render.gaps import gaps
+from tokaudit.render.markdown_text import code, fence, prose
+from tokaudit.render.places import Places
+from tokaudit.render.plain import proof, snippet
+from tokaudit.render.view import View
+from tokaudit.render.visible import defused
+from tokaudit.report.finding import Finding, Severity
+from tokaudit.report.model import AuditResult, Report, Status, Verdict
+
+MOST_BYTES = 60_000
+"""A comment on GitHub holds 65,536 characters. The rest is room for what a workflow adds."""
+_CUT = "**Shortened to fit a comment.** The JSON and HTML reports hold everything."
+_LONGEST_BLOCK = 8_000
+
+
+class _Need(IntEnum):
+    """Where the report is too long, the last of these goes first."""
+
+    VERDICT = 0
+    GAP = 1
+    FAILURE = 2
+    PASSING_VERDICT = 3
+    WARNING = 4
+    CONTEXT = 5
+    NOTE = 6
+    SNIPPET = 7
+
+
+Block = tuple[_Need, str]
+
+
+def render(report: Report, view: View) -> str:
+    several = len(report.audits) != 1
+    blocks = [(_Need.VERDICT, f"## {report.verdict.upper()}: tokaudit, {summary.tally(report)}")] if several else []
+    for audit in report.audits:
+        title = f"### {audit.verdict.upper()}:" if several else f"## {audit.verdict.upper()}: tokaudit,"
+        blocks += _audit(audit, title, view)
+    blocks += [(_Need.WARNING, f"**Notice:** {prose(notice, view.encoding)}") for notice in report.notices]
+    return _fitted([(need, defused(text)) for need, text in blocks])
+
+
+def _fitted(blocks: list[Block]) -> str:
+    """Whole blocks are left out, so that no fence stays open."""
+    kept, room = [], MOST_BYTES - len(_CUT) - 1
+    for at in sorted(range(len(blocks)), key=lambda at: blocks[at][0]):
+        room -= len(blocks[at][1].encode()) + 2
+        if room < 0:
+            break
+        kept.append(at)
+    shown = [blocks[at][1] for at in sorted(kept)]
+    if len(kept) < len(blocks):
+        shown.insert(1, _CUT)
+    return "\n\n".join(shown) + "\n"
+
+
+def _audit(audit: AuditResult, title: str, view: View) -> Iterator[Block]:
+    encoding = view.encoding
+    need = _Need.PASSING_VERDICT if audit.verdict is Verdict.PASS else _Need.VERDICT
+    yield need, f"{title} {code(summary.name(audit), encoding)}"
+    if audit.reason is None:
+        yield need, f"**{summary.counts(audit).capitalize()}.** {prose(', '.join(summary.context(audit)), encoding)}"
+    for gap in gaps(audit):
+        yield _Need.GAP, f"> **{gap.what.capitalize()}:** {prose(gap.detail, encoding)}"
+    places = Places(audit)
+    for check, finding in summary.ranked(audit):
+        yield from _finding(check, finding, places, view)
+    for status, word in ((Status.PASS, "passed"), (Status.SKIP, "skipped")):
+        if ids := [check.id for check in audit.checks if check.status is status]:
+            yield _Need.CONTEXT, f"**{len(ids)} {word}:** {prose(', '.join(ids), encoding)}"
+    if headlines := [line for check in audit.checks if (line := summary.headline(check))]:
+        yield _Need.CONTEXT, f"**Measured:** {prose('; '.join(headlines), encoding)}"
+
+
+def _finding(check: str, finding: Finding, places: Places, view: View) -> Iterator[Block]:
+    encoding, ignored = view.encoding, finding.ignored is not None
+    fails = summary.fails(finding, view.fail_on)
+    minor = not fails and (ignored or finding.severity is Severity.NOTE)
+    level = f"Ignored {finding.severity}" if ignored else finding.severity.capitalize()
+    head = f"**{level}** {code(check, encoding)}"
+    message = prose(finding.message, encoding)
+    if finding.ignored is not None:
+        message += f" (**reason:** {prose(finding.ignored, encoding)})"
+    if minor and not view.verbose:
+        yield _Need.NOTE, f"- {head}: {message}"
+        return
+    if finding.location:
+        place = places.of(finding.location)
+        head += f" at {code(f'{place.path}:{place.line}', encoding)}"
+    parts = [f"{head}: {message}"]
+    if rows := proof(finding, view):
+        parts.append(_bounded(fence(rows, "text"), "The witness is too long for this page. The JSON report holds it."))
+    if finding.fix:
+        parts.append(f"**Fix:** {prose(finding.fix, encoding)}")
+    yield _Need.FAILURE if fails else _Need.NOTE if minor else _Need.WARNING, "\n\n".join(parts)
+    if finding.reproduce and (fails or view.verbose):
+        script = _bounded(fence(snippet(finding, view), "python"), "The JSON report holds this long script.")
+        yield _Need.SNIPPET, f"<details><summary>Reproduce with Python</summary>\n\n{script}\n\n</details>"
+
+
+def _bounded(block: str, instead: str) -> str:
+    return block if len(block.encode()) <= _LONGEST_BLOCK else instead

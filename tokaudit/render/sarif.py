@@ -1,0 +1,128 @@
+"""SARIF 2.1.0, for code scanning: a rule for each check, and a result for each finding and each gap."""
+
+from collections import Counter
+from dataclasses import replace
+from typing import Any
+from urllib.parse import quote
+
+from tokaudit.render import summary
+from tokaudit.render.gaps import Gap, gaps
+from tokaudit.render.json import dumps
+from tokaudit.render.places import Place, Places
+from tokaudit.render.plain import described
+from tokaudit.render.view import View
+from tokaudit.render.visible import visible
+from tokaudit.report.finding import Finding
+from tokaudit.report.model import AuditResult, Report
+from tokaudit.version import VERSION
+
+Object = dict[str, Any]
+
+_SCHEMA = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
+_FINGERPRINT = "tokaudit/v1"
+_GAP_RULE = "tokaudit/not-audited"
+_GAP_DOC = """The target was had, and every check that applies ran to its end.
+
+A check that is blocked or crashes finds nothing, which says nothing about the tokenizer. Remove the cause that the
+message names, and run the audit again."""
+
+
+def render(report: Report, view: View) -> str:
+    view = replace(view, encoding="utf-8")  # JSON has escapes of its own for what the output cannot hold.
+    results: list[Object] = []
+    notifications = [{"level": "warning", "message": _message([visible(notice)])} for notice in report.notices]
+    complete = bool(report.audits)
+    for audit in report.audits:
+        places = Places(audit)
+        about = [visible(f"Target: {summary.name(audit)}")] if len(report.audits) > 1 else []
+        for gap in gaps(audit):
+            results.append(result := _gap_result(gap, places.of(None), about))
+            notifications.append({"level": "error", "message": result["message"]})
+            complete = False
+        for check, finding in summary.ranked(audit):
+            results.append(_result(check, finding, places.of(finding.location), [*described(finding, view), *about]))
+    ids = [check.id for audit in report.audits for check in audit.checks]
+    rules = {visible(id): _rule(id, view.checks[id].doc if id in view.checks else "") for id in ids}
+    rules[_GAP_RULE] = _rule(_GAP_RULE, _GAP_DOC)
+    _number(results, list(rules))
+    invocation = {
+        "executionSuccessful": complete,
+        "exitCode": report.exit_code,
+        "toolExecutionNotifications": notifications,
+    }
+    run = {
+        "tool": {"driver": {"name": "tokaudit", "version": VERSION, "rules": list(rules.values())}},
+        "invocations": [invocation],
+        "results": results,
+        "properties": {"verdict": report.verdict.value, "audits": [_audit(audit) for audit in report.audits]},
+    }
+    return dumps({"$schema": _SCHEMA, "version": "2.1.0", "runs": [run]})
+
+
+def _rule(id: str, doc: str) -> Object:
+    doc = doc.strip() or visible(f"The {id} check.")
+    paragraphs = [" ".join(paragraph.split()) for paragraph in doc.split("\n\n")]
+    return {
+        "id": visible(id),
+        # GitHub takes 1,024 characters of each description.
+        "shortDescription": {"text": paragraphs[0][:1024]},
+        "fullDescription": {"text": " ".join(paragraphs[:2])[:1024]},
+        "help": {"text": doc, "markdown": doc},
+    }
+
+
+def _result(check: str, finding: Finding, place: Place, lines: list[str]) -> Object:
+    result: Object = {
+        "ruleId": visible(check),
+        "level": finding.severity.value,
+        "message": _message(lines),
+        "locations": [_location(place)],
+        "partialFingerprints": {_FINGERPRINT: finding.fingerprint},
+        "properties": {"kind": finding.kind, "severity": finding.severity.value, "subjects": list(finding.subjects)},
+    }
+    if finding.ignored is not None:
+        # A note too, so that it fails no pull request where the reader passes over suppressions.
+        result |= {"level": "note", "suppressions": [{"kind": "external", "justification": visible(finding.ignored)}]}
+    return result
+
+
+def _gap_result(gap: Gap, place: Place, about: list[str]) -> Object:
+    """Code scanning shows results, and would show an audit that has only notifications as clean."""
+    return {
+        "ruleId": _GAP_RULE,
+        "level": "error",
+        "message": _message([visible(str(gap)), *about]),
+        "locations": [_location(place)],
+        "partialFingerprints": {_FINGERPRINT: gap.what},
+    }
+
+
+def _number(results: list[Object], rules: list[str]) -> None:
+    """Findings of one kind in one file share a fingerprint, and a reader would merge them."""
+    seen: Counter[tuple[str, str]] = Counter()
+    for result in results:
+        fingerprints = result["partialFingerprints"]
+        key = result["locations"][0]["physicalLocation"]["artifactLocation"]["uri"], fingerprints[_FINGERPRINT]
+        seen[key] += 1
+        fingerprints[_FINGERPRINT] += f":{seen[key]}"
+        result["ruleIndex"] = rules.index(result["ruleId"])
+
+
+def _message(lines: list[str]) -> Object:
+    """SARIF reads `{0}` as a placeholder and `[text](target)` as a link, in plain text too."""
+    return {"text": "\n".join(lines).replace("{", "{{").replace("}", "}}").replace("](", "]\\x28")}
+
+
+def _location(place: Place) -> Object:
+    artifact = {"uri": quote(place.path, errors="backslashreplace"), "uriBaseId": "%SRCROOT%"}
+    return {"physicalLocation": {"artifactLocation": artifact, "region": {"startLine": place.line}}}
+
+
+def _audit(audit: AuditResult) -> Object:
+    return {
+        "target": audit.target,
+        "subfolder": audit.subfolder,
+        "revision": audit.revision,
+        "verdict": audit.verdict.value,
+        "checks": {check.id: check.status.value for check in audit.checks},
+    }
