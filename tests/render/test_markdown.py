@@ -20,6 +20,11 @@ def test_a_long_report_fits_a_comment_and_keeps_what_matters():
     assert "**Error**" in output and "**Blocked:**" in output and "**Note**" not in output
 
 
+def test_code_in_a_fix_stays_one_span():
+    output = render(reports.report_of(reports.finding(fix="Run `pip install x`, then ask @me")), "markdown")
+    assert "**Fix:** Run `pip install x`, then ask `@me`\n" in output
+
+
 def test_one_huge_finding_is_still_shown():
     witness = Witness(messages=[{"role": "user", "content": "x" * 200}] * 400)
     output = render(reports.report_of(reports.finding(witness=witness, reproduce="x" * 99999)), "markdown")

@@ -5,7 +5,7 @@ from enum import IntEnum
 
 from tokaudit.render import summary
 from tokaudit.render.gaps import gaps
-from tokaudit.render.markdown_text import code, fence, prose
+from tokaudit.render.markdown_text import advice, code, fence, prose
 from tokaudit.render.places import Places
 from tokaudit.render.plain import proof, snippet
 from tokaudit.render.view import View
@@ -96,7 +96,7 @@ def _finding(check: str, finding: Finding, places: Places, view: View) -> Iterat
     if rows := proof(finding, view):
         parts.append(_bounded(fence(rows, "text"), "The witness is too long for this page. The JSON report holds it."))
     if finding.fix:
-        parts.append(f"**Fix:** {prose(finding.fix, encoding)}")
+        parts.append(f"**Fix:** {advice(finding.fix, encoding)}")
     yield _Need.FAILURE if fails else _Need.NOTE if minor else _Need.WARNING, "\n\n".join(parts)
     if finding.reproduce and (fails or view.verbose):
         script = _bounded(fence(snippet(finding, view), "python"), "The JSON report holds this long script.")

@@ -29,6 +29,15 @@ def prose(text: str, encoding: str) -> str:
     return " ".join(parts)
 
 
+def advice(text: str, encoding: str) -> str:
+    """Like `prose`, for text whose author puts code in backticks."""
+    first, *rest = re.split(r"(?:^| )`([^`]+)`([,.;:]?)(?: |$)", text[: _LONGEST_TEXT + 1])
+    parts = [prose(first, encoding)]
+    for marked, stop, after in zip(rest[::3], rest[1::3], rest[2::3], strict=True):
+        parts += [code(marked, encoding) + stop, prose(after, encoding)]
+    return " ".join(filter(None, parts))
+
+
 def fence(lines: list[str], language: str) -> str:
     """`lines` are visible already."""
     body = "\n".join(lines)
