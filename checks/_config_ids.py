@@ -9,6 +9,7 @@ from typing import Any
 from tokaudit import Audit, Location, Token
 
 CONFIG, GENERATION, TOKENIZER_CONFIG = "config.json", "generation_config.json", "tokenizer_config.json"
+PIPELINE = "model_index.json"
 
 _ID_KEY = re.compile(r"(\w+?)_token_(?:id|index)")
 _TEXT_MODEL = re.compile(r"text|llm|lang|thinker|generator|^lm_|^decoder(?:_config)?$")
@@ -43,7 +44,9 @@ def settings(audit: Audit) -> list[Setting]:
 
 
 def _walk(file: str, keys: tuple[str, ...], table: dict[str, Any]) -> Iterator[Setting]:
-    for key, value in table.items():
+    # CLIP's text model takes this eos id to mean "the highest id", and its first configs' other ids are as unused.
+    unused = table.get("model_type") == "clip_text_model" and table.get("eos_token_id") == 2
+    for key, value in () if unused else table.items():
         ids = value if isinstance(value, list) else [value]
         if (match := _ID_KEY.fullmatch(key)) and ids and all(type(id) is int for id in ids):
             yield Setting(file, (*keys, key), match[1], tuple(ids))
@@ -55,6 +58,8 @@ def _walk(file: str, keys: tuple[str, ...], table: dict[str, Any]) -> Iterator[S
 def generates(audit: Audit) -> bool:
     """Whether the model writes text, as far as the configs tell. Without them, all but BERT's kind may."""
     files = audit.files
+    if PIPELINE in files:  # Its language models only encode the prompt.
+        return False
     if GENERATION in files or files.get(CONFIG, "is_encoder_decoder") is True:
         return True
     if isinstance(names := files.get(CONFIG, "architectures"), list) and names:

@@ -27,7 +27,7 @@ _LOADED = re.compile(
     r"(tokenizer|tokenizer_config|config|special_tokens_map|added_tokens|vocab|tekken)\.json|(vocab|merges)\.txt"
     r"|.+\.(py|jinja|model|spm|tiktoken)"
 )
-_AUDITED = ("generation_config.json", "chat_template.json")
+_AUDITED = ("generation_config.json", "chat_template.json", "model_index.json")
 _FOR_OTHERS = re.compile(r".*(processor|adapter)_config\.json")
 _UNKNOWN_CLASS = re.compile(r"Tokenizer class \S+ does not exist")
 _REMEDIES = {

@@ -156,15 +156,17 @@ def _clean_up(audit: Audit, alphabet: Alphabet) -> Iterator[Finding]:
     applies = bool(tokenizer and is_on and "a, b" in str(tokenizer.roundtrip([SPACED], may_fail=True)[0]))
     if not applies and not (audit.files.get(CONFIG, CLEAN_UP) and (alphabet.has_bytes or not tokenizer)):
         return
+    # A vocabulary that marks the ends of words, as CLIP's does, has lost the spacing before it decodes.
+    harms = alphabet.has_bytes and "a</w>" not in alphabet.vocabulary
     message = f"{CLEAN_UP} deletes spaces from decoded text: {SPACED!r} becomes 'a, b'"
-    message += ", which changes code and what the model wrote." if alphabet.has_bytes else ", as usual in this family."
+    message += ", which changes code and what the model wrote." if harms else ", as usual in this family."
     if tokenizer and not applies:
         message += f" transformers {audit.transformers_version} ignores it here, but transformers 4 applies it."
     yield finding(
-        Severity.WARNING if alphabet.has_bytes else Severity.NOTE,
+        Severity.WARNING if harms else Severity.NOTE,
         "space-clean-up",
         message,
-        fix=f'Set "{CLEAN_UP}": false in {CONFIG}' + ("." if alphabet.has_bytes else ", if spacing matters."),
+        fix=f'Set "{CLEAN_UP}": false in {CONFIG}' + ("." if harms else ", if spacing matters."),
         subjects=[CLEAN_UP],
         at=audit.files.locate(CONFIG, CLEAN_UP) if CONFIG in audit.files else None,
         witness=_trip(audit, SPACED) if applies else None,

@@ -54,8 +54,8 @@ def stream_decode(audit: Audit) -> Iterator[Finding]:
 
     A server sends text as each id arrives and cannot take it back, so a later id must never change earlier text. This
     streams the ids of real text as servers do: with `DecodeStream` where there is a `tokenizers` backend, and else by
-    decoding a short window and sending what is new. Space clean-up is off, as it is in servers. CTC decoders, which
-    never stream, are skipped. Only the first of these kinds that applies is reported, as a warning:
+    decoding a short window and sending what is new. Space clean-up is off, as it is in servers. CTC decoders and a
+    pipeline's tokenizers never stream, and are skipped. Only the first kind that applies is reported, as a warning:
 
     - `stream-fails`: streaming raises, though the same ids decode at once. Usually a decoder step after the tokens are
       joined rewrites text across two of them. Remove that step.
@@ -66,6 +66,8 @@ def stream_decode(audit: Audit) -> Iterator[Finding]:
     steps = unpacked(tokenizer.pipeline.get("decoder"))
     if "CTC" in tokenizer.class_name or any(step.get("type") == "CTC" for step in steps):
         raise Skip("A CTC decoder reads all frames at once, and is never streamed.")
+    if "model_index.json" in audit.files:
+        raise Skip("A pipeline's tokenizer only encodes prompts, so nothing is streamed.")
     controls = audit.controls if audit.options.deep else audit.controls[:CONTROLS]
     spellings = [token.text for token in controls] + _rewritten(steps)
     around = [shape.format(text) for text in spellings for shape in ("a{}b", "a {} b", "Hi.{}\n你好")]
