@@ -2,9 +2,11 @@
 
 import ast
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
+from dataclasses import replace
 
 from tokaudit.report.finding import Location
+from tokaudit.snapshot.model import Snapshot
 from tokaudit.target.spec import Target
 
 _REPEAT = re.compile(r"(.{1,12}?)\1{40,}", re.DOTALL)
@@ -41,7 +43,7 @@ def show_places(places: Iterable[Location]) -> str:
     return "\n".join(lines)
 
 
-def standalone(script: str, target: Target, revision: str | None, files: Sequence[str]) -> str:
+def standalone(script: str, target: Target, snapshot: Snapshot) -> str:
     """The script with its imports on top, and with `repo`, `pin` and `folder` set for this target."""
     if not script:
         return ""
@@ -49,8 +51,10 @@ def standalone(script: str, target: Target, revision: str | None, files: Sequenc
         used = {node.id for node in ast.walk(ast.parse(script)) if isinstance(node, ast.Name)}
     except (SyntaxError, ValueError):  # A plugin's own text.
         return script
-    prelude = []
-    if target.repo_id:
+    prelude, revision, files = [], snapshot.revision, snapshot.hashes
+    if snapshot.origins:
+        prelude = _gathered(replace(target, revision=revision), snapshot) if used & {"repo", "pin", "folder"} else []
+    elif target.repo_id:
         pin = {key: value for key, value in (("revision", revision), ("subfolder", target.subfolder)) if value}
         if used & {"repo", "pin"}:
             prelude.append(f"repo, pin = {target.repo_id!r}, {pin!r}")
@@ -69,3 +73,22 @@ def standalone(script: str, target: Target, revision: str | None, files: Sequenc
     lines = [*prelude, *script.split("\n")]
     imports = sorted({line for line in lines if _IMPORT.match(line)}, key=lambda line: (line[0] == "f", line))
     return "\n".join([*imports, "", *(line for line in lines if line not in imports)]).lstrip() + "\n"
+
+
+def _gathered(target: Target, snapshot: Snapshot) -> list[str]:
+    """Lines that put the files of several places into one folder, as the audit did."""
+    places: dict[Target, list[str]] = {}
+    for name in snapshot.hashes:
+        places.setdefault(snapshot.origins[name].target if name in snapshot.origins else target, []).append(name)
+    lines = ["import shutil, tempfile", "from pathlib import Path"]
+    lines.append(f"folder = Path(tempfile.mkdtemp(), {snapshot.name!r})")
+    for place, names in places.items():
+        if place.path:
+            original = f"Path({str(place.path / (place.subfolder or ''))!r}, name)"
+        else:
+            lines.append("from huggingface_hub import hf_hub_download")
+            pin = f"subfolder={place.subfolder!r}, revision={place.revision!r}"
+            original = f"hf_hub_download({place.repo_id!r}, name, {pin})"
+        lines += [f"for name in {names!r}:", "    (folder / name).parent.mkdir(parents=True, exist_ok=True)"]
+        lines.append(f"    shutil.copyfile({original}, folder / name)")
+    return [*lines, "repo, pin = str(folder), {}"]

@@ -5,8 +5,10 @@ import shutil
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
+
+from tokaudit.target.spec import Target
 
 
 @dataclass(frozen=True)
@@ -15,6 +17,17 @@ class Tensor:
 
     shape: tuple[int, ...]
     file: str
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where a file is that the tokenizer's own folder lacks: in a base model, or in another part of a pipeline."""
+
+    target: Target
+    shown: str
+    """What messages call the file."""
+    relative: str | None = None
+    """Its path from the tokenizer's folder, if it is in the same repository."""
 
 
 @dataclass(frozen=True)
@@ -32,10 +45,18 @@ class Snapshot:
     """The token-embedding, output-head and position-embedding tables."""
     revision: str | None
     """The commit, for a Hub target."""
+    origins: Mapping[str, Origin] = field(default_factory=dict)
+    rows_unknown: str | None = None
+    """Why the model's embedding table could not be looked at, though it has one."""
 
     @property
     def folder(self) -> Path:
         return self.root / self.name
+
+    def borrowing(self, origins: Mapping[str, Origin]) -> "Snapshot":
+        """This snapshot, now that these files have been put into its folder."""
+        hashes = dict(sorted({**self.hashes, **hash_files(self.folder, origins)}.items()))
+        return replace(self, hashes=hashes, origins={**self.origins, **origins})
 
     @contextmanager
     def edited(self, changes: Mapping[str, bytes | None]) -> Iterator["Snapshot"]:

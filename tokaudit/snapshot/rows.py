@@ -1,11 +1,11 @@
 """How many rows the model's token-embedding table has, and who says so."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal, TypeGuard
 
 from tokaudit.snapshot.model import Snapshot, Tensor
-from tokaudit.snapshot.tables import OTHER_MODALITY, role_of
+from tokaudit.snapshot.tables import ADAPTER_WEIGHTS, OTHER_MODALITY, role_of
 
 # Both in order of precedence. A music model's `decoder` counts audio codes, so `text_encoder` comes before it.
 _TEXT_SECTIONS = (
@@ -28,19 +28,26 @@ class EmbeddingRows:
     file: str | None
     keys: tuple[str, ...]
     """The path in the config, or the tensor's name."""
+    shown: str | None = None
+    """What to call the file, where it is a base model's or a text encoder's."""
 
     def __str__(self) -> str:
         if self.source == "option":
             return "--vocab-size"
         path = ".".join(self.keys)
-        return f"{path} in {self.file}" if self.source == "weights" else f"{self.file}'s {path}"
+        return f"{path} in {self.file}" if self.source == "weights" else f"{self.shown or self.file}'s {path}"
 
 
 def embedding_rows(snapshot: Snapshot, config: Mapping[str, Any], vocab_size: int | None) -> EmbeddingRows | None:
     """The option, else the weights, else the config."""
     if vocab_size is not None:
         return EmbeddingRows(vocab_size, "option", None, ())
-    return weight_rows(snapshot.tensors, config) or config_rows(config)
+    if snapshot.rows_unknown:
+        return None
+    rows = weight_rows(snapshot.tensors, config) or config_rows(config)
+    if rows and rows.source == "config" and (origin := snapshot.origins.get("config.json")):
+        return replace(rows, shown=origin.shown)
+    return rows
 
 
 def config_rows(config: Mapping[str, Any]) -> EmbeddingRows | None:
@@ -75,6 +82,8 @@ def rows_conflict(
     """(weights, config) if they disagree and nothing in the architecture explains that."""
     stored, declared = weight_rows(tensors, config), config_rows(config)
     if stored is None or declared is None or stored.count == declared.count:
+        return None
+    if stored.file == ADAPTER_WEIGHTS:  # The config is the base model's, from before the resizing.
         return None
     for _, section in _text_sections(config):
         for key, value in section.items():

@@ -31,6 +31,10 @@ _ENDINGS: dict[Role, tuple[str, ...]] = {
 OTHER_MODALITY = re.compile(
     r"vision|visual|image|video|audio|speech_|talker|codec|code_predictor|code2wav|depth_decoder|token2wav|tts|vqmodel"
 )
+ADAPTER_WEIGHTS = "adapter_model.safetensors"
+# PEFT saves a table inside the layers that wrap it. A LoRA's A matrix has one column for each of the table's rows.
+_WRAPPER = re.compile(r"\.(?:base_layer|token_adapter|modules_to_save(?:\.\w+)?)(?=\.)")
+_LORA_A = re.compile(r"\.lora_embedding_A(?:\.\w+)?$")
 _IN_A_LAYER = re.compile(r"\.\d+\.")
 _INDEX = re.compile(r"[^/]*\.safetensors\.index(\.\w+)?\.json")
 _SHARD_NUMBER = re.compile(r"-\d+-of-\d+")
@@ -41,6 +45,7 @@ _MAX_HEADERS = 16
 
 def role_of(name: str) -> Role | None:
     """Which text table a tensor is, by whole components of its name."""
+    name = _LORA_A.sub(".weight", _WRAPPER.sub("", name))
     for role, endings in _ENDINGS.items():
         if any(name == ending or name.endswith(f".{ending}") for ending in endings):
             return None if OTHER_MODALITY.search(name) or _IN_A_LAYER.search(name) else role
@@ -52,7 +57,7 @@ def read_tables(source: Source) -> dict[str, Tensor]:
     headers_left = _MAX_HEADERS
     for shards in _checkpoints(source):
         tables = {
-            name: Tensor(shape, file)
+            name: Tensor(shape[::-1] if _LORA_A.search(name) else shape, file)
             for file in shards[:headers_left]
             for name, shape in source.tensor_shapes(file).items()
             if len(shape) == 2 and all(type(size) is int and size > 0 for size in shape) and role_of(name)

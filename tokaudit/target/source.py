@@ -31,6 +31,20 @@ class Source(Protocol):
         """The shapes in a safetensors file's header; empty if that cannot be read."""
 
 
+class Subfolder:
+    """One folder of a source that is already open."""
+
+    def __init__(self, source: Source, folder: str) -> None:
+        self._source, self._prefix = source, f"{folder}/"
+        self.commit, self.files = source.commit, below(source.files, folder)
+
+    def copy(self, name: str, destination: Path) -> None:
+        self._source.copy(self._prefix + name, destination)
+
+    def tensor_shapes(self, name: str) -> Shapes:
+        return self._source.tensor_shapes(self._prefix + name)
+
+
 def below(files: Mapping[str, int], subfolder: str | None) -> dict[str, int]:
     """The part of a repository's listing that lies in `subfolder`, less any name that could escape from a copy."""
     prefix = f"{subfolder}/" if subfolder else ""

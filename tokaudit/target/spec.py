@@ -2,7 +2,7 @@
 
 import os
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 from urllib.parse import unquote, urlsplit
 
@@ -28,6 +28,19 @@ class Target:
     revision: str | None
     subfolder: str | None
 
+    def below(self, folder: str, commit: str | None) -> "Target":
+        """A folder in this target, at one commit."""
+        return replace(self, revision=commit, subfolder="/".join(filter(None, [self.subfolder, folder])) or None)
+
+
+def hub_target(repo_id: str, revision: str | None) -> Target:
+    """A model on the Hub, whatever folders this machine has."""
+    if not _REPO_ID.fullmatch(repo_id):
+        raise UsageError(f"{repo_id!r} is not a Hub id.")
+    if revision is not None and not _is_revision(revision):
+        raise UsageError(f"{revision!r} is not a revision.")
+    return Target(repo_id, None, repo_id, revision, None)
+
 
 def parse_target(text: str, options: Options) -> Target:
     """Decide what `text` names, without touching the network."""
@@ -46,7 +59,9 @@ def parse_target(text: str, options: Options) -> Target:
         repo_id, revision, subfolder = _split_url(text)
     else:
         repo_id, at, named = text.partition("@")
-        revision = named if at else None
+        revision = named.removesuffix("/") if at else None
+        if repo_id.count("/") == 2:  # `name/` alone is how a shell completes a folder.
+            repo_id = repo_id.removesuffix("/")
         if not _REPO_ID.fullmatch(repo_id) or repo_id.endswith(_FILE_ENDINGS):
             raise Unavailable(f"There is no such folder or file as {text}, and it is not a Hub id. {_FORMS}")
     if not _REPO_ID.fullmatch(repo_id):

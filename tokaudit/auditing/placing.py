@@ -1,0 +1,36 @@
+"""An audit's result knows nothing of where the files came from. This adds that."""
+
+from dataclasses import replace
+
+from tokaudit.auditing.scripts import standalone
+from tokaudit.files.folder import Files
+from tokaudit.report.finding import Finding
+from tokaudit.report.model import AuditResult
+from tokaudit.snapshot import adapter
+from tokaudit.snapshot.model import Snapshot
+from tokaudit.target.spec import Target
+
+
+def placed(result: AuditResult, target: Target, snapshot: Snapshot, files: Files) -> AuditResult:
+    checks = tuple(
+        replace(check, findings=tuple(_finding(each, target, snapshot, files) for each in check.findings))
+        for check in result.checks
+    )
+    hashes = {_name(name, snapshot): digest for name, digest in result.files.items()}
+    return replace(result, target=target.name, subfolder=target.subfolder, files=hashes, checks=checks)
+
+
+def _name(name: str, snapshot: Snapshot) -> str:
+    return origin.relative or origin.shown if (origin := snapshot.origins.get(name)) else name
+
+
+def _finding(finding: Finding, target: Target, snapshot: Snapshot, files: Files) -> Finding:
+    finding = replace(finding, reproduce=standalone(finding.reproduce, target, snapshot))
+    if not (at := finding.location) or not (origin := snapshot.origins.get(at.file)):
+        return finding
+    if origin.relative:
+        return replace(finding, location=replace(at, file=origin.relative))
+    # A location must lie in the audited repository, where the nearest is the line that names the base.
+    named = files.locate(adapter.CONFIG, adapter.BASE_KEY) if adapter.CONFIG in files else None
+    message = f"{finding.message} See the base model's file {replace(at, file=origin.shown)}."
+    return replace(finding, message=message, location=named)

@@ -1,0 +1,111 @@
+"""An adapter holds only what training changed. Its base model supplies the rest."""
+
+import os
+import re
+import shutil
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from tokaudit.errors import Unavailable, UsageError
+from tokaudit.options import Options
+from tokaudit.snapshot.copying import copy, copy_tokenizer, has_tokenizer, read_object
+from tokaudit.snapshot.model import Origin, Snapshot, private_root
+from tokaudit.snapshot.names import is_weights
+from tokaudit.snapshot.tables import ADAPTER_WEIGHTS, read_tables, role_of
+from tokaudit.target.opening import open_source
+from tokaudit.target.source import Source
+from tokaudit.target.spec import Target, hub_target, parse_target
+
+CONFIG, BASE_KEY = "adapter_config.json", "base_model_name_or_path"
+_MODEL_CONFIGS = ("config.json", "generation_config.json")
+
+
+def takes_a_base(source: Source, options: Options) -> bool:
+    """Whether a base may supply the tokenizer. A folder that holds no model at all is more likely a mistake."""
+    return CONFIG in source.files or (options.base is not None and "config.json" in source.files)
+
+
+def with_base(snapshot: Snapshot, source: Source, target: Target, options: Options) -> Snapshot:
+    """The snapshot with what it lacks of a tokenizer and an embedding table, where the target has a base."""
+    if CONFIG not in source.files and options.base is None:
+        return snapshot
+    config, own_tokenizer = read_object(source, CONFIG), has_tokenizer(source)
+    own_rows = _is_whole_model(source) or any(role_of(name) == "tokens" for name in snapshot.tensors)
+    if own_tokenizer and not own_rows and _saves_embedding(config) and not source.tensor_shapes(ADAPTER_WEIGHTS):
+        own_rows = True  # They may be more than the base's, so those would raise a false alarm.
+        why = (
+            f"{CONFIG} says that the adapter has its own embedding, but {ADAPTER_WEIGHTS} is absent or unreadable. "
+            "Fetch that file, or give its number of rows with --vocab-size."
+        )
+        snapshot = replace(snapshot, rows_unknown=why)
+    if own_tokenizer and options.base is None and (own_rows or options.vocab_size):
+        return snapshot
+    try:
+        base = _named_base(config, target) if options.base is None else parse_target(options.base, Options())
+        return _borrow(snapshot, base, options, tokenizer=not own_tokenizer, rows=not own_rows)
+    except Unavailable as error:
+        needed = "number of embedding rows" if own_tokenizer else "tokenizer"
+        why = f"The {needed} must come from the base model, which could not be had. {error} "
+        why += "Name the base model, or a copy of it, with --base."
+        if not own_tokenizer or options.base is not None:
+            raise Unavailable(why) from error
+        return replace(snapshot, rows_unknown=why)
+
+
+def _is_whole_model(source: Source) -> bool:
+    """A merged model may still have the adapter's config."""
+    weights = (name for name in source.files if is_weights(name) and "/" not in name)
+    return "config.json" in source.files and any(name.startswith(("model", "pytorch_model")) for name in weights)
+
+
+def _saves_embedding(config: dict[str, Any]) -> bool:
+    lists = (config.get(key) for key in ("modules_to_save", "target_modules"))
+    modules = (name for names in lists if isinstance(names, list) for name in names)
+    return bool(config.get("trainable_token_indices")) or any(role_of(f"{name}.weight") == "tokens" for name in modules)
+
+
+def _named_base(config: dict[str, Any], target: Target) -> Target:
+    name, revision = config.get(BASE_KEY), config.get("revision")
+    if not isinstance(name, str) or not re.fullmatch(r"[^\0\ud800-\udfff]{1,1000}", name):
+        raise Unavailable(f"{CONFIG} has no readable {BASE_KEY}.")
+    # A repository on the Hub must not choose what is read on this machine.
+    if target.path:
+        for folder in (Path(name), target.path / (target.subfolder or "") / name):
+            if os.path.isdir(folder):  # noqa: PTH112 (Path's raises on an overlong name)
+                return Target(name, folder.resolve(), None, None, None)
+    try:
+        return hub_target(name, revision if isinstance(revision, str) and revision else None)
+    except UsageError as error:
+        local = "It is no folder here either." if target.path else "An adapter on the Hub may name nothing else."
+        raise Unavailable(f"In {CONFIG}, {error} {local}") from error
+
+
+def _borrow(snapshot: Snapshot, base: Target, options: Options, *, tokenizer: bool, rows: bool) -> Snapshot:
+    # Through a scratch folder, so that a base that fails halfway leaves nothing in the snapshot.
+    with private_root() as scratch, open_source(base, offline=options.offline) as source:
+        if tokenizer and not has_tokenizer(source):
+            raise Unavailable(f"There is no tokenizer in {base.name}.")
+        names = (
+            copy_tokenizer(source, scratch) if tokenizer else {n for n in _MODEL_CONFIGS if copy(source, n, scratch)}
+        )
+        tables = snapshot.tensors
+        if rows:
+            found = read_tables(source)
+            tables = {name: replace(table, file=_shown(base, table.file)) for name, table in found.items()}
+            if not (tables or "config.json" in names or options.vocab_size):
+                raise Unavailable(f"{base.name} has neither config.json nor safetensors weights.")
+        names -= {CONFIG, *snapshot.hashes}
+        for name in names:
+            try:
+                (snapshot.folder / name).parent.mkdir(parents=True, exist_ok=True)
+                shutil.copyfile(scratch / name, snapshot.folder / name)
+            except OSError as error:
+                raise Unavailable(f"{name} could not be copied: {error.strerror}.") from error
+        pinned = replace(base, revision=source.commit)
+    return replace(snapshot.borrowing({name: Origin(pinned, _shown(base, name)) for name in names}), tensors=tables)
+
+
+def _shown(base: Target, name: str) -> str:
+    folder = base.repo_id or (base.path.name if base.path else "")
+    return "/".join(filter(None, [folder, base.subfolder, name]))

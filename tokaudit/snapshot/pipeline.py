@@ -1,0 +1,63 @@
+"""A pipeline keeps each tokenizer in a folder of its own, beside that of the text encoder that reads its ids."""
+
+import posixpath
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+from tokaudit.options import Options
+from tokaudit.snapshot.copying import copy, has_tokenizer, read_object
+from tokaudit.snapshot.model import Origin, Snapshot
+from tokaudit.snapshot.tables import read_tables
+from tokaudit.target.opening import open_source
+from tokaudit.target.source import Source, Subfolder
+from tokaudit.target.spec import Target
+
+INDEX = "model_index.json"
+_TOKENIZER = re.compile(r"(?:prior_)?tokenizer[\w.-]*", re.ASCII)
+
+
+class Pipeline(Exception):
+    """The target is not one tokenizer, but these."""
+
+    def __init__(self, parts: Sequence[Target]) -> None:
+        self.parts = parts
+
+
+def tokenizer_folders(source: Source) -> list[str]:
+    """A pipeline's tokenizers. One that the index promises counts even if it is absent, and is then unavailable."""
+    if INDEX not in source.files:
+        return []
+    index = read_object(source, INDEX)
+    promised = {name for name, part in index.items() if isinstance(part, list) and part and all(part)}
+    present = {name.partition("/")[0] for name in source.files if "/" in name}
+    folders = [
+        name
+        for name in sorted(filter(_TOKENIZER.fullmatch, promised | present))
+        if name in promised or has_tokenizer(Subfolder(source, name))
+    ]
+    return ["", *folders] if folders and has_tokenizer(source) else folders
+
+
+def with_encoder(snapshot: Snapshot, target: Target, options: Options) -> Snapshot:
+    """For a pipeline's tokenizer, the snapshot with the index and with its text encoder's config and tables."""
+    if target.path:
+        path = target.path / (target.subfolder or "")
+        name, pipeline = path.name, replace(target, path=path.parent, subfolder=None)
+        if not (path.parent / INDEX).is_file():
+            return snapshot
+    else:
+        parent, name = posixpath.split(target.subfolder or "")
+        pipeline = replace(target, revision=snapshot.revision, subfolder=parent or None)
+    if not _TOKENIZER.fullmatch(name):
+        return snapshot
+    with open_source(pipeline, offline=options.offline) as source:
+        if not copy(source, INDEX, snapshot.folder):
+            return snapshot
+        folder = name.replace("tokenizer", "text_encoder", 1)
+        encoder, origins = Subfolder(source, folder), {INDEX: Origin(pipeline, INDEX, f"../{INDEX}")}
+        if copy(encoder, "config.json", snapshot.folder):
+            config = f"{folder}/config.json"
+            origins["config.json"] = Origin(pipeline.below(folder, source.commit), config, f"../{config}")
+        tables = {key: replace(table, file=f"{folder}/{table.file}") for key, table in read_tables(encoder).items()}
+    return replace(snapshot.borrowing(origins), tensors=tables)
