@@ -2,17 +2,20 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 from tokaudit.auditing.runner import Progress
 from tokaudit.auditing.witnesses import show
 from tokaudit.auditor import Auditor
+from tokaudit.corpus import read_corpus
 from tokaudit.engines.engine import LoadFailure
 from tokaudit.engines.paths import EncodePath
 from tokaudit.engines.trust import Confirm
 from tokaudit.errors import Blocked, UsageError
-from tokaudit.options import Options
+from tokaudit.gate.config import Config, configured
+from tokaudit.gate.judge import Gate
+from tokaudit.options import NAMES, Options
 from tokaudit.report.finding import Witness
 from tokaudit.report.model import Report
 from tokaudit.target.spec import parse_target
@@ -22,22 +25,33 @@ def audit(target: str | os.PathLike[str], *more: str | os.PathLike[str], **optio
     """Audit a Hub id or a folder. The keywords are the options of `tokaudit check`, such as `vocab_size=32000`.
 
     A target that cannot be had is an audit with the verdict `unavailable`. A wrong option raises UsageError.
+    No config is read unless `config` names one.
     """
-    known = [field.name for field in fields(Options)]
-    if unknown := sorted(options.keys() - set(known)):
-        raise UsageError(f"There is no option named {unknown[0]}. Choose from: {', '.join(known)}.")
+    if unknown := sorted(options.keys() - set(NAMES)):
+        raise UsageError(f"There is no option named {unknown[0]}. Choose from: {', '.join(NAMES)}.")
     for field in fields(Options):
         # The string "false", as from an environment variable, is true, and would let code run unconfined.
         if isinstance(field.default, bool) and not isinstance(value := options.get(field.name, False), bool):
             raise UsageError(f"{field.name} takes True or False, not {value!r}.")
-    return run([os.fspath(each) for each in (target, *more)], Options(**options))
+    given = {name: value for name, value in options.items() if value is not None}
+    return run([os.fspath(each) for each in (target, *more)], *configured(given))
 
 
 def run(
-    targets: Sequence[str], options: Options, *, progress: Progress | None = None, confirm: Confirm | None = None
+    targets: Sequence[str],
+    options: Options,
+    config: Config | None = None,
+    *,
+    progress: Progress | None = None,
+    confirm: Confirm | None = None,
 ) -> Report:
+    """`options` and `config` are what `configured` returns."""
+    gate = Gate(options, config or Config())
+    # Read once and now: a pipe cannot be read again, and a wrong file should cost no wait.
+    options = replace(options, corpus_content=read_corpus(options.corpus))
     with Auditor(progress, confirm) as auditor:
-        return Report(tuple(auditor.audit(target, options) for target in targets))
+        audits = [each for target in targets for each in auditor.audits(target, options)]
+    return gate.judge(audits)
 
 
 @dataclass(frozen=True)

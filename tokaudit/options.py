@@ -1,9 +1,14 @@
 """The plain-data request that, with a snapshot, decides an audit's result."""
 
-from dataclasses import dataclass
+import os
+from dataclasses import dataclass, field, fields
+from typing import TYPE_CHECKING
 
 from tokaudit.errors import UsageError
 from tokaudit.report.finding import Severity
+
+if TYPE_CHECKING:
+    from tokaudit.corpus import Corpus
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -14,22 +19,39 @@ class Options:
     subfolder: str | None = None
     offline: bool = False
     vocab_size: int | None = None
+    base: str | None = None
 
     select: tuple[str, ...] = ()
     skip: tuple[str, ...] = ()
     static: bool = False
     deep: bool = False
     seed: int = 0
+    corpus: tuple[str, ...] = ()
+    plugin: tuple[str, ...] = ()
 
     fail_on: Severity = Severity.ERROR
+    config: str | None = None
+    baseline: str | None = None
+    write_baseline: str | None = None
+    no_ignores: bool = False
 
     trust_remote_code: bool = False
     no_remote_code: bool = False
     timeout: float | None = None
 
+    corpus_content: "Corpus | None" = field(default=None, repr=False)
+    """What the files of `corpus` hold, once they are read. It is no option of the command."""
+
     def __post_init__(self) -> None:
         for name in ("select", "skip"):
             object.__setattr__(self, name, _comma_separated(getattr(self, name)))
+        for name in ("corpus", "plugin"):
+            given = getattr(self, name)
+            paths = [given] if isinstance(given, str | os.PathLike) else given
+            object.__setattr__(self, name, tuple(_path(name, path) for path in paths or ()))
+        for name in ("config", "baseline", "write_baseline"):
+            if (path := getattr(self, name)) is not None:
+                object.__setattr__(self, name, _path(name, path))
         if self.fail_on not in list(Severity):
             raise UsageError(f"--fail-on takes error, warning or note, not {self.fail_on!r}.")
         object.__setattr__(self, "fail_on", Severity(self.fail_on))
@@ -43,6 +65,17 @@ class Options:
             raise UsageError("--seed is a whole number.")
         if self.timeout is not None and not (isinstance(self.timeout, int | float) and self.timeout > 0):
             raise UsageError("--timeout is in seconds. Give a positive number.")
+
+
+NAMES = tuple(each.name for each in fields(Options) if each.name != "corpus_content")
+"""The options that a user can give."""
+
+
+def _path(option: str, value: object) -> str:
+    path = os.fspath(value) if isinstance(value, os.PathLike) else value
+    if not isinstance(path, str) or not path or "\0" in path:
+        raise UsageError(f"--{option.replace('_', '-')} takes the path of a file, not {value!r}.")
+    return path
 
 
 def _comma_separated(values: str | tuple[str, ...]) -> tuple[str, ...]:

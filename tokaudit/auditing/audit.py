@@ -7,6 +7,7 @@ from typing import Any
 
 import tokaudit_corpora
 from tokaudit.auditing import search
+from tokaudit.corpus import Corpus, read_corpus
 from tokaudit.engines.engine import LoadFailure
 from tokaudit.engines.failure import LEDGER
 from tokaudit.engines.loaders import Loader, Loaders
@@ -139,8 +140,8 @@ class Audit:
 
     @cached_property
     def texts(self) -> tuple[str, ...]:
-        """Every corpus, then the seeded random texts."""
-        return tuple(dict.fromkeys([*self.corpus(), *self._random_texts()]))
+        """Every corpus, the user's own texts, then the seeded random texts."""
+        return tuple(dict.fromkeys([*self.corpus(), *self._own.texts, *self._random_texts()]))
 
     @cached_property
     def around_added(self) -> tuple[str, ...]:
@@ -150,8 +151,9 @@ class Audit:
 
     @property
     def conversations(self) -> dict[str, Conversation]:
-        """Name -> conversation, simplest first."""
-        return dict(tokaudit_corpora.conversations())
+        """Name -> conversation, simplest first. The user's own come last, as `corpus-1` and so on."""
+        own = {f"corpus-{number}": each for number, each in enumerate(self._own.conversations, 1)}
+        return {**tokaudit_corpora.conversations(), **own}
 
     @cached_property
     def is_ordinary(self) -> Callable[[str], bool]:
@@ -167,6 +169,10 @@ class Audit:
         if self._loaders is None:
             raise Skip("--static loads no tokenizer.")
         return self._loaders
+
+    @cached_property
+    def _own(self) -> Corpus:
+        return self.options.corpus_content or read_corpus(self.options.corpus)
 
     @cached_property
     def _declared_added(self) -> tuple[Token, ...]:

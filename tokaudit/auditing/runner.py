@@ -56,17 +56,11 @@ def _run(check: Check, audit: Audit, crashes: Crashes) -> CheckResult:
         status, reason = (Status.BLOCKED, ledger.blocked) if ledger.blocked else (crash_status, crash_reason)
     elif status is Status.SKIP and ledger.blocked:  # It may well apply to the tokenizer that it could not see.
         status, reason = Status.BLOCKED, ledger.blocked
-    if any(finding.severity.rank >= audit.options.fail_on.rank for finding in findings):
-        status = Status.FAIL
-    findings.sort(key=lambda finding: -finding.severity.rank)
-    return CheckResult(
-        id=check.id,
-        status=status,
-        reason=reason,
-        measures=ledger.measures,
-        seconds=round(time.perf_counter() - started, 3),
-        findings=tuple(replace(finding, fingerprint=_fingerprint(check, finding)) for finding in findings),
-    )
+    seconds = round(time.perf_counter() - started, 3)
+    result = CheckResult(id=check.id, status=status, reason=reason, measures=ledger.measures, seconds=seconds)
+    # Only the gate ignores a finding, and --no-ignores could not undo what a plugin had set.
+    marked = (replace(finding, fingerprint=_fingerprint(check, finding), ignored=None) for finding in findings)
+    return result.judged(marked, audit.options.fail_on)
 
 
 def _findings(check: Check, audit: Audit) -> Iterable[Finding]:

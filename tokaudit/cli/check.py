@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from enum import StrEnum
+from os.path import realpath
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -11,6 +12,7 @@ from tokaudit.cli.flags import GATE, OUTPUT, TARGET, WHAT_RUNS, flag
 from tokaudit.cli.report_files import EXTENSIONS, ReportFile, report_file
 from tokaudit.cli.streams import complain, emit, stdout_view
 from tokaudit.errors import UsageError
+from tokaudit.options import Options
 from tokaudit.render import FORMATS, render
 from tokaudit.render.view import View
 from tokaudit.report.finding import Severity
@@ -33,16 +35,36 @@ def check(
     vocab_size: Annotated[
         int | None, flag(TARGET, "--vocab-size", "Embedding rows. Default: from the weights, else the config.", "N")
     ] = None,
+    base: Annotated[
+        str | None, flag(TARGET, "--base", "An adapter's base model, for its rows and a missing tokenizer.", "TARGET")
+    ] = None,
     select: Annotated[
         list[str] | None, flag(WHAT_RUNS, "--select", "Run only these checks (comma-separated).", "IDS")
     ] = None,
     skip: Annotated[list[str] | None, flag(WHAT_RUNS, "--skip", "Leave out these checks.", "IDS")] = None,
-    static: Annotated[bool, flag(WHAT_RUNS, "--static", "Read the files only, and load no tokenizer.")] = False,
-    deep: Annotated[bool, flag(WHAT_RUNS, "--deep", "Search longer.")] = False,
-    seed: Annotated[int, flag(WHAT_RUNS, "--seed", "The seed of the random search. Default: 0.", "N")] = 0,
+    static: Annotated[bool | None, flag(WHAT_RUNS, "--static", "Read the files only, and load no tokenizer.")] = None,
+    deep: Annotated[bool | None, flag(WHAT_RUNS, "--deep", "Search longer.")] = None,
+    seed: Annotated[int | None, flag(WHAT_RUNS, "--seed", "The seed of the random search. Default: 0.", "N")] = None,
+    corpus: Annotated[
+        list[str] | None, flag(WHAT_RUNS, "--corpus", "Also try your own text or JSON Lines. Repeatable.", "FILE")
+    ] = None,
+    plugin: Annotated[
+        list[str] | None, flag(WHAT_RUNS, "--plugin", "Also run the checks in this Python file. Repeatable.", "FILE")
+    ] = None,
     fail_on: Annotated[
-        Severity, flag(GATE, "--fail-on", "Fail from this severity up: error (default), warning or note.", "LEVEL")
-    ] = Severity.ERROR,
+        Severity | None,
+        flag(GATE, "--fail-on", "Fail from this severity up: error (default), warning or note.", "LEVEL"),
+    ] = None,
+    config: Annotated[
+        str | None, flag(GATE, "--config", "Default: tokaudit.toml or pyproject.toml in this directory.", "FILE")
+    ] = None,
+    baseline: Annotated[str | None, flag(GATE, "--baseline", "Fail only on findings that it lacks.", "FILE")] = None,
+    write_baseline: Annotated[
+        str | None, flag(GATE, "--write-baseline", "Record today's findings as accepted.", "FILE")
+    ] = None,
+    no_ignores: Annotated[
+        bool, flag(GATE, "--no-ignores", "Drop ignores, the baseline and what a config leaves out.")
+    ] = False,
     format: Annotated[
         FormatName, flag(OUTPUT, "--format", f"What stdout carries: {', '.join(FORMATS)}. Default: text.", "FORMAT")
     ] = "text",
@@ -61,19 +83,38 @@ def check(
 
     Exits 0 on a pass, 1 if a check failed, 2 if a target could not be had, and 3 if a check could not run.
     """
-    options = flags.options_from(context.params)
+    flags.options_from(context.params)  # Wrong usage is refused before the slow imports.
     files = [report_file(name, targets) for name in report or ()]
 
     from tokaudit.cli.progress import Progress
 
     with Progress("starting") as progress:
         from tokaudit.api import run
+        from tokaudit.auditing.registry import available_checks
+        from tokaudit.gate.config import configured
 
-        result = run(targets, options, progress=progress.show, confirm=progress.confirm)
+        options, settings = configured(flags.given_options(context.params), discover=True)
+        _spare_inputs(files, options)
+        checks = available_checks(options.plugin)
+        result = run(targets, options, settings, progress=progress.show, confirm=progress.confirm)
     # Files first: stdout may be a pager that waits.
-    written = [_save(result, file, View(verbose=verbose, fail_on=options.fail_on)) for file in files]
-    _show(result, format, replace(stdout_view(), verbose=verbose, fail_on=options.fail_on))
+    written = [_save(result, file, View(verbose=verbose, fail_on=options.fail_on, checks=checks)) for file in files]
+    _show(result, format, replace(stdout_view(), verbose=verbose, fail_on=options.fail_on, checks=checks))
     raise SystemExit(result.exit_code if all(written) or result.verdict is Verdict.FAIL else 2)
+
+
+def _spare_inputs(files: list[ReportFile], options: Options) -> None:
+    from tokaudit.userfiles import expanded
+
+    inputs = {
+        "baseline": [options.baseline, options.write_baseline],
+        "corpus": options.corpus,
+        "config": [options.config],
+    }
+    for file in files:
+        for what, names in inputs.items():
+            if any(name and realpath(expanded(name)) == realpath(file.path) for name in names):
+                raise UsageError(f"Cannot write the report to {file.path}: that is the {what}. Choose another name.")
 
 
 def _save(report: Report, file: ReportFile, view: View) -> bool:
@@ -88,7 +129,7 @@ def _save(report: Report, file: ReportFile, view: View) -> bool:
 def _show(report: Report, format: str, view: View) -> None:
     """Why a target is unavailable is said once: in a text report on several targets, or else on stderr."""
     several = len(report.audits) > 1
-    if format != "text" or several or report.verdict is not Verdict.UNAVAILABLE:
+    if shown := format != "text" or several or report.verdict is not Verdict.UNAVAILABLE:
         emit(render(report, format, view))
     if format != "text" or not several:
         for audit in report.audits:
@@ -96,3 +137,6 @@ def _show(report: Report, format: str, view: View) -> None:
                 complain(
                     audit.reason if not several or audit.target in audit.reason else f"{audit.target}: {audit.reason}"
                 )
+    if not shown:
+        for notice in report.notices:
+            complain(notice)

@@ -1,12 +1,11 @@
 """The flags that several commands share. A parameter named like a field of `Options` reaches it by that name."""
 
 from collections.abc import Mapping
-from dataclasses import fields
 from typing import Annotated, Any
 
 import typer
 
-from tokaudit.options import Options
+from tokaudit.options import NAMES, Options
 
 TARGET, WHAT_RUNS, GATE, OUTPUT, WORKERS = "Target", "What runs", "Gate", "Output", "Workers"
 
@@ -15,10 +14,13 @@ def flag(panel: str, names: str, help: str, metavar: str = "") -> Any:
     return typer.Option(*names.split(), help=help, metavar=metavar, rich_help_panel=panel, show_default=False)
 
 
+def given_options(parameters: Mapping[str, Any]) -> dict[str, Any]:
+    """The options that were typed. One that a config can set has None for its default, so `--seed 0` is among them."""
+    return {name: parameters[name] for name in NAMES if parameters.get(name) not in (None, (), [])}
+
+
 def options_from(parameters: Mapping[str, Any]) -> Options:
-    given = {field.name: parameters.get(field.name) for field in fields(Options)}
-    chosen: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
-    return Options(**chosen)
+    return Options(**given_options(parameters))
 
 
 Revision = Annotated[str | None, flag(TARGET, "--revision", "A branch, tag or commit on the Hub.", "REV")]

@@ -19,6 +19,7 @@ def to_document(report: Report) -> Document:
         "schema_version": SCHEMA_VERSION,
         "tool": {"name": "tokaudit", "version": VERSION},
         "audits": [_audit_document(audit) for audit in report.audits],
+        "notices": list(report.notices),
     }
 
 
@@ -30,7 +31,7 @@ def from_document(document: Mapping[str, Any]) -> Report:
                 f"The report has schema version {version!r}, and this tokaudit reads {SCHEMA_VERSION}. "
                 "Write it again with this tokaudit."
             )
-        return Report(tuple(_audit(audit) for audit in document["audits"]))
+        return Report(tuple(_audit(audit) for audit in document["audits"]), tuple(document.get("notices", ())))
     except (AttributeError, KeyError, TypeError, ValueError) as error:
         cause = f"the key {error} is missing" if isinstance(error, KeyError) else str(error)
         raise UsageError(f"This is not a tokaudit report ({cause}). Write one with --report FILE.json.") from error
@@ -62,6 +63,7 @@ def _check_document(check: CheckResult) -> Document:
         "id": check.id,
         "status": check.status.value,
         "reason": check.reason,
+        "otherwise": check.otherwise.value if check.otherwise else None,
         "measures": _plain(check.measures),
         "seconds": check.seconds,
         "findings": [_finding_document(finding) for finding in check.findings],
@@ -116,6 +118,7 @@ def _check(document: Mapping[str, Any]) -> CheckResult:
         id=document["id"],
         status=Status(document["status"]),
         reason=document["reason"],
+        otherwise=Status(document["otherwise"]) if document.get("otherwise") else None,
         measures=dict(document["measures"]),
         seconds=float(document["seconds"]),
         findings=tuple(_finding(finding) for finding in document["findings"]),

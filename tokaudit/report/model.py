@@ -1,11 +1,11 @@
 """A report, its audits and their checks, with the verdicts that follow from them."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import Any
 
-from tokaudit.report.finding import Finding
+from tokaudit.report.finding import Finding, Severity
 
 
 class Status(StrEnum):
@@ -38,6 +38,31 @@ class CheckResult:
     measures: Mapping[str, Any] = field(default_factory=dict)
     seconds: float = 0.0
     findings: tuple[Finding, ...] = ()
+    otherwise: Status | None = None
+    """For a failed check that did not run to its end, its status if no finding counted."""
+
+    @property
+    def ran(self) -> bool:
+        """Whether the check ran to its end."""
+        return self._ending is Status.PASS
+
+    @property
+    def unfinished(self) -> bool:
+        """Whether it was blocked or crashed, even if it had failed by then."""
+        return self._ending in (Status.BLOCKED, Status.ERROR)
+
+    def judged(self, findings: Iterable[Finding], fail_on: Severity) -> "CheckResult":
+        """This result with these findings, gravest first, and the status that follows from them."""
+        ordered = tuple(sorted(findings, key=lambda finding: -finding.severity.rank))
+        if any(each.ignored is None and each.severity.rank >= fail_on.rank for each in ordered):
+            return replace(self, findings=ordered, status=Status.FAIL, otherwise=None if self.ran else self._ending)
+        return replace(self, findings=ordered, status=self._ending, otherwise=None)
+
+    @property
+    def _ending(self) -> Status:
+        if self.status is not Status.FAIL:
+            return self.status
+        return self.otherwise or (Status.PASS if self.reason is None else Status.BLOCKED)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -74,6 +99,8 @@ class AuditResult:
 @dataclass(frozen=True)
 class Report:
     audits: tuple[AuditResult, ...]
+    notices: tuple[str, ...] = ()
+    """What the reader should know about the gate itself, such as a stale ignore. They change no verdict."""
 
     @property
     def verdict(self) -> Verdict:

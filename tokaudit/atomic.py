@@ -1,0 +1,17 @@
+"""Writes a file so that a reader sees the old content or the new, and never a part."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+
+
+def write_atomically(path: Path, content: str) -> None:
+    """Raises OSError, and then leaves the file as it was."""
+    draft = path.with_name(f".tokaudit-{os.urandom(6).hex()}.tmp")
+    try:
+        with draft.open("x", encoding="utf-8", newline="\n") as file:
+            file.write(content)
+        draft.replace(path)
+    finally:
+        with suppress(OSError):
+            draft.unlink()

@@ -1,0 +1,1 @@
+"""Decides which findings count: config, ignores and baselines."""

@@ -1,0 +1,172 @@
+"""`tokaudit.toml` and `[tool.tokaudit]`, and the options that result from them and the command line."""
+
+import os
+import tomllib
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from tokaudit.auditing.registry import find_check
+from tokaudit.errors import UsageError
+from tokaudit.gate.ignores import Ignore
+from tokaudit.options import Options
+from tokaudit.report.finding import Severity
+from tokaudit.userfiles import expanded, read_text
+
+_Shape = tuple[str, Callable[[Any], bool]]
+
+
+def _is_strings(value: Any) -> bool:
+    return all(isinstance(each, str) for each in (value if isinstance(value, list) else [value]))
+
+
+_TEXT: _Shape = "a string that is not empty", lambda value: isinstance(value, str) and bool(value.strip())
+_STRINGS: _Shape = "a list of strings", _is_strings
+_FLAG: _Shape = "true or false", lambda value: isinstance(value, bool)
+_LEVEL: _Shape = '"error", "warning" or "note"', lambda value: value in list(Severity)
+_KEYS: dict[str, _Shape] = {
+    "select": _STRINGS,
+    "skip": _STRINGS,
+    "static": _FLAG,
+    "deep": _FLAG,
+    "seed": ("a whole number", lambda value: type(value) is int),
+    "vocab-size": ("a positive whole number", lambda value: type(value) is int and value > 0),
+    "corpus": _STRINGS,
+    "fail-on": _LEVEL,
+    "baseline": _TEXT,
+    "severity": ("a table, under [severity]", lambda value: isinstance(value, dict)),
+    "ignore": (
+        "a list of tables, each under [[ignore]]",
+        lambda value: isinstance(value, list) and all(isinstance(each, dict) for each in value),
+    ),
+}
+_IGNORE_KEYS: dict[str, _Shape] = {
+    "check": _TEXT,
+    "kind": _TEXT,
+    "subjects": ("a list of one or more strings", lambda value: value != [] and _is_strings(value)),
+    "reason": _TEXT,
+}
+_NEVER = {"plugin": "--plugin", "plugins": "--plugin", "trust-remote-code": "--trust-remote-code"}
+_NARROWING = ("select", "skip", "static", "vocab_size")
+"""The options with which a config can keep a defect from being seen."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Config:
+    name: str = ""
+    severities: Mapping[str, Severity] = field(default_factory=dict)
+    """By `check` or `check/kind`."""
+    ignores: tuple[Ignore, ...] = ()
+    narrowing: tuple[str, ...] = ()
+    """The keys in force that can keep a defect from being seen."""
+
+
+def configured(given: Mapping[str, Any], *, discover: bool = False) -> tuple[Options, Config]:
+    """`given` holds only the options that the user named, and these win."""
+    asked = Options(**given)
+    path = expanded(asked.config) if asked.config is not None else _discovered() if discover else None
+    if path is None or (document := _document(path, named=asked.config is not None)) is None:
+        return asked, Config()
+    try:
+        table = _checked(document, _KEYS, "")
+        severities = _severities(table.pop("severity", {}))
+        ignores = tuple(_ignore(each, number) for number, each in enumerate(table.pop("ignore", []), 1))
+        settings = {key.replace("-", "_"): value for key, value in table.items()}
+        own = Options(**settings)
+        ids = [*own.select, *own.skip, *(key.partition("/")[0] for key in severities), *(i.check for i in ignores)]
+        for id in ids:
+            find_check(id, asked.plugin)
+        # A check that the command line selects runs, whatever the config skips.
+        settings["skip"] = tuple(id for id in own.skip if id not in asked.select)
+        overruled = {*given, *["static"] * asked.deep, *["deep"] * asked.static}
+        if asked.no_ignores:
+            overruled |= {*_NARROWING, "baseline"}
+        settings = {key: value for key, value in settings.items() if key not in overruled}
+        if "corpus" in settings:
+            settings["corpus"] = [_beside(path, name, anywhere=asked.config is not None) for name in own.corpus]
+        if "baseline" in settings:
+            settings["baseline"] = _beside(path, settings["baseline"], anywhere=asked.config is not None)
+    except UsageError as error:
+        raise UsageError(f"In {path}: {error}") from None
+    narrowing = tuple(key.replace("_", "-") for key in _NARROWING if settings.get(key))
+    config = Config(name=path.name, severities=severities, ignores=ignores, narrowing=narrowing)
+    return Options(**settings, **given), config
+
+
+def _discovered() -> Path | None:
+    if (own := Path("tokaudit.toml")).is_file():
+        return own
+    # Another project's pyproject.toml is none of our business, even if it is broken.
+    shared = Path("pyproject.toml")
+    readable = shared.is_file() and os.access(shared, os.R_OK)
+    return shared if readable and b"tokaudit" in shared.read_bytes().replace(b"\0", b"") else None
+
+
+def _document(path: Path, named: bool) -> dict[str, Any] | None:
+    try:
+        document = tomllib.loads(read_text(path, "config"))
+    except (ValueError, RecursionError) as error:
+        raise UsageError(f"The config {path} is not valid TOML: {error}. Mend it there.") from None
+    tools = document.get("tool")
+    if isinstance(tools, dict) and isinstance(table := tools.get("tokaudit"), dict):
+        if stray := [key for key in document if key.replace("_", "-") in _KEYS]:
+            raise UsageError(f"In {path}: {stray[0]} stands outside [tool.tokaudit]. Move it there.")
+        return table
+    if path.name != "pyproject.toml":
+        return document
+    if named:
+        raise UsageError(f"{path} has no [tool.tokaudit] table. Add one, or name another file.")
+    return None
+
+
+def _checked(table: Mapping[str, Any], shapes: Mapping[str, _Shape], where: str) -> dict[str, Any]:
+    checked: dict[str, Any] = {}
+    for spelled, value in table.items():
+        key = spelled.replace("_", "-")
+        if key in _NEVER:
+            raise UsageError(f"A config can neither load code nor grant trust. Remove {spelled}; use {_NEVER[key]}.")
+        if key not in shapes:
+            raise UsageError(f"There is no key named {spelled}{where}. {_suggestion(key, shapes)}")
+        if key in checked:
+            raise UsageError(f"{key} is given twice{where}. Remove one.")
+        if not shapes[key][1](value):
+            raise UsageError(f"{spelled}{where} takes {shapes[key][0]}, not {value!r}.")
+        checked[key] = value
+    return checked
+
+
+def _suggestion(key: str, known: Collection[str]) -> str:
+    from difflib import get_close_matches
+
+    close = get_close_matches(key.lower(), known, n=1)
+    return f"Did you mean {close[0]}?" if close else f"Choose from: {', '.join(known)}."
+
+
+def _severities(table: Mapping[str, Any]) -> dict[str, Severity]:
+    for key, level in table.items():
+        if level not in list(Severity):
+            hint = ' Name a kind in quotes, as "check/kind".' if isinstance(level, dict) else ""
+            raise UsageError(f"The severity of {key} takes {_LEVEL[0]}, not {level!r}.{hint}")
+    return {key: Severity(level) for key, level in table.items()}
+
+
+def _ignore(table: Mapping[str, Any], number: int) -> Ignore:
+    keys = _checked(table, _IGNORE_KEYS, f" in ignore {number}")
+    if "check" not in keys:
+        raise UsageError(f'Ignore {number} names no check. Add one, as in check = "id-range".')
+    if "reason" not in keys:
+        raise UsageError(f'The ignore for {keys["check"]} needs a reason. Add reason = "why this is acceptable".')
+    subjects = keys.get("subjects", [])
+    subjects = [subjects] if isinstance(subjects, str) else subjects
+    return Ignore(keys["check"], " ".join(keys["reason"].split()), keys.get("kind"), frozenset(subjects))
+
+
+def _beside(config: Path, name: str, anywhere: bool) -> str:
+    """A config that was merely found may be the audited repository's, and a witness would quote the file it names."""
+    path = config.parent / expanded(name)
+    if "\0" in name:
+        raise UsageError(f"{name!r} is not a path. Remove the NUL.")
+    if not anywhere and not Path(os.path.realpath(path)).is_relative_to(config.parent.resolve()):
+        raise UsageError(f"{name} lies outside this folder. If you trust the config, name it with --config.")
+    return str(path)

@@ -1,0 +1,134 @@
+"""Applies severities, ignores and a baseline to finished audits."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+
+from tokaudit.auditing.findings import counted, listed
+from tokaudit.auditing.registry import find_check
+from tokaudit.gate.baseline import Baseline, Entry, Key, Section, baseline_to_replace, read_baseline, write_baseline
+from tokaudit.gate.config import Config
+from tokaudit.gate.ignores import ignore_notices, reason_to_ignore
+from tokaudit.gate.sections import section_keys
+from tokaudit.options import Options
+from tokaudit.report.finding import Finding
+from tokaudit.report.model import AuditResult, Report
+from tokaudit.userfiles import expanded
+
+IN_BASELINE = "It is in the baseline."
+
+
+class Gate:
+    """Made before the audits run, so that a wrong file costs no wait."""
+
+    def __init__(self, options: Options, config: Config) -> None:
+        self._options, self._config = options, config
+        self._ignores = () if options.no_ignores else config.ignores
+        self._output = None if options.write_baseline is None else expanded(options.write_baseline)
+        self._replaced = baseline_to_replace(self._output) if self._output else {}
+        self._baseline: Baseline | None = None
+        if options.baseline is not None and not options.no_ignores:
+            path = expanded(options.baseline)
+            if not self._output or os.path.realpath(path) != os.path.realpath(self._output):
+                self._baseline = read_baseline(path)
+
+    def judge(self, audits: Sequence[AuditResult]) -> Report:
+        notices = [*self._config_notices(audits), *ignore_notices(self._ignores, audits, self._options.static)]
+        audits = [self._revised(audit, self._by_config) for audit in audits]
+        baseline = self._baseline
+        if self._output and (missing := [audit.target for audit in audits if audit.reason is not None]):
+            notices.append(f"The baseline was not written, since {listed(missing)} could not be audited.")
+            baseline = baseline or self._replaced or None
+        elif self._output:
+            written = self._recorded(audits)
+            write_baseline(self._output, written)
+            notices += self._written_notices(audits, written)
+            baseline = written if baseline is None else baseline
+        if baseline is not None and not self._options.no_ignores:
+            keys = iter(section_keys([audit for audit in audits if audit.reason is None], baseline))
+            audits = [
+                audit if audit.reason is not None else self._against(baseline, next(keys), audit, notices)
+                for audit in audits
+            ]
+        return Report(tuple(audits), tuple(dict.fromkeys(notices)))
+
+    def _revised(self, audit: AuditResult, revise: Callable[[str, Finding], Finding]) -> AuditResult:
+        checks = (
+            check.judged([revise(check.id, finding) for finding in check.findings], self._options.fail_on)
+            for check in audit.checks
+        )
+        return replace(audit, checks=tuple(checks))
+
+    def _by_config(self, check: str, finding: Finding) -> Finding:
+        levels = self._config.severities
+        severity = levels.get(f"{check}/{finding.kind}") or levels.get(check) or finding.severity
+        if self._options.no_ignores and severity.rank < finding.severity.rank:
+            severity = finding.severity
+        return replace(finding, severity=severity, ignored=reason_to_ignore(self._ignores, check, finding))
+
+    def _config_notices(self, audits: Sequence[AuditResult]) -> Iterator[str]:
+        """A pass that a config made must not look like any other."""
+        config = self._config
+        found = [(check.id, each) for audit in audits for check in audit.checks for each in check.findings]
+        lowered = [id for id, each in found if self._by_config(id, each).severity.rank < each.severity.rank]
+        effects = [f"sets {listed(config.narrowing)}"] if config.narrowing else []
+        effects += [f"lowers the severity of {listed(dict.fromkeys(lowered))}"] if lowered else []
+        if effects:
+            yield f"{config.name} {', and '.join(effects)}. --no-ignores audits without that."
+        seen = {f"{id}/{each.kind}" for id, each in found}
+        for key in config.severities:
+            id, _, kind = key.partition("/")
+            if kind and key not in seen and f"`{kind}`" not in find_check(id, self._options.plugin).doc:
+                yield f"{config.name} sets a severity for {key}, a kind that `tokaudit explain {id}` does not list."
+
+    def _against(self, baseline: Baseline, key: Key, audit: AuditResult, notices: list[str]) -> AuditResult:
+        name = "/".join(filter(None, [audit.target, audit.subfolder]))
+        if (section := baseline.get(key)) is None:
+            notices.append(f"The baseline has no section for {name}, so all of its findings are new.")
+            return audit
+
+        def revise(check: str, finding: Finding) -> Finding:
+            if finding.ignored is not None or (new := section.new_subjects(finding)) is None:
+                return finding
+            if new:
+                notices.append(f"{check}/{finding.kind} has grown since the baseline, by {listed(new)}.")
+            return finding if new else replace(finding, ignored=IN_BASELINE)
+
+        found = {(each.fingerprint, subject) for each in audit.findings for subject in (None, *each.subjects)}
+        settled = self._settled(audit, section)
+        gone = {
+            f"{entry.check}/{entry.kind}"
+            for entry in section.entries
+            if entry.check in settled
+            and not found.issuperset((entry.fingerprint, subject) for subject in (None, *entry.subjects))
+        }
+        if gone:
+            notices.append(
+                f"The baseline is stale for {name}: {listed(sorted(gone))} shrank or went. "
+                "Write it again, so that a relapse fails."
+            )
+        return self._revised(audit, revise)
+
+    def _settled(self, audit: AuditResult, section: Section) -> set[str]:
+        """The checks that would have found their entries of the section again."""
+        if self._options.static and not section.static:
+            return set()
+        return {check.id for check in audit.checks if check.ran}
+
+    def _recorded(self, audits: Sequence[AuditResult]) -> Baseline:
+        """What this run did not look at stays as it was."""
+        sections: dict[Key, Section] = {}
+        for audit, key in zip(audits, section_keys(audits, self._replaced), strict=True):
+            old = self._replaced.get(key, Section(static=True))
+            settled = self._settled(audit, old)
+            kept = {entry for entry in old.entries if entry.check not in settled}
+            found = {Entry.of(check.id, each) for check in audit.checks for each in check.findings if not each.ignored}
+            entries = sections.get(key, Section()).entries | kept | found
+            sections[key] = Section(entries, self._options.static and old.static)
+        return {**self._replaced, **sections}
+
+    def _written_notices(self, audits: Sequence[AuditResult], written: Baseline) -> Iterator[str]:
+        count = sum(len(section.entries) for section in written.values())
+        yield f"Wrote {counted(count, 'finding')} to the baseline {self._options.write_baseline}."
+        if unfinished := [check.id for audit in audits for check in audit.checks if check.unfinished]:
+            yield f"The baseline may lack findings of {listed(dict.fromkeys(unfinished))}, which did not finish."

@@ -1,0 +1,49 @@
+"""Which section of a baseline belongs to which audit, by names that hold in any checkout."""
+
+from collections.abc import Collection, Sequence
+from pathlib import Path
+
+from tokaudit.gate.baseline import Key
+from tokaudit.options import Options
+from tokaudit.report.model import AuditResult
+from tokaudit.target.spec import parse_target
+
+ROOT = "."
+"""The name of the checkout itself, whose folder is called whatever its clone was."""
+
+Place = Path | str
+"""A folder, or a Hub id."""
+
+
+def section_keys(audits: Sequence[AuditResult], known: Collection[Key]) -> list[Key]:
+    """A key for each of these available audits: one of `known` where it has one, else a new one."""
+    targets = [parse_target(audit.target, Options()) for audit in audits]
+    places: list[Place] = [target.path or target.repo_id or target.name for target in targets]
+    names = _names(list(dict.fromkeys(places)), {key.target for key in known})
+    keys = [Key(names[place], audit.subfolder or "") for place, audit in zip(places, audits, strict=True)]
+    if len(keys) == len(known) == 1:  # `repo/tokenizer` is also `repo --subfolder tokenizer`.
+        (only,) = known
+        if only.target == keys[0].target and not (only.subfolder and keys[0].subfolder):
+            return [only]
+    return keys
+
+
+def _names(places: Sequence[Place], known: Collection[str]) -> dict[Place, str]:
+    if len(places) == len(known) == 1:
+        return {places[0]: next(iter(known))}
+    spellings = {place: _spellings(place, places) for place in places}
+    names = {}
+    for place, own in spellings.items():
+        taken = {name for other in places if other != place for name in spellings[other]}
+        unique = [name for name in own if name not in taken] or own[-1:]
+        names[place] = next((name for name in reversed(unique) if name in known), unique[0])
+    return names
+
+
+def _spellings(place: Place, places: Sequence[Place]) -> list[str]:
+    """Shortest first."""
+    if isinstance(place, str):
+        return [place]
+    endings = ["/".join(place.parts[-count:]) for count in range(1, len(place.parts))]
+    holds_another = any(isinstance(other, Path) and place in other.parents for other in places)
+    return [ROOT, *endings] if holds_another or place == Path.cwd().resolve() else endings or [ROOT]
