@@ -1,0 +1,21 @@
+- id: tokaudit
+  name: tokaudit
+  description: Audit the tokenizer when one of its files changes.
+  entry: tokaudit check
+  # The target is an argument, so that a repository can name its own folders.
+  args: ["."]
+  language: python
+  pass_filenames: false
+  # Links too: a model folder often links to a shared vocabulary.
+  types: []
+  types_or: [file, symlink]
+  files: |
+    (?x)(^|/)(
+        (tokenizer|tekken|vocab|chat_template|tokenization_|tokaudit)[^/]*
+      | [^/]*\.(model|spm|tiktoken|tokenizer)
+      | ((generation|processor|preprocessor|video_preprocessor|adapter)_)?config\.json
+      | (special_tokens_map|added_tokens|model_index|normalizer|byte_maps|entity_vocab|target_vocab)\.json
+      | (artists|emoji|genres|lyrics|word_pronunciation|word_shape)\.json
+      | merges\.txt | dict\.txt | bpe\.codes
+      | additional_chat_templates/[^/]*\.jinja
+    )$

@@ -1,0 +1,118 @@
+"""The audit step of action.yml: inputs from the environment in; annotations, a summary and outputs out."""
+
+import argparse
+import os
+import shlex
+import subprocess
+import sys
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+from checkout import Checkout
+from gate_files import gate_files
+from tokenizer_files import fetch_tokenizer
+
+from tokaudit.errors import Unavailable, UsageError
+from tokaudit.options import Options
+from tokaudit.render import FORMATS
+from tokaudit.target.spec import parse_target
+
+VERDICTS = {0: "pass", 1: "fail", 2: "unavailable", 3: "incomplete"}
+# These would let a pull request choose its own rules, or run its own code unconfined.
+REFUSED = {
+    "--config": "Use the input `config`.",
+    "--baseline": "Use the input `baseline`.",
+    "--write-baseline": "Write the baseline on your own machine, and commit it.",
+    "--plugin": "It would run a file of the checkout. Install the plugin with the input `packages`.",
+}
+# GitHub drops a step's whole summary above 1 MiB.
+MAX_SUMMARY_BYTES = 1_000_000
+
+
+def main() -> int:
+    scratch = Path(tempfile.mkdtemp(prefix="tokaudit.", dir=os.environ["RUNNER_TEMP"])).resolve()
+    try:
+        code = audit(arguments(scratch), scratch / "reports")
+    except UsageError as error:
+        code = 2
+        not_audited(str(error))
+    append("GITHUB_OUTPUT", f"verdict={VERDICTS[code]}\nexit-code={code}\n")
+    return code
+
+
+def given(name: str) -> str:
+    return os.environ.get(f"INPUT_{name}", "").strip()
+
+
+def arguments(scratch: Path) -> list[str]:
+    """The arguments of `tokaudit check`, with every file that they lead to in place."""
+    targets = [target for line in given("TARGET").splitlines() if (target := line.strip())] or ["."]
+    try:
+        extra = shlex.split(given("ARGS"))
+    except ValueError as error:
+        raise UsageError(f"The input `args` cannot be read: {error}. Quote it as in a shell.") from error
+    for flag in (argument.partition("=")[0] for argument in extra):
+        if flag in REFUSED:
+            raise UsageError(f"The input `args` cannot hold {flag}. {REFUSED[flag]}")
+
+    for folder in local_folders(targets, extra):
+        if checkout := Checkout.around(folder):
+            fetch_tokenizer(checkout, folder)
+    config, baseline = gate_files(os.environ.get("BASE_COMMIT", ""), given("CONFIG"), given("BASELINE"), scratch)
+    chosen = {"--config": config, "--baseline": baseline, "--fail-on": given("FAIL_ON")}
+    return [*(f"{flag}={value}" for flag, value in chosen.items() if value), *extra, "--", *targets]
+
+
+def local_folders(targets: list[str], extra: list[str]) -> list[Path]:
+    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+    for flag in ("--subfolder", "--base"):
+        parser.add_argument(flag, nargs="?")
+    known, _ = parser.parse_known_args(extra)
+    folders = []
+    for name, subfolder in [*((target, known.subfolder) for target in targets), (known.base or "", None)]:
+        # A wrong target is the audit's to report.
+        with suppress(Unavailable, UsageError):
+            target = parse_target(name, Options(subfolder=subfolder))
+            if target.path:
+                folders.append(target.path / (target.subfolder or ""))
+    return folders
+
+
+def audit(arguments: list[str], reports: Path) -> int:
+    reports.mkdir()
+    files = {name: reports / f"tokaudit{format.extension}" for name, format in FORMATS.items() if format.extension}
+    environment = {name: value for name, value in os.environ.items() if name not in ("HF_TOKEN", "INPUT_TOKEN")}
+    if token := given("TOKEN") or os.environ.get("HF_TOKEN", "").strip():
+        environment["HF_TOKEN"] = token
+    command = [sys.executable, "-I", "-m", "tokaudit", "check", "--format=github"]
+    command += [f"--report={file}" for file in files.values()]
+    done = subprocess.run([*command, *arguments], env=environment, stdin=subprocess.DEVNULL, stderr=subprocess.PIPE)
+    complaint = done.stderr.decode(errors="replace").strip()
+    if not all(file.exists() for file in files.values()):
+        not_audited(complaint or f"tokaudit ended with status {done.returncode} and wrote no report.")
+        return 2 if done.returncode == 2 else 3
+    sys.stdout.buffer.write(files["text"].read_bytes())
+    sys.stderr.buffer.write(done.stderr)
+    summary = files["markdown"].read_bytes()
+    if len(summary) > MAX_SUMMARY_BYTES:
+        summary = summary.partition(b"\n")[0] + b"\n\nThe report is too long for a summary. It is in the job's log.\n"
+    append("GITHUB_STEP_SUMMARY", summary.decode())
+    append("GITHUB_OUTPUT", f"sarif={files['sarif']}\nreports={reports}\n")
+    return done.returncode if done.returncode in VERDICTS else 3
+
+
+def not_audited(why: str) -> None:
+    """`why` may quote a file's name, so it goes on one line that neither the runner nor Markdown acts on."""
+    line = ascii(" ".join(why.split()))[1:-1].replace("\\'", "'").replace("##[", r"##\x5b")
+    print(f"::error title=tokaudit::{line.replace('%', '%25')}")
+    append("GITHUB_STEP_SUMMARY", f"## tokaudit did not run\n\n    {line}\n")
+
+
+def append(variable: str, text: str) -> None:
+    with Path(os.environ[variable]).open("a", encoding="utf-8") as file:
+        file.write(text)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,42 @@
+"""Fetches from Git LFS the files that an audit reads, by the snapshot's own rules, and so never weights."""
+
+import json
+from contextlib import suppress
+from pathlib import Path
+
+from checkout import Checkout
+
+from tokaudit.errors import Unavailable
+from tokaudit.snapshot.code import entry_modules, needed_by
+from tokaudit.snapshot.names import is_wanted
+from tokaudit.target.folder import FolderSource
+
+
+def fetch_tokenizer(checkout: Checkout, folder: Path) -> None:
+    if (folder / "model_index.json").is_file():
+        checkout.fetch_lfs(folder / "model_index.json", checkout.root)
+        for part in (*folder.glob("tokenizer*/"), *folder.glob("text_encoder*/")):
+            _fetch_folder(checkout, part)
+    _fetch_folder(checkout, folder)
+
+
+def _fetch_folder(checkout: Checkout, folder: Path) -> None:
+    try:
+        files = FolderSource(folder).files
+    except Unavailable:
+        return  # The audit says why.
+    pending = set(filter(is_wanted, files))
+    fetched: set[str] = set()
+    while pending := pending - fetched:
+        name = min(pending)
+        fetched.add(name)
+        path = folder / name
+        checkout.fetch_lfs(path, checkout.root)
+        if not path.is_file():
+            continue
+        # A file that cannot be read is the audit's to report.
+        with suppress(OSError, ValueError, RecursionError):
+            if name in ("tokenizer_config.json", "config.json"):
+                pending |= entry_modules(json.loads(path.read_bytes()), files)
+            elif name.endswith(".py"):
+                pending |= needed_by(name, path.read_bytes(), files)
