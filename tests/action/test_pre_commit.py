@@ -1,0 +1,63 @@
+"""The hook, installed and run by pre-commit itself."""
+
+import os
+import re
+import subprocess
+import sys
+import sysconfig
+from pathlib import Path
+
+import pytest
+import yaml
+
+from support import tiny
+from support.runner import ROOT, commit, copy_of_project, documented, git
+from tokaudit.snapshot import names
+
+(HOOK,) = yaml.safe_load((ROOT / ".pre-commit-hooks.yaml").read_text("utf-8"))
+
+
+def test_the_hook_wakes_for_every_file_that_an_audit_reads():
+    read = [pattern.replace("*", "x") for pattern in (*names._TOKENIZER, *names._COMPANIONS, *names.OTHER_CONFIGS)]
+    read += ["additional_chat_templates/tools.jinja", "tokenization_x.py", "model_index.json", "tokaudit.toml"]
+    assert [name for name in read for path in (name, f"model/{name}") if not re.search(HOOK["files"], path)] == []
+
+
+@pytest.mark.parametrize("name", ["README.md", "model.safetensors", "tsconfig.json", "tokenizer/README.md", "train.py"])
+def test_the_hook_sleeps_for_other_files(name):
+    assert not re.search(HOOK["files"], name)
+
+
+def test_pre_commit_stops_a_defect(tmp_path):
+    hooks = copy_of_project(tmp_path / "hooks")
+    git(hooks, "init")
+    (config,) = documented("repos")
+    config["repos"][0].update(repo=str(hooks), rev=commit(hooks))
+    repo = tiny.byte_level(tmp_path / "model").write(".pre-commit-config.yaml", yaml.safe_dump(config))
+    repo.write("tokaudit.toml", 'select = ["id-range"]\n')
+    git(repo, "init")
+    git(repo, "add", ".")
+
+    def pre_commit(*arguments):
+        env = os.environ | {"PRE_COMMIT_HOME": str(tmp_path / "home"), "PIP_NO_DEPS": "1"}
+        command = [sys.executable, "-m", "pre_commit", *arguments]
+        return subprocess.run(command, cwd=repo, env=env, capture_output=True, text=True)
+
+    installed = pre_commit("install-hooks")
+    assert installed.returncode == 0, installed.stdout
+    # The hook's environment has tokaudit, and borrows this one's libraries to save a minute of pip.
+    (packages,) = (tmp_path / "home").glob("repo*/py_env-*/lib/python*/site-packages")
+    assert (packages / "tokaudit").is_dir()
+    Path(packages, "borrowed.pth").write_text(sysconfig.get_path("purelib"))
+
+    sound = pre_commit("run")
+    assert (sound.returncode, "Passed" in sound.stdout) == (0, True), sound.stdout
+    commit(repo)
+
+    git(repo.write("README.md", "A model.\n"), "add", ".")
+    assert "Skipped" in pre_commit("run").stdout
+
+    repo.add_token("<|stray|>", grow=False)
+    git(repo, "add", ".")
+    broken = pre_commit("run")
+    assert (broken.returncode, "<|stray|>" in broken.stdout) == (1, True), broken.stdout
