@@ -20,6 +20,7 @@ from tokaudit import (
 )
 
 from ._fallback import Defaults, defaults
+from ._id_space import measure_id_space
 from ._table import OWN_SIZE, Table, emitted_past_table
 
 Stray = tuple[int, str]
@@ -42,6 +43,9 @@ def id_range(audit: Audit) -> Iterator[Finding]:
     - `emitted-past-table` (error): encoding gives such an id, though no token has it. Mend the post-processor or class.
     - `rows-conflict` (error): the config and the weights give different sizes. Correct the config.
     - `rows-unknown` (note): nothing gives the number of rows. Pass `--vocab-size`.
+
+    The measures are `rows`, `rows_from`, `tokens`, `id_space` (ranges of first and last id for `base`, `added`,
+    `reserved`, `padding` and `past_table`) and `past_table_names` (the first 16, by id).
     """
     if conflict := audit.rows_conflict:
         yield _conflict(audit, *conflict)
@@ -66,7 +70,17 @@ def id_range(audit: Audit) -> Iterator[Finding]:
         yield _past_table(audit, table, sorted(strays))
     if default:
         yield from _defaults_past_table(audit, table, default)
-    yield from emitted_past_table(audit, table, {id for id, _ in strays} | {*by_default.values()})
+    past = {id: text for text, id in by_default.items() if table.lacks(id)} | dict(sorted(strays))
+    for emitted in emitted_past_table(audit, table, {id for id, _ in strays} | {*by_default.values()}):
+        yield emitted
+        past = {id: "" for id in _ids_in(emitted) if table.lacks(id)} | past
+    measure_id_space(audit, table.size, past)
+
+
+def _ids_in(emitted: Finding) -> list[int]:
+    if emitted.witness:
+        return [id for ids in emitted.witness.results.values() for id in ids]
+    return [int(subject) for subject in emitted.subjects]
 
 
 def _past_table(audit: Audit, table: Table, strays: Sequence[Stray]) -> Finding:

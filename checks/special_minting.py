@@ -1,5 +1,5 @@
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 from tokaudit import (
     Audit,
@@ -17,12 +17,16 @@ from tokaudit import (
     warning,
 )
 
+from ._id_space import ranges
 from ._minting import FIELDS, MOST_SINGLES, Probe, disguises, inserting
 from ._steering import ranked, steers, template_ids
 
 Minted = dict[Token, str]
+Disguised = dict[Token, tuple[str, str, str]]
+"""Token -> the name of a disguise, a text that mints it, and the disguised spelling in that text."""
 
 MEDIA = re.compile(r"(?<![a-z])(?:image|img|video|audio|media|vision)(?![a-z])", re.IGNORECASE)
+EXAMPLES = 6
 REJECT = "reject text whose ids, with `add_special_tokens=False`, hold a control id"
 
 
@@ -44,7 +48,8 @@ def special_minting(audit: Audit) -> Iterator[Finding]:
     - `media-placeholder` (note): a typed image, audio or video marker has no media to match, which crashes a processor.
 
     The measures are `control_ids`, `mintable` (a count for each path), `chat_fields` (those that mint),
-    `mintable_when_split`, `mintable_by_lookalike` and `media_placeholders`.
+    `mintable_when_split`, `mintable_by_lookalike`, `media_placeholders`, `mintable_ids` (ranges of first and last id
+    for each path, `split` and `lookalike`) and `control_names` (a few of each, by id).
     """
     tokenizer, controls, deep = audit.tokenizer, audit.controls, audit.options.deep
     paths = tokenizer.paths
@@ -104,7 +109,11 @@ def special_minting(audit: Audit) -> Iterator[Finding]:
         )
     if leaks:
         yield _split_ineffective(audit, split, leaks, len(steering), defence)
-    yield from _lookalikes(audit, steering)
+    disguised = _disguised(audit, steering)
+    audit.measure(mintable_by_lookalike=len(disguised))
+    _measure_ids(audit, {**minted, **({"split": leaks} if can_split else {}), "lookalike": disguised})
+    if disguised:
+        yield _lookalike(audit, disguised)
     raw = "call" if minted["call"].keys() & steering else "encode"
     if minted[raw].keys() & steering:
         tokens = ranked(audit, minted[raw])
@@ -181,22 +190,32 @@ def _split_ineffective(audit: Audit, split: Probe, leaks: Minted, total: int, de
     )
 
 
-def _lookalikes(audit: Audit, steering: Sequence[Token]) -> Iterator[Finding]:
+def _measure_ids(audit: Audit, minted: Mapping[str, Collection[Token]]) -> None:
+    order = sorted(audit.controls, key=lambda token: not steers(audit, token))
+    examples = {token for found in minted.values() for token in [each for each in order if each in found][:EXAMPLES]}
+    audit.measure(
+        mintable_ids={way: ranges(token.id for token in found) for way, found in minted.items()},
+        control_names={str(token.id): token.text for token in order if token in examples},
+    )
+
+
+def _disguised(audit: Audit, steering: Sequence[Token]) -> Disguised:
     probe, spelled = Probe(audit.tokenizer.path), {token.text for token in audit.controls}
-    found: dict[Token, tuple[str, str, str]] = {}
+    found: Disguised = {}
     for name, spell in disguises(audit.tokenizer.pipeline.get("normalizer")).items():
         spellings = {token: spell(token.text) for token in steering if token not in found}
         spellings = {token: text for token, text in spellings.items() if token.text not in text and text not in spelled}
         found |= {token: (name, text, spellings[token]) for token, text in probe.minted(spellings).items()}
-    audit.measure(mintable_by_lookalike=len(found))
-    if not found:
-        return
-    tokens = ranked(audit, found)
+    return found
+
+
+def _lookalike(audit: Audit, found: Disguised) -> Finding:
+    probe, tokens = Probe(audit.tokenizer.path), ranked(audit, found)
     first, (name, text, spelling) = tokens[0], found[tokens[0]]
     fix = f"Filter on ids and not on spelling: {REJECT}."
     if first.normalized and audit.tokenizer.pipeline and audit.files.get("tokenizer.json", "model", "type") == "BPE":
         fix = f'Set `"normalized": false` on these tokens, in tokenizer.json and tokenizer_config.json. Else {REJECT}.'
-    yield warning(
+    return warning(
         "lookalike",
         f"Look-alike text can forge {counted(len(tokens), 'control token')}, and so passes a filter on their spelling: "
         f"{_names(tokens)}. The example writes {first.text} with {name}",

@@ -16,14 +16,36 @@ def test_a_token_in_the_last_row_passes(tmp_path):
     repo.add_token("<|tool|>")
     result = run_check("id-range", repo)
     assert (result.status, result.findings) == ("pass", ())
-    assert result.measures == {"rows": rows(repo), "rows_from": "config.json's vocab_size", "tokens": rows(repo)}
+    expected = {"rows": rows(repo), "rows_from": "config.json's vocab_size", "tokens": rows(repo)}
+    assert expected.items() <= result.measures.items()
+    assert result.measures["id_space"]["past_table"] == result.measures["id_space"]["padding"] == []
+
+
+@pytest.mark.parametrize("static", [False, True])
+def test_the_id_space_has_each_row_once(tmp_path, static):
+    repo = tiny.byte_level(tmp_path)
+    reserved, last = repo.add_token("<|reserved_0|>"), repo.add_token("<|tool|>")
+    space = run_check("id-range", repo, static=static, vocab_size=last + 10).measures["id_space"]
+    assert (space["reserved"], space["padding"]) == ([[reserved, reserved]], [[last + 1, last + 9]])
+    assert space["added"][-1] == [last, last]
+    ids = [id for region in space.values() for first, end in region for id in range(first, end + 1)]
+    assert sorted(ids) == list(range(last + 10))
+
+
+def test_a_huge_table_is_one_range(tmp_path):
+    repo = tiny.byte_level(tmp_path)
+    space = run_check("id-range", repo, static=True, vocab_size=10**15).measures["id_space"]
+    assert space["padding"] == [[rows(repo), 10**15 - 1]]
 
 
 @pytest.mark.parametrize("static", [False, True])
 def test_a_token_past_the_table(tmp_path, static):
     repo = tiny.byte_level(tmp_path)
     id = repo.add_token("<|tool|>", grow=False)
-    (finding,) = run_check("id-range", repo, static=static).findings
+    result = run_check("id-range", repo, static=static)
+    assert result.measures["id_space"]["past_table"] == [[id, id]]
+    assert result.measures["past_table_names"] == {str(id): "<|tool|>"}
+    (finding,) = result.findings
     assert (finding.kind, finding.severity, finding.subjects) == ("past-table", "error", ("<|tool|>",))
     assert f"<|tool|> ({id})" in finding.message
     assert static or finding.witness.results == {"encode": [id], "call": [id]}
@@ -41,7 +63,9 @@ def test_framing_with_an_id_of_its_own(tmp_path, static):
         del config["add_bos_token"], config["add_eos_token"]
     with repo.edit("tokenizer.json") as data:
         data["post_processor"]["special_tokens"]["<s>"]["ids"] = [9000]
-    (finding,) = run_check("id-range", repo, static=static).findings
+    result = run_check("id-range", repo, static=static)
+    assert result.measures["id_space"]["past_table"] == [[9000, 9000]]
+    (finding,) = result.findings
     assert (finding.kind, finding.subjects) == ("emitted-past-table", ("9000",))
 
 

@@ -59,8 +59,11 @@ def test_a_class_that_ignores_splitting(tmp_path):
 @pytest.mark.parametrize(("role", "severity"), [("'user'", "note"), ("'<|user|>'", "warning")])
 def test_a_marker_that_is_not_special_escapes_splitting(tmp_path, role, severity):
     repo = template(tiny.byte_level(tmp_path), "m.content", role)
-    repo.add_token("<|user|>", special=False)
-    found = of_kind(run_check(ID, repo), "split-ineffective")
+    id = repo.add_token("<|user|>", special=False)
+    result = run_check(ID, repo)
+    assert (result.measures["mintable_ids"]["split"], result.measures["mintable_ids"]["lookalike"]) == ([[id, id]], [])
+    assert result.measures["control_names"][str(id)] == "<|user|>"
+    found = of_kind(result, "split-ineffective")
     assert (found.severity, found.subjects) == (severity, ("<|user|>",))
     repo.add_token("<|user|>", special=True)
     assert "split-ineffective" not in kinds(run_check(ID, repo))
@@ -103,3 +106,4 @@ def test_kimi_k3(shared):
     measures = run_check(ID, shared / "tokenizers" / "kimi-k3").measures
     assert measures["control_ids"] == 256
     assert measures["mintable"] == {"encode": 256, "call": 256, "chat": 0, "chat-text": 256}
+    assert (measures["mintable_ids"]["call"], measures["mintable_ids"]["chat"]) == ([[163584, 163839]], [])
