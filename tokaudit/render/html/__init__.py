@@ -1,0 +1,65 @@
+"""One self-contained page: no script, no request, and a policy that forbids both."""
+
+import base64
+import hashlib
+from collections.abc import Iterable
+from functools import cache
+from importlib.resources import files
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from tokaudit.render import summary
+from tokaudit.render.html.chips import chips, piece
+from tokaudit.render.html.excerpts import excerpt, message_text
+from tokaudit.render.html.id_map import id_map, table_rows
+from tokaudit.render.html.minting import minting
+from tokaudit.render.view import View
+from tokaudit.render.visible import command_marks, visible
+from tokaudit.report.model import Report
+from tokaudit.version import VERSION
+
+
+def render(report: Report, view: View) -> str:
+    style = files(__name__).joinpath("page.css").read_text(encoding="ascii")
+    page = _templates().get_template("page.jinja")
+    text = page.render(
+        report=report,
+        view=view,
+        style=Markup(style),
+        style_hash=Markup(base64.b64encode(hashlib.sha256(style.encode()).digest()).decode()),
+    )
+    # The page may be printed to a CI log, or in any locale. A character reference looks the same in a browser.
+    characters = list(text)
+    for offset in command_marks(text):
+        characters[offset] = f"&#{ord(characters[offset])};"
+    return "".join(characters).encode("ascii", "xmlcharrefreplace").decode()
+
+
+@cache
+def _templates() -> Environment:
+    templates = Environment(
+        loader=PackageLoader(__name__, "."),
+        autoescape=True,
+        finalize=_inert,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    templates.globals.update(summary=summary, version=VERSION, table_rows=table_rows)
+    templates.globals.update(chips=chips, excerpt=excerpt, id_map=id_map, minting=minting)
+    templates.filters.update(piece=piece, message_text=message_text, number=summary.measure, spans=_spans)
+    return templates
+
+
+def _inert(value: object) -> str:
+    """Every value that a template prints passes through here, and is then escaped as HTML."""
+    return value if isinstance(value, Markup) else visible(str(value))
+
+
+def _spans(text: str, tokens: Iterable[str]) -> list[str]:
+    """Prose and code in turn. Where a backtick may be a token's, all of them stay as they are."""
+    parts = text.split("`")
+    paired = len(parts) % 2 and all(parts[1::2])
+    return parts if paired and not any("`" in token for token in tokens) else [text]

@@ -1,0 +1,108 @@
+"""The map of the id space: the whole table as a bar, its end with a square for each id, and what lies past it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import chain, islice
+
+from tokaudit.render.html.ranges import described, mapping, measures_of, read_names, read_ranges, size
+from tokaudit.report.model import AuditResult
+
+_LABELS = {
+    "base": "Base vocabulary",
+    "added": "Added and special",
+    "reserved": "Reserved",
+    "padding": "Padding",
+    "past_table": "Past the table",
+}
+_LEAST_WIDTH = 0.8
+"""Percent of the bar. To scale, one id in 160,000 would be a hundredth of a pixel."""
+_BUCKETS = 10
+_LINE, _MOST_SQUARES, _MOST_STRAYS = 64, 512, 16
+
+
+@dataclass(frozen=True)
+class Region:
+    kind: str
+    label: str
+    count: int
+    ids: str
+
+
+@dataclass(frozen=True)
+class Segment:
+    kind: str
+    title: str
+    left: float
+    width: float
+
+
+@dataclass(frozen=True)
+class IdMap:
+    rows: int
+    source: str
+    regions: list[Region]
+    segments: list[Segment]
+    squares: list[str]
+    """The region of each of the table's last ids."""
+    is_complete: bool
+    """Whether the check saw every token, so that none past the table is good news."""
+    past: int
+    strays: list[tuple[int, str | None]]
+    """The first ids past the table, with their tokens."""
+
+
+def table_rows(audit: AuditResult) -> int | None:
+    rows = measures_of(audit, "id-range").get("rows")
+    return rows if type(rows) is int and rows > 0 else None
+
+
+def id_map(audit: AuditResult) -> IdMap | None:
+    measures, rows = measures_of(audit, "id-range"), table_rows(audit)
+    space = {kind: read_ranges(mapping(measures.get("id_space")).get(kind)) for kind in _LABELS}
+    if not rows or not any(space.values()):
+        return None
+    regions = [Region(kind, _LABELS[kind], size(ranges), described(ranges)) for kind, ranges in space.items()]
+    past, names = space.pop("past_table"), read_names(measures.get("past_table_names"))
+    return IdMap(
+        rows=rows,
+        source=str(measures.get("rows_from") or ""),
+        regions=regions,
+        segments=_segments(space, rows),
+        squares=_squares(space, rows),
+        is_complete=audit.check("id-range").reason is None,
+        past=size(past),
+        strays=[(id, names.get(id)) for id in islice(chain(*past), _MOST_STRAYS)],
+    )
+
+
+def _segments(space: Mapping[str, Sequence[range]], rows: int) -> list[Segment]:
+    """Ranges of one kind that start in the same tenth of the table are drawn as one, so that any number fits."""
+    merged: dict[tuple[int, str], list[range]] = {}
+    for kind, ranges in space.items():
+        for ids in ranges:
+            merged.setdefault((min(max(ids.start * _BUCKETS // rows, 0), _BUCKETS), kind), []).append(ids)
+    total, spare = sum(map(size, merged.values())), 100 - _LEAST_WIDTH * len(merged)
+    segments, left = [], 0.0
+    for (_, kind), ranges in sorted(merged.items(), key=lambda item: _place(item[1])):
+        width = _LEAST_WIDTH + spare * (size(ranges) / total)
+        segments.append(Segment(kind, f"{_LABELS[kind]}: {described(ranges)}", round(left, 2), round(width, 2)))
+        left += width
+    return segments
+
+
+def _place(ranges: Sequence[range]) -> int:
+    """The first id of the longest range."""
+    return max(ranges, key=lambda ids: size([ids])).start
+
+
+def _squares(space: Mapping[str, Sequence[range]], rows: int) -> list[str]:
+    """Whole lines, back to the end of the base vocabulary if that is near."""
+    base_end = max((ids.stop for ids in space["base"]), default=0)
+    first = max(0, rows - min(_MOST_SQUARES, (max(rows - base_end, 0) // _LINE + 1) * _LINE))
+    kinds = {
+        id: kind
+        for kind, ranges in space.items()
+        for ids in ranges
+        for id in range(max(ids.start, first), min(ids.stop, rows))
+    }
+    return [kinds.get(id, "padding") for id in range(first, rows)]
