@@ -17,13 +17,13 @@ from tokaudit import (
 )
 
 from ._decoding import Raised, raising_in_context, shrunk, traceless
+from ._id_space import RESERVED_NAME
 from ._stretches import stretches
 
 SPARE_SAMPLE, DEEP_SPARE_SAMPLE = 4_096, 200_000
 MOST_ROWS = 2**32
 """Native libraries hold an id in 32 bits. A larger table is a mistake in the config, and not in the decoder."""
 TIMESTAMP = re.compile(r"<\|\d+\.\d+\|>")
-RESERVED_NAME = re.compile(r"[<\[].*(?:reserved|unused|placeholder|dummy|SPECIAL_\d).*[>\]]")
 
 
 @check("decode-coverage", needs=[Need.TOKENIZER], group="core")

@@ -47,7 +47,7 @@ def _write_table(page: Page, witness: Witness, paths: list[str], text: str, *, h
     groups: dict[tuple[int, ...], list[str]] = {}
     for path in paths:
         groups.setdefault(tuple(witness.results[path]), []).append(path)
-    cells = {ids: _cells(ids, witness.pieces.get(names[0], ()), text) for ids, names in groups.items()}
+    cells = {ids: cells_of(ids, witness.pieces.get(names[0], ()), text) for ids, names in groups.items()}
     columns = sorted({column for row in cells.values() for column in row})
     differing = {at for at in columns if highlight and len({row.get(at, [None])[0] for row in cells.values()}) > 1}
     rows: list[tuple[str, dict[Column, Text]]] = []
@@ -81,7 +81,7 @@ def _blocks(widths: Mapping[Column, int], room: int) -> list[list[Column]]:
     return blocks
 
 
-def _cells(ids: Sequence[int], pieces: Sequence[str], text: str) -> Cells:
+def cells_of(ids: Sequence[int], pieces: Sequence[str], text: str) -> Cells:
     """Places each id where its piece starts. Pieces need not add up to the text: BOS, bytes, casing, `##`."""
     if len(pieces) != len(ids):
         return {(at, True, 0): (id, None) for at, id in enumerate(ids)}

@@ -1,6 +1,7 @@
 """Where a finding is, as a code host wants it: a path from the repository's root, and always a line."""
 
 import os
+import posixpath
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
@@ -28,7 +29,7 @@ class Places:
     def of(self, location: Location | None) -> Place:
         """What has no place of its own is put at the top of the tokenizer's main file."""
         location = location or self._main
-        return Place(str(self._folder / location.file.lstrip("/")), max(location.line or 1, 1))
+        return Place(posixpath.normpath(self._folder / location.file.lstrip("/")), max(location.line or 1, 1))
 
 
 def _target_folder(name: str) -> str:

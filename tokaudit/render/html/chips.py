@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from tokaudit.render.alignment import Cells, Column, _cells
+from tokaudit.render.alignment import Cells, Column, cells_of
 from tokaudit.render.html.excerpts import shared_ends
 from tokaudit.render.visible import exact
 from tokaudit.report.finding import Witness
@@ -83,7 +83,7 @@ def _placed(witness: Witness) -> tuple[Mapping[str, Cells], set[Column]]:
         return _in_order(witness, tail), {(at, True, 0) for at in range(start, stop)}
     spelled = ("".join(witness.pieces.get(path, ())) for path in witness.results)
     text = max(spelled, key=len) if witness.text is None else witness.text
-    cells = {path: _cells(ids, witness.pieces.get(path, ()), text) for path, ids in witness.results.items()}
+    cells = {path: cells_of(ids, witness.pieces.get(path, ()), text) for path, ids in witness.results.items()}
     columns = {column for row in cells.values() for column in row}
     return cells, {at for at in columns if len({row.get(at, [None])[0] for row in cells.values()}) > 1}
 
