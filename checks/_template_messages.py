@@ -16,6 +16,7 @@ SHAPES = {
     "late-system": "a system message after the first turn",
     "long-message": "a long message",
     "long-history": "a long conversation",
+    "corpus": "a conversation of your corpus",
 }
 
 
@@ -26,7 +27,7 @@ class Loss(NamedTuple):
 
 
 def described(probe: Probe) -> str:
-    return SHAPES.get(probe.shape, "a plain conversation")
+    return SHAPES.get(probe.family, "a plain conversation")
 
 
 def keeps_text(trial: Trial) -> bool:
@@ -49,7 +50,7 @@ def failures(trial: Trial) -> Iterator[Finding]:
             "render-fails",
             f"{trial.name} fails on {described(probe)}, so such a request gets no answer: {why}",
             fix="Mend what the error names. If the model cannot take such input, say so with raise_exception.",
-            subjects=[f"{trial.label}: {probe.shape}" for _, probe, _ in accidents],
+            subjects=[f"{trial.label}: {probe.family}" for _, probe, _ in accidents],
             at=trial.at,
             witness=trial.witness({"rendered": probe}),
         )
@@ -71,6 +72,8 @@ def _accident(trial: Trial, probe: Probe, why: Failure) -> Severity | None:
         return Severity.ERROR
     if probe.shape in PLAIN:
         return Severity.ERROR if trial.label == "default" else Severity.WARNING
+    if probe.family == "corpus":
+        return Severity.WARNING
     words = {"tools": ("tools", "tool_calls"), "reasoning": ("reasoning_content",)}.get(probe.shape, ())
     return Severity.WARNING if any(map(trial.mentions, words)) else None
 
@@ -101,15 +104,17 @@ def _losses(trial: Trial, probe: Probe, text: str) -> Iterator[Loss]:
     for message in probe.messages:
         role = message["role"]
         if calls := message.get("tool_calls"):  # Many formats have no room for text beside a call.
+            if probe.shape != "tools":  # Only there is each argument known to be in the question too.
+                continue
             function = calls[0]["function"]
             given = text.count(function["name"]) and all(text.count(v) > 1 for v in function["arguments"].values())
             if trial.mentions("tool_calls") and not given and position(said(probe.messages[0])[0], text) >= 0:
                 yield Loss(Severity.WARNING, "tool calls", probe)
-        elif any(position(each, text) < 0 for each in said(message)):
+        elif any(position(each.strip(), text) < 0 for each in said(message)):  # Many templates trim.
             if role == "tool":
                 supported = trial.mentions("tool") or trial.mentions("tool_calls")
                 yield Loss(Severity.WARNING if supported else Severity.NOTE, "tool results", probe)
-            elif probe.shape == "late-system" and role == "system":
+            elif role == "system" and message is not probe.messages[0]:
                 yield Loss(Severity.NOTE, "later system messages", probe)
             elif probe.shape == "parts":
                 yield Loss(Severity.WARNING, "text parts", probe)

@@ -31,6 +31,11 @@ class Probe:
     prompt: bool = False
 
     @property
+    def family(self) -> str:
+        """The shape, where all of the user's own conversations count as one."""
+        return "corpus" if self.shape.startswith("corpus-") else self.shape
+
+    @property
     def keywords(self) -> dict[str, Any]:
         return {**self.extras, "add_generation_prompt": self.prompt}
 

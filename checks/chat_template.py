@@ -104,7 +104,7 @@ def _tried(trial: Trial) -> Iterator[Finding]:
         yield _needs_parts(trial)
         trial = in_parts
     if trial.label == "default":
-        failed = {probe.shape for probe, result in trial.rows if isinstance(result, Failure)}
+        failed = {probe.family for probe, result in trial.rows if isinstance(result, Failure)}
         trial.audit.measure(conversations=len(trial.rows), shapes_not_taken=sorted(failed))
     yield from failures(trial)
     yield from (losses := list(dropped(trial)))

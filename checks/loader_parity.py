@@ -135,10 +135,10 @@ def _different_ids(
     audit: Audit, pairs: Sequence[Comparison], index: int, texts: Sequence[str], prompts: Sequence[str]
 ) -> Iterator[Finding]:
     this = pairs[index]
-    tokenizer, other = this.first, this.second
+    tokenizer, other, prompted = this.first, this.second, set(prompts)
 
     def says(each: Comparison, batch: Sequence[str], outcome: Outcome) -> set[str]:
-        fair = [text for text in batch if text not in prompts] if each.second.name == "sentencepiece" else batch
+        fair = [text for text in batch if text not in prompted] if each.second.name == "sentencepiece" else batch
         return {text for text, got in zip(fair, each.outcomes(fair), strict=True) if got is outcome}
 
     def differs(batch: Sequence[str]) -> list[bool]:

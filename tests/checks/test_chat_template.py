@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from support import tiny
@@ -126,3 +128,10 @@ def test_framing_in_python_is_tried(tmp_path):
     last_only = "lambda self, messages, **_: str(messages[-1]['content'])"
     repo.append(tiny.CODE, f"\nTinyTokenizer.apply_chat_template = {last_only}\n")
     assert kinds(run_check("chat-template", repo, trust_remote_code=True)) == {"message-dropped": "error"}
+
+
+def test_a_users_tool_call_with_a_number_in_it(tmp_path):
+    call = {"type": "function", "function": {"name": "add", "arguments": {"a": 1, "b": [None]}}}
+    messages = [{"role": "user", "content": "Add."}, {"role": "assistant", "content": "", "tool_calls": [call]}]
+    (corpus := tmp_path / "chats.jsonl").write_text(json.dumps({"messages": messages}))
+    assert run_check("chat-template", tiny.byte_level(tmp_path / "model"), corpus=str(corpus)).status == "pass"

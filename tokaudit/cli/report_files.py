@@ -3,10 +3,10 @@
 import os
 import re
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from tokaudit.atomic import write_atomically
 from tokaudit.errors import UsageError
 from tokaudit.render import FORMATS
 
@@ -30,16 +30,10 @@ class ReportFile:
     format: str
 
     def write(self, content: str) -> None:
-        draft = self.path.with_name(f".tokaudit-{os.urandom(6).hex()}.tmp")
         try:
-            with draft.open("x", encoding="utf-8", newline="\n") as file:
-                file.write(content)
-            draft.replace(self.path)
+            write_atomically(self.path, content)
         except OSError as error:
             raise _refusal(self.path, f"{error.strerror}. Choose another path") from error
-        finally:
-            with suppress(OSError):
-                draft.unlink()
 
 
 def report_file(name: str, targets: Sequence[str]) -> ReportFile:
