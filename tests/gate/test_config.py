@@ -131,3 +131,11 @@ def test_the_manuals_example_is_valid():
     manual = (Path(__file__).parents[2] / "docs/config.md").read_text("utf-8")
     options, config = read(re.search(r"```toml\n(.*?)```", manual, re.S)[1])
     assert options.baseline and config.ignores and config.severities
+
+
+def test_a_config_that_cannot_be_used_is_not_passed_over():
+    with pytest.raises(UsageError, match="must be one table"):
+        read('[[tool.tokaudit]]\nfail-on = "note"', "pyproject.toml")
+    Path("tokaudit.toml").symlink_to("gone.toml")
+    with pytest.raises(UsageError, match="not a regular file"):
+        configured({}, discover=True)

@@ -97,6 +97,8 @@ def configured(given: Mapping[str, Any], *, discover: bool = False) -> tuple[Opt
 def _discovered() -> Path | None:
     if (own := Path("tokaudit.toml")).is_file():
         return own
+    if os.path.lexists(own):  # To pass over it would drop the severities that it raises.
+        raise UsageError(f"The config {own} is a broken link, or not a regular file. Mend it or remove it.")
     # Another project's pyproject.toml is none of our business, even if it is broken.
     shared = Path("pyproject.toml")
     readable = shared.is_file() and os.access(shared, os.R_OK)
@@ -113,6 +115,8 @@ def _document(path: Path, named: bool) -> dict[str, Any] | None:
         if stray := [key for key in document if key.replace("_", "-") in _KEYS]:
             raise UsageError(f"In {path}: {stray[0]} stands outside [tool.tokaudit]. Move it there.")
         return table
+    if isinstance(tools, dict) and "tokaudit" in tools:
+        raise UsageError(f"In {path}: tool.tokaudit must be one table. Write it as [tool.tokaudit].")
     if path.name != "pyproject.toml":
         return document
     if named:
