@@ -118,7 +118,7 @@ class Gate:
     def _recorded(self, audits: Sequence[AuditResult]) -> Baseline:
         """What this run did not look at stays as it was."""
         sections: dict[Key, Section] = {}
-        for audit, key in zip(audits, section_keys(audits, self._replaced), strict=True):
+        for audit, key in zip(audits, section_keys(audits, self._replaced, writing=True), strict=True):
             old = self._replaced.get(key, Section(static=True))
             settled = self._settled(audit, old)
             kept = {entry for entry in old.entries if entry.check not in settled}

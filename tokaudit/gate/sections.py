@@ -1,5 +1,6 @@
 """Which section of a baseline belongs to which audit, by names that hold in any checkout."""
 
+import os
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
@@ -15,11 +16,11 @@ Place = Path | str
 """A folder, or a Hub id."""
 
 
-def section_keys(audits: Sequence[AuditResult], known: Collection[Key]) -> list[Key]:
+def section_keys(audits: Sequence[AuditResult], known: Collection[Key], *, writing: bool = False) -> list[Key]:
     """A key for each of these available audits: one of `known` where it has one, else a new one."""
     targets = [parse_target(audit.target, Options()) for audit in audits]
     places: list[Place] = [target.path or target.repo_id or target.name for target in targets]
-    names = _names(list(dict.fromkeys(places)), {key.target for key in known})
+    names = _names(list(dict.fromkeys(places)), {key.target for key in known}, writing)
     keys = [Key(names[place], audit.subfolder or "") for place, audit in zip(places, audits, strict=True)]
     if len(keys) == len(known) == 1:  # `repo/tokenizer` is also `repo --subfolder tokenizer`.
         (only,) = known
@@ -28,9 +29,11 @@ def section_keys(audits: Sequence[AuditResult], known: Collection[Key]) -> list[
     return keys
 
 
-def _names(places: Sequence[Place], known: Collection[str]) -> dict[Place, str]:
+def _names(places: Sequence[Place], known: Collection[str], writing: bool) -> dict[Place, str]:
     if len(places) == len(known) == 1:
-        return {places[0]: next(iter(known))}
+        (place,), (only,) = places, known
+        if not (writing and _names_another(only, place)):
+            return {place: only}
     spellings = {place: _spellings(place, places) for place in places}
     names = {}
     for place, own in spellings.items():
@@ -38,6 +41,16 @@ def _names(places: Sequence[Place], known: Collection[str]) -> dict[Place, str]:
         unique = [name for name in own if name not in taken] or own[-1:]
         names[place] = next((name for name in reversed(unique) if name in known), unique[0])
     return names
+
+
+def _names_another(name: str, place: Place) -> bool:
+    """Whether the name is a second target's, and not what this one was called before."""
+    if isinstance(place, str):
+        return "/" in name and name != place
+    if name == ROOT or name in _spellings(place, [place]):
+        return False
+    folders = (Path(name), place.parent / name)
+    return any(os.path.isdir(each) and not each.samefile(place) for each in folders)  # noqa: PTH112 - never raises
 
 
 def _spellings(place: Place, places: Sequence[Place]) -> list[str]:
