@@ -39,11 +39,17 @@ class Options:
     no_remote_code: bool = False
     timeout: float | None = None
 
+    transformers: tuple[str, ...] = ()
+    python: str | None = None
+    gguf: str | None = None
+    server: str | None = None
+    server_model: str | None = None
+
     corpus_content: "Corpus | None" = field(default=None, repr=False)
     """What the files of `corpus` hold, once they are read. It is no option of the command."""
 
     def __post_init__(self) -> None:
-        for name in ("select", "skip"):
+        for name in ("select", "skip", "transformers"):
             object.__setattr__(self, name, _comma_separated(getattr(self, name)))
         for name in ("corpus", "plugin"):
             given = getattr(self, name)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from tokaudit.cli import flags
-from tokaudit.cli.flags import GATE, OUTPUT, TARGET, WHAT_RUNS, flag
+from tokaudit.cli.flags import GATE, OUTPUT, RUNTIMES, TARGET, WHAT_RUNS, flag
 from tokaudit.cli.report_files import EXTENSIONS, ReportFile, report_file
 from tokaudit.cli.streams import complain, emit, stdout_view
 from tokaudit.errors import UsageError
@@ -78,6 +78,20 @@ def check(
     trust_remote_code: flags.TrustRemoteCode = False,
     no_remote_code: flags.NoRemoteCode = False,
     timeout: flags.Timeout = None,
+    transformers: Annotated[
+        list[str] | None,
+        flag(RUNTIMES, "--transformers", "Audit under each of these releases, such as 4.57.6,latest.", "VERSIONS"),
+    ] = None,
+    python: Annotated[
+        str | None, flag(RUNTIMES, "--python", "Load the tokenizer in this existing environment.", "PATH")
+    ] = None,
+    gguf: Annotated[str | None, flag(RUNTIMES, "--gguf", "Also compare this GGUF file, in llama.cpp.", "FILE")] = None,
+    server: Annotated[
+        str | None, flag(RUNTIMES, "--server", "Also compare a running SMG, llama-server or vLLM.", "URL")
+    ] = None,
+    server_model: Annotated[
+        str | None, flag(RUNTIMES, "--server-model", "Which of the server's models.", "NAME")
+    ] = None,
 ) -> None:
     """Audit one or more tokenizers.
 
