@@ -21,11 +21,15 @@ def placed(result: AuditResult, target: Target, snapshot: Snapshot, files: Files
 
 
 def _name(name: str, snapshot: Snapshot) -> str:
+    if snapshot.gguf and name == snapshot.gguf.name:
+        return snapshot.gguf.original.file or name
     return origin.relative or origin.shown if (origin := snapshot.origins.get(name)) else name
 
 
 def _finding(finding: Finding, target: Target, snapshot: Snapshot, files: Files) -> Finding:
     finding = replace(finding, reproduce=standalone(finding.reproduce, target, snapshot))
+    if finding.location and snapshot.gguf and finding.location.file == snapshot.gguf.name:
+        return replace(finding, location=replace(finding.location, file=_name(snapshot.gguf.name, snapshot)))
     if not (at := finding.location) or not (origin := snapshot.origins.get(at.file)):
         return finding
     if origin.relative:

@@ -1,12 +1,14 @@
 """The Python snippets that reproduce findings without tokaudit. Whatever comes from the target is a literal there."""
 
 import ast
+import posixpath
 import re
 from collections.abc import Iterable
 from dataclasses import replace
 
 from tokaudit.report.finding import Location
-from tokaudit.snapshot.model import Snapshot
+from tokaudit.snapshot.encoding import SETTINGS, ranks_name
+from tokaudit.snapshot.model import GgufCopy, Snapshot
 from tokaudit.target.spec import Target
 
 _REPEAT = re.compile(r"(.{1,12}?)\1{40,}", re.DOTALL)
@@ -33,7 +35,9 @@ def show_places(places: Iterable[Location]) -> str:
     lines = []
     for place in places:
         file = f"(folder / {place.file!r})"
-        if place.keys:
+        if place.file.endswith(".gguf"):
+            lines += _show_gguf(file, place)
+        elif place.keys:
             way = "".join(f"[{key!r}]" for key in place.keys)
             lines += ["import json", printing(place.file + way, f"json.loads({file}.read_bytes()){way}")]
         elif place.line:
@@ -41,6 +45,15 @@ def show_places(places: Iterable[Location]) -> str:
         else:
             lines.append(printing(place.file, f"{file}.exists() and {file}.read_bytes()[:200]"))
     return "\n".join(lines)
+
+
+def _show_gguf(file: str, place: Location) -> list[str]:
+    """The file may have many gigabytes, so it is never read whole."""
+    if not place.keys:
+        return [printing(place.file, f"({file}.stat().st_size, {file}.open('rb').read(200))")]
+    key, *way = place.keys
+    value = f"GGUFReader({file}).fields[{key!r}].contents({way[0] if way else 'slice(20)'})"
+    return ["from gguf import GGUFReader", printing(f"{key}{way or ''}", value)]
 
 
 def standalone(script: str, target: Target, snapshot: Snapshot) -> str:
@@ -51,9 +64,13 @@ def standalone(script: str, target: Target, snapshot: Snapshot) -> str:
         used = {node.id for node in ast.walk(ast.parse(script)) if isinstance(node, ast.Name)}
     except (SyntaxError, ValueError):  # A plugin's own text.
         return script
-    prelude, revision, files = [], snapshot.revision, snapshot.hashes
-    if snapshot.origins:
-        prelude = _gathered(replace(target, revision=revision), snapshot) if used & {"repo", "pin", "folder"} else []
+    prelude, revision, copy = [], snapshot.revision, snapshot.gguf
+    files = [name for name in snapshot.hashes if not copy or name != copy.name]
+    if copy and not (snapshot.is_gguf or repr(copy.name)[1:-1] in script):
+        copy = None
+    if snapshot.origins or snapshot.encoding or (copy and not _loads_in_place(copy, target)):
+        if used & {"repo", "pin", "folder"}:
+            prelude = _gathered(replace(target, revision=revision), snapshot, files, copy)
     elif target.repo_id:
         pin = {key: value for key, value in (("revision", revision), ("subfolder", target.subfolder)) if value}
         if used & {"repo", "pin"}:
@@ -75,14 +92,24 @@ def standalone(script: str, target: Target, snapshot: Snapshot) -> str:
     return "\n".join([*imports, "", *(line for line in lines if line not in imports)]).lstrip() + "\n"
 
 
-def _gathered(target: Target, snapshot: Snapshot) -> list[str]:
+def _loads_in_place(copy: GgufCopy, target: Target) -> bool:
+    """Whether the target's folder has the file under that name. llama.cpp would want every part of a split one."""
+    original = copy.original
+    here = target.path is not None and (original.path, original.subfolder) == (target.path, target.subfolder)
+    return here and original.file == copy.name and len(copy.blanks) <= 1
+
+
+def _gathered(target: Target, snapshot: Snapshot, files: list[str], copy: GgufCopy | None) -> list[str]:
     """Lines that put the files of several places into one folder, as the audit did."""
     places: dict[Target, list[str]] = {}
-    for name in snapshot.hashes:
+    for name in files:
         places.setdefault(snapshot.origins[name].target if name in snapshot.origins else target, []).append(name)
     lines = ["import shutil, tempfile", "from pathlib import Path"]
     lines.append(f"folder = Path(tempfile.mkdtemp(), {snapshot.name!r})")
     for place, names in places.items():
+        if snapshot.encoding:
+            lines += _encoding_files(snapshot.encoding)
+            continue
         if place.path:
             original = f"Path({str(place.path / (place.subfolder or ''))!r}, name)"
         else:
@@ -91,4 +118,35 @@ def _gathered(target: Target, snapshot: Snapshot) -> list[str]:
             original = f"hf_hub_download({place.repo_id!r}, name, {pin})"
         lines += [f"for name in {names!r}:", "    (folder / name).parent.mkdir(parents=True, exist_ok=True)"]
         lines.append(f"    shutil.copyfile({original}, folder / name)")
-    return [*lines, "repo, pin = str(folder), {}"]
+    return [*lines, *(_gguf_metadata(copy) if copy else ()), "repo, pin = str(folder), {}"]
+
+
+def _encoding_files(name: str) -> list[str]:
+    return f"""\
+import base64, json, tiktoken
+known = tiktoken.get_encoding({name!r})
+folder.mkdir()
+lines = [b"%s %d\\n" % (base64.b64encode(token), rank) for token, rank in known._mergeable_ranks.items()]
+(folder / {ranks_name(name)!r}).write_bytes(b"".join(sorted(lines, key=lambda line: int(line.split()[1]))))
+settings = dict(name={name!r}, pat_str=known._pat_str, special_tokens=known._special_tokens)
+(folder / {SETTINGS!r}).write_text(json.dumps(settings, indent=2))""".split("\n")
+
+
+def _gguf_metadata(copy: GgufCopy) -> list[str]:
+    original = copy.original
+    file = posixpath.join(original.subfolder or "", original.file or "")
+    lines = ["# The GGUF file's metadata, without its tensors."]
+    if original.path:
+        lines.append(f"head = bytearray(Path({str(original.path / file)!r}).open('rb').read({copy.length}))")
+    else:
+        lines += [
+            "from huggingface_hub import get_session, hf_hub_url",
+            "from huggingface_hub.utils import build_hf_headers",
+            f"url = hf_hub_url({original.repo_id!r}, {file!r}, revision={original.revision!r})",
+            f"headers = {{**build_hf_headers(), 'Range': 'bytes=0-{max(copy.length - 1, 0)}'}}",
+            "answer = get_session().get(url, headers=headers)",
+            "answer.raise_for_status()",
+            f"head = bytearray(answer.content[:{copy.length}])",
+        ]
+    lines += [f"head[{start}:{end}] = bytes({end - start})" for start, end in copy.blanks]
+    return [*lines, "folder.mkdir(parents=True, exist_ok=True)", f"(folder / {copy.name!r}).write_bytes(head)"]

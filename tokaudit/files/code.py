@@ -10,6 +10,7 @@ from tokaudit.files.fallbacks import fallbacks, parameter_defaults
 from tokaudit.files.folder import Files
 from tokaudit.files.scopes import Assignment, Modules, Scope, dotted, imported_path, statements, targets
 from tokaudit.report.finding import Location
+from tokaudit.snapshot.encoding import SETTINGS
 
 _CONFIGS = ("tokenizer_config.json", "config.json")
 _UPPER = r"[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}&&[^\p{Han}]]"
@@ -65,6 +66,8 @@ class Code:
     @cached_property
     def split_pattern(self) -> str | None:
         """tiktoken's `pat_str`, which a ranks file does not hold: from the code, else from the model's family."""
+        if isinstance(pattern := self._files.get(SETTINGS, "pat_str"), str):
+            return pattern
         return self._pattern_in_code() or (KIMI_PATTERN if self._is_kimi() else None)
 
     @cached_property

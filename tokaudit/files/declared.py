@@ -6,10 +6,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from tokaudit.files import models
+from tokaudit.files import gguf, models, tekken
 from tokaudit.files.folder import Files
 from tokaudit.files.vocabulary import Token
 from tokaudit.report.finding import Location
+from tokaudit.snapshot.encoding import SETTINGS
+from tokaudit.snapshot.names import is_mistral
 
 _TOKENIZER = "tokenizer.json"
 _CONFIG = "tokenizer_config.json"
@@ -53,6 +55,11 @@ def _added_token(id: Any, entry: Any) -> Token | None:
     return Token(id, text, added=True, normalized=entry.get("normalized", not flags["special"]) is True, **flags)
 
 
+def _mistral_precedence(name: str) -> tuple[bool, bool, list[int], str]:
+    version = [int(digits) for digits in re.findall(r"\d+", name.rpartition(".")[2])]
+    return name == "tekken.json", name.endswith(".json"), version, name
+
+
 class Declared:
     """Entries of the wrong type are left out, and so is a file that has nothing to say on a subject."""
 
@@ -85,6 +92,31 @@ class Declared:
         return self._the_one([name for name in self._model_files if self._files.ranks(name)])
 
     @cached_property
+    def gguf_file(self) -> str | None:
+        """The GGUF file: the target itself, or the conversion that --gguf names."""
+        return next((name for name in self._files.names if name.endswith(".gguf")), None)
+
+    @cached_property
+    def is_gguf(self) -> bool:
+        """Whether the GGUF file is the target. Beside a repository it is no part of what that declares."""
+        return self._files.names == (self.gguf_file,)
+
+    @cached_property
+    def mistral_file(self) -> str | None:
+        """The file for mistral-common: a Tekken file, else the versioned SentencePiece model of the latest version."""
+        names = filter(is_mistral, self._files.names)
+        return max(names, key=_mistral_precedence, default=None)
+
+    @cached_property
+    def tekken_file(self) -> str | None:
+        return self.mistral_file if self.mistral_file and self.mistral_file.endswith(".json") else None
+
+    @cached_property
+    def encoding_file(self) -> str | None:
+        """The name, split pattern and special tokens of a `tiktoken:NAME` target."""
+        return SETTINGS if isinstance(self._files.get(SETTINGS, "pat_str"), str) else None
+
+    @cached_property
     def sentencepiece_controls(self) -> dict[str, int]:
         pieces = self._files.pieces(self.sentencepiece_file) if self.sentencepiece_file else ()
         kinds = (models.UNKNOWN_PIECE, models.CONTROL_PIECE)
@@ -106,6 +138,9 @@ class Declared:
             for role, value in self._files.json(name).items():
                 if role.endswith("_token") and not role.startswith("add_") and (text := _content(value)) is not None:
                     roles.setdefault(name, {})[role] = text
+        for name in self._own_gguf:
+            if named := gguf.special(self._files.gguf(name)):
+                roles[name] = named
         return roles
 
     @cached_property
@@ -131,6 +166,9 @@ class Declared:
         loose |= {name: match[1] for name in files.names if (match := _NAMED_TEMPLATE.fullmatch(name))}
         # transformers opens these files in text mode, which turns every line end into LF.
         found = [Template(loose[name], re.sub(r"\r\n?", "\n", files.text(name)), Location(name, 1)) for name in loose]
+        for name in self._own_gguf:
+            keys = gguf.template_keys(files.gguf(name))
+            found += [Template(keys[key], files.get(name, key), files.locate(name, key)) for key in keys]
         return (*found, *self._embedded_templates(_CONFIG), *self._embedded_templates("chat_template.json"))
 
     def locate(self, text: str) -> Location | None:
@@ -142,6 +180,10 @@ class Declared:
                 return self._locate_piece(name, text, id)
         return None
 
+    @property
+    def _own_gguf(self) -> tuple[str, ...]:
+        return self._files.names if self.is_gguf else ()
+
     @cached_property
     def _model_files(self) -> list[str]:
         return [name for name in self._files.names if models.is_model_name(name)]
@@ -152,8 +194,9 @@ class Declared:
 
     def _vocabulary_files(self) -> Iterator[str]:
         # A generator, so that a model file is not opened while tokenizer.json answers.
+        yield from self._own_gguf
         yield _TOKENIZER
-        yield from filter(None, [self.sentencepiece_file, self.ranks_file])
+        yield from filter(None, [self.tekken_file, self.sentencepiece_file, self.ranks_file])
         yield "vocab.json"
         if "bpe.codes" not in self._files:  # Beside it, vocab.txt is a table of frequencies and not of ids.
             yield "vocab.txt"
@@ -165,6 +208,10 @@ class Declared:
 
     def _read_vocabulary(self, name: str) -> dict[str, int]:
         files = self._files
+        if name == self.gguf_file:
+            return gguf.vocabulary(files.gguf(name))
+        if name == self.tekken_file:
+            return {text: id for id, text in self._tekken_special.items()} | tekken.ranks(files.json(name))
         if name == _TOKENIZER:
             table = files.get(name, "model", "vocab")
             if isinstance(table, list):
@@ -181,6 +228,12 @@ class Declared:
         return files.ranks(name) or {models.piece_text(piece): id for id, piece in enumerate(files.pieces(name))}
 
     @cached_property
+    def _tekken_special(self) -> dict[int, str]:
+        """Names that the file only implies must not count against a tokenizer.json that has its own."""
+        file = self._files.json(self.tekken_file) if self.tekken_file else {}
+        return tekken.special(file, implied=_TOKENIZER not in self._files)
+
+    @cached_property
     def _language_keys(self) -> Keys:
         """A multilingual CTC model keeps one table for each language in vocab.json."""
         language = self._files.get(_CONFIG, "target_lang")
@@ -188,6 +241,10 @@ class Declared:
         return (language,) if nested else ()
 
     def _locate_piece(self, name: str, text: str, id: int) -> Location:
+        if name == self.gguf_file:
+            return self._files.locate(name, gguf.TOKENS, id)
+        if name == self.tekken_file:
+            return self._files.locate(name, "vocab", id - tekken.first_rank_id(self._files.json(name)))
         if name == _TOKENIZER:
             listed = isinstance(self._files.get(name, "model", "vocab"), list)
             return self._files.locate(name, "model", "vocab", id if listed else text)
@@ -209,6 +266,14 @@ class Declared:
                 yield _CONFIG, ("added_tokens_decoder", key, "content"), token
         for text, id in _id_table(self._files.json("added_tokens.json")).items():
             yield "added_tokens.json", (text,), Token(id, text, added=True)
+        for name in self._own_gguf:
+            yield from ((name, (gguf.TOKENS, each.id), each) for each in gguf.added(self._files.gguf(name)))
+        if self.tekken_file and _TOKENIZER not in self._files:
+            for id, text in self._tekken_special.items():
+                yield self.tekken_file, ("special_tokens", id), Token(id, text, added=True, special=True)
+        if self.encoding_file:
+            for text, id in _id_table(self._files.get(SETTINGS, "special_tokens")).items():
+                yield SETTINGS, ("special_tokens", text), Token(id, text, added=True, special=True)
 
     def _listed_entries(self) -> Iterator[tuple[str, Keys, str]]:
         for name in _SPECIAL_FILES:
@@ -221,7 +286,9 @@ class Declared:
     def _places(self) -> dict[str, tuple[str, Keys]]:
         entries = [(name, keys, token.text) for name, keys, token in self._added_entries()]
         entries += self._listed_entries()
-        entries += [(name, (role,), text) for name, roles in self.special.items() for role, text in roles.items()]
+        entries += [
+            (name, (role,), text) for name in _SPECIAL_FILES for role, text in self.special.get(name, {}).items()
+        ]
         return {text: (name, keys) for name, keys, text in reversed(entries)}
 
     def _embedded_templates(self, file: str) -> Iterator[Template]:

@@ -3,7 +3,7 @@
 import ast
 import builtins
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
@@ -19,6 +19,7 @@ from tokaudit.files.problems import (
     stand_in_problem,
 )
 from tokaudit.report.finding import Location
+from tokaudit.snapshot.gguf import read_copy
 
 __all__ = ["Files", "Problem"]
 
@@ -38,6 +39,7 @@ class Files:
         self._python = cache(lambda name: parse_python(name, self.bytes(name)))
         self._pieces = cache(lambda name: models.read_pieces(self.bytes(name)))
         self._ranks = cache(self._parse_ranks)
+        self._gguf = cache(lambda name: read_copy(self.bytes(name)))
         self._no_object: dict[str, dict[str, Any]] = {}
 
     def __contains__(self, name: object) -> bool:
@@ -70,14 +72,20 @@ class Files:
         parsed = self._ranks(name)
         return {} if isinstance(parsed, Problem) else parsed
 
+    def gguf(self, name: str) -> Mapping[str, Any]:
+        """A GGUF file's metadata, with arrays as lists; empty if it cannot be read. It is shared, so don't change it."""
+        return self._gguf(name).metadata
+
     def get(self, name: str, *keys: str | int) -> Any:
-        """The value at `keys` in a JSON file, or None."""
+        """The value at `keys` in a JSON file or in GGUF metadata, or None."""
         depth, value = self._descend(name, keys)
         return value if depth == len(keys) else None
 
     def locate(self, name: str, *keys: str | int) -> Location:
         """The line of the deepest of `keys` that a JSON file has."""
         existing = keys[: self._descend(name, keys)[0]]
+        if name.endswith(".gguf"):
+            return Location(name, None, existing)
         if existing and self.text(name).find("\n", 0, -1) < 0:  # A minified vocabulary takes seconds to walk.
             return Location(name, 1, existing)
         found = self._spans(name).at(existing) if existing else None
@@ -85,7 +93,7 @@ class Files:
 
     def find(self, name: str, needle: str) -> Location:
         """The first line that has `needle`, else the file as a whole."""
-        offset = self.text(name).find(needle)
+        offset = -1 if name.endswith(".gguf") else self.text(name).find(needle)
         return Location(name, self._line(name, offset) if offset >= 0 else None)
 
     @cached_property
@@ -101,11 +109,13 @@ class Files:
         if problem := self._unreadable.get(name) or stand_in_problem(name, raw):
             return problem
         if not raw or raw.isspace():
-            needs_content = name.endswith((".json", ".jinja", "vocab.txt")) or models.is_model_name(name)
+            needs_content = name.endswith((".json", ".jinja", ".gguf", "vocab.txt")) or models.is_model_name(name)
             return Problem("empty", name, None, "it is empty") if needs_content else None
         parsed: object = None
         if name.endswith(".json"):
             parsed = self._json(name)
+        elif name.endswith(".gguf"):
+            parsed = (fault := self._gguf(name).fault) and Problem("broken-file", name, None, fault)
         elif name.endswith(".py"):
             parsed = self._python(name)
         elif name.endswith((".jinja", "vocab.txt", "merges.txt")):
@@ -131,7 +141,7 @@ class Files:
         return self.text(name).count("\n", 0, offset) + 1
 
     def _descend(self, name: str, keys: Sequence[str | int]) -> tuple[int, Any]:
-        value: Any = self.json(name)
+        value: Any = self.gguf(name) if name.endswith(".gguf") else self.json(name)
         for depth, key in enumerate(keys):
             in_object = isinstance(value, dict) and key in value
             if not (in_object or (isinstance(value, list) and isinstance(key, int) and 0 <= key < len(value))):

@@ -26,7 +26,6 @@ _OBJECT_FILES = frozenset(
         "preprocessor_config.json",
         "processor_config.json",
         "special_tokens_map.json",
-        "tekken.json",
         "tokenizer.json",
         "tokenizer_config.json",
         "vocab.json",
@@ -94,7 +93,7 @@ def parse_json(name: str, raw: bytes) -> dict[str, Any] | Problem:
         return Problem("broken-json", name, None, "it has a number too long to parse")
     if isinstance(value, dict):
         return value
-    if name not in _OBJECT_FILES:
+    if name not in _OBJECT_FILES and "tekken" not in name:
         return {}
     return Problem("broken-json", name, 1, f"it holds {_JSON_TYPES.get(type(value), 'a number')}, not an object")
 

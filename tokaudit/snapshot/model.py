@@ -13,7 +13,7 @@ from tokaudit.target.spec import Target
 
 @dataclass(frozen=True)
 class Tensor:
-    """A table's shape, and the safetensors file that holds it."""
+    """A table's shape, and the file that holds it."""
 
     shape: tuple[int, ...]
     file: str
@@ -28,6 +28,16 @@ class Origin:
     """What messages call the file."""
     relative: str | None = None
     """Its path from the tokenizer's folder, if it is in the same repository."""
+
+
+@dataclass(frozen=True)
+class GgufCopy:
+    """How the snapshot's GGUF file was made: the first `length` bytes of the original, with zeros in `blanks`."""
+
+    name: str
+    original: Target
+    length: int
+    blanks: tuple[tuple[int, int], ...]
 
 
 @dataclass(frozen=True)
@@ -48,6 +58,14 @@ class Snapshot:
     origins: Mapping[str, Origin] = field(default_factory=dict)
     rows_unknown: str | None = None
     """Why the model's embedding table could not be looked at, though it has one."""
+    gguf: GgufCopy | None = None
+    encoding: str | None = None
+    """The name under which tiktoken knows these files."""
+
+    @property
+    def is_gguf(self) -> bool:
+        """Whether a GGUF file is the tokenizer under audit, and not a conversion of it."""
+        return self.gguf is not None and len(self.hashes) == 1
 
     @property
     def folder(self) -> Path:

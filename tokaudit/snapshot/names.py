@@ -1,5 +1,6 @@
 """What a file's name says about its part in a tokenizer."""
 
+import re
 from fnmatch import fnmatchcase
 
 # Any one of these makes a folder a tokenizer's, however broken it is.
@@ -8,7 +9,8 @@ _TOKENIZER = (
     "tokenizer.*.json",
     "tokenizer_config.json",
     "tokenizer.model.v*",
-    "tekken*.json",
+    "*.model.v[0-9]*",
+    "*tekken*.json",
     "vocab*",
     "merges.txt",
     "bpe.codes",
@@ -47,6 +49,12 @@ _WEIGHTS = (
     *(".safetensors", ".bin", ".pt", ".pth", ".ckpt", ".h5", ".keras", ".msgpack", ".gguf", ".ggml"),
     *(".onnx", ".onnx_data", ".ot", ".tflite", ".mlmodel", ".nemo", ".pb", ".pdparams", ".npz"),
 )
+_MISTRAL = re.compile(r"[^/]*tekken[^/]*\.json|[^/]*\.model\.v\d+(?:m\d+)?")
+
+
+def is_mistral(name: str) -> bool:
+    """mistral-common tells its files, and their versions, by name."""
+    return _MISTRAL.fullmatch(name) is not None
 
 
 def is_weights(name: str) -> bool:

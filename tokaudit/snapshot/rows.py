@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Literal, TypeGuard
 
+from tokaudit.snapshot.gguf import TOKEN_TABLE
 from tokaudit.snapshot.model import Snapshot, Tensor
 from tokaudit.snapshot.tables import ADAPTER_WEIGHTS, OTHER_MODALITY, role_of
 
@@ -44,6 +45,8 @@ def embedding_rows(snapshot: Snapshot, config: Mapping[str, Any], vocab_size: in
         return EmbeddingRows(vocab_size, "option", None, ())
     if snapshot.rows_unknown:
         return None
+    if snapshot.is_gguf and (table := snapshot.tensors.get(TOKEN_TABLE)):
+        return EmbeddingRows(table.shape[0], "weights", table.file, (TOKEN_TABLE,))
     rows = weight_rows(snapshot.tensors, config) or config_rows(config)
     if rows and rows.source == "config" and (origin := snapshot.origins.get("config.json")):
         return replace(rows, shown=origin.shown)

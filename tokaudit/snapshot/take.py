@@ -3,17 +3,20 @@
 import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 from tokaudit.errors import Unavailable
 from tokaudit.options import Options
 from tokaudit.snapshot.adapter import takes_a_base, with_base
 from tokaudit.snapshot.copying import copy_tokenizer, has_tokenizer
+from tokaudit.snapshot.encoding import encoding_snapshot
+from tokaudit.snapshot.gguf import models_among, with_conversion, with_gguf
 from tokaudit.snapshot.model import Snapshot, hash_files, private_root
-from tokaudit.snapshot.names import marks_a_tokenizer
+from tokaudit.snapshot.names import is_mistral, marks_a_tokenizer
 from tokaudit.snapshot.pipeline import Pipeline, tokenizer_folders, with_encoder
 from tokaudit.snapshot.tables import read_tables
 from tokaudit.target.opening import open_source
-from tokaudit.target.source import Source
+from tokaudit.target.source import Source, Subfolder
 from tokaudit.target.spec import Target
 
 _SUGGESTIONS = 4
@@ -26,20 +29,44 @@ def take_snapshot(target: Target, options: Options, *, split: bool = False) -> I
     With `split`, a target that holds several tokenizers raises Pipeline, which names them.
     """
     with private_root() as root:
-        with open_source(target, offline=options.offline) as source:
-            folders = tokenizer_folders(source) if split else []
-            if not folders:
-                if not has_tokenizer(source) and not takes_a_base(source, options):
-                    raise Unavailable(_no_tokenizer(target, source))
-                name = target.repo_id or "model"
-                (folder := root / name).mkdir(parents=True)
-                copied = copy_tokenizer(source, folder)
-                unread = tuple(sorted(source.files.keys() - copied))
-                snapshot = Snapshot(root, name, hash_files(folder, copied), unread, read_tables(source), source.commit)
-                snapshot = with_base(with_encoder(snapshot, target, options), source, target, options)
-        if folders:  # Raised out here, so that the cache remembers the revision.
-            raise Pipeline([target.below(folder, source.commit) for folder in folders])
-        yield snapshot
+        if target.encoding:
+            snapshot = encoding_snapshot(root, target.encoding, offline=options.offline)
+        else:
+            with open_source(target, offline=options.offline) as source:
+                folders = tokenizer_folders(source) if split and not target.file else []
+                if not folders:
+                    snapshot = _copied(root, _narrowed(source, target), target, options)
+            if folders:  # Raised out here, so that the cache remembers the revision.
+                raise Pipeline([target.below(folder, source.commit) for folder in folders])
+        yield with_conversion(snapshot, options)
+
+
+def _copied(root: Path, source: Source, target: Target, options: Options) -> Snapshot:
+    name = target.repo_id or "model"
+    (folder := root / name).mkdir(parents=True)
+    if target.file or not (has_tokenizer(source) or takes_a_base(source, options)):
+        if not target.file and not _offers_gguf(source):
+            raise Unavailable(_no_tokenizer(target, source))
+        return with_gguf(Snapshot(root, name, {}, (), {}, source.commit), source, target)
+    copied = copy_tokenizer(source, folder)
+    unread = tuple(sorted(source.files.keys() - copied))
+    snapshot = Snapshot(root, name, hash_files(folder, copied), unread, read_tables(source), source.commit)
+    return with_base(with_encoder(snapshot, target, options), source, target, options)
+
+
+def _narrowed(source: Source, target: Target) -> Source:
+    """Each of Mistral's files is a whole tokenizer, so naming one leaves out the others beside it."""
+    if not target.named or not is_mistral(target.named):
+        return source
+    return Subfolder(source, "", without={name for name in source.files if is_mistral(name)} - {target.named})
+
+
+def _offers_gguf(source: Source) -> bool:
+    """A GGUF file in a subfolder is not taken where another subfolder has a tokenizer."""
+    models = models_among(source.files)
+    if any("/" not in name for name in models):
+        return True
+    return bool(models) and not any(marks_a_tokenizer(name.rpartition("/")[2]) for name in source.files)
 
 
 def _no_tokenizer(target: Target, source: Source) -> str:
@@ -51,5 +78,5 @@ def _no_tokenizer(target: Target, source: Source) -> str:
         nearest = sorted(folders, key=lambda folder: (folder.count("/"), folder))[:_SUGGESTIONS]
         remedy = "Try " + " or ".join(f"--subfolder {shlex.quote(folder)}" for folder in nearest) + "."
     else:
-        remedy = "Give a folder or repository with tokenizer.json, tokenizer_config.json or a vocabulary file."
+        remedy = "Give a folder or repository with tokenizer.json, tokenizer_config.json, a vocabulary or a GGUF file."
     return f"There is no tokenizer in {where}. {remedy}"

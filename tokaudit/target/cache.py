@@ -13,6 +13,7 @@ from tokaudit.target.spec import Target
 
 COMMIT = re.compile(r"[0-9a-f]{40}")
 _REMEDY = "Run once without --offline and HF_HUB_OFFLINE, or give a folder."
+_GGUF_REMEDY = "An audit caches no GGUF file: run without --offline and HF_HUB_OFFLINE, or `hf download` it first."
 
 
 class CacheSource:
@@ -24,7 +25,8 @@ class CacheSource:
         storage, revision = storage_of(repo_id), target.revision or "main"
         commit = _cached_commit(storage, revision)
         if commit is None:
-            raise Unavailable(f"{repo_id} at {revision} is not in the Hub cache in {storage.parent}. {_REMEDY}")
+            remedy = _GGUF_REMEDY if target.file else _REMEDY
+            raise Unavailable(f"{repo_id} at {revision} is not in the Hub cache in {storage.parent}. {remedy}")
         self.commit = commit
         self._cached = FolderSource(storage / "snapshots" / commit)
         self.files = below(_listing(storage, commit) | self._cached.files, target.subfolder)
@@ -34,6 +36,12 @@ class CacheSource:
         if name not in self._cached.files:
             raise NotCached(f"The cached copy of {self._repo_id} is incomplete: it lacks {name}. {_REMEDY}")
         self._cached.copy(name, destination)
+
+    def read(self, name: str, start: int, length: int) -> bytes:
+        name = self._prefix + name
+        if name not in self._cached.files:
+            raise NotCached(f"{name} of {self._repo_id} is not in the Hub cache. {_GGUF_REMEDY}")
+        return self._cached.read(name, start, length)
 
     def tensor_shapes(self, name: str) -> Shapes:
         return self._cached.tensor_shapes(self._prefix + name)

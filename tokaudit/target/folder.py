@@ -30,6 +30,9 @@ class FolderSource:
     def copy(self, name: str, destination: Path) -> None:
         copy_file(self._folder / name, destination)
 
+    def read(self, name: str, start: int, length: int) -> bytes:
+        return read_range(self._folder / name, start, length)
+
     def tensor_shapes(self, name: str) -> Shapes:
         return read_header(self._folder / name)
 
@@ -45,6 +48,16 @@ def copy_file(path: Path, destination: Path) -> None:
         raise Unavailable(
             f"{path} could not be copied: {error.strerror}. Check that it is readable and that the disk has room."
         ) from error
+
+
+def read_range(path: Path, start: int, length: int) -> bytes:
+    """A part of a regular file, or raise Unavailable."""
+    try:
+        with _open_regular(path) as file:
+            file.seek(start)
+            return file.read(length)
+    except OSError as error:
+        raise Unavailable(f"{path} could not be read: {error.strerror}. Check the file and its permissions.") from error
 
 
 def read_header(path: Path) -> Shapes:

@@ -6,12 +6,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from huggingface_hub import HfApi, constants, errors, hf_hub_download
+from huggingface_hub import HfApi, constants, errors, hf_hub_download, hf_hub_url
 from huggingface_hub.utils.tqdm import are_progress_bars_disabled, disable_progress_bars, enable_progress_bars
 
 from tokaudit.errors import Unavailable
 from tokaudit.target.cache import COMMIT, remember, storage_of
-from tokaudit.target.folder import copy_file, read_header
+from tokaudit.target.folder import copy_file, read_header, read_range
+from tokaudit.target.ranges import fetch_range
 from tokaudit.target.source import Shapes, below
 from tokaudit.target.spec import Target
 
@@ -42,6 +43,12 @@ class HubSource:
             cached = Path(hf_hub_download(self._repo_id, self._prefix + name, revision=self.commit))
         copy_file(cached, destination)
 
+    def read(self, name: str, start: int, length: int) -> bytes:
+        if (cached := self._snapshot / (self._prefix + name)).is_file():
+            return read_range(cached, start, length)
+        with self._asking():
+            return fetch_range(hf_hub_url(self._repo_id, self._prefix + name, revision=self.commit), start, length)
+
     def tensor_shapes(self, name: str) -> Shapes:
         name = self._prefix + name
         if shapes := read_header(self._snapshot / name):
@@ -55,7 +62,8 @@ class HubSource:
 
     def keep_for_offline(self) -> None:
         """Call when every file has arrived, so that the revision never points at half a snapshot."""
-        remember(self._repo_id, self._revision, self.commit)
+        if self._snapshot.is_dir():  # Range requests leave nothing in the cache.
+            remember(self._repo_id, self._revision, self.commit)
 
     @contextmanager
     def _asking(self) -> Iterator[None]:

@@ -1,6 +1,6 @@
 """The one interface behind which a folder and a Hub repository look alike."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Protocol
 
@@ -27,19 +27,25 @@ class Source(Protocol):
     def copy(self, name: str, destination: Path) -> None:
         """Write the file's bytes to `destination`, or raise Unavailable."""
 
+    def read(self, name: str, start: int, length: int) -> bytes:
+        """A part of a file, shorter only at the file's end. Raises Unavailable."""
+
     def tensor_shapes(self, name: str) -> Shapes:
         """The shapes in a safetensors file's header; empty if that cannot be read."""
 
 
 class Subfolder:
-    """One folder of a source that is already open."""
+    """One folder of a source that is already open, less the files in `without`."""
 
-    def __init__(self, source: Source, folder: str) -> None:
-        self._source, self._prefix = source, f"{folder}/"
-        self.commit, self.files = source.commit, below(source.files, folder)
+    def __init__(self, source: Source, folder: str, without: Collection[str] = ()) -> None:
+        self._source, self._prefix, self.commit = source, f"{folder}/" if folder else "", source.commit
+        self.files = {name: size for name, size in below(source.files, folder).items() if name not in without}
 
     def copy(self, name: str, destination: Path) -> None:
         self._source.copy(self._prefix + name, destination)
+
+    def read(self, name: str, start: int, length: int) -> bytes:
+        return self._source.read(self._prefix + name, start, length)
 
     def tensor_shapes(self, name: str) -> Shapes:
         return self._source.tensor_shapes(self._prefix + name)

@@ -1,4 +1,4 @@
-"""What the user's words for a target mean: a folder on this machine, or a repository on the Hub."""
+"""What the user's words for a target mean: a folder or a file on this machine or on the Hub, or an encoding."""
 
 import os
 import re
@@ -8,29 +8,41 @@ from urllib.parse import unquote, urlsplit
 
 from tokaudit.errors import Unavailable, UsageError
 from tokaudit.options import Options
+from tokaudit.target.folder import read_range
 
 _ID_PART = r"\w(?:[\w.-]{0,94}\w)?"
 _REPO_ID = re.compile(rf"(?!.*(?:--|\.\.|\.git$))(?:{_ID_PART}/)?{_ID_PART}", re.ASCII)
 # These revisions hold slashes, so they have to be told apart from the subfolder that follows them.
 _SPECIAL_REF = re.compile(r"refs/(?:pr/\d+|convert/[^/]+)(?=/|$)")
 _HUB_HOSTS = ("huggingface.co", "www.huggingface.co", "hf.co")
-_FILE_ENDINGS = (".json", ".txt", ".model", ".tiktoken", ".jinja", ".safetensors")
-_FORMS = "Give a folder, a Hub id such as openai-community/gpt2, or the model's huggingface.co address."
+_FILE_ENDINGS = (".json", ".txt", ".model", ".tiktoken", ".jinja", ".safetensors", ".gguf")
+_HUB_GGUF = re.compile(r"([^/@]+/[^/@]+)/([^@]+\.gguf)", re.IGNORECASE)
+_FORMS = "Give a folder, a GGUF file, a Hub id such as openai-community/gpt2, its address, or tiktoken:NAME."
 
 
 @dataclass(frozen=True)
 class Target:
-    """Either `path` or `repo_id` is set. `name` is the target as the user typed it."""
+    """One of `path`, `repo_id` and `encoding` is set. `name` is the target as the user typed it."""
 
     name: str
     path: Path | None
     repo_id: str | None
     revision: str | None
     subfolder: str | None
+    file: str | None = None
+    """The GGUF file that it names, in its folder."""
+    encoding: str | None = None
+    """The name after `tiktoken:`."""
+    named: str | None = None
+    """Any other file by which a folder on this machine was named."""
 
     def below(self, folder: str, commit: str | None) -> "Target":
         """A folder in this target, at one commit."""
         return replace(self, revision=commit, subfolder="/".join(filter(None, [self.subfolder, folder])) or None)
+
+
+def is_gguf_name(name: str) -> bool:
+    return name.lower().endswith(".gguf")
 
 
 def hub_target(repo_id: str, revision: str | None) -> Target:
@@ -46,21 +58,27 @@ def parse_target(text: str, options: Options) -> Target:
     """Decide what `text` names, without touching the network."""
     if not text.strip() or "\0" in text:
         raise UsageError(f"{text!r} is not a target. {_FORMS}")
+    if text.lower().startswith("tiktoken:"):
+        return _encoding(text, options)
     # The os.path functions answer for any string, where Path's raise on an unknown user or an overlong name.
     path = Path(os.path.expanduser(text))  # noqa: PTH111
     if os.path.exists(path):  # noqa: PTH110
         return _local(text, path, options)
 
     revision: str | None
-    subfolder: str | None = None
+    inner: str | None = None
     if text.startswith("hf://"):
-        repo_id, revision, subfolder = _split_hf_uri(text)
+        repo_id, revision, inner = _split_hf_uri(text)
     elif "://" in text or text.startswith(tuple(f"{host}/" for host in _HUB_HOSTS)):
-        repo_id, revision, subfolder = _split_url(text)
+        repo_id, revision, inner = _split_url(text)
     else:
         repo_id, at, named = text.partition("@")
         revision = named.removesuffix("/") if at else None
-        if repo_id.count("/") == 2:  # `name/` alone is how a shell completes a folder.
+        if revision and is_gguf_name(revision):
+            revision, inner = _split_revision(revision)
+        elif (file := _HUB_GGUF.fullmatch(repo_id)) and not os.path.isdir(file[1]):  # noqa: PTH112
+            repo_id, inner = file[1], file[2]
+        elif repo_id.count("/") == 2:  # `name/` alone is how a shell completes a folder.
             repo_id = repo_id.removesuffix("/")
         if not _REPO_ID.fullmatch(repo_id) or repo_id.endswith(_FILE_ENDINGS):
             raise Unavailable(f"There is no such folder or file as {text}, and it is not a Hub id. {_FORMS}")
@@ -70,15 +88,40 @@ def parse_target(text: str, options: Options) -> Target:
     revision = _agreed("--revision", revision, options.revision)
     if revision is not None and not _is_revision(revision):
         raise UsageError(f"{revision!r} is not a revision. Give a branch, a tag or a commit.")
-    return Target(text, None, repo_id, revision, _agreed("--subfolder", _inside(subfolder), _inside(options.subfolder)))
+    subfolder, name = _inside(inner), None
+    if subfolder and is_gguf_name(subfolder):
+        subfolder, _, name = subfolder.rpartition("/")
+    subfolder = _agreed("--subfolder", subfolder or None, _inside(options.subfolder))
+    return Target(text, None, repo_id, revision, subfolder, name)
+
+
+def _encoding(text: str, options: Options) -> Target:
+    if not (name := text.partition(":")[2].strip()):
+        raise UsageError("tiktoken: needs an encoding or a model, as in tiktoken:o200k_base or tiktoken:gpt-4o.")
+    if options.revision is not None or options.subfolder is not None:
+        raise UsageError(f"{text} has no revisions and no folders. Leave out --revision and --subfolder.")
+    return Target(text, None, None, None, None, encoding=name)
 
 
 def _local(text: str, path: Path, options: Options) -> Target:
     if options.revision is not None:
         raise UsageError(f"--revision is for Hub targets, and {text} is on this machine. Check the revision out there.")
     # Not resolved first: a file in the Hub's cache is a link into a folder of nameless blobs.
-    folder = path if path.is_dir() else path.parent
-    return Target(text, folder.resolve(), None, None, _inside(options.subfolder))
+    if path.is_dir():
+        return Target(text, path.resolve(), None, None, _inside(options.subfolder))
+    if not is_gguf_name(path.name) and not _starts_as_gguf(path):
+        return Target(text, path.parent.resolve(), None, None, _inside(options.subfolder), named=path.name)
+    if options.subfolder:
+        raise UsageError(f"--subfolder is for folders and repositories, and {text} is a file. Leave it out.")
+    return Target(text, path.parent.resolve(), None, None, None, path.name)
+
+
+def _starts_as_gguf(path: Path) -> bool:
+    """Ollama and the Hub's cache name a model's file by its hash."""
+    try:
+        return read_range(path, 0, 4) == b"GGUF"
+    except Unavailable:
+        return False
 
 
 def _split_hf_uri(text: str) -> tuple[str, str | None, str | None]:
@@ -90,7 +133,7 @@ def _split_hf_uri(text: str) -> tuple[str, str | None, str | None]:
     else:
         parts = rest.split("/")
         repo_id, revision, subfolder = "/".join(parts[:2]), None, unquote("/".join(parts[2:]))
-    names_a_file = subfolder.endswith(_FILE_ENDINGS)
+    names_a_file = subfolder.endswith(_FILE_ENDINGS) and not is_gguf_name(subfolder)
     return repo_id, revision, subfolder.rpartition("/")[0] if names_a_file else subfolder
 
 
@@ -105,7 +148,9 @@ def _split_url(text: str) -> tuple[str, str | None, str | None]:
     _require_model(text, path)
     if view := re.fullmatch(r"([^/]+/[^/]+|[^/]+)/(tree|blob|resolve|raw|commit)/(.+)", path):
         revision, inner = _split_revision(view[3])
-        return view[1], revision, inner if view[2] == "tree" else inner.rpartition("/")[0]
+        return view[1], revision, inner if view[2] == "tree" or is_gguf_name(inner) else inner.rpartition("/")[0]
+    if file := _HUB_GGUF.fullmatch(path):
+        return file[1], None, unquote(file[2])
     return path.removesuffix(".git"), None, None
 
 

@@ -1,0 +1,126 @@
+"""Puts a GGUF file's metadata into a snapshot, as a GGUF file without tensors that llama.cpp loads."""
+
+import posixpath
+import re
+import shlex
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+
+from tokaudit.errors import Unavailable, UsageError
+from tokaudit.options import Options
+from tokaudit.snapshot.gguf_header import BrokenGguf, Header, read_header
+from tokaudit.snapshot.model import GgufCopy, Snapshot, Tensor, hash_files
+from tokaudit.target.opening import open_source
+from tokaudit.target.source import Source
+from tokaudit.target.spec import Target, is_gguf_name, parse_target
+
+TOKEN_TABLE = "token_embd.weight"
+# A copy cannot show what is wrong with the part that it leaves out, so it ends with a note of that.
+_NOTE = b"\n\0The original of this copy is broken: "
+_LONGEST_NOTE, _KEPT_IF_BROKEN = 2048, 256
+_PART = re.compile(r"-\d{5}(?=-of-\d{5}\.gguf$)")
+_NO_VOCABULARY = re.compile(r"mmproj|imatrix(?!.*\d)", re.IGNORECASE)
+_LISTED, _MAX_PARTS = 12, 16
+
+
+def models_among(names: Iterable[str]) -> list[str]:
+    """The GGUF files that may hold a vocabulary: no vision projector, no importance matrix, and only first parts."""
+    found = {_first_part(name) for name in names if is_gguf_name(name)}
+    return sorted({name for name in found if not _NO_VOCABULARY.search(posixpath.basename(name))} or found)
+
+
+def with_gguf(snapshot: Snapshot, source: Source, target: Target) -> Snapshot:
+    """The snapshot with the metadata of the GGUF file that `target` names, or of the only one that it holds."""
+    file = _chosen(source, target)
+    name = posixpath.basename(file) + ("" if file.endswith(".gguf") else ".gguf")
+    try:
+        header = _read(source, file)
+    except BrokenGguf as error:
+        header = Header(raw=source.read(file, 0, _KEPT_IF_BROKEN), fault=str(error))
+    if not header.fault and not any(key.startswith("tokenizer.") for key in header.metadata):
+        raise Unavailable(
+            f"There is no tokenizer in {file}: it has no tokenizer.* key, like an adapter or a vision projector. "
+            "Give the GGUF file of the language model."
+        )
+    note = _NOTE + header.fault.encode() if header.fault and header.raw else b""
+    try:
+        (snapshot.folder / name).write_bytes(header.without_tensors() + note)
+    except OSError as error:
+        raise Unavailable(f"{file} could not be copied: {error.strerror}. Check TMPDIR and its free room.") from error
+    return replace(
+        snapshot,
+        hashes=dict(sorted({**snapshot.hashes, **hash_files(snapshot.folder, [name])}.items())),
+        tensors={**snapshot.tensors, **_token_table(source, file, header)},
+        gguf=GgufCopy(name, replace(target, file=file, revision=source.commit), len(header.raw), header.blanks),
+    )
+
+
+def with_conversion(snapshot: Snapshot, options: Options) -> Snapshot:
+    """The snapshot with the file that --gguf names, if any."""
+    if options.gguf is None:
+        return snapshot
+    if snapshot.gguf:
+        raise UsageError("--gguf compares a GGUF file with its source. For two GGUF files, use `tokaudit diff`.")
+    try:
+        target = parse_target(options.gguf, Options())
+        if target.encoding:
+            raise UsageError(f"--gguf takes a GGUF file, not {options.gguf}.")
+        with open_source(target, offline=options.offline) as source:
+            return with_gguf(snapshot, source, target)
+    except Unavailable as error:
+        raise Unavailable(f"The file that --gguf names could not be had. {error}") from error
+
+
+def read_copy(raw: bytes) -> Header:
+    """The metadata in a snapshot's copy, with the original's fault."""
+    body, noted, note = raw.rpartition(_NOTE)
+    fault = note.decode(errors="replace") if noted and len(note) < _LONGEST_NOTE else None
+    content = body if fault else raw
+    try:
+        header = read_header(lambda start, length: content[start : start + length], len(content))
+    except BrokenGguf as error:
+        return Header(fault=fault or str(error))
+    return replace(header, fault=fault or header.fault)
+
+
+def _first_part(name: str) -> str:
+    return _PART.sub("-00001", name)
+
+
+def _read(source: Source, file: str) -> Header:
+    return read_header(partial(source.read, file), source.files[file] or None)
+
+
+def _chosen(source: Source, target: Target) -> str:
+    models = models_among(source.files)
+    if target.file is None and len(models) != 1:
+        count = f"{len(models)} GGUF files" if models else "no GGUF file"
+        raise Unavailable(f"{target.name} holds {count}. {_choices(target, models)}")
+    named = target.file or models[0]
+    if (file := _first_part(named)) in source.files:
+        return file
+    if file != named or target.file is None:
+        raise Unavailable(f"{file} is missing. The first part of a split model holds its tokenizer, so fetch that.")
+    raise Unavailable(f"There is no file {file} in {target.repo_id or target.path}. {_choices(target, models)}")
+
+
+def _choices(target: Target, models: list[str]) -> str:
+    if not models:
+        return "Give the path of one, or org/name/FILE.gguf for one on the Hub."
+    place = target.repo_id or (posixpath.dirname(target.name) if target.file else target.name)
+    paths = [shlex.quote(posixpath.join(place, target.subfolder or "", name)) for name in models[:_LISTED]]
+    more = f" and {len(models) - _LISTED} more" if len(models) > _LISTED else ""
+    return f"Name one of these: {', '.join(paths)}{more}."
+
+
+def _token_table(source: Source, file: str, header: Header) -> dict[str, Tensor]:
+    """The first part of a split model may hold nothing but the metadata."""
+    parts = sorted(name for name in source.files if _first_part(name) == file) if header.metadata else []
+    for part in parts[:_MAX_PARTS]:
+        with suppress(BrokenGguf, Unavailable):
+            shape = (header if part == file else _read(source, part)).shapes.get(TOKEN_TABLE, ())
+            if len(shape) == 2 and all(shape):
+                return {TOKEN_TABLE: Tensor(shape, posixpath.basename(part))}
+    return {}
