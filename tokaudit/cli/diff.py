@@ -1,0 +1,56 @@
+"""`tokaudit diff`."""
+
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+from tokaudit.cli import flags
+from tokaudit.cli.flags import OUTPUT, flag
+from tokaudit.cli.streams import emit, stdout_view
+from tokaudit.cli.vectors import Base, Corpus, Deep, Seed
+
+
+class DiffFormat(StrEnum):
+    TEXT = "text"
+    JSON = "json"
+    MARKDOWN = "markdown"
+
+
+def diff(
+    context: typer.Context,
+    old: Annotated[str, typer.Argument(metavar="OLD", help="Any target, such as org/name@revision.")],
+    new: Annotated[str, typer.Argument(metavar="NEW", help="The target that is to take its place.")],
+    revision: flags.Revision = None,
+    subfolder: flags.Subfolder = None,
+    offline: flags.Offline = False,
+    base: Base = None,
+    seed: Seed = None,
+    deep: Deep = False,
+    corpus: Corpus = None,
+    format: Annotated[
+        DiffFormat, flag(OUTPUT, "--format", "text (default), json or markdown.", "FORMAT")
+    ] = DiffFormat.TEXT,
+    trust_remote_code: flags.TrustRemoteCode = False,
+    no_remote_code: flags.NoRemoteCode = False,
+    timeout: flags.Timeout = None,
+) -> None:
+    """Say whether one tokenizer can take another's place, and show where not.
+
+    Exits 0 if every old text keeps its ids apart from newly added tokens, and 1 if not.
+    Exits 2 if a target could not be had, and 3 if one could not run.
+    """
+    options = flags.options_from(context.params)
+
+    from tokaudit.cli.progress import Progress
+
+    with Progress("loading the tokenizers") as progress:
+        from tokaudit.auditor import Auditor
+        from tokaudit.diff import render
+        from tokaudit.diff.compare import compare
+
+        with Auditor(progress.show, progress.confirm) as auditor:
+            result = compare(old, new, options, auditor)
+    renderers = {"text": render.as_text, "json": render.as_json, "markdown": render.as_markdown}
+    emit(renderers[format](result, stdout_view()))
+    raise SystemExit(result.exit_code)

@@ -1,0 +1,155 @@
+"""Opens two targets, lists what changed between them, and decides whether any of it breaks."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack
+from dataclasses import replace
+
+from tokaudit.auditor import Auditor
+from tokaudit.corpus import read_corpus
+from tokaudit.diff.hunt import Hunt
+from tokaudit.diff.model import Change, Diff, Difference, changes
+from tokaudit.diff.side import Side
+from tokaudit.diff.tables import merge_changes, score_changes, token_changes
+from tokaudit.engines.engine import LoadFailure
+from tokaudit.engines.failure import Failure
+from tokaudit.engines.loaders import Loader
+from tokaudit.engines.tokenizer import Tokenizer
+from tokaudit.errors import Blocked, UsageError
+from tokaudit.options import Options
+from tokaudit.report.finding import Witness
+from tokaudit.target.spec import Target, parse_target
+from tokaudit.vectors.reference import reference
+
+
+def compare(old: str, new: str, options: Options, auditor: Auditor) -> Diff:
+    """Raises Unavailable or Blocked where a side cannot be had or loaded."""
+    options = replace(options, corpus_content=read_corpus(options.corpus))
+    targets = _targets((old, new), options)
+    with ExitStack() as stack:
+        opened = [stack.enter_context(auditor.opened(target, options)) for target in targets]
+        before, after = (
+            Side(name, audit, snapshot, reference(audit, name))
+            for name, (audit, snapshot, _) in zip((old, new), opened, strict=True)
+        )
+        return _judged(before, after, _listed(before, after))
+
+
+def _targets(names: tuple[str, str], options: Options) -> list[Target]:
+    """`--revision` is for each Hub target that names none itself."""
+    targets = [parse_target(name, replace(options, revision=None)) for name in names]
+    unpinned = [bool(target.repo_id) and target.revision is None for target in targets]
+    if options.revision is not None and not any(unpinned):
+        raise UsageError(
+            "--revision is for a Hub target without a revision of its own, and neither is one. Leave it out."
+        )
+    return [
+        parse_target(name, options) if free else each for name, each, free in zip(names, targets, unpinned, strict=True)
+    ]
+
+
+def _listed(old: Side, new: Side) -> Diff:
+    tokens = token_changes(old.tokenizer, new.tokenizer)
+    # What one format has no place for has not changed.
+    across = old.tokenizer.name != new.tokenizer.name
+    flags = [] if across else changes(old.flags, new.flags)
+    shared = old.tokenizer.vocabulary.keys() & new.tokenizer.vocabulary.keys()
+    steps = changes(old.pipeline, new.pipeline, shared_only=across)
+    in_use = [(step.name, step.old, step.new) for step in steps]
+    return Diff(
+        old=old.described,
+        new=new.described,
+        added=tokens.added,
+        removed=tokens.removed,
+        moved=tokens.moved,
+        merges=merge_changes(old, new),
+        scores=score_changes(old, new),
+        specials=[
+            *changes(old.roles, new.roles, shared_only=across),
+            *changes(old.stops, new.stops, shared_only=True),
+            *(replace(change, name=f"flags of {change.name}") for change in flags if change.name in shared),
+        ],
+        pipeline=[
+            s for s in steps if " in " not in s.name or (s.name.partition(" in ")[0], s.old, s.new) not in in_use
+        ],
+        templates=changes(old.templates, new.templates),
+        files=sorted(change.name for change in changes(old.snapshot.hashes, new.snapshot.hashes)),
+    )
+
+
+def _judged(old: Side, new: Side, listed: Diff) -> Diff:
+    breaks: list[Difference] = []
+    notes: list[Difference] = []
+    gaps: list[str] = []
+    hunts = [Hunt((old, new), old.tokenizer, new.tokenizer, listed)]
+    try:
+        for found in hunts[0].breaks():
+            breaks.append(found)  # One by one, so that what was found outlasts a worker that gives up.
+        for pair in () if breaks else _other_pairs(old, new, listed, gaps):
+            hunts.append(Hunt((old, new), *pair, listed))
+            breaks += hunts[-1].breaks()
+            if breaks:
+                break
+        breaks += [] if any(each.kind == "text" for each in breaks) else _lost_ids(old, new, listed)
+        notes += _prompts(old, new)
+    except Blocked as why:
+        gaps.append(str(why))
+    breaks += [_role_break(change) for change in listed.specials if change.name in ("bos_token", "eos_token")]
+    contests = [contest for hunt in hunts for contest in hunt.contests]
+    gaps += dict.fromkeys(contest.gap for contest in contests if contest.gap)
+    if not breaks and not gaps and (listed.scores or any(merge.old is not None for merge in listed.merges)):
+        notes.append(
+            Difference("no-effect", "Merges or scores changed, but no text was found whose ids depend on that.")
+        )
+    texts = len({text for contest in contests for text in contest.compared})
+    return replace(listed, breaks=breaks, notes=notes, gaps=gaps, texts=texts)
+
+
+def _other_pairs(old: Side, new: Side, listed: Diff, gaps: list[str]) -> Iterator[tuple[Tokenizer, Tokenizer]]:
+    """The other loaders of both sides whose file changed. Servers read files that AutoTokenizer passes over."""
+    theirs = {loader.name: loader for loader in new.audit.other_loaders}
+    for loader in old.audit.other_loaders:
+        if (other := theirs.get(loader.name)) and any(loader.file in (None, file) for file in listed.files):
+            try:
+                yield _loaded(loader, old), _loaded(other, new)
+            except Blocked as why:
+                gaps.append(str(why))
+
+
+def _loaded(loader: Loader, side: Side) -> Tokenizer:
+    if isinstance(outcome := loader.outcome, LoadFailure):
+        raise Blocked(f"{side.name} did not load under {loader.name}: {outcome.message}")
+    return outcome
+
+
+def _lost_ids(old: Side, new: Side, listed: Diff) -> Iterator[Difference]:
+    """A model emits ids that no text encodes to, so those have to keep their meaning too."""
+    if lost := [change.old for change in (*listed.moved, *listed.removed) if change.old is not None]:
+        sides = {"old": old.tokenizer, "new": new.tokenizer}
+        results = {name: each.decode([lost[:1]], may_fail=True)[0] for name, each in sides.items()}
+        witness = _decodings(results, Witness(ids=lost[:1]))
+        yield Difference("ids", f"Id {lost[0]} no longer stands for the same token.", witness)
+
+
+def _role_break(change: Change) -> Difference:
+    old, new = (f"{each['token']} ({each['id']})" if each else "none" for each in (change.old, change.new))
+    return Difference("role", f"The {change.name[:3].upper()} token was {old} and is {new}.")
+
+
+def _prompts(old: Side, new: Side) -> Iterator[Difference]:
+    """The simplest conversation that the two sides render differently."""
+    if not all("chat" in side.tokenizer.paths for side in (old, new)):
+        return
+    asked = [{**each, "add_generation_prompt": on} for each in old.audit.conversations.values() for on in (True, False)]
+    rendered = zip(asked, old.tokenizer.render_undated(asked), new.tokenizer.render_undated(asked), strict=True)
+    for conversation, before, after in rendered:
+        if before != after and not (isinstance(before, Failure) and isinstance(after, Failure)):
+            witness = _decodings({"old": before, "new": after}, Witness(messages=conversation["messages"]))
+            yield Difference("prompt", "A conversation is rendered differently, so chat prompts change.", witness)
+            return
+
+
+def _decodings(results: dict[str, str | Failure], witness: Witness) -> Witness:
+    decoded = {name: text for name, text in results.items() if isinstance(text, str)}
+    return replace(
+        witness, decoded=decoded, errors={name: str(results[name]) for name in results if name not in decoded}
+    )

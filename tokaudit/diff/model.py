@@ -1,0 +1,89 @@
+"""The result of a comparison, as plain data."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from tokaudit.report.finding import Witness
+
+
+@dataclass(frozen=True)
+class Described:
+    target: str
+    revision: str | None
+    path: str
+    tokenizer_class: str
+    tokens: int
+
+
+@dataclass(frozen=True)
+class TokenChange:
+    """A token's id on each side, or None where it has none."""
+
+    token: str
+    old: int | None
+    new: int | None
+
+
+@dataclass(frozen=True)
+class MergeChange:
+    """A merge's rank on each side, or None where it has none."""
+
+    file: str
+    left: str
+    right: str
+    old: int | None
+    new: int | None
+
+
+@dataclass(frozen=True)
+class Change:
+    """A named value on each side, or None where it has none."""
+
+    name: str
+    old: Any
+    new: Any
+
+
+@dataclass(frozen=True)
+class Difference:
+    """In a witness, the two sides are the paths `old` and `new`."""
+
+    kind: str
+    message: str
+    witness: Witness | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Diff:
+    old: Described
+    new: Described
+    breaks: Sequence[Difference] = ()
+    notes: Sequence[Difference] = ()
+    """Differences in behaviour that leave the verdict alone."""
+    gaps: Sequence[str] = ()
+    """What could not be compared, and why."""
+    added: Sequence[TokenChange] = ()
+    removed: Sequence[TokenChange] = ()
+    moved: Sequence[TokenChange] = ()
+    merges: Sequence[MergeChange] = ()
+    scores: Sequence[Change] = ()
+    specials: Sequence[Change] = ()
+    pipeline: Sequence[Change] = ()
+    templates: Sequence[Change] = ()
+    files: Sequence[str] = ()
+    texts: int = 0
+    """How many texts both sides encoded."""
+
+    @property
+    def verdict(self) -> str:
+        return "breaking" if self.breaks else "incomplete" if self.gaps else "compatible"
+
+    @property
+    def exit_code(self) -> int:
+        return {"compatible": 0, "breaking": 1, "incomplete": 3}[self.verdict]
+
+
+def changes(old: Mapping[str, Any], new: Mapping[str, Any], *, shared_only: bool = False) -> list[Change]:
+    names = [name for name in {**old, **new} if not shared_only or (name in old and name in new)]
+    return [Change(name, old.get(name), new.get(name)) for name in names if old.get(name) != new.get(name)]

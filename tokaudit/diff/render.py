@@ -1,0 +1,148 @@
+"""A comparison as text, Markdown or JSON. Every token, name and message in it is hostile."""
+
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict
+from typing import Any
+
+from rich.text import Text
+
+from tokaudit.diff.model import Change, Described, Diff, Difference
+from tokaudit.render.json import dumps
+from tokaudit.render.markdown_text import code, fence, prose
+from tokaudit.render.page import INDENT, Page
+from tokaudit.render.summary import counted
+from tokaudit.render.view import View
+from tokaudit.render.visible import defused
+from tokaudit.render.witness import witness_rows
+from tokaudit.report.document import witness_document
+from tokaudit.report.finding import Witness
+from tokaudit.version import VERSION
+
+SCHEMA_VERSION = 1
+MOST_ROWS = 10
+_LONGEST_VALUE = 100
+_STYLES = {"compatible": "bold green", "breaking": "bold red", "incomplete": "bold yellow"}
+
+Row = tuple[str, str]
+"""What changed, and how."""
+
+
+def as_json(diff: Diff, view: View) -> str:
+    def listed(items: Sequence[Any]) -> list[dict[str, Any]]:
+        return [vars(item) for item in items]
+
+    def shown(items: Sequence[Difference]) -> list[dict[str, Any]]:
+        return [vars(each) | {"witness": each.witness and witness_document(each.witness)} for each in items]
+
+    head = {"schema_version": SCHEMA_VERSION, "tool": {"name": "tokaudit", "version": VERSION}, "verdict": diff.verdict}
+    return dumps(
+        head
+        | {"old": asdict(diff.old), "new": asdict(diff.new), "texts": diff.texts}
+        | {"breaks": shown(diff.breaks), "notes": shown(diff.notes), "gaps": list(diff.gaps)}
+        | {"tokens": {name: listed(getattr(diff, name)) for name in ("added", "removed", "moved")}}
+        | {name: listed(getattr(diff, name)) for name in ("merges", "scores", "specials", "pipeline", "templates")}
+        | {"files": list(diff.files)}
+    )
+
+
+def as_text(diff: Diff, view: View) -> str:
+    page = Page(view)
+    page.hang(Text(f"{diff.verdict.upper()}  ", _STYLES[diff.verdict]), page.text(_summary(diff)))
+    for name, side in (("old", diff.old), ("new", diff.new)):
+        page.hang(Text(f"{' ' * INDENT}{name}  ", "dim"), page.text(f"{side.target}  ({_about(side)})"))
+    for glyph, style, differences in (("✗", "red", diff.breaks), ("•", "cyan", diff.notes)):
+        for each in differences:
+            page.gap()
+            page.hang(Text(f"{page.glyph(glyph)} ", style), page.text(each.message))
+            _witness(page, each.witness, INDENT)
+    for gap in diff.gaps:
+        page.gap()
+        page.hang(Text("? ", "yellow"), page.text(gap))
+    for title, rows, more in _sections(diff):
+        page.gap()
+        page.paragraph(Text(title, "bold"))
+        for what, how in rows:
+            page.hang(Text(" " * INDENT), page.token(what) + Text("  ") + page.text(how, "dim"), lines=3)
+        if more:
+            page.hang(Text(" " * INDENT), Text(more, "dim"))
+    return str(page)
+
+
+def as_markdown(diff: Diff, view: View) -> str:
+    encoding = view.encoding
+    sides = (("Old", diff.old), ("New", diff.new))
+    blocks = [f"## {diff.verdict.upper()}: tokaudit diff", _summary(diff)]
+    blocks.append("\n".join(f"- {n}: {code(s.target, encoding)}, {prose(_about(s), encoding)}" for n, s in sides))
+    for label, differences in (("Break", diff.breaks), ("Note", diff.notes)):
+        for each in differences:
+            blocks.append(f"**{label}:** {prose(each.message, encoding)}")
+            if each.witness:
+                _witness(page := Page(View(encoding=encoding)), each.witness, 0)
+                blocks.append(fence(str(page).splitlines(), "text"))
+    blocks += [f"**Not compared:** {prose(gap, encoding)}" for gap in diff.gaps]
+    for title, rows, more in _sections(diff):
+        items = [f"- {code(what, encoding)} {prose(how, encoding) if how else ''}".rstrip() for what, how in rows]
+        blocks += [f"### {title}", "\n".join([*items, *([f"- {more}"] if more else [])])]
+    return defused("\n\n".join(blocks) + "\n")
+
+
+def _summary(diff: Diff) -> str:
+    if diff.breaks:
+        return "The new tokenizer cannot take the old one's place."
+    if diff.gaps:
+        return "No break was found, but the comparison could not be finished."
+    apart = ", apart from newly added tokens" if diff.added else ""
+    chat = " The chat template changed." if diff.templates or any(n.kind == "prompt" for n in diff.notes) else ""
+    return f"All {counted(diff.texts, 'text')} tried keep their ids{apart}.{chat}"
+
+
+def _about(side: Described) -> str:
+    commit = [f"commit {side.revision[:12]}"] if side.revision else []
+    return ", ".join([side.tokenizer_class, counted(side.tokens, "token"), *commit])
+
+
+def _witness(page: Page, witness: Witness | None, indent: int) -> None:
+    if witness:
+        width = len("messages" if witness.messages else "text") + 2
+        for label, value in witness_rows(page, witness, page.room(indent + width)):
+            page.hang(Text(" " * indent + label.ljust(width), "dim"), value)
+
+
+def _sections(diff: Diff) -> Iterator[tuple[str, list[Row], str]]:
+    """Each title, its first rows, and a line for the rest."""
+    sections: list[tuple[str, Sequence[Any], Any]] = [
+        ("Tokens added", diff.added, lambda each: (each.token, f"id {each.new}")),
+        ("Tokens removed", diff.removed, lambda each: (each.token, f"id {each.old}")),
+        ("Tokens moved", diff.moved, lambda each: (each.token, f"from id {each.old} to {each.new}")),
+        (
+            "Merges",
+            diff.merges,
+            lambda each: (f"{each.left} {each.right}", f"{_rank(each.old, each.new)} in {each.file}"),
+        ),
+        ("Scores", diff.scores, _changed),
+        ("Special tokens", diff.specials, _changed),
+        ("Pipeline", diff.pipeline, _changed),
+        ("Chat templates", diff.templates, _changed),
+        ("Files that differ", diff.files, lambda name: (name, "")),
+    ]
+    for title, items, row in sections:
+        if items:
+            more = f"and {len(items) - MOST_ROWS:,} more, which the JSON format lists" if len(items) > MOST_ROWS else ""
+            yield f"{title} ({len(items):,})", [row(each) for each in items[:MOST_ROWS]], more
+
+
+def _rank(old: int | None, new: int | None) -> str:
+    if old is None:
+        return f"added at rank {new}"
+    return f"removed from rank {old}" if new is None else f"moved from rank {old} to {new}"
+
+
+def _changed(change: Change) -> Row:
+    """Long values are cut to the place where they part."""
+    values = ["none" if each is None else json.dumps(each, ensure_ascii=False) for each in (change.old, change.new)]
+    parting = (at for at, (one, other) in enumerate(zip(*values, strict=False)) if one != other)
+    start = max(next(parting, 0) - 20, 0) if max(map(len, values)) > _LONGEST_VALUE else 0
+    stop = start + _LONGEST_VALUE
+    old, new = ("..." * bool(start) + value[start:stop] + "..." * (len(value) > stop) for value in values)
+    return change.name, f"from {old} to {new}"

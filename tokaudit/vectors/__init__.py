@@ -1,0 +1,1 @@
+"""Reference test vectors, for people who implement a tokenizer."""

@@ -1,0 +1,59 @@
+"""A target's vectors under their header, as JSON Lines."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+from tokaudit.auditor import Auditor
+from tokaudit.corpus import read_corpus
+from tokaudit.options import Options
+from tokaudit.target.spec import parse_target
+from tokaudit.vectors.records import Record, chat_vectors, id_vectors, text_vectors
+from tokaudit.vectors.reference import reference
+from tokaudit.vectors.rivals import rivals
+from tokaudit.version import VERSION
+
+FORMAT, FORMAT_VERSION = "tokaudit-vectors", 1
+
+
+@dataclass(frozen=True)
+class Vectors:
+    header: Record
+    records: list[Record]
+    missing: Mapping[str, str]
+    """For each other loader that could not run, why."""
+
+    def lines(self) -> str:
+        """ASCII only, so that no reader splits a line at U+2028 and no terminal obeys a token."""
+        text = "".join(f"{json.dumps(each, separators=(',', ':'))}\n" for each in (self.header, *self.records))
+        # A CI runner would obey `##[`. It can only be inside a string, where this escape is the same character.
+        return text.replace("##[", "##\\u005b")
+
+
+def make_vectors(target: str, options: Options, auditor: Auditor) -> Vectors:
+    options = replace(options, corpus_content=read_corpus(options.corpus))
+    with auditor.opened(parse_target(target, options), options) as (audit, snapshot, loaders):
+        tokenizer = reference(audit, target)
+        others, missing = rivals(audit)
+        records = [*text_vectors(audit, others), *id_vectors(audit), *chat_vectors(audit)]
+        environment = loaders.environment() if loaders else {}
+        header = {
+            "type": "header",
+            "format": FORMAT,
+            "version": FORMAT_VERSION,
+            "tool": {"name": "tokaudit", "version": VERSION},
+            "target": target,
+            "revision": snapshot.revision,
+            "files": dict(snapshot.hashes),
+            "seed": options.seed,
+            "reference": {
+                "path": tokenizer.path.name,
+                "class": tokenizer.class_name,
+                "stream": tokenizer.stream_method,
+            },
+            "compared": [rival.name for rival in others],
+            "missing": missing,
+            "libraries": environment.get("libraries", {}),
+            "count": len(records),
+        }
+        return Vectors(header, records, missing)

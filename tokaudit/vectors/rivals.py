@@ -1,0 +1,82 @@
+"""The other paths of a target, and which vectors each can be asked about."""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+
+from tokaudit.auditing.audit import Audit
+from tokaudit.engines.engine import LoadFailure
+from tokaudit.engines.failure import Failure
+from tokaudit.engines.paths import EncodePath, Ids
+from tokaudit.engines.tokenizer import Tokenizer
+from tokaudit.errors import Blocked
+from tokaudit.vectors.reference import is_random
+
+_NEVER_FRAME = ("sentencepiece", "tiktoken")
+
+
+def flagged(path: EncodePath, flags: Mapping[str, bool]) -> EncodePath:
+    """Only flags off their default are passed, since any keyword switches some classes to other code."""
+    path = path if flags["add_special_tokens"] else path.bare
+    return path.using(split_special_tokens=True) if flags["split_special_tokens"] else path
+
+
+def can_split(audit: Audit, path: EncodePath) -> bool:
+    """Whether `split_special_tokens` really makes this path read special tokens as text."""
+    special = [token for token in audit.controls if token.special]
+    texts = [token.text for token in special]
+    split = path.bare.using(split_special_tokens=True).encode(texts, may_fail=True)
+    unknown = getattr(audit.tokenizer.roles.get("unk_token"), "id", None)
+    stopped = all(
+        isinstance(ids, list) and (token.id == unknown or token.id not in ids)
+        for token, ids in zip(special, split, strict=True)
+    )
+    return stopped and split != path.bare.encode(texts, may_fail=True)
+
+
+class Rival:
+    def __init__(self, audit: Audit, path: EncodePath) -> None:
+        self.name, self._path, self._audit = path.name, path, audit
+
+    def answers(self, texts: Sequence[str], flags: Mapping[str, bool]) -> dict[str, Ids | Failure]:
+        """Text -> ids, without the texts and flags that this library has no notion of."""
+        if flags["add_special_tokens"] and self.name in _NEVER_FRAME:
+            return {}
+        if flags["split_special_tokens"] and not can_split(self._audit, self._path):
+            return {}
+        asked = [text for text in texts if not any(token in text for token in self._foreign)]
+        results = flagged(self._path, flags).encode(asked, may_fail=True)
+        return {text: self._renumbered(ids) for text, ids in zip(asked, results, strict=True)}
+
+    @cached_property
+    def _foreign(self) -> set[str]:
+        """The added tokens that a bare model file cannot hold."""
+        if self.name not in (*_NEVER_FRAME, "mistral-common"):
+            return set()
+        tokens = {token.text for token in (*self._audit.added, *self._audit.controls) if token.text}
+        return tokens - {token.text for token in self._path.tokenizer.added if self.name == "tiktoken"}
+
+    def _renumbered(self, ids: Ids | Failure) -> Ids | Failure:
+        """Some families number a SentencePiece model's pieces anew, by design."""
+        if isinstance(ids, Failure) or self.name != "sentencepiece":
+            return ids
+        pieces, vocabulary = self._path.tokenizer.pieces, self._audit.vocabulary
+        return [vocabulary.get(pieces.get(id, ""), id) for id in ids]
+
+
+def rivals(audit: Audit) -> tuple[list[Rival], dict[str, str]]:
+    """Every path for plain text besides the reference, and why each loader that could not run could not."""
+    tokenizers: list[Tokenizer] = [audit.tokenizer]
+    missing = {}
+    for loader in audit.other_loaders:
+        try:
+            outcome = loader.outcome
+        except Blocked as why:
+            outcome = LoadFailure(str(why))
+        if isinstance(outcome, LoadFailure):
+            missing[loader.name] = outcome.message
+        elif is_random(audit, outcome):
+            missing[loader.name] = "it gives random ids, since dropout is saved in its file"
+        else:
+            tokenizers.append(outcome)
+    paths = [path for each in tokenizers for path in each.paths.values() if not path.takes_conversations]
+    return [Rival(audit, path) for path in paths if path is not audit.tokenizer.path], missing
