@@ -14,6 +14,7 @@ from .path_agreement import path_agreement
 from .prefix_stability import prefix_stability
 from .save_reload import save_reload
 from .saved_state import saved_state
+from .server_parity import server_parity
 from .settings import settings
 from .special_atomicity import special_atomicity
 from .special_minting import special_minting
@@ -46,4 +47,5 @@ CHECKS = (
     save_reload,
     long_input,
     encode_speed,
+    server_parity,
 )

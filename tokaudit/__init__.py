@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from tokaudit.options import Options
     from tokaudit.report.finding import Finding, Location, Severity, Witness
     from tokaudit.report.model import AuditResult, CheckResult, Report, Status, Verdict
+    from tokaudit.servers.server import Server
     from tokaudit.snapshot.rows import EmbeddingRows
 
 __all__ = [
@@ -49,6 +50,7 @@ __all__ = [
     "Need",
     "Options",
     "Report",
+    "Server",
     "Severity",
     "Skip",
     "Status",
@@ -101,6 +103,7 @@ _HOMES = {
     "files.vocabulary": "Token byte_spelling spelled_bytes",
     "report.finding": "Finding Location Severity Witness",
     "report.model": "AuditResult CheckResult Report Status Verdict",
+    "servers.server": "Server",
     "snapshot.rows": "EmbeddingRows",
 }
 

@@ -1,0 +1,110 @@
+"""Puts one input to a server and to the repository's tokenizer, and shows what each made of it."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+
+from tokaudit import Audit, Failure, Server, Tokenizer, Witness, printing, show, show_decoded
+
+PATH = "server"
+Ids = list[int]
+
+
+class Pair:
+    def __init__(self, audit: Audit, server: Server) -> None:
+        self.audit, self.server, self.tokenizer = audit, server, audit.tokenizer
+        self.named = f"{server.name} at {server.url}"
+        self.encoded: dict[str, Ids | Failure] = {}
+        """What the server made of each text so far, without BOS and EOS."""
+        self.decoded: dict[tuple[int, ...], str | Failure] = {}
+        self._is_unigram = self.tokenizer.pipeline.get("model", {}).get("type") == "Unigram"
+
+    def encode(self, text: str) -> Ids | Failure:
+        if text not in self.encoded:
+            self.encoded[text] = self.server.encode(text)
+        return self.encoded[text]
+
+    def decode(self, ids: Sequence[int]) -> str | Failure:
+        if (key := tuple(ids)) not in self.decoded:
+            self.decoded[key] = self.server.decode(ids)
+        return self.decoded[key]
+
+    def own(self, texts: Sequence[str]) -> list[Ids | Failure]:
+        """The repository's ids. Its crashes are for other checks to report."""
+        return self.tokenizer.path.bare.encode(texts, may_fail=True)
+
+    def unlike(self, ours: Ids | Failure, theirs: Ids | Failure) -> bool:
+        if isinstance(ours, Failure) or isinstance(theirs, Failure) or ours == theirs:
+            return False
+        if self._is_unigram and Counter(ours) == Counter(theirs):  # The same pieces in another order score alike.
+            return len({"".join(map(self.tokenizer.spelling, ids)) for ids in (ours, theirs)}) > 1
+        return True
+
+    def follows(self, text: str) -> Tokenizer | None:
+        """The library that gives the server's ids from one of the repository's own files."""
+        for other in self._libraries:
+            # Only tokenizer.json lists the added tokens. The other files would excuse a server that splits them.
+            fair = other.name == "tokenizers" or not any(token in text for token in self._added)
+            if fair and other.path.bare.encode([text], may_fail=True) == [self.encode(text)]:
+                return other
+        return None
+
+    def departs(self, texts: Sequence[str]) -> list[bool]:
+        """Whether the server gives other ids than the tokenizer does."""
+        return [self.unlike(ours, self.encode(text)) for text, ours in zip(texts, self.own(texts), strict=True)]
+
+    def encodes_wrongly(self, texts: Sequence[str]) -> list[bool]:
+        """Whether it gives ids that none of the repository's loaders gives."""
+        departing = [text for text, departs in zip(texts, self.departs(texts), strict=True) if departs]
+        for other in self._libraries if departing else ():
+            other.path.bare.encode(departing, may_fail=True)  # One batch, which `follows` then finds cached.
+        wrong = {text for text in departing if not self.follows(text)}
+        return [text in wrong for text in texts]
+
+    def decodes_wrongly(self, lists: Sequence[Ids], *, spaces: bool = True) -> list[bool]:
+        """Servers differ on whether they clean up spaces, so either reading is right."""
+        readings = [self.tokenizer.decode(lists, may_fail=True)]
+        if not self.tokenizer.is_native:
+            readings.append(self.tokenizer.decode(lists, may_fail=True, clean_up_tokenization_spaces=False))
+        readings += [other.decode(lists, may_fail=True) for other in self._libraries if other.name == "tokenizers"]
+        wrong = []
+        for ids, *ours in zip(lists, *readings, strict=True):
+            theirs, right = self.decode(ids), [text for text in ours if isinstance(text, str)]
+            if self.server.joins_pieces and not self.tokenizer.is_byte_level:
+                right += [f" {text}" for text in right]
+            if isinstance(theirs, Failure) or not right:
+                wrong.append(False)
+            elif spaces:
+                wrong.append(theirs not in right)
+            else:
+                wrong.append("".join(theirs.split()) not in {"".join(text.split()) for text in right})
+        return wrong
+
+    def show(self, text: str, got: Ids | Failure, *, framed: bool = False, before: Sequence[str] = ()) -> Witness:
+        """`before` are the Python statements that put the server into the state in which it gave `got`."""
+        witness = show(text, self.tokenizer.path if framed else self.tokenizer.path.bare)
+        asking = printing(PATH, self.server.encoding("text", add_special_tokens=framed))
+        witness = replace(witness, script="\n".join([witness.script, self.server.setup, *before, asking]))
+        if isinstance(got, Failure):
+            return replace(witness, errors={**witness.errors, PATH: str(got)})
+        # Its ids are spelled as the model reads them.
+        pieces = {**witness.pieces, PATH: list(map(self.tokenizer.spelling, got))} if witness.pieces else {}
+        return replace(witness, results={**witness.results, PATH: got}, pieces=pieces)
+
+    def show_decoded(self, ids: Ids) -> Witness:
+        witness, got = show_decoded(ids, self.tokenizer), self.decode(ids)
+        asking = printing(PATH, self.server.decoding("ids"))
+        witness = replace(witness, script="\n".join([witness.script, self.server.setup, asking]))
+        if isinstance(got, Failure):
+            return replace(witness, errors={**witness.errors, PATH: str(got)})
+        return replace(witness, decoded={**witness.decoded, PATH: self.server.redact(got)})
+
+    @cached_property
+    def _libraries(self) -> list[Tokenizer]:
+        # A GGUF file is a conversion, and the server may have been given the same faulty one.
+        return [other for other in self.audit.others.values() if other.is_native and other.name != "llama.cpp"]
+
+    @cached_property
+    def _added(self) -> set[str]:
+        return {token.text for token in (*self.audit.added, *self.audit.controls) if token.text.strip()}

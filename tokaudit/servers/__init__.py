@@ -1,0 +1,1 @@
+"""A client for the tokenize and detokenize endpoints of a running inference server."""
