@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from tokaudit import Audit, Finding, Location, error, listed
 
 _VOCABULARY = re.compile(
-    r"tokenizer(\..+)?\.json|tekken.*\.json|vocab.*|byte_maps\.json|.+\.(model(\.v\w+)?|spm|tiktoken|tokenizer)"
+    r"tokenizer(\..+)?\.json|tekken.*\.json|vocab.*|byte_maps\.json|.+\.(model(\.v\w+)?|spm|tiktoken|tokenizer|gguf)"
 )
 _COMPUTED = re.compile(r"byt5|canine|perceiver|dia(tokenizer|$)", re.IGNORECASE)
 """transformers' classes whose ids are bytes or code points, so that they read no vocabulary."""

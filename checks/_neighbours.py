@@ -35,6 +35,9 @@ def eaten_whitespace(audit: Audit, tokens: Sequence[Token], template: str) -> It
     seen = _seen_eating(audit, [token for token in (*tokens, *audit.added) if matters(token)])
     if not (flagged or seen):
         return
+    unflagged = "Unless the model was trained so, make the tokenizer keep the whitespace beside its control tokens."
+    if audit.library == "llama.cpp":
+        unflagged = "llama.cpp does this for some models by `general.name`. Unless the model was trained so, rename it."
     texts = list(dict.fromkeys([*(token.text for token, _ in seen), *(token.text for _, token, _ in flagged)]))
     flags = sorted({flag for _, flag in seen} | {flag for _, _, flag in flagged})
     files = listed(dict.fromkeys(file for file, *_ in flagged))
@@ -44,7 +47,7 @@ def eaten_whitespace(audit: Audit, tokens: Sequence[Token], template: str) -> It
         f"breaks ({listed(flags)}), so the model never sees them: {listed(texts)}",
         fix=f"Unless the model was trained so, set {listed(flags)} to false on each in {files}."
         if flagged
-        else "Unless the model was trained so, make the tokenizer keep the whitespace beside its control tokens.",
+        else unflagged,
         subjects=texts,
         at=flag_place(audit, *flagged[0]) if flagged else audit.declared.locate(texts[0]),
         witness=show(_SIDES[seen[0][1]].format(seen[0][0].text), audit.tokenizer.path.bare, decode=True)

@@ -23,6 +23,7 @@ from tokaudit import (
 from ._alphabet import FILE, Alphabet
 from ._merges import Merges, merge_lists
 from ._overlap import load_names
+from ._sole_file import sole_remedy
 
 SAMPLE, RUN, FEWEST = 100, 500, 5
 MANY_UNMADE = 0.05
@@ -155,11 +156,14 @@ def _wrong_split(audit: Audit, alphabet: Alphabet, trials: Sequence[Trial]) -> F
     shares = listed(f"{trial.kind} ({len(trial.cut):,} of {trial.tried:,} tried)" for trial in trials)
     in_code = audit.tokenizer.is_repository_code
     step = f"the split pattern of {audit.tokenizer.class_name}" if in_code else "`pre_tokenizer`"
+    fix = f"Restore {step} as it was in training. If it is, check `tokenizer_class` and the order of the merges."
+    if audit.library:
+        fix = remedy[0] if (remedy := sole_remedy(audit)) else f"Restore {step} and the merges as in training."
     return warning(
         "wrong-split",
         f"Text is cut inside the vocabulary's own tokens, so they are unreachable and the model gets pieces that it "
         f"was not trained on. This hits {shares}.",
-        fix=f"Restore {step} as it was in training. If it is, check `tokenizer_class` and the order of the merges.",
+        fix=fix,
         subjects=[trial.kind for trial in trials],
         at=audit.code.location if in_code else alphabet.locate("pre_tokenizer"),
         witness=_witness(audit, alphabet, trials[0].cut),

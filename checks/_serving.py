@@ -15,6 +15,8 @@ def cost(tokenizer: Tokenizer, text: str, operation: str, tries: int = 1) -> Cos
 
 def class_file(audit: Audit) -> Location | None:
     """Where the tokenizer's class is written, or else named."""
+    if file := audit.tokenizer.file:
+        return Location(file)
     if not audit.tokenizer.is_repository_code:
         return audit.declared.tokenizer_class[1] if audit.declared.tokenizer_class else None
     file = (audit.code.reference or "").rpartition(".")[0] + ".py"

@@ -58,12 +58,15 @@ def visible_turn_markers(audit: Audit, template: str) -> Iterator[Finding]:
 
 def hidden_parser_markers(audit: Audit) -> Iterator[Finding]:
     tokens = [t for t in audit.added if t.special and MARKUP.fullmatch(t.text) and _PARSED.search(t.text)]
-    if tokens:
+    if tokens and audit.library != "tiktoken":  # Its decoding hides nothing.
+        fix = 'Set "special": false on each, or serve the model with skip_special_tokens=False.'
+        if audit.library == "llama.cpp":
+            fix = "Give each the token type USER_DEFINED, or start llama-server with --special."
         yield note(
             "parser-marker-special",
             f"skip_special_tokens deletes markers that reasoning and tool parsers need: "
             f"{listed(token.text for token in tokens)} {'is' if len(tokens) == 1 else 'are'} special",
-            fix='Set "special": false on each, or serve the model with skip_special_tokens=False.',
+            fix=fix,
             subjects=[token.text for token in tokens],
             at=audit.declared.locate(tokens[0].text),
             witness=_skipping(audit, tokens, shown=False),

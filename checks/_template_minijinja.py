@@ -20,7 +20,6 @@ rust.add_global("strftime_now", lambda format: now.strftime(format))
 # As literals they become minijinja's own values, without Python's methods.
 values = {"tools": None, "documents": None, "messages": messages, **KEYWORDS}
 outer = "".join("{%% set %s = %r %%}" % pair for pair in values.items()) + "{% include 'chat' %}" """
-_RENDER = "rust.render_str(outer, **tok.special_tokens_map)"
 
 
 def minijinja(trial: Trial) -> Iterator[Finding]:
@@ -43,12 +42,14 @@ def minijinja(trial: Trial) -> Iterator[Finding]:
             harm = f"send another prompt: {result[start : start + 30]!r} in place of {text[start : start + 30]!r}."
         before, _, rest = _SETUP.rstrip().replace("KEYWORDS", repr(probe.keywords)).partition("SOURCE")
         setup = before + reading(trial.template) + rest
+        roles = {role: token.text for role, token in trial.tokenizer.roles.items()}
+        python = f"rust.render_str(outer, **{roles if trial.tokenizer.is_native else 'tok.special_tokens_map'})"
         yield warning(
             kind,
             f"{trial.name} {what}, so Rust servers such as text-generation-inference {harm}",
             fix="Use Jinja's own filters in place of Python's methods, and write values other than text with tojson.",
             subjects=[trial.label],
             at=trial.at,
-            witness=trial.witness({"transformers": probe}, ("minijinja", result, _RENDER), setup=setup),
+            witness=trial.witness({"transformers": probe}, ("minijinja", result, python), setup=setup),
         )
         return

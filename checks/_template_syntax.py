@@ -67,6 +67,8 @@ def place(template: Template, line: int) -> Location:
 
 def reading(template: Template) -> str:
     """Python that reads this template from its file. It needs `import json`."""
+    if template.location.file.endswith(".gguf"):  # No standard module reads one.
+        return repr(template.source)
     file, keys = f"(folder / {template.location.file!r})", template.location.keys
     if not keys:
         return f"{file}.read_text('utf-8')"

@@ -9,6 +9,7 @@ from tokaudit import Audit, Conversation, Token
 from ._config_ids import TOKENIZER_CONFIG, Names, Setting, generates, settings
 
 QUESTION, ANSWER, SEQUEL = "Ping", "Pong", "Again"
+_STOPS_AT = "stops_at_"
 _ASKED = [{"role": "user", "content": QUESTION}]
 _ANSWERED = [*_ASKED, {"role": "assistant", "content": ANSWER}]
 _CALL = {"id": "call00001", "type": "function", "function": {"name": "play", "arguments": {"move": ANSWER}}}
@@ -27,6 +28,10 @@ class Ending:
 
 def stops(audit: Audit) -> Setting | None:
     """The ids at which generation stops. generation_config.json wins over config.json."""
+    if audit.library == "llama.cpp" and (tokenizer := audit.loaded):
+        # llama.cpp also stops at the end-of-turn token, and at some tokens that it knows by name.
+        ids = [int(key.removeprefix(_STOPS_AT)) for key in tokenizer.settings if key.startswith(_STOPS_AT)]
+        return Setting(str(tokenizer.file), ("tokenizer.ggml.eos_token_id",), "eos", tuple(ids))
     return next((each for each in settings(audit) if each.role == "eos" and each.file != TOKENIZER_CONFIG), None)
 
 

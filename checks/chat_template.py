@@ -81,7 +81,7 @@ def chat_template(audit: Audit) -> Iterator[Finding]:
             if isinstance(original := parsed[first.source], Broken) or tree == original:
                 continue
             yield _copies_differ(audit, first, template)
-        if in_use and tokenizer:
+        if in_use and tokenizer and (tokenizer.has_chat or not tokenizer.is_native):
             explicit = len(used) > 1 or template.name != "default" or template.location.file == PROCESSORS_COPY
             trials.append(Trial(audit, tokenizer, template, explicit))
         elif in_use:
@@ -135,7 +135,9 @@ def _no_default(templates: Sequence[Template]) -> Finding:
         "no-default",
         f"No chat template is named 'default' (there is only {listed(map(repr, names))}), "
         "so apply_chat_template raises on a plain conversation.",
-        fix="Name the template for plain chat 'default', or save it as chat_template.jinja.",
+        fix="Put the template for plain chat under the key tokenizer.chat_template."
+        if templates[0].location.file.endswith(".gguf")
+        else "Name the template for plain chat 'default', or save it as chat_template.jinja.",
         subjects=names,
         at=templates[0].location,
     )

@@ -18,6 +18,7 @@ from tokaudit import (
 
 from ._decoding import Raised, raising_in_context, shrunk, traceless
 from ._id_space import RESERVED_NAME
+from ._sole_file import sole_remedy
 from ._stretches import stretches
 
 SPARE_SAMPLE, DEEP_SPARE_SAMPLE = 4_096, 200_000
@@ -115,7 +116,9 @@ def _should_show(audit: Audit, name: str) -> bool:
     if not name.replace("▁", " ").strip() or TIMESTAMP.fullmatch(name):
         return False
     # SentencePiece itself hides its control pieces.
-    return bool(audit.tokenizer.pipeline) or name not in audit.declared.sentencepiece_controls
+    if not (tokenizer := audit.tokenizer).reads_controls and tokenizer.vocabulary.get(name) in tokenizer.special_ids:
+        return False
+    return bool(tokenizer.pipeline) or name not in audit.declared.sentencepiece_controls
 
 
 def _reserved(audit: Audit, known: Sequence[int], lost: dict[int, str]) -> int:
@@ -152,7 +155,7 @@ def _vanishes(audit: Audit, names: dict[int, str]) -> Finding:
     if first in tokenizer.pieces:
         fix = "Remove the step of the decoder that drops these tokens."
         in_file = audit.files.locate("tokenizer.json", "decoder") if "tokenizer.json" in audit.files else None
-        place = _class_location(audit) or in_file
+        fix, place = sole_remedy(audit) or (fix, _class_location(audit) or in_file)
     else:
         fix = (
             f"{tokenizer.class_name} has no token at these ids, though the repository does. Load the repository's own "

@@ -39,7 +39,7 @@ sys.setswitchinterval(1e-5)
 jobs = [(text, flag) for text in {texts!r} for flag in (True, False)] * 50
 def encode(job):
     try:
-        return tok(job[0], add_special_tokens=job[1])["input_ids"], tok.encode(job[0])
+        return {framed} if job[1] else {bare}, {plain}
     except Exception as error:
         return repr(error)
 alone = list(map(encode, jobs))
@@ -88,15 +88,18 @@ def determinism(audit: Audit) -> Iterator[Finding]:
     texts = [text for text, ids in zip(texts, plain, strict=True) if not isinstance(ids, Failure)]
     if failures := [result for result in forward if isinstance(result, Failure) and result.kind != "raised"]:
         raise Blocked(f"The tokenizer failed on {len(failures):,} of {len(calls):,} calls. Mend that first.")
-    yield from _batches(audit, texts)
+    if not tokenizer.is_native:
+        yield from _batches(audit, texts)
     yield from _threads(audit, texts[: len(TEXTS)])
 
 
 def _calls(tokenizer: Tokenizer, texts: Sequence[str]) -> list[Call]:
-    calls = [Call(operation, text, flags) for text in texts for flags in FLAGS for operation in ("call", "encode")]
+    operations, taken = (("call",), FLAGS[:3]) if tokenizer.is_native else (("call", "encode"), FLAGS)
+    calls = [Call(operation, text, flags) for text in texts for flags in taken for operation in operations]
     if isinstance(ids := tokenizer.path("Once more, please ."), list):
         ids = [*ids, *sorted(tokenizer.special_ids & tokenizer.pieces.keys())[:1]]
         flags: tuple[dict[str, bool], ...] = {}, {"skip_special_tokens": True}, {"clean_up_tokenization_spaces": True}
+        flags = flags[:2] if tokenizer.is_native else flags
         calls += [Call("decode", part, each) for part in (ids, ids[1:], ids[::-1]) for each in flags]
     return calls
 
@@ -144,6 +147,8 @@ def _history(audit: Audit, calls: Sequence[Call], index: int) -> Finding:
 
 def _reloading(tokenizer: Tokenizer) -> list[str]:
     """Python that loads the tokenizer again, its module included, since a cache may live there."""
+    if tokenizer.is_native:
+        return [tokenizer.recipe.setup]
     forget = "[sys.modules.pop(name) for name in list(sys.modules) if name.startswith('transformers_modules.')]"
     return ["import sys", forget, tokenizer.recipe.setup.splitlines()[-1]]
 
@@ -175,18 +180,21 @@ def _batches(audit: Audit, texts: Sequence[str]) -> Iterator[Finding]:
 def _threads(audit: Audit, texts: Sequence[str]) -> Iterator[Finding]:
     # No truncation here: changing it from two threads fails in every `tokenizers` backend, which no publisher can mend.
     tokenizer = audit.tokenizer
-    calls = [Call("call", text, flags) for text in texts for flags in FLAGS[:2]] + [Call("encode", t) for t in texts]
+    plain = "call" if tokenizer.is_native else "encode"
+    calls = [Call("call", text, flags) for text in texts for flags in FLAGS[:2]] + [Call(plain, t) for t in texts]
     rounds = 20 if audit.options.deep else 4 if tokenizer.is_repository_code else 1
     if isinstance(raced := bool(calls) and tokenizer.races(calls, rounds), Failure):
         raise Blocked(f"The tokenizer could not be tried from several threads: {raced}")
     if raced:
+        framed, bare = (tokenizer.recipe.expression("call", "job[0]", flags) for flags in FLAGS[:2])
+        steps = {"framed": framed, "bare": bare, "plain": tokenizer.recipe.expression(plain, "job[0]")}
         yield warning(
             "depends-on-threads",
             f"{tokenizer.class_name} gives wrong ids or raises when threads share it, so a server can mix up requests.",
             fix="Keep the state of a call in local variables, not on the object, or guard it with a lock.",
             subjects=[tokenizer.class_name],
             at=class_file(audit),
-            script=script([tokenizer], RACE.format(texts=list(texts))),
+            script=script([tokenizer], RACE.format(texts=list(texts), **steps)),
         )
 
 

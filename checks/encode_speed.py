@@ -29,9 +29,10 @@ def encode_speed(audit: Audit) -> Iterator[Finding]:
         return max(cost(who, given, operation, TRIES).seconds, 1e-6)
 
     natives = {name: other for name, other in audit.others.items() if other.is_native}
-    times = {name: seconds(tokenizer, name) for name in SPELLED} | {name: seconds(natives[name]) for name in natives}
+    own = {tokenizer.name: "call"} if tokenizer.is_native else {name: name for name in SPELLED}
+    times = {name: seconds(tokenizer, own[name]) for name in own} | {name: seconds(natives[name]) for name in natives}
     audit.measure(characters_per_second={name: round(LENGTH / took) for name, took in times.items()})
-    if not natives or (tokenizer.pipeline and not tokenizer.is_repository_code):
+    if not natives or tokenizer.is_native or (tokenizer.pipeline and not tokenizer.is_repository_code):
         return
     native = next(iter(natives.values()))
     slow = [name for name in SPELLED if times[name] > FAR_SLOWER * times[native.name]]

@@ -78,7 +78,7 @@ def _twice(audit: Audit, names: Names, frame: Frame) -> Finding | None:
     return error(
         "added-twice",
         f"Every text gets {_spelled(names, ids)} twice in a row, which the model did not see in training.",
-        fix=f"Make the post_processor of {FILE}, or the class, add it once.",
+        fix=f"Make {_framer(audit)}{'' if audit.library else ', or the class,'} add it once.",
         subjects=[_spelled(names, [id]) for id in ids],
         at=_place(audit),
         witness=_witness(audit),
@@ -169,7 +169,7 @@ def _wrong(audit: Audit, names: Names, frame: Frame) -> Finding | None:
             return warning(
                 "wrong-frame",
                 f"Every text {verb} with {_spelled(names, side)}, though {role} is {_spelled(names, [id])}.",
-                fix=f"Make the post_processor of {FILE} add {_spelled(names, [id])} there, or correct {role}.",
+                fix=f"Make {_framer(audit)} add {_spelled(names, [id])} there, or correct {role}.",
                 subjects=[_spelled(names, [id]) for id in strays],
                 at=_place(audit),
                 witness=_witness(audit),
@@ -212,11 +212,16 @@ def _in_chat(audit: Audit, names: Names, frame: Frame) -> Finding | None:
         )
     if ids[0] not in frame.before:
         return None
+    call, fix = "tok(text)", "Tokenize with apply_chat_template, or pass add_special_tokens=False with rendered text."
+    if tokenizer.is_native:  # Its chat path adds the BOS where the template writes none.
+        if as_text.encode([TEXT], may_fail=True) == [ids]:
+            return None
+        call, fix = "llama_tokenize", "Use llama-server's chat endpoint, or pass add_special=false with rendered text."
     return note(
         "double-bos",
-        f"A rendered chat that is passed to tok(text) starts with two BOS tokens: the template writes {first}, and "
+        f"A rendered chat that is passed to {call} starts with two BOS tokens: the template writes {first}, and "
         "the tokenizer adds another.",
-        fix="Tokenize with apply_chat_template, or pass add_special_tokens=False with rendered text.",
+        fix=fix,
         subjects=[first],
         at=at,
         witness=show(TEXT, chat, as_text),
@@ -227,7 +232,14 @@ def _spelled(names: Names, ids: list[int] | tuple[int, ...]) -> str:
     return listed(names.text(id) or id for id in ids)
 
 
+def _framer(audit: Audit) -> str:
+    file = audit.declared.base_file
+    return f"the BOS and EOS settings of {file}" if audit.library == "llama.cpp" else f"the post_processor of {FILE}"
+
+
 def _place(audit: Audit) -> Location | None:
+    if audit.library == "llama.cpp" and (file := audit.declared.base_file):
+        return Location(file)
     return audit.files.locate(FILE, "post_processor") if FILE in audit.files else audit.code.location
 
 

@@ -21,6 +21,7 @@ from tokaudit import (
 from tokaudit_corpora import han_characters
 
 from ._han_split import HAN, misplit, raw_bytes
+from ._sole_file import sole_remedy
 from ._stretches import stretches
 
 RUN = 256
@@ -116,7 +117,7 @@ def han_roundtrip(audit: Audit) -> Iterator[Finding]:
             "lacks them and has no bytes to spell them with",
             fix="None is needed, unless the model must read them: then it needs a vocabulary with byte fallback.",
             subjects=[trip.unk],
-            at=audit.declared.locate(trip.unk),
+            at=audit.declared.locate(unk.text if (unk := tokenizer.roles.get("unk_token")) else trip.unk),
             witness=show(next(c for c in common + everything if c in unknown), tokenizer.path.bare, decode=True),
         )
     yield from misplit(audit, common if audit.options.deep else common[:64])
@@ -169,6 +170,8 @@ def _remedy(audit: Audit, trip: Trip, text: str) -> tuple[str, Location | None]:
         file = "tokenizer.json" if "tokenizer.json" in files else audit.declared.base_file
         return files.locate(file, *keys) if file else None
 
+    if remedy := sole_remedy(audit):
+        return remedy
     if tokenizer.is_repository_code:
         return (
             f"Make {tokenizer.class_name} keep every byte, and join bytes before it decodes them.",

@@ -17,6 +17,7 @@ from tokaudit import (
     note,
     script,
     show,
+    show_decoded,
 )
 
 from ._fallback import Defaults, defaults
@@ -60,7 +61,9 @@ def id_range(audit: Audit) -> Iterator[Finding]:
     if rows := audit.rows:
         table = Table(rows.count, str(rows), _place(audit, rows))
     else:
-        table = Table(len(known), OWN_SIZE, None)
+        # tiktoken's own size is its highest id, and its special tokens leave gaps.
+        size = max(known.values(), default=-1) + 1 if audit.library == "tiktoken" else len(known)
+        table = Table(size, OWN_SIZE, None)
         yield _rows_unknown(audit, table)
     audit.measure(rows=table.size, rows_from=table.source, tokens=len(audit.vocabulary))
 
@@ -148,12 +151,15 @@ def _conflict(audit: Audit, weights: EmbeddingRows, config: EmbeddingRows) -> Fi
 
 
 def _rows_unknown(audit: Audit, table: Table) -> Finding:
+    beside = "" if audit.library in ("llama.cpp", "tiktoken") else ", or put config.json beside the tokenizer"
     return note(
         "rows-unknown",
         f"The model's size is unknown, so ids were compared with {table}.",
-        fix="Pass --vocab-size with the number of embedding rows, or put config.json beside the tokenizer.",
+        fix=f"Pass --vocab-size with the number of embedding rows{beside}.",
         at=Location("config.json") if "config.json" in audit.files else None,
-        script="print('configs and weights:', [*folder.glob('*config.json'), *folder.glob('*.safetensors')])",
+        script="print('configs and weights:', [*folder.glob('*config.json'), *folder.glob('*.safetensors')])"
+        if beside
+        else f"print('no embedding table is published for the {table.size} ids of', {audit.declared.base_file!r})",
     )
 
 
@@ -161,16 +167,18 @@ def _witness(tokenizer: Tokenizer | None, table: Table, strays: Sequence[Stray])
     """The first of these tokens that a text produces, else the vocabulary's own word for the first."""
     if not tokenizer:
         return None
-    encode, call = tokenizer.paths["encode"], tokenizer.paths["call"]
+    paths = [path for path in tokenizer.paths.values() if path.operation in ("encode", "call")]
     texts = [tokenizer.spelling(id) or text for id, text in strays[:50]]
     texts += [text.replace("▁", " ").strip() for text in texts]
-    for path in (call, encode):
+    for path in reversed(paths):
         for text, ids in zip(texts, path.encode(texts, may_fail=True), strict=True):
             if isinstance(ids, list) and any(map(table.lacks, ids)):
-                return show(text, encode, call)
+                return show(text, *paths)
     id, text = strays[0]
     if tokenizer.vocabulary.get(text) != id:
         return None
+    if tokenizer.is_native:
+        return show_decoded([id], tokenizer)
     return Witness(ids=[id], script=script([tokenizer], f"print({tokenizer.recipe.variable}.get_vocab()[{text!r}])"))
 
 

@@ -16,6 +16,7 @@ from tokaudit import (
     error,
     finding,
     listed,
+    note,
     printing,
     script,
     show,
@@ -24,8 +25,8 @@ from tokaudit import (
 from ._absent import missing_files
 
 _LOADED = re.compile(
-    r"(tokenizer|tokenizer_config|config|special_tokens_map|added_tokens|vocab|tekken)\.json|(vocab|merges)\.txt"
-    r"|.+\.(py|jinja|model|spm|tiktoken)"
+    r"(tokenizer|tokenizer_config|config|special_tokens_map|added_tokens|vocab)\.json|(vocab|merges)\.txt"
+    r"|tekken.*\.json|.+\.(py|jinja|model(\.v\w+)?|spm|tiktoken|gguf)"
 )
 _AUDITED = ("generation_config.json", "chat_template.json", "model_index.json")
 _FOR_OTHERS = re.compile(r".*(processor|adapter)_config\.json")
@@ -57,7 +58,8 @@ def load(audit: Audit) -> Iterator[Finding]:
     - `load-failed` (error): loading raises, exits or hangs. The location is the line of repository code, if any.
     - `empty-vocabulary` (error): it loads, but with almost no tokens. Give the class the file that it reads.
     - `vocabulary-fails` (error): it loads, but `get_vocab` fails. Mend that method.
-    - `file-rejected` (error): `tokenizers`, `sentencepiece` or `tiktoken` refuses its own file. Export it again.
+    - `file-rejected` (error): a native library, such as `tokenizers` or llama.cpp, refuses its file. Export it again.
+    - `not-compared` (note): the repository also has a file for `mistral-common`, which is not installed. Install it.
     """
     outcome: Tokenizer | LoadFailure | None = None
     blocked = None
@@ -84,6 +86,7 @@ def load(audit: Audit) -> Iterator[Finding]:
         harm = f"this version takes {outcome.class_name} instead, and transformers 4 refuses to load it"
         yield _unknown_class(audit, Severity.WARNING, harm)
     if not audit.options.static:
+        yield from (_not_compared(file, command) for file, command in audit.unread_files.items())
         yield from (_rejected(loader, why) for loader, why in _rejections(audit))
     if blocked:
         raise blocked
@@ -134,6 +137,8 @@ def _broken_files(audit: Audit, failed: bool) -> Iterator[Finding]:
 
 
 def _failure(audit: Audit, failure: LoadFailure) -> Finding:
+    if audit.library:
+        return _rejected(audit.loader, failure)
     if _UNKNOWN_CLASS.search(failure.message) and audit.declared.tokenizer_class:
         return _unknown_class(audit, Severity.ERROR, "the tokenizer does not load")
     frames = [Location(file, line) for file, line in failure.frames if file in audit.files]
@@ -223,7 +228,7 @@ def _hollow(audit: Audit, tokenizer: Tokenizer) -> Finding:
         subjects=[name],
         at=at or next((Location(f) for f in (file, "tokenizer.json", "vocab.json") if f and f in audit.files), None),
         witness=witness,
-        script=script([], witness.script, "print('tokens', len(tok.get_vocab()))"),
+        script=script([], witness.script, *([] if audit.library else ["print('tokens', len(tok.get_vocab()))"])),
     )
 
 
@@ -242,6 +247,16 @@ def _rejected(loader: Loader, failure: LoadFailure, harm: str = "so programs bui
         subjects=[loader.file],
         at=Location(str(loader.file), int(line[1]) if line else None),
         script=_attempt(loader),
+    )
+
+
+def _not_compared(file: str, command: str) -> Finding:
+    return note(
+        "not-compared",
+        f"{file} was not compared, since mistral-common is not installed. Servers that read it may give other ids.",
+        fix=f"Run: {command}",
+        subjects=[file],
+        at=Location(file),
     )
 
 

@@ -9,6 +9,7 @@ from tokaudit import (
     Location,
     Need,
     Severity,
+    Skip,
     Tokenizer,
     answered,
     check,
@@ -65,6 +66,8 @@ def path_agreement(audit: Audit) -> Iterator[Finding]:
       `saved-state` reports BPE dropout, this check is blocked instead.
     """
     tokenizer = audit.tokenizer
+    if tokenizer.is_native:
+        raise Skip(f"These are transformers' paths, and this tokenizer is read by {tokenizer.name}.")
     encode, call, batch = (tokenizer.paths[name] for name in SPELLED)
     texts = list(dict.fromkeys([*audit.texts, *audit.around_added]))
     audit.measure(texts=len(texts))

@@ -69,6 +69,8 @@ def prefix_stability(audit: Audit) -> Iterator[Finding]:
     tokens = ranked(audit, audit.controls)
     if not tokens:
         raise Skip("The tokenizer has no control tokens.")
+    if not audit.tokenizer.reads_controls:
+        raise Skip(f"{audit.tokenizer.name} never reads a control token from text, so no text is cut at one.")
     require_steady_ids(audit)
     cuts = _cuts(audit, tokens)
     audit.measure(cuts=len(cuts))

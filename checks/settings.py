@@ -5,6 +5,7 @@ from tokaudit import Audit, Finding, Location, Severity, Witness, check, error, 
 
 from ._alphabet import CONFIG, FILE, Alphabet
 from ._length import length_limit
+from ._sole_file import sole_remedy
 
 CLEAN_UP = "clean_up_tokenization_spaces"
 SPACED = "a , b"
@@ -86,10 +87,11 @@ def _casing(audit: Audit, alphabet: Alphabet) -> Iterator[Finding]:
             witness=_trip(audit, word),
         )
     elif not is_cased and not alphabet.has_bytes and _capitals_are_unknown(audit, alphabet):
+        fix = f'Set "do_lower_case": true in {CONFIG}, and lower-case in the normalizer of {FILE} if there is one.'
         yield error(
             "uncased-not-lowercased",
             "The vocabulary has no capitals but text is not lower-cased, so words with one become the unknown token.",
-            fix=f'Set "do_lower_case": true in {CONFIG}, and lower-case in the normalizer of {FILE} if there is one.',
+            fix=f"Lower-case text in the normalizer of {audit.declared.base_file}." if audit.library else fix,
             subjects=["do_lower_case"],
             at=audit.files.locate(CONFIG, "do_lower_case") if CONFIG in audit.files else alphabet.locate("normalizer"),
             witness=_trip(audit, word),
@@ -137,11 +139,15 @@ def _capitals_are_unknown(audit: Audit, alphabet: Alphabet) -> bool:
 
 def _switch(audit: Audit, alphabet: Alphabet, key: str, flag: str, step: str) -> tuple[str, str, Location | None]:
     """The setting that folds text, how to turn it off, and where it is."""
+    if remedy := sole_remedy(audit):
+        return str(audit.library), *remedy
     if (tokenizer := audit.loaded) and tokenizer.is_repository_code and not audit.files.get(CONFIG, key):
         return tokenizer.class_name, f"Make {tokenizer.class_name} leave the text as it is.", audit.code.location
     if alphabet.has_step("normalizer", step) and not audit.files.get(CONFIG, key):
         fix = f"Remove the {step} step from the normalizer of {FILE}."
         return f"the normalizer's {step} step", fix, alphabet.locate("normalizer")
+    if audit.library:
+        return flag, f'Set "{flag}": false in the normalizer of {FILE}.', alphabet.locate("normalizer")
     fix = f'Set "{key}": false in {CONFIG}, and "{flag}": false in the normalizer of {FILE} if it has that key.'
     return key, fix, audit.files.locate(CONFIG, key) if CONFIG in audit.files else alphabet.locate("normalizer")
 

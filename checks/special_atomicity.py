@@ -39,6 +39,8 @@ def special_atomicity(audit: Audit) -> Iterator[Finding]:
     if not (audit.controls or audit.added):
         raise Skip("The tokenizer has no control tokens.")
     if tokenizer := audit.loaded:
+        if not tokenizer.reads_controls:
+            raise Skip(f"{tokenizer.name} never reads a control token from text: programs insert them by id.")
         template, tokens = "\0".join(plain_prompts(tokenizer)), ranked(audit, audit.controls)
     else:
         template = "\0".join(each.source for each in audit.declared.templates)

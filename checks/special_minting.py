@@ -28,6 +28,12 @@ Disguised = dict[Token, tuple[str, str, str]]
 MEDIA = re.compile(r"(?<![a-z])(?:image|img|video|audio|media|vision)(?![a-z])", re.IGNORECASE)
 EXAMPLES = 6
 REJECT = "reject text whose ids, with `add_special_tokens=False`, hold a control id"
+SWITCHES = {
+    "tokenizers": ("set", "encode_special_tokens=True"),
+    "tiktoken": ("call", "encode_ordinary"),
+    "llama.cpp": ("pass", "parse_special=false"),
+}
+"""How each native library spells `split_special_tokens=True`."""
 
 
 @check("special-minting", needs=[Need.TOKENIZER], group="core")
@@ -52,9 +58,10 @@ def special_minting(audit: Audit) -> Iterator[Finding]:
     for each path, `split` and `lookalike`) and `control_names` (a few of each, by id).
     """
     tokenizer, controls, deep = audit.tokenizer, audit.controls, audit.options.deep
-    paths = tokenizer.paths
+    paths, usual = tokenizer.paths, tokenizer.path.name
+    plain = usual if tokenizer.is_native else "encode"
     steering = [token for token in controls if steers(audit, token)]
-    minted = {name: Probe(paths[name]).exactly(controls, deep) for name in ("encode", "call")}
+    minted = {name: Probe(paths[name]).exactly(controls, deep) for name in dict.fromkeys([plain, usual])}
     refusal = Probe(paths["chat"], FIELDS["content"]).baseline if tokenizer.has_chat else None
     fields: dict[str, dict[str, Minted]] = {}
     if tokenizer.has_chat and not _refuses(audit):
@@ -63,12 +70,12 @@ def special_minting(audit: Audit) -> Iterator[Finding]:
                 field: _through(Probe(paths[name], FIELDS[field]), field, controls, deep) for field in FIELDS
             }
             minted[name] = {token: text for found in fields[name].values() for token, text in found.items()}
-    split = Probe(paths["call"].using("split", split_special_tokens=True), may_fail=True)
+    split = Probe(paths[usual].using("split", split_special_tokens=True), may_fail=True)
     can_split = not isinstance(split.baseline, Failure)
     leaks = split.exactly(steering, deep)
     if leaks and len(leaks) == len(steering):  # Elsewhere, unk may only mean that its own name cannot be spelled.
         leaks = split.exactly(controls, deep)
-    media = [token for token in steering if MEDIA.search(token.text) and token in minted["call"]]
+    media = [token for token in steering if MEDIA.search(token.text) and token in minted[usual]]
     open_fields = {name: [f for f, found in fields[name].items() if found.keys() & steering] for name in fields}
     audit.measure(
         control_ids=len(controls),
@@ -89,7 +96,7 @@ def special_minting(audit: Audit) -> Iterator[Finding]:
             f"another speaker's turn. It works in {listed(open_fields['chat'])}. "
             f"The tokens: {_names(tokens)}",
             fix=f"On the server, encode each untrusted field (its parts joined) before templating, and {REJECT}. "
-            "`split_special_tokens` is no help in a template, since it splits the template's own markers too.",
+            f"`{_switch(audit)[1]}` is no help in a template, since it splits the template's own markers too.",
             subjects=(token.text for token in tokens),
             at=_chat_location(audit),
             witness=probe.witness(first, fields["chat"][field][first]),
@@ -114,7 +121,7 @@ def special_minting(audit: Audit) -> Iterator[Finding]:
     _measure_ids(audit, {**minted, **({"split": leaks} if can_split else {}), "lookalike": disguised})
     if disguised:
         yield _lookalike(audit, disguised)
-    raw = "call" if minted["call"].keys() & steering else "encode"
+    raw = usual if minted[usual].keys() & steering else plain
     if minted[raw].keys() & steering:
         tokens = ranked(audit, minted[raw])
         yield note(
@@ -133,7 +140,7 @@ def special_minting(audit: Audit) -> Iterator[Finding]:
             fix=f"Before untrusted text reaches a multimodal processor, {REJECT}.",
             subjects=(token.text for token in media),
             at=audit.declared.locate(media[0].text),
-            witness=Probe(paths["call"]).witness(media[0], minted["call"][media[0]]),
+            witness=Probe(paths[usual]).witness(media[0], minted[usual][media[0]]),
         )
     if tokenizer.has_chat and not fields:
         raise Blocked(f"The chat template cannot render one user turn, so chat was not tried. Mend it: {refusal}")
@@ -154,10 +161,14 @@ def _through(probe: Probe, field: str, controls: Sequence[Token], deep: bool) ->
     return found | probe.minted({token: inserting(token.text)(token.text) for token in rest})
 
 
+def _switch(audit: Audit) -> tuple[str, str]:
+    return SWITCHES.get(audit.tokenizer.name, ("pass", "split_special_tokens=True"))
+
+
 def _defence(audit: Audit, steering: Sequence[Token], split_works: bool) -> str:
     """Advice that was seen to work on this tokenizer."""
     if split_works:
-        return "pass `split_special_tokens=True`, which stops them all"
+        return "{} `{}`, which stops them all".format(*_switch(audit))
     if audit.tokenizer.is_repository_code:
         own = Probe(audit.tokenizer.paths["encode"].using(allow_special_tokens=False), may_fail=True)
         if not isinstance(own.baseline, Failure) and not own.exactly(steering, audit.options.deep):
@@ -166,18 +177,21 @@ def _defence(audit: Audit, steering: Sequence[Token], split_works: bool) -> str:
 
 
 def _split_ineffective(audit: Audit, split: Probe, leaks: Minted, total: int, defence: str) -> Finding:
-    tokens = ranked(audit, leaks)
+    tokens, switch = ranked(audit, leaks), _switch(audit)[1]
+    is_gguf = audit.library == "llama.cpp"
     unflagged = all(token.added and not token.special for token in tokens)
     if unflagged and not template_ids(audit) & {token.id for token in tokens}:
         report = note
-        message = f'split_special_tokens=True misses {counted(len(tokens), "marker")} with "special": false'
+        which = "that are not typed as control tokens" if is_gguf else 'with "special": false'
+        message = f"{switch} misses {counted(len(tokens), 'marker')} {which}"
     else:
         report = warning
         stops = "nothing" if len(tokens) >= total else f"only {total - len(tokens):,} of {total:,}"
-        message = f"split_special_tokens=True stops {stops}, so text that it should make harmless can still forge"
+        message = f"{switch} stops {stops}, so text that it should make harmless can still forge"
         message += f" {counted(len(tokens), 'control token')}"
     if unflagged:
-        fix = f'Set `"special": true` on those that users must not type. Until then, {defence}.'
+        flag = "the token type CONTROL" if is_gguf else '`"special": true`'
+        fix = f"Set {flag} on those that users must not type. Until then, {defence}."
     else:
         fix = f"Don't rely on that flag with this tokenizer: {defence}."
     return report(
@@ -214,7 +228,8 @@ def _lookalike(audit: Audit, found: Disguised) -> Finding:
     first, (name, text, spelling) = tokens[0], found[tokens[0]]
     fix = f"Filter on ids and not on spelling: {REJECT}."
     if first.normalized and audit.tokenizer.pipeline and audit.files.get("tokenizer.json", "model", "type") == "BPE":
-        fix = f'Set `"normalized": false` on these tokens, in tokenizer.json and tokenizer_config.json. Else {REJECT}.'
+        files = "tokenizer.json" if audit.library else "tokenizer.json and tokenizer_config.json"
+        fix = f'Set `"normalized": false` on these tokens, in {files}. Else {REJECT}.'
     return warning(
         "lookalike",
         f"Look-alike text can forge {counted(len(tokens), 'control token')}, and so passes a filter on their spelling: "

@@ -28,6 +28,7 @@ def stop_tokens(audit: Audit) -> Iterator[Finding]:
     generation runs on to the length limit, and the model invents the user's next turn. The token is found by rendering
     an answer and a tool call, with the template or the repository's own code, so `--static` leaves it out. The stop ids
     come from `generation_config.json`, else `config.json`, else the tokenizer's `eos_token`. Encoders are skipped.
+    For a GGUF file they are all the ids at which llama.cpp stops.
 
     - `turn-end-not-a-stop` (error): add the id to `eos_token_id`, which may be a list. It is a warning where no config
       gives a stop id.
@@ -42,6 +43,8 @@ def stop_tokens(audit: Audit) -> Iterator[Finding]:
     if not generates(audit):
         raise Skip("The model writes no text, so it has no stop token.")
     names, stop, found = Names(audit), stops(audit), endings(audit)
+    if audit.library and not audit.declared.templates and not (stop and stop.file in (CONFIG, GENERATION)):
+        raise Skip("There is no chat template or generation config, so nothing shows what should stop the model.")
     eos = names.roles.get("eos_token")
     ids = stop.ids if stop else (eos.id,) if eos else ()
     ends = [each.tokens[-1] for each in found if each.tokens]
@@ -70,6 +73,8 @@ def stop_tokens(audit: Audit) -> Iterator[Finding]:
     if stop and found and (early := [token for token in found[0].before if token.id in ids]):
         yield _stop_before_answer(audit, stop, found[0], early[0])
     yield from _suppressed(audit, names, ids)
+    if audit.library == "llama.cpp":  # The rest concerns transformers' generation and fine-tuning.
+        return
     if stop and stop.file != GENERATION and audit.files.json(GENERATION):
         unset = audit.files.get(GENERATION, "eos_token_id") in (None, [])
         fault = "no eos_token_id" if unset else "an eos_token_id that is no integer or list of integers"
@@ -100,11 +105,15 @@ def _turn_end_not_a_stop(
     given = listed(map(names.describe, ids)) or "not set"
     wanted = list(dict.fromkeys([*(end.id for end in ends), *filter(names.is_marker, ids)]))
     source = stop or "no config gives a stop id and the tokenizer's eos_token"
+    fix = f"Set {stop} to {wanted}." if stop else f'Put "eos_token_id": {wanted} in {GENERATION}.'
+    if stop and audit.library == "llama.cpp":
+        source = "what llama.cpp stops at"
+        fix = f"Set tokenizer.ggml.eot_token_id, or else {stop}, to {ends[0].id}."
     return finding(
         Severity.ERROR if stop else Severity.WARNING,
         "turn-end-not-a-stop",
         f"The model ends {what}, but {source} is {given}, so generation runs on past the end of the turn.",
-        fix=f"Set {stop} to {wanted}." if stop else f'Put "eos_token_id": {wanted} in {GENERATION}.',
+        fix=fix,
         subjects=[end.text for end in ends],
         at=stop.at(audit) if stop else audit.files.locate(TOKENIZER_CONFIG, "eos_token"),
         witness=_witness(audit, missed[0]),
@@ -112,10 +121,14 @@ def _turn_end_not_a_stop(
 
 
 def _stop_before_answer(audit: Audit, stop: Setting, ending: Ending, token: Token) -> Finding:
+    is_gguf = audit.library == "llama.cpp"
     return error(
         "stop-before-answer",
-        f"The model writes {token.text} ({token.id}) before its answer, and {stop} stops there, so answers are empty.",
-        fix=f"Take {token.id} out of {stop}.",
+        f"The model writes {token.text} ({token.id}) before its answer, and {'llama.cpp' if is_gguf else stop} "
+        "stops there, so answers are empty.",
+        fix=f"Give the EOS, EOT and EOM ids of {stop.file} to other tokens."
+        if is_gguf
+        else f"Take {token.id} out of {stop}.",
         subjects=[token.text],
         at=stop.at(audit),
         witness=_witness(audit, ending),

@@ -26,13 +26,11 @@ STREAMERS = {
     "DecodeStream": """\
 from tokenizers.decoders import DecodeStream
 def decode(ids):
-    return tok.backend_tokenizer.decode(ids, skip_special_tokens=False)
+    return backend.decode(ids, skip_special_tokens=False)
 def stream(ids):
     state = DecodeStream(skip_special_tokens=False)
-    return "".join(state.step(tok.backend_tokenizer, id) or "" for id in ids)""",
+    return "".join(state.step(backend, id) or "" for id in ids)""",
     "prefix-offset": """\
-tok.clean_up_tokenization_spaces = False
-decode = tok.decode
 def stream(ids):
     shown, start, read = "", 0, 0
     for end in range(1, len(ids) + 1):
@@ -90,6 +88,8 @@ def stream_decode(audit: Audit) -> Iterator[Finding]:
     else:
         at, who = class_file(audit), tokenizer.class_name
         fix = 'Make decode join the bytes, read them with errors="replace", and rewrite nothing across tokens.'
+        if tokenizer.is_native:
+            fix = f"Stream the bytes of each token and decode them as UTF-8, in place of {tokenizer.name}'s decoding."
     yield warning(
         kind,
         f"Decoding one id at a time with {who} {HARMS[kind]}.",
@@ -131,6 +131,7 @@ def _witness(tokenizer: Tokenizer, text: str) -> Witness | None:
     else:
         decoded = {"at once": stream.whole, "streamed": stream.text}
     lines = [
+        _decoder(tokenizer),
         STREAMERS[tokenizer.stream_method],
         f"ids = {tokenizer.recipe.expression('call', literal(text), path.keywords)}",
         printing("call", "ids"),
@@ -138,6 +139,16 @@ def _witness(tokenizer: Tokenizer, text: str) -> Witness | None:
         printing("streamed", "stream(ids)", raises=bool(errors)),
     ]
     return Witness(text=text, results={"call": ids}, decoded=decoded, errors=errors, script=script([tokenizer], *lines))
+
+
+def _decoder(tokenizer: Tokenizer) -> str:
+    """Python that defines what this tokenizer's entry of STREAMERS uses."""
+    recipe = tokenizer.recipe
+    if tokenizer.stream_method == "DecodeStream":
+        return f"backend = {recipe.variable}{'' if tokenizer.is_native else '.backend_tokenizer'}"
+    if tokenizer.is_native:
+        return f"decode = lambda ids: {recipe.expression('decode', 'ids')}"
+    return "tok.clean_up_tokenization_spaces = False\ndecode = tok.decode"
 
 
 def _rewritten(steps: Sequence[dict[str, Any]]) -> list[str]:

@@ -23,6 +23,7 @@ from tokaudit import (
 from ._alphabet import Alphabet
 from ._fidelity import Fidelity, skeleton
 from ._han_split import raw_bytes
+from ._sole_file import sole_remedy
 from ._stretches import stretches
 
 RUN = 256
@@ -119,6 +120,8 @@ def _changed(audit: Audit, alphabet: Alphabet, fidelity: Fidelity, found: Found,
 
 def _remedy(audit: Audit, alphabet: Alphabet, fidelity: Fidelity, text: str) -> tuple[str, str, Location | None]:
     tokenizer, name = fidelity.tokenizer, fidelity.tokenizer.class_name
+    if remedy := sole_remedy(audit):
+        return name, *remedy
     if tokenizer.is_repository_code:
         return name, f"Make {name} encode and decode text without changing it.", audit.code.location
     if (raw := audit.others.get("tokenizers")) and raw.roundtrip([text], may_fail=True) == [text]:
@@ -145,10 +148,11 @@ def _misread_as_bytes(audit: Audit, alphabet: Alphabet) -> dict[str, str]:
 def _misdecoded(audit: Audit, fidelity: Fidelity) -> dict[str, str]:
     """Added token -> what it decodes to. Ids that raise or give nothing are for `decode-coverage`."""
     decoded = fidelity.tokenizer.decode([[token.id] for token in audit.added], may_fail=True, **fidelity.keywords)
+    names = {(token.id, token.text) for token in audit.added}  # tiktoken allows an id two names.
     return {
         token.text: back
         for token, back in answered(audit.added, decoded)
-        if back and back != token.text and (skeleton(back) != skeleton(token.text) or "\ufffd" in back)
+        if back and (token.id, back) not in names and (skeleton(back) != skeleton(token.text) or "\ufffd" in back)
     }
 
 
@@ -176,7 +180,7 @@ def _by_design(audit: Audit, alphabet: Alphabet, fidelity: Fidelity, changed: di
             f"Characters that the vocabulary lacks become {unk}, by design: it has no bytes to spell them with.",
             fix="None is needed, unless the model must read them: then it needs a vocabulary with byte fallback.",
             subjects=[unk],
-            at=audit.declared.locate(unk),
+            at=audit.declared.locate(unk) or alphabet.locate(),
             witness=show(min(unknown, key=len), path, decode=True, **fidelity.keywords),
         )
     for form in ("NFKC", "NFKD", "NFC", "NFD") if fidelity.is_exact else ():

@@ -101,6 +101,7 @@ def _holes(audit: Audit, alphabet: Alphabet, repeats: dict[int, str]) -> Iterato
     used = {-1, *audit.vocabulary.values(), *declared.base.values(), *repeats}
     # Only a loaded tokenizer or tokenizer.json lists every id: a class may reserve some between the added tokens.
     whole = audit.loaded or declared.base_file == FILE
+    whole = whole and audit.library != "tiktoken"  # Its special tokens leave gaps, and its size is the highest id.
     top = max(used) if whole else max(declared.base.values(), default=0)
     ids = sorted(id for id in used if -1 <= id <= top)
     gaps = [(low + 1, high - 1) for low, high in pairwise(ids) if high - low > 1] if len(ids) < top + 2 else []

@@ -8,6 +8,7 @@ from typing import Any
 import tokaudit_corpora
 from tokaudit.auditing import search
 from tokaudit.corpus import Corpus, read_corpus
+from tokaudit.engines.choice import sole_recipe
 from tokaudit.engines.engine import LoadFailure
 from tokaudit.engines.failure import LEDGER
 from tokaudit.engines.loaders import Loader, Loaders
@@ -63,14 +64,20 @@ class Audit:
 
     # Loaders
 
+    @cached_property
+    def library(self) -> str | None:
+        """The native library that stands in for `AutoTokenizer`, where that has nothing to go on."""
+        recipe = sole_recipe(self._snapshot, self.files, self.declared, self.code)
+        return recipe.name if recipe else None
+
     @property
     def loader(self) -> Loader:
-        """The attempt to load with `AutoTokenizer`. Its `outcome` is a Tokenizer or a LoadFailure."""
+        """The attempt to load with `AutoTokenizer`, or with `library`. Its `outcome` is a Tokenizer or a LoadFailure."""
         return self._running.main
 
     @property
     def tokenizer(self) -> Tokenizer:
-        """What `AutoTokenizer` gives. Where there is none, asking ends the check as blocked."""
+        """What `loader` gives. Where there is none, asking ends the check as blocked."""
         if isinstance(outcome := self.loader.outcome, LoadFailure):
             raise Blocked("The tokenizer did not load. Mend what `load` reports.")
         return outcome
@@ -105,12 +112,27 @@ class Audit:
     def other_loaders(self) -> tuple[Loader, ...]:
         """The declared class where `AutoTokenizer` chose another, and each native library that has a file here."""
         declared = self._running.declared_class if self.loaded else None
-        return (*filter(None, [declared]), *self._running.natives)
+        unread = self.unread_files
+        return (*filter(None, [declared]), *(each for each in self._running.natives if each.file not in unread))
+
+    @property
+    def unread_files(self) -> dict[str, str]:
+        """File -> the command that installs its library, for a file that the repository's tokenizer does without."""
+        return self._running.unread
 
     @property
     def others(self) -> dict[str, Tokenizer]:
-        """Those of `other_loaders` that loaded, by name."""
-        return {each.name: each.outcome for each in self.other_loaders if isinstance(each.outcome, Tokenizer)}
+        """Those of `other_loaders` that loaded, by name. Where one could not be tried, the check cannot pass."""
+        found = {}
+        for loader in self.other_loaders:
+            try:
+                if isinstance(loader.outcome, Tokenizer):
+                    found[loader.name] = loader.outcome
+            except Blocked as why:
+                if not (ledger := LEDGER.get()):
+                    raise
+                ledger.blocked = str(why)
+        return found
 
     @property
     def transformers_version(self) -> str | None:

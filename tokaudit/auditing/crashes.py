@@ -37,14 +37,19 @@ class Crashes:
     def _severity(self, mishap: Mishap) -> Severity:
         if not _tokenizer(mishap).is_native or not isinstance(mishap.input, str):
             return Severity.ERROR
-        return Severity.ERROR if self._audit.is_ordinary(mishap.input) else Severity.NOTE
+        if self._audit.is_ordinary(mishap.input):
+            return Severity.ERROR
+        if _tokenizer(mishap) is not self._audit.loaded:
+            return Severity.NOTE
+        # A library that is used alone has no class before it to keep such text away.
+        return Severity.WARNING if mishap.failure.kind == "raised" else Severity.ERROR
 
     def _finding(self, mishap: Mishap, severity: Severity) -> Finding:
         tokenizer, failure = _tokenizer(mishap), mishap.failure
         where = mishap.source.name if isinstance(mishap.source, EncodePath) else mishap.operation
         who = tokenizer.name if tokenizer.is_native else f"{tokenizer.class_name}'s {where}"
         what = {"hang": "hangs", "crash": "kills its process"}.get(failure.kind, "raises")
-        harm = "on edge text" if severity is Severity.NOTE else "on an input, so one request can bring a server down"
+        harm = "on an input, so one request can bring a server down" if severity is Severity.ERROR else "on edge text"
         if tokenizer.is_repository_code:
             place, fix = self._code_file(), "Make the class return a result for every input."
         else:

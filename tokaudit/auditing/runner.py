@@ -20,7 +20,7 @@ Progress = Callable[[str], None]
 def run_checks(audit: Audit, checks: Iterable[Check], progress: Progress) -> Iterator[CheckResult]:
     crashes, checks = Crashes(audit), list(checks)
     if any(Need.RELOAD in check.needs and not _not_selected(check, audit) for check in checks):
-        with suppress(Blocked):
+        with suppress(Blocked, Skip):
             audit.reloader  # noqa: B018 (a save and a load take seconds, which the checks before it can use)
     for check in checks:
         if reason := _not_selected(check, audit):

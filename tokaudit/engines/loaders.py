@@ -6,14 +6,15 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from tokaudit.engines import recipes
+from tokaudit.engines import llama, recipes
+from tokaudit.engines.choice import native_recipes, sole_recipe
 from tokaudit.engines.engine import Engine, Host, LoadFailure
 from tokaudit.engines.launcher import Launcher
 from tokaudit.engines.process import Process
 from tokaudit.engines.recipes import WITHHELD_FROM, WITHHELD_KEY, Recipe
 from tokaudit.engines.tokenizer import Tokenizer
 from tokaudit.engines.trust import Confirm, Trust
-from tokaudit.errors import Blocked
+from tokaudit.errors import Blocked, Skip
 from tokaudit.files.code import Code
 from tokaudit.files.declared import Declared
 from tokaudit.files.folder import Files
@@ -22,6 +23,7 @@ from tokaudit.snapshot.model import Snapshot, private_root
 
 _DISTRIBUTIONS = {"PIL": "pillow", "cv2": "opencv-python", "sklearn": "scikit-learn", "yaml": "pyyaml"}
 """Packages whose name on PyPI is not the one that code imports."""
+_MISTRAL_EXTRA = 'pip install "tokaudit[mistral]"'
 
 
 class Loader:
@@ -37,6 +39,10 @@ class Loader:
         outcome = self.engine.outcome
         if not isinstance(outcome, LoadFailure):
             return Tokenizer(self.engine, outcome, self.recipe)
+        if self.name == llama.NAME and (why := llama.refusal(outcome)):
+            raise Blocked(why)
+        if self.name == "mistral-common" and outcome.missing_packages:
+            raise Blocked(f"Reading {self.file} needs mistral-common, which this Python lacks. Run: {_MISTRAL_EXTRA}")
         if names := [_DISTRIBUTIONS.get(name, name) for name in outcome.missing_packages]:
             raise Blocked(
                 f"The tokenizer needs {', '.join(names)}, which this Python lacks. "
@@ -78,7 +84,9 @@ class Loaders(ExitStack):
 
     @cached_property
     def main(self) -> Loader:
-        """What `AutoTokenizer` gives. Raises Blocked where that is code which may not run."""
+        """What `AutoTokenizer` or the sole native library gives. Raises Blocked for code which may not run."""
+        if self._sole:
+            return self._load(self._sole)
         if reference := self.code.reference:
             self._trust.refuse_early(reference)
             if self._confirm and not self._trust.granted:
@@ -100,6 +108,8 @@ class Loaders(ExitStack):
     @cached_property
     def reloaded(self) -> Loader:
         """The main loader's tokenizer after a save and a load, both inside a worker's scratch folder."""
+        if self._sole:
+            raise Skip(f"Only transformers saves a tokenizer again, and this one is read by {self._sole.name}.")
         run_code = self.main.recipe.arguments["run_code"]
         return self._load(recipes.reloaded(self._snapshot, self._declared_class, run_code))
 
@@ -113,15 +123,24 @@ class Loaders(ExitStack):
 
     @cached_property
     def natives(self) -> tuple[Loader, ...]:
-        """Each native library that has a readable file here."""
-        snapshot, found = self._snapshot, []
-        if self._files.json("tokenizer.json"):
-            found.append(recipes.tokenizers(snapshot, "tokenizer.json"))
-        if file := self.declared.sentencepiece_file:
-            found.append(recipes.sentencepiece(snapshot, file))
-        if (file := self.declared.ranks_file) and (pattern := self.code.split_pattern):
-            found.append(recipes.tiktoken(snapshot, file, pattern))
-        return tuple(map(self._load, found))
+        """Each native library that has a readable file here, the main loader aside."""
+        found = native_recipes(self._snapshot, self._files, self.declared, self.code)
+        return tuple(self._load(each) for each in found if not self._sole or each.name != self._sole.name)
+
+    @cached_property
+    def unread(self) -> dict[str, str]:
+        """File -> install command, where a repository also carries Mistral's file and that library is absent."""
+        return {
+            str(loader.file): _MISTRAL_EXTRA
+            for loader in self.natives
+            if loader.name == "mistral-common"
+            and isinstance(outcome := loader.engine.outcome, LoadFailure)
+            and outcome.missing_packages
+        }
+
+    @cached_property
+    def _sole(self) -> Recipe | None:
+        return sole_recipe(self._snapshot, self._files, self.declared, self.code)
 
     @property
     def transformers_version(self) -> str | None:

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from tokaudit.files.folder import Files
 from tokaudit.snapshot.model import Snapshot
 
 WITHHELD_KEY = "additional_special_tokens"
@@ -39,12 +40,14 @@ class Recipe:
         """Python for one operation on the expression `input`."""
         if operation == "roundtrip":
             return self.expression("decode", self.expression("call", input, {"add_special_tokens": False}), keywords)
+        if (keywords or {}).get("split_special_tokens") and "split" in self.expressions:
+            operation, keywords = "split", {k: v for k, v in (keywords or {}).items() if k != "split_special_tokens"}
         spelled = "".join(f", {key}={value!r}" for key, value in (keywords or {}).items())
         return self.expressions[operation].format(tok=self.variable, input=input, keywords=spelled)
 
 
 def auto(snapshot: Snapshot, declared: str | None, run_code: bool) -> Recipe:
-    trust = ", trust_remote_code=True" if run_code else ""
+    trust = _spelled_keywords(snapshot, run_code)
     setup = f"from transformers import AutoTokenizer\n{_RUNS_CODE * run_code}"
     setup += f"tok = AutoTokenizer.from_pretrained(repo{trust}, **pin)"
     return Recipe("transformers", "transformers", _pretrained(snapshot, declared, run_code), "tok", setup)
@@ -81,7 +84,7 @@ for name in {list(changed)!r}:
 
 def reloaded(snapshot: Snapshot, declared: str | None, run_code: bool) -> Recipe:
     """What `AutoTokenizer` gives, saved beside the model's config and loaded again."""
-    trust = ", trust_remote_code=True" if run_code else ""
+    trust = _spelled_keywords(snapshot, run_code)
     config = 'shutil.copyfile(folder / "config.json", f"{saved}/config.json")\n' * ("config.json" in snapshot.hashes)
     setup = f"""\
 import shutil, tempfile
@@ -98,6 +101,7 @@ def tokenizers(snapshot: Snapshot, file: str) -> Recipe:
     setup += "raw.no_padding()\nraw.no_truncation()"
     expressions = {
         "call": "{tok}.encode({input}{keywords}).ids",
+        "split": "(setattr({tok}, 'encode_special_tokens', True) or {tok}.encode({input}{keywords}).ids)",
         "decode": "{tok}.decode({input}, **dict({{'skip_special_tokens': False}}{keywords}))",
     }
     return Recipe("tokenizers", "tokenizers", {"file": str(snapshot.folder / file)}, "raw", setup, expressions, file)
@@ -111,16 +115,50 @@ def sentencepiece(snapshot: Snapshot, file: str) -> Recipe:
     return Recipe("sentencepiece", "sentencepiece", arguments, "spm", setup, expressions, file)
 
 
-def tiktoken(snapshot: Snapshot, file: str, pattern: str) -> Recipe:
+def tiktoken(snapshot: Snapshot, file: str, pattern: str, special: Mapping[str, int] | None = None) -> Recipe:
+    """`special` is what the snapshot's encoding.json holds."""
+    named = 'json.loads((folder / "encoding.json").read_bytes())["special_tokens"]' if special else "{}"
     setup = f"""\
-import base64, tiktoken
+import base64, {"json, " * bool(special)}tiktoken
 rows = [line.split() for line in (folder / {file!r}).read_bytes().splitlines() if line]
 ranks = {{base64.b64decode(token): int(rank) for token, rank in rows}}
-encoding = tiktoken.Encoding("audited", pat_str={pattern!r}, mergeable_ranks=ranks, special_tokens={{}})"""
+encoding = tiktoken.Encoding("audited", pat_str={pattern!r}, mergeable_ranks=ranks, special_tokens={named})"""
     expressions = {"call": "{tok}.encode_ordinary({input})", "decode": "{tok}.decode({input})"}
-    arguments = {"file": str(snapshot.folder / file), "pattern": pattern}
+    if special:
+        expressions |= {"call": "{tok}.encode({input}, allowed_special='all')", "split": expressions["call"]}
+    arguments = {"file": str(snapshot.folder / file), "pattern": pattern, "special": special}
     return Recipe("tiktoken", "tiktoken", arguments, "encoding", setup, expressions, file)
 
 
+def mistral(snapshot: Snapshot, file: str) -> Recipe:
+    is_tekken = file.endswith(".json")
+    module, name = ("tekken", "Tekkenizer") if is_tekken else ("sentencepiece", "SentencePieceTokenizer")
+    setup = f"""\
+from mistral_common.tokens.tokenizers.base import SpecialTokenPolicy
+from mistral_common.tokens.tokenizers.{module} import {name}
+def mistral_encode(text, add_special_tokens=True, **_):
+    return mistral.encode(text, bos=add_special_tokens, eos=False)
+def mistral_decode(ids, skip_special_tokens={not is_tekken}, **_):
+    return mistral.decode(ids, SpecialTokenPolicy.IGNORE if skip_special_tokens else SpecialTokenPolicy.KEEP)
+mistral = {name}{".from_file" * is_tekken}(folder / {file!r})"""
+    expressions = {"call": "mistral_encode({input}{keywords})", "decode": "mistral_decode({input}{keywords})"}
+    arguments = {"file": str(snapshot.folder / file)}
+    return Recipe("mistral-common", "mistral-common", arguments, "mistral", setup, expressions, file)
+
+
 def _pretrained(snapshot: Snapshot, declared: str | None, run_code: bool) -> dict[str, Any]:
-    return {"root": str(snapshot.root), "name": snapshot.name, "run_code": run_code, "declared": declared}
+    place = {"root": str(snapshot.root), "name": snapshot.name}
+    return place | {"run_code": run_code, "declared": declared, "extra": _own_class(snapshot)}
+
+
+def _own_class(snapshot: Snapshot) -> dict[str, bool]:
+    """Beside tekken.json, `AutoTokenizer` hands over to mistral-common wherever that is installed, unless this keyword
+    is given. That library is a loader of its own here, and the two are compared."""
+    if "tekken.json" not in snapshot.hashes:
+        return {}
+    return {"fix_mistral_regex": Files(snapshot.folder).get("tokenizer_config.json", "fix_mistral_regex") is True}
+
+
+def _spelled_keywords(snapshot: Snapshot, run_code: bool) -> str:
+    keywords = ({"trust_remote_code": True} if run_code else {}) | _own_class(snapshot)
+    return "".join(f", {key}={value}" for key, value in keywords.items())

@@ -25,6 +25,8 @@ class Tokenizer:
         self.file = recipe.file
         """The file that a native library loaded."""
         self.is_native = engine.library != "transformers"
+        self.reads_controls = engine.library not in ("sentencepiece", "mistral-common")
+        """Whether text that spells a control token is meant to give its id."""
         self.class_name = description.class_name
         self.is_repository_code = description.is_repository_code
         self.declared = description.declared
@@ -41,9 +43,11 @@ class Tokenizer:
 
     @cached_property
     def paths(self) -> dict[str, EncodePath]:
-        """`encode`, `call` and `batch`, with `chat` and `chat-text` where they exist. Other loaders have one path."""
+        """`encode`, `call` and `batch`, or another loader's one path, with `chat` and `chat-text` where they exist."""
         if self.is_native or self.name == "declared":
-            return {self.name: EncodePath(self.name, self, "call")}
+            chats = ("chat", "chat-text") if self.is_native and self.has_chat else ()
+            own = {self.name: EncodePath(self.name, self, "call")}
+            return own | {name: EncodePath(name, self, name.replace("-", "_")) for name in chats}
         names = ("encode", "call", "batch", *(("chat", "chat-text") if self.has_chat else ()))
         return {name: EncodePath(name, self, name.replace("-", "_")) for name in names}
 

@@ -4,6 +4,8 @@ from collections.abc import Callable
 from typing import Any
 
 from .backend import Backend
+from .llama import LlamaFile
+from .mistral import MistralFile
 from .native import SentencePieceFile, TiktokenFile, TokenizersFile
 from .pretrained import Pretrained
 
@@ -12,6 +14,8 @@ BACKENDS: dict[str, Callable[..., Backend]] = {
     "tokenizers": TokenizersFile,
     "sentencepiece": SentencePieceFile,
     "tiktoken": TiktokenFile,
+    "mistral-common": MistralFile,
+    "llama.cpp": LlamaFile,
 }
 
 

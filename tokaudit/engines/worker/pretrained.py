@@ -18,7 +18,14 @@ SETTINGS = ("model_max_length", "clean_up_tokenization_spaces", "do_lower_case",
 
 class Pretrained(Backend):
     def __init__(
-        self, root: str, name: str, run_code: bool, declared: str | None, use_declared: bool = False, save: bool = False
+        self,
+        root: str,
+        name: str,
+        run_code: bool,
+        declared: str | None,
+        use_declared: bool = False,
+        save: bool = False,
+        extra: dict[str, Any] | None = None,
     ) -> None:
         """`declared` is the class that the repository names: a reference into its code, or a class of transformers."""
         import transformers
@@ -26,7 +33,7 @@ class Pretrained(Backend):
         self.source = _reachable_as(name, Path(root))
         self.declared = declared
         self.run_code = run_code
-        keywords: dict[str, Any] = {"trust_remote_code": run_code}
+        keywords: dict[str, Any] = {"trust_remote_code": run_code, **(extra or {})}
         if use_declared:
             loader = self._declared_class()
         else:
