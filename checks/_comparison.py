@@ -87,9 +87,9 @@ class Comparison:
     def show(self, text: str) -> Witness:
         return show(text, self.first.path.bare, self.second.path.bare)
 
-    def show_moved(self) -> Witness | None:
+    def show_moved(self, moved: Sequence[str] | None = None) -> Witness | None:
         """A moved token's own text, or else its id decoded: not every token can be reached from text."""
-        pieces, offset = self.moved[:MOST_TRIED], self.offset or 0
+        pieces, offset = (moved or self.moved)[:MOST_TRIED], self.offset or 0
         ids = {self.first.vocabulary[piece] for piece in pieces}
         texts = sorted(own_texts(self.first, pieces), key=lambda text: text != text.strip())
         results = (each.path.bare.encode(texts, may_fail=True) for each in (self.first, self.second))

@@ -12,6 +12,8 @@ CONFIG = "tokenizer_config.json"
 PLAIN_CLASSES = ("PreTrainedTokenizerFast", "TokenizersBackend")
 USE_THE_FILE = f'set "tokenizer_class": "PreTrainedTokenizerFast" in {CONFIG}, which loads tokenizer.json as it is'
 USER_DEFINED_PIECE = 4
+SENTENCEPIECE = ("sentencepiece", "mistral-common")
+"""The loaders whose file may be a SentencePiece model."""
 FLAGS = ("lstrip", "rstrip", "single_word", "normalized")
 CONFIG_KEYS = {
     "lowercase": "do_lower_case",
@@ -47,7 +49,7 @@ def steps(tokenizer: Tokenizer, *stages: str) -> list[Step]:
 
 def user_defined(audit: Audit, other: Tokenizer) -> list[str]:
     """SentencePiece's kind of added token: the pieces that it never cuts up."""
-    pieces = audit.files.pieces(other.file) if other.name == "sentencepiece" and other.file else ()
+    pieces = audit.files.pieces(other.file) if other.name in SENTENCEPIECE and other.file else ()
     return [each.piece for each in pieces if each.type == USER_DEFINED_PIECE and isinstance(each.piece, str)]
 
 

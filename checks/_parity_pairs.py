@@ -26,6 +26,10 @@ def pair(audit: Audit, other: Tokenizer) -> Comparison:
     if not tokenizer.pipeline:  # A Python class may keep tokens of its own without calling them added.
         size = len(other.vocabulary)
         unshared |= {piece for piece, id in tokenizer.vocabulary.items() if id >= size} - other.vocabulary.keys()
+    if other.name == "mistral-common":
+        # It takes control tokens from the structure of a chat, and never from text. Its ids are the model's own.
+        controls = {other.pieces[id] for id in other.special_ids & other.pieces.keys()}
+        return Comparison(tokenizer, other, unshared=unshared | {text for text in added | controls if text.strip()})
     if other.name != "sentencepiece":
         return Comparison(tokenizer, other, unshared=unshared)
     # sentencepiece never reads a control piece from text, and has no notion of cutting text at an added token.

@@ -19,7 +19,9 @@ from tokaudit import (
 )
 
 from ._comparison import Comparison, Outcome, own_texts
+from ._gguf import LLAMA
 from ._parity_causes import CONFIG, cause, class_location, rebuild
+from ._parity_gguf import against_source
 from ._parity_pairs import pair, spells_marker
 
 
@@ -28,8 +30,8 @@ def loader_parity(audit: Audit) -> Iterator[Finding]:
     """Every library that loads these files gives the same ids.
 
     Trainers and servers load a tokenizer in different ways: with `AutoTokenizer`, with the class that the repository
-    declares, or with tokenizers, sentencepiece or tiktoken on one file. Where they disagree, some users feed the model
-    ids that it was not trained on, and nothing warns them.
+    declares, or with tokenizers, sentencepiece, tiktoken or mistral-common on one file. Where they disagree, some users
+    feed the model ids that it was not trained on, and nothing warns them.
 
     `AutoTokenizer` is compared with each of the others on every token's id, on the corpora and random texts, around
     each added token and on the chat template's prompts. `--deep` adds the text of every token. BOS and EOS are left
@@ -47,12 +49,24 @@ def loader_parity(audit: Audit) -> Iterator[Finding]:
 
     Find out which loader the model was trained with, and make the others follow it. Most often a class rebuilds the
     pipeline of `tokenizer.json`, and `"tokenizer_class": "PreTrainedTokenizerFast"` stops that.
+
+    With `--gguf FILE`, llama.cpp on that file is compared with `tokenizer.json`, or with `AutoTokenizer` where there is
+    none. Convert the model again to mend any of these:
+
+    - `gguf-different-ids`: a text is cut into different tokens, with levels as for `different-ids`. Where another
+      `tokenizer.ggml.pre` would agree, the finding names it.
+    - `gguf-moved-ids`, `gguf-missing-tokens` (error): a token has another id in the GGUF file, or none.
+    - `gguf-split-tokens`: llama.cpp cuts up an added token. A warning unless it is a marker or whitespace.
+    - `gguf-bos`, `gguf-eos`: the id is none that the source gives that role. A warning where llama.cpp adds no BOS, or
+      stops at the right token anyway.
+    - `gguf-framing` (error): one adds a BOS or an EOS to a text, and the other does not.
+    - `gguf-template` (warning): the chat template is missing, or writes another prompt.
     """
     yield from _declared_class_failure(audit)
-    others = sorted(audit.others.values(), key=lambda other: not other.is_native)
+    others, blocked = _others(audit)
     if not others:
-        raise Skip("No second library or class loads these files.")
-    pairs = [pair(audit, other) for other in others]
+        raise blocked or Skip("No second library or class loads these files.")
+    pairs = [pair(audit, other) for other in others if other.name != LLAMA]
     audit.measure(compared_with=[other.name for other in others])
     yield from _moved_ids(audit, pairs)
     if any(each.pipeline.get("model", {}).get("dropout") for each in (audit.tokenizer, *others)):
@@ -65,6 +79,25 @@ def loader_parity(audit: Audit) -> Iterator[Finding]:
     for index in range(len(pairs)):
         yield from _different_ids(audit, pairs, index, texts, prompts)
     yield from _tie(audit, pairs, texts)
+    if llama := next((other for other in others if other.name == LLAMA), None):
+        source = next((other for other in others if other.name == "tokenizers"), audit.tokenizer)
+        yield from against_source(audit, source, llama, texts, prompts)
+    if blocked:
+        raise blocked
+
+
+def _others(audit: Audit) -> tuple[list[Tokenizer], Blocked | None]:
+    """The other loaders that work, native ones first, and why one that should be compared is not among them."""
+    others, blocked = [], None
+    for loader in audit.other_loaders:
+        try:
+            if isinstance(loader.outcome, Tokenizer):
+                others.append(loader.outcome)
+            elif loader.name == LLAMA:
+                blocked = Blocked(f"llama.cpp did not load {loader.file}. Mend what `load` reports.")
+        except Blocked as why:
+            blocked = why
+    return sorted(others, key=lambda other: not other.is_native), blocked
 
 
 def _declared_class_failure(audit: Audit) -> Iterator[Finding]:

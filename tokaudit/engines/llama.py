@@ -6,7 +6,6 @@ from typing import Any
 from tokaudit.engines.engine import LoadFailure
 from tokaudit.engines.recipes import Recipe
 from tokaudit.engines.worker.llama_library import RELEASES, Unusable
-from tokaudit.files.folder import Files
 from tokaudit.snapshot.model import Snapshot
 
 NAME = "llama.cpp"
@@ -20,7 +19,7 @@ class Params(C.Structure):
 class Llama:
     def __init__(self, file):
         c = self.c = C.CDLL(xllamacpp.xllamacpp.__file__)
-        self.quiet = C.CFUNCTYPE(None, C.c_int, C.c_char_p, C.c_void_p)(lambda level, line, _: level == 4 and print(line))
+        self.quiet = C.CFUNCTYPE(None, C.c_int, C.c_char_p, C.c_void_p)(lambda at, line, _: at == 4 and print(line))
         c.llama_log_set(self.quiet, None)
         c.llama_model_default_params.restype = Params
         c.llama_model_load_from_file.restype = c.llama_model_get_vocab.restype = C.c_void_p
@@ -67,9 +66,7 @@ _EXPRESSIONS = {
 }
 
 
-def recipe(snapshot: Snapshot, file: str, metadata: Mapping[str, Any] | None = None) -> Recipe:
-    """`metadata` is the file's, where the caller has read it already."""
-    metadata = Files(snapshot.folder).gguf(file) if metadata is None else metadata
+def recipe(snapshot: Snapshot, file: str, metadata: Mapping[str, Any]) -> Recipe:
     kind = metadata.get("tokenizer.ggml.model")
     adds_space = kind == "bert" or metadata.get("tokenizer.ggml.add_space_prefix", kind == "llama") is True
     setup = _SETUP.format(

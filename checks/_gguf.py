@@ -1,0 +1,91 @@
+"""A GGUF file's tokenizer metadata, with values of the wrong type left out, and llama.cpp on that file."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+from tokaudit import Audit, Loader, Location, printing
+
+LLAMA = "llama.cpp"
+PREFIX = "tokenizer.ggml."
+UNDEFINED, NORMAL, UNKNOWN, CONTROL, USER_DEFINED, UNUSED, BYTE = range(7)
+"""The values of tokenizer.ggml.token_type."""
+CONVERT = "Convert the model again with a current convert_hf_to_gguf.py"
+
+
+class Gguf:
+    """Keys are given without `tokenizer.ggml.`."""
+
+    def __init__(self, audit: Audit, file: str) -> None:
+        self.file, self.at = file, Location(file)
+        self.metadata = audit.files.gguf(file)
+        self.model, self.pre = self.get("model", str), self.get("pre", str)
+        self.tokens: Sequence[str] = self.array("tokens", str) or ()
+        self.types: Sequence[int] = self.array("token_type", int) or ()
+        template = self.metadata.get("tokenizer.chat_template")
+        self.template = template if isinstance(template, str) else ""
+
+    def __contains__(self, key: str) -> bool:
+        return PREFIX + key in self.metadata
+
+    def get(self, key: str, kind: type) -> Any:
+        value = self.metadata.get(PREFIX + key)
+        return value if type(value) is kind else None
+
+    def array(self, key: str, *kinds: type) -> Sequence[Any] | None:
+        value = self.metadata.get(PREFIX + key)
+        is_array = isinstance(value, Sequence) and not isinstance(value, str)
+        return value if is_array and all(type(first) in kinds for first in value[:1]) else None  # type: ignore[index]
+
+    def role(self, name: str) -> int | None:
+        """The id of `bos`, `eos` or another role, where it is set and names a token."""
+        id: int | None = self.get(f"{name}_token_id", int)
+        return id if id is not None and 0 <= id < len(self.tokens) else None
+
+    def type_of(self, id: int) -> int:
+        return self.types[id] if id < len(self.types) else NORMAL
+
+    @cached_property
+    def ids(self) -> dict[str, int]:
+        return {text: id for id, text in enumerate(self.tokens)}
+
+    @cached_property
+    def merges(self) -> dict[str, int]:
+        """Merge -> its rank. Of a repeated one, the first counts."""
+        return {merge: rank for rank, merge in reversed(list(enumerate(self.array("merges", str) or ())))}
+
+    def is_merged(self, text: str) -> bool:
+        """Whether a merge makes this token, which shows that it was learnt from plain text."""
+        return len(text) < 100 and any(f"{text[:cut]} {text[cut:]}" in self.merges for cut in range(1, len(text)))
+
+    def showing(self, *keys: str, **expressions: str) -> str:
+        """A snippet that prints these keys, and these expressions, in which `value(key)` reads one."""
+        lines = [
+            "from gguf import GGUFReader",
+            f"fields = GGUFReader(folder / {self.file!r}).fields",
+            "def value(key):",
+            f"    field = fields.get(key if key.startswith('tokenizer.') else {PREFIX!r} + key)",
+            "    return field and field.contents()",
+            *(f"print({key!r}, repr(value({key!r}))[:200])" for key in keys),
+            *(printing(label, expression) for label, expression in expressions.items()),
+        ]
+        return "\n".join(lines)
+
+
+def llama_loader(audit: Audit) -> Loader | None:
+    """llama.cpp on the target itself or on the file beside it. None with `--static`."""
+    if audit.options.static:
+        return None
+    if audit.declared.is_gguf:
+        return audit.loader
+    return next((loader for loader in audit.other_loaders if loader.name == LLAMA), None)
+
+
+def is_selected(audit: Audit, id: str) -> bool:
+    options = audit.options
+    return id not in options.skip and (not options.select or id in options.select)
+
+
+def setting(file: str, key: str, value: object) -> str:
+    """How to change a number or a flag in place, with the script that the gguf package installs."""
+    return f"gguf-set-metadata {file} {PREFIX}{key} {value}"
