@@ -4,7 +4,7 @@ import hashlib
 import json
 import re
 import threading
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import unquote, urlsplit
 
@@ -29,6 +29,10 @@ class MockHub(ThreadingHTTPServer):
         """A part of a request's path -> (status, X-Error-Code or None)."""
         self.requests = []
         """(method, path, headers) of each request."""
+        self.ranges = True
+        """Whether a Range header is honoured. Some mirrors send the whole file."""
+        self.sent = 0
+        """The bytes of all answers."""
 
     def publish(self, repo_id, files, revision="main"):
         """Point `revision` at a new commit with these files, and return the commit."""
@@ -102,7 +106,9 @@ class _Handler(BaseHTTPRequestHandler):
         if name not in files:
             return self._refuse(404, "EntryNotFound")
         headers = {"X-Repo-Commit": commit, "ETag": f'"{hashlib.sha1(files[name]).hexdigest()}"'}
-        if span := re.fullmatch(r"bytes=(\d+)-(\d+)", self.headers.get("Range", "")):
+        if self.command == "GET" and name.endswith(".gguf") and not urlsplit(self.path).query:
+            return self._send(302, b"", {"Location": f"{path}?stored"})  # Large files are served from elsewhere.
+        if self.server.ranges and (span := re.fullmatch(r"bytes=(\d+)-(\d+)", self.headers.get("Range", ""))):
             return self._send(206, files[name][int(span[1]) : int(span[2]) + 1], headers)
         return self._send(200, files[name], headers)
 
@@ -117,7 +123,9 @@ class _Handler(BaseHTTPRequestHandler):
             self.send_header(name, str(value))
         self.end_headers()
         if self.command != "HEAD":
-            self.wfile.write(body)
+            self.server.sent += len(body)
+            with suppress(ConnectionError):  # A client may hang up once it has what it needs.
+                self.wfile.write(body)
 
     def log_message(self, *arguments):
         """Tests check that standard error stays empty."""

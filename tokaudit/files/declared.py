@@ -85,7 +85,8 @@ class Declared:
     def sentencepiece_file(self) -> str | None:
         """The one SentencePiece model. A translation model's pair gives None: neither half holds the model's ids."""
         candidates = [name for name in self._model_files if name not in ("source.spm", "target.spm")]
-        return self._the_one([name for name in candidates if self._files.pieces(name)])
+        whole = [name for name in candidates if self._files.pieces(name)]
+        return self._the_one(whole) or (self.mistral_file if self.mistral_file in whole else None)
 
     @cached_property
     def ranks_file(self) -> str | None:

@@ -73,7 +73,7 @@ class Files:
         return {} if isinstance(parsed, Problem) else parsed
 
     def gguf(self, name: str) -> Mapping[str, Any]:
-        """A GGUF file's metadata, with arrays as lists; empty if it cannot be read. It is shared, so don't change it."""
+        """A GGUF file's metadata, arrays as lists; empty if it cannot be read. It is shared, so don't change it."""
         return self._gguf(name).metadata
 
     def get(self, name: str, *keys: str | int) -> Any:

@@ -43,6 +43,8 @@ def with_base(snapshot: Snapshot, source: Source, target: Target, options: Optio
         return snapshot
     try:
         base = _named_base(config, target) if options.base is None else parse_target(options.base, Options())
+        if base.file or base.encoding:
+            raise UsageError(f"--base takes a folder or a Hub model, not {base.name}. Or give --vocab-size.")
         return _borrow(snapshot, base, options, tokenizer=not own_tokenizer, rows=not own_rows)
     except Unavailable as error:
         needed = "number of embedding rows" if own_tokenizer else "tokenizer"

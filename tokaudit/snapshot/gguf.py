@@ -65,8 +65,8 @@ def with_conversion(snapshot: Snapshot, options: Options) -> Snapshot:
         raise UsageError("--gguf compares a GGUF file with its source. For two GGUF files, use `tokaudit diff`.")
     try:
         target = parse_target(options.gguf, Options())
-        if target.encoding:
-            raise UsageError(f"--gguf takes a GGUF file, not {options.gguf}.")
+        if target.encoding or target.named:
+            raise UsageError(f"--gguf takes a GGUF file, and {options.gguf} is none. Give the converted model.")
         with open_source(target, offline=options.offline) as source:
             return with_gguf(snapshot, source, target)
     except Unavailable as error:

@@ -69,7 +69,8 @@ def read_header(fetch: Fetch, size: int | None) -> Header:
         metadata[key] = reader.value(kind)
         if key == "split.count" and kind in _SCALARS:
             blanks.append((start, reader.at))
-    raw, shapes, fault = bytes(reader.data[: reader.at]), {}, None
+    raw, fault = bytes(reader.data[: reader.at]), None
+    shapes: dict[str, tuple[int, ...]] = {}
     try:
         shapes, extent = _read_tensors(reader, tensors)
         if tensors:

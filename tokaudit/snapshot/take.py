@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from tokaudit.errors import Unavailable
+from tokaudit.errors import Unavailable, UsageError
 from tokaudit.options import Options
 from tokaudit.snapshot.adapter import takes_a_base, with_base
 from tokaudit.snapshot.copying import copy_tokenizer, has_tokenizer
@@ -38,6 +38,8 @@ def take_snapshot(target: Target, options: Options, *, split: bool = False) -> I
                     snapshot = _copied(root, _narrowed(source, target), target, options)
             if folders:  # Raised out here, so that the cache remembers the revision.
                 raise Pipeline([target.below(folder, source.commit) for folder in folders])
+        if options.base is not None and (snapshot.gguf or snapshot.encoding):
+            raise UsageError(f"{target.name} has no base model. Leave out --base, or give --vocab-size.")
         yield with_conversion(snapshot, options)
 
 

@@ -2,7 +2,7 @@
 
 import os
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
 from urllib.parse import unquote, urlsplit
 
@@ -33,7 +33,7 @@ class Target:
     """The GGUF file that it names, in its folder."""
     encoding: str | None = None
     """The name after `tiktoken:`."""
-    named: str | None = None
+    named: str | None = field(default=None, compare=False)
     """Any other file by which a folder on this machine was named."""
 
     def below(self, folder: str, commit: str | None) -> "Target":
