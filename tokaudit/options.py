@@ -1,6 +1,7 @@
 """The plain-data request that, with a snapshot, decides an audit's result."""
 
 import os
+import re
 from dataclasses import dataclass, field, fields
 from typing import TYPE_CHECKING
 
@@ -9,6 +10,10 @@ from tokaudit.report.finding import Severity
 
 if TYPE_CHECKING:
     from tokaudit.corpus import Corpus
+
+LATEST = "latest"
+RELEASE = re.compile(r"\d{1,4}\.\d{1,4}(?:\.\d{1,4}(?:(?:a|b|rc|\.post|\.dev)\d{1,4})?)?", re.ASCII)
+"""Nothing but a number gets through to the installer, since a config may name it."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,13 +54,14 @@ class Options:
     """What the files of `corpus` hold, once they are read. It is no option of the command."""
 
     def __post_init__(self) -> None:
-        for name in ("select", "skip", "transformers"):
+        object.__setattr__(self, "transformers", _releases(self.transformers))
+        for name in ("select", "skip"):
             object.__setattr__(self, name, _comma_separated(getattr(self, name)))
         for name in ("corpus", "plugin"):
             given = getattr(self, name)
             paths = [given] if isinstance(given, str | os.PathLike) else given
             object.__setattr__(self, name, tuple(_path(name, path) for path in paths or ()))
-        for name in ("config", "baseline", "write_baseline"):
+        for name in ("config", "baseline", "write_baseline", "python", "gguf"):
             if (path := getattr(self, name)) is not None:
                 object.__setattr__(self, name, _path(name, path))
         if self.fail_on not in list(Severity):
@@ -71,6 +77,20 @@ class Options:
             raise UsageError("--seed is a whole number.")
         if self.timeout is not None and not (isinstance(self.timeout, int | float) and self.timeout > 0):
             raise UsageError("--timeout is in seconds. Give a positive number.")
+        self._check_runtimes()
+
+    def _check_runtimes(self) -> None:
+        for name in ("server", "server_model"):
+            if (value := getattr(self, name)) is not None and not (isinstance(value, str) and value.strip()):
+                what = "a URL, such as http://127.0.0.1:8000" if name == "server" else "the name of a served model"
+                raise UsageError(f"--{name.replace('_', '-')} takes {what}.")
+        if self.server_model and not self.server:
+            raise UsageError("--server-model picks one of a server's models. Name the server with --server URL.")
+        if self.transformers and self.python:
+            raise UsageError("--transformers builds environments, and --python uses one of yours. Give one of them.")
+        for name in ("transformers", "python", "server"):
+            if self.static and getattr(self, name):
+                raise UsageError(f"--static loads no tokenizer, so --{name} has nothing to do. Give one of them.")
 
 
 NAMES = tuple(each.name for each in fields(Options) if each.name != "corpus_content")
@@ -82,6 +102,16 @@ def _path(option: str, value: object) -> str:
     if not isinstance(path, str) or not path or "\0" in path:
         raise UsageError(f"--{option.replace('_', '-')} takes the path of a file, not {value!r}.")
     return path
+
+
+def _releases(given: object) -> tuple[str, ...]:
+    values = given if isinstance(given, list | tuple) else [given]
+    names = _comma_separated(tuple(values)) if all(isinstance(value, str) for value in values) else ()
+    wrong = [name for name in names if name != LATEST and not RELEASE.fullmatch(name)]
+    if wrong or (values and not names):
+        shown = wrong[0] if wrong else values[0]
+        raise UsageError(f"--transformers takes releases, such as 4.57.6,5.14,latest, not {shown!r}.")
+    return tuple(dict.fromkeys(names))
 
 
 def _comma_separated(values: str | tuple[str, ...]) -> tuple[str, ...]:

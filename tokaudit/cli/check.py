@@ -83,7 +83,7 @@ def check(
         flag(RUNTIMES, "--transformers", "Audit under each of these releases, such as 4.57.6,latest.", "VERSIONS"),
     ] = None,
     python: Annotated[
-        str | None, flag(RUNTIMES, "--python", "Load the tokenizer in this existing environment.", "PATH")
+        str | None, flag(RUNTIMES, "--python", "Load the tokenizer in this interpreter or environment.", "PATH")
     ] = None,
     gguf: Annotated[str | None, flag(RUNTIMES, "--gguf", "Also compare this GGUF file, in llama.cpp.", "FILE")] = None,
     server: Annotated[
@@ -124,6 +124,7 @@ def _spare_inputs(files: list[ReportFile], options: Options) -> None:
         "baseline": [options.baseline, options.write_baseline],
         "corpus": options.corpus,
         "config": [options.config],
+        "GGUF file": [options.gguf],
     }
     for file in files:
         for what, names in inputs.items():

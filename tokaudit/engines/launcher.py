@@ -14,7 +14,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from tokaudit.engines.environment import worker_environment
+from tokaudit.engines.environment import OWN_PYTHON, Python, worker_environment
 from tokaudit.engines.worker import wire
 from tokaudit.errors import Blocked
 
@@ -27,11 +27,11 @@ POLL_SECONDS = 0.1
 class Interpreter:
     """A Python process that runs the worker folder, in a process group of its own."""
 
-    def __init__(self, libraries: Sequence[str], folder: Path) -> None:
+    def __init__(self, libraries: Sequence[str], folder: Path, python: Python) -> None:
         self._log = Path(tempfile.mkdtemp(dir=folder), "log")
         self.channel, theirs = socket.socketpair()
         self.channel.settimeout(POLL_SECONDS)
-        command = [sys.executable, str(Path(wire.__file__).with_name("main.py")), str(theirs.fileno())]
+        command = [python.executable, str(Path(wire.__file__).with_name("main.py")), str(theirs.fileno())]
         with theirs, self._log.open("wb") as log:
             self.process = subprocess.Popen(
                 command,
@@ -39,7 +39,7 @@ class Interpreter:
                 stdout=subprocess.DEVNULL,
                 stderr=log,
                 cwd=self._log.parent,
-                env=worker_environment(self._log.parent),
+                env=worker_environment(self._log.parent, python),
                 **_inheriting(theirs),
             )
         self._versions: dict[str, Any] | None = None
@@ -81,11 +81,11 @@ class Interpreter:
 
 
 class Launcher:
-    def __init__(self, libraries: Sequence[str], folder: Path) -> None:
-        self._libraries, self._folder = list(libraries), folder
+    def __init__(self, libraries: Sequence[str], folder: Path, python: Python = OWN_PYTHON) -> None:
+        self._libraries, self._folder, self.python = list(libraries), folder, python
         self._lock = threading.RLock()
         self._closed = False
-        self._interpreters = [Interpreter(self._libraries, folder)]
+        self._interpreters = [Interpreter(self._libraries, folder, python)]
         self._unused = list(self._interpreters)
 
     def versions(self) -> dict[str, Any]:
@@ -130,7 +130,7 @@ class Launcher:
                 interpreter = self._unused.pop()
                 interpreter.versions()
             else:
-                self._interpreters.append(interpreter := Interpreter(self._libraries, self._folder))
+                self._interpreters.append(interpreter := Interpreter(self._libraries, self._folder, self.python))
         interpreter.versions()
         wire.send(interpreter.channel, settings)
         return interpreter.channel, interpreter.kill

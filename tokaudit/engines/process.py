@@ -1,5 +1,6 @@
 """The parent's end of one worker process: requests, the time limit, and how it ended."""
 
+import re
 import signal
 import tempfile
 import time
@@ -14,6 +15,7 @@ from tokaudit.errors import Blocked
 START_SECONDS = 60
 REQUEST_SECONDS = 300
 """A request that keeps moving from input to input is given up after this long, unless --timeout allows more."""
+_ABOUT_IMPORTS = re.compile("ImportError|ModuleNotFoundError|install", re.IGNORECASE)
 
 
 class Died(Exception):
@@ -45,6 +47,7 @@ class Process:
         settings = {name: str(path) for name, path in files.items()}
         self._channel, self._stop = launcher.start({**settings, "readable": [str(path) for path in readable]})
         self._exit_code: int | None = None
+        self._imports = launcher.versions()
         try:
             # Sent before the worker has read anything of the target, so it can be believed.
             self.layers: dict[str, str | None] = self._receive(START_SECONDS, 1)
@@ -60,7 +63,10 @@ class Process:
             wire.send(self._channel, request)
         except OSError:
             raise Died(self._ending(), 0) from None
-        return self._receive(seconds, inputs)
+        reply = self._receive(seconds, inputs)
+        if isinstance(reply, dict) and isinstance(request, dict):
+            self._blame_environment(request.get("library"), reply)
+        return reply
 
     def stop(self) -> int:
         if self._exit_code is None:
@@ -71,6 +77,21 @@ class Process:
     def abandon(self) -> None:
         """Let go of a worker that the launcher has killed."""
         self._channel.close()
+
+    def _blame_environment(self, library: object, reply: dict[str, Any]) -> None:
+        """Raises Blocked for an error that is this Python's fault, by what it said before it read the target."""
+        absent, broken = self._imports["absent"], self._imports["errors"]
+        if "error" in reply and library in broken and library not in absent:
+            raise Blocked(
+                f"This Python cannot import {library} ({' '.join(broken[library].split())[:300]}). "
+                f"Mend it: pip install --force-reinstall {library}"
+            )
+        if not absent or reply.get("missing"):
+            return
+        failures = reply.get("failures")
+        for said in map(str, [reply.get("error"), *(failures if isinstance(failures, list) else ())]):
+            if _ABOUT_IMPORTS.search(said) and (names := [name for name in absent if name in said.lower()]):
+                raise Blocked(f"This Python lacks {', '.join(names)}. Install it: pip install {' '.join(names)}")
 
     def _receive(self, seconds: float, inputs: int) -> Any:
         started = moved = time.monotonic()

@@ -18,6 +18,8 @@ MARK, VERSION = "tokaudit_baseline", 1
 class Key(NamedTuple):
     target: str
     subfolder: str
+    transformers: str = ""
+    """One of `--transformers`, or nothing for an audit without that option."""
 
 
 @dataclass(frozen=True, order=True)
@@ -71,6 +73,8 @@ def read_baseline(path: Path) -> Baseline:
         sections: dict[Key, Section] = {}
         for audit in _field(document, "audits", list):
             key = Key(_field(audit, "target", str), _field(audit, "subfolder", str))
+            if "transformers" in audit:
+                key = key._replace(transformers=_field(audit, "transformers", str))
             entries = sections.get(key, Section()).entries.union(map(_entry, _field(audit, "findings", list)))
             sections[key] = Section(entries, audit.get("static") is True)
         return sections
@@ -102,7 +106,8 @@ def baseline_to_replace(path: Path) -> Baseline:
 
 def write_baseline(path: Path, baseline: Baseline) -> None:
     audits = [
-        key._asdict() | {"static": baseline[key].static, "findings": list(map(asdict, sorted(baseline[key].entries)))}
+        {name: value for name, value in key._asdict().items() if value or name != "transformers"}
+        | {"static": baseline[key].static, "findings": list(map(asdict, sorted(baseline[key].entries)))}
         for key in sorted(baseline)
     ]
     baseline_to_replace(path)  # An audit takes long enough for another file to appear.

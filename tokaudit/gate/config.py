@@ -33,6 +33,7 @@ _KEYS: dict[str, _Shape] = {
     "seed": ("a whole number", lambda value: type(value) is int),
     "vocab-size": ("a positive whole number", lambda value: type(value) is int and value > 0),
     "corpus": _STRINGS,
+    "transformers": _STRINGS,
     "fail-on": _LEVEL,
     "baseline": _TEXT,
     "severity": ("a table, under [severity]", lambda value: isinstance(value, dict)),
@@ -48,7 +49,9 @@ _IGNORE_KEYS: dict[str, _Shape] = {
     "reason": _TEXT,
 }
 _NEVER = {"plugin": "--plugin", "plugins": "--plugin", "trust-remote-code": "--trust-remote-code"}
-_NARROWING = ("select", "skip", "static", "vocab_size")
+_NOT_ITS_CHOICE = ("python", "gguf", "server", "server-model")
+"""A config may be the audited repository's, and these would start its program, read any file or send a request."""
+_NARROWING = ("select", "skip", "static", "vocab_size", "transformers")
 """The options with which a config can keep a defect from being seen."""
 
 
@@ -80,6 +83,10 @@ def configured(given: Mapping[str, Any], *, discover: bool = False) -> tuple[Opt
         # A check that the command line selects runs, whatever the config skips.
         settings["skip"] = tuple(id for id in own.skip if id not in asked.select)
         overruled = {*given, *["static"] * asked.deep, *["deep"] * asked.static}
+        if asked.transformers or asked.python or asked.server:
+            overruled.add("static")
+        if asked.static or asked.python:
+            overruled.add("transformers")
         if asked.no_ignores:
             overruled |= {*_NARROWING, "baseline"}
         settings = {key: value for key, value in settings.items() if key not in overruled}
@@ -130,6 +137,10 @@ def _checked(table: Mapping[str, Any], shapes: Mapping[str, _Shape], where: str)
         key = spelled.replace("_", "-")
         if key in _NEVER:
             raise UsageError(f"A config can neither load code nor grant trust. Remove {spelled}; use {_NEVER[key]}.")
+        if key in _NOT_ITS_CHOICE:
+            raise UsageError(
+                f"A config cannot name a program, a model file or a server. Remove {spelled}; use --{key}."
+            )
         if key not in shapes:
             raise UsageError(f"There is no key named {spelled}{where}. {_suggestion(key, shapes)}")
         if key in checked:

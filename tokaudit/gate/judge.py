@@ -9,7 +9,7 @@ from tokaudit.auditing.registry import find_check
 from tokaudit.gate.baseline import Baseline, Entry, Key, Section, baseline_to_replace, read_baseline, write_baseline
 from tokaudit.gate.config import Config
 from tokaudit.gate.ignores import ignore_notices, reason_to_ignore
-from tokaudit.gate.sections import section_keys
+from tokaudit.gate.sections import section_keys, stand_ins
 from tokaudit.options import Options
 from tokaudit.report.finding import Finding
 from tokaudit.report.model import AuditResult, Report
@@ -83,7 +83,9 @@ class Gate:
 
     def _against(self, baseline: Baseline, key: Key, audit: AuditResult, notices: list[str]) -> AuditResult:
         name = "/".join(filter(None, [audit.target, audit.subfolder]))
-        if (section := baseline.get(key)) is None:
+        name += f" under transformers {audit.requested}" if audit.requested else ""
+        section = next((baseline[each] for each in (key, *stand_ins(key, audit)) if each in baseline), None)
+        if section is None:
             notices.append(f"The baseline has no section for {name}, so all of its findings are new.")
             return audit
 
@@ -102,7 +104,7 @@ class Gate:
             if entry.check in settled
             and not found.issuperset((entry.fingerprint, subject) for subject in (None, *entry.subjects))
         }
-        if gone:
+        if gone and key in baseline:
             notices.append(
                 f"The baseline is stale for {name}: {listed(sorted(gone))} shrank or went. "
                 "Write it again, so that a relapse fails."

@@ -22,11 +22,17 @@ def section_keys(audits: Sequence[AuditResult], known: Collection[Key], *, writi
     places: list[Place] = [target.path or target.repo_id or target.name for target in targets]
     names = _names(list(dict.fromkeys(places)), {key.target for key in known}, writing)
     keys = [Key(names[place], audit.subfolder or "") for place, audit in zip(places, audits, strict=True)]
-    if len(keys) == len(known) == 1:  # `repo/tokenizer` is also `repo --subfolder tokenizer`.
-        (only,) = known
+    tokenizers = {key._replace(transformers="") for key in known}
+    if len(set(keys)) == len(tokenizers) == 1:  # `repo/tokenizer` is also `repo --subfolder tokenizer`.
+        (only,) = tokenizers
         if only.target == keys[0].target and not (only.subfolder and keys[0].subfolder):
-            return [only]
-    return keys
+            keys = [only] * len(keys)
+    return [key._replace(transformers=audit.requested or "") for key, audit in zip(keys, audits, strict=True)]
+
+
+def stand_ins(key: Key, audit: AuditResult) -> list[Key]:
+    """Where a baseline lacks `key`: the section of the release that ran, then the one written without a release."""
+    return [key._replace(transformers=release) for release in (audit.environment.get("transformers") or "", "")]
 
 
 def _names(places: Sequence[Place], known: Collection[str], writing: bool) -> dict[Place, str]:

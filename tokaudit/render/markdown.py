@@ -5,6 +5,7 @@ from enum import IntEnum
 
 from tokaudit.render import summary
 from tokaudit.render.gaps import gaps
+from tokaudit.render.grid import Grid, grids, repeats
 from tokaudit.render.markdown_text import advice, code, fence, prose
 from tokaudit.render.places import Places
 from tokaudit.render.plain import proof, snippet
@@ -38,9 +39,10 @@ Block = tuple[_Need, str]
 def render(report: Report, view: View) -> str:
     several = len(report.audits) != 1
     blocks = [(_Need.VERDICT, f"## {report.verdict.upper()}: tokaudit, {summary.tally(report)}")] if several else []
+    blocks += [(_Need.GAP, _grid(grid, view.encoding)) for grid in grids(report)]
     for audit in report.audits:
         title = f"### {audit.verdict.upper()}:" if several else f"## {audit.verdict.upper()}: tokaudit,"
-        blocks += _audit(audit, title, view)
+        blocks += _audit(audit, title, view, ("", []) if view.verbose else repeats(report, audit))
     blocks += [(_Need.WARNING, f"**Notice:** {prose(notice, view.encoding)}") for notice in report.notices]
     return _fitted([(need, defused(text)) for need, text in blocks])
 
@@ -59,7 +61,21 @@ def _fitted(blocks: list[Block]) -> str:
     return "\n\n".join(shown) + "\n"
 
 
-def _audit(audit: AuditResult, title: str, view: View) -> Iterator[Block]:
+def _grid(grid: Grid, encoding: str) -> str:
+    def line(*cells: str) -> str:
+        return "| " + " | ".join(cell.replace("|", "\\|") for cell in cells) + " |"
+
+    def marked(word: str) -> str:
+        return word if word in ("pass", "skip", "warning") else f"**{word}**"
+
+    lines = [f"{code(grid.name, encoding)} by release of transformers:", ""]
+    lines += [line("Check", *(code(release, encoding) for release in grid.releases), "")]
+    lines += [line(*["---"] * (len(grid.releases) + 2))]
+    lines += [line(code(row.check, encoding), *map(marked, row.cells), "differs" * row.differs) for row in grid.rows]
+    return "\n".join([*lines, line("**Verdict**", *map(marked, grid.verdicts), "")])
+
+
+def _audit(audit: AuditResult, title: str, view: View, repeated: tuple[str, list[Finding]]) -> Iterator[Block]:
     encoding = view.encoding
     need = _Need.PASSING_VERDICT if audit.verdict is Verdict.PASS else _Need.VERDICT
     yield need, f"{title} {code(summary.name(audit), encoding)}"
@@ -68,8 +84,14 @@ def _audit(audit: AuditResult, title: str, view: View) -> Iterator[Block]:
     for gap in gaps(audit):
         yield _Need.GAP, f"> **{gap.what.capitalize()}:** {prose(gap.detail, encoding)}"
     places = Places(audit)
+    release, same = repeated
     for check, finding in summary.ranked(audit):
-        yield from _finding(check, finding, places, view)
+        if finding not in same:
+            yield from _finding(check, finding, places, view)
+    if same:
+        checks = ", ".join(dict.fromkeys(id for id, finding in summary.ranked(audit) if finding in same))
+        head = f"**{summary.counted(len(same), 'finding')} as under** {code(release, encoding)}"
+        yield _Need.FAILURE, f"{head}: {prose(checks, encoding)}"
     for status, word in ((Status.PASS, "passed"), (Status.SKIP, "skipped")):
         if ids := [check.id for check in audit.checks if check.status is status]:
             yield _Need.CONTEXT, f"**{len(ids)} {word}:** {prose(', '.join(ids), encoding)}"

@@ -34,13 +34,17 @@ def render(report: Report, view: View) -> str:
     complete = bool(report.audits)
     for audit in report.audits:
         places = Places(audit)
-        about = [visible(f"Target: {summary.name(audit)}")] if len(report.audits) > 1 else []
+        about = [visible(f"Target: {summary.name(audit)}")] if len(report.audits) > 1 or audit.requested else []
+        first = len(results)
         for gap in gaps(audit):
             results.append(result := _gap_result(gap, places.of(None), about))
             notifications.append({"level": "error", "message": result["message"]})
             complete = False
         for check, finding in summary.ranked(audit):
             results.append(_result(check, finding, places.of(finding.location), [*described(finding, view), *about]))
+        for result in results[first:] if audit.requested else ():
+            # An alert stays with its release, whichever others are audited beside it.
+            result["partialFingerprints"][_FINGERPRINT] += f"@{audit.requested}"
     ids = [check.id for audit in report.audits for check in audit.checks]
     rules = {visible(id): _rule(id, view.checks[id].doc if id in view.checks else "") for id in ids}
     rules[_GAP_RULE] = _rule(_GAP_RULE, _GAP_DOC)
@@ -123,6 +127,7 @@ def _audit(audit: AuditResult) -> Object:
         "target": audit.target,
         "subfolder": audit.subfolder,
         "revision": audit.revision,
+        "transformers": audit.environment.get("transformers"),
         "verdict": audit.verdict.value,
         "checks": {check.id: check.status.value for check in audit.checks},
     }

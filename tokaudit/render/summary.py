@@ -21,12 +21,14 @@ def counted(number: int, noun: str) -> str:
 
 
 def name(audit: AuditResult) -> str:
-    """The target, with its subfolder and short commit."""
+    """The target, with its subfolder, its short commit and which of `--transformers` this is."""
     parts = [audit.target]
     if audit.subfolder:
         parts.append(f"({audit.subfolder})")
     if revision := audit.revision:
         parts.append(f"@ {revision[:7] if re.fullmatch('[0-9a-f]{40,}', revision) else revision}")
+    if audit.requested:
+        parts.append(f"under transformers {audit.requested}")
     return " ".join(parts)
 
 

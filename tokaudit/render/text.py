@@ -9,9 +9,11 @@ from rich.text import Text
 from tokaudit.render import summary
 from tokaudit.render.findings import write_brief, write_compact, write_full
 from tokaudit.render.gaps import UNFINISHED
+from tokaudit.render.grid import grids, repeats
+from tokaudit.render.grid_text import write_grid
 from tokaudit.render.page import Page
 from tokaudit.render.view import View
-from tokaudit.report.finding import Severity
+from tokaudit.report.finding import Finding, Severity
 from tokaudit.report.model import AuditResult, CheckResult, Report, Status, Verdict
 
 _COLORS = {Verdict.PASS: "green", Verdict.FAIL: "red", Verdict.INCOMPLETE: "yellow", Verdict.UNAVAILABLE: "yellow"}
@@ -40,9 +42,12 @@ def _render(report: Report, view: View, density: _Density) -> str:
     page = Page(view)
     if len(report.audits) != 1:
         page.hang(_badge(report.verdict), Text(summary.tally(report)))
+    for grid in grids(report):
+        page.gap()
+        write_grid(page, grid)
     for audit in report.audits:
         page.gap()
-        _write_audit(page, audit, density)
+        _write_audit(page, audit, density, ("", []) if view.verbose else repeats(report, audit))
     page.gap()
     for notice in report.notices:
         page.hang(Text.assemble(("! notice  ", "bold yellow")), page.text(notice))
@@ -57,7 +62,7 @@ def _badge(verdict: Verdict) -> Text:
     return Text.assemble((verdict.upper(), f"bold {_COLORS[verdict]}"), "  ")
 
 
-def _write_audit(page: Page, audit: AuditResult, density: _Density) -> None:
+def _write_audit(page: Page, audit: AuditResult, density: _Density, repeated: tuple[str, list[Finding]]) -> None:
     name = page.text(summary.name(audit), "bold")
     if audit.reason is not None:
         page.hang(_badge(audit.verdict), name)
@@ -65,7 +70,12 @@ def _write_audit(page: Page, audit: AuditResult, density: _Density) -> None:
         return
     page.pack(_badge(audit.verdict), [name, Text(summary.counts(audit))], "  ")
     page.pack(Text(), [page.text(part, "dim") for part in summary.context(audit)], f" {page.glyph('·')} ")
-    _write_findings(page, audit, density)
+    release, same = repeated
+    _write_findings(page, [pair for pair in summary.ranked(audit) if pair[1] not in same], density)
+    if same:
+        ids = dict.fromkeys(id for id, finding in summary.ranked(audit) if finding in same)
+        head = page.text(f"= {summary.counted(len(same), 'finding')} as under {release}  ", "bold")
+        page.hang(head, page.text(", ".join(ids)))
     page.gap()
     for status, word in UNFINISHED.items():
         checks = [check for check in audit.checks if check.status is status]
@@ -77,9 +87,9 @@ def _write_audit(page: Page, audit: AuditResult, density: _Density) -> None:
         _write_coverage(page, audit)
 
 
-def _write_findings(page: Page, audit: AuditResult, density: _Density) -> None:
+def _write_findings(page: Page, findings: list[tuple[str, Finding]], density: _Density) -> None:
     brief = []
-    for id, finding in summary.ranked(audit):
+    for id, finding in findings:
         counts = finding.ignored is None
         if page.view.verbose or summary.fails(finding, page.view.fail_on):
             page.gap()

@@ -88,6 +88,12 @@ class AuditResult:
         return Verdict.PASS
 
     @property
+    def requested(self) -> str | None:
+        """Which of `--transformers` this audit is for, as it was typed: `latest` keeps its name over releases."""
+        requested = self.environment.get("requested_transformers")
+        return str(requested) if requested else None
+
+    @property
     def findings(self) -> tuple[Finding, ...]:
         return tuple(finding for check in self.checks for finding in check.findings)
 

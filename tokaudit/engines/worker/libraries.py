@@ -2,6 +2,7 @@
 
 import contextlib
 import importlib
+import importlib.util
 import platform
 import sys
 from collections.abc import Iterator
@@ -9,6 +10,8 @@ from typing import Any
 
 FRAMEWORKS = ("torch", "tensorflow", "jax", "flax")
 REPORTED = ("transformers", "tokenizers", "sentencepiece", "tiktoken")
+EXPECTED = {name: name for name in (*REPORTED, "jinja2", "minijinja")} | {"protobuf": "google.protobuf"}
+"""Distribution -> module, for what tokaudit depends on and an environment of the user's may lack."""
 
 
 def preload(names: list[str]) -> dict[str, Any]:
@@ -22,7 +25,15 @@ def preload(names: list[str]) -> dict[str, Any]:
             except Exception as error:
                 errors[name] = f"{type(error).__name__}: {error}"
     versions = {name: str(getattr(sys.modules[name], "__version__", "")) for name in REPORTED if name in sys.modules}
-    return {"python": platform.python_version(), "libraries": versions, "errors": errors}
+    absent = [name for name, module in EXPECTED.items() if not _installed(module)]
+    return {"python": platform.python_version(), "libraries": versions, "errors": errors, "absent": absent}
+
+
+def _installed(module: str) -> bool:
+    try:
+        return importlib.util.find_spec(module) is not None
+    except (ImportError, ValueError):
+        return False
 
 
 @contextlib.contextmanager

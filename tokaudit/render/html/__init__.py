@@ -10,6 +10,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from tokaudit.render import summary
+from tokaudit.render.grid import grids
 from tokaudit.render.html.chips import chips, piece
 from tokaudit.render.html.excerpts import excerpt, message_text
 from tokaudit.render.html.id_map import id_map, table_rows
@@ -48,7 +49,7 @@ def _templates() -> Environment:
         keep_trailing_newline=True,
     )
     templates.globals.update(summary=summary, version=VERSION, table_rows=table_rows)
-    templates.globals.update(chips=chips, excerpt=excerpt, id_map=id_map, minting=minting)
+    templates.globals.update(chips=chips, excerpt=excerpt, id_map=id_map, minting=minting, grids=grids)
     templates.filters.update(piece=piece, message_text=message_text, number=summary.measure, spans=_spans)
     return templates
 

@@ -1,0 +1,123 @@
+"""Where releases of transformers disagree, says which of them follow the tokenizer's own files."""
+
+import re
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+from tokaudit.auditing.audit import Audit
+from tokaudit.engines.failure import Failure
+from tokaudit.engines.paths import Ids
+from tokaudit.engines.tokenizer import Tokenizer
+
+Test = tuple[str, Callable[[str], bool]]
+"""What is asked, such as a file, and whether a release follows it."""
+
+NATIVES = ("tokenizers", "mistral-common", "sentencepiece", "tiktoken")
+"""In the order in which transformers itself prefers their files."""
+
+
+@dataclass(frozen=True)
+class Ruling:
+    """Against one release."""
+
+    others: tuple[str, ...]
+    """The releases that give another result, and are no further from the files."""
+    source: str | None
+    """What they follow and this release does not. None where the files cannot tell who is right."""
+
+
+class Referee:
+    def __init__(self, audit: Audit, tokenizers: Mapping[str, Tokenizer]) -> None:
+        self._audit, self._tokenizers = audit, tokenizers
+        self._is_unigram = any(each.pipeline.get("model", {}).get("type") == "Unigram" for each in tokenizers.values())
+
+    def rule(self, release: str, results: Mapping[str, Hashable], tests: Iterable[Test]) -> Ruling | None:
+        """None where the release is right. Each test narrows the field, unless no release passes it."""
+        if release not in results:
+            return None
+        field = list(results)
+        own_class: Test = "the repository's own class", lambda each: self._tokenizers[each].is_repository_code
+        for source, follows in (own_class, *tests):
+            if len({results[each] for each in field}) == 1:
+                break
+            field = [each for each in field if follows(each)] or field
+            if all(results[each] != results[release] for each in field):
+                return Ruling(tuple(field), source)
+        others = tuple(each for each in field if results[each] != results[release])
+        return Ruling(others, None) if others else None
+
+    def pieces(self, tokenizer: Tokenizer, ids: Ids) -> Hashable:
+        """Ids as they are compared: by piece, so that a moved token is found once, and with Unigram ties alike."""
+        pieces = [tokenizer.pieces.get(id, str(id)) for id in ids]
+        return ("".join(pieces), *sorted(pieces)) if self._is_unigram else tuple(pieces)
+
+    def on_token(self, piece: str) -> list[Test]:
+        declared = self._declared.get(piece)
+        return [("the tokenizer's files", lambda each: self._tokenizers[each].vocabulary.get(piece) == declared)]
+
+    def on_text(self, text: Callable[[str], str | Failure], ids: Mapping[str, Ids]) -> list[Test]:
+        """`text` gives what a release encoded, which for a conversation is its own rendering."""
+
+        def like(native: Tokenizer) -> Callable[[str], bool]:
+            def follows(release: str) -> bool:
+                if isinstance(given := text(release), Failure) or self._unreadable[native.name].search(given):
+                    return False
+                (expected,) = native.path.bare.encode([given], may_fail=True)
+                ours = self.pieces(self._tokenizers[release], ids[release])
+                return not isinstance(expected, Failure) and ours == self.pieces(native, expected)
+
+            return follows
+
+        def keeps_declared(release: str) -> bool:
+            given, pieces = str(text(release)), self._tokenizers[release].pieces
+            return all(token in map(pieces.get, ids[release]) for token in self._markers if token in given)
+
+        def invents_none(release: str) -> bool:
+            return all(self._tokenizers[release].pieces.get(id) in self._declared for id in ids[release])
+
+        natives = [(native.file or native.name, like(native)) for native in self._natives]
+        return [*natives, ("the declared added tokens", keeps_declared), ("the declared vocabulary", invents_none)]
+
+    def on_framing(self, text: str, ids: Mapping[str, Ids]) -> list[Test]:
+        config = self._audit.files.json("tokenizer_config.json")
+
+        def as_configured(release: str) -> bool:
+            roles, got = self._tokenizers[release].roles, ids[release]
+            return all(
+                wanted == (role in roles and end == [roles[role].id])
+                for role, end in (("bos_token", got[:1]), ("eos_token", got[-1:]))
+                if isinstance(wanted := config.get(f"add_{role}"), bool)
+            )
+
+        tests: list[Test] = [("tokenizer_config.json", as_configured)]
+        if file := self._audit.others.get("tokenizers"):
+            (expected,) = file.path.encode([text], may_fail=True)
+            tests.append(("tokenizer.json", lambda release: ids[release] == expected))
+        return tests
+
+    @cached_property
+    def _natives(self) -> list[Tokenizer]:
+        others = self._audit.others
+        return [others[name] for name in NATIVES if name in others]
+
+    @cached_property
+    def _added(self) -> dict[str, int]:
+        return {token.text: token.id for table in reversed(self._audit.declared.added.values()) for token in table}
+
+    @cached_property
+    def _declared(self) -> dict[str, int]:
+        return self._audit.declared.base | self._added
+
+    @cached_property
+    def _markers(self) -> set[str]:
+        return {text for text in (*self._added, *self._audit.declared.sentencepiece_controls) if text.strip()}
+
+    @cached_property
+    def _unreadable(self) -> dict[str, re.Pattern[str]]:
+        """For each native library, the declared tokens that it cannot read from text, and so cannot judge."""
+        patterns = {}
+        for native in self._natives:
+            known = {token.text for token in native.added} if native.name == "tokenizers" else set()
+            patterns[native.name] = re.compile("|".join(map(re.escape, sorted(self._markers - known))) or "(?!)")
+        return patterns
