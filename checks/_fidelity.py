@@ -32,6 +32,8 @@ class Fidelity:
             or (audit.declared.sentencepiece_file and not tokenizer.pipeline)
         )
         """Whether the family promises to keep spacing and every character."""
+        self.cuts_syllables = audit.files.get(tokenizer.file or "", "tokenizer.ggml.model") == "bert"
+        """llama.cpp's WordPiece strips accents by keeping the first part of each character, whatever the rest is."""
         self._forms = [form for form in FORMS if alphabet.has_step("normalizer", form)]
         self._lowers = self.trips(["A"]).get("A", "").strip() == "a"
         unk = tokenizer.roles.get("unk_token")
@@ -48,6 +50,8 @@ class Fidelity:
             text = text.translate({ord(c): None for c in {*text} if alphabet.lacks_byte_of(c)})
         if self._lowers or self._forms:  # The tokenizer's Unicode tables may fold what Python's do not know yet.
             text = "".join(c for c in text if c > "\U0001ffff" or unicodedata.category(c) != "Cn")
+        if self.cuts_syllables:
+            text = "".join(c for c in text if skeleton(c) == skeleton(unicodedata.normalize("NFD", c)[0]))
         if alphabet.missing_unk:
             text = "".join(c for c in text if c in alphabet.vocabulary or c == " ")
         return text

@@ -133,7 +133,11 @@ def _raises(audit: Audit, raised: dict[int, Raised]) -> Finding:
     when = " among other ids" * (len(shown) > 1) + " with skip_special_tokens=True" * bool(how.keywords)
     tokens = [tokenizer.spelling(id) for id in culprits if id in tokenizer.pieces]
     piece = tokenizer.pieces.get(culprits[0])
-    if not tokens:
+    if not tokens and tokenizer.is_native:
+        fix = (
+            f"Add a placeholder token for each of these rows to {tokenizer.file}, or keep the model from sampling them."
+        )
+    elif not tokens:
         fix = "Make decoding return an empty string for rows that have no token, or add a reserved token for each."
     elif tokenizer.is_repository_code:
         fix = "Make the class's `decode` and `_convert_id_to_token` handle every id, reserved ones included."

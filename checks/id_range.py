@@ -61,8 +61,9 @@ def id_range(audit: Audit) -> Iterator[Finding]:
     if rows := audit.rows:
         table = Table(rows.count, str(rows), _place(audit, rows))
     else:
-        # tiktoken's own size is its highest id, and its special tokens leave gaps.
-        size = max(known.values(), default=-1) + 1 if audit.library == "tiktoken" else len(known)
+        # These libraries count up to the highest id, whatever gaps there are.
+        by_id = audit.library in ("tiktoken", "llama.cpp")
+        size = max(known.values(), default=-1) + 1 if by_id else len(known)
         table = Table(size, OWN_SIZE, None)
         yield _rows_unknown(audit, table)
     audit.measure(rows=table.size, rows_from=table.source, tokens=len(audit.vocabulary))

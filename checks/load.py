@@ -124,13 +124,13 @@ def _broken_files(audit: Audit, failed: bool) -> Iterator[Finding]:
     for problem in problems:
         if problem.kind != "lfs-pointer":
             at = Location(problem.file, problem.line)
+            mend = f"Mend {{}}{' at that line' * bool(at.line)}, or restore it."
+            mend = "Download or convert {} again." if problem.file.endswith(".gguf") else mend
             yield finding(
                 severity(problem.file),
                 problem.kind,
                 f"{problem.file} cannot be read ({problem.detail}), {harm(problem.file)}.",
-                fix=_REMEDIES.get(problem.kind, f"Mend {{}}{' at that line' * bool(at.line)}, or restore it.").format(
-                    problem.file
-                ),
+                fix=_REMEDIES.get(problem.kind, mend).format(problem.file),
                 subjects=[problem.file],
                 at=at,
             )

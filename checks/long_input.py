@@ -116,11 +116,14 @@ def _superlinear(audit: Audit, run: Run) -> Finding:
         f"    {tokenizer.recipe.expression(run.operation, 'text')}",
         "    print(length, 'characters:', time.process_time() - started, 's')",
     )
+    fix = "Rewrite what rescans the text from every position, or cut long runs into pieces before it sees them."
+    if audit.library == "llama.cpp":
+        fix = "The time is spent in llama.cpp, not in the file. Limit the size of requests before they are tokenized."
     return warning(
         "superlinear",
         f"{'Decoding' if run.operation == 'roundtrip' else 'Encoding'} {run.unit!r} repeated takes time that grows "
         f"with the square of its length or faster, so one long request can stall a server. Suspect {culprit}.",
-        fix="Rewrite what rescans the text from every position, or cut long runs into pieces before it sees them.",
+        fix=fix,
         subjects=[run.operation],
         at=at,
         witness=Witness(text=run.text(LENGTH * 2), script=timing),

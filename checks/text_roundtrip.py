@@ -27,6 +27,7 @@ from ._sole_file import sole_remedy
 from ._stretches import stretches
 
 RUN = 256
+SYLLABLE = "한"
 MOST_HALVED = 32
 SCALARS = (range(0xD800), range(0xE000, 0x110000))
 SAMPLE = (range(0x530), range(0x2000, 0x2070), range(0x530, 0xD800, 53), range(0xE000, 0x20000, 211))
@@ -46,6 +47,8 @@ def text_roundtrip(audit: Audit) -> Iterator[Finding]:
       fix names the step at fault.
     - `added-token-garbled` (warning): an added token decodes to other text, as `Zürich` does when a byte-level decoder
       reads its `ü` as one byte. Remove it, or add it to the vocabulary with merges. `--static` finds this one too.
+    - `syllables-cut` (warning): llama.cpp's WordPiece keeps only the first letter of a Hangul syllable. No change to
+      the file mends that, so encode Korean with the source tokenizer.
     - `text-normalized` (note): a tokenizer with byte tokens applies a Unicode normal form.
     - `text-unknown` (note): ordinary text becomes the unknown token, in a vocabulary without bytes.
     """
@@ -56,6 +59,7 @@ def text_roundtrip(audit: Audit) -> Iterator[Finding]:
         yield from _garbled(audit, _misread_as_bytes(audit, alphabet), None)
         return
     fidelity = Fidelity(audit, alphabet, tokenizer)
+    yield from _cut_syllables(alphabet, fidelity)
     runs = _runs(audit, alphabet, fidelity)
     fixed = [*audit.corpus(), *_replaced(alphabet)]
     texts = list(dict.fromkeys(filter(None, map(fidelity.own, [*fixed, *audit.texts]))))
@@ -72,6 +76,20 @@ def text_roundtrip(audit: Audit) -> Iterator[Finding]:
             return
     yield from _garbled(audit, _misdecoded(audit, fidelity), fidelity)
     yield from _by_design(audit, alphabet, fidelity, {text: changed[text] for text in fixed if text in changed})
+
+
+def _cut_syllables(alphabet: Alphabet, fidelity: Fidelity) -> Iterator[Finding]:
+    first = unicodedata.normalize("NFD", SYLLABLE)[0]
+    if fidelity.cuts_syllables and fidelity.trips([SYLLABLE]).get(SYLLABLE, "").strip() == first:
+        yield warning(
+            "syllables-cut",
+            f"llama.cpp keeps only the first letter of each Korean syllable with this kind of vocabulary, so the model "
+            f"cannot read Korean: {SYLLABLE!r} comes back as {first!r}.",
+            fix="The fault is llama.cpp's, not the file's. Encode Korean with the source tokenizer, and send the ids.",
+            subjects=["Hangul"],
+            at=alphabet.locate(),
+            witness=show(SYLLABLE, fidelity.tokenizer.path.bare, decode=True),
+        )
 
 
 def _runs(audit: Audit, alphabet: Alphabet, fidelity: Fidelity) -> list[str]:

@@ -5,6 +5,7 @@ from itertools import pairwise
 from tokaudit import Audit, Finding, Location, Severity, Skip, check, counted, error, finding, listed, show, warning
 
 from ._alphabet import FILE, Alphabet
+from ._overlap import is_selected
 from ._reach import reach
 
 UNCOMMON = "ᚠᏣ𐐷ஔ☃"
@@ -40,8 +41,11 @@ def vocabulary(audit: Audit) -> Iterator[Finding]:
     yield from _shared_ids(audit)
     if repeats:
         yield _duplicates(audit, repeats)
-    yield from _holes(audit, alphabet, repeats)
-    yield from _missing_bytes(audit, alphabet)
+    if not audit.declared.is_gguf:  # There a token's place is its id, and `gguf-metadata` reports a repeat.
+        yield from _holes(audit, alphabet, repeats)
+    aborts = audit.files.get(audit.declared.base_file or "", "tokenizer.ggml.model") == "llama"
+    if not (aborts and is_selected(audit, "gguf-metadata")):  # It reports the abort that a missing byte causes.
+        yield from _missing_bytes(audit, alphabet)
     yield from _missing_unk(audit, alphabet)
     yield from _wrong_prefix(audit)
     yield from reach(audit, alphabet)

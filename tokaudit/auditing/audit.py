@@ -72,7 +72,7 @@ class Audit:
 
     @property
     def loader(self) -> Loader:
-        """The attempt to load with `AutoTokenizer`, or with `library`. Its `outcome` is a Tokenizer or a LoadFailure."""
+        """The attempt to load with `AutoTokenizer`, or with `library`. Its `outcome` is a Tokenizer or LoadFailure."""
         return self._running.main
 
     @property

@@ -29,8 +29,8 @@ _MISTRAL_EXTRA = 'pip install "tokaudit[mistral]"'
 class Loader:
     """One attempt to load, which starts at once."""
 
-    def __init__(self, host: Host, recipe: Recipe, readable: Path) -> None:
-        self.name, self.file, self.recipe = recipe.name, recipe.file, recipe
+    def __init__(self, host: Host, recipe: Recipe, readable: Path, sole: bool = False) -> None:
+        self.name, self.file, self.recipe, self._sole = recipe.name, recipe.file, recipe, sole
         self.engine = Engine(host, recipe.library, recipe.arguments, [readable])
 
     @cached_property
@@ -38,7 +38,7 @@ class Loader:
         """Waits for the load. Raises Blocked where the fault is this machine's."""
         outcome = self.engine.outcome
         if not isinstance(outcome, LoadFailure):
-            return Tokenizer(self.engine, outcome, self.recipe)
+            return Tokenizer(self.engine, outcome, self.recipe, self._sole)
         if self.name == llama.NAME and (why := llama.refusal(outcome)):
             raise Blocked(why)
         if self.name == "mistral-common" and outcome.missing_packages:
@@ -167,7 +167,8 @@ class Loaders(ExitStack):
         return self.code.reference or (self.declared.tokenizer_class[0] if self.declared.tokenizer_class else None)
 
     def _load(self, recipe: Recipe, snapshot: Snapshot | None = None) -> Loader:
-        self._started.append(loader := Loader(self._host, recipe, (snapshot or self._snapshot).root))
+        root = (snapshot or self._snapshot).root
+        self._started.append(loader := Loader(self._host, recipe, root, sole=recipe is self._sole))
         return loader
 
 

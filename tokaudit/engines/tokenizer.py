@@ -18,8 +18,9 @@ from tokaudit.files.vocabulary import spelled_bytes
 class Tokenizer:
     """Every method takes a batch and gives a result, or a Failure, for each input."""
 
-    def __init__(self, engine: Engine, description: Description, recipe: Recipe) -> None:
-        self.engine, self.recipe = engine, recipe
+    def __init__(self, engine: Engine, description: Description, recipe: Recipe, sole: bool = False) -> None:
+        """`sole` marks a native library that stands in for transformers, and so takes the names of its chat paths."""
+        self.engine, self.recipe, self._sole = engine, recipe, sole
         self.name = recipe.name
         """`transformers`, `fallback`, `reloaded`, `declared`, or a native library's name."""
         self.file = recipe.file
@@ -45,7 +46,7 @@ class Tokenizer:
     def paths(self) -> dict[str, EncodePath]:
         """`encode`, `call` and `batch`, or another loader's one path, with `chat` and `chat-text` where they exist."""
         if self.is_native or self.name == "declared":
-            chats = ("chat", "chat-text") if self.is_native and self.has_chat else ()
+            chats = ("chat", "chat-text") if self._sole and self.has_chat else ()
             own = {self.name: EncodePath(self.name, self, "call")}
             return own | {name: EncodePath(name, self, name.replace("-", "_")) for name in chats}
         names = ("encode", "call", "batch", *(("chat", "chat-text") if self.has_chat else ()))

@@ -114,10 +114,11 @@ class TiktokenFile(Backend):
 
     def describe(self) -> dict[str, Any]:
         added = [{"id": id, "text": text, "special": True} for text, id in self.special.items()]
+        end = next((token for token in added if token["text"] == "<|endoftext|>"), None)
         return {
             "class_name": "tiktoken.Encoding",
             "added": added,
-            "roles": {"eos_token": token for token in added if token["text"] == "<|endoftext|>"},
+            "roles": {"eos_token": end} if end else {},
             "special_ids": list(self.special.values()),
         }
 
