@@ -1,10 +1,14 @@
 """No test lets tiktoken download: the encodings are a plugin's, on a mock server, or the run is offline."""
 
+import hashlib
+import json
+import shutil
 import sys
 
 import pytest
 import tiktoken.registry
 import tiktoken_ext
+from huggingface_hub import hf_hub_download
 
 from support import tiny
 from support.mock_hub import mock_hub
@@ -95,3 +99,18 @@ def test_bad_usage():
     for text, options in [("tiktoken:", {}), ("tiktoken:gpt2", {"revision": "v2"})]:
         with pytest.raises(UsageError):
             parse_target(text, Options(**options))
+
+
+@pytest.mark.hub
+def test_openais_own_encoding_from_a_filled_cache(tmp_path, monkeypatch):
+    """The Hub's two files are OpenAI's, byte for byte. tiktoken names a cached file by the hash of its address."""
+    for theirs, name in [("vocab.bpe", "merges.txt"), ("encoder.json", "vocab.json")]:
+        address = f"https://openaipublic.blob.core.windows.net/gpt-2/encodings/main/{theirs}"
+        cached = tmp_path / hashlib.sha1(address.encode()).hexdigest()
+        shutil.copyfile(hf_hub_download("openai-community/gpt2", name), cached)
+    monkeypatch.setenv("TIKTOKEN_CACHE_DIR", str(tmp_path))
+    options = Options(offline=True)
+    with take_snapshot(parse_target("tiktoken:gpt-2", options), options) as snapshot:
+        declared = Declared(Files(snapshot.folder))
+        added = {token.text: token.id for token in declared.added["encoding.json"]}
+        assert declared.base_file == "gpt2.tiktoken" and declared.base | added == json.loads(cached.read_bytes())

@@ -50,7 +50,7 @@ def show_places(places: Iterable[Location]) -> str:
 def _show_gguf(file: str, place: Location) -> list[str]:
     """The file may have many gigabytes, so it is never read whole."""
     if not place.keys:
-        return [printing(place.file, f"({file}.stat().st_size, {file}.open('rb').read(200))")]
+        return [printing(place.file, f"{file}.open('rb').read(200)")]
     key, *way = place.keys
     value = f"GGUFReader({file}).fields[{key!r}].contents({way[0] if way else 'slice(20)'})"
     return ["from gguf import GGUFReader", printing(f"{key}{way or ''}", value)]
