@@ -181,5 +181,5 @@ from transformers import PreTrainedTokenizerFast
 class Own(PreTrainedTokenizerFast):
     def __init__(self, *arguments, **keywords):
         super().__init__(*arguments, **keywords)
-        self.backend_tokenizer.normalizer = normalizers.Sequence([])
+        self.backend_tokenizer.normalizer = normalizers.NFC()
 """
