@@ -5,6 +5,7 @@ from .decode_coverage import decode_coverage
 from .determinism import determinism
 from .encode_speed import encode_speed
 from .framing import framing
+from .gguf_metadata import gguf_metadata
 from .han_roundtrip import han_roundtrip
 from .id_range import id_range
 from .load import load
@@ -47,5 +48,6 @@ CHECKS = (
     save_reload,
     long_input,
     encode_speed,
+    gguf_metadata,
     server_parity,
 )
