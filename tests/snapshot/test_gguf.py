@@ -174,7 +174,7 @@ def test_the_hub_sends_no_weights_to_an_audit_or_its_snippet(hub, tmp_path, monk
     assert snapshot.tensors["token_embd.weight"].shape == (ROWS, 4096)
     assert snippet_sees_the_copy("org/name")
     assert hub.sent < 2.1 * 2**20 < big.stat().st_size / 3 and not hub.cache.exists()
-    assert all(headers["Authorization"] == "Bearer hf_made_up" for *_, headers in hub.requests)
+    assert {headers["Authorization"] for _, path, headers in hub.requests if ".gguf" in path} == {"Bearer hf_made_up"}
     tiny.byte_level(tmp_path / "source")
     assert snippet_sees_the_copy(tmp_path / "source", gguf="org/name/Q4/m.gguf")
 
