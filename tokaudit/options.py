@@ -106,7 +106,7 @@ def _path(option: str, value: object) -> str:
 
 def _releases(given: object) -> tuple[str, ...]:
     values = given if isinstance(given, list | tuple) else [given]
-    names = _comma_separated(tuple(values)) if all(isinstance(value, str) for value in values) else ()
+    names = _comma_separated(tuple(map(str, values))) if all(isinstance(value, str) for value in values) else ()
     wrong = [name for name in names if name != LATEST and not RELEASE.fullmatch(name)]
     if wrong or (values and not names):
         shown = wrong[0] if wrong else values[0]

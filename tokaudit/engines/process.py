@@ -86,12 +86,12 @@ class Process:
                 f"This Python cannot import {library} ({' '.join(broken[library].split())[:300]}). "
                 f"Mend it: pip install --force-reinstall {library}"
             )
-        if not absent or reply.get("missing"):
-            return
         failures = reply.get("failures")
-        for said in map(str, [reply.get("error"), *(failures if isinstance(failures, list) else ())]):
+        errors = [reply.get("error"), *(failures if isinstance(failures, list) else ())] if absent else []
+        for said in map(str, errors):
             if _ABOUT_IMPORTS.search(said) and (names := [name for name in absent if name in said.lower()]):
-                raise Blocked(f"This Python lacks {', '.join(names)}. Install it: pip install {' '.join(names)}")
+                # All at once, since the next run would ask for the next.
+                raise Blocked(f"This Python lacks {', '.join(names)}. Run: pip install {' '.join(absent)}")
 
     def _receive(self, seconds: float, inputs: int) -> Any:
         started = moved = time.monotonic()

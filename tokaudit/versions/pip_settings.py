@@ -15,7 +15,7 @@ _UV_SOURCES = ("UV_DEFAULT_INDEX", "UV_INDEX_URL", "UV_INDEX", "UV_EXTRA_INDEX_U
 def pip_settings() -> dict[str, str]:
     """What `pip install` would go by. pip itself cannot be asked, since pipx and uv install tokaudit without it."""
     parser = configparser.RawConfigParser(strict=False)
-    parser.optionxform = _key  # type: ignore[assignment,method-assign]
+    parser.optionxform = _key  # type: ignore[method-assign]
     for file in _config_files():
         with suppress(configparser.Error, UnicodeError):
             parser.read(file, "utf-8")
