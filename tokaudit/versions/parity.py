@@ -8,7 +8,7 @@ from tokaudit.auditing.findings import listed
 from tokaudit.auditing.registry import Check
 from tokaudit.engines.tokenizer import Tokenizer
 from tokaudit.errors import Blocked, Skip
-from tokaudit.report.finding import Finding
+from tokaudit.report.finding import Finding, Witness
 from tokaudit.versions.comparison import Comparison
 from tokaudit.versions.referee import Ruling
 
@@ -53,8 +53,7 @@ def _add(found: list[Finding], new: Finding, ruling: Ruling) -> None:
             and old.severity.rank >= new.severity.rank
             and ours
             and theirs
-            and ours.text is not None
-            and ours.text == theirs.text
+            and _same_input(ours, theirs)
         ):
             rows = [row for row in theirs.results if row.rpartition("@")[2] in ruling.others]
             results = {**ours.results, **{row: theirs.results[row] for row in rows}}
@@ -67,3 +66,10 @@ def _add(found: list[Finding], new: Finding, ruling: Ruling) -> None:
             )
             return
     found.append(new)
+
+
+def _same_input(within: Witness, across: Witness) -> bool:
+    """Within a release, a conversation is shown as its rendered prompt, which gives the same ids."""
+    if across.messages is not None:
+        return next(iter(across.results.values()), None) in within.results.values()
+    return within.text is not None and within.text == across.text
