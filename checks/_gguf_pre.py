@@ -90,13 +90,14 @@ def _better(audit: Audit, gguf: Gguf, llama: Tokenizer) -> tuple[str | None, lis
         results = zip(probes, _encoded(llama, pre, list(probes)), strict=True)
         return [text for text, ids in results if ids != [probes[text]]]
 
-    if len(cut := cut_by(None)) < FEWEST_CUT or len(cut := _buildable(gguf, probes, cut)) < FEWEST_CUT:
+    # A sound vocabulary may hold a few strays, such as another model's <s>. A wrong name cuts a tenth of the probes.
+    if len(cut := _buildable(gguf, probes, cut_by(None))) < max(FEWEST_CUT, len(probes) // 100):
         return None, []
     best, fewest = None, cut
     for pre in CANDIDATES:
         if pre != gguf.pre and len(left := _buildable(gguf, probes, cut_by(pre))) < len(fewest):
             best, fewest = pre, left
-            if len(left) < FEWEST_CUT and len(left) * 4 <= len(cut):
+            if len(left) * 50 <= len(cut):
                 break
     regained = [text for text in cut if text not in fewest]
     return (best, regained) if len(fewest) * 4 <= len(cut) and len(regained) >= FEWEST_CUT else (None, [])

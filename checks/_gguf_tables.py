@@ -118,7 +118,7 @@ def mistyped(gguf: Gguf) -> dict[str, int]:
     roles = {gguf.role(name) for name in ("bos", "eos", "eot", "eom", "seperator")}
     written = set(MARKUP.findall(gguf.template))
     found = {}
-    for id, text in enumerate(gguf.tokens):
+    for id, text in enumerate(gguf.tokens[: len(gguf.types) or None]):  # A short table has its own finding.
         if not text.startswith(("<", "[")) or (kind := gguf.type_of(id)) not in (NORMAL, UNUSED):
             continue
         if CONTROL_SHAPE.fullmatch(text):
