@@ -1,6 +1,6 @@
 from collections.abc import Iterator, Sequence
 
-from tokaudit import Audit, Blocked, Failure, Finding, Server, Severity, Skip, check, counted, finding, listed, note
+from tokaudit import Audit, Blocked, Failure, Finding, Need, Server, Severity, check, counted, finding, listed, note
 
 from ._server_ids import SAME_FILES, Sweep
 from ._server_pair import Pair
@@ -10,8 +10,7 @@ MOST_TEXTS, MOST_AROUND_ADDED, LONGEST_TEXT = 1_200, 200, 4_000
 DEEP_FACTOR = 5
 
 
-# It declares no need, so that without --server it is skipped even where the tokenizer did not load.
-@check("server-parity", group="catalogue")
+@check("server-parity", needs=[Need.TOKENIZER, Need.SERVER], group="catalogue")
 def server_parity(audit: Audit) -> Iterator[Finding]:
     """A running server encodes and decodes as the repository does.
 
@@ -36,8 +35,6 @@ def server_parity(audit: Audit) -> Iterator[Finding]:
 
     Start the server from the audited revision, or convert its model again. For a cache's fault, turn the cache off.
     """
-    if audit.options.server is None:
-        raise Skip("It runs with --server URL.")
     if audit.tokenizer.pipeline.get("model", {}).get("dropout"):
         raise Blocked('BPE dropout makes the ids random. Set "dropout" to null in tokenizer.json.')
     with Server(audit.options) as server:

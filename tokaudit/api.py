@@ -73,7 +73,7 @@ def encode(target: str, text: str, options: Options, *, confirm: Confirm | None 
             except Blocked as why:
                 outcome = LoadFailure(str(why))
             if isinstance(outcome, LoadFailure):
-                missing[loader.name if loader else "transformers"] = outcome.message
+                missing[loader.name if loader else view.library or "transformers"] = outcome.message
             else:
                 paths += outcome.paths.values()
         witness = show(text, *paths)

@@ -84,6 +84,10 @@ class Options:
             if (value := getattr(self, name)) is not None and not (isinstance(value, str) and value.strip()):
                 what = "a URL, such as http://127.0.0.1:8000" if name == "server" else "the name of a served model"
                 raise UsageError(f"--{name.replace('_', '-')} takes {what}.")
+        if self.server:
+            from tokaudit.servers.address import parse_address
+
+            parse_address(self.server)
         if self.server_model and not self.server:
             raise UsageError("--server-model picks one of a server's models. Name the server with --server URL.")
         if self.transformers and self.python:

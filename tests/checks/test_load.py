@@ -127,3 +127,8 @@ TinyTokenizer.__init__ = load
 """
     result = run_check("load", tiny.coded(tmp_path).append(tiny.CODE, breaking))
     assert kinds(result) == {"vocabulary-fails": "error"}
+
+
+def test_an_empty_sequence_of_steps_loads(tmp_path):
+    repo = tiny.byte_level(tmp_path).set("tokenizer.json", normalizer={"type": "Sequence", "normalizers": []})
+    assert run_check("load", repo).status == "pass"

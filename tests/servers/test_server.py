@@ -5,7 +5,7 @@ import pytest
 from support import tiny
 from support.mock_vllm import MockVllm, Rejected
 from support.servers import free_ports
-from tokaudit import Blocked, Options, Server
+from tokaudit import Blocked, Options, Server, UsageError
 
 TOKEN = "TOKAUDIT_SERVER_TOKEN"
 
@@ -17,7 +17,7 @@ def repo(tmp_path, monkeypatch):
 
 
 def refusal(url, **options):
-    with pytest.raises(Blocked) as caught, Server(Options(server=url, **options)) as server:
+    with pytest.raises((Blocked, UsageError)) as caught, Server(Options(server=url, **options)) as server:
         server.decode(server.encode("Hi"))
     return str(caught.value)
 

@@ -36,6 +36,8 @@ class Need(Enum):
     """As TOKENIZER, and `audit.reloader` works in the background from the start of the audit."""
     DEEP = "deep"
     """Skipped without `--deep`."""
+    SERVER = "server"
+    """Skipped without `--server`."""
 
 
 @dataclass(frozen=True)

@@ -38,6 +38,8 @@ def _not_selected(check: Check, audit: Audit) -> str | None:
         return "--static loads no tokenizer."
     if Need.DEEP in check.needs and not options.deep:
         return "It runs with --deep."
+    if Need.SERVER in check.needs and not options.server:
+        return "It runs with --server URL."
     return None
 
 

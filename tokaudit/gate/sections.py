@@ -7,19 +7,19 @@ from pathlib import Path
 from tokaudit.gate.baseline import Key
 from tokaudit.options import Options
 from tokaudit.report.model import AuditResult
-from tokaudit.target.spec import parse_target
+from tokaudit.target.spec import Target, parse_target
 
 ROOT = "."
 """The name of the checkout itself, whose folder is called whatever its clone was."""
 
 Place = Path | str
-"""A folder, or a Hub id."""
+"""A folder or a Hub id, or a GGUF file in one."""
 
 
 def section_keys(audits: Sequence[AuditResult], known: Collection[Key], *, writing: bool = False) -> list[Key]:
     """A key for each of these available audits: one of `known` where it has one, else a new one."""
     targets = [parse_target(audit.target, Options()) for audit in audits]
-    places: list[Place] = [target.path or target.repo_id or target.name for target in targets]
+    places: list[Place] = [_place(target) for target in targets]
     names = _names(list(dict.fromkeys(places)), {key.target for key in known}, writing)
     keys = [Key(names[place], audit.subfolder or "") for place, audit in zip(places, audits, strict=True)]
     tokenizers = {key._replace(transformers="") for key in known}
@@ -33,6 +33,12 @@ def section_keys(audits: Sequence[AuditResult], known: Collection[Key], *, writi
 def stand_ins(key: Key, audit: AuditResult) -> list[Key]:
     """Where a baseline lacks `key`: the section of the release that ran, then the one written without a release."""
     return [key._replace(transformers=release) for release in (audit.environment.get("transformers") or "", "")]
+
+
+def _place(target: Target) -> Place:
+    if target.path:
+        return target.path / (target.file or "")
+    return "/".join(filter(None, [target.repo_id, target.file])) or target.name
 
 
 def _names(places: Sequence[Place], known: Collection[str], writing: bool) -> dict[Place, str]:
@@ -56,7 +62,7 @@ def _names_another(name: str, place: Place) -> bool:
     if name == ROOT or name in _spellings(place, [place]):
         return False
     folders = (Path(name), place.parent / name)
-    return any(os.path.isdir(each) and not each.samefile(place) for each in folders)  # noqa: PTH112 - never raises
+    return any(os.path.exists(each) and not each.samefile(place) for each in folders)  # noqa: PTH110 - never raises
 
 
 def _spellings(place: Place, places: Sequence[Place]) -> list[str]:

@@ -24,7 +24,7 @@ def pipeline(tokenizer: Any) -> dict[str, Any]:
     for name in STEPS:
         try:
             step = getattr(tokenizer, name)
-            steps[name] = step and json.loads(step.__getstate__())
+            steps[name] = None if step is None else json.loads(step.__getstate__())
         except Exception:  # a step written in Python has no such form
             steps[name] = {"type": "Custom"}
     model = tokenizer.model
