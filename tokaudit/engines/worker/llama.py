@@ -43,7 +43,7 @@ class LlamaFile(Backend):
     def describe(self) -> dict[str, Any]:
         c, vocab = self.c, self.vocab
         attributes = {id: c.llama_vocab_get_attr(vocab, id) for id in range(self.size)}
-        added = [
+        added: list[dict[str, Any]] = [
             {
                 "id": id,
                 "text": self._text(id),
@@ -125,7 +125,7 @@ class LlamaFile(Backend):
     def _template_tokens(self) -> dict[str, str]:
         return {role: self._text(self.roles[role]) if role in self.roles else "" for role in ("bos_token", "eos_token")}
 
-    def _stops(self, id: Any) -> bool:
+    def _stops(self, id: int) -> bool:
         return bool(self.c.llama_vocab_is_eog(self.vocab, id))
 
     def _with_pre(self, pre: str) -> Any:
