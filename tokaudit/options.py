@@ -95,6 +95,12 @@ class Options:
         for name in ("transformers", "python", "server"):
             if self.static and getattr(self, name):
                 raise UsageError(f"--static loads no tokenizer, so --{name} has nothing to do. Give one of them.")
+        for name, readers in (("server", ["server-parity"]), ("gguf", ["loader-parity", "gguf-metadata", "load"])):
+            if getattr(self, name) and not any(map(self.selects, readers)):
+                raise UsageError(f"No selected check uses --{name}. Select {readers[0]}, or leave out --{name}.")
+
+    def selects(self, check: str) -> bool:
+        return check not in self.skip and (not self.select or check in self.select)
 
 
 NAMES = tuple(each.name for each in fields(Options) if each.name != "corpus_content")

@@ -9,6 +9,8 @@ from tokaudit.options import Options
     ("given", "said"),
     [
         ({"server_model": "m"}, "--server URL"),
+        ({"server": "http://127.0.0.1:1", "select": "load"}, "Select server-parity"),
+        ({"gguf": "a.gguf", "select": "id-range"}, "Select loader-parity"),
         ({"server": ""}, "takes a URL"),
         ({"static": True, "transformers": "latest"}, "--transformers has nothing to do"),
         ({"static": True, "server": "http://127.0.0.1:1"}, "--server has nothing to do"),

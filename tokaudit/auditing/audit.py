@@ -79,7 +79,7 @@ class Audit:
     def tokenizer(self) -> Tokenizer:
         """What `loader` gives. Where there is none, asking ends the check as blocked."""
         if isinstance(outcome := self.loader.outcome, LoadFailure):
-            raise Blocked("The tokenizer did not load. Mend what `load` reports.")
+            raise Blocked("The tokenizer did not load. Mend what the `load` check reports.")
         return outcome
 
     @property

@@ -32,7 +32,7 @@ def run_checks(audit: Audit, checks: Iterable[Check], progress: Progress) -> Ite
 
 def _not_selected(check: Check, audit: Audit) -> str | None:
     options = audit.options
-    if check.id in options.skip or (options.select and check.id not in options.select):
+    if not options.selects(check.id):
         return "It was not selected."
     if options.static and not check.static:
         return "--static loads no tokenizer."
