@@ -81,11 +81,6 @@ def llama_loader(audit: Audit) -> Loader | None:
     return next((loader for loader in audit.other_loaders if loader.name == LLAMA), None)
 
 
-def is_selected(audit: Audit, id: str) -> bool:
-    options = audit.options
-    return id not in options.skip and (not options.select or id in options.select)
-
-
 def setting(file: str, key: str, value: object) -> str:
     """How to change a number or a flag in place, with the script that the gguf package installs."""
     return f"gguf-set-metadata {file} {PREFIX}{key} {value}"

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from tokaudit import Audit, Finding, Severity, Tokenizer, counted, error, finding, listed, show
 
 from ._comparison import MOST_TRIED, Comparison, Outcome
-from ._gguf import CONVERT, PREFIX, Gguf, is_selected
+from ._gguf import CONVERT, PREFIX, Gguf
 from ._gguf_pre import agreeing
 from ._gguf_tables import CONTROL_SHAPE, mistyped
 from ._parity_gguf_roles import framing, named, roles, template
@@ -25,7 +25,7 @@ def against_source(
     if len(astray) > MOST_UNSHARED:
         return
     split = _split(source, llama, astray)
-    known = mistyped(gguf) if is_selected(audit, "gguf-metadata") else {}
+    known = mistyped(gguf) if audit.options.selects("gguf-metadata") else {}
     yield from _added(audit, gguf, source, llama, [text for text in split if text not in known])
     yield from roles(audit, gguf, llama)
     yield from framing(audit, gguf, source, llama)

@@ -5,7 +5,7 @@ from tokaudit import Audit, Blocked, Finding, LoadFailure, Skip, Tokenizer, chec
 from . import _gguf_pre as pre
 from . import _gguf_roles as roles
 from . import _gguf_tables as tables
-from ._gguf import Gguf, is_selected, llama_loader
+from ._gguf import Gguf, llama_loader
 
 
 @check("gguf-metadata", group="catalogue")
@@ -50,7 +50,7 @@ def gguf_metadata(audit: Audit) -> Iterator[Finding]:
     except Blocked as why:
         blocked = why
     llama = outcome if isinstance(outcome, Tokenizer) else None
-    has_source = bool(llama) and not audit.declared.is_gguf and is_selected(audit, "loader-parity")
+    has_source = bool(llama) and not audit.declared.is_gguf and audit.options.selects("loader-parity")
 
     yield from tables.lengths(gguf)
     yield from tables.duplicates(gguf)

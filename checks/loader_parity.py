@@ -50,6 +50,9 @@ def loader_parity(audit: Audit) -> Iterator[Finding]:
     Find out which loader the model was trained with, and make the others follow it. Most often a class rebuilds the
     pipeline of `tokenizer.json`, and `"tokenizer_class": "PreTrainedTokenizerFast"` stops that.
 
+    With several `--transformers` releases, the one that departs from the files gets `version-moved-ids`,
+    `version-different-ids` or `version-framing`, with a row for each release in the witness.
+
     With `--gguf FILE`, llama.cpp on that file is compared with `tokenizer.json`, or with `AutoTokenizer` where there is
     none. Convert the model again to mend any of these:
 

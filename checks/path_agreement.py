@@ -21,7 +21,6 @@ from tokaudit import (
 )
 
 from ._fallback import defaults
-from ._overlap import is_selected
 
 LONG_RUN, LONG_TEXT = 25_000, 400_000
 """The lengths at which classes built on tiktoken cut a run and a text, to spare its regex engine."""
@@ -93,7 +92,7 @@ def path_agreement(audit: Audit) -> Iterator[Finding]:
 
     for pair in (Pair(encode, call), Pair(call, batch)):
         if (sampling := _sampling(audit)) and pair.differences(texts):
-            if sampling.keys[-1] == "dropout" and is_selected(audit, "saved-state"):
+            if sampling.keys[-1] == "dropout" and audit.options.selects("saved-state"):
                 raise Blocked('BPE dropout makes the ids random. Set "dropout" to null in tokenizer.json.')
             yield _random(sampling)
             return

@@ -174,7 +174,7 @@ def _under_each(
 
 
 def _not_run(check: Check, options: Options, why: str) -> CheckResult:
-    if check.id in options.skip or (options.select and check.id not in options.select):
+    if not options.selects(check.id):
         return CheckResult(id=check.id, status=Status.SKIP, reason="It was not selected.")
     return CheckResult(id=check.id, status=Status.BLOCKED, reason=why)
 
