@@ -25,9 +25,11 @@ class Options:
     offline: bool = False
     vocab_size: int | None = None
     base: str | None = None
+    follow_symlinks: bool = False
 
     select: tuple[str, ...] = ()
     skip: tuple[str, ...] = ()
+    profile: str | None = None
     static: bool = False
     deep: bool = False
     seed: int = 0
@@ -67,6 +69,8 @@ class Options:
         if self.fail_on not in list(Severity):
             raise UsageError(f"--fail-on takes error, warning or note, not {self.fail_on!r}.")
         object.__setattr__(self, "fail_on", Severity(self.fail_on))
+        if self.profile not in (None, "security"):
+            raise UsageError(f"--profile takes security, not {self.profile!r}.")
         if self.trust_remote_code and self.no_remote_code:
             raise UsageError("--trust-remote-code and --no-remote-code exclude each other. Give one of them.")
         if self.static and self.deep:

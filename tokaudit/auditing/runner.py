@@ -34,6 +34,8 @@ def _not_selected(check: Check, audit: Audit) -> str | None:
     options = audit.options
     if not options.selects(check.id):
         return "It was not selected."
+    if check.group == "security" and options.profile != "security" and check.id not in options.select:
+        return "It runs with --profile security."
     if options.static and not check.static:
         return "--static loads no tokenizer."
     if Need.DEEP in check.needs and not options.deep:

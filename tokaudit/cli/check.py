@@ -38,10 +38,14 @@ def check(
     base: Annotated[
         str | None, flag(TARGET, "--base", "An adapter's base model, for its rows and a missing tokenizer.", "TARGET")
     ] = None,
+    follow_symlinks: flags.FollowSymlinks = False,
     select: Annotated[
         list[str] | None, flag(WHAT_RUNS, "--select", "Run only these checks (comma-separated).", "IDS")
     ] = None,
     skip: Annotated[list[str] | None, flag(WHAT_RUNS, "--skip", "Leave out these checks.", "IDS")] = None,
+    profile: Annotated[
+        str | None, flag(WHAT_RUNS, "--profile", "security: review a checkpoint that you don't trust.", "NAME")
+    ] = None,
     static: Annotated[bool | None, flag(WHAT_RUNS, "--static", "Read the files only, and load no tokenizer.")] = None,
     deep: Annotated[bool | None, flag(WHAT_RUNS, "--deep", "Search longer.")] = None,
     seed: Annotated[int | None, flag(WHAT_RUNS, "--seed", "The seed of the random search. Default: 0.", "N")] = None,

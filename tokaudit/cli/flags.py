@@ -27,6 +27,7 @@ def options_from(parameters: Mapping[str, Any]) -> Options:
 Revision = Annotated[str | None, flag(TARGET, "--revision", "A branch, tag or commit on the Hub.", "REV")]
 Subfolder = Annotated[str | None, flag(TARGET, "--subfolder", "The folder in the target with the tokenizer.", "DIR")]
 Offline = Annotated[bool, flag(TARGET, "--offline", "Use only the Hub cache.")]
+FollowSymlinks = Annotated[bool, flag(TARGET, "--follow-symlinks", "Follow links that lead out of a local target.")]
 TrustRemoteCode = Annotated[
     bool, flag(WORKERS, "--trust-remote-code", "Run the repository's code even where it cannot be confined.")
 ]
