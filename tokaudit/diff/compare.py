@@ -14,7 +14,7 @@ from tokaudit.engines.engine import LoadFailure
 from tokaudit.engines.failure import Failure
 from tokaudit.engines.loaders import Loader
 from tokaudit.engines.tokenizer import Tokenizer
-from tokaudit.errors import Blocked, UsageError
+from tokaudit.errors import Blocked, TokauditError, UsageError
 from tokaudit.options import Options
 from tokaudit.report.finding import Witness
 from tokaudit.target.spec import Target, parse_target
@@ -26,12 +26,16 @@ def compare(old: str, new: str, options: Options, auditor: Auditor) -> Diff:
     options = replace(options, corpus_content=read_corpus(options.corpus))
     targets = _targets((old, new), options)
     with ExitStack() as stack:
-        opened = [stack.enter_context(auditor.opened(target, options)) for target in targets]
-        before, after = (
-            Side(name, audit, snapshot, reference(audit, name))
-            for name, (audit, snapshot, _) in zip((old, new), opened, strict=True)
-        )
-        return _judged(before, after, _listed(before, after))
+        try:
+            opened = [stack.enter_context(auditor.opened(target, options)) for target in targets]
+            before, after = (
+                Side(name, audit, snapshot, reference(audit, name))
+                for name, (audit, snapshot, _) in zip((old, new), opened, strict=True)
+            )
+            return _judged(before, after, _listed(before, after))
+        except TokauditError as error:  # Raised through `opened`, it would end the auditor's launcher too.
+            refusal = error
+    raise refusal
 
 
 def _targets(names: tuple[str, str], options: Options) -> list[Target]:
@@ -96,7 +100,11 @@ def _judged(old: Side, new: Side, listed: Diff) -> Diff:
     breaks += [_role_break(change) for change in listed.specials if change.name in ("bos_token", "eos_token")]
     contests = [contest for hunt in hunts for contest in hunt.contests]
     gaps += dict.fromkeys(contest.gap for contest in contests if contest.gap)
-    if not breaks and not gaps and (listed.scores or any(merge.old is not None for merge in listed.merges)):
+    changed = {merge.file for merge in listed.merges if merge.old is not None}
+    if not breaks and changed and changed.isdisjoint(list(new.merges)[:1]):
+        message = f"The merges in {min(changed)} changed. No loader that ran reads that copy, but other programs do."
+        notes.append(Difference("unread-copy", message))
+    elif not breaks and not gaps and (listed.scores or changed):
         notes.append(
             Difference("no-effect", "Merges or scores changed, but no text was found whose ids depend on that.")
         )

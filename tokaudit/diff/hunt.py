@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import chain, zip_longest
 
+from tokaudit.auditing.search import Ordinary
 from tokaudit.diff import probes
 from tokaudit.diff.contest import Contest, Newcomers
 from tokaudit.diff.model import Diff, Difference
@@ -57,7 +58,7 @@ class Hunt:
         yield Difference("text", f"A text encodes differently{where}.", contest.witness(text))
         # A control character alone would hide that everyday text changes too.
         is_ordinary = self._sides[0].audit.is_ordinary
-        if not (text.strip() and is_ordinary(text.strip())) and (ordinary := list(filter(is_ordinary, failing))):
+        if not (text.strip() and Ordinary(())(text.strip())) and (ordinary := list(filter(is_ordinary, failing))):
             text = contest.shortest(ordinary, lambda text: bool(text) and is_ordinary(text))
             yield Difference("ordinary-text", f"So does ordinary text{where}.", contest.witness(text))
 
@@ -77,7 +78,9 @@ class Hunt:
         few = self._suspects[: 10 * self._effort]
         yield (text for part in few for text in probes.overlaps(part, tokens, MOST_OVERLAPS * self._effort // len(few)))
         yield probes.own_texts(tokens)
-        yield probes.characters()
+        # Code and binary models may hide a change to the pipeline. Tables and configs cannot.
+        if self._listed.pipeline or not all(file.endswith((".json", ".txt", ".jinja")) for file in self._listed.files):
+            yield probes.characters()
 
     @cached_property
     def _around_added(self) -> list[str]:

@@ -17,6 +17,8 @@ LONGEST_PIECE = 1024
 _PACK = 32
 _CONTEXTS = ("{}", "a{}", "{}a", "a {}", "a {} b", "q{}q", "\n{}", "{}\n", "1{}1", ".{}.", "{0}{0}", "中{}中")
 _KINDS = ("a", "B", "é", "s", "1", "٣", " ", "\t", "\n", "\r", "'", ".", "/", "_", "$", "中", "あ", "\u0301", "😀")
+_GROUP = re.compile(r"(?<!\\)\((?:\?[<a-z]*[:=!]?)?([^()]*)\)")
+_ESCAPES = {"s": " ", "d": "1", "w": "a", "n": "\n", "r": "\r", "t": "\t"}
 _TAILS = [bytes([byte]) for byte in range(0x80, 0xC0)]
 _HEADS = [bytes([byte]) for byte in range(0xC2, 0xF5)]
 
@@ -99,19 +101,29 @@ def characters() -> list[str]:
 
 
 def literals(step: Any) -> Iterator[str]:
-    """The strings that a step of a pipeline names, and the plain stretches of those that are patterns."""
+    """The strings that a step of a pipeline names, and likely matches of those that are patterns."""
     if isinstance(step, str) and len(step) <= LONGEST_PIECE:
         yield step
-        plain = re.sub(r"\\[pP]\{\w+\}|\\[bBAZz]|\(\?[<a-z]*[:=!]?|(?<!\\)[()^$?*+]", "", step)
-        plain = re.sub(r"\[\^?(\\?.)[^\]]*\]", r"\1", plain)
-        stand_ins = {"s": " ", "d": "1", "w": "a", "n": "\n", "r": "\r", "t": "\t"}
-        yield from (re.sub(r"\\(.)", lambda m: stand_ins.get(m[1], m[1]), branch) for branch in plain.split("|"))
+        yield from (text for choice in range(8) for text in _instances(step, choice))
         yield from re.findall(r"\w+", step)
     elif isinstance(step, Mapping):
         yield from literals([value for key, value in step.items() if key != "type"])
     elif isinstance(step, list):
         for item in step:
             yield from literals(item)
+
+
+def _instances(pattern: str, choice: int) -> list[str]:
+    """A guess at a match for each branch, with this alternative of every group. The pattern is never run."""
+    plain = re.sub(r"\\[pP]\{\w+\}", "a", re.sub(r"\\[bBAZz]", "", pattern))
+    plain = re.sub(
+        r"(?<!\\)\[\^?(\\?.)[^\]]*\]", lambda match: match[1] if match[1][1:] else re.escape(match[1]), plain
+    )
+    for _ in range(8):
+        plain = _GROUP.sub(lambda match: (options := match[1].split("|"))[choice % len(options)], plain)
+    plain = re.sub(r"(\\?.)\{(\d{1,2})(?:,\d*)?\}", lambda match: match[1] * int(match[2]), plain)
+    branches = re.split(r"(?<!\\)\|", re.sub(r"(?<!\\)[$?*+^]", "", plain))
+    return [re.sub(r"\\(.)", lambda match: _ESCAPES.get(match[1], match[1]), branch) for branch in branches]
 
 
 def _starts(tail: bytes) -> Iterator[str]:

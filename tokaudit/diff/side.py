@@ -1,10 +1,10 @@
 """One of the two targets: what its loader and its files say, in forms that can be compared."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeGuard
 
 from tokaudit.auditing.audit import Audit
 from tokaudit.diff.model import Described
@@ -103,7 +103,7 @@ class Side:
         return self.audit.files.gguf(file) if (file := self.audit.declared.gguf_file) else {}
 
 
-def _is_list(value: Any) -> bool:
+def _is_list(value: Any) -> TypeGuard[Sequence[Any]]:
     return isinstance(value, list | tuple)
 
 

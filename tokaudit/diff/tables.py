@@ -26,7 +26,11 @@ def token_changes(old: Tokenizer, new: Tokenizer) -> Tokens:
         before, after = ({piece: id for piece, id in each.items() if id not in respelled} for each in (before, after))
     return Tokens(
         added=[TokenChange(piece, None, id) for piece, id in after.items() if piece not in before],
-        removed=[TokenChange(piece, id, None) for piece, id in before.items() if piece not in after],
+        removed=[
+            TokenChange(piece, id, None)
+            for piece, id in before.items()
+            if piece not in after and not _fills(old, piece)
+        ],
         moved=[TokenChange(piece, id, after[piece]) for piece, id in before.items() if after.get(piece, id) != id],
     )
 
@@ -53,9 +57,12 @@ def score_changes(old: Side, new: Side) -> list[Change]:
 
 
 def _table(tokenizer: Tokenizer) -> dict[str, int]:
-    """In the order of the ids, without the names that a GGUF converter makes up for empty rows."""
-    rows = sorted(tokenizer.vocabulary.items(), key=lambda row: row[1])
-    return {piece: id for piece, id in rows if tokenizer.name != "llama.cpp" or not _GGUF_PADDING.fullmatch(piece)}
+    return dict(sorted(tokenizer.vocabulary.items(), key=lambda row: row[1]))
+
+
+def _fills(tokenizer: Tokenizer, piece: str) -> bool:
+    """Whether this is a name that a GGUF converter made up for an empty row."""
+    return tokenizer.name == "llama.cpp" and bool(_GGUF_PADDING.fullmatch(piece))
 
 
 def _same_token(old: Tokenizer, new: Tokenizer, id: int) -> bool:

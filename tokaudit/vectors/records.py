@@ -20,8 +20,9 @@ MOST_EMPTY_ROWS = 4096
 
 def text_vectors(audit: Audit, rivals: Sequence[Rival]) -> Iterator[Record]:
     sources = _sources(audit)
-    rounds = [(list(sources), framed, False) for framed in (False, True)]
-    if can_split(audit, audit.tokenizer.path):
+    reads_controls = audit.tokenizer.reads_controls
+    rounds = [(list(sources), framed, not reads_controls) for framed in (False, True)]
+    if reads_controls and can_split(audit, audit.tokenizer.path):
         special = [token.text for token in audit.controls if token.special]
         rounds.append(([text for text in sources if any(token in text for token in special)], False, True))
     for texts, framed, split in rounds:
