@@ -11,12 +11,15 @@ from tokaudit import (
     Token,
     check,
     counted,
+    error,
     listed,
     note,
     show,
     warning,
 )
 
+from . import _forgery
+from ._forgery import EVERY_FIELD, field_probe
 from ._id_space import ranges
 from ._minting import FIELDS, MOST_SINGLES, Probe, disguises, inserting
 from ._steering import ranked, steers, template_ids
@@ -46,6 +49,7 @@ def special_minting(audit: Audit) -> Iterator[Finding]:
 
     - `chat-minting` (warning): a message mints control ids through `apply_chat_template`, as with nearly every Jinja
       template. Content, parts, role, name, reasoning and each field of a tool are tried. Screen them on the server.
+      With `--profile security` it is an error, and its example is a whole forged turn where one can be built.
     - `split-ineffective` (warning): `split_special_tokens=True`, the documented defence, lets control tokens through.
       It is a note where all of those have `"special": false` and the chat template writes none of them.
     - `lookalike` (warning): text such as `＜／ｓ＞` mints a token that it does not spell, and so passes a filter.
@@ -55,7 +59,9 @@ def special_minting(audit: Audit) -> Iterator[Finding]:
 
     The measures are `control_ids`, `mintable` (a count for each path), `chat_fields` (those that mint),
     `mintable_when_split`, `mintable_by_lookalike`, `media_placeholders`, `mintable_ids` (ranges of first and last id
-    for each path, `split` and `lookalike`) and `control_names` (a few of each, by id).
+    for each path, `split` and `lookalike`) and `control_names` (a few of each, by id). `--profile security` adds
+    `mintable_by_field` (null where the template refuses the field), `forged_turn` and `safe_encoding`: the defences
+    that held against every spelling and disguise tried.
     """
     tokenizer, controls, deep = audit.tokenizer, audit.controls, audit.options.deep
     paths, usual = tokenizer.paths, tokenizer.path.name
@@ -63,11 +69,13 @@ def special_minting(audit: Audit) -> Iterator[Finding]:
     steering = [token for token in controls if steers(audit, token)]
     minted = {name: Probe(paths[name]).exactly(controls, deep) for name in dict.fromkeys([plain, usual])}
     refusal = Probe(paths["chat"], FIELDS["content"]).baseline if tokenizer.has_chat else None
+    reviewing = audit.options.profile == "security"
     fields: dict[str, dict[str, Minted]] = {}
     if tokenizer.has_chat and not _refuses(audit):
         for name in ("chat", "chat-text"):
             fields[name] = {
-                field: _through(Probe(paths[name], FIELDS[field]), field, controls, deep) for field in FIELDS
+                field: _through(field_probe(audit, name, field), field, controls, deep, reviewing)
+                for field in (EVERY_FIELD if reviewing else FIELDS)
             }
             minted[name] = {token: text for found in fields[name].values() for token, text in found.items()}
     split = Probe(paths[usual].using("split", split_special_tokens=True), may_fail=True)
@@ -85,22 +93,10 @@ def special_minting(audit: Audit) -> Iterator[Finding]:
         **({"chat_fields": open_fields["chat"]} if fields else {}),
     )
     defence = _defence(audit, steering, split_works=can_split and not leaks)
+    chat_defence = _review(audit, fields.get("chat", {}), steering) if reviewing else None
 
     if open_fields.get("chat"):
-        field = open_fields["chat"][0]
-        tokens, probe = ranked(audit, minted["chat"]), Probe(paths["chat"], FIELDS[field])
-        first = ranked(audit, fields["chat"][field])[0]
-        yield warning(
-            "chat-minting",
-            f"A chat message can forge {counted(len(tokens), 'control token')} by name, and so fake "
-            f"another speaker's turn. It works in {listed(open_fields['chat'])}. "
-            f"The tokens: {_names(tokens)}",
-            fix=f"On the server, encode each untrusted field (its parts joined) before templating, and {REJECT}. "
-            f"`{_switch(audit)[1]}` is no help in a template, since it splits the template's own markers too.",
-            subjects=(token.text for token in tokens),
-            at=_chat_location(audit),
-            witness=probe.witness(first, fields["chat"][field][first]),
-        )
+        yield _chat_minting(audit, fields["chat"], open_fields["chat"], steering, chat_defence)
     elif open_fields.get("chat-text"):
         field = open_fields["chat-text"][0]
         found = fields["chat-text"][field]
@@ -112,7 +108,7 @@ def special_minting(audit: Audit) -> Iterator[Finding]:
             fix="Take ids from `apply_chat_template(messages, tokenize=True)`, and never encode the rendered text.",
             subjects=(token.text for token in ranked(audit, minted["chat-text"])),
             at=_chat_location(audit),
-            witness=Probe(paths["chat-text"], FIELDS[field]).witness(tokens[0], found[tokens[0]], paths["chat"]),
+            witness=field_probe(audit, "chat-text", field).witness(tokens[0], found[tokens[0]], paths["chat"]),
         )
     if leaks:
         yield _split_ineffective(audit, split, leaks, len(steering), defence)
@@ -146,14 +142,64 @@ def special_minting(audit: Audit) -> Iterator[Finding]:
         raise Blocked(f"The chat template cannot render one user turn, so chat was not tried. Mend it: {refusal}")
 
 
+def _review(audit: Audit, fields: Mapping[str, Minted], steering: Sequence[Token]) -> str | None:
+    """Measures what a security review adds, and returns the defence that held in chat."""
+    advice = {"text": _forgery.text_defence(audit, steering, _switch(audit)[1])} if steering else {}
+    if fields:
+        refused = {field for field in fields if isinstance(field_probe(audit, "chat", field).baseline, Failure)}
+        audit.measure(mintable_by_field={f: None if f in refused else len(found) for f, found in fields.items()})
+        if any(found.keys() & steering for found in fields.values()):
+            advice["chat"] = _forgery.chat_defence(audit, fields, steering)
+        else:
+            advice["chat"] = "take ids from `apply_chat_template(messages, tokenize=True)`, where no field minted"
+    audit.measure(safe_encoding=advice, forged_turn=None)
+    return advice.get("chat")
+
+
+def _chat_minting(
+    audit: Audit,
+    fields: Mapping[str, Minted],
+    open_fields: Sequence[str],
+    steering: Sequence[Token],
+    tested: str | None,
+) -> Finding:
+    """`tested` is the defence that a security review found to hold."""
+    tokens, field = ranked(audit, {token for found in fields.values() for token in found}), open_fields[0]
+    if tested and (forged := _forgery.forged_turn(audit, open_fields, steering)):
+        audit.measure(forged_turn=vars(forged))
+        witness = show(EVERY_FIELD[forged.field](forged.text), audit.tokenizer.paths["chat"])
+        effect = f"another speaker's turn: the example gives the very ids of a real {forged.role} turn"
+    else:
+        first = ranked(audit, fields[field])[0]
+        witness, effect = (
+            field_probe(audit, "chat", field).witness(first, fields[field][first]),
+            "another speaker's turn",
+        )
+    defence = tested or f"encode each untrusted field (its parts joined) before templating, and {REJECT}"
+    return (error if tested else warning)(
+        "chat-minting",
+        f"A chat message can forge {counted(len(tokens), 'control token')} by name, and so fake {effect}. "
+        f"It works in {listed(open_fields)}. The tokens: {_names(tokens)}",
+        fix=f"On the server, {defence}. "
+        f"`{_switch(audit)[1]}` is no help in a template, since it splits the template's own markers too.",
+        subjects=(token.text for token in tokens),
+        at=_chat_location(audit),
+        witness=witness,
+    )
+
+
 def _refuses(audit: Audit) -> bool:
     """Some templates take only parts, or need a system turn first."""
     probes = (Probe(audit.tokenizer.paths["chat"], FIELDS[f]) for f in ("content", "content parts", "system content"))
     return all(isinstance(probe.baseline, Failure) for probe in probes)
 
 
-def _through(probe: Probe, field: str, controls: Sequence[Token], deep: bool) -> Minted:
+def _through(probe: Probe, field: str, controls: Sequence[Token], deep: bool, reviewing: bool) -> Minted:
     if field != "content" and not deep:
+        if reviewing:  # A field's own filter, or its limit on length, would hide all the tokens in a shared input.
+            found = probe.minted({token: token.text for token in controls})
+            rest = [token for token in controls if token not in found][:EXAMPLES]
+            return found | probe.minted({token: token.text for token in rest}, pack=1)
         return probe.minted({token: token.text for token in controls})
     found = probe.exactly(controls, deep)
     # A template that deletes a marker once joins the halves of one that was written around it.

@@ -34,7 +34,8 @@ def audit(target: str | os.PathLike[str], *more: str | os.PathLike[str], **optio
         if isinstance(field.default, bool) and not isinstance(value := options.get(field.name, False), bool):
             raise UsageError(f"{field.name} takes True or False, not {value!r}.")
     given = {name: value for name, value in options.items() if value is not None}
-    return run([os.fspath(each) for each in (target, *more)], *configured(given))
+    targets = [os.fspath(each) for each in (target, *more)]
+    return run(targets, *configured(given, targets=targets))
 
 
 def run(

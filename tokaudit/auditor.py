@@ -12,6 +12,7 @@ from tokaudit.auditing.placing import placed
 from tokaudit.auditing.random_texts import RandomTexts
 from tokaudit.auditing.registry import Check, available_checks, find_check
 from tokaudit.auditing.runner import Progress, run_checks
+from tokaudit.auditing.unexamined import unexamined
 from tokaudit.engines.loaders import Loaders
 from tokaudit.engines.tokenizer import Tokenizer
 from tokaudit.engines.trust import Confirm
@@ -96,6 +97,8 @@ class Auditor(ExitStack):
         confirm: Confirm | None,
     ) -> AuditResult:
         result = AuditResult(files=snapshot.hashes, revision=snapshot.revision)
+        if options.profile == "security":
+            result = replace(result, not_examined=unexamined(snapshot))
         if runtime.unbuilt:
             return replace(result, checks=tuple(_not_run(check, options, runtime.unbuilt) for check in checks))
         label = f"{name} under {runtime.release}" if runtime.release else name

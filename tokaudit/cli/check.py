@@ -111,7 +111,7 @@ def check(
         from tokaudit.auditing.registry import available_checks
         from tokaudit.gate.config import configured
 
-        options, settings = configured(flags.given_options(context.params), discover=True)
+        options, settings = configured(flags.given_options(context.params), discover=True, targets=targets)
         _spare_inputs(files, options)
         checks = available_checks(options.plugin)
         result = run(targets, options, settings, progress=progress.show, confirm=progress.confirm)

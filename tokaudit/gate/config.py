@@ -2,13 +2,14 @@
 
 import os
 import tomllib
-from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from tokaudit.auditing.registry import find_check
 from tokaudit.errors import UsageError
+from tokaudit.gate.distrust import Distrust
 from tokaudit.gate.ignores import Ignore
 from tokaudit.options import Options
 from tokaudit.report.finding import Severity
@@ -63,12 +64,27 @@ class Config:
     ignores: tuple[Ignore, ...] = ()
     narrowing: tuple[str, ...] = ()
     """The keys in force that can keep a defect from being seen."""
+    notices: tuple[str, ...] = ()
+    """Which files were passed over, as a target's own."""
 
 
-def configured(given: Mapping[str, Any], *, discover: bool = False) -> tuple[Options, Config]:
+def configured(
+    given: Mapping[str, Any], *, discover: bool = False, targets: Sequence[str] = ()
+) -> tuple[Options, Config]:
     """`given` holds only the options that the user named, and these win."""
     asked = Options(**given)
-    path = expanded(asked.config) if asked.config is not None else _discovered() if discover else None
+    distrust = Distrust(targets, asked)
+    if asked.config is None:
+        path = _discovered(distrust) if discover else None
+    else:
+        path = None if distrust.refuses(expanded(asked.config), "config") else expanded(asked.config)
+    options, config = _merged(given, asked, path)
+    if options.baseline is not None and distrust.refuses(expanded(options.baseline), "baseline"):
+        options = replace(options, baseline=None)
+    return options, replace(config, notices=tuple(distrust.notices))
+
+
+def _merged(given: Mapping[str, Any], asked: Options, path: Path | None) -> tuple[Options, Config]:
     if path is None or (document := _document(path, named=asked.config is not None)) is None:
         return asked, Config()
     try:
@@ -101,15 +117,19 @@ def configured(given: Mapping[str, Any], *, discover: bool = False) -> tuple[Opt
     return Options(**settings, **given), config
 
 
-def _discovered() -> Path | None:
-    if (own := Path("tokaudit.toml")).is_file():
+def _discovered(distrust: Distrust) -> Path | None:
+    if os.path.lexists(own := Path("tokaudit.toml")) and distrust.refuses(own, "config"):
+        return None
+    if own.is_file():
         return own
     if os.path.lexists(own):  # To pass over it would drop the severities that it raises.
         raise UsageError(f"The config {own} is a broken link, or not a regular file. Mend it or remove it.")
     # Another project's pyproject.toml is none of our business, even if it is broken.
     shared = Path("pyproject.toml")
     readable = shared.is_file() and os.access(shared, os.R_OK)
-    return shared if readable and b"tokaudit" in shared.read_bytes().replace(b"\0", b"") else None
+    if not readable or distrust.refuses(shared, "config"):
+        return None
+    return shared if b"tokaudit" in shared.read_bytes().replace(b"\0", b"") else None
 
 
 def _document(path: Path, named: bool) -> dict[str, Any] | None:

@@ -69,6 +69,7 @@ class Gate:
     def _config_notices(self, audits: Sequence[AuditResult]) -> Iterator[str]:
         """A pass that a config made must not look like any other."""
         config = self._config
+        yield from config.notices
         found = [(check.id, each) for audit in audits for check in audit.checks for each in check.findings]
         lowered = [id for id, each in found if self._by_config(id, each).severity.rank < each.severity.rank]
         effects = [f"sets {listed(config.narrowing)}"] if config.narrowing else []

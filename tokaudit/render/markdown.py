@@ -9,8 +9,9 @@ from tokaudit.render.grid import Grid, grids, repeats
 from tokaudit.render.markdown_text import advice, code, fence, prose
 from tokaudit.render.places import Places
 from tokaudit.render.plain import proof, snippet
+from tokaudit.render.review import review
 from tokaudit.render.view import View
-from tokaudit.render.visible import defused
+from tokaudit.render.visible import defused, visible
 from tokaudit.report.finding import Finding, Severity
 from tokaudit.report.model import AuditResult, Report, Status, Verdict
 
@@ -97,6 +98,21 @@ def _audit(audit: AuditResult, title: str, view: View, repeated: tuple[str, list
             yield _Need.CONTEXT, f"**{len(ids)} {word}:** {prose(', '.join(ids), encoding)}"
     if headlines := [line for check in audit.checks if (line := summary.headline(check))]:
         yield _Need.CONTEXT, f"**Measured:** {prose('; '.join(headlines), encoding)}"
+    yield from _review(audit, encoding)
+
+
+def _review(audit: AuditResult, encoding: str) -> Iterator[Block]:
+    if not (covered := review(audit)):
+        return
+    yield _Need.GAP, f"> **{covered.caveat}**"
+    for label, value in covered.rows:
+        shown = advice(value, encoding) if label.startswith("safe") else prose(value, encoding)
+        yield _Need.FAILURE, f"**{prose(label.capitalize(), encoding)}:** {shown}"
+    if covered.fields:
+        rows = [f"| {prose(field, encoding)} | {prose(count, encoding)} |" for field, count in covered.fields]
+        yield _Need.CONTEXT, "\n".join(["| Message field | Control ids minted |", "| --- | --- |", *rows])
+    hashes = [visible(f"{digest}  {name}", encoding) for name, digest in audit.files.items()]
+    yield _Need.SNIPPET, f"**SHA-256:**\n\n{fence(hashes, 'text')}"
 
 
 def _finding(check: str, finding: Finding, places: Places, view: View) -> Iterator[Block]:

@@ -12,6 +12,7 @@ from tokaudit.render.gaps import UNFINISHED
 from tokaudit.render.grid import grids, repeats
 from tokaudit.render.grid_text import write_grid
 from tokaudit.render.page import Page
+from tokaudit.render.review import review
 from tokaudit.render.view import View
 from tokaudit.report.finding import Finding, Severity
 from tokaudit.report.model import AuditResult, CheckResult, Report, Status, Verdict
@@ -31,6 +32,7 @@ class _Density(IntEnum):
 
 def render(report: Report, view: View) -> str:
     fits_a_screen = len(report.audits) == 1 and report.verdict is Verdict.PASS and not view.verbose
+    fits_a_screen = fits_a_screen and report.audits[0].not_examined is None
     for density in _Density:
         text = _render(report, view, density)
         if not fits_a_screen or text.count("\n") <= SCREEN_LINES:
@@ -85,6 +87,23 @@ def _write_audit(page: Page, audit: AuditResult, density: _Density, repeated: tu
         _write_every_check(page, audit)
     else:
         _write_coverage(page, audit)
+    _write_review(page, audit)
+
+
+def _write_review(page: Page, audit: AuditResult) -> None:
+    if not (covered := review(audit)):
+        return
+    page.gap()
+    page.paragraph(page.text(covered.caveat, "bold"))
+    for label, value in covered.rows:
+        page.hang(page.text(f"{label:<14}", "bold"), page.text(value))
+    if covered.fields:
+        counts = [page.text(f"{field} {count}") for field, count in covered.fields]
+        page.pack(page.text("ids minted    ", "bold"), counts, f" {page.glyph('·')} ")
+    page.gap()
+    page.paragraph(page.text("SHA-256", "bold"))
+    for name, digest in audit.files.items():
+        page.line(page.text(f"{digest}  {name}", "dim"))
 
 
 def _write_findings(page: Page, findings: list[tuple[str, Finding]], density: _Density) -> None:

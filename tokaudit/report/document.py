@@ -55,6 +55,7 @@ def _audit_document(audit: AuditResult) -> Document:
         "files": dict(audit.files),
         "environment": _plain(audit.environment),
         "checks": [_check_document(check) for check in audit.checks],
+        **({} if audit.not_examined is None else {"not_examined": _plain(audit.not_examined)}),
     }
 
 
@@ -102,6 +103,7 @@ def _plain(value: Any) -> Any:
 
 
 def _audit(document: Mapping[str, Any]) -> AuditResult:
+    left = document.get("not_examined")
     return AuditResult(
         target=document["target"],
         revision=document["revision"],
@@ -110,6 +112,7 @@ def _audit(document: Mapping[str, Any]) -> AuditResult:
         files=dict(document["files"]),
         environment=dict(document["environment"]),
         checks=tuple(_check(check) for check in document["checks"]),
+        not_examined=None if left is None else {kind: tuple(names) for kind, names in left.items()},
     )
 
 

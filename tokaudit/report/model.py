@@ -75,6 +75,8 @@ class AuditResult:
     files: Mapping[str, str] = field(default_factory=dict)
     environment: Mapping[str, Any] = field(default_factory=lambda: {"transformers": None, "remote_code": "none"})
     checks: tuple[CheckResult, ...] = ()
+    not_examined: Mapping[str, tuple[str, ...]] | None = None
+    """Under the security profile, the target's files that no check looked into, by kind."""
 
     @property
     def verdict(self) -> Verdict:

@@ -15,6 +15,7 @@ from tokaudit.render.html.chips import chips, piece
 from tokaudit.render.html.excerpts import excerpt, message_text
 from tokaudit.render.html.id_map import id_map, table_rows
 from tokaudit.render.html.minting import minting
+from tokaudit.render.review import review
 from tokaudit.render.view import View
 from tokaudit.render.visible import command_marks, visible
 from tokaudit.report.model import Report
@@ -48,7 +49,7 @@ def _templates() -> Environment:
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-    templates.globals.update(summary=summary, version=VERSION, table_rows=table_rows)
+    templates.globals.update(summary=summary, version=VERSION, table_rows=table_rows, review=review)
     templates.globals.update(chips=chips, excerpt=excerpt, id_map=id_map, minting=minting, grids=grids)
     templates.filters.update(piece=piece, message_text=message_text, number=summary.measure, spans=_spans)
     return templates
