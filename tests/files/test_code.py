@@ -96,6 +96,7 @@ def test_an_inherited_parameter_default_is_located_where_it_is_written(code_of):
         ("p = 'a'\nif new:\n p = 'b'\nEncoding(pat_str=p)", None),
         ("class T:\n def f(self):\n  self.p = self.p\n  Encoding(pat_str=self.p)", None),
         pytest.param("p = 'ab'\n" + "p = p + p\n" * 60 + "pat_str = p", None, id="doubling"),
+        pytest.param("p = ''\n" + "p = p + 'a'\n" * 60 + "pat_str = p", "a" * 60, id="growing"),
     ],
 )
 def test_split_pattern(code_of, source, pattern):

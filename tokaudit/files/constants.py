@@ -2,13 +2,15 @@
 
 import ast
 from collections.abc import Mapping
+from functools import cache
 from typing import NamedTuple, TypeAlias
 
-from tokaudit.files.scopes import Assignment, Modules, Scope, dotted, parameters, statements, targets
+from tokaudit.files.scopes import Modules, Scope, dotted, parameters, statements, targets
 from tokaudit.report.finding import Location
 
 _BUDGET = 2_000_000
-_STEP = 20
+_STEP = 40
+"""What a node costs, where a character or an item costs 1."""
 
 
 class Text(NamedTuple):
@@ -23,6 +25,39 @@ class _Unknown(Exception):
     """Only running the code would tell."""
 
 
+class _Change(NamedTuple):
+    last_line: int
+    operand: ast.expr | None
+    """None for a change that is not followed, such as `x *= 2` or `x.pop()`."""
+    adds: bool
+    certain: bool
+    """Whether it is outside every branch and loop."""
+
+
+def _changes(body: list[ast.stmt]) -> dict[str | None, list[_Change]]:
+    """What the statements of one scope do to each name, in order."""
+    found: dict[str | None, list[_Change]] = {}
+    outermost = set(body)
+    for statement in statements(body):
+        operand: ast.expr | None
+        match statement:
+            case ast.AugAssign(target, operator, value):
+                holders, operand, adds = [target], value if isinstance(operator, ast.Add) else None, True
+            case ast.Assign() | ast.AnnAssign() if statement.value:
+                holders, operand, adds = targets(statement), statement.value, False
+            case ast.Expr(ast.Call(ast.Attribute(holder, "extend"), [more])):
+                holders, operand, adds = [holder], more, True
+            case ast.Expr(ast.Call(ast.Attribute(holder, "append"), [item])):
+                holders, operand, adds = [holder], ast.copy_location(ast.List([item]), statement), True
+            case ast.Expr(ast.Call(ast.Attribute(holder))):
+                holders, operand, adds = [holder], None, True
+            case _:
+                continue
+        for name in set(map(dotted, holders)):
+            found.setdefault(name, []).append(_Change(statement.end_lineno or 0, operand, adds, statement in outermost))
+    return found
+
+
 class Constants:
     """Evaluates on behalf of one class, so that `self.x` finds that class's override."""
 
@@ -30,6 +65,9 @@ class Constants:
         self._modules = modules
         self._subject = subject
         self._left = _BUDGET
+        # What takes time in proportion to the source is done once, or else paid for out of the budget.
+        self._changes = cache(lambda scope: _changes(modules.body(scope)))
+        self._parameters, self._methods = cache(parameters), cache(modules.functions)
 
     def value(self, node: ast.expr, scope: Scope) -> Value | None:
         try:
@@ -74,6 +112,7 @@ class Constants:
                 if isinstance(glue := of(separator), Text):
                     return self._join(glue.value, self._items(of(items_node)), here)
             case ast.Call(func=ast.Name(id="AddedToken") | ast.Attribute(attr="AddedToken")):
+                self._spend(len(node.args) + len(node.keywords))
                 for content in [*node.args, *(word.value for word in node.keywords if word.arg == "content")]:
                     return of(content)
             case (
@@ -110,27 +149,17 @@ class Constants:
 
     def _assigned(self, name: str, scope: Scope, before: int | None = None) -> Value | None:
         """What the scope's own statements leave in `name`, or None if they don't touch it."""
-        body = self._modules.body(scope)
-        changes: list[tuple[ast.stmt, ast.expr, bool]] = []
-        for statement in statements(body):
-            self._spend(1)
-            if before is not None and (statement.end_lineno or 0) >= before:
-                continue
-            if isinstance(statement, Assignment) and statement.value and name in map(dotted, targets(statement)):
-                if isinstance(statement, ast.AugAssign) and not isinstance(statement.op, ast.Add):
-                    raise _Unknown
-                changes.append((statement, statement.value, isinstance(statement, ast.AugAssign)))
-            match statement:
-                case ast.Expr(ast.Call(ast.Attribute(holder, method), arguments)) if dotted(holder) == name:
-                    if method not in ("append", "extend") or len(arguments) != 1:
-                        raise _Unknown
-                    more = arguments[0] if method == "extend" else ast.copy_location(ast.List(arguments), statement)
-                    changes.append((statement, more, True))
+        changes = self._changes(scope).get(name, [])
+        self._spend(_STEP + len(changes))
+        changes = [change for change in changes if before is None or change.last_line < before]
         # A wrong guess between two branches would become a false finding.
-        if any(statement not in body for statement, _, _ in changes[1:]):
+        if not all(change.certain for change in changes[1:]):
             raise _Unknown
+        start = max((index for index, change in enumerate(changes) if not change.adds), default=0)
         value: Value | None = None
-        for _, node, adds in changes:
+        for _, node, adds, _ in changes[start:]:
+            if node is None:
+                raise _Unknown
             operand = self._evaluate(node, scope, {})
             if adds and value is None:
                 raise _Unknown
@@ -140,7 +169,7 @@ class Constants:
     def _name(self, name: str, scope: Scope, line: int | None) -> Value:
         if (value := self._assigned(name, scope, line)) is not None:
             return value
-        if scope.function and name in (defaults := parameters(scope.function)):
+        if scope.function and name in (defaults := self._parameters(scope.function)):
             if default := defaults[name]:
                 return self._evaluate(default, Scope(scope.file, scope.owner), {})
         elif scope.function or scope.owner:
@@ -156,7 +185,8 @@ class Constants:
             lineage = self._modules.lineage(named)
         else:
             raise _Unknown
-        methods = [method for owner in lineage for method in self._modules.functions(owner)] if holder == "self" else []
+        self._spend(sum(_STEP * len(each.owner.bases) + len(each.owner.body) for each in lineage if each.owner))
+        methods = [method for owner in lineage for method in self._methods(owner)] if holder == "self" else []
         for place in [*methods, *lineage]:
             if (value := self._assigned(f"self.{name}" if place.function else name, place)) is not None:
                 return value

@@ -4,10 +4,11 @@ import ast
 import posixpath
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import cache
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
 Assignment = ast.Assign | ast.AnnAssign | ast.AugAssign
-_MOST_ANCESTORS = 32
+_MOST_ANCESTORS = _MOST_HOPS = 32
 
 
 @dataclass(frozen=True)
@@ -60,27 +61,36 @@ def imported_path(file: str, level: int, module: str) -> str:
 class Modules:
     def __init__(self, trees: Mapping[str, ast.Module]) -> None:
         self.trees = trees
+        # Each file is walked once, however many names hostile code has looked up in it.
+        self._imported, self._classes = cache(self._read_imports), cache(self._read_classes)
+        self.find_class = cache(self._find_class)
 
     def body(self, scope: Scope) -> list[ast.stmt]:
         return (scope.function or scope.owner or self.trees[scope.file]).body
 
     def origin(self, file: str, name: str) -> tuple[str, str] | None:
         """The file from which `file` imports `name`, and what it is called there."""
+        return self._imported(file).get(name)
+
+    def _read_imports(self, file: str) -> dict[str, tuple[str, str]]:
+        found: dict[str, tuple[str, str]] = {}
         for statement in statements(self.trees[file].body):
             if isinstance(statement, ast.ImportFrom) and statement.level and statement.module:
                 source = imported_path(file, statement.level, statement.module) + ".py"
-                for alias in statement.names:
-                    if (alias.asname or alias.name) == name and source in self.trees:
-                        return source, alias.name
-        return None
+                for alias in statement.names if source in self.trees else ():
+                    found.setdefault(alias.asname or alias.name, (source, alias.name))
+        return found
 
-    def find_class(self, file: str, name: str) -> Scope | None:
-        for _ in self.trees:  # Imports may run in a circle.
+    def _read_classes(self, file: str) -> dict[str, ast.ClassDef]:
+        classes = [node for node in statements(self.trees[file].body) if isinstance(node, ast.ClassDef)]
+        return {node.name: node for node in reversed(classes)}
+
+    def _find_class(self, file: str, name: str) -> Scope | None:
+        for _ in range(_MOST_HOPS):  # Imports may run in a circle.
             if file not in self.trees:
                 break
-            for statement in statements(self.trees[file].body):
-                if isinstance(statement, ast.ClassDef) and statement.name == name:
-                    return Scope(file, statement)
+            if node := self._classes(file).get(name):
+                return Scope(file, node)
             file, name = self.origin(file, name) or ("", "")
         return None
 
