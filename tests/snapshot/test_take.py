@@ -66,7 +66,7 @@ def test_copies_what_the_tokenizer_code_needs(folder, config):
         "data/ranks.tsv": "",
     }
     others = ["modeling.py", "old/ranks.tsv", "pkg/unused.py", "weights.bin"]
-    with take(folder, config | needed | dict.fromkeys(others, "")) as snapshot:
+    with take(folder, config | needed | dict.fromkeys(others, ""), offline=True) as snapshot:
         assert set(snapshot.hashes) == {*config, *needed}
 
 

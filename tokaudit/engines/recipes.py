@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from tokaudit.errors import Blocked
 from tokaudit.files.folder import Files
 from tokaudit.snapshot.model import Snapshot
 
@@ -56,7 +57,8 @@ def auto(snapshot: Snapshot, declared: str | None, run_code: bool) -> Recipe:
 def declared_class(snapshot: Snapshot, declared: str, run_code: bool) -> Recipe:
     if run_code:
         setup = f"from transformers.dynamic_module_utils import get_class_from_dynamic_module\n{_RUNS_CODE}"
-        setup += f"declared = get_class_from_dynamic_module({declared!r}, str(folder)).from_pretrained(folder)"
+        found = f"get_class_from_dynamic_module({declared!r}, str(folder){_code_pin(snapshot)})"
+        setup += f"declared = {found}.from_pretrained(folder)"
     else:
         setup = "from transformers.models.auto.tokenization_auto import tokenizer_class_from_name\n"
         setup += f"declared = tokenizer_class_from_name({declared!r}).from_pretrained(repo, **pin)"
@@ -78,7 +80,7 @@ for name in {list(changed)!r}:
     config = json.loads((copy / name).read_bytes())
     del config[{WITHHELD_KEY!r}]
     (copy / name).write_text(json.dumps(config))
-{_RUNS_CODE}fallback = AutoTokenizer.from_pretrained(copy, trust_remote_code=True)"""
+{_RUNS_CODE}fallback = AutoTokenizer.from_pretrained(copy, trust_remote_code=True{_code_pin(edited)})"""
     return Recipe("fallback", "transformers", _pretrained(edited, declared, True), "fallback", setup)
 
 
@@ -147,7 +149,11 @@ mistral = {name}{".from_file" * is_tekken}(folder / {file!r})"""
 
 
 def _pretrained(snapshot: Snapshot, declared: str | None, run_code: bool) -> dict[str, Any]:
-    place = {"root": str(snapshot.root), "name": snapshot.name}
+    if snapshot.code_unavailable:  # A worker would look for the name among this machine's folders.
+        raise Blocked(snapshot.code_unavailable)
+    place: dict[str, Any] = {"root": str(snapshot.root), "name": snapshot.name}
+    if code := snapshot.foreign:
+        place["foreign"] = {code.repo_id: str(snapshot.folder / code.folder)}
     return place | {"run_code": run_code, "declared": declared, "extra": _own_class(snapshot)}
 
 
@@ -161,4 +167,8 @@ def _own_class(snapshot: Snapshot) -> dict[str, bool]:
 
 def _spelled_keywords(snapshot: Snapshot, run_code: bool) -> str:
     keywords = ({"trust_remote_code": True} if run_code else {}) | _own_class(snapshot)
-    return "".join(f", {key}={value}" for key, value in keywords.items())
+    return "".join(f", {key}={value}" for key, value in keywords.items()) + _code_pin(snapshot)
+
+
+def _code_pin(snapshot: Snapshot) -> str:
+    return f", code_revision={snapshot.foreign.commit!r}" if snapshot.foreign else ""

@@ -15,16 +15,12 @@ class Trust:
         self.outcome = "none"
         self.layers: Layers = {}
 
-    def refuse_early(self, reference: str) -> None:
-        """Raises Blocked for code that no worker may run."""
+    def refuse_early(self, reference: str, unavailable: str | None = None) -> None:
+        """Raises Blocked for code that no worker may run, or that could not be fetched for the reason `unavailable`."""
         if self._forbidden:
             raise self._refusal("The tokenizer is the repository's own code, and --no-remote-code forbids running it.")
-        if "--" in reference:
-            source = reference.partition("--")[0]
-            raise self._refusal(
-                f"The tokenizer's code lives in another repository, {source}, which the audit does not fetch. "
-                "Copy that code beside the tokenizer files and name it in auto_map."
-            )
+        if unavailable:
+            raise self._refusal(unavailable)
 
     def ask(self, layers: Layers, confirm: Confirm) -> None:
         if gaps := _gaps(layers):

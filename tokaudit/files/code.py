@@ -39,13 +39,20 @@ class Code:
         return self._entry[1] if self._entry else None
 
     @cached_property
+    def file(self) -> str | None:
+        """The module of that class. Another repository's is "org/repo@commit/module.py", or None if not fetched."""
+        if not self.reference or self._home is None:
+            return None
+        return self._home + self.reference.rpartition("--")[2].rsplit(".", 1)[0].replace(".", "/") + ".py"
+
+    @cached_property
     def trees(self) -> dict[str, ast.Module]:
-        """Every Python file that parses."""
+        """Every Python file that parses, with those fetched from another repository."""
         return {name: tree for name in self._files.names if name.endswith(".py") and (tree := self._files.tree(name))}
 
     @cached_property
     def missing(self) -> tuple[str, ...]:
-        """The module files that the class needs and the folder lacks. Another repository's code needs none."""
+        """The module files that the class needs and the folder lacks. Code that was not fetched needs none."""
         return tuple(name for name in self._needed if name not in self._files)
 
     @cached_property
@@ -81,15 +88,24 @@ class Code:
         return None
 
     @cached_property
+    def _home(self) -> str | None:
+        """What the names of the class's modules start with."""
+        repo_id, separator, _ = (self.reference or "").partition("--")
+        if not separator:
+            return ""
+        homes = (re.match(r"([^@]+)@[0-9a-f]+/", name) for name in self._files.names)
+        return next((home[0] for home in homes if home and home[1] == repo_id), None)
+
+    @cached_property
     def _modules(self) -> Modules:
         return Modules(self.trees)
 
     @cached_property
     def _needed(self) -> list[str]:
         """The reference's module, then all that relative imports reach from it."""
-        if not self.reference or "--" in self.reference:
+        if not self.file:
             return []
-        needed = [self.reference.rsplit(".", 1)[0].replace(".", "/") + ".py"]
+        needed = [self.file]
         seen = set(needed)
         for name in needed:
             for imported in self._imports(name):
@@ -105,7 +121,7 @@ class Code:
                 for module in [node.module] if node.module else [alias.name for alias in node.names]:
                     path = imported_path(name, node.level, module)
                     package = imported_path(name, node.level, f"{node.module or ''}.__init__") + ".py"
-                    if not path.startswith("..") and module != "*":
+                    if not path.startswith("..") and path.startswith(self._home or "") and module != "*":
                         yield package if package in self._files and f"{path}.py" not in self._files else f"{path}.py"
 
     @cached_property

@@ -41,6 +41,19 @@ class GgufCopy:
 
 
 @dataclass(frozen=True)
+class ForeignCode:
+    """The other repository from which `auto_map` takes the tokenizer's class."""
+
+    repo_id: str
+    commit: str
+
+    @property
+    def folder(self) -> str:
+        """Where its modules are in the snapshot, and so what reports call them."""
+        return f"{self.repo_id}@{self.commit}"
+
+
+@dataclass(frozen=True)
 class Snapshot:
     """Real copies of the files, in `folder`, below a temporary `root` that holds nothing else."""
 
@@ -61,6 +74,9 @@ class Snapshot:
     gguf: GgufCopy | None = None
     encoding: str | None = None
     """The name under which tiktoken knows these files."""
+    foreign: ForeignCode | None = None
+    code_unavailable: str | None = None
+    """Why the code that `auto_map` names in another repository could not be had."""
 
     @property
     def is_gguf(self) -> bool:

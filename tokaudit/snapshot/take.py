@@ -10,6 +10,7 @@ from tokaudit.options import Options
 from tokaudit.snapshot.adapter import takes_a_base, with_base
 from tokaudit.snapshot.copying import copy_tokenizer, has_tokenizer
 from tokaudit.snapshot.encoding import encoding_snapshot
+from tokaudit.snapshot.foreign import with_foreign_code
 from tokaudit.snapshot.gguf import models_among, with_conversion, with_gguf
 from tokaudit.snapshot.model import Snapshot, hash_files, private_root
 from tokaudit.snapshot.names import is_mistral, marks_a_tokenizer
@@ -53,7 +54,8 @@ def _copied(root: Path, source: Source, target: Target, options: Options) -> Sna
     copied = copy_tokenizer(source, folder)
     unread = tuple(sorted(source.files.keys() - copied))
     snapshot = Snapshot(root, name, hash_files(folder, copied), unread, read_tables(source), source.commit)
-    return with_base(with_encoder(snapshot, target, options), source, target, options)
+    snapshot = with_base(with_encoder(snapshot, target, options), source, target, options)
+    return with_foreign_code(snapshot, target, options)
 
 
 def _narrowed(source: Source, target: Target) -> Source:

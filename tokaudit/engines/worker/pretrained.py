@@ -26,10 +26,16 @@ class Pretrained(Backend):
         use_declared: bool = False,
         save: bool = False,
         extra: dict[str, Any] | None = None,
+        foreign: dict[str, str] | None = None,
     ) -> None:
-        """`declared` is the class that the repository names: a reference into its code, or a class of transformers."""
+        """`declared` is the class that the repository names: a reference into its code, or a class of transformers.
+
+        `foreign` gives the folder with the code of another repository, by its Hub id.
+        """
         import transformers
 
+        if foreign:
+            _take_code_from(foreign)
         self.source = _reachable_as(name, Path(root))
         self.declared = declared
         self.run_code = run_code
@@ -143,6 +149,18 @@ def _reachable_as(name: str, root: Path) -> str:
     except OSError:  # Windows allows links only to some users
         return str(root / name)
     return name
+
+
+def _take_code_from(folders: Mapping[str, str]) -> None:
+    """A link named after the Hub id would not do: a repository may name itself, and its tokenizer has that link."""
+    from transformers import dynamic_module_utils
+
+    fetch = dynamic_module_utils.get_cached_module_file
+
+    def from_copy(repo: Any, *arguments: Any, **keywords: Any) -> Any:
+        return fetch(folders.get(repo, repo), *arguments, **keywords)
+
+    vars(dynamic_module_utils)["get_cached_module_file"] = from_copy
 
 
 def _config_without_code(source: str) -> Any:
