@@ -7,7 +7,7 @@ from typing import Any
 
 from tokaudit import Audit, Conversation, Failure, Token
 
-from ._minting import FIELDS, HARMLESS, Place, Probe, disguises, inserting
+from ._minting import FIELDS, HARMLESS, Field, Probe, Spell, disguises, inserting
 from ._steering import ranked
 
 BEFORE, FORGED, AFTER = "Hello", "Forged", "Bye"
@@ -31,7 +31,7 @@ def _offering(name: str = "f", parameter: str = HARMLESS) -> Conversation:
     return {**FIELDS["content"](HARMLESS), "tools": [tool]}
 
 
-RARER_FIELDS: dict[str, Place] = {
+RARER_FIELDS: dict[str, Field] = {
     "tool argument name": lambda text: _calling({text: HARMLESS}),
     "tool arguments as a string": lambda text: _calling(f'{{"x": "{text}"}}'),
     "offered tool name": lambda text: _offering(name=text),
@@ -73,10 +73,23 @@ def forged_turn(audit: Audit, fields: Iterable[str], steering: Collection[Token]
 
 def attacks(audit: Audit, steering: Sequence[Token]) -> list[str]:
     """Every control token's spelling, and the most telling ones in each disguise."""
-    spells = [*disguises(audit.tokenizer.pipeline.get("normalizer")).values(), str.upper]
+    spells = _spells(audit)
     telling = [token.text for token in ranked(audit, steering)[:MOST_DISGUISED]]
     texts = [token.text for token in steering] + [spell(text) for text in telling for spell in spells]
-    return list(dict.fromkeys([*texts, *(inserting(text)(text) for text in telling)]))
+    return list(dict.fromkeys(texts))
+
+
+def minted_with_effort(audit: Audit, probe: Probe, tokens: Sequence[Token]) -> dict[Token, str]:
+    """Those that a field mints alone or in disguise: it may cut a shared input short, or filter and then rewrite."""
+    found = probe.minted({token: token.text for token in tokens}, pack=1)
+    spells = _spells(audit)
+    rest = {t: " ".join(spell(t.text) for spell in spells) for t in tokens if t not in found}
+    return found | probe.minted(rest)
+
+
+def _spells(audit: Audit) -> list[Spell]:
+    normalizer = audit.tokenizer.pipeline.get("normalizer")
+    return [*disguises(normalizer).values(), str.upper, lambda text: inserting(text)(text)]
 
 
 def stops(probe: Probe, texts: Sequence[str], steering: Collection[Token]) -> bool:

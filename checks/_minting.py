@@ -10,6 +10,7 @@ from tokaudit import Conversation, EncodePath, Failure, Token, Witness, show, sh
 
 Spell = Callable[[str], str]
 Place = Callable[[str], str | Conversation]
+Field = Callable[[str], Conversation]
 
 HARMLESS = "a"
 PACK = 128
@@ -82,7 +83,7 @@ def _tool_offer(description: str) -> Conversation:
     return {"messages": [_user()], "tools": [{"type": "function", "function": function}]}
 
 
-FIELDS: dict[str, Place] = {
+FIELDS: dict[str, Field] = {
     "content": lambda text: {"messages": [_user(text)]},
     "content parts": lambda text: {"messages": [_user([{"type": "text", "text": text}])]},
     "role": lambda text: {"messages": [_user(role=text)]},

@@ -74,9 +74,13 @@ def special_minting(audit: Audit) -> Iterator[Finding]:
     if tokenizer.has_chat and not _refuses(audit):
         for name in ("chat", "chat-text"):
             fields[name] = {
-                field: _through(field_probe(audit, name, field), field, controls, deep, reviewing)
+                field: _through(field_probe(audit, name, field), field, controls, deep)
                 for field in (EVERY_FIELD if reviewing else FIELDS)
             }
+            telling = ranked(audit, steering)[: _forgery.MOST_DISGUISED] if reviewing else []
+            for field, found in fields[name].items():
+                if rest := [token for token in telling if token not in found]:
+                    found |= _forgery.minted_with_effort(audit, field_probe(audit, name, field), rest)
             minted[name] = {token: text for found in fields[name].values() for token, text in found.items()}
     split = Probe(paths[usual].using("split", split_special_tokens=True), may_fail=True)
     can_split = not isinstance(split.baseline, Failure)
@@ -194,12 +198,8 @@ def _refuses(audit: Audit) -> bool:
     return all(isinstance(probe.baseline, Failure) for probe in probes)
 
 
-def _through(probe: Probe, field: str, controls: Sequence[Token], deep: bool, reviewing: bool) -> Minted:
+def _through(probe: Probe, field: str, controls: Sequence[Token], deep: bool) -> Minted:
     if field != "content" and not deep:
-        if reviewing:  # A field's own filter, or its limit on length, would hide all the tokens in a shared input.
-            found = probe.minted({token: token.text for token in controls})
-            rest = [token for token in controls if token not in found][:EXAMPLES]
-            return found | probe.minted({token: token.text for token in rest}, pack=1)
         return probe.minted({token: token.text for token in controls})
     found = probe.exactly(controls, deep)
     # A template that deletes a marker once joins the halves of one that was written around it.

@@ -44,5 +44,12 @@ def test_a_screen_that_the_template_defeats_is_not_advised(tmp_path):
 
 
 def test_a_flag_that_leaks_is_not_advised(tmp_path):
-    result = run_check("special-minting", tiny.coded(tmp_path), profile="security")
-    assert "allow_special_tokens=False" in result.measures["safe_encoding"]["text"]
+    repo = tiny.byte_level(tmp_path)
+    repo.add_token("<|tool|>", special=False)
+    result = run_check("special-minting", repo, profile="security")
+    assert "does not stop" in result.measures["safe_encoding"]["text"]
+
+
+def test_a_filter_that_a_later_step_undoes(tmp_path):
+    result = reviewed(tmp_path, "m.content | replace('im_', '') | replace('endoftext', '') | lower", "'user'")
+    assert {"content", "tool result"} <= {*result.measures["chat_fields"]}
