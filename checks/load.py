@@ -155,6 +155,8 @@ def _failure(audit: Audit, failure: LoadFailure) -> Finding:
     if "did not finish" in failure.message:
         fix += " If it is only slow, raise --timeout."
     said = re.sub(r"transformers_modules\.(?:\w+\.)*", "", failure.message)  # Where transformers copied the code.
+    if "MemoryError" in said:
+        said = f"it ran out of memory ({said.rstrip(': ')})"
     return error(
         "load-failed",
         f"AutoTokenizer of transformers {audit.transformers_version} cannot load the tokenizer: {said}",

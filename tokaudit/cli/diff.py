@@ -24,6 +24,7 @@ def diff(
     revision: flags.Revision = None,
     subfolder: flags.Subfolder = None,
     offline: flags.Offline = False,
+    follow_symlinks: flags.FollowSymlinks = False,
     base: Base = None,
     seed: Seed = None,
     deep: Deep = False,

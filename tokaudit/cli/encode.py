@@ -23,6 +23,7 @@ def encode(
     revision: flags.Revision = None,
     subfolder: flags.Subfolder = None,
     offline: flags.Offline = False,
+    follow_symlinks: flags.FollowSymlinks = False,
     format: Annotated[EncodeFormat, flag(OUTPUT, "--format", "text (default) or json.", "FORMAT")] = EncodeFormat.TEXT,
     trust_remote_code: flags.TrustRemoteCode = False,
     no_remote_code: flags.NoRemoteCode = False,

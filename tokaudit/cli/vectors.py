@@ -28,6 +28,7 @@ def vectors(
     revision: flags.Revision = None,
     subfolder: flags.Subfolder = None,
     offline: flags.Offline = False,
+    follow_symlinks: flags.FollowSymlinks = False,
     base: Base = None,
     vocab_size: Annotated[int | None, flag(TARGET, "--vocab-size", "The number of embedding rows.", "N")] = None,
     seed: Seed = None,

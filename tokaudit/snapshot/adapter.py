@@ -13,8 +13,8 @@ from tokaudit.snapshot.copying import copy, copy_tokenizer, has_tokenizer, read_
 from tokaudit.snapshot.model import Origin, Snapshot, private_root
 from tokaudit.snapshot.names import is_weights
 from tokaudit.snapshot.tables import ADAPTER_WEIGHTS, read_tables, role_of
-from tokaudit.target.opening import open_source
-from tokaudit.target.source import Source
+from tokaudit.target.opening import boundary_of, open_source
+from tokaudit.target.source import Refused, Source
 from tokaudit.target.spec import Target, hub_target, parse_target
 
 CONFIG, BASE_KEY = "adapter_config.json", "base_model_name_or_path"
@@ -42,7 +42,8 @@ def with_base(snapshot: Snapshot, source: Source, target: Target, options: Optio
     if own_tokenizer and options.base is None and (own_rows or options.vocab_size):
         return snapshot
     try:
-        base = _named_base(config, target) if options.base is None else parse_target(options.base, Options())
+        links = Options(follow_symlinks=options.follow_symlinks)
+        base = _named_base(config, target) if options.base is None else parse_target(options.base, links)
         if base.file or base.encoding:
             raise UsageError(f"--base takes a folder or a Hub model, not {base.name}. Or give --vocab-size.")
         return _borrow(snapshot, base, options, tokenizer=not own_tokenizer, rows=not own_rows)
@@ -50,7 +51,7 @@ def with_base(snapshot: Snapshot, source: Source, target: Target, options: Optio
         needed = "number of embedding rows" if own_tokenizer else "tokenizer"
         why = f"The {needed} must come from the base model, which could not be had. {error} "
         why += "Name the base model, or a copy of it, with --base."
-        if not own_tokenizer or options.base is not None:
+        if not own_tokenizer or options.base is not None or isinstance(error, Refused):
             raise Unavailable(why) from error
         return replace(snapshot, rows_unknown=why)
 
@@ -75,12 +76,21 @@ def _named_base(config: dict[str, Any], target: Target) -> Target:
     if target.path:
         for folder in (Path(name), target.path / (target.subfolder or "") / name):
             if os.path.isdir(folder):  # noqa: PTH112 (Path's raises on an overlong name)
-                return Target(name, folder.resolve(), None, None, None)
+                _refuse_links(folder, target)
+                return Target(name, folder.resolve(), None, None, None, follow_symlinks=target.follow_symlinks)
     try:
         return hub_target(name, revision if isinstance(revision, str) and revision else None)
     except UsageError as error:
         local = "It is no folder here either." if target.path else "An adapter on the Hub may name nothing else."
         raise Unavailable(f"In {CONFIG}, {error} {local}") from error
+
+
+def _refuse_links(folder: Path, target: Target) -> None:
+    """A base may lie anywhere, but the way to it may not pass through one of the target's links that lead out."""
+    if target.path and (boundary := boundary_of(target)):
+        for step in (*reversed(folder.parents), folder):
+            if step.is_symlink() and step.parent.resolve().is_relative_to(target.path):
+                boundary.require(step)
 
 
 def _borrow(snapshot: Snapshot, base: Target, options: Options, *, tokenizer: bool, rows: bool) -> Snapshot:

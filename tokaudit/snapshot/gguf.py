@@ -4,16 +4,16 @@ import posixpath
 import re
 import shlex
 from collections.abc import Iterable
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
 from tokaudit.errors import Unavailable, UsageError
 from tokaudit.options import Options
-from tokaudit.snapshot.gguf_header import BrokenGguf, Header, read_header
+from tokaudit.snapshot.gguf_header import BrokenGguf, Header, OversizedGguf, read_header
 from tokaudit.snapshot.model import GgufCopy, Snapshot, Tensor, hash_files
+from tokaudit.target.limits import require_rows
 from tokaudit.target.opening import open_source
-from tokaudit.target.source import Source
+from tokaudit.target.source import Refused, Source
 from tokaudit.target.spec import Target, is_gguf_name, parse_target
 
 TOKEN_TABLE = "token_embd.weight"
@@ -64,7 +64,7 @@ def with_conversion(snapshot: Snapshot, options: Options) -> Snapshot:
     if snapshot.gguf:
         raise UsageError("--gguf compares a GGUF file with its source. For two GGUF files, use `tokaudit diff`.")
     try:
-        target = parse_target(options.gguf, Options())
+        target = parse_target(options.gguf, Options(follow_symlinks=options.follow_symlinks))
         if target.encoding or target.named:
             raise UsageError(f"--gguf takes a GGUF file, and {options.gguf} is none. Give the converted model.")
         with open_source(target, offline=options.offline) as source:
@@ -90,7 +90,10 @@ def _first_part(name: str) -> str:
 
 
 def _read(source: Source, file: str) -> Header:
-    return read_header(partial(source.read, file), source.files[file] or None)
+    try:
+        return read_header(partial(source.read, file), source.files[file] or None)
+    except OversizedGguf as error:
+        raise Refused(f"{file} is too large to audit: {error}. Download or convert it again.") from error
 
 
 def _chosen(source: Source, target: Target) -> str:
@@ -119,8 +122,13 @@ def _token_table(source: Source, file: str, header: Header) -> dict[str, Tensor]
     """The first part of a split model may hold nothing but the metadata."""
     parts = sorted(name for name in source.files if _first_part(name) == file) if header.metadata else []
     for part in parts[:_MAX_PARTS]:
-        with suppress(BrokenGguf, Unavailable):
+        try:
             shape = (header if part == file else _read(source, part)).shapes.get(TOKEN_TABLE, ())
-            if len(shape) == 2 and all(shape):
-                return {TOKEN_TABLE: Tensor(shape, posixpath.basename(part))}
+        except Refused:
+            raise
+        except (BrokenGguf, Unavailable):
+            continue
+        if len(shape) == 2 and all(shape):
+            require_rows(f"{TOKEN_TABLE} in {part}", shape[0])
+            return {TOKEN_TABLE: Tensor(shape, posixpath.basename(part))}
     return {}

@@ -33,6 +33,10 @@ class BrokenGguf(ValueError):
     """Says what is wrong with the file, which it calls "it"."""
 
 
+class OversizedGguf(BrokenGguf):
+    """A length is past a limit, and the file is large enough for it to be true."""
+
+
 @dataclass(frozen=True)
 class Header:
     metadata: dict[str, Any] = field(default_factory=dict)
@@ -75,6 +79,8 @@ def read_header(fetch: Fetch, size: int | None) -> Header:
         shapes, extent = _read_tensors(reader, tensors)
         if tensors:
             _require_weights(reader.at, extent, metadata.get("general.alignment", 32), size)
+    except OversizedGguf:
+        raise
     except BrokenGguf as error:
         fault = str(error)
     return Header(metadata, shapes, raw, tuple(blanks), fault)
@@ -99,7 +105,7 @@ def _read_tensors(reader: "_Reader", count: int) -> tuple[dict[str, tuple[int, .
     for number in range(1, count + 1):
         reader.place = f"the description of tensor {number} of {count}"
         name = reader.string(_MAX_NAME)
-        shape = tuple(reader.numbers("Q", reader.count("dimensions", _MAX_DIMENSIONS, "I")))[::-1]
+        shape = tuple(reader.numbers("Q", reader.count("dimensions", _MAX_DIMENSIONS, "I", ours=False)))[::-1]
         weights, block = BLOCKS.get(reader.number("I"), (1, 0))  # A newer type counts from its offset alone.
         shapes[name], extent = shape, max(extent, reader.number("Q") + math.prod(shape) // weights * block)
     return shapes, extent
@@ -129,14 +135,18 @@ class _Reader:
     def number(self, code: str) -> Any:
         return self.numbers(code, 1)[0]
 
-    def count(self, things: str, limit: int, code: str = "Q") -> int:
+    def count(self, things: str, limit: int, code: str = "Q", *, ours: bool = True) -> int:
+        """`ours` is false where the limit is the format's, so that no sound file is past it."""
         count: int = self.number(code)
         if count > limit:
-            raise BrokenGguf(f"it is corrupt: {self.place} declares {count:,} {things}, and the limit is {limit:,}")
+            what = f"{self.place} declares {count:,} {things}, and the limit is {limit:,}"
+            if ours and self._size is not None and count <= self._size:
+                raise OversizedGguf(what)
+            raise BrokenGguf(f"it is corrupt: {what}")
         return count
 
     def string(self, limit: int = MAX_BYTES) -> str:
-        return self.take(self.count("bytes", limit)).decode(errors="backslashreplace")
+        return self.take(self.count("bytes", limit, ours=limit == MAX_BYTES)).decode(errors="backslashreplace")
 
     def value(self, kind: int) -> Any:
         if kind != _ARRAY:
@@ -173,7 +183,7 @@ class _Reader:
         if self._size is not None and end > self._size:
             raise self._ends(self._size)
         if end > MAX_BYTES:
-            raise BrokenGguf(f"it is corrupt: {self.place} reaches past the {MAX_BYTES:,} bytes that a header may have")
+            raise OversizedGguf(f"{self.place} reaches past the {MAX_BYTES:,} bytes that a header may have")
         ahead = max(end, have + min(max(have, _FIRST_READ), _LONGEST_READ))
         self.data += self._fetch(have, min(ahead, self._size or ahead) - have)
         if len(self.data) < end:

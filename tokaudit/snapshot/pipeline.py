@@ -41,20 +41,21 @@ def tokenizer_folders(source: Source) -> list[str]:
 
 def with_encoder(snapshot: Snapshot, target: Target, options: Options) -> Snapshot:
     """For a pipeline's tokenizer, the snapshot with the index and with its text encoder's config and tables."""
+    parent, name = posixpath.split(target.subfolder or "")
+    pipeline = replace(target, revision=snapshot.revision, subfolder=parent or None)
     if target.path:
-        path = target.path / (target.subfolder or "")
-        name, pipeline = path.name, replace(target, path=path.parent, subfolder=None)
-        if not (path.parent / INDEX).is_file():
+        if not name:
+            name, pipeline = target.path.name, replace(target, path=target.path.parent)
+        if not ((target.path / (target.subfolder or "")).parent / INDEX).is_file():
             return snapshot
-    else:
-        parent, name = posixpath.split(target.subfolder or "")
-        pipeline = replace(target, revision=snapshot.revision, subfolder=parent or None)
     if not _TOKENIZER.fullmatch(name):
         return snapshot
     with open_source(pipeline, offline=options.offline) as source:
         if not copy(source, INDEX, snapshot.folder):
             return snapshot
         folder = name.replace("tokenizer", "text_encoder", 1)
+        if folder in source.files:  # A link to a folder outside is listed as a file, and reading it is refused.
+            source.read(folder, 0, 1)
         encoder, origins = Subfolder(source, folder), {INDEX: Origin(pipeline, INDEX, f"../{INDEX}")}
         if copy(encoder, "config.json", snapshot.folder):
             config = f"{folder}/config.json"

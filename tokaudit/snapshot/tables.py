@@ -7,7 +7,8 @@ from typing import Literal
 
 from tokaudit.errors import Unavailable
 from tokaudit.snapshot.model import Tensor, private_root
-from tokaudit.target.source import Source
+from tokaudit.target import limits
+from tokaudit.target.source import Refused, Source
 
 Role = Literal["tokens", "head", "positions"]
 
@@ -38,7 +39,6 @@ _LORA_A = re.compile(r"\.lora_embedding_A(?:\.\w+)?$")
 _IN_A_LAYER = re.compile(r"\.\d+\.")
 _INDEX = re.compile(r"[^/]*\.safetensors\.index(\.\w+)?\.json")
 _SHARD_NUMBER = re.compile(r"-\d+-of-\d+")
-_MAX_INDEX_BYTES = 200_000_000
 # On the Hub each header is a request.
 _MAX_HEADERS = 16
 
@@ -62,6 +62,9 @@ def read_tables(source: Source) -> dict[str, Tensor]:
             for name, shape in source.tensor_shapes(file).items()
             if len(shape) == 2 and all(type(size) is int and size > 0 for size in shape) and role_of(name)
         }
+        for name, table in tables.items():
+            if role_of(name) != "positions":
+                limits.require_rows(f"The token table in {table.file}", table.shape[0])
         headers_left -= len(shards)
         if tables or headers_left <= 0:
             return dict(sorted(tables.items()))
@@ -93,12 +96,15 @@ def _plainest_first(names: Iterable[str]) -> list[str]:
 
 
 def _weight_map(source: Source, index: str) -> dict[str, str]:
-    if source.files[index] > _MAX_INDEX_BYTES:
-        return {}
+    limits.require(f"{index} has", source.files[index], "bytes", limits.INDEX_BYTES)
     try:
         with private_root() as scratch:
             source.copy(index, scratch / "index")
-            entries = json.loads((scratch / "index").read_bytes())["weight_map"].items()
+            raw = (scratch / "index").read_bytes()
+        limits.require_json(index, raw)
+        entries = json.loads(raw)["weight_map"].items()
+    except Refused:
+        raise
     except (Unavailable, ValueError, RecursionError, LookupError, TypeError, AttributeError):
         return {}
     return {name: file for name, file in entries if isinstance(file, str) and file in source.files}

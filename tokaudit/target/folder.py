@@ -9,32 +9,41 @@ from pathlib import Path
 from typing import BinaryIO
 
 from tokaudit.errors import Unavailable
-from tokaudit.target.source import Shapes
+from tokaudit.target import limits
+from tokaudit.target.links import Boundary
+from tokaudit.target.source import Refused, Shapes
 
-# The format's own limit. A Git LFS pointer, read as a header, declares far more.
-_MAX_HEADER_BYTES = 100_000_000
 # The listing goes level by level and stops here, so a home directory given by mistake is refused quickly.
 _MAX_FOLDERS = 2_000
 _NEVER_PUBLISHED = ("__pycache__", "node_modules", "site-packages")
 
 
 class FolderSource:
-    """Reads regular files, directly or through links, and writes nothing."""
+    """Reads regular files, directly or through links that stay within `boundary`, and writes nothing."""
 
     commit: str | None = None
 
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
-        self.files = _list(folder)
+    def __init__(self, folder: Path, boundary: Boundary | None = None) -> None:
+        self._folder, self._boundary = folder, boundary
+        if boundary:
+            boundary.require(folder)
+        self.files = _list(folder, boundary)
 
     def copy(self, name: str, destination: Path) -> None:
-        copy_file(self._folder / name, destination)
+        copy_file(self._path(name), destination)
 
     def read(self, name: str, start: int, length: int) -> bytes:
-        return read_range(self._folder / name, start, length)
+        return read_range(self._path(name), start, length)
 
     def tensor_shapes(self, name: str) -> Shapes:
-        return read_header(self._folder / name)
+        return read_header(self._path(name))
+
+    def _path(self, name: str) -> Path:
+        path = self._folder / name
+        # A link to nothing or to a device is never opened, and --follow-symlinks would be no remedy for it.
+        if self._boundary and (os.path.isfile(path) or os.path.isdir(path)):  # noqa: PTH112, PTH113 (Path's raise)
+            self._boundary.require(path)
+        return path
 
 
 def copy_file(path: Path, destination: Path) -> None:
@@ -65,10 +74,16 @@ def read_header(path: Path) -> Shapes:
     try:
         with _open_regular(path) as file:
             length = int.from_bytes(file.read(8), "little")
-            header = json.loads(file.read(length)) if length <= _MAX_HEADER_BYTES else None
-    except (OSError, ValueError, RecursionError, Unavailable):
-        return {}
-    if not isinstance(header, dict):
+            # A Git LFS pointer or another format, read as a header, declares more than the file holds.
+            if length > os.fstat(file.fileno()).st_size or file.read(1) != b"{":
+                return {}
+            limits.require(f"The header of {path.name} has", length, "bytes", limits.HEADER_BYTES)
+            raw = b"{" + file.read(max(length - 1, 0))
+        limits.require_json(f"The header of {path.name}", raw)
+        header = json.loads(raw)
+    except Refused:
+        raise
+    except (OSError, ValueError):
         return {}
     return {
         name: tuple(entry["shape"])
@@ -84,10 +99,10 @@ def _open_regular(path: Path) -> BinaryIO:
         if stat.S_ISREG(os.fstat(file.fileno()).st_mode):
             return file
         file.close()
-    raise Unavailable(f"{path} is a pipe, a socket or a device, not a regular file. Replace it with the real file.")
+    raise Refused(f"{path} is a pipe, a socket or a device, not a regular file. Replace it with the real file.")
 
 
-def _list(root: Path) -> dict[str, int]:
+def _list(root: Path, boundary: Boundary | None) -> dict[str, int]:
     files: dict[str, int] = {}
     pending = deque([""])
     for _ in range(_MAX_FOLDERS):
@@ -103,6 +118,9 @@ def _list(root: Path) -> dict[str, int]:
                 raise Unavailable(f"There is no such folder as {root}. Check the path and --subfolder.") from error
             raise Unavailable(f"{root} could not be listed: {error.strerror}. Check its permissions.") from error
         for entry in entries:
+            if boundary and entry.is_symlink() and boundary.is_crossed_by(Path(entry)):
+                files[prefix + entry.name] = 0  # Even its size is private. Reading it is what is refused.
+                continue
             try:
                 status = entry.stat()
             except OSError:
@@ -111,6 +129,15 @@ def _list(root: Path) -> dict[str, int]:
                 continue
             if not stat.S_ISDIR(status.st_mode):
                 files[prefix + entry.name] = status.st_size
-            elif not (entry.is_symlink() or entry.name.startswith(".") or entry.name in _NEVER_PUBLISHED):
+            elif not (entry.name.startswith(".") or entry.name in _NEVER_PUBLISHED or _leads_back(entry, root)):
                 pending.append(f"{prefix}{entry.name}/")
     return files
+
+
+def _leads_back(entry: os.DirEntry[str], root: Path) -> bool:
+    """Whether it is a link to a folder that the listing came through."""
+    if not entry.is_symlink():
+        return False
+    path = Path(entry)
+    real = path.resolve()
+    return any(above.resolve().is_relative_to(real) for above in path.parents if above.is_relative_to(root))

@@ -13,6 +13,10 @@ class NotCached(Unavailable):
     """The repository has this file, but the offline cache does not."""
 
 
+class Refused(Unavailable):
+    """A file is past a limit, is a pipe or a device, or lies behind a link that leads out. It is never passed over."""
+
+
 class Source(Protocol):
     """A target's files, read-only. Names are POSIX paths relative to the target's subfolder."""
 
@@ -31,7 +35,7 @@ class Source(Protocol):
         """A part of a file, shorter only at the file's end. Raises Unavailable."""
 
     def tensor_shapes(self, name: str) -> Shapes:
-        """The shapes in a safetensors file's header; empty if that cannot be read."""
+        """The shapes in a safetensors file's header; empty if that cannot be read. Raises Refused."""
 
 
 class Subfolder:

@@ -35,6 +35,7 @@ class Target:
     """The name after `tiktoken:`."""
     named: str | None = field(default=None, compare=False)
     """Any other file by which a folder on this machine was named."""
+    follow_symlinks: bool = field(default=False, compare=False)
 
     def below(self, folder: str, commit: str | None) -> "Target":
         """A folder in this target, at one commit."""
@@ -63,7 +64,7 @@ def parse_target(text: str, options: Options) -> Target:
     # The os.path functions answer for any string, where Path's raise on an unknown user or an overlong name.
     path = Path(os.path.expanduser(text))  # noqa: PTH111
     if os.path.exists(path):  # noqa: PTH110
-        return _local(text, path, options)
+        return replace(_local(text, path, options), follow_symlinks=options.follow_symlinks)
 
     revision: str | None
     inner: str | None = None

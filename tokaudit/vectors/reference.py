@@ -4,6 +4,7 @@ from tokaudit.auditing.audit import Audit
 from tokaudit.engines.engine import LoadFailure
 from tokaudit.engines.tokenizer import Tokenizer
 from tokaudit.errors import Blocked
+from tokaudit.snapshot.names import OTHER_CONFIGS
 
 
 def reference(audit: Audit, name: str) -> Tokenizer:
@@ -13,10 +14,21 @@ def reference(audit: Audit, name: str) -> Tokenizer:
     except Blocked as why:
         raise Blocked(f"{name} cannot be run. {why}") from why
     if isinstance(outcome, LoadFailure):
-        raise Blocked(f"{name} did not load: {outcome.message.rstrip('.')}. `tokaudit check` says what to mend.")
+        raise Blocked(f"{name} did not load: {_cause(audit, outcome).rstrip('.')}. `tokaudit check` says what to mend.")
     if is_random(audit, outcome):
         raise Blocked(f"{name} gives random ids, since dropout or sampling is saved in it. Turn that off.")
     return outcome
+
+
+def _cause(audit: Audit, failure: LoadFailure) -> str:
+    """A loader's own error seldom names the file at fault, or what is wrong with it."""
+    if audit.loader.file:
+        problem = audit.files.problem(audit.loader.file)
+        return f"{problem.file} cannot be read ({problem.detail})" if problem else failure.message
+    # Which files transformers reads depends on the class, so its own words stay.
+    if problem := next((each for each in audit.files.problems if each.file not in OTHER_CONFIGS), None):
+        return f"{problem.file} cannot be read ({problem.detail}). The loader says: {failure.message}"
+    return failure.message
 
 
 def is_random(audit: Audit, tokenizer: Tokenizer) -> bool:
