@@ -28,14 +28,15 @@ class Broken:
     line: int
 
 
-def parse(template: Template) -> "nodes.Template | Broken":
+def parse(template: Template, any_names: bool = False) -> "nodes.Template | Broken":
+    """`any_names` allows filters and tests that Jinja lacks, which another engine may have."""
     from jinja2 import TemplateSyntaxError
 
     if len(template.source) > LONGEST:
         raise Blocked(f"{named(template)} has over {LONGEST:,} characters, too many to parse safely. Shorten it.")
     try:
         tree = _environment().parse(template.source)
-        return next(_unknown_names(tree), tree)
+        return tree if any_names else next(_unknown_names(tree), tree)
     except TemplateSyntaxError as problem:
         return Broken(" ".join(str(problem.message).split())[:300].rstrip("."), problem.lineno)
     except (RecursionError, ValueError):

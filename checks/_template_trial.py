@@ -93,9 +93,11 @@ class Trial:
     def rows(self) -> list[tuple[Probe, str | Failure]]:
         """Simplest first, and each conversation after its own beginnings, so the first to show a fault is short."""
         probes = list(self._probes())
+        return list(zip(probes, self.render(probes), strict=True))
+
+    def render(self, probes: Sequence[Probe]) -> list[str | Failure]:
         source = self.template.source if self.template and self.explicit else None
-        conversations = [probe.conversation for probe in probes]
-        return list(zip(probes, self.tokenizer.render_undated(conversations, source), strict=True))
+        return self.tokenizer.render_undated([probe.conversation for probe in probes], source)
 
     @cached_property
     def rendered(self) -> list[tuple[Probe, str]]:
@@ -121,13 +123,24 @@ class Trial:
         """
         results = {probe.key: result for probe, result in self.rows}
         messages = [*probes.values()][-1].messages
+        shown = [(label, results[probe.key], self.call(probe, len(messages))) for label, probe in probes.items()]
+        return self._witness(messages, [*shown, *more], setup)
+
+    def contrast(self, first: tuple[str, Probe, str | Failure], second: tuple[str, Probe, str | Failure]) -> Witness:
+        """Two conversations, each with its label and its rendering. The first is the witness's input."""
+        (label, probe, result), (other_label, other, other_result) = first, second
+        python = self.call(probe, len(probe.messages))
+        shown = [(label, result, python), (other_label, other_result, python.replace("(messages", "(others", 1))]
+        return self._witness(probe.messages, shown, f"others = {other.messages!r}")
+
+    def _witness(
+        self, messages: Sequence[Message], shown: Sequence[tuple[str, str | Failure, str]], setup: str
+    ) -> Witness:
         lines = [f"messages = {messages!r}"]
         if self.template and self.explicit:
             lines += ["import json", f"source = {reading(self.template)}"]
         if self.template and self.mentions("strftime_now"):
             lines.append(STOP_CLOCK)
-        shown = [(label, results[probe.key], self.call(probe, len(messages))) for label, probe in probes.items()]
-        shown += more
         lines += filter(None, [setup])
         lines += [printing(label, python, isinstance(result, Failure)) for label, result, python in shown]
         return Witness(
