@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from tokaudit.auditing.scripts import literal, printing
     from tokaudit.auditing.search import Found, shrink
     from tokaudit.auditing.witnesses import script, show, show_decoded
+    from tokaudit.engines.attempts import Attempt
     from tokaudit.engines.engine import LoadFailure
     from tokaudit.engines.failure import Failure, answered
     from tokaudit.engines.loaders import Loader
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
     from tokaudit.snapshot.rows import EmbeddingRows
 
 __all__ = [
+    "Attempt",
     "Audit",
     "AuditResult",
     "Blocked",
@@ -93,6 +95,7 @@ _HOMES = {
     "auditing.scripts": "literal printing",
     "auditing.search": "Found shrink",
     "auditing.witnesses": "script show show_decoded",
+    "engines.attempts": "Attempt",
     "engines.engine": "LoadFailure",
     "engines.failure": "Failure answered",
     "engines.loaders": "Loader",

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from tokaudit.engines.attempts import Attempt, read_attempts
 from tokaudit.engines.failure import UNTRIED, Failure
 from tokaudit.engines.launcher import Launcher
 from tokaudit.engines.process import Died, Garbled, Process
@@ -54,6 +55,7 @@ class Engine:
         self.host, self.library, self.arguments, self.readable = host, library, arguments, readable
         self._lock = threading.RLock()
         self._process: Process | None = None
+        self._records: list[Path] = []
         self._fatal: dict[str, Failure] = {}
         self._spent: dict[str, float] = defaultdict(float)
         self._worked: set[str] = set()
@@ -68,6 +70,12 @@ class Engine:
     @property
     def scratch(self) -> Path | None:
         return self._process.scratch if self._process else None
+
+    @property
+    def attempts(self) -> tuple[Attempt, ...]:
+        """From every worker so far, the dead ones included."""
+        self._loading.exception()
+        return tuple(dict.fromkeys(each for record in self._records for each in read_attempts(record, self._scrub)))
 
     def run(self, operation: str, inputs: Sequence[Any], shape: Shape, **keywords: Any) -> list[Any]:
         """A result of this shape, or a Failure, for each input."""
@@ -99,6 +107,7 @@ class Engine:
 
     def _load(self, again: bool = True) -> Description | LoadFailure:
         self._process = process = Process(self.host.launcher, self.host.folder, self.readable)
+        self._records.append(process.attempts)
         try:
             self.host.admit(process.layers, bool(self.arguments.get("run_code")))
             reply = process.ask({"library": self.library, "arguments": self.arguments}, self._limit(LOAD_SECONDS))

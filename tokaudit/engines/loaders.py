@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from tokaudit.engines import llama, recipes
+from tokaudit.engines.attempts import Attempt
 from tokaudit.engines.choice import native_recipes, sole_recipe
 from tokaudit.engines.engine import Engine, Host, LoadFailure
 from tokaudit.engines.launcher import Launcher
@@ -49,6 +50,11 @@ class Loader:
                 f"If you trust that package: pip install {' '.join(names)}"
             )
         return outcome
+
+    @property
+    def attempts(self) -> tuple[Attempt, ...]:
+        """What repository code has tried so far, even in a load that failed. Waits for the load. The code can lie."""
+        return self.engine.attempts
 
 
 class Loaders(ExitStack):

@@ -41,10 +41,12 @@ class Process:
         # These lie outside the scratch folder, so a confined worker cannot swap them for something else.
         self._log, self._position, canary = home / "log", home / "position", home / "canary"
         self._position.write_bytes(wire.POSITION.pack(0))
+        self.attempts = home / "attempts"
+        self.attempts.touch()
         self._log.touch()
         canary.touch()
         files = {"scratch": self.scratch, "log": self._log, "position": self._position, "canary": canary}
-        settings = {name: str(path) for name, path in files.items()}
+        settings = {name: str(path) for name, path in (files | {"attempts": self.attempts}).items()}
         self._channel, self._stop = launcher.start({**settings, "readable": [str(path) for path in readable]})
         self._exit_code: int | None = None
         self._imports = launcher.versions()

@@ -100,7 +100,7 @@ def _limit_resources() -> None:
         raise OSError(f"setrlimit refused {', '.join(refused)}")
 
 
-def _interpreter_files() -> list[str]:
+def interpreter_files() -> list[str]:
     """Where this Python imports from. Other entries of sys.path may be anyone's project, with its secrets."""
     paths = [sysconfig.get_path(name) for name in ("stdlib", "platstdlib", "purelib", "platlib")]
     paths += [*site.getsitepackages(), str(Path(sys.base_prefix, "lib")), str(Path(__file__).parent)]
@@ -115,7 +115,7 @@ def _restrict_files(readable: list[str], scratch: str, canary: str) -> None:
     landlock = _library("py_landlock")
     access = landlock.AccessFs
     rules = landlock.Landlock(strict=False)
-    for path in map(Path, {*readable, *_interpreter_files(), *SYSTEM_FILES}):
+    for path in map(Path, {*readable, *interpreter_files(), *SYSTEM_FILES}):
         if path.exists():
             rules.add_path_rule(path, access=access.READ_FILE | (access.READ_DIR if path.is_dir() else 0))
     rules.add_path_rule(os.devnull, access=access.READ_FILE | access.WRITE_FILE)

@@ -16,6 +16,7 @@ from typing import Any
 from . import confinement, wire
 from .backend import Backend
 from .loaders import load
+from .watching import Watch
 
 SLOW_FAILURE_SECONDS = 1.0
 """A request ends early once its failures have taken this long."""
@@ -25,9 +26,12 @@ MOST_REGEX_FAILURES = 2
 
 def serve(channel: socket.socket, settings: dict[str, Any]) -> None:
     position = _enter(settings)
+    watch = Watch(settings)
     layers = confinement.confine(settings["readable"], settings["scratch"], settings["canary"])
     wire.send(channel, layers)
     spec = wire.receive(channel)
+    if spec["arguments"].get("run_code"):
+        watch.start()
     try:
         backend = load(spec)
         description = backend.describe()
