@@ -10,6 +10,7 @@ from tokaudit.cli.diff import diff
 from tokaudit.cli.encode import encode
 from tokaudit.cli.exits import clean_exit
 from tokaudit.cli.explain import explain
+from tokaudit.cli.fix import fix
 from tokaudit.cli.streams import emit
 from tokaudit.cli.vectors import vectors
 from tokaudit.version import VERSION
@@ -21,7 +22,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 
-for command in (check, diff, encode, vectors, checks, explain):
+for command in (check, diff, fix, encode, vectors, checks, explain):
     # Wrapped here as well as in `main`, since typer ends some errors with exit code 1, which means "a check failed".
     app.command()(clean_exit()(command))
 

@@ -1,0 +1,80 @@
+"""`tokaudit fix`."""
+
+import io
+import sys
+from typing import Annotated
+
+import typer
+
+from tokaudit.cli import flags
+from tokaudit.cli.flags import OUTPUT, RUNTIMES, TARGET, WHAT_RUNS, flag
+from tokaudit.cli.streams import complain, emit, is_terminal
+from tokaudit.cli.vectors import Base, Corpus, Deep, Seed
+from tokaudit.errors import Blocked
+from tokaudit.render.visible import visible
+
+
+def fix(
+    context: typer.Context,
+    target: Annotated[str, typer.Argument(metavar="TARGET", help="A folder or a Hub id.")],
+    write: Annotated[bool, flag(OUTPUT, "--write", "Apply the patch to a local folder.")] = False,
+    revision: flags.Revision = None,
+    subfolder: flags.Subfolder = None,
+    offline: flags.Offline = False,
+    base: Base = None,
+    vocab_size: Annotated[int | None, flag(TARGET, "--vocab-size", "The number of embedding rows.", "N")] = None,
+    follow_symlinks: flags.FollowSymlinks = False,
+    select: Annotated[
+        list[str] | None, flag(WHAT_RUNS, "--select", "Mend only these checks' findings. All checks verify.", "IDS")
+    ] = None,
+    skip: Annotated[list[str] | None, flag(WHAT_RUNS, "--skip", "Neither mend nor run these checks.", "IDS")] = None,
+    seed: Seed = None,
+    deep: Deep = False,
+    corpus: Corpus = None,
+    transformers: Annotated[
+        list[str] | None, flag(RUNTIMES, "--transformers", "Audit and verify under this release.", "VERSION")
+    ] = None,
+    python: Annotated[str | None, flag(RUNTIMES, "--python", "Load the tokenizer in this interpreter.", "PATH")] = None,
+    trust_remote_code: flags.TrustRemoteCode = False,
+    no_remote_code: flags.NoRemoteCode = False,
+    timeout: flags.Timeout = None,
+) -> None:
+    """Print a patch for the findings that have one safe remedy, after verifying it on a copy.
+
+    Exits 0 if that worked or there is nothing to mend.
+    Exits 2 if the target could not be had, and 3 if a check could not run.
+    """
+    options = flags.options_from(context.params)
+
+    from tokaudit.cli.progress import Progress
+
+    with Progress("loading the tokenizer") as progress:
+        from tokaudit.fix.account import account, summary
+        from tokaudit.fix.mender import Mender
+        from tokaudit.fix.patch import unified
+        from tokaudit.fix.writing import writable_folder, write_all
+        from tokaudit.target.spec import parse_target
+
+        parsed = parse_target(target, options)
+        folder = writable_folder(parsed) if write else None
+        with Mender(progress.show, progress.confirm) as mender:
+            outcome = mender.mend(parsed, options)
+    prefix = f"{parsed.subfolder}/" if parsed.subfolder else ""
+    _print("".join(unified(prefix + name, old.decode(), new.decode()) for name, (old, new) in outcome.changes.items()))
+    for line in account(outcome):
+        complain(line)
+    if any(check.unfinished for check in outcome.state.checks.values()):
+        result = "the patch is not fully verified" if outcome.changes else "there may be more to mend"
+        raise Blocked(f"Not every check ran, so {result}, and no file was changed. Remove the cause, or use --skip.")
+    if folder:
+        write_all(folder, outcome.changes)
+    complain(summary(outcome, written=write))
+
+
+def _print(patch: str) -> None:
+    """A pipe gets the files' own bytes, whatever the locale. A terminal gets nothing that it would obey."""
+    if is_terminal(sys.stdout):
+        patch = "\n".join(visible(line.removesuffix("\r").expandtabs()) for line in patch.split("\n"))
+    elif isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", newline="\n")
+    emit(patch)

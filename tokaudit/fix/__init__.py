@@ -1,0 +1,1 @@
+"""`tokaudit fix`: remedies as edits to JSON files, tried on a copy before anyone sees them."""
