@@ -39,6 +39,7 @@ def _changes(body: list[ast.stmt]) -> dict[str | None, list[_Change]]:
     found: dict[str | None, list[_Change]] = {}
     outermost = set(body)
     for statement in statements(body):
+        holders: list[ast.expr]
         operand: ast.expr | None
         match statement:
             case ast.AugAssign(target, operator, value):
