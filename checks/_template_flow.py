@@ -76,9 +76,8 @@ class Flow:
         return max((abs(value) for value in self.values(node) if isinstance(value, int)), default=0)
 
     def origin(self, node: nodes.Node) -> Origin:
-        if name := name_of(node):
-            if name in self._origins or not isinstance(node, nodes.Getattr):
-                return self._origins.get(name, Origin.TEMPLATE)
+        if (name := name_of(node)) in self._origins or isinstance(node, nodes.Name):
+            return self._origins.get(name, Origin.TEMPLATE)
         if isinstance(node, nodes.Compare | nodes.Test | nodes.Not):
             return Origin.TEMPLATE
         children = node.iter_child_nodes(exclude=("test",))

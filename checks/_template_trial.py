@@ -103,6 +103,11 @@ class Trial:
     def rendered(self) -> list[tuple[Probe, str]]:
         return [(probe, text) for probe, text in self.rows if isinstance(text, str)]
 
+    @property
+    def exhausted(self) -> bool:
+        """Whether it hangs or dies on the simplest conversation."""
+        return isinstance(first := self.rows[0][1], Failure) and first.kind in ("hang", "crash")
+
     @cached_property
     def by_key(self) -> dict[tuple[str, int, bool], tuple[Probe, str]]:
         return {probe.key: (probe, text) for probe, text in self.rendered}

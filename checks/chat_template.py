@@ -3,6 +3,7 @@ from dataclasses import replace
 
 from tokaudit import (
     Audit,
+    Blocked,
     Failure,
     Finding,
     Severity,
@@ -106,6 +107,10 @@ def _tried(trial: Trial) -> Iterator[Finding]:
     if trial.label == "default":
         failed = {probe.family for probe, result in trial.rows if isinstance(result, Failure)}
         trial.audit.measure(conversations=len(trial.rows), shapes_not_taken=sorted(failed))
+    options = trial.audit.options
+    reviewed = options.selects("template-safety") and (options.profile or "template-safety" in options.select)
+    if trial.exhausted and trial.template and reviewed:
+        raise Blocked(f"{trial.name} does not finish. Mend what the `template-safety` check reports.")
     yield from failures(trial)
     yield from (losses := list(dropped(trial)))
     yield from disordered(trial)
