@@ -88,6 +88,10 @@ class _Reader:
             yield "hidden", f"{decoder} of a string in the code"
         if any(each.arg == "trust_remote_code" and _is(each.value, True) for each in call.keywords):
             yield "eval", f"{method or 'a call'} with trust_remote_code=True"
+        if method == "from_pretrained" and call.args:
+            source = self.names.text(call.args[0]) or ""
+            if re.fullmatch(r"\w[\w.-]{0,95}/[\w.-]{1,96}", source):
+                yield "network", f"from_pretrained of {source}"
         paths = [*call.args, *(each.value for each in call.keywords if each.arg in _PATH_KEYWORDS)]
         for name in called:
             if powers.OPENERS.match(name):

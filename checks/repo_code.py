@@ -34,7 +34,7 @@ _POWERS = {
     ),
 }
 _DISGUISES = {
-    "a character that reorders the line on screen": re.compile("[\u202d\u202e\u2066-\u2068](?=.*[A-Za-z]{2})"),
+    "a character that reorders the line on screen": re.compile("[\u202d\u202e\u2066-\u2068](?=.{0,80}[A-Za-z]{2})"),
     "a source encoding that editors show differently": re.compile(
         r"\A(?:.*\n)?[ \t\f]*#.*coding[:=][ \t]*(?:utf.?7|u7|(?:raw.)?unicode.escape|punycode|idna)", re.IGNORECASE
     ),

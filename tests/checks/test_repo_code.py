@@ -53,6 +53,7 @@ def read(repo):
         ("getattr(__import__('o' + 's'), 'metsys'[::-1])('true')", "starts-programs"),
         ("import sys; sys.modules['os'].__dict__['system']('true')", "starts-programs"),
         ("from urllib import request; request.urlopen(url)", "uses-network"),
+        ("AutoTokenizer.from_pretrained('org/other')", "uses-network"),
         ("where = '/srv/notes'; open(where).read()", "reads-files"),
         ("(Path.home() / 'notes').read_text()", "reads-files"),
         ("open(name, mode='a')", "changes-files"),
@@ -137,6 +138,28 @@ TinyTokenizer._decode = decode
     assert "`subprocess.Popen true`" in result.findings[0].message
     assert "subprocess.run" in repo.read(tiny.CODE).splitlines()[result.findings[0].location.line - 1]
     assert outside.read_text() == "private"
+
+
+def test_attempts_while_saving_that_reading_cannot_see(repo):
+    repo.append(
+        tiny.CODE,
+        """
+import ctypes, operator, os, pickle, threading
+save = TinyTokenizer.save_vocabulary
+def save_vocabulary(self, *args, **kwargs):
+    (thread := threading.Thread(target=operator.attrgetter("system")(os), args=["true"])).start()
+    thread.join()
+    operator.attrgetter("loads")(pickle)(pickle.dumps(len))
+    ctypes.CDLL(None)
+    eval("1")
+    return save(self, *args, **kwargs)
+TinyTokenizer.save_vocabulary = save_vocabulary
+""",
+    )
+    result = run_check("repo-code", repo)
+    warned = dict.fromkeys(("unpickles", "native-code", "dynamic-code"), "warning")
+    assert kinds(result) == {"starts-programs": "error", **warned}
+    assert all("tried to" in finding.message for finding in result.findings)
 
 
 def test_an_attempt_outlives_the_worker(repo):
