@@ -120,7 +120,7 @@ def test_a_gguf_length_is_refused_only_if_the_file_could_hold_it(repo):
 
 
 def test_vectors_names_the_cause_of_a_truncated_gguf(tmp_path):
-    pytest.importorskip("llama_cpp")
+    pytest.importorskip("xllamacpp")
     gguf_files.write(path := tmp_path / "model.gguf")
     os.truncate(path, 500)
     done = tokaudit("vectors", path)
