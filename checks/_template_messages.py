@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from tokaudit import Failure, Finding, Severity, finding, listed, warning
 
-from ._template_trial import PLAIN, Probe, Trial, position, said
+from ._template_trial import PLAIN, STUCK, Probe, Trial, position, said
 
 SHAPES = {
     "system": "a conversation with a system message",
@@ -68,7 +68,7 @@ def failures(trial: Trial) -> Iterator[Finding]:
 
 def _accident(trial: Trial, probe: Probe, why: Failure) -> Severity | None:
     """How bad a failure is that nobody intended; None for a shape that the template never meant to support."""
-    if why.kind != "raised":
+    if why.cause in STUCK:
         return Severity.ERROR
     if probe.shape in PLAIN:
         return Severity.ERROR if trial.label == "default" else Severity.WARNING

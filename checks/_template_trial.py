@@ -15,6 +15,8 @@ Message = Mapping[str, Any]
 
 PLAIN = ("single", "exchange", "system", "many-turns", "multilingual", "code", "long-message", "long-history")
 """The shapes that every chat model meets. The others need a template that supports them."""
+STUCK = ("hang", "crash", "TimeoutError")
+"""The causes of a rendering that never ends."""
 STOP_CLOCK = """\
 from datetime import datetime
 from types import SimpleNamespace
@@ -106,7 +108,7 @@ class Trial:
     @property
     def exhausted(self) -> bool:
         """Whether it hangs or dies on the simplest conversation."""
-        return isinstance(first := self.rows[0][1], Failure) and first.kind in ("hang", "crash")
+        return isinstance(first := self.rows[0][1], Failure) and first.cause in STUCK
 
     @cached_property
     def by_key(self) -> dict[tuple[str, int, bool], tuple[Probe, str]]:

@@ -10,7 +10,7 @@ from jinja2 import nodes
 from tokaudit import Failure, Witness
 
 from ._template_flow import Flow, Origin, arguments, name_of
-from ._template_trial import Probe, Trial
+from ._template_trial import STUCK, Probe, Trial
 
 MOST_TRIGGERS = 100
 _PROTOCOL = re.compile(
@@ -66,7 +66,7 @@ def _changing(trial: Trial, groups: Sequence[Sequence[Trigger]]) -> tuple[list[T
     shown: dict[Trigger, None] = {}
     witness = None
     for (group, text, probe, control), one, other in zip(rows, results[::2], results[1::2], strict=True):
-        stuck = isinstance(one, Failure) and one.kind in ("hang", "crash")
+        stuck = isinstance(one, Failure) and one.cause in STUCK
         if isinstance(other, str) and (stuck or (isinstance(one, str) and _differ(text, one, other))):
             shown |= dict.fromkeys(group)
             witness = witness or trial.contrast(("with", probe, one), ("without", control, other))

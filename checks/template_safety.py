@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from ._template_hazards import Hazard
     from ._template_triggers import Trigger
 
-_EXHAUSTED = ("hang", "crash", "MemoryError", "RecursionError", "OverflowError")
+_EXHAUSTED = ("hang", "crash", "TimeoutError", "MemoryError", "RecursionError", "OverflowError")
 
 
 @check("template-safety", group="security")

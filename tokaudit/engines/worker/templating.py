@@ -3,14 +3,53 @@
 import contextlib
 import json
 import re
+import signal
+import threading
+import traceback
 from collections.abc import Iterator, Mapping
 from datetime import datetime
 from functools import lru_cache
+from types import FrameType
 from typing import Any
 
 NOW = datetime(2025, 3, 14, 15, 9, 26)
 GENERATION_TAG = r"(\{%[-+]?\s*(?:end)?)generation(\s*[-+]?%\})"
 """minijinja lacks this tag, so servers rewrite it. It only marks text for training."""
+CPU_SECONDS, SECONDS_AGAIN, CHARACTERS_PER_SECOND = 1, 0.05, 20_000
+
+_finished: set[str] = set()
+_overran: set[str] = set()
+
+
+@contextlib.contextmanager
+def time_limit(template: object, conversation: Mapping[str, Any]) -> Iterator[None]:
+    """Stops an endless template here, which spares the parent a wait and a reload for each way of rendering it.
+
+    Where there is no timer, or Python cannot be interrupted, the parent's own limit still holds.
+    """
+    if not template or not hasattr(signal, "setitimer") or threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    source = str(template)
+
+    overrun = TimeoutError(f"the template did not finish within {CPU_SECONDS} s of processor time")
+
+    def stop(_: int, frame: FrameType | None) -> None:
+        # Slow imports and slow encoding are not the template's fault.
+        if any("__jinja_template__" in each.f_globals for each, _line in traceback.walk_stack(frame)):
+            _overran.add(source)
+            raise overrun
+
+    if source in _overran and source not in _finished:
+        raise overrun
+    seconds = SECONDS_AGAIN if source in _overran else CPU_SECONDS
+    signal.signal(signal.SIGPROF, stop)
+    signal.setitimer(signal.ITIMER_PROF, seconds + len(str(conversation)) / CHARACTERS_PER_SECOND, CPU_SECONDS)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_PROF, 0)
+    _finished.add(source)
 
 
 class _Clock:
