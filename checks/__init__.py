@@ -13,6 +13,7 @@ from .loader_parity import loader_parity
 from .long_input import long_input
 from .path_agreement import path_agreement
 from .prefix_stability import prefix_stability
+from .repo_code import repo_code
 from .save_reload import save_reload
 from .saved_state import saved_state
 from .server_parity import server_parity
@@ -21,6 +22,8 @@ from .special_atomicity import special_atomicity
 from .special_minting import special_minting
 from .stop_tokens import stop_tokens
 from .stream_decode import stream_decode
+from .template_safety import template_safety
+from .text_rewrite import text_rewrite
 from .text_roundtrip import text_roundtrip
 from .token_ids import token_ids
 from .vocabulary import vocabulary
@@ -50,4 +53,7 @@ CHECKS = (
     encode_speed,
     gguf_metadata,
     server_parity,
+    repo_code,
+    template_safety,
+    text_rewrite,
 )

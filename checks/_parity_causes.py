@@ -55,7 +55,7 @@ def user_defined(audit: Audit, other: Tokenizer) -> list[str]:
 
 def class_location(audit: Audit) -> Location | None:
     if reference := audit.code.reference:
-        file = reference.rpartition(".")[0] + ".py"
+        file = audit.code.file or ""
         defined = f"class {reference.rpartition('.')[2]}"
         return audit.files.find(file, defined) if file in audit.files else audit.code.location
     return declared[1] if (declared := audit.declared.tokenizer_class) else None

@@ -19,5 +19,5 @@ def class_file(audit: Audit) -> Location | None:
         return Location(file)
     if not audit.tokenizer.is_repository_code:
         return audit.declared.tokenizer_class[1] if audit.declared.tokenizer_class else None
-    file = (audit.code.reference or "").rpartition(".")[0] + ".py"
+    file = audit.code.file or ""
     return Location(file) if file in audit.files else audit.code.location

@@ -178,7 +178,7 @@ def _vanishes(audit: Audit, names: dict[int, str]) -> Finding:
 
 
 def _class_location(audit: Audit) -> Location | None:
-    file = (audit.code.reference or "").rpartition(".")[0] + ".py"
+    file = audit.code.file or ""
     return audit.files.find(file, "decode(") if audit.tokenizer.is_repository_code and file in audit.files else None
 
 

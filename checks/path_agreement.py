@@ -178,7 +178,7 @@ def _fix(tokenizer: Tokenizer, pair: Pair) -> str:
 def _place(audit: Audit) -> Location | None:
     if not audit.tokenizer.is_repository_code:
         return audit.declared.tokenizer_class[1] if audit.declared.tokenizer_class else None
-    file = (audit.code.reference or "").rpartition(".")[0] + ".py"
+    file = audit.code.file or ""
     return audit.files.find(file, "def encode(") if file in audit.files else audit.code.location
 
 

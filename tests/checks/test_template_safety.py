@@ -3,6 +3,7 @@ import pytest
 from support import tiny
 from support.auditing import kinds, run_check
 from support.tiny import CHATML
+from tokaudit.testing import run_audit
 
 CONFIG, VERSE = "tokenizer_config.json", "Answer in verse."
 ENDLESS = "{% for a in range(99999) %}{% for b in range(99999) %}{% endfor %}{% endfor %}"
@@ -75,3 +76,10 @@ def test_a_copy_that_transformers_ignores_is_examined(tmp_path):
 
 def test_a_template_that_does_not_parse_is_no_pass(tmp_path):
     assert checked(tmp_path, "{% if %}", static=True).status == "blocked"
+
+
+@pytest.mark.parametrize(("profile", "kind"), [(None, "render-fails"), ("security", "unbounded")])
+def test_an_endless_template_is_one_finding_in_a_whole_audit(tmp_path, profile, kind):
+    repo = tiny.byte_level(tmp_path).set(CONFIG, chat_template=ENDLESS + CHATML)
+    result = run_audit(repo, profile=profile)
+    assert [found.kind for found in result.findings if found.severity != "note"] == [kind]

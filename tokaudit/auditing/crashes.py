@@ -113,7 +113,7 @@ class Crashes:
         return shrink(mishap.input, test)
 
     def _code_file(self) -> Location | None:
-        file = (self._audit.code.reference or "").rpartition(".")[0] + ".py"
+        file = self._audit.code.file or ""
         return Location(file) if file in self._audit.files else self._audit.code.location
 
 

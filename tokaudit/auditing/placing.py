@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from tokaudit.auditing.scripts import standalone
+from tokaudit.files.code import Code
 from tokaudit.files.folder import Files
 from tokaudit.report.finding import Finding
 from tokaudit.report.model import AuditResult
@@ -30,6 +31,9 @@ def _finding(finding: Finding, target: Target, snapshot: Snapshot, files: Files)
     finding = replace(finding, reproduce=standalone(finding.reproduce, target, snapshot))
     if finding.location and snapshot.gguf and finding.location.file == snapshot.gguf.name:
         return replace(finding, location=replace(finding.location, file=_name(snapshot.gguf.name, snapshot)))
+    if (at := finding.location) and snapshot.foreign and at.file.startswith(f"{snapshot.foreign.folder}/"):
+        message = finding.message if at.file in finding.message else f"{finding.message} See {at}."
+        return replace(finding, message=message, location=Code(files).location)
     if not (at := finding.location) or not (origin := snapshot.origins.get(at.file)):
         return finding
     if origin.relative:

@@ -6,7 +6,7 @@ from typing import Any
 
 from .backend import Backend
 from .llama_library import Library
-from .templating import render_minijinja, stopped_clock
+from .templating import render_minijinja, stopped_clock, time_limit
 
 UNKNOWN, CONTROL, USER_DEFINED, LSTRIP, RSTRIP = 1, 8, 16, 128, 256
 """Bits of `llama_token_attr`."""
@@ -99,7 +99,8 @@ class LlamaFile(Backend):
         from transformers.utils.chat_template_utils import render_jinja_template
 
         keywords = {"chat_template": self.template, **self._template_tokens(), **conversation}
-        return str(render_jinja_template([keywords.pop("messages")], **keywords)[0][0])
+        with time_limit(keywords["chat_template"], conversation):
+            return str(render_jinja_template([keywords.pop("messages")], **keywords)[0][0])
 
     def render_undated(self, conversation: dict[str, Any], **keywords: Any) -> str:
         with stopped_clock():

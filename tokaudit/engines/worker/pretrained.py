@@ -10,7 +10,7 @@ from typing import Any
 from .backend import Backend, as_ids
 from .native import added_tokens, pipeline
 from .resaving import saved_and_reloaded
-from .templating import render_minijinja, stopped_clock
+from .templating import render_minijinja, stopped_clock, time_limit
 
 ROLES = ("bos_token", "eos_token", "unk_token", "sep_token", "pad_token", "cls_token", "mask_token")
 SETTINGS = ("model_max_length", "clean_up_tokenization_spaces", "do_lower_case", "split_special_tokens")
@@ -111,7 +111,8 @@ class Pretrained(Backend):
 
     def _apply_template(self, conversation: dict[str, Any], tokenize: bool) -> Any:
         keywords = {key: value for key, value in conversation.items() if key != "messages"}
-        return self.tokenizer.apply_chat_template(conversation["messages"], tokenize=tokenize, **keywords)
+        with time_limit(keywords.get("chat_template") or self.tokenizer.chat_template, conversation):
+            return self.tokenizer.apply_chat_template(conversation["messages"], tokenize=tokenize, **keywords)
 
     def _declared_class(self) -> Any:
         from transformers.dynamic_module_utils import get_class_from_dynamic_module
