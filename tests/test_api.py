@@ -47,3 +47,7 @@ print(tokaudit.audit(sys.argv[1], static=True).verdict, *sys.modules.keys() & {"
 """
     done = subprocess.run([sys.executable, "-c", program, tiny.coded(tmp_path).path], capture_output=True, text=True)
     assert done.stdout == "pass\n", done.stderr
+
+
+def test_a_static_audit_says_that_code_was_not_run(tmp_path):
+    assert tokaudit.audit(tiny.coded(tmp_path).path, static=True).audits[0].environment["remote_code"] == "refused"

@@ -107,6 +107,8 @@ class Auditor(ExitStack):
             if snapshot.rows_unknown and not audit.rows:
                 results = [_without_rows(check, snapshot.rows_unknown) for check in results]
             environment: dict[str, Any] = {**result.environment, **(loaders.environment() if loaders else {})}
+            if not loaders and audit.code.reference:
+                environment["remote_code"] = "refused"
             return replace(result, checks=tuple(map(runtime.with_remedy, results)), environment=environment)
 
     @contextmanager

@@ -52,6 +52,10 @@ class Options:
     server: str | None = None
     server_model: str | None = None
 
+    jobs: int | None = None
+    no_cache: bool = False
+    dask: str | None = None
+
     corpus_content: "Corpus | None" = field(default=None, repr=False)
     """What the files of `corpus` hold, once they are read. It is no option of the command."""
 

@@ -1,0 +1,1 @@
+"""Audits many targets: in parallel, from a cache, or on a cluster."""
