@@ -77,6 +77,8 @@ class AuditResult:
     checks: tuple[CheckResult, ...] = ()
     not_examined: Mapping[str, tuple[str, ...]] | None = None
     """Under the security profile, the target's files that no check looked into, by kind."""
+    cached: bool = False
+    """Whether the checks' results come from an earlier audit of the same content."""
 
     @property
     def verdict(self) -> Verdict:
