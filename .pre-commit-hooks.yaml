@@ -11,8 +11,9 @@
   types_or: [file, symlink]
   files: |
     (?x)(^|/)(
-        (tokenizer|tekken|vocab|chat_template|tokenization_|tokaudit)[^/]*
+        (tokenizer|vocab|chat_template|tokenization_|tokaudit)[^/]*
       | [^/]*\.(model|spm|tiktoken|tokenizer)
+      | [^/]*(tekken[^/]*\.json|\.model\.v[0-9][^/]*)
       | ((generation|processor|preprocessor|video_preprocessor|adapter)_)?config\.json
       | (special_tokens_map|added_tokens|model_index|normalizer|byte_maps|entity_vocab|target_vocab)\.json
       | (artists|emoji|genres|lyrics|word_pronunciation|word_shape)\.json

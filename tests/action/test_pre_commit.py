@@ -18,7 +18,8 @@ from tokaudit.snapshot import names
 
 
 def test_the_hook_wakes_for_every_file_that_an_audit_reads():
-    read = [pattern.replace("*", "x") for pattern in (*names._TOKENIZER, *names._COMPANIONS, *names.OTHER_CONFIGS)]
+    patterns = (*names._TOKENIZER, *names._COMPANIONS, *names.OTHER_CONFIGS)
+    read = [pattern.replace("*", "x").replace("[0-9]", "3") for pattern in patterns]
     read += ["additional_chat_templates/tools.jinja", "tokenization_x.py", "model_index.json", "tokaudit.toml"]
     assert [name for name in read for path in (name, f"model/{name}") if not re.search(HOOK["files"], path)] == []
 
