@@ -149,11 +149,12 @@ def test_a_checkout_below_the_working_directory_cannot_supply_the_config(origin,
     assert run_action(workspace, tmp_path, QUICK | {"working-directory": "model"}, base=base).code == 1
 
 
-def test_content_that_lfs_lacks_is_named(origin, run):
+def test_content_that_lfs_lacks_is_named(origin, workspace, tmp_path):
     publish(origin)
+    git(tmp_path, "clone", origin.path.as_uri(), workspace)
+    # Last, since git in the origin may clean a recently written file again, which restores its object.
     shutil.rmtree(origin.path / ".git/lfs/objects")
-    git(origin, "update-index", "--assume-unchanged", "tokenizer.json")
-    done = run()
+    done = run_action(workspace, tmp_path, QUICK)
     assert (done.code, "tokenizer.json could not be fetched" in done.log) == (2, True), done.log
 
 
