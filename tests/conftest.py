@@ -1,9 +1,14 @@
 """Test data that may be absent. A test that needs it skips with a reason, except in CI, where it fails."""
 
 import os
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
+
+from tokaudit.versions.environments import cache_folder
+
+_ENVIRONMENTS = cache_folder() / "environments"
 
 
 def _unavailable(reason):
@@ -35,6 +40,29 @@ def _reachable_hub():
 def _hub_marker(request):
     if request.node.get_closest_marker("hub"):
         request.getfixturevalue("_reachable_hub")
+
+
+def _use_new_cache(patch, tmp_path_factory):
+    """Audits are kept apart from the user's. Environments take minutes to build, so those are shared."""
+    folder = tmp_path_factory.mktemp("cache")
+    with suppress(OSError):
+        _ENVIRONMENTS.mkdir(parents=True, exist_ok=True)
+        (folder / "environments").symlink_to(_ENVIRONMENTS, target_is_directory=True)
+    patch.setenv("TOKAUDIT_CACHE_DIR", str(folder))
+    return folder
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _cache_of_wider_fixtures(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        yield _use_new_cache(patch, tmp_path_factory)
+
+
+@pytest.fixture(autouse=True)
+def audit_cache(tmp_path_factory):
+    """The folder of cached audits, which each test finds empty."""
+    with pytest.MonkeyPatch.context() as patch:
+        yield _use_new_cache(patch, tmp_path_factory) / "audits"
 
 
 def pytest_configure(config):

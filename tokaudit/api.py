@@ -1,7 +1,7 @@
 """What the commands do, as functions."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
@@ -45,13 +45,18 @@ def run(
     *,
     progress: Progress | None = None,
     confirm: Confirm | None = None,
+    done: Callable[[str], None] = lambda target: None,
 ) -> Report:
-    """`options` and `config` are what `configured` returns."""
+    """`options` and `config` are what `configured` returns. `done` hears of each finished target of several."""
     gate = Gate(options, config or Config())
     # Read once and now: a pipe cannot be read again, and a wrong file should cost no wait.
     options = replace(options, corpus_content=read_corpus(options.corpus))
+    if len(targets) != 1 or options.dask:
+        from tokaudit.fleet.dispatch import audit_fleet
+
+        return gate.judge([each for own in audit_fleet(targets, options, done, progress, confirm) for each in own])
     with Auditor(progress, confirm) as auditor:
-        audits = [each for target in targets for each in auditor.audits(target, options)]
+        audits = auditor.audits(targets[0], options)
     return gate.judge(audits)
 
 

@@ -1,11 +1,11 @@
 """Takes targets through every stage, on workers that are forked from one import for each Python."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from functools import cache, cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tokaudit.auditing.audit import Audit
 from tokaudit.auditing.placing import placed
@@ -28,6 +28,9 @@ from tokaudit.target.spec import Target, parse_target
 from tokaudit.versions.parity import across_releases
 from tokaudit.versions.runtimes import Runtime, Runtimes
 
+if TYPE_CHECKING:
+    from tokaudit.fleet.cache import AuditCache
+
 
 class Auditor(ExitStack):
     """Leaving it as a context manager ends every process that it started."""
@@ -37,12 +40,12 @@ class Auditor(ExitStack):
         self._progress, self._confirm = progress or (lambda _: None), confirm
         self._random: dict[tuple[int, bool], RandomTexts] = {}
 
-    def audits(self, name: str, options: Options) -> list[AuditResult]:
+    def audits(self, name: str, options: Options, store: "AuditCache | None" = None) -> list[AuditResult]:
         """One audit for each tokenizer in the target and each release of transformers."""
         try:
-            return self._audits(name, options, split=True)
+            return self._audits(name, options, split=True, store=store)
         except Pipeline as pipeline:
-            return [each for part in pipeline.parts for each in self._audits(name, options, part=part)]
+            return [each for part in pipeline.parts for each in self._audits(name, options, part=part, store=store)]
 
     def audit(self, name: str, options: Options, checks: Sequence[Check] = ()) -> AuditResult:
         """Audit one tokenizer under one release. `checks` are the installed ones, unless some are given."""
@@ -63,28 +66,58 @@ class Auditor(ExitStack):
                 yield audit, snapshot, loaders
 
     def _audits(
-        self, name: str, options: Options, checks: Sequence[Check] = (), part: Target | None = None, split: bool = False
+        self,
+        name: str,
+        options: Options,
+        checks: Sequence[Check] = (),
+        part: Target | None = None,
+        split: bool = False,
+        store: "AuditCache | None" = None,
     ) -> list[AuditResult]:
         checks = checks or list(available_checks(options.plugin).values())
         for id in (*options.select, *options.skip):
             find_check(id, options.plugin)
         try:
             target = part or parse_target(name, options)
-            if not options.static:
+            if not options.static and not store:
                 self._random_texts(options)
-            with self._fetched(target, options, split) as (snapshot, files, runtimes, confirm), ExitStack() as stack:
-                # Loaded apart from the audits, which can then run one at a time and leave no state behind.
-                rivals = cache(lambda: _under_each(runtimes, stack, snapshot, files, options, confirm))
-                results = []
-                for runtime in runtimes:
-                    release, own = runtime.release, checks
-                    if release and len(runtimes) > 1:
-                        own = [across_releases(check, release, rivals) for check in checks]
-                    result = self._audit(name, snapshot, files, options, own, runtime, confirm)
-                    results.append(_marked(placed(result, target, snapshot, files), runtime))
-                return results
+            with self._taken(target, options, split, eager=not store) as (snapshot, files, runtimes, confirm):
+
+                def audit() -> list[AuditResult]:
+                    return self._under(runtimes(), name, snapshot, files, options, checks, confirm)
+
+                others = runtimes() if options.transformers or options.python else []
+                results = store.through(snapshot, files, others, audit) if store else audit()
+                left = unexamined(snapshot) if options.profile == "security" else None
+                own: dict[str, Any] = {"files": snapshot.hashes, "revision": snapshot.revision, "not_examined": left}
+                results = [placed(replace(each, **own), target, snapshot, files) for each in results]
+                return list(map(_marked, results, others)) if others else results
         except Unavailable as why:
             return [AuditResult(target=name, subfolder=part.subfolder if part else None, reason=str(why))]
+
+    def _under(
+        self,
+        runtimes: Sequence[Runtime],
+        name: str,
+        snapshot: Snapshot,
+        files: Files,
+        options: Options,
+        checks: Sequence[Check],
+        confirm: Confirm | None,
+    ) -> list[AuditResult]:
+        """One result for each runtime, not yet placed in the target."""
+        if not options.static:
+            self._random_texts(options)
+        with ExitStack() as stack:
+            # Loaded apart from the audits, which can then run one at a time and leave no state behind.
+            rivals = cache(lambda: _under_each(runtimes, stack, snapshot, files, options, confirm))
+            results = []
+            for runtime in runtimes:
+                release, own = runtime.release, checks
+                if release and len(runtimes) > 1:
+                    own = [across_releases(check, release, rivals) for check in checks]
+                results.append(self._audit(name, snapshot, files, options, own, runtime, confirm))
+            return results
 
     def _audit(
         self,
@@ -97,8 +130,6 @@ class Auditor(ExitStack):
         confirm: Confirm | None,
     ) -> AuditResult:
         result = AuditResult(files=snapshot.hashes, revision=snapshot.revision)
-        if options.profile == "security":
-            result = replace(result, not_examined=unexamined(snapshot))
         if runtime.unbuilt:
             return replace(result, checks=tuple(_not_run(check, options, runtime.unbuilt) for check in checks))
         label = f"{name} under {runtime.release}" if runtime.release else name
@@ -115,13 +146,30 @@ class Auditor(ExitStack):
     def _fetched(
         self, target: Target, options: Options, split: bool
     ) -> Iterator[tuple[Snapshot, Files, list[Runtime], Confirm | None]]:
-        """One snapshot for all releases, and a question that is asked once for all of them."""
+        with self._taken(target, options, split, eager=True) as (snapshot, files, runtimes, confirm):
+            yield snapshot, files, runtimes(), confirm
+
+    @contextmanager
+    def _taken(
+        self, target: Target, options: Options, split: bool, eager: bool
+    ) -> Iterator[tuple[Snapshot, Files, Callable[[], list[Runtime]], Confirm | None]]:
+        """One snapshot for all releases, and a question that is asked once for all of them.
+
+        Unless `eager`, no process starts before the runtimes are asked for, so a cache hit needs none.
+        """
         # A launcher imports while the files arrive. Nothing is installed for a target that cannot be had.
-        runtimes = [] if options.transformers else [self._runtimes.single(options)]
+        if eager and not options.transformers:
+            self._runtimes.single(options)
         self._progress(f"{target.name}: fetching")
         with take_snapshot(target, options, split=split) as snapshot:
             files = Files(snapshot.folder)
-            runtimes = runtimes or self._runtimes.matrix(options, Declared(files))
+
+            @cache
+            def runtimes() -> list[Runtime]:
+                if options.transformers:
+                    return self._runtimes.matrix(options, Declared(files))
+                return [self._runtimes.single(options)]
+
             yield snapshot, files, runtimes, cache(self._confirm) if self._confirm else None
 
     @contextmanager

@@ -86,6 +86,15 @@ class Options:
         if self.timeout is not None and not (isinstance(self.timeout, int | float) and self.timeout > 0):
             raise UsageError("--timeout is in seconds. Give a positive number.")
         self._check_runtimes()
+        self._check_fleet()
+
+    def _check_fleet(self) -> None:
+        if self.jobs is not None and not (type(self.jobs) is int and self.jobs > 0):
+            raise UsageError("--jobs is the number of targets to audit at once. Give a positive number.")
+        if self.dask is not None and not (isinstance(self.dask, str) and self.dask.strip()):
+            raise UsageError("--dask takes the address of a scheduler, such as tcp://127.0.0.1:8786.")
+        if self.dask and self.jobs:
+            raise UsageError("With --dask the cluster's workers are the jobs. Leave out --jobs.")
 
     def _check_runtimes(self) -> None:
         for name in ("server", "server_model"):

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from tokaudit.cli import flags
-from tokaudit.cli.flags import GATE, OUTPUT, RUNTIMES, TARGET, WHAT_RUNS, flag
+from tokaudit.cli.flags import FLEETS, GATE, OUTPUT, RUNTIMES, TARGET, WHAT_RUNS, flag
 from tokaudit.cli.report_files import EXTENSIONS, ReportFile, report_file
 from tokaudit.cli.streams import complain, emit, stdout_view
 from tokaudit.errors import UsageError
@@ -27,8 +27,11 @@ else:
 def check(
     context: typer.Context,
     targets: Annotated[
-        list[str], typer.Argument(metavar="TARGET", help="A Hub id such as openai-community/gpt2, or a folder.")
-    ],
+        list[str] | None,
+        typer.Argument(
+            metavar="TARGET", help="A Hub id such as openai-community/gpt2, or a folder.", show_default=False
+        ),
+    ] = None,
     revision: flags.Revision = None,
     subfolder: flags.Subfolder = None,
     offline: flags.Offline = False,
@@ -96,32 +99,51 @@ def check(
     server_model: Annotated[
         str | None, flag(RUNTIMES, "--server-model", "Which of the server's models.", "NAME")
     ] = None,
+    lists: Annotated[
+        list[str] | None, flag(FLEETS, "--from", "Also audit the targets in this file, one a line. - is stdin.", "FILE")
+    ] = None,
+    jobs: Annotated[
+        int | None, flag(FLEETS, "--jobs", "Targets to audit at once. Default: half the cores, up to 4.", "N")
+    ] = None,
+    no_cache: Annotated[bool, flag(FLEETS, "--no-cache", "Neither reuse nor store audits of equal content.")] = False,
+    dask: Annotated[str | None, flag(FLEETS, "--dask", "Audit on the Dask cluster at this address.", "ADDRESS")] = None,
 ) -> None:
     """Audit one or more tokenizers.
 
     Exits 0 on a pass, 1 if a check failed, 2 if a target could not be had, and 3 if a check could not run.
     """
     flags.options_from(context.params)  # Wrong usage is refused before the slow imports.
+    targets = [*(targets or ()), *_listed(lists or [])]
+    if not targets:
+        raise UsageError("Missing argument TARGET. Give a Hub id or a folder, or list some with --from FILE.")
     files = [report_file(name, targets) for name in report or ()]
 
     from tokaudit.cli.progress import Progress
 
-    with Progress("starting") as progress:
+    with Progress("starting", len(targets)) as progress:
         from tokaudit.api import run
         from tokaudit.auditing.registry import available_checks
         from tokaudit.gate.config import configured
 
         options, settings = configured(flags.given_options(context.params), discover=True, targets=targets)
-        _spare_inputs(files, options)
+        _spare_inputs(files, options, lists or [])
         checks = available_checks(options.plugin)
-        result = run(targets, options, settings, progress=progress.show, confirm=progress.confirm)
+        result = run(
+            targets, options, settings, progress=progress.show, confirm=progress.confirm, done=progress.advance
+        )
     # Files first: stdout may be a pager that waits.
     written = [_save(result, file, View(verbose=verbose, fail_on=options.fail_on, checks=checks)) for file in files]
     _show(result, format, replace(stdout_view(), verbose=verbose, fail_on=options.fail_on, checks=checks))
     raise SystemExit(result.exit_code if all(written) or result.verdict is Verdict.FAIL else 2)
 
 
-def _spare_inputs(files: list[ReportFile], options: Options) -> None:
+def _listed(lists: list[str]) -> list[str]:
+    from tokaudit.fleet.listing import read_targets
+
+    return [target for name in lists for target in read_targets(name)]
+
+
+def _spare_inputs(files: list[ReportFile], options: Options, lists: list[str]) -> None:
     from tokaudit.userfiles import expanded
 
     inputs = {
@@ -129,6 +151,7 @@ def _spare_inputs(files: list[ReportFile], options: Options) -> None:
         "corpus": options.corpus,
         "config": [options.config],
         "GGUF file": [options.gguf],
+        "list of targets": lists,
     }
     for file in files:
         for what, names in inputs.items():

@@ -8,7 +8,7 @@ import typer
 from tokaudit.options import NAMES, Options
 
 TARGET, WHAT_RUNS, GATE, OUTPUT, WORKERS = "Target", "What runs", "Gate", "Output", "Workers"
-RUNTIMES = "Runtimes"
+RUNTIMES, FLEETS = "Runtimes", "Fleets"
 
 
 def flag(panel: str, names: str, help: str, metavar: str = "") -> Any:

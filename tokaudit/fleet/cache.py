@@ -1,0 +1,115 @@
+"""Keeps finished audits by content, as they are before they are placed in a target."""
+
+import hashlib
+import json
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
+
+from filelock import FileLock, Timeout
+
+from tokaudit.atomic import write_atomically
+from tokaudit.errors import Blocked, UsageError
+from tokaudit.files.folder import Files
+from tokaudit.fleet.configs import CONFIG, GENERATION
+from tokaudit.fleet.keys import Key, Keys
+from tokaudit.options import Options
+from tokaudit.report.document import from_document, to_document
+from tokaudit.report.finding import Finding
+from tokaudit.report.model import AuditResult, Report, Verdict
+from tokaudit.snapshot.model import Snapshot
+from tokaudit.versions.environments import cache_folder
+from tokaudit.versions.runtimes import Runtime
+
+_CONFIG_LINE = re.compile(r"(?<!tokenizer_)config\.json:\d")
+
+
+class AuditCache:
+    """A cache that cannot be read or written costs time, and never an audit."""
+
+    def __init__(self, options: Options) -> None:
+        self._options, self._keys, self._folder = options, Keys(options), cache_folder() / "audits"
+
+    def through(
+        self, snapshot: Snapshot, files: Files, runtimes: Sequence[Runtime], audit: Callable[[], list[AuditResult]]
+    ) -> list[AuditResult]:
+        """The stored results for this content, or else those of `audit`."""
+        try:
+            key = self._keys.of(snapshot, files, runtimes)
+        except (OSError, Blocked, RecursionError):
+            return audit()
+        if found := self._read(key, files):
+            return found
+        with self._turn(key):
+            if found := self._read(key, files):
+                return found
+            results = audit()
+            if all(map(self._lasts, results)):
+                self._write(key, results, snapshot)
+            return results
+
+    @contextmanager
+    def _turn(self, key: Key) -> Iterator[None]:
+        """Whoever had to wait goes on without the lock, or copies that are never stored would run one at a time."""
+        with ExitStack() as stack:
+            with suppress(OSError, NotImplementedError):
+                self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+                lock = FileLock(self._folder / f"{key.shared}.lock")
+                try:
+                    stack.enter_context(lock.acquire(timeout=0))
+                except Timeout:
+                    lock.acquire()
+                    lock.release()
+            yield
+
+    def _lasts(self, result: AuditResult) -> bool:
+        """A yes at the prompt holds for one run."""
+        asked = result.environment.get("remote_code") == "trusted" and not self._options.trust_remote_code
+        unfinished = result.verdict is Verdict.INCOMPLETE or any(check.unfinished for check in result.checks)
+        return not asked and not unfinished
+
+    def _write(self, key: Key, results: list[AuditResult], snapshot: Snapshot) -> None:
+        report = Report(tuple(replace(each, files={}, revision=None, not_examined=None) for each in results))
+        ways = [each.location.keys if each.location else () for each in report.findings]
+        body = json.dumps({"report": to_document(report), "ways": ways})
+        names_the_id = snapshot.name != "model" and snapshot.name in body
+        bound = names_the_id or _CONFIG_LINE.search(body) or any(map(_has_a_bare_line, report.findings))
+        name = key.exact if bound else key.shared
+        with suppress(OSError):
+            write_atomically(self._folder / name, f"{_seal(name, body)}\n{body}")
+
+    def _read(self, key: Key, files: Files) -> list[AuditResult] | None:
+        for name in dict.fromkeys(key):
+            with suppress(OSError, ValueError, UsageError):
+                seal, _, body = (self._folder / name).read_text("utf-8").partition("\n")
+                if seal == _seal(name, body):
+                    entry = json.loads(body)
+                    ways = iter(entry["ways"])
+                    return [_revived(each, ways, files) for each in from_document(entry["report"]).audits]
+        return None
+
+
+def _seal(name: str, body: str) -> str:
+    return hashlib.sha256(f"{name}{body}".encode()).hexdigest()
+
+
+def _has_a_bare_line(finding: Finding) -> bool:
+    """Such a line cannot be found again in a config that is laid out differently."""
+    at = finding.location
+    return bool(at and at.file in (CONFIG, GENERATION) and at.line and not at.keys)
+
+
+def _revived(result: AuditResult, ways: Iterator[list[str | int]], files: Files) -> AuditResult:
+    checks = tuple(
+        replace(check, findings=tuple(_located(each, next(ways), files) for each in check.findings))
+        for check in result.checks
+    )
+    return replace(result, checks=checks, cached=True)
+
+
+def _located(finding: Finding, way: list[str | int], files: Files) -> Finding:
+    if not (at := finding.location) or not way:
+        return finding
+    moved = at.file in (CONFIG, GENERATION)
+    return replace(finding, location=files.locate(at.file, *way) if moved else replace(at, keys=tuple(way)))

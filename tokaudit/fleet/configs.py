@@ -1,0 +1,67 @@
+"""A model's configs, less the values in which fine-tunes differ and which no audit reads."""
+
+import json
+import re
+from typing import Any
+
+from tokaudit.files.folder import Files
+
+CONFIG, GENERATION = "config.json", "generation_config.json"
+
+_DTYPES = ("float16", "bfloat16", "float32")
+_LAYERS = ("num_hidden_layers", "num_layers", "n_layer", "n_layers")
+_WIDTHS = ("hidden_size", "n_embd", "d_model")
+_HEADS = ("num_attention_heads", "n_head", "num_heads")
+_COUNTS = (*_LAYERS, *_WIDTHS, *_HEADS, "num_key_value_heads", "intermediate_size", "top_k")
+_TYPES: dict[str, type] = {
+    **dict.fromkeys(("_name_or_path", "unsloth_version"), str),
+    **dict.fromkeys(("use_cache", "gradient_checkpointing", "do_sample", "_from_model_config"), bool),
+}
+_FRACTION = re.compile(r"\w*(?:dropout(?:_prob|_rate)?|_pdrop)|initializer_range|temperature|top_p")
+
+
+def essence(files: Files, name: str) -> dict[str, Any] | None:
+    """What an audit can depend on in this config. None where the file is odd, so that every byte counts."""
+    try:
+        config = json.loads(files.bytes(name).decode(), object_pairs_hook=_without_repeats)
+    except (ValueError, RecursionError):
+        return None
+    if not isinstance(config, dict) or files.problem(name):
+        return None
+    kept = {key: value for key, value in config.items() if not _unread(key, value)}
+    if version := kept.pop("transformers_version", None):
+        kept["transformers_version"] = _era(version) if name == CONFIG else None
+    # transformers refuses a config whose sizes do not fit each other, and then loads no tokenizer.
+    sizes = {key: value for key, value in config.items() if key not in kept}
+    pairs = [(width, heads) for width in _WIDTHS for heads in _HEADS if width in sizes and heads in sizes]
+    listed = any("layer" in key and isinstance(value, list) for key, value in config.items())
+    return {
+        "kept": kept,
+        "uneven": [pair for pair in pairs if sizes[pair[0]] % sizes[pair[1]]],
+        "layers": [sizes.get(key) for key in _LAYERS if listed],
+    }
+
+
+def _unread(key: str, value: object) -> bool:
+    """Only a usual value is passed over, since transformers may refuse another."""
+    if key in ("dtype", "torch_dtype"):
+        return value in _DTYPES
+    if key in _COUNTS:
+        return type(value) is int and value > 0
+    if _FRACTION.fullmatch(key):
+        return type(value) is float and 0 <= value <= 1
+    return type(value) is _TYPES.get(key)
+
+
+def _era(version: object) -> object:
+    """transformers decides on its patch of Mistral's split pattern by this version, with limits from 4.57 to 5.0."""
+    if not isinstance(version, str) or not (match := re.fullmatch(r"(\d)\.(\d{1,3})\.\d+(?:\.dev0)?", version)):
+        return [version]
+    series = int(match[1]), int(match[2])
+    return "before 4.57" if series < (4, 57) else "after 5.0" if series > (5, 0) else version
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(table := dict(pairs)) < len(pairs):
+        raise ValueError("a key is repeated")
+    return table

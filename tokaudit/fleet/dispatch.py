@@ -1,0 +1,53 @@
+"""Decides where a fleet's targets are audited: in this process, in jobs or on a cluster."""
+
+import os
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from dataclasses import replace
+
+from tokaudit.auditing.registry import available_checks, find_check
+from tokaudit.auditing.runner import Progress
+from tokaudit.engines.trust import Confirm
+from tokaudit.fleet.jobs import audit_in_jobs
+from tokaudit.fleet.task import Series
+from tokaudit.options import Options
+from tokaudit.report.model import AuditResult
+from tokaudit.versions.interpreters import existing_python
+
+_MOST_JOBS_UNASKED = 4
+"""An audit may take over a gigabyte."""
+
+
+def audit_fleet(
+    names: Sequence[str],
+    options: Options,
+    done: Callable[[str], None],
+    progress: Progress | None = None,
+    confirm: Confirm | None = None,
+) -> list[list[AuditResult]]:
+    """The results, in the order of `names`. Raises UsageError only for what is wrong whatever the target."""
+    available_checks(options.plugin)
+    for id in (*options.select, *options.skip):
+        find_check(id, options.plugin)
+    if options.dask:
+        from tokaudit.fleet.cluster import audit_on_cluster
+
+        return audit_on_cluster(
+            options.dask, names, replace(options, no_cache=options.no_cache or len(names) < 2), done
+        )
+    if options.python:
+        existing_python(options.python)
+    if (count := min(options.jobs or _default_jobs(), len(names))) > 1:
+        return audit_in_jobs(names, options, count, done)
+    results = []
+    with closing(Series(progress, confirm)) as series:
+        for name in names:
+            results.append(series.audit(name, options))
+            done(name)
+    return results
+
+
+def _default_jobs() -> int:
+    """One audit keeps about two cores busy."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return max(1, min(cores // 2, _MOST_JOBS_UNASKED))

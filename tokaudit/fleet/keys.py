@@ -1,0 +1,79 @@
+"""Names an audit by its inputs. A stale hit is a false pass, so all counts that is not known to be unread."""
+
+import hashlib
+import json
+from collections.abc import Sequence
+from dataclasses import fields
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+from tokaudit.corpus import read_corpus
+from tokaudit.files.code import Code
+from tokaudit.files.folder import Files
+from tokaudit.fleet.configs import CONFIG, GENERATION, essence
+from tokaudit.fleet.installation import confinement, distributions, installation, plugin_packages, singled_out
+from tokaudit.options import NAMES, Options
+from tokaudit.snapshot.model import Snapshot
+from tokaudit.userfiles import expanded
+from tokaudit.versions.runtimes import Runtime
+
+_FETCHING = ("revision", "subfolder", "offline", "follow_symlinks")
+_AFTERWARDS = ("config", "baseline", "write_baseline", "no_ignores")
+_SCHEDULING = ("jobs", "no_cache", "dask")
+_SPELLED_OUT = ("root", "name", "hashes", "tensors")
+_NOT_AUDITED = ("unread", "revision")
+
+
+class Key(NamedTuple):
+    shared: str
+    """The same for fine-tunes that share a tokenizer."""
+    exact: str
+    """The same only for equal files under one name."""
+
+
+class Keys:
+    def __init__(self, options: Options) -> None:
+        self._options = options
+
+    def of(self, snapshot: Snapshot, files: Files, runtimes: Sequence[Runtime] = ()) -> Key:
+        """`runtimes` are those other than tokaudit's own Python. No vocabulary is parsed."""
+        runs_code = bool(Code(files).reference)
+        rest = [each.name for each in fields(Snapshot) if each.name not in (*_SPELLED_OUT, *_NOT_AUDITED)]
+        common = [
+            self._request,
+            [getattr(snapshot, name) for name in rest],
+            [_libraries(each) for each in runtimes],
+            confinement(),
+        ]
+        exact = _digest([common, snapshot.name, snapshot.hashes, snapshot.tensors])
+        if runs_code or self._options.plugin or plugin_packages():  # Code of others may read any value.
+            return Key(exact, exact)
+        configs = {name: essence(files, name) for name in (CONFIG, GENERATION) if name in files}
+        contents = {name: configs.get(name) or digest for name, digest in snapshot.hashes.items()}
+        rows = {name: (table.shape[:1], len(table.shape), table.file) for name, table in snapshot.tensors.items()}
+        # Without a model type, some releases guess one from the name.
+        by_name = runtimes or not files.get(CONFIG, "model_type")
+        # For a model type that it does not know, transformers takes the config's word for the name.
+        names = [snapshot.name, str(files.get(CONFIG, "_name_or_path"))]
+        return Key(_digest([common, names if by_name else list(map(singled_out, names)), contents, rows]), exact)
+
+    @cached_property
+    def _request(self) -> str:
+        options = self._options
+        given = {name: getattr(options, name) for name in NAMES if name not in (*_FETCHING, *_AFTERWARDS, *_SCHEDULING)}
+        plugins = [expanded(name).read_bytes() for name in options.plugin]
+        return _digest([given, plugins, options.corpus_content or read_corpus(options.corpus), installation()])
+
+
+def _libraries(runtime: Runtime) -> list[object]:
+    if not runtime.launcher:
+        return [runtime]
+    python, versions = Path(runtime.launcher.python.executable), runtime.launcher.versions()
+    home = python.parent.parent
+    installed = distributions([*home.glob("lib/*/site-packages"), home / "Lib/site-packages"])
+    return [runtime.requested, runtime.release, python, versions["python"], versions["libraries"], installed]
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(json.dumps(value, default=repr).encode()).hexdigest()
