@@ -69,9 +69,11 @@ def test_a_check_that_fell_back_on_the_files_does_not_pass(tmp_path):
         ("__import__('time').sleep(99)", "hang", "a boom here"),
     ],
 )
-def test_a_failure_is_one_finding_in_the_whole_audit(tmp_path, effect, kind, witness):
+def test_a_failure_is_one_finding_in_the_whole_audit(tmp_path, monkeypatch, effect, kind, witness):
+    # Not --timeout, which would also cut short a load on a busy machine.
+    monkeypatch.setattr("tokaudit.engines.engine.INPUT_SECONDS", 2 if kind == "hang" else 60)
     repo = tiny.coded(tmp_path).append(tiny.CODE, BREAK.format(effect=effect, condition="'boom' in text"))
-    first, second = run_own([encodes, encodes], repo, timeout=2)
+    first, second = run_own([encodes, encodes], repo)
     assert (kinds(first), first.findings[0].witness.text) == ({kind: "error"}, witness)
     assert not second.findings
 
