@@ -4,6 +4,7 @@ It is a process of its own because hypothesis writes to the working directory, a
 module into what it generates, which would make a report depend on its caller.
 """
 
+import gc
 import json
 import string
 import sys
@@ -72,4 +73,5 @@ def generate(start: int, count: int) -> list[str]:
 
 
 if __name__ == "__main__":
+    gc.freeze()  # Spares the collector its walks over all that was imported.
     print(json.dumps(generate(int(sys.argv[1]), int(sys.argv[2]))))

@@ -1,9 +1,10 @@
 """Runs checks on an audit, and gives each its status."""
 
+import gc
 import hashlib
 import time
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 
 from tokaudit.auditing.audit import Audit
@@ -15,6 +16,7 @@ from tokaudit.report.finding import Finding
 from tokaudit.report.model import CheckResult, Status
 
 Progress = Callable[[str], None]
+ALLOCATIONS_PER_COLLECTION = 500_000
 
 
 def run_checks(audit: Audit, checks: Iterable[Check], progress: Progress) -> Iterator[CheckResult]:
@@ -27,7 +29,23 @@ def run_checks(audit: Audit, checks: Iterable[Check], progress: Progress) -> Ite
             yield CheckResult(id=check.id, status=Status.SKIP, reason=reason)
         else:
             progress(check.id)
-            yield _run(check, audit, crashes)
+            with _collecting_seldom():
+                result = _run(check, audit, crashes)
+            yield result
+
+
+@contextmanager
+def _collecting_seldom() -> Iterator[None]:
+    """Checks build a list or a tuple for each token, and each collection would walk them all in vain."""
+    usual = gc.get_threshold()
+    if not 0 < usual[0] < ALLOCATIONS_PER_COLLECTION:  # The caller's choice, or an audit in another thread.
+        yield
+        return
+    gc.set_threshold(ALLOCATIONS_PER_COLLECTION)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
 
 
 def _not_selected(check: Check, audit: Audit) -> str | None:

@@ -3,10 +3,14 @@
 import json
 import re
 import threading
+from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
+from contextlib import suppress
 from dataclasses import dataclass
+from itertools import accumulate
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -14,12 +18,12 @@ from tokaudit.engines.attempts import Attempt, read_attempts
 from tokaudit.engines.failure import UNTRIED, Failure
 from tokaudit.engines.launcher import Launcher
 from tokaudit.engines.process import Died, Garbled, Process
-from tokaudit.engines.replies import Description, Shape, parse_description, parse_results
+from tokaudit.engines.replies import Description, Shape, is_columns, parse_description, parse_results
 from tokaudit.errors import Blocked
 
 LOAD_SECONDS = 60.0
 INPUT_SECONDS = 5.0
-BULK_OPERATIONS = ("vocabulary", "race")
+BULK_OPERATIONS = ("vocabulary", "columns", "race")
 """One input of these is a second's work, which a busy machine stretches past INPUT_SECONDS."""
 UNITS_PER_EXTRA_SECOND = 20_000
 """The default limit grows by a second for this many characters or ids in the longest input."""
@@ -50,8 +54,20 @@ class Host:
 
 
 class Engine:
-    def __init__(self, host: Host, library: str, arguments: Mapping[str, Any], readable: Sequence[Path]) -> None:
-        """Starts to load at once, in the background."""
+    def __init__(
+        self,
+        host: Host,
+        library: str,
+        arguments: Mapping[str, Any],
+        readable: Sequence[Path],
+        *,
+        after: "Engine | None" = None,
+        list_ahead: bool = False,
+    ) -> None:
+        """Loads in the background: at once, or when the more urgent load of `after` has ended.
+
+        With `list_ahead` it lists the vocabulary there too, always before any other request.
+        """
         self.host, self.library, self.arguments, self.readable = host, library, arguments, readable
         self._lock = threading.RLock()
         self._process: Process | None = None
@@ -60,7 +76,10 @@ class Engine:
         self._spent: dict[str, float] = defaultdict(float)
         self._worked: set[str] = set()
         self._loading: Future[Description | LoadFailure] = Future()
-        threading.Thread(target=self._load_in_background, daemon=True).start()
+        self._listed: dict[str, int] | Failure | None = None
+        self._spare: Engine | None = None
+        self._background = threading.Thread(target=self._load_in_background, args=(after, list_ahead), daemon=True)
+        self._background.start()
 
     @property
     def outcome(self) -> Description | LoadFailure:
@@ -74,7 +93,7 @@ class Engine:
     @property
     def attempts(self) -> tuple[Attempt, ...]:
         """From every worker so far, the dead ones included."""
-        self._loading.exception()
+        self._background.join()
         return tuple(dict.fromkeys(each for record in self._records for each in read_attempts(record, self._scrub)))
 
     def run(self, operation: str, inputs: Sequence[Any], shape: Shape, **keywords: Any) -> list[Any]:
@@ -87,6 +106,19 @@ class Engine:
                 results += self._run(operation, _next_batch(inputs, len(results)), shape, keywords)
         return results
 
+    def vocabulary(self) -> dict[str, int] | Failure:
+        """Piece -> id, in a table that is the caller's to keep."""
+        with self._lock:
+            listed, self._listed = self._listed, None
+            if listed is not None:
+                return listed
+            (got,) = self.run("columns", [None], is_columns)
+        return got if isinstance(got, Failure) else dict(zip(*got, strict=True))
+
+    def keep_spare(self) -> None:
+        """Loads a second worker in the background, which answers nothing until it takes over after a `stop`."""
+        self._spare = self._spare or Engine(self.host, self.library, self.arguments, self.readable, after=self)
+
     def stop(self) -> None:
         """Frees the worker. The next request loads the tokenizer afresh."""
         with self._lock:
@@ -94,16 +126,36 @@ class Engine:
                 self._process.stop()
                 self._process = None
 
-    def abandon(self) -> None:
-        if process := self._process:
+    def close(self, killed: bool = False) -> None:
+        """Frees every worker for good. `killed` says that the launcher has ended them already."""
+        self._background.join()  # Work in the background would outlive its folder.
+        if self._spare:
+            self._spare.close(killed)
+        if not killed:
+            self.stop()
+        elif process := self._process:
             process.abandon()
 
-    def _load_in_background(self) -> None:
-        try:
-            with self._lock:
-                self._loading.set_result(self._load())
-        except BaseException as error:
-            self._loading.set_exception(error)
+    def _load_in_background(self, after: "Engine | None", list_ahead: bool) -> None:
+        if after:
+            after._loading.exception()
+        with self._lock:
+            try:
+                self._loading.set_result(outcome := self._load())
+            except BaseException as error:
+                self._loading.set_exception(error)
+                return
+            if list_ahead and not isinstance(outcome, LoadFailure):
+                with suppress(Blocked, OSError):  # The check that asks for it meets the same, and reports it.
+                    self._listed = self.vocabulary()
+
+    def _reload(self) -> Description | LoadFailure:
+        spare, self._spare = self._spare, None
+        if spare and not spare._loading.exception() and spare._process:
+            self._process = spare._process
+            self._records += spare._records
+            return spare.outcome
+        return self._load()
 
     def _load(self, again: bool = True) -> Description | LoadFailure:
         self._process = process = Process(self.host.launcher, self.host.folder, self.readable)
@@ -157,11 +209,11 @@ class Engine:
         if self._spent[_family(operation)] >= DEATH_BUDGET:
             why = next(reversed(self._fatal.values()), "its worker died on inputs that work when tried again")
             raise Blocked(f"The tokenizer keeps crashing or hanging: {why}. Mend that first, or raise --timeout.")
-        if self._process is None and isinstance(outcome := self._load(), LoadFailure):
+        if self._process is None and isinstance(outcome := self._reload(), LoadFailure):
             raise Blocked(f"The tokenizer loaded once but not again: {outcome.message}")
         assert self._process is not None
         base = LOAD_SECONDS if operation in BULK_OPERATIONS else INPUT_SECONDS
-        seconds = self._limit(base + max(map(_size, inputs)) / UNITS_PER_EXTRA_SECOND)
+        seconds = self._limit(base + max(_sizes(inputs)) / UNITS_PER_EXTRA_SECOND)
         request = {"operation": operation, "inputs": inputs, "keywords": keywords}
         try:
             results = parse_results(self._process.ask(request, seconds, len(inputs)), len(inputs), shape, self._scrub)
@@ -200,9 +252,12 @@ def _size(item: Any) -> int:
     return len(item) if isinstance(item, str | list | tuple) else 0
 
 
+def _sizes(inputs: Sequence[Any]) -> Iterator[int]:
+    """Lists of ids come by the hundred thousand, so they are measured without a Python call for each."""
+    only_ids = set(map(type, inputs)) == {list} and all(inputs) and str not in map(type, map(itemgetter(0), inputs))
+    return map(len, inputs) if only_ids else map(_size, inputs)
+
+
 def _next_batch(inputs: Sequence[Any], start: int) -> Sequence[Any]:
-    batch, units = inputs[start : start + MAX_BATCH_INPUTS], 0
-    for count, item in enumerate(batch, 1):
-        if (units := units + _size(item)) > MAX_BATCH_UNITS:
-            return batch[:count]
-    return batch
+    batch = inputs[start : start + MAX_BATCH_INPUTS]
+    return batch[: bisect_right(list(accumulate(_sizes(batch))), MAX_BATCH_UNITS) + 1]

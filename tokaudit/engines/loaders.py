@@ -28,11 +28,11 @@ _MISTRAL_EXTRA = 'pip install "tokaudit[mistral]"'
 
 
 class Loader:
-    """One attempt to load, which starts at once."""
+    """One attempt to load, which runs in the background."""
 
-    def __init__(self, host: Host, recipe: Recipe, readable: Path, sole: bool = False) -> None:
+    def __init__(self, host: Host, recipe: Recipe, readable: Path, sole: bool = False, **timing: Any) -> None:
         self.name, self.file, self.recipe, self._sole = recipe.name, recipe.file, recipe, sole
-        self.engine = Engine(host, recipe.library, recipe.arguments, [readable])
+        self.engine = Engine(host, recipe.library, recipe.arguments, [readable], **timing)
 
     @cached_property
     def outcome(self) -> Tokenizer | LoadFailure:
@@ -69,24 +69,24 @@ class Loaders(ExitStack):
         self._trust = Trust(options)
         self._host = Host(launcher, self.enter_context(private_root()), options.timeout, self._trust.admit)
         self._started: list[Loader] = []
+        self._everything = False
 
     def __exit__(self, *exception: Any) -> bool:
         if exception[0] is not None:  # A worker may be in the middle of a request.
             self._host.launcher.close()
         for loader in self._started:
-            with suppress(Exception):
-                loader.engine.outcome  # noqa: B018 (a load in the background would outlive its folder)
-            if exception[0] is None:
-                loader.engine.stop()
-            else:
-                loader.engine.abandon()
+            loader.engine.close(killed=exception[0] is not None)
         return bool(super().__exit__(*exception))
 
     def start(self, everything: bool) -> None:
         """Load in the background what the checks will ask for."""
+        self._everything = everything
         for name in ("main", "fallback", "natives") if everything else ("main",):
             with suppress(Blocked):
                 getattr(self, name)
+        # A repository's class may keep state, so checks ask for a newly loaded one.
+        if everything and "main" in vars(self) and self.main.recipe.arguments.get("run_code"):
+            self.main.engine.keep_spare()
 
     @cached_property
     def main(self) -> Loader:
@@ -117,7 +117,8 @@ class Loaders(ExitStack):
         if self._sole:
             raise Skip(f"Only transformers saves a tokenizer again, and this one is read by {self._sole.name}.")
         run_code = self.main.recipe.arguments["run_code"]
-        return self._load(recipes.reloaded(self._snapshot, self._declared_class, run_code))
+        recipe = recipes.reloaded(self._snapshot, self._declared_class, run_code)
+        return self._load(recipe, after=self.main.engine if self._everything else None, list_ahead=self._everything)
 
     @cached_property
     def declared_class(self) -> Loader | None:
@@ -131,7 +132,8 @@ class Loaders(ExitStack):
     def natives(self) -> tuple[Loader, ...]:
         """Each native library that has a readable file here, the main loader aside."""
         found = native_recipes(self._snapshot, self._files, self.declared, self.code)
-        return tuple(self._load(each) for each in found if not self._sole or each.name != self._sole.name)
+        others = [each for each in found if not self._sole or each.name != self._sole.name]
+        return tuple(self._load(each, list_ahead=self._everything) for each in others)
 
     @cached_property
     def unread(self) -> dict[str, str]:
@@ -172,9 +174,9 @@ class Loaders(ExitStack):
     def _declared_class(self) -> str | None:
         return self.code.reference or (self.declared.tokenizer_class[0] if self.declared.tokenizer_class else None)
 
-    def _load(self, recipe: Recipe, snapshot: Snapshot | None = None) -> Loader:
+    def _load(self, recipe: Recipe, snapshot: Snapshot | None = None, **timing: Any) -> Loader:
         root = (snapshot or self._snapshot).root
-        self._started.append(loader := Loader(self._host, recipe, root, sole=recipe is self._sole))
+        self._started.append(loader := Loader(self._host, recipe, root, sole=recipe is self._sole, **timing))
         return loader
 
 

@@ -23,6 +23,14 @@ def is_vocabulary(value: Any) -> bool:
     return type(value) is dict and set(map(type, value.values())) <= {int}
 
 
+def is_columns(value: Any) -> bool:
+    """A list of pieces, and one of as many ids."""
+    match value:
+        case [list(pieces), list(ids)]:
+            return len(pieces) == len(ids) and set(map(type, pieces)) <= {str} and is_ids(ids)
+    return False
+
+
 def list_of(shape: Shape) -> Shape:
     return lambda value: type(value) is list and all(map(shape, value))
 
@@ -35,6 +43,8 @@ def parse_results(reply: Any, count: int, shape: Shape, scrub: Callable[[str], s
         raise ValueError("it holds no results") from error
     if type(results) is not list or len(results) > count or (len(results) < count and not failures):
         raise ValueError("it holds the wrong number of results")
+    if not failures and all(map(shape, results)):
+        return results
     for index, result in enumerate(results):
         if index in failures:
             results[index] = Failure(scrub(str(failures[index])))

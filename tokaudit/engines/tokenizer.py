@@ -9,7 +9,7 @@ from tokaudit.engines.engine import Engine
 from tokaudit.engines.failure import Failure, record
 from tokaudit.engines.paths import Conversation, EncodePath, as_conversation
 from tokaudit.engines.recipes import Recipe
-from tokaudit.engines.replies import Description, is_text, is_vocabulary
+from tokaudit.engines.replies import Description, is_text
 from tokaudit.engines.serving import Call, Cost, Stream, is_cost, is_result, is_stream
 from tokaudit.errors import Blocked
 from tokaudit.files.vocabulary import spelled_bytes
@@ -60,10 +60,11 @@ class Tokenizer:
     @cached_property
     def vocabulary(self) -> dict[str, int]:
         """Piece -> id, added tokens included."""
-        (table,) = self.engine.run("vocabulary", [None], is_vocabulary)
+        table = self.engine.vocabulary()
         if isinstance(table, Failure):
             raise Blocked(f"{self.class_name} cannot list its vocabulary: {table}")
-        return {**table, **{token.text: token.id for token in self.added}}
+        table.update((token.text, token.id) for token in self.added)
+        return table
 
     @cached_property
     def pieces(self) -> dict[int, str]:

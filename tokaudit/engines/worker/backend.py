@@ -29,8 +29,17 @@ class Backend(Serving, ABC):
 
     def vocabulary(self, _: None) -> dict[str, int]:
         """In the order of the ids: `tokenizers` gives another order in each process."""
-        pairs = sorted((operator.index(id), _spelled(token)) for token, id in self.token_ids().items())
+        table = self.token_ids()
+        plain = set(map(type, table)) == {str} and set(map(type, table.values())) == {int}
+        if plain and len(by_id := dict(zip(table.values(), table, strict=True))) == len(table):
+            return {by_id[id]: id for id in sorted(by_id)}  # Sorting bare numbers is several times as fast.
+        pairs = sorted((operator.index(id), _spelled(token)) for token, id in table.items())
         return {token: id for id, token in pairs}
+
+    def columns(self, _: None) -> tuple[list[str], list[int]]:
+        """The vocabulary as two lists, which JSON writes and reads in under half the time of one object."""
+        table = self.vocabulary(None)
+        return list(table), list(table.values())
 
     def roundtrip(self, text: str, **keywords: Any) -> str:
         return self.decode(self.call(text, add_special_tokens=False), **keywords)

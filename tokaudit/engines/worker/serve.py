@@ -40,6 +40,7 @@ def serve(channel: socket.socket, settings: dict[str, Any]) -> None:
         return
     wire.send(channel, {"description": description})
     gc.freeze()
+    gc.set_threshold(100_000)  # A batch is tens of thousands of lists, and none of them is garbage.
     gc.enable()
     while True:
         wire.send(channel, _answer(backend, wire.receive(channel), position))
