@@ -70,6 +70,8 @@ class Comparison:
     def unmatched_texts(self) -> list[str]:
         """Texts for the pieces that only one loader has, which no corpus need contain."""
         ours, theirs = self.first.vocabulary, self.second.vocabulary
+        if self._same_vocabulary:
+            return []
         texts = own_texts(self.first, sorted(ours.keys() - theirs.keys() - self._unshared)[:MOST_TRIED])
         # An added token often takes over the id of a placeholder.
         taken = {token.id - (self.offset or 0) for token in self.first.added}
@@ -106,8 +108,14 @@ class Comparison:
         return None
 
     @cached_property
+    def _same_vocabulary(self) -> bool:
+        return self.first.vocabulary == self.second.vocabulary
+
+    @cached_property
     def _displaced(self) -> list[str]:
         ours, offset = self.first.vocabulary, self.offset or 0
+        if not offset and self._same_vocabulary:
+            return []
         return [piece for piece, id in self.second.vocabulary.items() if ours.get(piece, id + offset) != id + offset]
 
     @cached_property

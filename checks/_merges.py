@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import filterfalse
 from typing import Any
 
 from tokaudit import Audit, Files, Location
@@ -25,7 +26,8 @@ class Merges:
     def broken(self) -> dict[int, str]:
         """The index of each merge that names no token -> the token."""
         known = self.vocabulary.keys()
-        if not self.rules or (known >= self._made and known >= {*self.gap.join(self.rules).split(self.gap)}):
+        makes_tokens = len(known) - len(self._left) == len(self._made)
+        if not self.rules or (makes_tokens and known >= {*self.gap.join(self.rules).split(self.gap)}):
             return {}
         named = ([*rule.split(self.gap), self._product(rule)] for rule in self.rules)
         absent = ([piece for piece in pieces if piece not in known] for pieces in named)
@@ -35,7 +37,7 @@ class Merges:
     def unmade(self) -> list[str]:
         """The tokens of several characters that no merge makes, in the order of their ids."""
         prefix, suffix = self._option("continuing_subword_prefix"), self._option("end_of_word_suffix")
-        left = self.vocabulary.keys() - self._made - {self._option("unk_token")}
+        left = self._left - {self._option("unk_token")}
         long = (piece for piece in left if len(piece.removeprefix(prefix).removesuffix(suffix)) > 1)
         return sorted((p for p in long if not BYTE_PIECE.fullmatch(p)), key=lambda p: (self.vocabulary[p], p))
 
@@ -49,6 +51,10 @@ class Merges:
         if self._option("continuing_subword_prefix"):
             return {*map(self._product, self.rules)}
         return {rule.replace(self.gap, "") for rule in self.rules}
+
+    @cached_property
+    def _left(self) -> set[str]:
+        return {*filterfalse(self._made.__contains__, self.vocabulary)}
 
     def _product(self, rule: str) -> str:
         left, _, right = rule.partition(self.gap)

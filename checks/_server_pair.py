@@ -4,15 +4,19 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
+from typing import TYPE_CHECKING
 
-from tokaudit import Audit, Failure, Server, Tokenizer, Witness, printing, show, show_decoded
+from tokaudit import Audit, Failure, Tokenizer, Witness, printing, show, show_decoded
+
+if TYPE_CHECKING:
+    from tokaudit import Server
 
 PATH = "server"
 Ids = list[int]
 
 
 class Pair:
-    def __init__(self, audit: Audit, server: Server) -> None:
+    def __init__(self, audit: Audit, server: "Server") -> None:
         self.audit, self.server, self.tokenizer = audit, server, audit.tokenizer
         self.named = f"{server.name} at {server.url}"
         self.encoded: dict[str, Ids | Failure] = {}

@@ -93,6 +93,8 @@ def decode_coverage(audit: Audit) -> Iterator[Finding]:
 
 def _spare(known: Sequence[int], rows: int, most: int) -> list[int]:
     """The rows that have no token: all of them, or the first few and an even sample. The table may be of any size."""
+    if len(known) == rows:
+        return []
     known, rows = [id for id in known if id < MOST_ROWS], min(rows, MOST_ROWS)
     gaps = [(low + 1, high) for low, high in pairwise([-1, *known, rows]) if high > low + 1]
     if (count := rows - len(known)) <= most:
@@ -123,7 +125,7 @@ def _should_show(audit: Audit, name: str) -> bool:
 
 def _reserved(audit: Audit, known: Sequence[int], lost: dict[int, str]) -> int:
     pieces = audit.tokenizer.pieces
-    return sum(bool(RESERVED_NAME.fullmatch(name)) for name in (*map(pieces.__getitem__, known), *lost.values()))
+    return sum(1 for _ in filter(RESERVED_NAME.fullmatch, (*map(pieces.__getitem__, known), *lost.values())))
 
 
 def _raises(audit: Audit, raised: dict[int, Raised]) -> Finding:

@@ -57,7 +57,9 @@ def id_range(audit: Audit) -> Iterator[Finding]:
             return
     default = defaults(audit)
     by_default = default.ids if default else {}
-    known = {text: id for text, id in audit.vocabulary.items() if text not in by_default}
+    known = audit.vocabulary
+    if by_default:
+        known = {text: id for text, id in known.items() if text not in by_default}
     if rows := audit.rows:
         table = Table(rows.count, str(rows), _place(audit, rows))
     else:

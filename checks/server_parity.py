@@ -1,6 +1,6 @@
 from collections.abc import Iterator, Sequence
 
-from tokaudit import Audit, Blocked, Failure, Finding, Need, Server, Severity, check, counted, finding, listed, note
+from tokaudit import Audit, Blocked, Failure, Finding, Need, Severity, check, counted, finding, listed, note
 
 from ._server_ids import SAME_FILES, Sweep
 from ._server_pair import Pair
@@ -37,6 +37,8 @@ def server_parity(audit: Audit) -> Iterator[Finding]:
     """
     if audit.tokenizer.pipeline.get("model", {}).get("dropout"):
         raise Blocked('BPE dropout makes the ids random. Set "dropout" to null in tokenizer.json.')
+    from tokaudit import Server  # Here, since it brings in the HTTP client.
+
     with Server(audit.options) as server:
         audit.measure(server=server.name, url=server.url, model=server.model)
         try:

@@ -53,9 +53,10 @@ def vocabulary(audit: Audit) -> Iterator[Finding]:
 def _shared_ids(audit: Audit) -> Iterator[Finding]:
     declared = audit.declared
     added = declared.added.get(declared.base_file or "", ())
-    table = {token.text: token.id for token in added} | declared.base
-    if len({*table.values()}) == len(table):
+    extra = [token.id for token in {token.text: token for token in added}.values() if token.text not in declared.base]
+    if len({*declared.base.values(), *extra}) == len(declared.base) + len(extra):
         return
+    table = {token.text: token.id for token in added} | declared.base
     uses = Counter(table.values())
     shared: dict[int, list[str]] = {}
     for piece, id in table.items():
@@ -106,6 +107,8 @@ def _holes(audit: Audit, alphabet: Alphabet, repeats: dict[int, str]) -> Iterato
     whole = audit.loaded or declared.base_file == FILE
     whole = whole and audit.library != "tiktoken"  # Its special tokens leave gaps, and its size is the highest id.
     top = max(used) if whole else max(declared.base.values(), default=0)
+    if min(used) == -1 and len(used) == max(used) + 2:
+        return
     ids = sorted(id for id in used if -1 <= id <= top)
     gaps = [(low + 1, high - 1) for low, high in pairwise(ids) if high - low > 1] if len(ids) < top + 2 else []
     if not gaps:

@@ -24,4 +24,4 @@ _RANGES = (
 @cache
 def han_characters() -> str:
     """Each assigned character of the unified and the compatibility blocks, once."""
-    return "".join(chr(point) for first, last in _RANGES for point in range(first, last + 1))
+    return "".join("".join(map(chr, range(first, last + 1))) for first, last in _RANGES)

@@ -1,13 +1,31 @@
 """The command line."""
 
+import atexit
+import gc
+import sys
+
 from tokaudit.cli.exits import clean_exit, unwind_on_signals
 
 
 def main() -> None:
     unwind_on_signals()
+    # Python's last collection would walk and free every vocabulary, just before the system takes all memory back.
+    atexit.register(gc.freeze)
     with clean_exit():
-        from tokaudit.cli.app import app
         from tokaudit.cli.streams import escape_unencodable
 
         escape_unencodable()
-        app(prog_name="tokaudit")
+        # The first two have no flag to parse, and typer's parser takes a third of their time.
+        match sys.argv[1:]:
+            case ["checks"]:
+                from tokaudit.cli.checks import checks
+
+                checks()
+            case ["explain", id] if not id.startswith("-"):
+                from tokaudit.cli.explain import explain
+
+                explain(id)
+            case _:
+                from tokaudit.cli.app import app
+
+                app(prog_name="tokaudit")

@@ -45,7 +45,11 @@ def _content(value: Any) -> str | None:
 
 
 def _id_table(value: Any) -> dict[str, int]:
-    return {piece: id for piece, id in value.items() if type(id) is int} if isinstance(value, dict) else {}
+    if not isinstance(value, dict):
+        return {}
+    if {*map(type, value.values())} == {int}:  # The usual case needs no copy of a whole vocabulary.
+        return value
+    return {piece: id for piece, id in value.items() if type(id) is int}
 
 
 def _added_token(id: Any, entry: Any) -> Token | None:
@@ -226,7 +230,7 @@ class Declared:
             # Not splitlines(), which also cuts at U+2028 and others that are tokens.
             lines = files.text(name).replace("\r\n", "\n").replace("\r", "\n").removesuffix("\n").split("\n")
             return {piece: id for id, piece in enumerate(lines)}
-        return files.ranks(name) or {models.piece_text(piece): id for id, piece in enumerate(files.pieces(name))}
+        return files.ranks(name) or models.piece_ids(files.pieces(name))
 
     @cached_property
     def _tekken_special(self) -> dict[int, str]:

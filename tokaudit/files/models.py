@@ -3,7 +3,7 @@
 import re
 from binascii import a2b_base64
 from collections.abc import Sequence
-from typing import Protocol
+from typing import Any, Protocol
 
 from tokaudit.files.vocabulary import byte_spelling
 
@@ -69,3 +69,11 @@ def read_pieces(raw: bytes) -> Sequence[Piece]:
 def piece_text(piece: Piece) -> str:
     text = piece.piece
     return text if isinstance(text, str) else text.decode(errors="replace")
+
+
+def piece_ids(pieces: Sequence[Piece]) -> dict[str, int]:
+    """Text -> id. Where a text repeats, its last id."""
+    texts: list[Any] = [piece.piece for piece in pieces]
+    if bytes in map(type, texts):
+        texts = list(map(piece_text, pieces))
+    return dict(zip(texts, range(len(texts)), strict=True))
