@@ -27,6 +27,10 @@ class MockHub(ThreadingHTTPServer):
         self.revisions = {}
         self.refusals = {}
         """A part of a request's path -> (status, X-Error-Code or None)."""
+        self.hiccups = []
+        """(method, a part of the path, status, headers), each of which answers one request."""
+        self.waits = []
+        """The seconds that tokaudit, in this process, would have slept before asking again."""
         self.requests = []
         """(method, path, headers) of each request."""
         self.ranges = True
@@ -70,6 +74,7 @@ def mock_hub(home):
     with pytest.MonkeyPatch.context() as patch:
         for name, value in hub.environment.items():
             patch.setenv(name, value)
+        patch.setattr("tokaudit.target.backoff.sleep", hub.waits.append)
         # The library read its environment when it was imported.
         for name in ("HF_HOME", "HF_HUB_CACHE", "HF_TOKEN_PATH"):
             patch.setattr(constants, name, hub.environment[name])
@@ -89,6 +94,10 @@ class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         path = urlsplit(self.path).path
         self.server.requests.append((self.command, path, self.headers))
+        for hiccup in self.server.hiccups:
+            if hiccup[0] == self.command and hiccup[1] in path:
+                self.server.hiccups.remove(hiccup)
+                return self._send(hiccup[2], b"{}", hiccup[3])
         for part, (status, code) in self.server.refusals.items():
             if part in path:
                 return self._refuse(status, code)

@@ -10,6 +10,7 @@ from huggingface_hub import HfApi, constants, errors, hf_hub_download, hf_hub_ur
 from huggingface_hub.utils.tqdm import are_progress_bars_disabled, disable_progress_bars, enable_progress_bars
 
 from tokaudit.errors import Unavailable
+from tokaudit.target.backoff import patiently
 from tokaudit.target.cache import COMMIT, remember, storage_of
 from tokaudit.target.folder import copy_file, read_header, read_range
 from tokaudit.target.ranges import fetch_range
@@ -29,8 +30,10 @@ class HubSource:
         self._prefix = f"{target.subfolder}/" if target.subfolder else ""
         self._api = HfApi()
         with self._asking():
-            info = self._api.model_info(
-                repo_id, revision=target.revision, files_metadata=True, timeout=_LISTING_SECONDS
+            info = patiently(
+                lambda: self._api.model_info(
+                    repo_id, revision=target.revision, files_metadata=True, timeout=_LISTING_SECONDS
+                )
             )
             if not COMMIT.fullmatch(info.sha or ""):
                 raise ValueError("its answer names no commit")
@@ -40,14 +43,15 @@ class HubSource:
 
     def copy(self, name: str, destination: Path) -> None:
         with self._asking():
-            cached = Path(hf_hub_download(self._repo_id, self._prefix + name, revision=self.commit))
+            cached = Path(patiently(lambda: hf_hub_download(self._repo_id, self._prefix + name, revision=self.commit)))
         copy_file(cached, destination)
 
     def read(self, name: str, start: int, length: int) -> bytes:
         if (cached := self._snapshot / (self._prefix + name)).is_file():
             return read_range(cached, start, length)
         with self._asking():
-            return fetch_range(hf_hub_url(self._repo_id, self._prefix + name, revision=self.commit), start, length)
+            url = hf_hub_url(self._repo_id, self._prefix + name, revision=self.commit)
+            return patiently(lambda: fetch_range(url, start, length))
 
     def tensor_shapes(self, name: str) -> Shapes:
         name = self._prefix + name
@@ -55,7 +59,9 @@ class HubSource:
             return shapes
         try:
             with self._asking():
-                header = self._api.parse_safetensors_file_metadata(self._repo_id, name, revision=self.commit)
+                header = patiently(
+                    lambda: self._api.parse_safetensors_file_metadata(self._repo_id, name, revision=self.commit)
+                )
                 return {key: tuple(tensor.shape) for key, tensor in header.tensors.items()}
         except Unavailable:
             return {}
