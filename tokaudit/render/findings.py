@@ -5,11 +5,17 @@ from rich.text import Text
 from tokaudit.render.page import INDENT, Page
 from tokaudit.render.witness import labels, witness_rows
 from tokaudit.report.finding import Finding, Severity
+from tokaudit.report.model import Verdict
 
 STYLES = {Severity.ERROR: "red", Severity.WARNING: "yellow", Severity.NOTE: "cyan"}
+_COLORS = {Verdict.PASS: "green", Verdict.FAIL: "red", Verdict.INCOMPLETE: "yellow", Verdict.UNAVAILABLE: "yellow"}
 _MARKS = {Severity.ERROR: "✗", Severity.WARNING: "!", Severity.NOTE: "·"}
 _VERBOSE_LINES = 12
 """Even a verbose witness has a limit: one can be a million spaces. The JSON report holds it whole."""
+
+
+def badge(verdict: Verdict) -> Text:
+    return Text.assemble((verdict.upper(), f"bold {_COLORS[verdict]}"), "  ")
 
 
 def write_full(page: Page, check: str, finding: Finding) -> None:

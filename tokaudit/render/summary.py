@@ -35,7 +35,8 @@ def name(audit: AuditResult) -> str:
 def tally(report: Report) -> str:
     verdicts = Counter(audit.verdict for audit in report.audits)
     parts = ", ".join(f"{verdicts[verdict]} {verdict}" for verdict in Verdict if verdicts[verdict])
-    return f"{counted(len(report.audits), 'audit')}: {parts}"
+    cached = sum(audit.cached for audit in report.audits)
+    return f"{counted(len(report.audits), 'audit')}: {parts}" + (f" ({cached:,} cached)" if cached else "")
 
 
 def fails(finding: Finding, fail_on: Severity) -> bool:
@@ -76,6 +77,7 @@ def context(audit: AuditResult) -> list[str]:
         source = measures.get("rows_from")
         parts.append(counted(rows, "row") + (f" ({source})" if source else ""))
     parts.append(_REMOTE_CODE.get(environment.get("remote_code", "")))
+    parts.append("cached" if audit.cached else None)
     return [str(part) for part in parts if part]
 
 

@@ -7,7 +7,9 @@ from enum import IntEnum
 from rich.text import Text
 
 from tokaudit.render import summary
-from tokaudit.render.findings import write_brief, write_compact, write_full
+from tokaudit.render.findings import badge, write_brief, write_compact, write_full
+from tokaudit.render.fleet import fleet
+from tokaudit.render.fleet_text import write_fleet
 from tokaudit.render.gaps import UNFINISHED
 from tokaudit.render.grid import grids, repeats
 from tokaudit.render.grid_text import write_grid
@@ -17,7 +19,6 @@ from tokaudit.render.view import View
 from tokaudit.report.finding import Finding, Severity
 from tokaudit.report.model import AuditResult, CheckResult, Report, Status, Verdict
 
-_COLORS = {Verdict.PASS: "green", Verdict.FAIL: "red", Verdict.INCOMPLETE: "yellow", Verdict.UNAVAILABLE: "yellow"}
 SCREEN_LINES = 24
 
 
@@ -43,13 +44,16 @@ def render(report: Report, view: View) -> str:
 def _render(report: Report, view: View, density: _Density) -> str:
     page = Page(view)
     if len(report.audits) != 1:
-        page.hang(_badge(report.verdict), Text(summary.tally(report)))
-    for grid in grids(report):
-        page.gap()
-        write_grid(page, grid)
-    for audit in report.audits:
-        page.gap()
-        _write_audit(page, audit, density, ("", []) if view.verbose else repeats(report, audit))
+        page.hang(badge(report.verdict), Text(summary.tally(report)))
+    if several := fleet(report):
+        write_fleet(page, several)
+    if view.verbose or not several:
+        for grid in grids(report):
+            page.gap()
+            write_grid(page, grid)
+        for audit in report.audits:
+            page.gap()
+            _write_audit(page, audit, density, ("", []) if view.verbose else repeats(report, audit))
     page.gap()
     for notice in report.notices:
         page.hang(Text.assemble(("! notice  ", "bold yellow")), page.text(notice))
@@ -60,17 +64,13 @@ def _render(report: Report, view: View, density: _Density) -> str:
     return str(page).rstrip("\n") + "\n"
 
 
-def _badge(verdict: Verdict) -> Text:
-    return Text.assemble((verdict.upper(), f"bold {_COLORS[verdict]}"), "  ")
-
-
 def _write_audit(page: Page, audit: AuditResult, density: _Density, repeated: tuple[str, list[Finding]]) -> None:
     name = page.text(summary.name(audit), "bold")
     if audit.reason is not None:
-        page.hang(_badge(audit.verdict), name)
+        page.hang(badge(audit.verdict), name)
         page.hang(Text("  "), page.text(audit.reason))
         return
-    page.pack(_badge(audit.verdict), [name, Text(summary.counts(audit))], "  ")
+    page.pack(badge(audit.verdict), [name, Text(summary.counts(audit))], "  ")
     page.pack(Text(), [page.text(part, "dim") for part in summary.context(audit)], f" {page.glyph('·')} ")
     release, same = repeated
     _write_findings(page, [pair for pair in summary.ranked(audit) if pair[1] not in same], density)

@@ -10,6 +10,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from tokaudit.render import summary
+from tokaudit.render.fleet import fleet
 from tokaudit.render.grid import grids
 from tokaudit.render.html.chips import chips, piece
 from tokaudit.render.html.excerpts import excerpt, message_text
@@ -21,11 +22,17 @@ from tokaudit.render.visible import command_marks, visible
 from tokaudit.report.model import Report
 from tokaudit.version import VERSION
 
+_MOST_IN_FULL = 10
+"""Past this many audits, several targets get their summary alone."""
+
 
 def render(report: Report, view: View) -> str:
     style = files(__name__).joinpath("page.css").read_text(encoding="ascii")
     page = _templates().get_template("page.jinja")
+    several = fleet(report)
     text = page.render(
+        fleet=several,
+        in_full=not several or view.verbose or len(report.audits) <= _MOST_IN_FULL,
         report=report,
         view=view,
         style=Markup(style),
