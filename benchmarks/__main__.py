@@ -1,37 +1,66 @@
-"""`python -m benchmarks FOLDER...` prints what an audit of each folder costs, as a multiple of a bare load."""
+"""`python -m benchmarks` prints each speed target beside its measured value, then the seconds of each check."""
 
-import json
-import sys
+import compileall
+import tempfile
+from collections.abc import Iterator
+from enum import StrEnum
+from importlib import import_module
 from pathlib import Path
-from statistics import median
 from typing import Annotated
 
 import typer
 
-from benchmarks.measure import timed, watched
+from benchmarks import inputs, rows
 
-BARE = "import sys; from transformers import AutoTokenizer as A; print(len(A.from_pretrained(sys.argv[1], trust_remote_code=True)))"  # noqa: E501
+
+class Kind(StrEnum):
+    AUDIT = "audit"
+    STATIC = "static"
+    STARTUP = "startup"
+    VOCABULARY = "vocabulary"
+    CORPUS = "corpus"
+    FLEET = "fleet"
 
 
 def main(
-    folders: Annotated[list[Path], typer.Argument(exists=True, help="Tokenizers that you trust: their code runs.")],
-    rounds: Annotated[int, typer.Option(min=1, help="Times are the median of this many runs.")] = 3,
+    folders: Annotated[
+        list[Path] | None,
+        typer.Argument(exists=True, help="Tokenizers that you trust: their code runs. Default: five published ones."),
+    ] = None,
+    row: Annotated[list[Kind] | None, typer.Option(help="Measure only these rows. Repeatable.")] = None,
+    rounds: Annotated[int, typer.Option(min=1, help="Times against a bare load are the median of this many.")] = 1,
+    tokens: Annotated[int, typer.Option(min=300, help="The smaller of the two vocabularies.")] = 100_000,
+    lines: Annotated[int, typer.Option(min=1, help="The smaller of the two corpora.")] = 1000,
+    copies: Annotated[int, typer.Option(min=2, help="The targets in the fleet.")] = 200,
 ) -> None:
-    print("| Tokenizer | Bare load | Audit | Ratio | `--static` | CPU | Peak memory | Slowest checks |")
-    print("|---|---|---|---|---|---|---|---|")
-    for folder in folders:
-        audit = [sys.executable, "-m", "tokaudit", "check", str(folder), "--format", "json"]
-        commands = ([sys.executable, "-c", BARE, str(folder)], audit, [*audit, "--static"])
-        cost = watched(audit)
-        runs = [[timed(command) for command in commands] for _ in range(rounds)]
-        bare, full, static = (median(run.wall for run in column) for column in zip(*runs, strict=True))
-        checks = sorted(json.loads(runs[-1][1].output)["audits"][0]["checks"], key=lambda check: -check["seconds"])
-        slowest = ", ".join(f"{check['id']} {check['seconds']:.1f}" for check in checks[:5])
-        print(
-            f"| {folder.name} | {bare:.1f} s | {full:.1f} s | {full / bare:.1f}× | {static / bare:.2f}× "
-            f"| {cost.cpu:.1f} s | {cost.memory / 1e9:.2f} GB | {slowest} |",
-            flush=True,
-        )
+    kinds = set(row or Kind)
+
+    def measured(scratch: Path) -> Iterator[rows.Row]:
+        subjects = [inputs.Subject(folder.resolve().name, folder) for folder in folders or ()]
+        if not subjects and kinds != {Kind.VOCABULARY}:
+            subjects = inputs.published(scratch)
+        print(rows.HEADER, flush=True)
+        for subject in subjects:
+            startup = Kind.STARTUP in kinds and subject is subjects[0]
+            yield from rows.against_load(subject, rounds, Kind.AUDIT in kinds, Kind.STATIC in kinds, startup)
+        if Kind.CORPUS in kinds:
+            yield from rows.corpus(subjects[0], lines, scratch)
+        if Kind.FLEET in kinds:
+            yield from rows.fleet(subjects, max(copies, len(subjects)), scratch)
+        if Kind.VOCABULARY in kinds:
+            yield from rows.vocabulary(tokens, scratch)
+
+    # pip compiles what it installs, but an editable install under PYTHONDONTWRITEBYTECODE would compile on every run.
+    for package in ("tokaudit", "tokaudit_checks", "tokaudit_corpora"):
+        compileall.compile_dir(import_module(package).__path__[0], quiet=1)
+    audits = []
+    with tempfile.TemporaryDirectory(prefix="tokaudit-benchmark-") as scratch:
+        for each in measured(Path(scratch)):
+            print(each, flush=True)
+            if each.work.startswith("Default audit"):
+                audits.append(each)
+    if audits:
+        print(f"\n{rows.seconds_by_check(audits)}")
 
 
 if __name__ == "__main__":

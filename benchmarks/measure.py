@@ -1,15 +1,16 @@
 """Wall time, CPU time and peak memory of a command with all the processes that it starts."""
 
 import contextlib
+import os
 import subprocess
 import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import psutil
 
-SAMPLE_SECONDS = 0.1
+SAMPLE_SECONDS = 0.05
 
 
 @dataclass(frozen=True)
@@ -23,7 +24,8 @@ class Cost:
 def timed(command: Sequence[str]) -> Cost:
     """Wall time alone, since watching memory slows the command down."""
     started = time.perf_counter()
-    done = subprocess.run(command, capture_output=True, text=True, stdin=subprocess.DEVNULL)
+    with _empty_cache() as env:
+        done = subprocess.run(command, capture_output=True, text=True, stdin=subprocess.DEVNULL, env=env)
     _require_verdict(command, done.returncode, done.stdout)
     return Cost(time.perf_counter() - started, 0, 0, done.stdout)
 
@@ -32,10 +34,10 @@ def watched(command: Sequence[str]) -> Cost:
     """Memory is the largest sum of proportional set sizes, which counts pages that forks share once."""
     cpu: dict[int, float] = {}
     peak, started = 0, time.perf_counter()
-    with tempfile.TemporaryFile("w+") as output:
-        root = psutil.Popen(command, stdin=subprocess.DEVNULL, stdout=output, stderr=subprocess.DEVNULL)
+    with tempfile.TemporaryFile("w+") as output, _empty_cache() as env:
+        root = psutil.Popen(command, stdin=subprocess.DEVNULL, stdout=output, stderr=subprocess.DEVNULL, env=env)
         while root.poll() is None:
-            memory = 0
+            memory, sampled = 0, time.perf_counter()
             with contextlib.suppress(psutil.Error):
                 for process in (root, *root.children(recursive=True)):
                     with contextlib.suppress(psutil.Error):
@@ -43,12 +45,19 @@ def watched(command: Sequence[str]) -> Cost:
                         sizes = process.memory_full_info()
                         memory += getattr(sizes, "pss", sizes.uss)
             peak = max(peak, memory)
-            time.sleep(SAMPLE_SECONDS)
+            # Reading the sizes of a large tree is slow, and must not take a core from it.
+            time.sleep(max(SAMPLE_SECONDS, min(0.5, 10 * (time.perf_counter() - sampled))))
         output.seek(0)
         _require_verdict(command, root.returncode, printed := output.read())
     return Cost(time.perf_counter() - started, sum(cpu.values()), peak, printed)
 
 
+@contextlib.contextmanager
+def _empty_cache() -> Iterator[dict[str, str]]:
+    with tempfile.TemporaryDirectory() as folder:
+        yield {**os.environ, "TOKAUDIT_CACHE_DIR": folder}
+
+
 def _require_verdict(command: Sequence[str], code: int, printed: str) -> None:
     if code not in (0, 1) or not printed:
-        raise SystemExit(f"{' '.join(command)} exited with {code}, so its time means nothing. Run it to see why.")
+        raise SystemExit(f"{' '.join(command)[:500]} exited with {code}, so its time means nothing. Run it to see why.")

@@ -1,0 +1,92 @@
+"""What is measured: published tokenizers, and vocabularies, corpora and fleets that are made up."""
+
+import itertools
+import json
+import os
+import random
+import shutil
+import string
+import sys
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+TOKENIZER_FILES = ["config.json", "generation_config.json", "*token*", "vocab.*", "merges.txt", "*.model", "*.jinja"]
+SENTENCE = "the model reads each token of a text, naïve café 2048 3.14 (x+y) Straße слово 你好 世界 🙂"
+
+
+@dataclass(frozen=True)
+class Subject:
+    """A tokenizer with its targets: an audit's time in bare loads, and its memory in GB."""
+
+    name: str
+    folder: Path
+    loads: float = 5
+    memory: float | None = None
+
+
+def published(scratch: Path) -> list[Subject]:
+    found = [
+        Subject("SmolLM2", _download("HuggingFaceTB/SmolLM2-135M-Instruct", scratch), 3),
+        Subject("gpt2", _download("openai-community/gpt2", scratch), 3),
+    ]
+    data = os.environ.get("TOKAUDIT_TEST_DATA")
+    for name, memory in (("Kimi-K3", 1.5), ("Qwen2.5", None)):
+        if data and (folder := Path(data, "tokenizers", name.lower())).is_dir():
+            found.append(Subject(name, folder, 5, memory))
+        else:
+            print(f"{name} is left out: TOKAUDIT_TEST_DATA has no tokenizers/{name.lower()}.", file=sys.stderr)
+    return [*found, Subject("XLM-R", _download("FacebookAI/xlm-roberta-base", scratch))]
+
+
+def _download(repository: str, scratch: Path) -> Path:
+    from huggingface_hub import snapshot_download
+
+    source = snapshot_download(repository, allow_patterns=TOKENIZER_FILES, ignore_patterns="*/*")
+    # The Hub's cache holds links, and may hold weights from another download.
+    folder = scratch / repository.partition("/")[2]
+    folder.mkdir()
+    for path in {path for pattern in TOKENIZER_FILES for path in Path(source).glob(pattern)}:
+        shutil.copyfile(path, folder / path.name)
+    return folder
+
+
+def vocabulary(size: int, scratch: Path) -> Path:
+    """A sound byte-level BPE of exactly `size` tokens, each made by one merge of a word with its next letter."""
+    from tokenizers import Tokenizer, decoders, models, pre_tokenizers
+
+    letters = string.ascii_lowercase
+    words = ("".join(word) for length in itertools.count(2) for word in itertools.product(letters, repeat=length))
+    alphabet = sorted(pre_tokenizers.ByteLevel.alphabet())
+    merged = list(itertools.islice(words, size - len(alphabet) - 1))
+    ids = {token: id for id, token in enumerate(alphabet + merged)}
+    tokenizer = Tokenizer(models.BPE(ids, [(word[:-1], word[-1]) for word in merged]))
+    tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    tokenizer.decoder = decoders.ByteLevel()
+    tokenizer.add_special_tokens(["<|end|>"])
+    folder = scratch / f"vocabulary-{size}"
+    folder.mkdir()
+    tokenizer.save(str(folder / "tokenizer.json"), pretty=False)
+    settings = {"tokenizer_class": "PreTrainedTokenizerFast", "eos_token": "<|end|>", "model_max_length": 4096}
+    (folder / "tokenizer_config.json").write_text(json.dumps(settings))
+    (folder / "config.json").write_text(json.dumps({"vocab_size": size, "eos_token_id": size - 1}))
+    return folder
+
+
+def corpus(lines: int, scratch: Path) -> Path:
+    """Lines that all differ, since an audit encodes a repeated text once."""
+    words = SENTENCE.split()
+    choose = random.Random(0).choices
+    path = scratch / f"corpus-{lines}.jsonl"
+    texts = (" ".join([*choose(words, k=20), str(number)]) for number in range(lines))
+    path.write_text("".join(json.dumps({"text": text}) + "\n" for text in texts))
+    return path
+
+
+def copies(folders: Iterable[Path], count: int, scratch: Path) -> list[str]:
+    """`count` folders that repeat these in turn. Their files are hard links to one copy, to spare the disk."""
+    home = scratch / f"fleet-{count}"
+    made = [shutil.copytree(folder, home / str(number)) for number, folder in enumerate(folders)]
+    for number, folder in zip(range(len(made), count), itertools.cycle(made.copy())):
+        made.append(shutil.copytree(folder, home / str(number), copy_function=os.link))
+    return list(map(str, made))
