@@ -74,7 +74,7 @@ def test_it_follows_the_readers_colours_and_links_its_audits(opened):
     assert page.evaluate(brightness) > 200
     page.emulate_media(color_scheme="dark")
     assert page.evaluate(brightness) < 50
-    page.click("nav a:last-child")
+    page.click("nav .unavailable a")
     assert "was not found" in page.inner_text("article:target")
 
 
