@@ -12,6 +12,7 @@ from tokaudit.files.folder import Files
 from tokaudit.fleet import keys
 from tokaudit.fleet.task import Series, audit_target
 from tokaudit.options import Options
+from tokaudit.render import render
 from tokaudit.snapshot.model import Tensor
 from tokaudit.snapshot.take import take_snapshot
 from tokaudit.target.spec import parse_target
@@ -51,7 +52,7 @@ def test_a_fine_tune_is_a_hit_with_its_own_files_and_lines(twins):
     b = twins[1]
     for folder in twins:
         configure(folder, eos_token_id=5)
-    configure(b, _name_or_path="me/tuned", torch_dtype="bfloat16", transformers_version="4.44.0", num_hidden_layers=3)
+    configure(b, _name_or_path="me/tuned", torch_dtype="bfloat16", transformers_version="4.44.0", use_cache=False)
     configure(b, "generation_config.json", temperature=0.6)
     (b / "weights.bin").write_bytes(b"0")
     fleet, alone = (tokaudit.audit(*each, static=True, profile="security", jobs=1) for each in (twins, [b]))
@@ -79,6 +80,8 @@ def test_a_hit_starts_no_process_and_parses_no_vocabulary(twins, monkeypatch):
         {"vocab_size": 7},
         {"a_key_of_tomorrow": 1},
         {"hidden_size": "wide"},
+        {"hidden_size": 100},
+        {"num_layers": 6},
         {"hidden_size": 10, "num_attention_heads": 3},
         {"transformers_version": "5.3.0"},
         {"_name_or_path": "deepseek-ai/deepseek-coder-1b"},
@@ -138,3 +141,13 @@ def test_a_cache_that_cannot_be_written_costs_no_audit(twins, audit_cache):
     audit_cache.write_text("in the way")
     report = tokaudit.audit(*twins, **STATIC)
     assert report.verdict == "pass" and not any(each.cached for each in report.audits)
+
+
+def test_failed_loads_are_neither_stored_nor_merged(tmp_path):
+    failures = {"a": "first cause", "b": "first cause", "c": "second cause"}
+    for name, cause in failures.items():
+        tiny.coded(tmp_path / name).append(tiny.CODE, f"\nraise ValueError({cause!r})\n")
+    report = tokaudit.audit(*(tmp_path / name for name in failures), select="load", jobs=1)
+    assert [each.cached for each in report.audits] == [False] * 3
+    text = " ".join(render(report).split())
+    assert text.count("first cause") == text.count("second cause") == 1

@@ -64,10 +64,11 @@ class AuditCache:
             yield
 
     def _lasts(self, result: AuditResult) -> bool:
-        """A yes at the prompt holds for one run."""
+        """A yes at the prompt holds for one run, and a death or a timeout may be the fault of a busy machine."""
         asked = result.environment.get("remote_code") == "trusted" and not self._options.trust_remote_code
         unfinished = result.verdict is Verdict.INCOMPLETE or any(check.unfinished for check in result.checks)
-        return not asked and not unfinished
+        died = any(finding.kind in ("load-failed", "crash", "hang") for finding in result.findings)
+        return not (asked or unfinished or died)
 
     def _write(self, key: Key, results: list[AuditResult], snapshot: Snapshot) -> None:
         report = Report(tuple(replace(each, files={}, revision=None, not_examined=None) for each in results))

@@ -9,10 +9,6 @@ from tokaudit.files.folder import Files
 CONFIG, GENERATION = "config.json", "generation_config.json"
 
 _DTYPES = ("float16", "bfloat16", "float32")
-_LAYERS = ("num_hidden_layers", "num_layers", "n_layer", "n_layers")
-_WIDTHS = ("hidden_size", "n_embd", "d_model")
-_HEADS = ("num_attention_heads", "n_head", "num_heads")
-_COUNTS = (*_LAYERS, *_WIDTHS, *_HEADS, "num_key_value_heads", "intermediate_size", "top_k")
 _TYPES: dict[str, type] = {
     **dict.fromkeys(("_name_or_path", "unsloth_version"), str),
     **dict.fromkeys(("use_cache", "gradient_checkpointing", "do_sample", "_from_model_config"), bool),
@@ -31,22 +27,17 @@ def essence(files: Files, name: str) -> dict[str, Any] | None:
     kept = {key: value for key, value in config.items() if not _unread(key, value)}
     if version := kept.pop("transformers_version", None):
         kept["transformers_version"] = _era(version) if name == CONFIG else None
-    # transformers refuses a config whose sizes do not fit each other, and then loads no tokenizer.
-    sizes = {key: value for key, value in config.items() if key not in kept}
-    pairs = [(width, heads) for width in _WIDTHS for heads in _HEADS if width in sizes and heads in sizes]
-    listed = any("layer" in key and isinstance(value, list) for key, value in config.items())
-    return {
-        "kept": kept,
-        "uneven": [pair for pair in pairs if sizes[pair[0]] % sizes[pair[1]]],
-        "layers": [sizes.get(key) for key in _LAYERS if listed],
-    }
+    return kept
 
 
 def _unread(key: str, value: object) -> bool:
-    """Only a usual value is passed over, since transformers may refuse another."""
+    """Only a usual value is passed over, since transformers may refuse another.
+
+    Sizes always count: it refuses a config whose sizes do not fit each other, by rules that differ for each model.
+    """
     if key in ("dtype", "torch_dtype"):
         return value in _DTYPES
-    if key in _COUNTS:
+    if key == "top_k":
         return type(value) is int and value > 0
     if _FRACTION.fullmatch(key):
         return type(value) is float and 0 <= value <= 1

@@ -79,7 +79,8 @@ def _defects_of(audit: AuditResult, known: dict[Hashable, Defect]) -> list[Defec
     seen: Counter[Hashable] = Counter()
     for check, finding in summary.ranked(audit):
         # An ignore can hold for one target alone, and must not hide the defect in the others.
-        key = check, finding.fingerprint, frozenset(finding.subjects), finding.severity, finding.ignored
+        cause = finding.message if finding.kind == "load-failed" else None  # All failed loads have one subject.
+        key = check, finding.fingerprint, frozenset(finding.subjects), finding.severity, finding.ignored, cause
         seen[key] += 1  # Two findings of one audit are never merged.
         defect = known.setdefault((key, seen[key]), Defect(check, finding))
         defect.audits.append(audit)
