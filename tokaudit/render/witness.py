@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from rich.text import Text
 
+from tokaudit.render.difference import shared_start
 from tokaudit.render.page import Page
 from tokaudit.render.summary import counted
 from tokaudit.report.finding import Witness
@@ -113,22 +114,17 @@ def _window(widths: Sequence[int], focus: int, budget: int) -> range:
     return range(start, stop)
 
 
-def _shared_start(values: Sequence[Sequence[object]]) -> int:
-    differing = (at for at, column in enumerate(zip(*values, strict=False)) if len(set(column)) > 1)
-    return next(differing, min(map(len, values), default=0))
-
-
 def _shared_ends(results: Sequence[list[int]]) -> tuple[int, int]:
     """How many ids all results share at the start, and how many more at the end."""
     if all(ids == results[0] for ids in results):
         return 0, max(map(len, results), default=0)
-    start = _shared_start(results)
-    return start, _shared_start([ids[start:][::-1] for ids in results])
+    start = shared_start(results)
+    return start, shared_start([ids[start:][::-1] for ids in results])
 
 
 def _decoded_difference(witness: Witness) -> int | None:
     texts = {*witness.decoded.values(), *([] if witness.text is None else [witness.text])}
-    return _shared_start(list(texts)) if len(texts) > 1 else None
+    return shared_start(list(texts)) if len(texts) > 1 else None
 
 
 def _text_difference(witness: Witness, length: int) -> int:

@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+from tokaudit.render.difference import shared_start
 from tokaudit.render.summary import counted
 from tokaudit.render.visible import exact
 from tokaudit.report.finding import Message
@@ -21,8 +22,8 @@ class Part:
 
 def shared_ends(values: Sequence[Sequence[object]]) -> tuple[int, int]:
     """How many items all values share at the start, and how many more at the end."""
-    start = _shared_start(values)
-    return start, _shared_start([value[start:][::-1] for value in values])
+    start = shared_start(values)
+    return start, shared_start([value[start:][::-1] for value in values])
 
 
 def excerpt(text: str, others: Iterable[str | None] = ()) -> list[Part]:
@@ -41,8 +42,3 @@ def excerpt(text: str, others: Iterable[str | None] = ()) -> list[Part]:
 def message_text(message: Message) -> str:
     text = json.dumps(dict(message), ensure_ascii=False, default=str)
     return text if len(text) <= 8 * _KEPT else f"{text[: 4 * _KEPT]} … {text[-4 * _KEPT :]}"
-
-
-def _shared_start(values: Sequence[Sequence[object]]) -> int:
-    differing = (at for at, column in enumerate(zip(*values, strict=False)) if len(set(column)) > 1)
-    return next(differing, min(map(len, values), default=0))
