@@ -9,7 +9,7 @@ from tokenizers import Tokenizer
 from support import tiny
 from support.repo import Repo
 from support.workers import call
-from tokaudit.engines.replies import is_ids, is_text, is_vocabulary, list_of
+from tokaudit.engines.replies import is_ids, is_text, list_of
 
 TEXT = "Hello world, it's 2024"
 CONVERSATION = {"messages": [{"role": "user", "content": "Hello"}], "add_generation_prompt": True}
@@ -36,7 +36,7 @@ def test_transformers(workers, build, use_declared):
     assert ask(engine, "batch", [TEXT, ""], list_of(is_ids), add_special_tokens=False) == [bare, []]
     assert ask(engine, "decode", bare[:1], is_text) == oracle.decode(bare[:1])
     assert ask(engine, "roundtrip", "the dog", is_text) == "the dog"
-    assert ask(engine, "vocabulary", None, is_vocabulary) == repo.vocabulary()
+    assert engine.vocabulary() == repo.vocabulary()
 
 
 @pytest.mark.parametrize("build", [tiny.byte_level, tiny.coded])
@@ -69,7 +69,7 @@ def test_tokenizers_ignores_saved_truncation(workers):
     assert engine.outcome.pipeline["pre_tokenizer"]["type"] == "ByteLevel"
     assert call(engine, TEXT) == [ids]
     assert ask(engine, "decode", ids, is_text) == TEXT
-    assert list(ask(engine, "vocabulary", None, is_vocabulary).values()) == list(range(id + 1))
+    assert list(engine.vocabulary().values()) == list(range(id + 1))
 
 
 def test_sentencepiece(workers):
@@ -83,7 +83,7 @@ def test_sentencepiece(workers):
     }
     assert call(engine, TEXT) == [SentencePieceProcessor(model_file=file).encode(TEXT)]
     assert ask(engine, "roundtrip", "🙂 x", is_text) == "🙂 x"
-    assert ask(engine, "vocabulary", None, is_vocabulary) == repo.vocabulary()
+    assert engine.vocabulary() == repo.vocabulary()
 
 
 def test_tiktoken(workers):
@@ -91,7 +91,7 @@ def test_tiktoken(workers):
     engine = workers.engine(repo, "tiktoken", {"file": str(repo.path / "tiktoken.model"), "pattern": r" ?\S+|\s+"})
     assert call(engine, "Hello world") == [oracle.encode("Hello world").ids]
     assert ask(engine, "roundtrip", "🙂 x", is_text) == "🙂 x"
-    assert ask(engine, "vocabulary", None, is_vocabulary) == oracle.get_vocab(with_added_tokens=False)
+    assert engine.vocabulary() == oracle.get_vocab(with_added_tokens=False)
 
 
 def test_a_panic_in_rust_is_a_failure_of_that_input(workers):

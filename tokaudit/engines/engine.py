@@ -23,7 +23,7 @@ from tokaudit.errors import Blocked
 
 LOAD_SECONDS = 60.0
 INPUT_SECONDS = 5.0
-BULK_OPERATIONS = ("vocabulary", "columns", "race")
+BULK_OPERATIONS = ("columns", "race")
 """One input of these is a second's work, which a busy machine stretches past INPUT_SECONDS."""
 UNITS_PER_EXTRA_SECOND = 20_000
 """The default limit grows by a second for this many characters or ids in the longest input."""

@@ -19,10 +19,6 @@ def is_ids(value: Any) -> bool:
     return type(value) is list and set(map(type, value)) <= {int}
 
 
-def is_vocabulary(value: Any) -> bool:
-    return type(value) is dict and set(map(type, value.values())) <= {int}
-
-
 def is_columns(value: Any) -> bool:
     """A list of pieces, and one of as many ids."""
     match value:
