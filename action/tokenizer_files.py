@@ -7,8 +7,8 @@ from pathlib import Path
 from checkout import Checkout
 
 from tokaudit.errors import Unavailable
+from tokaudit.files.names import is_wanted
 from tokaudit.snapshot.code import entry_modules, needed_by
-from tokaudit.snapshot.names import is_wanted
 from tokaudit.target.folder import FolderSource
 
 

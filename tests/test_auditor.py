@@ -3,8 +3,8 @@ import pytest
 import tokaudit
 from support import tiny
 from support.auditing import run_own
-from tokaudit.auditor import Auditor
 from tokaudit.options import Options
+from tokaudit.session import Session
 
 
 def test_a_check_cannot_skip_a_tokenizer_that_it_did_not_see(tmp_path):
@@ -21,8 +21,8 @@ def test_a_check_cannot_skip_a_tokenizer_that_it_did_not_see(tmp_path):
 def test_a_loader_that_failed_is_not_listed_as_a_path(tmp_path):
     repo = tiny.coded(tmp_path).write("tokenizer.json", {"model": {"type": "none"}})
     look = tokaudit.check("look")(lambda audit: audit.other_loaders and None)
-    with Auditor() as auditor:
-        paths = auditor.audit(str(repo.path), Options(), [look]).environment["paths"]
+    with Session() as session:
+        paths = session.audit(str(repo.path), Options(), [look]).environment["paths"]
     assert "call" in paths and "tokenizers" not in paths
 
 

@@ -6,8 +6,9 @@ from dataclasses import dataclass, fields, replace
 from typing import Any
 
 from tokaudit.auditing.runner import Progress
+from tokaudit.auditing.selection import checks_for
 from tokaudit.auditing.witnesses import show
-from tokaudit.auditor import Auditor
+from tokaudit.auditor import audit_named
 from tokaudit.corpus import read_corpus
 from tokaudit.engines.engine import LoadFailure
 from tokaudit.engines.paths import EncodePath
@@ -18,6 +19,7 @@ from tokaudit.gate.judge import Gate
 from tokaudit.options import NAMES, Options
 from tokaudit.report.finding import Witness
 from tokaudit.report.model import Report
+from tokaudit.session import Session
 from tokaudit.target.spec import parse_target
 
 
@@ -48,6 +50,7 @@ def run(
     done: Callable[[str], None] = lambda target: None,
 ) -> Report:
     """`options` and `config` are what `configured` returns. `done` hears of each finished target of several."""
+    checks_for(options)
     gate = Gate(options, config or Config())
     # Read once and now: a pipe cannot be read again, and a wrong file should cost no wait.
     options = replace(options, corpus_content=read_corpus(options.corpus))
@@ -55,8 +58,8 @@ def run(
         from tokaudit.fleet.dispatch import audit_fleet
 
         return gate.judge([each for own in audit_fleet(targets, options, done, progress, confirm) for each in own])
-    with Auditor(progress, confirm) as auditor:
-        audits = auditor.audits(targets[0], options)
+    with Session(progress, confirm) as session:
+        audits = audit_named(session, targets[0], options)
     return gate.judge(audits)
 
 
@@ -70,7 +73,7 @@ class Encoded:
 
 
 def encode(target: str, text: str, options: Options, *, confirm: Confirm | None = None) -> Encoded:
-    with Auditor(confirm=confirm) as auditor, auditor.opened(parse_target(target, options), options) as (view, *_):
+    with Session(confirm=confirm) as session, session.opened(parse_target(target, options), options) as (view, *_):
         paths: list[EncodePath] = []
         missing: dict[str, str] = {}
         for loader in (None, *view.other_loaders):
@@ -84,7 +87,9 @@ def encode(target: str, text: str, options: Options, *, confirm: Confirm | None 
                 paths += outcome.paths.values()
         witness = show(text, *paths)
         plain = [path for path in paths if not path.takes_conversations]
-        own = {str(witness.results.get(path.name)) for path in plain if path.tokenizer.name == "transformers"}
+        own = {
+            str(witness.results.get(path.name)) for path in plain if path.tokenizer is view.loaded and not view.library
+        }
         bare = show(text, *(path.bare for path in plain))
         across = {str(bare.pieces.get(path.name, bare.results.get(path.name))) for path in plain}
         return Encoded(witness, missing, len(own) <= 1 and len(across) <= 1 and not bare.errors)

@@ -102,7 +102,7 @@ class Options:
                 what = "a URL, such as http://127.0.0.1:8000" if name == "server" else "the name of a served model"
                 raise UsageError(f"--{name.replace('_', '-')} takes {what}.")
         if self.server:
-            from tokaudit.servers.address import parse_address
+            from tokaudit.server_address import parse_address
 
             parse_address(self.server)
         if self.server_model and not self.server:
@@ -112,12 +112,18 @@ class Options:
         for name in ("transformers", "python", "server"):
             if self.static and getattr(self, name):
                 raise UsageError(f"--static loads no tokenizer, so --{name} has nothing to do. Give one of them.")
-        for name, readers in (("server", ["server-parity"]), ("gguf", ["loader-parity", "gguf-metadata", "load"])):
-            if getattr(self, name) and not any(map(self.selects, readers)):
-                raise UsageError(f"No selected check uses --{name}. Select {readers[0]}, or leave out --{name}.")
 
     def selects(self, check: str) -> bool:
-        return check not in self.skip and (not self.select or check in self.select)
+        """Whether `select` and `skip` let this check through, or given as `CHECK/KIND`, that kind of it."""
+        id, _, kind = check.partition("/")
+        names = {id, check, f"{id}/{kind.partition(':')[0]}"}
+        if not names.isdisjoint(self.skip):
+            return False
+        return not self.select or (not names.isdisjoint(self.select) if kind else self.names(id))
+
+    def names(self, check: str) -> bool:
+        """Whether `select` names this check, or one of its kinds."""
+        return any(each.partition("/")[0] == check for each in self.select)
 
 
 NAMES = tuple(each.name for each in fields(Options) if each.name != "corpus_content")

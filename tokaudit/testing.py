@@ -12,11 +12,12 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from tokaudit.auditing.registry import Check, as_plugin
-from tokaudit.auditor import Auditor
+from tokaudit.auditor import audit_named
 from tokaudit.errors import Unavailable, UsageError
+from tokaudit.files.names import is_weights
 from tokaudit.options import Options
 from tokaudit.report.model import AuditResult, CheckResult, Status
-from tokaudit.snapshot.names import is_weights
+from tokaudit.session import Session, require_one_release
 
 __all__ = ["changed", "run_audit", "run_check"]
 
@@ -50,7 +51,9 @@ def run_check(
 
 def run_audit(target: Folder, checks: Sequence[Check] = (), **options: Any) -> AuditResult:
     """Run these checks as plugins, or else the installed ones. No config or baseline applies."""
-    return _auditor().audit(os.fspath(target), Options(**options), list(map(as_plugin, checks)))
+    require_one_release(given := Options(**options))
+    (result,) = audit_named(_session(), os.fspath(target), given, list(map(as_plugin, checks)), split=False)
+    return result
 
 
 @contextmanager
@@ -70,9 +73,9 @@ def changed(folder: Folder, files: Mapping[str, Change]) -> Iterator[Path]:
 
 
 @cache
-def _auditor() -> Auditor:
-    atexit.register((auditor := Auditor()).close)
-    return auditor
+def _session() -> Session:
+    atexit.register((session := Session()).close)
+    return session
 
 
 def _copy(source: Path, copy: Path) -> None:

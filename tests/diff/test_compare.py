@@ -10,20 +10,20 @@ from tokenizers import Tokenizer
 from support import gguf_files, tiny
 from support.command import tokaudit
 from support.repo import Repo
-from tokaudit.auditor import Auditor
 from tokaudit.diff import render
 from tokaudit.diff.compare import compare
 from tokaudit.errors import Blocked, Unavailable, UsageError
 from tokaudit.options import Options
 from tokaudit.render.view import View
+from tokaudit.session import Session
 
 FILE = "tokenizer.json"
 
 
 @pytest.fixture(scope="module")
 def diff():
-    with Auditor() as auditor:
-        yield lambda old, new, **options: compare(str(old), str(new), Options(**options), auditor)
+    with Session() as session:
+        yield lambda old, new, **options: compare(str(old), str(new), Options(**options), session)
 
 
 @pytest.fixture

@@ -13,13 +13,14 @@ from threading import Timer
 import pytest
 
 from support import tiny
-from tokaudit.auditor import Auditor
+from tokaudit.auditor import audit_named
 from tokaudit.errors import UsageError
 from tokaudit.fleet import cluster
 from tokaudit.fleet.cluster import audit_on_cluster
 from tokaudit.fleet.errand import Errand
 from tokaudit.fleet.relay import relay
 from tokaudit.options import Options
+from tokaudit.session import Session
 from tokaudit.version import VERSION
 
 # `dask scheduler` always serves HTTP, so its address is given too.
@@ -79,8 +80,8 @@ def test_a_killed_worker_changes_no_finding(dask, tmp_path, monkeypatch):
         assert not running.done(), running.result()
         workers[int((tmp_path / "held").readlink().name)].kill()
         remote = running.result()
-    with Auditor() as auditor:
-        local = [auditor.audits(name, options) for name in names]
+    with Session() as session:
+        local = [audit_named(session, name, options) for name in names]
 
     def told(results):
         return [(each.target, each.verdict, each.findings, each.environment["remote_code"]) for (each,) in results]

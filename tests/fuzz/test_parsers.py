@@ -16,9 +16,8 @@ from support.mock_hub import safetensors_header
 from tokaudit.engines import replies
 from tokaudit.engines.worker import wire
 from tokaudit.errors import Unavailable, UsageError
-from tokaudit.files import models
+from tokaudit.files import gguf_header, models
 from tokaudit.gate.baseline import read_baseline
-from tokaudit.snapshot import gguf_header
 from tokaudit.snapshot.tables import read_tables
 from tokaudit.target.folder import FolderSource
 

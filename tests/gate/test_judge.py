@@ -8,7 +8,7 @@ from tokaudit import AuditResult, Blocked, CheckResult, Options, Report, Severit
 from tokaudit.gate.config import Config
 from tokaudit.gate.ignores import Ignore
 from tokaudit.gate.judge import Gate
-from tokaudit.report.document import from_document
+from tokaudit.report.reading import from_document
 
 IGNORING = Config(ignores=(Ignore("rule", "Known."),))
 FOUND = warning("odd", "It is odd.", fix="Even it.", subjects=["a"], script="print(1)")

@@ -6,8 +6,8 @@ import tokaudit
 from support import tiny
 from tokaudit.render import render
 from tokaudit.render.view import View
-from tokaudit.report.document import from_document
 from tokaudit.report.model import Report
+from tokaudit.report.reading import from_document
 
 
 @pytest.fixture(scope="module")

@@ -6,9 +6,10 @@ from jsonschema import Draft202012Validator
 
 from support import reports
 from tokaudit.errors import UsageError
-from tokaudit.report.document import from_document, to_document
+from tokaudit.report.document import to_document
 from tokaudit.report.finding import Location, Witness
 from tokaudit.report.model import Report
+from tokaudit.report.reading import from_document
 
 SCHEMA = json.loads((Path(__file__).parents[2] / "reports" / "report.schema.json").read_text())
 VALIDATOR = Draft202012Validator(SCHEMA)

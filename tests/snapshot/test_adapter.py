@@ -6,8 +6,8 @@ from support import tiny
 from support.auditing import audit, kinds, run_check
 from support.mock_hub import mock_hub, safetensors_header
 from support.repo import Repo
-from tokaudit.auditor import Auditor
 from tokaudit.options import Options
+from tokaudit.session import Session
 
 CONFIG, WEIGHTS = "adapter_config.json", "adapter_model.safetensors"
 EMBED = "base_model.model.model.embed_tokens"
@@ -39,8 +39,8 @@ def contents(repo):
 
 
 def static(target, **options):
-    with Auditor() as auditor:
-        return auditor.audit(str(target), Options(static=True, **options))
+    with Session() as session:
+        return session.audit(str(target), Options(static=True, **options))
 
 
 def test_a_token_added_without_resizing(adapter, base):

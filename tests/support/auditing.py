@@ -5,6 +5,7 @@ import re
 from functools import cache
 
 from support.snippets import Snippets
+from tokaudit.auditing.registry import installed_checks
 from tokaudit.testing import run_audit
 
 DEATH = re.compile(r"did not finish within|the process (?:died|exited)")
@@ -31,8 +32,19 @@ def run_own(checks, repo, **options):
 def _reproduced(result):
     for finding in result.findings:
         assert finding.message and finding.fix
-        reproduce(finding.reproduce, finding.message, vars(finding.witness) if finding.witness else None)
+        kind = _declared(finding)
+        witness = vars(finding.witness) if finding.witness else None
+        reproduce(finding.reproduce, finding.message, witness, repeats=not kind or kind.repeats)
     return result
+
+
+def _declared(finding):
+    """The Kind of a built-in check's finding, which must be declared, and at that level or higher."""
+    if not (check := installed_checks().get(finding.check)):
+        return None
+    kind = check.kind(finding.kind)
+    assert kind and kind.severity.rank >= finding.severity.rank, f"{finding.check}/{finding.kind} is not declared"
+    return kind
 
 
 def run_check(id, repo, **options):
@@ -45,7 +57,7 @@ def kinds(result):
     return {finding.kind: finding.severity for finding in result.findings}
 
 
-def reproduce(script, message, witness):
+def reproduce(script, message, witness, repeats=True):
     """Run a finding's snippet. It prints what the witness holds, or it dies as the finding says."""
     assert script, f"no snippet for: {message}"
     witness = witness or {}
@@ -56,7 +68,7 @@ def reproduce(script, message, witness):
         return
     code, output = _snippets().run(script)
     assert code == 0 and output.strip(), f"{script}\n{output}"
-    if "random" in message:  # such results differ from run to run
+    if not repeats:
         return
     expected = [str(list(ids)) for ids in (witness.get("results") or {}).values()]
     expected += map(repr, (witness.get("decoded") or {}).values())

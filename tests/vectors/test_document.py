@@ -8,17 +8,17 @@ from tokenizers.decoders import DecodeStream
 
 from support import gguf_files, tiny
 from support.command import tokaudit
-from tokaudit.auditor import Auditor
 from tokaudit.files.code import Code
 from tokaudit.files.folder import Files
 from tokaudit.options import Options
+from tokaudit.session import Session
 from tokaudit.vectors.document import make_vectors
 
 
 @pytest.fixture(scope="module")
 def lines():
-    with Auditor() as auditor:
-        yield lambda target, **options: make_vectors(str(target), Options(**options), auditor).lines()
+    with Session() as session:
+        yield lambda target, **options: make_vectors(str(target), Options(**options), session).lines()
 
 
 def parsed(text):

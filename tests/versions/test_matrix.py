@@ -2,8 +2,9 @@ import pytest
 
 import tokaudit
 from support import tiny
-from tokaudit.auditor import Auditor
+from tokaudit.auditor import audit_named
 from tokaudit.options import Options
+from tokaudit.session import Session
 from tokaudit.target.spec import parse_target
 
 
@@ -34,9 +35,9 @@ def test_a_release_that_cannot_be_built_is_never_a_pass(index, tmp_path):
     assert "--python" in report.audits[0].check("saved-state").reason
     options = Options(transformers=("9.9.9",))
     with (
-        Auditor() as auditor,
+        Session() as session,
         pytest.raises(tokaudit.Blocked),
-        auditor.opened(parse_target(str(repo), options), options),
+        session.opened(parse_target(str(repo), options), options),
     ):
         pass
 
@@ -49,8 +50,8 @@ def test_releases_share_one_snapshot_and_none_is_audited_twice(index, tmp_path):
             repo.set("config.json", note=step)
 
     before = tokaudit.audit(repo, static=True, select="load").audits[0].files
-    with Auditor(edit_meanwhile) as auditor:
-        audits = auditor.audits(str(repo), Options(transformers=("latest", "4.57", "5.1.0"), select=("load",)))
+    with Session(edit_meanwhile) as session:
+        audits = audit_named(session, str(repo), Options(transformers=("latest", "4.57", "5.1.0"), select=("load",)))
     assert [audit.requested for audit in audits] == ["latest", "4.57"]
     assert all(audit.files == before and audit.verdict == "incomplete" for audit in audits)
 
@@ -61,5 +62,5 @@ def test_nothing_is_installed_for_a_target_that_cannot_be_had(index, tmp_path):
 
 
 def test_a_single_audit_takes_a_single_release(tmp_path):
-    with Auditor() as auditor, pytest.raises(tokaudit.UsageError, match="one release"):
-        auditor.audit(str(tmp_path), Options(transformers=("5.1.0", "4.57.6")))
+    with Session() as session, pytest.raises(tokaudit.UsageError, match="one release"):
+        session.audit(str(tmp_path), Options(transformers=("5.1.0", "4.57.6")))

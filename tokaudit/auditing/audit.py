@@ -1,32 +1,49 @@
 """All that a check can see of the tokenizer under audit."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
 import tokaudit_corpora
 from tokaudit.auditing import search
 from tokaudit.corpus import Corpus, read_corpus
-from tokaudit.engines.choice import sole_recipe
+from tokaudit.engines import recipes
 from tokaudit.engines.engine import LoadFailure
-from tokaudit.engines.failure import LEDGER
+from tokaudit.engines.ledger import Ledger
 from tokaudit.engines.loaders import Loader, Loaders
 from tokaudit.engines.paths import Conversation
+from tokaudit.engines.serving import Call
 from tokaudit.engines.tokenizer import Tokenizer
+from tokaudit.engines.worker.runtime import Repository, Traits
 from tokaudit.errors import Blocked, Skip
 from tokaudit.files.code import Code
 from tokaudit.files.declared import Declared
 from tokaudit.files.folder import Files
 from tokaudit.files.vocabulary import Token
 from tokaudit.options import Options
+from tokaudit.report.finding import Location
 from tokaudit.snapshot.model import Snapshot
 from tokaudit.snapshot.rows import EmbeddingRows, embedding_rows, rows_conflict
 
 _CONTROL_SHAPE = re.compile(r"<[|｜].+[|｜]>", re.DOTALL)
+_TURNS = [{"role": role, "content": text} for role, text in (("user", "Hi"), ("assistant", "Hello"), ("user", "Why?"))]
+_DROPOUT = ("tokenizer.json", "model", "dropout")
+_SAMPLING = ("tokenizer_config.json", "sp_model_kwargs", "enable_sampling")
+_SAMPLED = "The quick brown fox answers international questions about tokenization. " * 4
 
 
 class Audit:
+    """What a check is given. Its values are computed once and shared between checks, so don't change them."""
+
+    plain_chats: tuple[Conversation, ...] = (
+        {"messages": _TURNS[:1], "add_generation_prompt": True},
+        {"messages": _TURNS[:2]},
+        {"messages": _TURNS, "add_generation_prompt": True},
+        {"messages": [{"role": "system", "content": "Be brief."}, *_TURNS[:2]]},
+    )
+    """A few short conversations of the shapes that every chat model takes."""
+
     def __init__(
         self,
         snapshot: Snapshot,
@@ -34,8 +51,12 @@ class Audit:
         options: Options,
         loaders: Loaders | None,
         random_texts: Callable[[], Sequence[str]],
+        *,
+        release: str | None = None,
+        releases: Callable[[], Mapping[str, Tokenizer]] = dict,
     ) -> None:
         self.files = files
+        """The target's files."""
         self.declared = loaders.declared if loaders else Declared(files)
         """What the files say, before any loader has interpreted them."""
         self.code = loaders.code if loaders else Code(files)
@@ -43,12 +64,20 @@ class Audit:
         self.tensors = snapshot.tensors
         """The shapes of the model's token, output and position tables, where it has safetensors weights."""
         self.options = options
-        self._snapshot, self._loaders, self._random_texts = snapshot, loaders, random_texts
+        """What the user asked for."""
+        self.release = release
+        """The release of transformers that this audit is for, under `--transformers`."""
+        self.ledger = loaders.ledger if loaders else Ledger()
+        self._snapshot, self._loaders, self._random_texts, self._releases = snapshot, loaders, random_texts, releases
+        self._random: dict[Tokenizer, Location | None] = {}
 
     def measure(self, **measures: Any) -> None:
         """Put figures into this check's `measures`."""
-        if ledger := LEDGER.get():
-            ledger.measures.update(measures)
+        self.ledger.tally.measures.update(measures)
+
+    def block(self, reason: str) -> None:
+        """Let this check go on, but not pass: it sees less than it needs."""
+        self.ledger.tally.blocked = reason
 
     # The model
 
@@ -57,6 +86,11 @@ class Audit:
         """The size of the embedding table, or None where neither weights nor config tell."""
         return embedding_rows(self._snapshot, self.files.json("config.json"), self.options.vocab_size)
 
+    @property
+    def rows_unreadable(self) -> str | None:
+        """Why the model's embedding table could not be looked at, though it has one."""
+        return None if self.rows else self._snapshot.rows_unknown
+
     @cached_property
     def rows_conflict(self) -> tuple[EmbeddingRows, EmbeddingRows] | None:
         """The weights' size and the config's, where they disagree."""
@@ -64,11 +98,21 @@ class Audit:
 
     # Loaders
 
-    @cached_property
+    @property
     def library(self) -> str | None:
         """The native library that stands in for `AutoTokenizer`, where that has nothing to go on."""
-        recipe = sole_recipe(self._snapshot, self.files, self.declared, self.code)
-        return recipe.name if recipe else None
+        return self._sole.name if self._sole else None
+
+    @property
+    def traits(self) -> Traits:
+        """Those of `library`, else of transformers. They are known without loading."""
+        return self._sole.traits if self._sole else Traits()
+
+    @property
+    def library_remedy(self) -> tuple[str, Location] | None:
+        """A fix and its place, where `library` changes text and its file has no pipeline to edit."""
+        file = self.declared.base_file or self.declared.mistral_file
+        return (self.traits.remedy.format(file), Location(file)) if self.traits.remedy and file else None
 
     @property
     def loader(self) -> Loader:
@@ -88,8 +132,7 @@ class Audit:
         try:
             return self.tokenizer if self._loaders else None
         except Blocked as why:
-            if ledger := LEDGER.get():
-                ledger.blocked = str(why)
+            self.block(str(why))
             return None
 
     @property
@@ -109,10 +152,14 @@ class Audit:
         return self._running.reloaded
 
     @property
+    def declared_loader(self) -> Loader | None:
+        """The attempt to load the class that the repository names, where `AutoTokenizer` chose another."""
+        return self._running.declared_class if self.loaded else None
+
+    @property
     def other_loaders(self) -> tuple[Loader, ...]:
-        """The declared class where `AutoTokenizer` chose another, and each native library that has a file here."""
-        declared = self._running.declared_class if self.loaded else None
-        unread = self.unread_files
+        """`declared_loader`, and each native library that has a file here."""
+        declared, unread = self.declared_loader, self.unread_files
         return (*filter(None, [declared]), *(each for each in self._running.natives if each.file not in unread))
 
     @property
@@ -129,14 +176,57 @@ class Audit:
                 if isinstance(loader.outcome, Tokenizer):
                     found[loader.name] = loader.outcome
             except Blocked as why:
-                if not (ledger := LEDGER.get()):
-                    raise
-                ledger.blocked = str(why)
+                self.block(str(why))
         return found
 
     @property
+    def reference(self) -> Tokenizer | None:
+        """The one of `others` that runs tokenizer.json as it is written."""
+        return next((each for each in self.others.values() if each.traits.is_reference), None) if self.loaded else None
+
+    @property
+    def releases(self) -> Mapping[str, Tokenizer]:
+        """Where `--transformers` names several, the tokenizer under each release that loads it."""
+        return self._releases()
+
+    @property
     def transformers_version(self) -> str | None:
+        """None with `--static`."""
         return self._loaders.transformers_version if self._loaders else None
+
+    # Random ids
+
+    def randomness(self, tokenizer: Tokenizer | None = None) -> Location | None:
+        """The setting that makes the ids of a tokenizer random, by default of `tokenizer`. An unread one does not."""
+        tokenizer = tokenizer or self.tokenizer
+        if tokenizer not in self._random:
+            self._random[tokenizer] = self._randomness(tokenizer)
+        return self._random[tokenizer]
+
+    def require_steady_ids(self, *tokenizers: Tokenizer) -> None:
+        """End the check as blocked where `tokenizer`, or one of these, gives random ids."""
+        for setting in filter(None, map(self.randomness, (self.tokenizer, *tokenizers))):
+            if setting.file == _DROPOUT[0]:
+                raise Blocked('BPE dropout makes the ids random. Set "dropout" to null in tokenizer.json.')
+            raise Blocked(f'Sampling makes the ids random. Delete "enable_sampling" from {setting.file}.')
+
+    # Places
+
+    def locate_class(self, needle: str = "") -> Location | None:
+        """Where the loaded class is written, at a line that has `needle`; else where it is named, or its file."""
+        if file := self.tokenizer.file:
+            return Location(file)
+        return self.code.locate(needle) if self.tokenizer.is_repository_code else self.class_setting
+
+    @property
+    def class_setting(self) -> Location | None:
+        """The `tokenizer_class` entry."""
+        return named[1] if (named := self.declared.tokenizer_class) else None
+
+    @property
+    def template_location(self) -> Location | None:
+        """The chat template, else the entry that names the class which frames chats in Python."""
+        return next((template.location for template in self.declared.templates), self.code.location)
 
     # Tokens: from the loaded tokenizer, else from the files
 
@@ -147,6 +237,7 @@ class Audit:
 
     @property
     def added(self) -> tuple[Token, ...]:
+        """The added tokens, by id."""
         return tokenizer.added if (tokenizer := self.loaded) else self._declared_added
 
     @property
@@ -178,13 +269,62 @@ class Audit:
         return {**tokaudit_corpora.conversations(), **own}
 
     @cached_property
+    def ordinary_conversations(self) -> tuple[Conversation, ...]:
+        """Those whose messages are ordinary text, as a server gets them: ready for an answer where one is due."""
+        return tuple(
+            {**each, "add_generation_prompt": each["messages"][-1]["role"] != "assistant"}
+            for each in self.conversations.values()
+            if each["messages"]
+            and all(self.is_ordinary(text) for turn in each["messages"] if isinstance(text := turn.get("content"), str))
+        )
+
+    @cached_property
+    def prompts(self) -> tuple[str, ...]:
+        """What the chat template makes of `ordinary_conversations`, shortest first."""
+        return tuple(sorted(dict.fromkeys(self._rendered(self.ordinary_conversations)), key=len))
+
+    @cached_property
+    def plain_prompts(self) -> tuple[str, ...]:
+        """What it makes of those of `plain_chats` that it accepts."""
+        return self._rendered(self.plain_chats)
+
+    @cached_property
     def is_ordinary(self) -> Callable[[str], bool]:
         """Whether a text is ordinary, so that a defect on it is an error."""
         return search.Ordinary(token.text for token in (*self._declared_added, *self.added, *self.controls))
 
-    def find(self, fails: search.Fails[str], texts: Sequence[str] | None = None) -> search.Found | None:
-        """Search `texts`, by default `self.texts`, for one that `fails`, and shrink it. Ordinary text comes first."""
-        return search.find(fails, self.texts if texts is None else texts, self.is_ordinary)
+    def find(
+        self,
+        fails: search.Fails[str],
+        texts: Sequence[str] | None = None,
+        prompts: Sequence[str] = (),
+        *,
+        is_edge: Callable[[str], bool] | None = None,
+    ) -> search.Found | None:
+        """A text that `fails`: an ordinary one of `texts`, else one of `prompts`, else edge text.
+
+        `texts` are `self.texts` by default, and their witness is shrunk. `fails` maps a batch of texts to booleans.
+        `is_edge` marks more text as edge text than `is_ordinary` does.
+        """
+        is_ordinary = (lambda text: self.is_ordinary(text) and not is_edge(text)) if is_edge else self.is_ordinary
+        return search.find(fails, self.texts if texts is None else texts, is_ordinary, prompts)
+
+    def _rendered(self, conversations: Sequence[Conversation]) -> tuple[str, ...]:
+        rendered = self.tokenizer.render(conversations, may_fail=True) if self.tokenizer.has_chat else []
+        return tuple(text for text in rendered if isinstance(text, str))
+
+    def _randomness(self, tokenizer: Tokenizer) -> Location | None:
+        if tokenizer.pipeline:
+            model = tokenizer.pipeline.get("model")
+            return self.files.locate(*_DROPOUT) if isinstance(model, dict) and model.get("dropout") else None
+        if tokenizer.is_native or not self.files.get(*_SAMPLING):
+            return None
+        first, *again = tokenizer.replay([Call("call", _SAMPLED)] * 8)
+        return self.files.locate(*_SAMPLING) if any(ids != first for ids in again) else None
+
+    @cached_property
+    def _sole(self) -> recipes.Recipe | None:
+        return recipes.sole(self._snapshot.folder, Repository(self.files, self.declared, self.code))
 
     @property
     def _running(self) -> Loaders:

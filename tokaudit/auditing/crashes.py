@@ -1,17 +1,20 @@
 """Turns the failures that a check did not expect into findings, one for each cause in the whole audit."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 from tokaudit.auditing.audit import Audit
 from tokaudit.auditing.backtracking import gave_up, suspects
-from tokaudit.auditing.findings import finding, listed
+from tokaudit.auditing.failure_kinds import BACKTRACKING, CRASH, HANG
 from tokaudit.auditing.search import shrink
 from tokaudit.auditing.witnesses import show, show_decoded
-from tokaudit.engines.failure import Failure, Mishap
+from tokaudit.engines.failure import Failure
+from tokaudit.engines.ledger import FailedInput
 from tokaudit.engines.paths import EncodePath
 from tokaudit.engines.tokenizer import Tokenizer
 from tokaudit.report.finding import Finding, Location, Severity, Witness
+from tokaudit.wording import listed
 
 COSTLY_TRIES = 12
 """How many candidates shrinking may try where each can make a regex backtrack to its limit."""
@@ -22,83 +25,81 @@ class Crashes:
         self._audit = audit
         self._reported: dict[str, Severity] = {}
 
-    def findings(self, mishaps: Sequence[Mishap]) -> Iterator[Finding]:
-        def precedence(mishap: Mishap) -> tuple[int, bool, int]:
-            return -self._severity(mishap).rank, _tokenizer(mishap).name != "transformers", len(mishap.input)
+    def findings(self, failed_inputs: Sequence[FailedInput]) -> Iterator[Finding]:
+        def precedence(failed: FailedInput) -> tuple[int, bool, int]:
+            return -self._severity(failed).rank, _tokenizer(failed) is not self._audit.loaded, len(failed.input)
 
-        for mishap in sorted(mishaps, key=precedence):
+        for failed in sorted(failed_inputs, key=precedence):
             # Each library has its own exception for a regex that gave up.
-            cause = "regex" if gave_up(mishap.failure) else mishap.failure.cause
-            severity = self._severity(mishap)
+            cause = "regex" if gave_up(failed.failure) else failed.failure.cause
+            severity = self._severity(failed)
             if cause not in self._reported or self._reported[cause].rank < severity.rank:
                 self._reported[cause] = severity
-                yield (self._backtracking if cause == "regex" else self._finding)(mishap, severity)
+                yield (self._backtracking if cause == "regex" else self._finding)(failed, severity)
 
-    def _severity(self, mishap: Mishap) -> Severity:
-        if not _tokenizer(mishap).is_native or not isinstance(mishap.input, str):
+    def _severity(self, failed: FailedInput) -> Severity:
+        if not _tokenizer(failed).is_native or not isinstance(failed.input, str):
             return Severity.ERROR
-        if self._audit.is_ordinary(mishap.input):
+        if self._audit.is_ordinary(failed.input):
             return Severity.ERROR
-        if _tokenizer(mishap) is not self._audit.loaded:
+        if _tokenizer(failed) is not self._audit.loaded:
             return Severity.NOTE
         # A library that is used alone has no class before it to keep such text away.
-        return Severity.WARNING if mishap.failure.kind == "raised" else Severity.ERROR
+        return Severity.WARNING if failed.failure.kind == "raised" else Severity.ERROR
 
-    def _finding(self, mishap: Mishap, severity: Severity) -> Finding:
-        tokenizer, failure = _tokenizer(mishap), mishap.failure
-        where = mishap.source.name if isinstance(mishap.source, EncodePath) else mishap.operation
+    def _finding(self, failed: FailedInput, severity: Severity) -> Finding:
+        tokenizer, failure = _tokenizer(failed), failed.failure
+        where = failed.source.name if isinstance(failed.source, EncodePath) else failed.operation
         who = tokenizer.name if tokenizer.is_native else f"{tokenizer.class_name}'s {where}"
         what = {"hang": "hangs", "crash": "kills its process"}.get(failure.kind, "raises")
         harm = "on an input, so one request can bring a server down" if severity is Severity.ERROR else "on edge text"
         if tokenizer.is_repository_code:
-            place, fix = self._code_file(), "Make the class return a result for every input."
+            place, fix = self._audit.code.locate(), "Make the class return a result for every input."
         else:
             place = Location(file) if (file := tokenizer.file or self._audit.declared.base_file) else None
-            fix = "Mend what the error names in the tokenizer's files. Until then, refuse such input before encoding."
+            fix = CRASH.remedy
         if failure.kind == "hang":
-            fix += " The usual cause is a regex that backtracks, such as one with a repeat inside a repeat."
-        return finding(
-            severity,
-            f"crash:{failure.cause}" if failure.kind == "raised" and failure.cause.isidentifier() else failure.kind,
+            fix += f" {HANG.remedy}"
+        found = (HANG if failure.kind == "hang" else CRASH)(
             f"{who} {what} {harm}: {failure}",
             fix=fix,
+            severity=severity,
             subjects=[failure.cause],
             at=place,
-            witness=_witness(mishap, self._shrunk(mishap)),
+            witness=_witness(failed, self._shrunk(failed)),
         )
+        is_named = failure.kind == "raised" and failure.cause.isidentifier()
+        return replace(found, kind=f"{CRASH.name}:{failure.cause}") if is_named else found
 
-    def _backtracking(self, mishap: Mishap, severity: Severity) -> Finding:
-        tokenizer, given = _tokenizer(mishap), self._shrunk(mishap)
-        regexes = suspects(self._audit, tokenizer, decoding=mishap.operation == "decode")
-        if not regexes and mishap.operation == "roundtrip":
+    def _backtracking(self, failed: FailedInput, severity: Severity) -> Finding:
+        tokenizer, given = _tokenizer(failed), self._shrunk(failed)
+        regexes = suspects(self._audit, tokenizer, decoding=failed.operation == "decode")
+        if not regexes and failed.operation == "roundtrip":
             regexes = suspects(self._audit, tokenizer, decoding=True)
         steps = list(dict.fromkeys(regex.step for regex in regexes))
         whose = f"the {' or '.join(steps)} in tokenizer.json" if regexes else tokenizer.class_name
         size = f"a text of {len(given):,} characters" if isinstance(given, str) else "an input"
         patterns = listed(regex.pattern[:60] + "..." * (len(regex.pattern) > 60) for regex in regexes)
-        return finding(
-            severity,
-            "regex-backtracking",
+        return BACKTRACKING(
             f"A regex of {whose} backtracks until its engine gives up, so {size} crashes the tokenizer, and one "
             f"request can bring a server down{': ' + patterns if regexes else '.'}",
-            fix="Restore the pattern that the model was trained with, or rewrite it with no repeat inside a repeat, "
-            "as in (a+)+. If only very long runs fail, cut them up before matching.",
+            severity=severity,
             subjects=steps or ["regex"],
-            at=regexes[0].at if regexes else self._code_file(),
-            witness=_witness(mishap, given),
+            at=regexes[0].at if regexes else self._audit.code.locate(),
+            witness=_witness(failed, given),
         )
 
-    def _shrunk(self, mishap: Mishap) -> Any:
+    def _shrunk(self, failed: FailedInput) -> Any:
         # Every try at a hang or a death costs the time limit or a reload.
-        if mishap.failure.kind != "raised" or not isinstance(mishap.input, str | list):
-            return mishap.input
+        if failed.failure.kind != "raised" or not isinstance(failed.input, str | list):
+            return failed.input
 
         def fails(inputs: Sequence[Any]) -> list[bool]:
-            if isinstance(mishap.source, EncodePath):
-                results = mishap.source.encode(inputs, may_fail=True)
+            if isinstance(failed.source, EncodePath):
+                results = failed.source.encode(inputs, may_fail=True)
             else:
-                results = getattr(mishap.source, mishap.operation)(inputs, may_fail=True, **mishap.keywords)
-            return [isinstance(result, Failure) and result.cause == mishap.failure.cause for result in results]
+                results = getattr(failed.source, failed.operation)(inputs, may_fail=True, **failed.keywords)
+            return [isinstance(result, Failure) and result.cause == failed.failure.cause for result in results]
 
         tries = iter(range(COSTLY_TRIES))
 
@@ -106,29 +107,25 @@ class Crashes:
             first = next((item for item, _ in zip(inputs, tries, strict=False) if fails([item])[0]), None)
             return [item is first for item in inputs]
 
-        test = fails_first if gave_up(mishap.failure) else fails
-        if isinstance(mishap.input, str):
+        test = fails_first if gave_up(failed.failure) else fails
+        if isinstance(failed.input, str):
             ordinary = self._audit.is_ordinary
-            return shrink(mishap.input, test, ordinary if ordinary(mishap.input) else bool)
-        return shrink(mishap.input, test)
-
-    def _code_file(self) -> Location | None:
-        file = self._audit.code.file or ""
-        return Location(file) if file in self._audit.files else self._audit.code.location
+            return shrink(failed.input, test, ordinary if ordinary(failed.input) else bool)
+        return shrink(failed.input, test)
 
 
-def _tokenizer(mishap: Mishap) -> Tokenizer:
-    tokenizer: Tokenizer = mishap.source.tokenizer if isinstance(mishap.source, EncodePath) else mishap.source
+def _tokenizer(failed: FailedInput) -> Tokenizer:
+    tokenizer: Tokenizer = failed.source.tokenizer if isinstance(failed.source, EncodePath) else failed.source
     return tokenizer
 
 
-def _witness(mishap: Mishap, given: Any) -> Witness:
-    tokenizer = _tokenizer(mishap)
-    match mishap.operation:
+def _witness(failed: FailedInput, given: Any) -> Witness:
+    tokenizer = _tokenizer(failed)
+    match failed.operation:
         case "decode":
-            return show_decoded(given, tokenizer, **mishap.keywords)
+            return show_decoded(given, tokenizer, **failed.keywords)
         case "roundtrip":
-            return show(given, tokenizer.path.bare, decode=True, **mishap.keywords)
+            return show(given, tokenizer.path.bare, decode=True, **failed.keywords)
         case "render":
             return show(given, tokenizer.paths.get("chat-text") or EncodePath("chat-text", tokenizer, "chat_text"))
-    return show(given, mishap.source)
+    return show(given, failed.source)

@@ -10,6 +10,7 @@ from functools import wraps
 from pathlib import PureWindowsPath
 from typing import TYPE_CHECKING, Any, cast
 
+from tokaudit.report.edit import Edit
 from tokaudit.report.finding import Finding, Location, Severity, Witness
 
 if TYPE_CHECKING:
@@ -48,7 +49,7 @@ def guarded(function: Callable[["Audit"], object]) -> Callable[["Audit"], Iterat
                 try:
                     findings.extend(map(_vetted, _yielded(function(audit))))
                 finally:
-                    dropped = _drop_bad_measures()
+                    dropped = _drop_bad_measures(audit.ledger.tally.measures)
         except Exception:
             yield from findings
             raise
@@ -83,16 +84,16 @@ def _vetted(finding: object) -> Finding:
         "`script` must be text": _is_text(finding.reproduce),
         "`at` must be a Location in the target, with a line from 1 up": _is_place(finding.location),
         "`witness` must have one input, and ids or text for each path": _is_witness(finding.witness),
+        "`edits` must be a list of Edit, each with a file, a tuple of keys and a JSON value": _list_of(_is_edit)(
+            finding.edits
+        ),
     }
     if broken := [rule for rule, holds in rules.items() if not holds]:
         raise TypeError(f"a finding's {broken[0]}")
     return replace(finding, subjects=tuple(finding.subjects), ignored=None)  # Only the user may suppress a finding.
 
 
-def _drop_bad_measures() -> list[str]:
-    from tokaudit.engines.failure import LEDGER
-
-    measures = ledger.measures if (ledger := LEDGER.get()) else {}
+def _drop_bad_measures(measures: dict[str, Any]) -> list[str]:
     bad = [name for name, value in measures.items() if not _is_json(value)]
     for name in bad:
         del measures[name]
@@ -105,6 +106,14 @@ def _is_place(place: Any) -> bool:
     path = PureWindowsPath(place.file)  # It knows both separators.
     inside = bool(path.parts) and not path.anchor and ".." not in path.parts
     return inside and (place.line is None or (type(place.line) is int and place.line > 0))
+
+
+def _is_edit(edit: Any) -> bool:
+    if not (isinstance(edit, Edit) and _is_place(Location(edit.file)) and _list_of(_is_text)(edit.drops)):
+        return False
+    if not _list_of(lambda key: type(key) in (str, int))(edit.keys):
+        return False
+    return edit.deletes or _is_json(edit.value) if edit.keys else _is_text(edit.value)
 
 
 def _is_witness(witness: Any) -> bool:

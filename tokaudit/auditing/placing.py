@@ -3,8 +3,11 @@
 from dataclasses import replace
 
 from tokaudit.auditing.scripts import standalone
+from tokaudit.auditing.unexamined import unexamined
 from tokaudit.files.code import Code
 from tokaudit.files.folder import Files
+from tokaudit.options import Options
+from tokaudit.report.edit import Edit
 from tokaudit.report.finding import Finding
 from tokaudit.report.model import AuditResult
 from tokaudit.snapshot import adapter
@@ -12,13 +15,25 @@ from tokaudit.snapshot.model import Snapshot
 from tokaudit.target.spec import Target
 
 
-def placed(result: AuditResult, target: Target, snapshot: Snapshot, files: Files) -> AuditResult:
+def placed(result: AuditResult, target: Target, snapshot: Snapshot, files: Files, options: Options) -> AuditResult:
     checks = tuple(
         replace(check, findings=tuple(_finding(each, target, snapshot, files) for each in check.findings))
         for check in result.checks
     )
-    hashes = {_name(name, snapshot): digest for name, digest in result.files.items()}
-    return replace(result, target=target.name, subfolder=target.subfolder, files=hashes, checks=checks)
+    return replace(
+        result,
+        target=target.name,
+        subfolder=target.subfolder,
+        revision=snapshot.revision,
+        files={_name(name, snapshot): digest for name, digest in snapshot.hashes.items()},
+        checks=checks,
+        not_examined=unexamined(snapshot) if options.profile == "security" else None,
+    )
+
+
+def own_edits(finding: Finding, snapshot: Snapshot) -> tuple[Edit, ...]:
+    """A base model's file, or another component's, is not this folder's to change."""
+    return () if any(edit.file in snapshot.origins for edit in finding.edits) else finding.edits
 
 
 def _name(name: str, snapshot: Snapshot) -> str:
@@ -28,7 +43,9 @@ def _name(name: str, snapshot: Snapshot) -> str:
 
 
 def _finding(finding: Finding, target: Target, snapshot: Snapshot, files: Files) -> Finding:
-    finding = replace(finding, reproduce=standalone(finding.reproduce, target, snapshot))
+    finding = replace(
+        finding, reproduce=standalone(finding.reproduce, target, snapshot), edits=own_edits(finding, snapshot)
+    )
     if finding.location and snapshot.gguf and finding.location.file == snapshot.gguf.name:
         return replace(finding, location=replace(finding.location, file=_name(snapshot.gguf.name, snapshot)))
     if (at := finding.location) and snapshot.foreign and at.file.startswith(f"{snapshot.foreign.folder}/"):

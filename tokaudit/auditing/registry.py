@@ -11,8 +11,11 @@ from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
+from tokaudit.auditing.failure_kinds import FAILURE_KINDS
+from tokaudit.auditing.findings import Kind
 from tokaudit.auditing.guard import guarded, plugin_code
 from tokaudit.errors import Blocked, UsageError
+from tokaudit.options import NAMES
 from tokaudit.report.finding import Finding
 
 if TYPE_CHECKING:
@@ -23,6 +26,7 @@ BUILT_IN = "tokaudit_checks"
 GROUPS = ("core", "catalogue", "security", "plugin")
 
 Function = Callable[["Audit"], Iterable[Finding] | None]
+Headline = Callable[[Mapping[str, Any]], str | None]
 
 
 class Need(Enum):
@@ -42,11 +46,27 @@ class Need(Enum):
 
 @dataclass(frozen=True)
 class Check:
+    """What `@check` makes of a function."""
+
     id: str
     function: Function
     needs: frozenset[Need]
     group: str
     doc: str
+    kinds: tuple[Kind, ...] = ()
+    """Those that it declares."""
+    reads: frozenset[str] = frozenset()
+    """Options that are a usage error unless a check that reads them is selected."""
+    headline: Headline | None = None
+
+    @property
+    def all_kinds(self) -> tuple[Kind, ...]:
+        """Its own kinds, then those that any check reports when the tokenizer fails on an input."""
+        return (*self.kinds, *FAILURE_KINDS)
+
+    def kind(self, name: str) -> Kind | None:
+        """The declaration of a finding's kind. `crash:KeyError` is of the kind `crash`."""
+        return next((kind for kind in self.all_kinds if kind.name == name.partition(":")[0]), None)
 
     @property
     def summary(self) -> str:
@@ -57,8 +77,20 @@ class Check:
         return not self.needs
 
 
-def check(id: str, *, needs: Iterable[Need] = (), group: str = "plugin") -> Callable[[Function], Check]:
-    """Make a check of a function that takes an Audit and yields findings. Its docstring, in Markdown, is its manual."""
+def check(
+    id: str,
+    *,
+    needs: Iterable[Need] = (),
+    group: str = "plugin",
+    kinds: Iterable[Kind] = (),
+    reads: Iterable[str] = (),
+    headline: Headline | None = None,
+) -> Callable[[Function], Check]:
+    """Make a check of a function that takes an Audit and yields findings.
+
+    Its docstring, in Markdown, is its manual, and the first paragraph its summary. `reads` names the options that it
+    exists to use, such as `gguf`. `headline` turns its measures into a line for a report with nothing wrong.
+    """
     if not isinstance(id, str) or not re.fullmatch(r"[a-z][a-z0-9]*(?:[-.][a-z0-9]+)*", id):
         raise UsageError(f'A check needs an id in lower case, as in @check("house-rule"), not {id!r}.')
     if group not in GROUPS:
@@ -66,13 +98,22 @@ def check(id: str, *, needs: Iterable[Need] = (), group: str = "plugin") -> Call
     listed = list(needs) if isinstance(needs, Iterable) else []
     if isinstance(needs, Need) or not all(isinstance(need, Need) for need in listed):
         raise UsageError(f"The needs of {id} must be a list of Need, as in needs=[Need.TOKENIZER].")
-    return lambda function: Check(id, function, frozenset(listed), group, inspect.getdoc(function) or id)
+    declared = tuple(kinds) if isinstance(kinds, Iterable) else (kinds,)
+    if not all(isinstance(kind, Kind) for kind in declared) or len({kind.name for kind in declared}) < len(declared):
+        raise UsageError(f"The kinds of {id} must be a list of Kind, each with a name of its own.")
+    if not (options := frozenset(reads)) <= {*NAMES}:
+        raise UsageError(f'What {id} reads must be a list of options, as in reads=["gguf"].')
+    return lambda function: Check(
+        id, function, frozenset(listed), group, inspect.getdoc(function) or id, declared, options, headline
+    )
 
 
 def as_plugin(each: Check) -> Check:
     """The check, kept from printing to stdout and from yielding what a report cannot hold."""
-    remade = check(each.id, needs=each.needs, group=each.group)(guarded(each.function))
-    return replace(remade, doc=str(each.doc))
+    remake = check(
+        each.id, needs=each.needs, group=each.group, kinds=each.kinds, reads=each.reads, headline=each.headline
+    )
+    return replace(remake(guarded(each.function)), doc=str(each.doc))
 
 
 @dataclass(frozen=True)
@@ -134,6 +175,16 @@ def find_check(id: str, plugins: Sequence[str] = ()) -> Check:
     guess = "".join(f" Did you mean {close}?" for close in get_close_matches(id, checks, n=1))
     unloaded = "".join(f" {each.function.reason}" for each in checks.values() if isinstance(each.function, _Unloaded))
     raise UsageError(f"There is no check named {id}.{guess} `tokaudit checks` lists them.{unloaded}")
+
+
+def find_kind(check: Check, name: str) -> Kind:
+    if kind := check.kind(name):
+        return kind
+    from difflib import get_close_matches
+
+    names = [kind.name for kind in check.all_kinds]
+    guess = "".join(f" Did you mean {check.id}/{close}?" for close in get_close_matches(name, names, n=1))
+    raise UsageError(f"{check.id} has no kind named {name!r}.{guess} `tokaudit explain {check.id}` lists them.")
 
 
 def _resolved(name: str) -> Path:

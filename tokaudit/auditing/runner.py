@@ -3,15 +3,18 @@
 import gc
 import hashlib
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from typing import Any
 
 from tokaudit.auditing.audit import Audit
 from tokaudit.auditing.crashes import Crashes
 from tokaudit.auditing.registry import Check, Need
-from tokaudit.engines.failure import LEDGER, Ledger
 from tokaudit.errors import Blocked, Skip
+from tokaudit.files.folder import Files
+from tokaudit.options import Options
+from tokaudit.report.edit import Edit
 from tokaudit.report.finding import Finding
 from tokaudit.report.model import CheckResult, Status
 
@@ -34,6 +37,13 @@ def run_checks(audit: Audit, checks: Iterable[Check], progress: Progress) -> Ite
             yield result
 
 
+def not_run(check: Check, options: Options, why: str) -> CheckResult:
+    """The result of a check in an audit that could not start."""
+    if not options.selects(check.id):
+        return CheckResult(id=check.id, status=Status.SKIP, reason="It was not selected.")
+    return CheckResult(id=check.id, status=Status.BLOCKED, reason=why)
+
+
 @contextmanager
 def _collecting_seldom() -> Iterator[None]:
     """Checks build a list or a tuple for each token, and each collection would walk them all in vain."""
@@ -52,7 +62,7 @@ def _not_selected(check: Check, audit: Audit) -> str | None:
     options = audit.options
     if not options.selects(check.id):
         return "It was not selected."
-    if check.group == "security" and options.profile != "security" and check.id not in options.select:
+    if check.group == "security" and options.profile != "security" and not options.names(check.id):
         return "It runs with --profile security."
     if options.static and not check.static:
         return "--static loads no tokenizer."
@@ -64,25 +74,53 @@ def _not_selected(check: Check, audit: Audit) -> str | None:
 
 
 def _run(check: Check, audit: Audit, crashes: Crashes) -> CheckResult:
-    started, ledger = time.perf_counter(), Ledger()
+    started, tally = time.perf_counter(), audit.ledger.new_tally()
     findings: list[Finding] = []
-    token = LEDGER.set(ledger)
-    try:
-        status, reason = _collect(lambda: _findings(check, audit), findings)
-    finally:
-        LEDGER.reset(token)
-    crash_status, crash_reason = _collect(lambda: crashes.findings(ledger.mishaps), findings)
+    status, reason = _collect(lambda: _findings(check, audit), findings)
+    audit.ledger.new_tally()  # Shrinking a crash is no part of what the check tried.
+    crash_status, crash_reason = _collect(lambda: crashes.findings(tally.unexpected), findings)
     if status is Status.PASS:
-        if ledger.failed * 2 > ledger.tried:
-            ledger.blocked = f"The tokenizer failed on {ledger.failed:,} of {ledger.tried:,} inputs. Mend that first."
-        status, reason = (Status.BLOCKED, ledger.blocked) if ledger.blocked else (crash_status, crash_reason)
-    elif status is Status.SKIP and ledger.blocked:  # It may well apply to the tokenizer that it could not see.
-        status, reason = Status.BLOCKED, ledger.blocked
-    seconds = round(time.perf_counter() - started, 3)
-    result = CheckResult(id=check.id, status=status, reason=reason, measures=ledger.measures, seconds=seconds)
+        if tally.failed * 2 > tally.tried:
+            tally.blocked = f"The tokenizer failed on {tally.failed:,} of {tally.tried:,} inputs. Mend that first."
+        status, reason = (Status.BLOCKED, tally.blocked) if tally.blocked else (crash_status, crash_reason)
+    elif status is Status.SKIP and tally.blocked:  # It may well apply to the tokenizer that it could not see.
+        status, reason = Status.BLOCKED, tally.blocked
+    if any(not kind.repeats for each in findings if (kind := check.kind(each.kind))):
+        audit.ledger.strained = True
+    result = CheckResult(
+        id=check.id,
+        status=status,
+        reason=reason,
+        measures=tally.measures,
+        headline=_headline(check, tally.measures),
+        seconds=round(time.perf_counter() - started, 3),
+    )
+    selected = (each for each in findings if audit.options.selects(f"{check.id}/{each.kind}"))
+    return result.judged((_signed(check, each, audit.files) for each in selected), audit.options.fail_on)
+
+
+def _headline(check: Check, measures: Mapping[str, Any]) -> str | None:
+    """A check that ended early lacks some of the measures that its headline reads."""
+    with suppress(Exception):
+        if check.headline and (line := check.headline(measures)):
+            return str(line)
+    return None
+
+
+def _signed(check: Check, finding: Finding, files: Files) -> Finding:
+    edits = finding.edits if all(_applies(edit, files) for edit in finding.edits) else ()
     # Only the gate ignores a finding, and --no-ignores could not undo what a plugin had set.
-    marked = (replace(finding, fingerprint=_fingerprint(check, finding), ignored=None) for finding in findings)
-    return result.judged(marked, audit.options.fail_on)
+    return replace(finding, check=check.id, fingerprint=_fingerprint(check, finding), edits=edits, ignored=None)
+
+
+def _applies(edit: Edit, files: Files) -> bool:
+    if edit.file not in files or not edit.keys:
+        return edit.file in files
+    if not edit.file.endswith(".json") or files.problem(edit.file):
+        return False
+    *way, key = edit.keys
+    holder = files.get(edit.file, *way)
+    return isinstance(holder, dict) if isinstance(key, str) else isinstance(holder, list) and 0 <= key < len(holder)
 
 
 def _findings(check: Check, audit: Audit) -> Iterable[Finding]:

@@ -6,8 +6,9 @@ import re
 from collections.abc import Iterable
 from dataclasses import replace
 
+from tokaudit.files.names import ENCODING_SETTINGS
 from tokaudit.report.finding import Location
-from tokaudit.snapshot.encoding import SETTINGS, ranks_name
+from tokaudit.snapshot.encoding import ranks_name
 from tokaudit.snapshot.model import GgufCopy, Snapshot
 from tokaudit.target.spec import Target
 
@@ -137,7 +138,7 @@ folder.mkdir()
 lines = [b"%s %d\\n" % (base64.b64encode(token), rank) for token, rank in known._mergeable_ranks.items()]
 (folder / {ranks_name(name)!r}).write_bytes(b"".join(sorted(lines, key=lambda line: int(line.split()[1]))))
 settings = dict(name={name!r}, pat_str=known._pat_str, special_tokens=known._special_tokens)
-(folder / {SETTINGS!r}).write_text(json.dumps(settings, indent=2))""".split("\n")
+(folder / {ENCODING_SETTINGS!r}).write_text(json.dumps(settings, indent=2))""".split("\n")
 
 
 def _gguf_metadata(copy: GgufCopy) -> list[str]:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from tokaudit.errors import Blocked
+from tokaudit.report.finding import Severity
 
 Input = TypeVar("Input", str, list[Any])
 Fails = Callable[[Sequence[Input]], Sequence[bool]]
@@ -42,14 +43,33 @@ class Ordinary:
 
 @dataclass(frozen=True)
 class Found:
+    """The most telling text that shows a defect."""
+
     text: str
     ordinary: bool
     failing: tuple[str, ...]
     """Every searched text that shows the defect, before shrinking."""
+    prompt: bool = False
+    """Whether it is one of the chat template's prompts, since no ordinary text shows the defect."""
+
+    @property
+    def severity(self) -> Severity:
+        """An error on ordinary text or a prompt, and a warning on edge text."""
+        return Severity.ERROR if self.ordinary or self.prompt else Severity.WARNING
 
 
-def find(fails: Fails[str], texts: Sequence[str], is_ordinary: Callable[[str], bool]) -> Found | None:
-    """The shrunk witness among `texts`: an ordinary one where there is any."""
+def find(
+    fails: Fails[str], texts: Sequence[str], is_ordinary: Callable[[str], bool], prompts: Sequence[str] = ()
+) -> Found | None:
+    """A shrunk ordinary text that fails, else the first such prompt, else a shrunk edge text."""
+    found = _shrunk_among(fails, texts, is_ordinary)
+    if prompts and not (found and found.ordinary):
+        failing = tuple(text for text, failed in zip(prompts, fails(prompts), strict=True) if failed)
+        return Found(failing[0], False, failing, prompt=True) if failing else found
+    return found
+
+
+def _shrunk_among(fails: Fails[str], texts: Sequence[str], is_ordinary: Callable[[str], bool]) -> Found | None:
     failing = tuple(text for text, failed in zip(texts, fails(texts), strict=True) if failed)
     if not failing:
         return None

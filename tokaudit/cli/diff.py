@@ -46,12 +46,12 @@ def diff(
     from tokaudit.cli.progress import Progress
 
     with Progress("loading the tokenizers") as progress:
-        from tokaudit.auditor import Auditor
         from tokaudit.diff import render
         from tokaudit.diff.compare import compare
+        from tokaudit.session import Session
 
-        with Auditor(progress.show, progress.confirm) as auditor:
-            result = compare(old, new, options, auditor)
+        with Session(progress.show, progress.confirm) as session:
+            result = compare(old, new, options, session)
     renderers = {"text": render.as_text, "json": render.as_json, "markdown": render.as_markdown}
     emit(renderers[format](result, stdout_view()))
     raise SystemExit(result.exit_code)

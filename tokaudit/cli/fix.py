@@ -50,15 +50,16 @@ def fix(
 
     with Progress("loading the tokenizer") as progress:
         from tokaudit.fix.account import account, summary
-        from tokaudit.fix.mender import Mender
+        from tokaudit.fix.mender import mend
         from tokaudit.fix.patch import unified
         from tokaudit.fix.writing import writable_folder, write_all
+        from tokaudit.session import Session
         from tokaudit.target.spec import parse_target
 
         parsed = parse_target(target, options)
         folder = writable_folder(parsed) if write else None
-        with Mender(progress.show, progress.confirm) as mender:
-            outcome = mender.mend(parsed, options)
+        with Session(progress.show, progress.confirm) as session:
+            outcome = mend(session, parsed, options)
     prefix = f"{parsed.subfolder}/" if parsed.subfolder else ""
     _print("".join(unified(prefix + name, old.decode(), new.decode()) for name, (old, new) in outcome.changes.items()))
     for line in account(outcome):

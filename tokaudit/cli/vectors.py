@@ -49,11 +49,11 @@ def vectors(
     from tokaudit.cli.progress import Progress
 
     with Progress("loading the tokenizer") as progress:
-        from tokaudit.auditor import Auditor
+        from tokaudit.session import Session
         from tokaudit.vectors.document import make_vectors
 
-        with Auditor(progress.show, progress.confirm) as auditor:
-            made = make_vectors(target, options, auditor)
+        with Session(progress.show, progress.confirm) as session:
+            made = make_vectors(target, options, session)
     if path is None:
         emit(made.lines())
     else:

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import replace
 
-from tokaudit.auditor import Auditor
 from tokaudit.corpus import read_corpus
 from tokaudit.diff.hunt import Hunt
 from tokaudit.diff.model import Change, Diff, Difference, changes
@@ -17,23 +16,24 @@ from tokaudit.engines.tokenizer import Tokenizer
 from tokaudit.errors import Blocked, TokauditError, UsageError
 from tokaudit.options import Options
 from tokaudit.report.finding import Witness
+from tokaudit.session import Session
 from tokaudit.target.spec import Target, parse_target
 from tokaudit.vectors.reference import reference
 
 
-def compare(old: str, new: str, options: Options, auditor: Auditor) -> Diff:
+def compare(old: str, new: str, options: Options, session: Session) -> Diff:
     """Raises Unavailable or Blocked where a side cannot be had or loaded."""
     options = replace(options, corpus_content=read_corpus(options.corpus))
     targets = _targets((old, new), options)
     with ExitStack() as stack:
         try:
-            opened = [stack.enter_context(auditor.opened(target, options)) for target in targets]
+            opened = [stack.enter_context(session.opened(target, options)) for target in targets]
             before, after = (
                 Side(name, audit, snapshot, reference(audit, name))
                 for name, (audit, snapshot, _) in zip((old, new), opened, strict=True)
             )
             return _judged(before, after, _listed(before, after))
-        except TokauditError as error:  # Raised through `opened`, it would end the auditor's launcher too.
+        except TokauditError as error:  # Raised through `opened`, it would end the session's launcher too.
             refusal = error
     raise refusal
 

@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import accumulate
 from operator import itemgetter
 from pathlib import Path
@@ -17,8 +17,10 @@ from typing import Any
 from tokaudit.engines.attempts import Attempt, read_attempts
 from tokaudit.engines.failure import UNTRIED, Failure
 from tokaudit.engines.launcher import Launcher
+from tokaudit.engines.ledger import Ledger
 from tokaudit.engines.process import Died, Garbled, Process
 from tokaudit.engines.replies import Description, Shape, is_columns, parse_description, parse_results
+from tokaudit.engines.worker.runtimes import RUNTIMES
 from tokaudit.errors import Blocked
 
 LOAD_SECONDS = 60.0
@@ -51,6 +53,7 @@ class Host:
     timeout: float | None
     admit: Callable[[Mapping[str, str | None], bool], None]
     """Given a new worker's confinement and whether it will run repository code. Raises Blocked to refuse it."""
+    ledger: Ledger = field(default_factory=Ledger)
 
 
 class Engine:
@@ -163,6 +166,8 @@ class Engine:
         try:
             self.host.admit(process.layers, bool(self.arguments.get("run_code")))
             reply = process.ask({"library": self.library, "arguments": self.arguments}, self._limit(LOAD_SECONDS))
+            if "unusable" in reply and self.library in RUNTIMES:
+                raise Blocked(self._scrub(str(reply["unusable"])))
             if "description" in reply:
                 return parse_description(reply["description"])
             frames = tuple((str(file), int(line)) for file, line in reply["frames"])
@@ -178,6 +183,7 @@ class Engine:
             self.stop()
             raise
         self.stop()
+        self.host.ledger.strained = True
         return failure
 
     def _run(self, operation: str, inputs: Sequence[Any], shape: Shape, keywords: dict[str, Any]) -> list[Any]:
@@ -218,11 +224,14 @@ class Engine:
         try:
             results = parse_results(self._process.ask(request, seconds, len(inputs)), len(inputs), shape, self._scrub)
         except (Died, Blocked):
+            self.host.ledger.strained = True
             self.stop()
             raise
         except ValueError as error:
             self.stop()
             raise Garbled(error) from None
+        if Failure in map(type, results) and any(type(each) is Failure and each.is_exhaustion for each in results):
+            self.host.ledger.strained = True
         self._worked.add(_family(operation))
         return results
 

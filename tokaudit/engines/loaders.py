@@ -6,15 +6,16 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from tokaudit.engines import llama, recipes
+from tokaudit.engines import recipes
 from tokaudit.engines.attempts import Attempt
-from tokaudit.engines.choice import native_recipes, sole_recipe
 from tokaudit.engines.engine import Engine, Host, LoadFailure
 from tokaudit.engines.launcher import Launcher
+from tokaudit.engines.ledger import Ledger
 from tokaudit.engines.process import Process
 from tokaudit.engines.recipes import WITHHELD_FROM, WITHHELD_KEY, Recipe
 from tokaudit.engines.tokenizer import Tokenizer
 from tokaudit.engines.trust import Confirm, Trust
+from tokaudit.engines.worker.runtime import Repository
 from tokaudit.errors import Blocked, Skip
 from tokaudit.files.code import Code
 from tokaudit.files.declared import Declared
@@ -24,7 +25,6 @@ from tokaudit.snapshot.model import Snapshot, private_root
 
 _DISTRIBUTIONS = {"PIL": "pillow", "cv2": "opencv-python", "sklearn": "scikit-learn", "yaml": "pyyaml"}
 """Packages whose name on PyPI is not the one that code imports."""
-_MISTRAL_EXTRA = 'pip install "tokaudit[mistral]"'
 
 
 class Loader:
@@ -32,6 +32,7 @@ class Loader:
 
     def __init__(self, host: Host, recipe: Recipe, readable: Path, sole: bool = False, **timing: Any) -> None:
         self.name, self.file, self.recipe, self._sole = recipe.name, recipe.file, recipe, sole
+        self.traits = recipe.traits
         self.engine = Engine(host, recipe.library, recipe.arguments, [readable], **timing)
 
     @cached_property
@@ -40,10 +41,8 @@ class Loader:
         outcome = self.engine.outcome
         if not isinstance(outcome, LoadFailure):
             return Tokenizer(self.engine, outcome, self.recipe, self._sole)
-        if self.name == llama.NAME and (why := llama.refusal(outcome)):
-            raise Blocked(why)
-        if self.name == "mistral-common" and outcome.missing_packages:
-            raise Blocked(f"Reading {self.file} needs mistral-common, which this Python lacks. Run: {_MISTRAL_EXTRA}")
+        if (runtime := self.recipe.runtime) and runtime.extra and outcome.missing_packages:
+            raise Blocked(f"Reading {self.file} needs {runtime.name}, which this Python lacks. Run: {runtime.install}")
         if names := [_DISTRIBUTIONS.get(name, name) for name in outcome.missing_packages]:
             raise Blocked(
                 f"The tokenizer needs {', '.join(names)}, which this Python lacks. "
@@ -61,13 +60,20 @@ class Loaders(ExitStack):
     """Leaving it as a context manager stops every worker."""
 
     def __init__(
-        self, launcher: Launcher, snapshot: Snapshot, files: Files, options: Options, confirm: Confirm | None
+        self,
+        launcher: Launcher,
+        snapshot: Snapshot,
+        files: Files,
+        options: Options,
+        confirm: Confirm | None,
+        ledger: Ledger,
     ) -> None:
         super().__init__()
-        self.declared, self.code = Declared(files), Code(files)
+        self.declared, self.code, self.ledger = Declared(files), Code(files), ledger
         self._snapshot, self._files, self._options, self._confirm = snapshot, files, options, confirm
+        self._repository = Repository(files, self.declared, self.code)
         self._trust = Trust(options)
-        self._host = Host(launcher, self.enter_context(private_root()), options.timeout, self._trust.admit)
+        self._host = Host(launcher, self.enter_context(private_root()), options.timeout, self._trust.admit, ledger)
         self._started: list[Loader] = []
         self._everything = False
 
@@ -131,24 +137,24 @@ class Loaders(ExitStack):
     @cached_property
     def natives(self) -> tuple[Loader, ...]:
         """Each native library that has a readable file here, the main loader aside."""
-        found = native_recipes(self._snapshot, self._files, self.declared, self.code)
-        others = [each for each in found if not self._sole or each.name != self._sole.name]
+        others = [each for each in recipes.natives(self._snapshot.folder, self._repository) if each != self._sole]
         return tuple(self._load(each, list_ahead=self._everything) for each in others)
 
     @cached_property
     def unread(self) -> dict[str, str]:
-        """File -> install command, where a repository also carries Mistral's file and that library is absent."""
+        """File -> install command, where a repository also carries the file of an optional library that is absent."""
         return {
-            str(loader.file): _MISTRAL_EXTRA
+            str(loader.file): runtime.install
             for loader in self.natives
-            if loader.name == "mistral-common"
+            if (runtime := loader.recipe.runtime)
+            and runtime.optional
             and isinstance(outcome := loader.engine.outcome, LoadFailure)
             and outcome.missing_packages
         }
 
     @cached_property
     def _sole(self) -> Recipe | None:
-        return sole_recipe(self._snapshot, self._files, self.declared, self.code)
+        return recipes.sole(self._snapshot.folder, self._repository)
 
     @property
     def transformers_version(self) -> str | None:

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
-from tokaudit.engines.failure import Failure, record
+from tokaudit.engines.failure import Failure
 from tokaudit.engines.replies import is_ids, list_of
 
 if TYPE_CHECKING:
@@ -58,7 +58,7 @@ class EncodePath:
             known.update(zip(new, self._ask(list(new.values())), strict=True))
         results = [known[key] for key in keys]
         if not may_fail:
-            record(self, self.operation, self.keywords, inputs, results)
+            self.tokenizer.engine.host.ledger.record(self, self.operation, self.keywords, inputs, results)
         return results
 
     def _ask(self, items: list[Any]) -> list[Any]:

@@ -5,8 +5,11 @@ That Python may use `repo` and `pin`, the arguments of `from_pretrained`, and `f
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
+from tokaudit.engines.worker.runtime import Plan, Repository, Runtime, Traits
+from tokaudit.engines.worker.runtimes import RUNTIMES
 from tokaudit.errors import Blocked
 from tokaudit.files.folder import Files
 from tokaudit.snapshot.model import Snapshot
@@ -36,6 +39,16 @@ class Recipe:
     """Python that loads the tokenizer into `variable`."""
     expressions: Mapping[str, str] = field(default_factory=lambda: _TRANSFORMERS)
     file: str | None = None
+    alone: bool = False
+
+    @property
+    def runtime(self) -> Runtime | None:
+        """None for transformers."""
+        return RUNTIMES.get(self.library)
+
+    @property
+    def traits(self) -> Traits:
+        return self.runtime.traits if self.runtime else Traits()
 
     def expression(self, operation: str, input: str, keywords: Mapping[str, Any] | None = None) -> str:
         """Python for one operation on the expression `input`."""
@@ -98,54 +111,22 @@ reloaded = AutoTokenizer.from_pretrained(saved{trust})"""
     return Recipe("reloaded", "transformers", arguments, "reloaded", setup)
 
 
-def tokenizers(snapshot: Snapshot, file: str) -> Recipe:
-    setup = f"from tokenizers import Tokenizer\nraw = Tokenizer.from_file(str(folder / {file!r}))\n"
-    setup += "raw.no_padding()\nraw.no_truncation()"
-    expressions = {
-        "call": "{tok}.encode({input}{keywords}).ids",
-        "split": "(setattr({tok}, 'encode_special_tokens', True) or {tok}.encode({input}{keywords}).ids)",
-        "decode": "{tok}.decode({input}, **dict({{'skip_special_tokens': False}}{keywords}))",
-    }
-    return Recipe("tokenizers", "tokenizers", {"file": str(snapshot.folder / file)}, "raw", setup, expressions, file)
+def natives(folder: Path, repository: Repository) -> list[Recipe]:
+    """One for each runtime that has a file here."""
+    plans = ((name, runtime.plan(repository)) for name, runtime in RUNTIMES.items())
+    return [_native(name, plan, folder) for name, plan in plans if plan]
 
 
-def sentencepiece(snapshot: Snapshot, file: str) -> Recipe:
-    setup = "from sentencepiece import SentencePieceProcessor\n"
-    setup += f"spm = SentencePieceProcessor(model_file=str(folder / {file!r}))"
-    expressions = {"call": "{tok}.encode({input})", "decode": "{tok}.decode({input})"}
-    arguments = {"file": str(snapshot.folder / file)}
-    return Recipe("sentencepiece", "sentencepiece", arguments, "spm", setup, expressions, file)
+def sole(folder: Path, repository: Repository) -> Recipe | None:
+    """The one that stands in for `AutoTokenizer`, if any does. The later runtimes read the more particular formats."""
+    if not repository.lacks_tokenizer_config:  # Planning parses vocabularies, which `--static` can often do without.
+        return None
+    return next((recipe for recipe in reversed(natives(folder, repository)) if recipe.alone), None)
 
 
-def tiktoken(snapshot: Snapshot, file: str, pattern: str, special: Mapping[str, int] | None = None) -> Recipe:
-    """`special` is what the snapshot's encoding.json holds."""
-    named = 'json.loads((folder / "encoding.json").read_bytes())["special_tokens"]' if special else "{}"
-    setup = f"""\
-import base64, {"json, " * bool(special)}tiktoken
-rows = [line.split() for line in (folder / {file!r}).read_bytes().splitlines() if line]
-ranks = {{base64.b64decode(token): int(rank) for token, rank in rows}}
-encoding = tiktoken.Encoding("audited", pat_str={pattern!r}, mergeable_ranks=ranks, special_tokens={named})"""
-    expressions = {"call": "{tok}.encode_ordinary({input})", "decode": "{tok}.decode({input})"}
-    if special:
-        expressions |= {"call": "{tok}.encode({input}, allowed_special='all')", "split": expressions["call"]}
-    arguments = {"file": str(snapshot.folder / file), "pattern": pattern, "special": special}
-    return Recipe("tiktoken", "tiktoken", arguments, "encoding", setup, expressions, file)
-
-
-def mistral(snapshot: Snapshot, file: str) -> Recipe:
-    is_tekken = file.endswith(".json")
-    module, name = ("tekken", "Tekkenizer") if is_tekken else ("sentencepiece", "SentencePieceTokenizer")
-    setup = f"""\
-from mistral_common.tokens.tokenizers.base import SpecialTokenPolicy
-from mistral_common.tokens.tokenizers.{module} import {name}
-def mistral_encode(text, add_special_tokens=True, **_):
-    return mistral.encode(text, bos=add_special_tokens, eos=False)
-def mistral_decode(ids, skip_special_tokens={not is_tekken}, **_):
-    return mistral.decode(ids, SpecialTokenPolicy.IGNORE if skip_special_tokens else SpecialTokenPolicy.KEEP)
-mistral = {name}{".from_file" * is_tekken}(folder / {file!r})"""
-    expressions = {"call": "mistral_encode({input}{keywords})", "decode": "mistral_decode({input}{keywords})"}
-    arguments = {"file": str(snapshot.folder / file)}
-    return Recipe("mistral-common", "mistral-common", arguments, "mistral", setup, expressions, file)
+def _native(name: str, plan: Plan, folder: Path) -> Recipe:
+    arguments = {"file": str(folder / plan.file), **plan.arguments}
+    return Recipe(name, name, arguments, plan.variable, plan.setup, plan.expressions, plan.file, plan.alone)
 
 
 def _pretrained(snapshot: Snapshot, declared: str | None, run_code: bool) -> dict[str, Any]:

@@ -6,12 +6,13 @@ from functools import cached_property
 from typing import Any
 
 from tokaudit.engines.engine import Engine
-from tokaudit.engines.failure import Failure, record
+from tokaudit.engines.failure import Failure
 from tokaudit.engines.paths import Conversation, EncodePath, as_conversation
 from tokaudit.engines.recipes import Recipe
 from tokaudit.engines.replies import Description, is_text
 from tokaudit.engines.serving import Call, Cost, Stream, is_cost, is_result, is_stream
 from tokaudit.errors import Blocked
+from tokaudit.files.pipeline import pipeline_steps
 from tokaudit.files.vocabulary import spelled_bytes
 
 
@@ -26,7 +27,9 @@ class Tokenizer:
         self.file = recipe.file
         """The file that a native library loaded."""
         self.is_native = engine.library != "transformers"
-        self.reads_controls = engine.library not in ("sentencepiece", "mistral-common")
+        self.traits = recipe.traits
+        """How its library differs from transformers by design."""
+        self.reads_controls = self.traits.reads_controls
         """Whether text that spells a control token is meant to give its id."""
         self.class_name = description.class_name
         self.is_repository_code = description.is_repository_code
@@ -76,6 +79,10 @@ class Tokenizer:
         """Whether pieces spell bytes in GPT-2's alphabet, where a space is "Ġ"."""
         return all(piece in self.vocabulary for piece in "ĠĊ") and "▁" not in self.vocabulary
 
+    def steps(self, *stages: str) -> list[dict[str, Any]]:
+        """The steps of these stages of `pipeline`, such as `normalizer`, with sequences unpacked."""
+        return [step for stage in stages for step in pipeline_steps(self.pipeline.get(stage))]
+
     def spelling(self, id: int) -> str:
         """An id's piece for people: with a byte-level piece as the text or the bytes that it stands for."""
         piece = self.pieces.get(id, "")
@@ -120,7 +127,7 @@ class Tokenizer:
         """What `encode`, `call`, `batch` or `roundtrip` spends on each text. The audit reports a Failure."""
         results = self.engine.run("cost", list(texts), is_cost, through=operation)
         source = self if operation == "roundtrip" else self.paths.get(operation, self.path)
-        record(source, operation, {}, texts, results)
+        self.engine.host.ledger.record(source, operation, {}, texts, results)
         return [got if isinstance(got, Failure) else Cost(got["seconds"], got["length"]) for got in results]
 
     def render_undated(self, conversations: Sequence[Conversation], source: str | None = None) -> list[str | Failure]:
@@ -142,5 +149,5 @@ class Tokenizer:
     def _texts(self, operation: str, inputs: Sequence[Any], may_fail: bool, keywords: dict[str, Any]) -> list[Any]:
         results = self.engine.run(operation, list(inputs), is_text, **keywords)
         if not may_fail:
-            record(self, operation, keywords, inputs, results)
+            self.engine.host.ledger.record(self, operation, keywords, inputs, results)
         return results

@@ -8,9 +8,9 @@ from functools import cached_property
 from tokaudit.files.constants import Constants, Text
 from tokaudit.files.fallbacks import fallbacks, parameter_defaults
 from tokaudit.files.folder import Files
+from tokaudit.files.names import ENCODING_SETTINGS
 from tokaudit.files.scopes import Assignment, Modules, Scope, dotted, imported_path, statements, targets
 from tokaudit.report.finding import Location
-from tokaudit.snapshot.encoding import SETTINGS
 
 _CONFIGS = ("tokenizer_config.json", "config.json")
 _UPPER = r"[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}&&[^\p{Han}]]"
@@ -45,6 +45,12 @@ class Code:
             return None
         return self._home + self.reference.rpartition("--")[2].rsplit(".", 1)[0].replace(".", "/") + ".py"
 
+    def locate(self, needle: str = "") -> Location | None:
+        """The class's module, at its first line that has `needle`. Without that file, the entry that names it."""
+        if not self.file or self.file not in self._files:
+            return self.location
+        return self._files.find(self.file, needle) if needle else Location(self.file)
+
     @cached_property
     def trees(self) -> dict[str, ast.Module]:
         """Every Python file that parses, with those fetched from another repository."""
@@ -73,7 +79,7 @@ class Code:
     @cached_property
     def split_pattern(self) -> str | None:
         """tiktoken's `pat_str`, which a ranks file does not hold: from the code, else from the model's family."""
-        if isinstance(pattern := self._files.get(SETTINGS, "pat_str"), str):
+        if isinstance(pattern := self._files.get(ENCODING_SETTINGS, "pat_str"), str):
             return pattern
         return self._pattern_in_code() or (KIMI_PATTERN if self._is_kimi() else None)
 

@@ -8,10 +8,9 @@ from typing import Any
 
 from tokaudit.files import gguf, models, tekken
 from tokaudit.files.folder import Files
+from tokaudit.files.names import ENCODING_SETTINGS, is_mistral
 from tokaudit.files.vocabulary import Token
 from tokaudit.report.finding import Location
-from tokaudit.snapshot.encoding import SETTINGS
-from tokaudit.snapshot.names import is_mistral
 
 _TOKENIZER = "tokenizer.json"
 _CONFIG = "tokenizer_config.json"
@@ -119,7 +118,7 @@ class Declared:
     @cached_property
     def encoding_file(self) -> str | None:
         """The name, split pattern and special tokens of a `tiktoken:NAME` target."""
-        return SETTINGS if isinstance(self._files.get(SETTINGS, "pat_str"), str) else None
+        return ENCODING_SETTINGS if isinstance(self._files.get(ENCODING_SETTINGS, "pat_str"), str) else None
 
     @cached_property
     def sentencepiece_controls(self) -> dict[str, int]:
@@ -277,8 +276,8 @@ class Declared:
             for id, text in self._tekken_special.items():
                 yield self.tekken_file, ("special_tokens", id), Token(id, text, added=True, special=True)
         if self.encoding_file:
-            for text, id in _id_table(self._files.get(SETTINGS, "special_tokens")).items():
-                yield SETTINGS, ("special_tokens", text), Token(id, text, added=True, special=True)
+            for text, id in _id_table(self._files.get(ENCODING_SETTINGS, "special_tokens")).items():
+                yield ENCODING_SETTINGS, ("special_tokens", text), Token(id, text, added=True, special=True)
 
     def _listed_entries(self) -> Iterator[tuple[str, Keys, str]]:
         for name in _SPECIAL_FILES:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from tokaudit.files import models
+from tokaudit.files.gguf_copy import read_copy
 from tokaudit.files.jsonspan import Spans
 from tokaudit.files.problems import (
     Problem,
@@ -19,7 +20,6 @@ from tokaudit.files.problems import (
     stand_in_problem,
 )
 from tokaudit.report.finding import Location
-from tokaudit.snapshot.gguf import read_copy
 
 __all__ = ["Files", "Problem"]
 

@@ -2,24 +2,24 @@
 
 from collections.abc import Iterator
 
-from tokaudit.auditing.findings import counted
 from tokaudit.fix.mender import Outcome, in_words
-from tokaudit.fix.verdict import Item
-from tokaudit.report.finding import Severity
+from tokaudit.fix.verdict import faults
+from tokaudit.report.finding import Finding, Severity
+from tokaudit.wording import counted
 
 
 def account(outcome: Outcome) -> Iterator[str]:
     ranks = outcome.state.ranks
-    for item in outcome.mended:
-        rank = max(ranks.get(fault, -1) for fault in item.faults)
+    for finding in outcome.mended:
+        rank = max(ranks.get(fault, -1) for fault in faults(finding))
         result = f"Eased to a {list(Severity)[rank]}" if rank >= 0 else "Mended"
-        yield f"{result}: {_name(item)}: {in_words(item)}."
-    for item in left(outcome):
-        at = f" at {item.finding.location}" if item.finding.location else ""
-        yield f"Left for you: {_name(item)}{at}: {item.finding.message}"
-        yield f"    {item.finding.fix}"
-        if why := outcome.rejected.get(in_words(item)):
-            yield f"    Tried: {in_words(item)}. But on a patched copy, {why}."
+        yield f"{result}: {_name(finding)}: {in_words(finding)}."
+    for finding in left(outcome):
+        at = f" at {finding.location}" if finding.location else ""
+        yield f"Left for you: {_name(finding)}{at}: {finding.message}"
+        yield f"    {finding.fix}"
+        if why := outcome.rejected.get(in_words(finding)):
+            yield f"    Tried: {in_words(finding)}. But on a patched copy, {why}."
     unfinished: dict[str | None, list[str]] = {}
     for check in outcome.state.checks.values():
         if check.unfinished:
@@ -28,9 +28,9 @@ def account(outcome: Outcome) -> Iterator[str]:
         yield f"Could not run {','.join(ids)}: {reason}"
 
 
-def left(outcome: Outcome) -> list[Item]:
-    items = (item for item in outcome.state.items if item.finding.severity is not Severity.NOTE)
-    return sorted(items, key=lambda item: -item.finding.severity.rank)
+def left(outcome: Outcome) -> list[Finding]:
+    findings = (finding for finding in outcome.state.findings if finding.severity is not Severity.NOTE)
+    return sorted(findings, key=lambda finding: -finding.severity.rank)
 
 
 def summary(outcome: Outcome, written: bool) -> str:
@@ -42,5 +42,5 @@ def summary(outcome: Outcome, written: bool) -> str:
     return f"{done} {counted(len(left(outcome)), 'finding is', 'findings are')} left." if left(outcome) else done
 
 
-def _name(item: Item) -> str:
-    return f"{item.check} {item.finding.kind} ({item.finding.severity})"
+def _name(finding: Finding) -> str:
+    return f"{finding.check}/{finding.kind} ({finding.severity})"

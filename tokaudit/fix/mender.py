@@ -3,26 +3,24 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from tokaudit.auditing.registry import available_checks, find_check
+from tokaudit.auditing.placing import own_edits
 from tokaudit.auditing.runner import run_checks
-from tokaudit.auditor import Auditor
-from tokaudit.engines.trust import Confirm
-from tokaudit.errors import Blocked, UsageError
-from tokaudit.files.folder import Files
-from tokaudit.fix.edits import Edit, applied
-from tokaudit.fix.remedies import edits_for
-from tokaudit.fix.verdict import Item, State, objections
+from tokaudit.auditing.selection import checks_for
+from tokaudit.fix.editing import applied
+from tokaudit.fix.verdict import State, objections
 from tokaudit.options import Options
-from tokaudit.snapshot.model import Snapshot
+from tokaudit.report.edit import Edit
+from tokaudit.report.finding import Finding, Severity
+from tokaudit.session import Fetched, Session, require_one_release
 from tokaudit.target.spec import Target
-from tokaudit.versions.runtimes import Runtime
+from tokaudit.versions.pythons import WorkerPython
 
 
 @dataclass
 class Outcome:
     state: State
     """The audit of the files as the patch leaves them."""
-    mended: list[Item] = field(default_factory=list)
+    mended: list[Finding] = field(default_factory=list)
     rejected: dict[str, str] = field(default_factory=dict)
     """A remedy, in words -> why it failed on a copy."""
     changes: Mapping[str, tuple[bytes, bytes]] = field(default_factory=dict)
@@ -30,78 +28,70 @@ class Outcome:
 
     @property
     def edits(self) -> list[Edit]:
-        return [edit for item in self.mended for edit in item.edits]
+        return [edit for finding in self.mended for edit in finding.edits]
 
 
-def in_words(item: Item) -> str:
-    return "; ".join(map(str, item.edits))
+def in_words(finding: Finding) -> str:
+    return "; ".join(map(str, finding.edits))
 
 
-class Mender(Auditor):
-    """Copies are made from the snapshot and not from the target, so they keep its embedding rows and its Hub id."""
+def mend(session: Session, target: Target, options: Options) -> Outcome:
+    """`options.select` narrows what is mended. Every check that is not skipped judges the result."""
+    require_one_release(options)
+    checks_for(options)
+    session.warm_up(whole := replace(options, select=()))
+    with session.fetch(target, whole) as fetched:
+        (python,), files = session.pythons(fetched), fetched.files
 
-    def mend(self, target: Target, options: Options) -> Outcome:
-        """`options.select` narrows what is mended. Every check that is not skipped judges the result."""
-        if len(options.transformers) > 1:
-            raise UsageError("A patch is verified under one release of transformers. Give one to --transformers.")
-        for id in (*options.select, *options.skip):
-            find_check(id, options.plugin)
-        whole = replace(options, select=())
-        self._random_texts(whole)
-        with self._fetched(target, whole, False) as (snapshot, files, (runtime,), confirm):
-            if runtime.unbuilt:
-                raise Blocked(runtime.unbuilt)
+        def audited(edits: Sequence[Edit]) -> State:
+            # A copy of the snapshot, and not of the target, keeps its embedding rows and its Hub id.
+            with fetched.snapshot.edited(applied(files, edits)) as copy:
+                return _state(session, replace(fetched, name=f"{target.name}, patched", snapshot=copy), python)
 
-            def audited(edits: Sequence[Edit]) -> State:
-                with snapshot.edited(applied(files, edits)) as copy:
-                    return self._state(f"{target.name}, patched", copy, whole, runtime, confirm)
+        outcome = Outcome(_state(session, fetched, python))
+        _improve(outcome, audited, options)
+        outcome.changes = {name: (files.bytes(name), new) for name, new in applied(files, outcome.edits).items()}
+        return outcome
 
-            outcome = Outcome(self._state(target.name, snapshot, whole, runtime, confirm))
-            _improve(outcome, audited, options)
-            outcome.changes = {name: (files.bytes(name), new) for name, new in applied(files, outcome.edits).items()}
-            return outcome
 
-    def _state(
-        self, label: str, snapshot: Snapshot, options: Options, runtime: Runtime, confirm: Confirm | None
-    ) -> State:
-        with self._view(label, snapshot, Files(snapshot.folder), options, runtime, confirm) as (audit, _):
-            checks = available_checks(options.plugin).values()
-            results = run_checks(audit, checks, lambda id: self._progress(f"{label}: {id}"))
-            by_id = {result.id: runtime.with_remedy(result) for result in results}
-            items = []
-            for id, result in by_id.items():
-                for finding in result.findings:
-                    edits = edits_for(audit, id, finding)
-                    # A base model's file, or another component's, is not this folder's to change.
-                    is_own = not any(edit.file in snapshot.origins for edit in edits)
-                    items.append(Item(id, finding, edits if is_own else ()))
-            if not (tokenizer := audit.loaded):
-                return State(by_id, items, {}, {}, None)
-            roles = {role: token.id for role, token in tokenizer.roles.items()}
-            return State(by_id, items, tokenizer.vocabulary, roles, tokenizer.path.encode([""], may_fail=True))
+def _state(session: Session, fetched: Fetched, python: WorkerPython) -> State:
+    with session.view(fetched, python) as (audit, snapshot, _):
+        results = run_checks(audit, checks_for(audit.options), lambda id: session.progress(f"{fetched.name}: {id}"))
+        by_id = {result.id: python.with_remedy(result) for result in results}
+        # A note is normal for the family, and without transformers' tokenizer there is nothing to verify on.
+        verifiable = (tokenizer := audit.loaded) and not audit.library
+        findings = [
+            replace(each, edits=own_edits(each, snapshot) if verifiable and each.severity is not Severity.NOTE else ())
+            for result in by_id.values()
+            for each in result.findings
+        ]
+        if not tokenizer:
+            return State(by_id, findings, {}, {}, None)
+        roles = {role: token.id for role, token in tokenizer.roles.items()}
+        return State(by_id, findings, tokenizer.vocabulary, roles, tokenizer.path.encode([""], may_fail=True))
 
 
 def _improve(outcome: Outcome, audited: Callable[[Sequence[Edit]], State], options: Options) -> None:
     """Goes on until no remedy is left to try, since one can uncover another and a second run must find none."""
 
-    def attempt(items: list[Item]) -> str | None:
-        after = audited([*outcome.edits, *(edit for item in items for edit in item.edits)])
-        if not (objection := next(objections(outcome.state, after, items), None)):
+    def attempt(findings: list[Finding]) -> str | None:
+        after = audited([*outcome.edits, *(edit for finding in findings for edit in finding.edits)])
+        if not (objection := next(objections(outcome.state, after, findings), None)):
             outcome.state = after
-            outcome.mended += items
+            outcome.mended += findings
             outcome.rejected.clear()  # What failed may hold on the new files.
         return objection
 
-    def pending() -> dict[str, list[Item]]:
+    def pending() -> dict[str, list[Finding]]:
         """The findings that each untried remedy should mend."""
-        done, groups = {*map(in_words, outcome.mended), *outcome.rejected}, dict[str, list[Item]]()
-        for item in outcome.state.items:
-            if item.edits and options.selects(item.check) and in_words(item) not in done:
-                groups.setdefault(in_words(item), []).append(item)
+        done, groups = {*map(in_words, outcome.mended), *outcome.rejected}, dict[str, list[Finding]]()
+        for finding in outcome.state.findings:
+            if finding.edits and options.selects(f"{finding.check}/{finding.kind}") and in_words(finding) not in done:
+                groups.setdefault(in_words(finding), []).append(finding)
         return groups
 
     if len(groups := pending()) > 1:
-        attempt([item for group in groups.values() for item in group])
+        attempt([finding for group in groups.values() for finding in group])
     failed: set[str] = set()
     while groups := pending():
         remedy = min(groups, key=lambda each: each in failed)

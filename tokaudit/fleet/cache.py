@@ -15,12 +15,14 @@ from tokaudit.files.folder import Files
 from tokaudit.fleet.configs import CONFIG, GENERATION
 from tokaudit.fleet.keys import Key, Keys
 from tokaudit.options import Options
-from tokaudit.report.document import from_document, to_document
+from tokaudit.report.document import to_document
 from tokaudit.report.finding import Finding
 from tokaudit.report.model import AuditResult, Report, Verdict
+from tokaudit.report.reading import from_document
+from tokaudit.session import Fetched
 from tokaudit.snapshot.model import Snapshot
 from tokaudit.versions.environments import cache_folder
-from tokaudit.versions.runtimes import Runtime
+from tokaudit.versions.pythons import WorkerPython
 
 _CONFIG_LINE = re.compile(r"(?<!tokenizer_)config\.json:\d")
 
@@ -32,11 +34,12 @@ class AuditCache:
         self._options, self._keys, self._folder = options, Keys(options), cache_folder() / "audits"
 
     def through(
-        self, snapshot: Snapshot, files: Files, runtimes: Sequence[Runtime], audit: Callable[[], list[AuditResult]]
+        self, fetched: Fetched, pythons: Sequence[WorkerPython], audit: Callable[[], list[AuditResult]]
     ) -> list[AuditResult]:
         """The stored results for this content, or else those of `audit`."""
+        snapshot, files = fetched.snapshot, fetched.files
         try:
-            key = self._keys.of(snapshot, files, runtimes)
+            key = self._keys.of(snapshot, files, pythons)
         except (OSError, Blocked, RecursionError):
             return audit()
         if found := self._read(key, files):
@@ -64,14 +67,13 @@ class AuditCache:
             yield
 
     def _lasts(self, result: AuditResult) -> bool:
-        """A yes at the prompt holds for one run, and a death or a timeout may be the fault of a busy machine."""
+        """Whether the same request would give this result again. Trust that was given at a prompt is not in the key."""
         asked = result.environment.get("remote_code") == "trusted" and not self._options.trust_remote_code
         unfinished = result.verdict is Verdict.INCOMPLETE or any(check.unfinished for check in result.checks)
-        died = any(finding.kind in ("load-failed", "crash", "hang") for finding in result.findings)
-        return not (asked or unfinished or died)
+        return result.repeatable and not (asked or unfinished)
 
     def _write(self, key: Key, results: list[AuditResult], snapshot: Snapshot) -> None:
-        report = Report(tuple(replace(each, files={}, revision=None, not_examined=None) for each in results))
+        report = Report(tuple(results))
         ways = [each.location.keys if each.location else () for each in report.findings]
         body = json.dumps({"report": to_document(report), "ways": ways})
         names_the_id = snapshot.name != "model" and snapshot.name in body

@@ -16,7 +16,7 @@ from tokaudit.fleet.installation import confinement, distributions, installation
 from tokaudit.options import NAMES, Options
 from tokaudit.snapshot.model import Snapshot
 from tokaudit.userfiles import expanded
-from tokaudit.versions.runtimes import Runtime
+from tokaudit.versions.pythons import WorkerPython
 
 _FETCHING = ("revision", "subfolder", "offline", "follow_symlinks")
 _AFTERWARDS = ("config", "baseline", "write_baseline", "no_ignores")
@@ -36,14 +36,14 @@ class Keys:
     def __init__(self, options: Options) -> None:
         self._options = options
 
-    def of(self, snapshot: Snapshot, files: Files, runtimes: Sequence[Runtime] = ()) -> Key:
-        """`runtimes` are those other than tokaudit's own Python. No vocabulary is parsed."""
+    def of(self, snapshot: Snapshot, files: Files, pythons: Sequence[WorkerPython] = ()) -> Key:
+        """`pythons` are those other than tokaudit's own Python. No vocabulary is parsed."""
         runs_code = bool(Code(files).reference)
         rest = [each.name for each in fields(Snapshot) if each.name not in (*_SPELLED_OUT, *_NOT_AUDITED)]
         common = [
             self._request,
             [getattr(snapshot, name) for name in rest],
-            [_libraries(each) for each in runtimes],
+            [_libraries(each) for each in pythons],
             confinement(),
         ]
         exact = _digest([common, snapshot.name, snapshot.hashes, snapshot.tensors])
@@ -53,7 +53,7 @@ class Keys:
         contents = {name: configs.get(name) or digest for name, digest in snapshot.hashes.items()}
         rows = {name: (table.shape[:1], len(table.shape), table.file) for name, table in snapshot.tensors.items()}
         # Without a model type, some releases guess one from the name.
-        by_name = runtimes or not files.get(CONFIG, "model_type")
+        by_name = pythons or not files.get(CONFIG, "model_type")
         # For a model type that it does not know, transformers takes the config's word for the name.
         names = [snapshot.name, str(files.get(CONFIG, "_name_or_path"))]
         return Key(_digest([common, names if by_name else list(map(singled_out, names)), contents, rows]), exact)
@@ -66,13 +66,13 @@ class Keys:
         return _digest([given, plugins, options.corpus_content or read_corpus(options.corpus), installation()])
 
 
-def _libraries(runtime: Runtime) -> list[object]:
-    if not runtime.launcher:
-        return [runtime]
-    python, versions = Path(runtime.launcher.python.executable), runtime.launcher.versions()
-    home = python.parent.parent
+def _libraries(python: WorkerPython) -> list[object]:
+    if not python.launcher:
+        return [python]
+    executable, versions = Path(python.launcher.python.executable), python.launcher.versions()
+    home = executable.parent.parent
     installed = distributions([*home.glob("lib/*/site-packages"), home / "Lib/site-packages"])
-    return [runtime.requested, runtime.release, python, versions["python"], versions["libraries"], installed]
+    return [python.requested, python.release, executable, versions["python"], versions["libraries"], installed]
 
 
 def _digest(value: object) -> str:

@@ -1,6 +1,6 @@
 """On a Dask worker: hands each errand to a process that serves one at a time.
 
-An Auditor, the working directory and the guard around plugins belong to a whole process, while a Dask worker runs
+A Session, the working directory and the guard around plugins belong to a whole process, while a Dask worker runs
 several threads, and other people's tasks. multiprocessing is no option, since a nanny's worker is a daemon.
 """
 

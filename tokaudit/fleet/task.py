@@ -4,23 +4,25 @@ import atexit
 import threading
 from functools import cache
 
+from tokaudit.auditing.registry import installed_checks
 from tokaudit.auditing.runner import Progress
-from tokaudit.auditor import Auditor
+from tokaudit.auditor import audit_named
 from tokaudit.engines.trust import Confirm
 from tokaudit.errors import UsageError
 from tokaudit.fleet.cache import AuditCache
 from tokaudit.options import Options
 from tokaudit.report.model import AuditResult, CheckResult, Status
+from tokaudit.session import Session
 
 _ONE_AT_A_TIME = threading.Lock()
 
 
 class Series:
-    """Audits one target after another on a warm Auditor. Whatever goes wrong with one is that target's result."""
+    """Audits one target after another on a warm Session. Whatever goes wrong with one is that target's result."""
 
     def __init__(self, progress: Progress | None = None, confirm: Confirm | None = None) -> None:
         self._progress, self._confirm = progress, confirm
-        self._auditor = Auditor(progress, confirm)
+        self._session = Session(progress, confirm)
         self._options: Options | None = None
         self._cache: AuditCache | None = None
 
@@ -29,7 +31,7 @@ class Series:
             # A server's answers are no part of any key.
             self._options, self._cache = options, None if options.no_cache or options.server else AuditCache(options)
         try:
-            return self._auditor.audits(name, options, self._cache)
+            return audit_named(self._session, name, options, cache=self._cache)
         except Exception as error:
             self.close()  # An error in the middle of an audit ends the launcher.
             if isinstance(error, UsageError):
@@ -37,12 +39,12 @@ class Series:
             return cut_short(name, f"{type(error).__name__}: {' '.join(str(error).split())[:300]}")
 
     def close(self) -> None:
-        used, self._auditor = self._auditor, Auditor(self._progress, self._confirm)
+        used, self._session = self._session, Session(self._progress, self._confirm)
         used.close()
 
 
 def audit_target(name: str, options: Options) -> list[AuditResult]:
-    """Audit on this process's warm Auditor, which asks no question."""
+    """Audit on this process's warm Session, which asks no question."""
     with _ONE_AT_A_TIME:
         return _series().audit(name, options)
 
@@ -50,7 +52,8 @@ def audit_target(name: str, options: Options) -> list[AuditResult]:
 def cut_short(name: str, cause: str) -> list[AuditResult]:
     """An incomplete audit, for a target that has no result."""
     reason = f"The audit was cut short ({cause}). Audit this target alone to see whether that repeats."
-    return [AuditResult(target=name, checks=(CheckResult(id="load", status=Status.ERROR, reason=reason),))]
+    first = CheckResult(id=next(iter(installed_checks())), status=Status.ERROR, reason=reason)
+    return [AuditResult(target=name, checks=(first,))]
 
 
 @cache

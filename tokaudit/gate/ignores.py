@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from tokaudit.auditing.findings import listed
 from tokaudit.report.finding import Finding
 from tokaudit.report.model import AuditResult, Status
+from tokaudit.wording import listed
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,6 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
-from tokaudit.auditing.findings import counted, listed
 from tokaudit.auditing.registry import find_check
 from tokaudit.gate.baseline import Baseline, Entry, Key, Section, baseline_to_replace, read_baseline, write_baseline
 from tokaudit.gate.config import Config
@@ -14,6 +13,7 @@ from tokaudit.options import Options
 from tokaudit.report.finding import Finding
 from tokaudit.report.model import AuditResult, Report
 from tokaudit.userfiles import expanded
+from tokaudit.wording import counted, listed
 
 IN_BASELINE = "It is in the baseline."
 

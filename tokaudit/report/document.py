@@ -1,40 +1,28 @@
-"""A report as the plain JSON data that `reports/report.schema.json` describes, and back."""
+"""A report as the plain JSON data that `reports/report.schema.json` describes."""
 
 import math
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from tokaudit.errors import UsageError
-from tokaudit.report.finding import Finding, Location, Severity, Witness
-from tokaudit.report.model import AuditResult, CheckResult, Report, Status
+from tokaudit.report.edit import Edit
+from tokaudit.report.finding import Finding, Witness
 from tokaudit.version import VERSION
+
+if TYPE_CHECKING:
+    from tokaudit.report.model import AuditResult, CheckResult, Report
 
 SCHEMA_VERSION = 1
 
 Document = dict[str, Any]
 
 
-def to_document(report: Report) -> Document:
+def to_document(report: "Report") -> Document:
     return {
         "schema_version": SCHEMA_VERSION,
         "tool": {"name": "tokaudit", "version": VERSION},
         "audits": [_audit_document(audit) for audit in report.audits],
         "notices": list(report.notices),
     }
-
-
-def from_document(document: Mapping[str, Any]) -> Report:
-    """The report that `to_document` wrote. Unknown keys are passed over, and verdicts follow from the checks."""
-    try:
-        if (version := document["schema_version"]) != SCHEMA_VERSION:
-            raise UsageError(
-                f"The report has schema version {version!r}, and this tokaudit reads {SCHEMA_VERSION}. "
-                "Write it again with this tokaudit."
-            )
-        return Report(tuple(_audit(audit) for audit in document["audits"]), tuple(document.get("notices", ())))
-    except (AttributeError, KeyError, TypeError, ValueError) as error:
-        cause = f"the key {error} is missing" if isinstance(error, KeyError) else str(error)
-        raise UsageError(f"This is not a tokaudit report ({cause}). Write one with --report FILE.json.") from error
 
 
 def witness_document(witness: Witness) -> Document:
@@ -45,7 +33,7 @@ def witness_document(witness: Witness) -> Document:
     return {name: _plain(value) for name, value in document.items()}
 
 
-def _audit_document(audit: AuditResult) -> Document:
+def _audit_document(audit: "AuditResult") -> Document:
     return {
         "target": audit.target,
         "revision": audit.revision,
@@ -60,13 +48,14 @@ def _audit_document(audit: AuditResult) -> Document:
     }
 
 
-def _check_document(check: CheckResult) -> Document:
+def _check_document(check: "CheckResult") -> Document:
     return {
         "id": check.id,
         "status": check.status.value,
         "reason": check.reason,
         "otherwise": check.otherwise.value if check.otherwise else None,
         "measures": _plain(check.measures),
+        "headline": check.headline,
         "seconds": check.seconds,
         "findings": [_finding_document(finding) for finding in check.findings],
     }
@@ -82,10 +71,17 @@ def _finding_document(finding: Finding) -> Document:
         "location": {"file": location.file, "line": location.line} if location else None,
         "witness": witness_document(finding.witness) if finding.witness else None,
         "fix": finding.fix,
+        "edits": [_edit_document(edit) for edit in finding.edits],
         "reproduce": finding.reproduce,
         "fingerprint": finding.fingerprint,
         "ignored": finding.ignored,
     }
+
+
+def _edit_document(edit: Edit) -> Document:
+    optional = {"drops": list(edit.drops), "reframes": edit.reframes}
+    value = {} if edit.deletes else {"value": _plain(edit.value)}
+    return {"file": edit.file, "keys": list(edit.keys), **value} | {name: it for name, it in optional.items() if it}
 
 
 def _plain(value: Any) -> Any:
@@ -101,53 +97,3 @@ def _plain(value: Any) -> Any:
     if isinstance(value, Iterable):
         return [_plain(item) for item in value]
     return str(value)
-
-
-def _audit(document: Mapping[str, Any]) -> AuditResult:
-    left = document.get("not_examined")
-    return AuditResult(
-        target=document["target"],
-        revision=document["revision"],
-        subfolder=document.get("subfolder"),
-        reason=document["reason"],
-        cached=document.get("cached") is True,
-        files=dict(document["files"]),
-        environment=dict(document["environment"]),
-        checks=tuple(_check(check) for check in document["checks"]),
-        not_examined=None if left is None else {kind: tuple(names) for kind, names in left.items()},
-    )
-
-
-def _check(document: Mapping[str, Any]) -> CheckResult:
-    return CheckResult(
-        id=document["id"],
-        status=Status(document["status"]),
-        reason=document["reason"],
-        otherwise=Status(document["otherwise"]) if document.get("otherwise") else None,
-        measures=dict(document["measures"]),
-        seconds=float(document["seconds"]),
-        findings=tuple(_finding(finding) for finding in document["findings"]),
-    )
-
-
-def _finding(document: Mapping[str, Any]) -> Finding:
-    location, witness = document["location"], document["witness"]
-    return Finding(
-        kind=document["kind"],
-        severity=Severity(document["severity"]),
-        message=document["message"],
-        subjects=tuple(document["subjects"]),
-        location=Location(location["file"], location.get("line")) if location else None,
-        witness=_witness(witness) if witness else None,
-        fix=document["fix"],
-        reproduce=document["reproduce"],
-        fingerprint=document["fingerprint"],
-        ignored=document["ignored"],
-    )
-
-
-def _witness(document: Mapping[str, Any]) -> Witness:
-    inputs = {name: document.get(name) for name in ("text", "ids", "messages")}
-    outputs = {name: dict(document.get(name, {})) for name in ("results", "pieces", "decoded", "errors")}
-    fields: Document = inputs | outputs
-    return Witness(**fields)

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
 
+from tokaudit.report.edit import Edit
+
 Message = Mapping[str, Any]
 
 
@@ -58,3 +60,8 @@ class Finding:
     reproduce: str = ""
     fingerprint: str = ""
     ignored: str | None = None
+    """The reason for which a config or a baseline accepts it."""
+    check: str = field(default="", compare=False)
+    """The id of the check that made it."""
+    edits: tuple[Edit, ...] = field(default=(), hash=False)
+    """Changes to the files that should mend it. `tokaudit fix` verifies them on a copy."""

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import Any
 
+from tokaudit.report.document import to_document
 from tokaudit.report.finding import Finding, Severity
 
 
@@ -40,6 +41,8 @@ class CheckResult:
     findings: tuple[Finding, ...] = ()
     otherwise: Status | None = None
     """For a failed check that did not run to its end, its status if no finding counted."""
+    headline: str | None = None
+    """The measures that are worth a line even when nothing is wrong."""
 
     @property
     def ran(self) -> bool:
@@ -79,6 +82,8 @@ class AuditResult:
     """Under the security profile, the target's files that no check looked into, by kind."""
     cached: bool = False
     """Whether the checks' results come from an earlier audit of the same content."""
+    repeatable: bool = field(default=True, compare=False)
+    """False where a clock, chance or the state of this machine may have decided a result. It is not stored."""
 
     @property
     def verdict(self) -> Verdict:
@@ -126,6 +131,4 @@ class Report:
 
     def to_dict(self) -> dict[str, Any]:
         """The JSON report, as `reports/report.schema.json` describes it."""
-        from tokaudit.report.document import to_document
-
         return to_document(self)

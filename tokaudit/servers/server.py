@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from typing import Any, Self
 
-from tokaudit.auditing.findings import listed
 from tokaudit.engines.failure import Failure
 from tokaudit.errors import Blocked, Skip, UsageError
 from tokaudit.options import Options
-from tokaudit.servers.address import TOKEN_VARIABLE, parse_address
+from tokaudit.server_address import TOKEN_VARIABLE, parse_address
 from tokaudit.servers.dialects import Endpoint, detect
 from tokaudit.servers.transport import Limits, Transport
+from tokaudit.wording import listed
 
 REQUESTS, SECONDS, SECONDS_EACH = 10_000, 300, 10
 DEEP_FACTOR = 5

@@ -10,7 +10,7 @@ from http.client import HTTPConnection, HTTPException, HTTPSConnection
 from typing import Any
 
 from tokaudit.errors import Blocked
-from tokaudit.servers.address import TOKEN_VARIABLE, Address
+from tokaudit.server_address import TOKEN_VARIABLE, Address
 
 LARGEST_REPLY = 4_000_000
 LONGEST_QUOTE = 200

@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 
-from tokaudit.snapshot.names import is_weights
+from tokaudit.files.names import is_weights
 
 # A syntax tree takes some hundred times its source's size in memory.
 _MAX_PARSED_BYTES = 4_000_000

@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from tokaudit.errors import Unavailable
+from tokaudit.files.names import OTHER_CONFIGS, is_wanted, marks_a_tokenizer
 from tokaudit.snapshot.code import entry_modules, needed_by
 from tokaudit.snapshot.model import private_root
-from tokaudit.snapshot.names import OTHER_CONFIGS, is_wanted, marks_a_tokenizer
 from tokaudit.snapshot.rows import config_rows
 from tokaudit.target import limits
 from tokaudit.target.source import NotCached, Source

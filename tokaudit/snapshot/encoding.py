@@ -9,9 +9,8 @@ from difflib import get_close_matches
 from pathlib import Path
 
 from tokaudit.errors import Unavailable
+from tokaudit.files.names import ENCODING_SETTINGS
 from tokaudit.snapshot.model import Snapshot, hash_files
-
-SETTINGS = "encoding.json"
 
 
 def ranks_name(encoding: str) -> str:
@@ -35,7 +34,7 @@ def encoding_snapshot(root: Path, name: str, *, offline: bool) -> Snapshot:
     ranks = sorted(encoding._mergeable_ranks.items(), key=lambda entry: entry[1])
     files = {
         ranks_name(name): b"".join(b"%s %d\n" % (base64.b64encode(token), rank) for token, rank in ranks),
-        SETTINGS: json.dumps(settings, indent=2).encode(),
+        ENCODING_SETTINGS: json.dumps(settings, indent=2).encode(),
     }
     try:
         (folder := root / "model").mkdir()

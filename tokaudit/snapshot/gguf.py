@@ -8,8 +8,9 @@ from dataclasses import replace
 from functools import partial
 
 from tokaudit.errors import Unavailable, UsageError
+from tokaudit.files.gguf_copy import FAULT_NOTE
+from tokaudit.files.gguf_header import BrokenGguf, Header, OversizedGguf, read_header
 from tokaudit.options import Options
-from tokaudit.snapshot.gguf_header import BrokenGguf, Header, OversizedGguf, read_header
 from tokaudit.snapshot.model import GgufCopy, Snapshot, Tensor, hash_files
 from tokaudit.target.limits import require_rows
 from tokaudit.target.opening import open_source
@@ -17,9 +18,7 @@ from tokaudit.target.source import Refused, Source
 from tokaudit.target.spec import Target, is_gguf_name, parse_target
 
 TOKEN_TABLE = "token_embd.weight"
-# A copy cannot show what is wrong with the part that it leaves out, so it ends with a note of that.
-_NOTE = b"\n\0The original of this copy is broken: "
-_LONGEST_NOTE, _KEPT_IF_BROKEN = 2048, 256
+_KEPT_IF_BROKEN = 256
 _PART = re.compile(r"-\d{5}(?=-of-\d{5}\.gguf$)")
 _NO_VOCABULARY = re.compile(r"mmproj|imatrix(?!.*\d)", re.IGNORECASE)
 _LISTED, _MAX_PARTS = 12, 16
@@ -44,7 +43,7 @@ def with_gguf(snapshot: Snapshot, source: Source, target: Target) -> Snapshot:
             f"There is no tokenizer in {file}: it has no tokenizer.* key, like an adapter or a vision projector. "
             "Give the GGUF file of the language model."
         )
-    note = _NOTE + header.fault.encode() if header.fault and header.raw else b""
+    note = FAULT_NOTE + header.fault.encode() if header.fault and header.raw else b""
     try:
         (snapshot.folder / name).write_bytes(header.without_tensors() + note)
     except OSError as error:
@@ -71,18 +70,6 @@ def with_conversion(snapshot: Snapshot, options: Options) -> Snapshot:
             return with_gguf(snapshot, source, target)
     except Unavailable as error:
         raise Unavailable(f"The file that --gguf names could not be had. {error}") from error
-
-
-def read_copy(raw: bytes) -> Header:
-    """The metadata in a snapshot's copy, with the original's fault."""
-    body, noted, note = raw.rpartition(_NOTE)
-    fault = note.decode(errors="replace") if noted and len(note) < _LONGEST_NOTE else None
-    content = body if fault else raw
-    try:
-        header = read_header(lambda start, length: content[start : start + length], len(content))
-    except BrokenGguf as error:
-        return Header(fault=fault or str(error))
-    return replace(header, fault=fault or header.fault)
 
 
 def _first_part(name: str) -> str:

@@ -4,9 +4,9 @@ import json
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
-from tokaudit.auditor import Auditor
 from tokaudit.corpus import read_corpus
 from tokaudit.options import Options
+from tokaudit.session import Session
 from tokaudit.target.spec import parse_target
 from tokaudit.vectors.records import Record, chat_vectors, id_vectors, text_vectors
 from tokaudit.vectors.reference import reference
@@ -30,9 +30,9 @@ class Vectors:
         return text.replace("##[", "##\\u005b")
 
 
-def make_vectors(target: str, options: Options, auditor: Auditor) -> Vectors:
+def make_vectors(target: str, options: Options, session: Session) -> Vectors:
     options = replace(options, corpus_content=read_corpus(options.corpus))
-    with auditor.opened(parse_target(target, options), options) as (audit, snapshot, loaders):
+    with session.opened(parse_target(target, options), options) as (audit, snapshot, loaders):
         tokenizer = reference(audit, target)
         others, missing = rivals(audit)
         records = [*text_vectors(audit, others), *id_vectors(audit), *chat_vectors(audit)]

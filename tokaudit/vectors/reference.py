@@ -4,7 +4,7 @@ from tokaudit.auditing.audit import Audit
 from tokaudit.engines.engine import LoadFailure
 from tokaudit.engines.tokenizer import Tokenizer
 from tokaudit.errors import Blocked
-from tokaudit.snapshot.names import OTHER_CONFIGS
+from tokaudit.files.names import OTHER_CONFIGS
 
 
 def reference(audit: Audit, name: str) -> Tokenizer:
@@ -15,7 +15,7 @@ def reference(audit: Audit, name: str) -> Tokenizer:
         raise Blocked(f"{name} cannot be run. {why}") from why
     if isinstance(outcome, LoadFailure):
         raise Blocked(f"{name} did not load: {_cause(audit, outcome).rstrip('.')}. `tokaudit check` says what to mend.")
-    if is_random(audit, outcome):
+    if audit.randomness(outcome):
         raise Blocked(f"{name} gives random ids, since dropout or sampling is saved in it. Turn that off.")
     return outcome
 
@@ -29,11 +29,3 @@ def _cause(audit: Audit, failure: LoadFailure) -> str:
     if problem := next((each for each in audit.files.problems if each.file not in OTHER_CONFIGS), None):
         return f"{problem.file} cannot be read ({problem.detail}). The loader says: {failure.message}"
     return failure.message
-
-
-def is_random(audit: Audit, tokenizer: Tokenizer) -> bool:
-    if tokenizer.pipeline:
-        model = tokenizer.pipeline.get("model")
-        return isinstance(model, dict) and bool(model.get("dropout"))
-    sampling = audit.files.get("tokenizer_config.json", "sp_model_kwargs", "enable_sampling")
-    return bool(sampling) and not tokenizer.is_native

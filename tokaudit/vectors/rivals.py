@@ -9,9 +9,6 @@ from tokaudit.engines.failure import Failure
 from tokaudit.engines.paths import EncodePath, Ids
 from tokaudit.engines.tokenizer import Tokenizer
 from tokaudit.errors import Blocked
-from tokaudit.vectors.reference import is_random
-
-_NEVER_FRAME = ("sentencepiece", "tiktoken")
 
 
 def flagged(path: EncodePath, flags: Mapping[str, bool]) -> EncodePath:
@@ -36,10 +33,11 @@ def can_split(audit: Audit, path: EncodePath) -> bool:
 class Rival:
     def __init__(self, audit: Audit, path: EncodePath) -> None:
         self.name, self._path, self._audit = path.name, path, audit
+        self._traits = path.tokenizer.traits
 
     def answers(self, texts: Sequence[str], flags: Mapping[str, bool]) -> dict[str, Ids | Failure]:
         """Text -> ids, without the texts and flags that this library has no notion of."""
-        if flags["add_special_tokens"] and self.name in _NEVER_FRAME:
+        if flags["add_special_tokens"] and not self._traits.adds_framing:
             return {}
         if flags["split_special_tokens"] and not can_split(self._audit, self._path):
             return {}
@@ -50,14 +48,14 @@ class Rival:
     @cached_property
     def _foreign(self) -> set[str]:
         """The added tokens that a bare model file cannot hold."""
-        if self.name not in (*_NEVER_FRAME, "mistral-common"):
+        if self._traits.knows_added:
             return set()
         tokens = {token.text for token in (*self._audit.added, *self._audit.controls) if token.text}
-        return tokens - {token.text for token in self._path.tokenizer.added if self.name == "tiktoken"}
+        return tokens - {token.text for token in self._path.tokenizer.added}
 
     def _renumbered(self, ids: Ids | Failure) -> Ids | Failure:
         """Some families number a SentencePiece model's pieces anew, by design."""
-        if isinstance(ids, Failure) or self.name != "sentencepiece":
+        if isinstance(ids, Failure) or not self._traits.renumbered:
             return ids
         pieces, vocabulary = self._path.tokenizer.pieces, self._audit.vocabulary
         return [vocabulary.get(pieces.get(id, ""), id) for id in ids]
@@ -74,7 +72,7 @@ def rivals(audit: Audit) -> tuple[list[Rival], dict[str, str]]:
             outcome = LoadFailure(str(why))
         if isinstance(outcome, LoadFailure):
             missing[loader.name] = outcome.message
-        elif is_random(audit, outcome):
+        elif audit.randomness(outcome):
             missing[loader.name] = "it gives random ids, since dropout is saved in its file"
         else:
             tokenizers.append(outcome)

@@ -12,6 +12,8 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from platformdirs import user_cache_path
+
 from tokaudit.atomic import write_atomically
 from tokaudit.engines.environment import Python, shell_word
 from tokaudit.errors import Blocked
@@ -26,8 +28,7 @@ LIBRARIES = ("tiktoken", "sentencepiece", "protobuf", "jinja2", "minijinja")
 def cache_folder() -> Path:
     if named := os.environ.get("TOKAUDIT_CACHE_DIR"):
         return expanded(named).absolute()
-    usual = {"win32": os.environ.get("LOCALAPPDATA"), "darwin": "~/Library/Caches"}.get(sys.platform) or "~/.cache"
-    return expanded(os.environ.get("XDG_CACHE_HOME") or usual).absolute() / "tokaudit"
+    return user_cache_path("tokaudit", appauthor=False, opinion=False)
 
 
 class Environments:

@@ -8,6 +8,10 @@ from typing import Any
 from .serving import Serving
 
 
+class Unusable(Exception):
+    """This machine cannot run the library, which is no fault of the file. The message says what to install."""
+
+
 def as_ids(values: Iterable[Any]) -> list[int]:
     return list(map(operator.index, values))
 

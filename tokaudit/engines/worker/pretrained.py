@@ -8,15 +8,15 @@ from pathlib import Path
 from typing import Any
 
 from .backend import Backend, as_ids
-from .native import added_tokens, pipeline
 from .resaving import saved_and_reloaded
-from .templating import render_minijinja, stopped_clock, time_limit
+from .runtimes.tokenizers import added_tokens, pipeline
+from .templating import Chatting, render_minijinja, time_limit
 
 ROLES = ("bos_token", "eos_token", "unk_token", "sep_token", "pad_token", "cls_token", "mask_token")
 SETTINGS = ("model_max_length", "clean_up_tokenization_spaces", "do_lower_case", "split_special_tokens")
 
 
-class Pretrained(Backend):
+class Pretrained(Chatting, Backend):
     def __init__(
         self,
         root: str,
@@ -95,19 +95,12 @@ class Pretrained(Backend):
     def render(self, conversation: dict[str, Any]) -> str:
         return _as_text(self._apply_template(conversation, tokenize=False))
 
-    def render_undated(self, conversation: dict[str, Any], **keywords: Any) -> str:
-        with stopped_clock():
-            return self.render(conversation | keywords)
-
     def render_minijinja(self, conversation: dict[str, Any], source: str) -> str:
         return render_minijinja(source, conversation, self.tokenizer.special_tokens_map)
 
     def chat(self, conversation: dict[str, Any]) -> list[int]:
         result = self._apply_template(conversation, tokenize=True)
         return as_ids(result["input_ids"] if isinstance(result, Mapping) else result)
-
-    def chat_text(self, conversation: dict[str, Any], **keywords: Any) -> list[int]:
-        return self.call(self.render(conversation), **keywords)
 
     def _apply_template(self, conversation: dict[str, Any], tokenize: bool) -> Any:
         keywords = {key: value for key, value in conversation.items() if key != "messages"}

@@ -14,8 +14,9 @@ from pathlib import Path
 from typing import Any
 
 from . import confinement, wire
-from .backend import Backend
-from .loaders import load
+from .backend import Backend, Unusable
+from .pretrained import Pretrained
+from .runtimes import RUNTIMES
 from .watching import Watch
 
 SLOW_FAILURE_SECONDS = 1.0
@@ -33,8 +34,12 @@ def serve(channel: socket.socket, settings: dict[str, Any]) -> None:
     if spec["arguments"].get("run_code"):
         watch.start()
     try:
-        backend = load(spec)
+        load = Pretrained if spec["library"] == "transformers" else RUNTIMES[spec["library"]].backend
+        backend = load(**spec["arguments"])
         description = backend.describe()
+    except Unusable as why:
+        wire.send(channel, {"unusable": str(why)})
+        return
     except BaseException as error:
         wire.send(channel, {"error": _described(error), "missing": _missing_packages(error), "frames": _frames(error)})
         return

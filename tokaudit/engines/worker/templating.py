@@ -6,6 +6,7 @@ import re
 import signal
 import threading
 import traceback
+from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from datetime import datetime
 from functools import lru_cache
@@ -19,6 +20,23 @@ CPU_SECONDS, SECONDS_AGAIN, CHARACTERS_PER_SECOND = 1, 0.05, 20_000
 
 _finished: set[str] = set()
 _overran: set[str] = set()
+
+
+class Chatting(ABC):
+    """The operations of a backend that follow from its `render`."""
+
+    @abstractmethod
+    def call(self, text: str, **keywords: Any) -> list[int]: ...
+
+    @abstractmethod
+    def render(self, conversation: dict[str, Any]) -> str: ...
+
+    def render_undated(self, conversation: dict[str, Any], **keywords: Any) -> str:
+        with stopped_clock():
+            return self.render(conversation | keywords)
+
+    def chat_text(self, conversation: dict[str, Any], **keywords: Any) -> list[int]:
+        return self.call(self.render(conversation), **keywords)
 
 
 @contextlib.contextmanager

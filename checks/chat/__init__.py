@@ -1,0 +1,1 @@
+"""The chat template, and what ends a turn."""

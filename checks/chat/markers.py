@@ -1,0 +1,86 @@
+"""Markers that a template writes as if they were tokens, and that are none."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from difflib import get_close_matches
+
+from tokaudit import Audit, Finding, Location, Template, Witness, answered, error, listed, show
+
+from .syntax import named
+from .trial import PLAIN, Trial, after, said
+
+_PIPED = re.compile(r"<[|｜][^<>\s]{1,60}[|｜]>")
+_SHAPES = (_PIPED, re.compile(r"<[^<>\s]{1,60}>"), re.compile(r"\[/?[A-Z_]{2,40}\]"))
+_MARKER = re.compile("|".join([*(shape.pattern for shape in _SHAPES), r"<[|｜]\w{1,60}[|｜]?"]))
+_MARKUP = re.compile(r"</?(?:think|answer|tool)\w*>")
+"""Tags that many models read as plain text."""
+
+
+def written_markers(audit: Audit, template: Template, literals: Iterable[str]) -> Iterator[Finding]:
+    """What the files show: literals shaped like `<|this|>`, in a vocabulary whose control tokens look the same."""
+    markers = dict.fromkeys(marker for text in literals for marker in _PIPED.findall(text))
+    piped = any(_PIPED.fullmatch(token.text) for token in audit.controls)
+    if piped and (strays := [marker for marker in markers if marker not in audit.vocabulary]):
+        yield _finding(audit, named(template), template.location, strays, None)
+
+
+def rendered_markers(trial: Trial) -> Iterator[Finding]:
+    audit = trial.audit
+    # Whether an added token stays whole is special-atomicity's question.
+    known = {token.text for token in (*audit.added, *audit.controls)}
+    written = dict.fromkeys(marker for _, text in trial.rendered for marker in _MARKER.findall(text))
+    unknown = [marker for marker in written if marker not in known]
+    odd = [text for text in known if not _MARKER.fullmatch(text)] if unknown else []
+    unknown = [marker for marker in unknown if not any(marker in text for text in odd)]
+    if not unknown:
+        return
+    controls = [token.text for token in audit.controls]
+    between, endings = _frame(trial)
+    roles = {token.text for token in trial.tokenizer.roles.values()}
+    shapes = {_shape(marker) for marker in between if marker in known - roles and not _MARKUP.fullmatch(marker)}
+    piped = any(map(_PIPED.fullmatch, controls))
+
+    def is_meant_as_token(marker: str) -> bool:
+        if piped and _PIPED.fullmatch(marker):
+            return True
+        if any(marker in ending and not any(text in ending for text in controls) for ending in endings):
+            return True
+        framing = marker in between and not _MARKUP.fullmatch(marker)
+        return framing and (_shape(marker) in shapes or bool(get_close_matches(marker, controls, 1, 0.85)))
+
+    suspects, path = list(filter(is_meant_as_token, unknown[:200])), trial.tokenizer.path.bare
+    encoded = answered(suspects, path.encode(suspects))
+    if strays := [marker for marker, ids in encoded if audit.vocabulary.get(marker) not in ids]:
+        yield _finding(audit, trial.name, trial.at, strays, show(strays[0], path))
+
+
+def _frame(trial: Trial) -> tuple[set[str], set[str]]:
+    """The markers around the turns of plain conversations, and the texts that end an assistant's turn."""
+    between: set[str] = set()
+    endings: set[str] = set()
+    for probe, text in trial.rendered:
+        if probe.shape in PLAIN:
+            # Before the first message there may be a default system prompt, with any markup.
+            between.update(_MARKER.findall(text.partition(said(probe.messages[0])[0])[2]))
+            if probe.messages[-1]["role"] == "assistant":
+                endings.add(after(probe.messages[-1], text) or "")
+    return between, endings
+
+
+def _shape(marker: str) -> int | None:
+    return next((index for index, shape in enumerate(_SHAPES) if shape.fullmatch(marker)), None)
+
+
+def _finding(audit: Audit, name: str, at: Location, strays: Sequence[str], witness: Witness | None) -> Finding:
+    which, them = ("which is no token", "it") if len(strays) == 1 else ("which are no tokens", "them")
+    fix = f"Spell {them} as the tokenizer does, or add {them} as special tokens that the model was trained on."
+    if near := get_close_matches(strays[0], [token.text for token in audit.controls], 1, 0.7):
+        fix += f" The nearest token to {strays[0]} is {near[0]}."
+    return error(
+        "marker-not-token",
+        f"{name} writes {listed(strays)}, {which}, so the model gets plain text in place of a control token.",
+        fix=fix,
+        subjects=strays,
+        at=at,
+        witness=witness,
+    )

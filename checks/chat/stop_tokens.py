@@ -1,0 +1,158 @@
+from collections.abc import Iterator
+
+from tokaudit import (
+    Audit,
+    Finding,
+    Severity,
+    Skip,
+    Token,
+    Witness,
+    check,
+    error,
+    finding,
+    listed,
+    note,
+    show,
+    warning,
+)
+
+from ..ids.config_ids import CONFIG, GENERATION, TOKENIZER_CONFIG, Names, Setting, generates
+from .turn_ends import Ending, endings, misses_eos, stops, unstopped
+
+
+@check("stop-tokens", group="catalogue")
+def stop_tokens(audit: Audit) -> Iterator[Finding]:
+    """What ends an assistant's turn stops generation.
+
+    A chat model ends its answer with the token that closed answers in training. If that id is not in `eos_token_id`,
+    generation runs on to the length limit, and the model invents the user's next turn. The token is found by rendering
+    an answer and a tool call, with the template or the repository's own code, so `--static` leaves it out. The stop ids
+    come from `generation_config.json`, else `config.json`, else the tokenizer's `eos_token`. Encoders are skipped.
+    For a GGUF file they are all the ids at which llama.cpp stops.
+
+    - `turn-end-not-a-stop` (error): add the id to `eos_token_id`, which may be a list. It is a warning where no config
+      gives a stop id.
+    - `eos-not-a-stop` (error): a model without a chat format stops only at ordinary text, or at an id that has no
+      token. Set `eos_token_id` to the id of `eos_token`.
+    - `stop-before-answer` (error): the model has to write a stop token before its answer. Take that id out.
+    - `stop-suppressed` (error): `suppress_tokens` forbids every stop id. Take them out.
+    - `no-turn-end` (warning): the template puts no token after an answer. Make it write the EOS there.
+    - `no-stop` (warning): `generation_config.json` has no valid `eos_token_id`, and hides `config.json`'s. Copy it.
+    - `pad-is-eos` (note): fine-tuning code that masks padding also masks the end of each text. Pad with another token.
+    """
+    if not generates(audit):
+        raise Skip("The model writes no text, so it has no stop token.")
+    names, stop, found = Names(audit), stops(audit), endings(audit)
+    if audit.library and not audit.declared.templates and not (stop and stop.file in (CONFIG, GENERATION)):
+        raise Skip("There is no chat template or generation config, so nothing shows what should stop the model.")
+    eos = names.roles.get("eos_token")
+    ids = stop.ids if stop else (eos.id,) if eos else ()
+    ends = [each.tokens[-1] for each in found if each.tokens]
+    audit.measure(stop_ids=list(ids), turn_ends=[token.text for token in ends])
+
+    if missed := unstopped(found, ids):
+        yield _turn_end_not_a_stop(audit, names, stop, ids, missed)
+    elif stop and names.are_known and eos and misses_eos(audit, names, stop):
+        yield error(
+            "eos-not-a-stop",
+            f"The model never stops: it ends a text with {eos.text} ({eos.id}), but {stop} is "
+            f"{listed(map(names.describe, stop.ids))}.",
+            fix=f"Set {stop} to {eos.id}.",
+            subjects=[eos.text],
+            at=stop.at(audit),
+        )
+    if found and not found[0].tokens:
+        yield warning(
+            "no-turn-end",
+            "The chat format puts no token after an answer, so a model that is trained on it has no id to stop at.",
+            fix="Make the template write eos_token after each assistant message.",
+            subjects=["chat_template"],
+            at=next((template.location for template in audit.declared.templates), audit.code.location),
+            witness=_witness(audit, found[0]),
+        )
+    if stop and found and (early := [token for token in found[0].before if token.id in ids]):
+        yield _stop_before_answer(audit, stop, found[0], early[0])
+    yield from _suppressed(audit, names, ids)
+    if audit.library == "llama.cpp":  # The rest concerns transformers' generation and fine-tuning.
+        return
+    if stop and stop.file != GENERATION and audit.files.json(GENERATION):
+        unset = audit.files.get(GENERATION, "eos_token_id") in (None, [])
+        fault = "no eos_token_id" if unset else "an eos_token_id that is no integer or list of integers"
+        yield warning(
+            "no-stop",
+            f"{GENERATION} has {fault}, and is read instead of {CONFIG}, so generate() may never stop.",
+            fix=f'Put "eos_token_id": {list(stop.ids)} in {GENERATION}.',
+            subjects=["eos_token_id"],
+            at=audit.files.locate(GENERATION),
+        )
+    if (pad := names.roles.get("pad_token")) and pad.id in {token.id for token in ends or filter(None, [eos])}:
+        yield note(
+            "pad-is-eos",
+            f"pad_token is {pad.text}, which also ends {'a turn' if ends else 'a text'}. Fine-tuning code that masks "
+            "padding by id masks that end too, and the model unlearns stopping.",
+            fix="Before fine-tuning, set pad_token to a token that is not used otherwise.",
+            subjects=[pad.text],
+            at=audit.files.locate(TOKENIZER_CONFIG, "pad_token") if TOKENIZER_CONFIG in audit.files else None,
+            script="" if TOKENIZER_CONFIG in audit.files else _roles_script(audit),
+        )
+
+
+def _turn_end_not_a_stop(
+    audit: Audit, names: Names, stop: Setting | None, ids: tuple[int, ...], missed: list[Ending]
+) -> Finding:
+    ends = [each.tokens[-1] for each in missed]
+    what = listed(f"{each.turn} with {end.text} ({end.id})" for each, end in zip(missed, ends, strict=True))
+    given = listed(map(names.describe, ids)) or "not set"
+    wanted = list(dict.fromkeys([*(end.id for end in ends), *filter(names.is_marker, ids)]))
+    source = stop or "no config gives a stop id and the tokenizer's eos_token"
+    fix = f"Set {stop} to {wanted}." if stop else f'Put "eos_token_id": {wanted} in {GENERATION}.'
+    if stop and audit.library == "llama.cpp":
+        source = "what llama.cpp stops at"
+        fix = f"Set tokenizer.ggml.eot_token_id, or else {stop}, to {ends[0].id}."
+    return finding(
+        Severity.ERROR if stop else Severity.WARNING,
+        "turn-end-not-a-stop",
+        f"The model ends {what}, but {source} is {given}, so generation runs on past the end of the turn.",
+        fix=fix,
+        subjects=[end.text for end in ends],
+        at=stop.at(audit) if stop else audit.files.locate(TOKENIZER_CONFIG, "eos_token"),
+        witness=_witness(audit, missed[0]),
+    )
+
+
+def _stop_before_answer(audit: Audit, stop: Setting, ending: Ending, token: Token) -> Finding:
+    is_gguf = audit.library == "llama.cpp"
+    return error(
+        "stop-before-answer",
+        f"The model writes {token.text} ({token.id}) before its answer, and {'llama.cpp' if is_gguf else stop} "
+        "stops there, so answers are empty.",
+        fix=f"Give the EOS, EOT and EOM ids of {stop.file} to other tokens."
+        if is_gguf
+        else f"Take {token.id} out of {stop}.",
+        subjects=[token.text],
+        at=stop.at(audit),
+        witness=_witness(audit, ending),
+    )
+
+
+def _suppressed(audit: Audit, names: Names, ids: tuple[int, ...]) -> Iterator[Finding]:
+    banned = audit.files.get(GENERATION, "suppress_tokens")
+    if ids and isinstance(banned, list) and all(id in banned for id in ids):
+        yield error(
+            "stop-suppressed",
+            f"suppress_tokens in {GENERATION} forbids {listed(map(names.describe, ids))}, and nothing else stops "
+            "generation, so every answer runs on to the length limit.",
+            fix=f"Take {listed(ids)} out of suppress_tokens.",
+            subjects=[names.text(id) or id for id in ids],
+            at=audit.files.locate(GENERATION, "suppress_tokens"),
+        )
+
+
+def _witness(audit: Audit, ending: Ending) -> Witness:
+    return show(ending.conversation, audit.tokenizer.paths["chat"])
+
+
+def _roles_script(audit: Audit) -> str:
+    if not (tokenizer := audit.loaded):
+        return "print((folder / 'special_tokens_map.json').read_text('utf-8'))"
+    return f"{tokenizer.recipe.setup}\nprint({tokenizer.recipe.variable}.special_tokens_map)"

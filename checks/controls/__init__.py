@@ -1,0 +1,1 @@
+"""Control tokens: what can produce them, and what they do to their neighbours."""

@@ -1,0 +1,108 @@
+"""Whitespace that a control token takes from the text beside it, or gives to it."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from tokaudit import Audit, Finding, Token, answered, counted, listed, show, warning
+
+from .special_flag import copies, flag_place
+from .steering import MARKUP
+
+FILE, CONFIG = "tokenizer.json", "tokenizer_config.json"
+_SIDES = {"lstrip": "a\n{}b", "rstrip": "a{}\nb"}
+
+
+def is_mask(audit: Audit, token: Token) -> bool:
+    """A mask stands for a word and its space, so it strips by design."""
+    masks = {roles.get("mask_token") for roles in audit.declared.special.values()}
+    return token.text in masks or "mask" in token.text.lower()
+
+
+def keeps_whitespace(audit: Audit) -> bool:
+    return any(piece in audit.vocabulary for piece in ("Ċ", "<0x0A>", "\n"))
+
+
+def eaten_whitespace(audit: Audit, tokens: Sequence[Token], template: str) -> Iterator[Finding]:
+    if not keeps_whitespace(audit):
+        return
+    controls = {token.text for token in tokens}
+
+    def matters(token: Token) -> bool:
+        used = token.text in controls or (token.text in template and MARKUP.fullmatch(token.text))
+        return bool(used) and not is_mask(audit, token)
+
+    flagged = [(file, t, flag) for file, t in copies(audit) for flag in _SIDES if getattr(t, flag) and matters(t)]
+    seen = _seen_eating(audit, [token for token in (*tokens, *audit.added) if matters(token)])
+    if not (flagged or seen):
+        return
+    unflagged = "Unless the model was trained so, make the tokenizer keep the whitespace beside its control tokens."
+    if audit.library == "llama.cpp":
+        unflagged = "llama.cpp does this for some models by `general.name`. Unless the model was trained so, rename it."
+    texts = list(dict.fromkeys([*(token.text for token, _ in seen), *(token.text for _, token, _ in flagged)]))
+    flags = sorted({flag for _, flag in seen} | {flag for _, _, flag in flagged})
+    files = listed(dict.fromkeys(file for file, *_ in flagged))
+    yield warning(
+        "eats-whitespace",
+        f"{counted(len(texts), 'control token swallows', 'control tokens swallow')} neighbouring spaces and line "
+        f"breaks ({listed(flags)}), so the model never sees them: {listed(texts)}",
+        fix=f"Unless the model was trained so, set {listed(flags)} to false on each in {files}."
+        if flagged
+        else unflagged,
+        subjects=texts,
+        at=flag_place(audit, *flagged[0]) if flagged else audit.declared.locate(texts[0]),
+        witness=show(_SIDES[seen[0][1]].format(seen[0][0].text), audit.tokenizer.path.bare, decode=True)
+        if seen
+        else None,
+    )
+
+
+def _seen_eating(audit: Audit, tokens: Sequence[Token]) -> list[tuple[Token, str]]:
+    """The tokens beside which a line break leaves no id, each with the flag that has that effect."""
+    if not (tokenizer := audit.loaded):
+        return []
+    encode, tokens = tokenizer.path.bare.encode, list(dict.fromkeys(tokens))
+    if encode(["a\nb"]) in (encode(["a b"]), encode(["ab"])):
+        return []
+    # Past the first few, a token is tried only where a flag casts doubt on it.
+    cases = [(t, f) for n, t in enumerate(tokens) for f in _SIDES if n < 50 or getattr(t, f) or audit.options.deep]
+    spaced = encode([_SIDES[flag].format(token.text) for token, flag in cases])
+    tight = encode([f"a{token.text}b" for token, _ in cases])
+    return [case for case, one, other in answered(cases, spaced, tight) if one == other and case[0].id in one]
+
+
+def gained_space(audit: Audit, tokens: Sequence[Token]) -> Iterator[Finding]:
+    """SentencePiece gives every stretch of text a space by design, so only byte-level tokenizers are judged."""
+    if not tokens or not all(piece in audit.vocabulary for piece in "ĠĊ") or "▁" in audit.vocabulary:
+        return
+    keys = _prefix_space_keys(audit.files.get(FILE, "pre_tokenizer"), ("pre_tokenizer",))
+    places = [audit.files.locate(FILE, *keys)] if keys else []
+    if audit.files.get(CONFIG, "add_prefix_space") is True:
+        places.append(audit.files.locate(CONFIG, "add_prefix_space"))
+    witness = None
+    if tokenizer := audit.loaded:
+        texts = [f"{token.text}user" for token in tokens[:10]]
+        for (token, text), ids in answered(list(zip(tokens, texts, strict=False)), tokenizer.path.bare.encode(texts)):
+            if token.id in ids[:-1] and tokenizer.spelling(ids[ids.index(token.id) + 1]).startswith(" "):
+                witness = show(text, tokenizer.path.bare, decode=True)
+                break
+    if witness or keys or (places and not tokenizer):
+        yield warning(
+            "gains-space",
+            f"Text right after a control token such as {tokens[0].text} gains a space"
+            f"{' from add_prefix_space' if places else ''}, so the model reads a prompt other than the one written",
+            fix=f'Unless the model was trained so, set "add_prefix_space": false in {listed(p.file for p in places)}.'
+            if places
+            else "Remove the step that puts a space before each stretch of text.",
+            subjects=["add_prefix_space"],
+            at=places[0] if places else audit.declared.locate(tokens[0].text),
+            witness=witness,
+        )
+
+
+def _prefix_space_keys(step: Any, keys: tuple[str | int, ...]) -> tuple[str | int, ...] | None:
+    if not isinstance(step, dict) or len(keys) > 20:
+        return None
+    if step.get("type") == "ByteLevel" and step.get("add_prefix_space") is True:
+        return (*keys, "add_prefix_space")
+    inner = enumerate(steps) if isinstance(steps := step.get("pretokenizers"), list) else ()
+    return next(filter(None, (_prefix_space_keys(each, (*keys, "pretokenizers", n)) for n, each in inner)), None)

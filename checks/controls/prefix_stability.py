@@ -1,0 +1,166 @@
+from collections.abc import Iterator, Sequence
+
+from tokaudit import (
+    Audit,
+    Failure,
+    Finding,
+    Need,
+    Severity,
+    Skip,
+    Token,
+    Witness,
+    check,
+    finding,
+    listed,
+    literal,
+    printing,
+    script,
+    shrink,
+)
+
+from .steering import ranked
+
+Cut = tuple[str, Token, str]
+"""The text before a control token, the token, and the text after it."""
+
+HEADS = ("", "Hi.", "Hi \n")
+TAILS = ("user", " user", "\nHi", "\n\nHi", "  a", "'s", "12", ".", "中文", "\u0301a")
+MOST_TOKENS, MOST_TEXTS = 6, 60
+KINDS = {
+    "prefix-changes": (
+        Severity.WARNING,
+        "The ids up to {} change with the text that follows, so a server's cache of earlier turns holds ids that "
+        "the whole prompt does not have",
+        "Make the tokenizer cut text at control tokens first, and encode each stretch by itself.",
+    ),
+    "rest-changes": (
+        Severity.WARNING,
+        "Text after {} gets other ids alone than in the whole prompt, so a server that caches earlier turns and "
+        "encodes only the rest feeds the model different ids",
+        "Make the tokenizer cut text at control tokens first, and encode each stretch by itself.",
+    ),
+    "leading-space": (
+        Severity.NOTE,
+        "A prompt encoded in parts differs by a space from one encoded whole: the start of a text is treated "
+        "differently from what follows {}, as is usual with SentencePiece",
+        "Encode whole prompts, and turn off any tokenizer cache that cuts them at control tokens.",
+    ),
+}
+
+
+@check("prefix-stability", needs=[Need.TOKENIZER], group="catalogue")
+def prefix_stability(audit: Audit) -> Iterator[Finding]:
+    """Text cut after a control token encodes as the whole does.
+
+    Servers keep the ids of a conversation up to a control token, encode only what follows, and join the two. Where
+    that differs from encoding the whole, the model's input depends on what happened to be in the cache.
+
+    The chat template's prompts are cut after each control token, and the most used tokens are set between many kinds
+    of text. `--deep` tries more tokens and texts. A token that splits or strips spaces is for `special-atomicity`.
+
+    - `prefix-changes` (warning): later text changes the ids up to the token.
+    - `rest-changes` (warning): the text after the token gets other ids when it is encoded alone.
+    - `leading-space` (note): the two differ only by a space at the cut, as with SentencePiece's dummy prefix.
+
+    Mend the class so that it encodes the stretches between control tokens independently. For the note, tell those who
+    serve the model to encode whole prompts.
+    """
+    tokens = ranked(audit, audit.controls)
+    if not tokens:
+        raise Skip("The tokenizer has no control tokens.")
+    if not audit.tokenizer.reads_controls:
+        raise Skip(f"{audit.tokenizer.name} never reads a control token from text, so no text is cut at one.")
+    audit.require_steady_ids()
+    cuts = _cuts(audit, tokens)
+    audit.measure(cuts=len(cuts))
+    faults = _faults(audit, cuts)
+    for kind, (severity, message, fix) in KINDS.items():
+        if failing := [cut for cut, fault in zip(cuts, faults, strict=True) if fault == kind]:
+            cut = _shrunk(audit, failing[0], kind)
+            yield finding(
+                severity,
+                kind,
+                message.format(listed(dict.fromkeys(token.text for _, token, _ in failing))),
+                fix=fix,
+                subjects=[audit.tokenizer.class_name],
+                at=audit.code.location or audit.declared.locate(cut[1].text),
+                witness=_witness(audit, cut),
+            )
+
+
+def _cuts(audit: Audit, tokens: Sequence[Token]) -> list[Cut]:
+    scale = 20 if audit.options.deep else 1
+    cuts = [(head, token, tail) for token in tokens[: MOST_TOKENS * scale] for head in HEADS for tail in TAILS]
+    for prompt in list(audit.plain_prompts):
+        for token in tokens:
+            parts = prompt.split(token.text, 20)
+            cuts += [(token.text.join(parts[:n]), token, token.text.join(parts[n:])) for n in range(1, len(parts))]
+    texts = [text for text in audit.corpus() if len(text) < 500]
+    texts = texts[:: max(len(texts) // (MOST_TEXTS * scale), 1)]
+    cuts += [(head, tokens[0], tail) for head, tail in zip(texts, reversed(texts), strict=True)]
+    return cuts
+
+
+def _faults(audit: Audit, cuts: Sequence[Cut]) -> list[str | None]:
+    encode = audit.tokenizer.path.bare.encode
+    wholes = encode([head + token.text + tail for head, token, tail in cuts])
+    starts = encode([head + token.text for head, token, _ in cuts])
+    rests = encode([tail for _, _, tail in cuts])
+
+    def spelled(ids: list[int]) -> str:
+        return "".join(map(audit.tokenizer.spelling, ids)).lstrip("▁ ")
+
+    def fault(
+        cut: Cut, whole: list[int] | Failure, start: list[int] | Failure, rest: list[int] | Failure
+    ) -> str | None:
+        _, token, tail = cut
+        if isinstance(whole, Failure) or isinstance(start, Failure) or isinstance(rest, Failure):
+            return None
+        if whole == start + rest or start[-1:] != [token.id] or whole.count(token.id) < (start + rest).count(token.id):
+            return None
+        if token.single_word or (token.rstrip and tail[:1].isspace()):
+            return None
+        if whole[: len(start)] != start:
+            return "prefix-changes"
+        after = whole[len(start) :]
+        if spelled(after) == spelled(rest) and (not audit.tokenizer.is_byte_level or spaces(after) != spaces(rest)):
+            return "leading-space"
+        return "rest-changes"
+
+    def spaces(ids: list[int]) -> int:
+        return "".join(map(audit.tokenizer.spelling, ids)).count(" ")
+
+    return list(map(fault, cuts, wholes, starts, rests))
+
+
+def _shrunk(audit: Audit, cut: Cut, kind: str) -> Cut:
+    head, token, tail = cut
+
+    def fails(cuts: Sequence[Cut]) -> list[bool]:
+        return [fault == kind for fault in _faults(audit, cuts)]
+
+    head = head and shrink(head, lambda heads: fails([(each, token, tail) for each in heads]))
+    tail = tail and shrink(tail, lambda tails: fails([(head, token, each) for each in tails]))
+    return head, token, tail
+
+
+def _witness(audit: Audit, cut: Cut) -> Witness:
+    tokenizer, start, rest = audit.tokenizer, cut[0] + cut[1].text, cut[2]
+    path = tokenizer.path.bare
+    whole, *parts = (ids for ids in path.encode([start + rest, start, rest]) if not isinstance(ids, Failure))
+    results = {"whole": whole, "in parts": [id for ids in parts for id in ids]}
+
+    def call(text: str) -> str:
+        return tokenizer.recipe.expression(path.operation, text, path.keywords)
+
+    return Witness(
+        text=start + rest,
+        results=results,
+        pieces={name: list(map(tokenizer.spelling, ids)) for name, ids in results.items()},
+        script=script(
+            [tokenizer],
+            f"start, rest = {literal(start)}, {literal(rest)}",
+            printing("whole", call("start + rest")),
+            printing("in parts", f"{call('start')} + {call('rest')}"),
+        ),
+    )

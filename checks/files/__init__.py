@@ -1,0 +1,1 @@
+"""The files themselves, and the settings saved in them."""

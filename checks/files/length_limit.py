@@ -1,0 +1,111 @@
+"""Whether `model_max_length` fits the positions that the model has."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from tokaudit import Audit, Finding, Location, Severity, finding, warning
+
+from ..text.alphabet import CONFIG
+
+KEY = "model_max_length"
+UNSET = 10**9
+"""transformers writes 1e30 for no limit, and publishers use other huge numbers."""
+SECTIONS = ("text_config", "llm_config", "language_config", "decoder")
+POSITION_KEYS = ("max_position_embeddings", "n_positions", "max_target_positions", "max_seq_len", "seq_length")
+# A config does not say how its architecture counts positions. These start after the padding id.
+AFTER_PADDING = (
+    *("roberta", "xlm-roberta", "xlm-roberta-xl", "roberta-prelayernorm", "camembert", "mpnet", "longformer"),
+    *("data2vec-text", "ibert", "luke", "xmod", "esm", "markuplm", "layoutlmv3", "lilt"),
+)
+LEARNED = (
+    *AFTER_PADDING,
+    *("bert", "distilbert", "albert", "electra", "mobilebert", "megatron-bert", "big_bird", "ernie", "layoutlm"),
+    *("gpt2", "openai-gpt", "gpt_neo", "gpt_bigcode", "opt", "biogpt", "bart", "mbart", "blenderbot", "marian"),
+    *("pegasus", "xlm", "clip_text_model", "siglip_text_model"),
+)
+
+
+@dataclass(frozen=True)
+class Positions:
+    declared: int
+    usable: int
+    learned: bool
+    stretch: float
+    """The factor by which rotary positions are scaled."""
+    at: Location
+
+    def __str__(self) -> str:
+        reserved = self.declared - self.usable
+        less = f" of {self.declared:,}, less {reserved} reserved" if reserved else ""
+        return f"the model's {self.usable:,} positions ({'.'.join(map(str, self.at.keys))}{less})"
+
+
+def length_limit(audit: Audit) -> Iterator[Finding]:
+    files = audit.files
+    key = KEY if KEY in files.json(CONFIG) or "max_len" not in files.json(CONFIG) else "max_len"
+    limit, at = files.get(CONFIG, key), files.locate(CONFIG, key) if CONFIG in files else None
+    if limit is not None and (type(limit) not in (int, float) or not limit >= 1):
+        yield warning(
+            "length-invalid",
+            f"{key} is {str(limit)[:40]!r}, which is no positive number, so truncation raises or leaves no text.",
+            fix=f"Set {key} in {CONFIG} to the number of tokens that the model takes.",
+            subjects=[key],
+            at=at,
+        )
+        return
+    if not (positions := _positions(audit)):
+        return
+    if limit is None and (tokenizer := audit.loaded):
+        limit = tokenizer.settings.get(KEY)
+
+    def report(severity: Severity, kind: str, message: str) -> Finding:
+        fix = f'Set "{KEY}": {positions.usable} in {CONFIG}'
+        fix += "." if severity is Severity.WARNING else ", unless the difference is meant."
+        also = [positions.at] if at else []
+        return finding(severity, kind, message, fix=fix, subjects=[KEY], at=at or positions.at, also=also)
+
+    if limit is None or limit >= UNSET:
+        if positions.learned:
+            message = (
+                f"{KEY} is not set, so truncation=True cuts nothing, and a text longer than {positions} crashes it."
+            )
+            yield report(Severity.WARNING, "length-unset", message)
+    elif limit > positions.usable and positions.learned:
+        message = f"{KEY} is {limit:,}, above {positions}, so a long text crashes the model even with truncation=True."
+        yield report(Severity.WARNING, "length-past-positions", message)
+    elif limit > positions.usable * positions.stretch:
+        message = (
+            f"{KEY} is {limit:,}, above {positions}, so truncation lets longer text through than it is set up for."
+        )
+        yield report(Severity.NOTE, "length-past-positions", message)
+    elif 2 * limit <= positions.usable:
+        message = f"{KEY} is only {limit:,}, so truncation=True drops text that fits {positions}."
+        far = 8 * limit * positions.stretch <= positions.usable
+        yield report(Severity.WARNING if far else Severity.NOTE, "length-short", message)
+
+
+def _positions(audit: Audit) -> Positions | None:
+    for path in (*((name,) for name in SECTIONS), ()):
+        section = audit.files.get("config.json", *path)
+        for key in POSITION_KEYS if isinstance(section, dict) else ():
+            if type(count := section.get(key)) is int and 0 < count < UNSET:
+                at = audit.files.locate("config.json", *path, key)
+                learned = _is_learned(section)
+                pad = section.get("pad_token_id")
+                offset = learned and section.get("model_type") in AFTER_PADDING
+                reserved = (pad if type(pad) is int and 0 <= pad < count else 1) + 1 if offset else 0
+                return Positions(count, count - reserved, learned, _stretch(section), at)
+    return None
+
+
+def _is_learned(section: dict[str, Any]) -> bool:
+    if kind := section.get("position_embedding_type"):
+        return bool(kind == "absolute")
+    return section.get("model_type") in LEARNED or section.get("use_learned_position_embeddings") is True
+
+
+def _stretch(section: dict[str, Any]) -> float:
+    scaling = section.get("rope_scaling") or section.get("rope_parameters")
+    factor = scaling.get("factor") if isinstance(scaling, dict) else None
+    return factor if isinstance(factor, int | float) and 1 < factor < UNSET else 1

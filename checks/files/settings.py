@@ -1,0 +1,178 @@
+import re
+from collections.abc import Iterator, Sequence
+
+from tokaudit import Audit, Finding, Location, Severity, Witness, check, error, finding, note, show
+
+from ..text.alphabet import CONFIG, FILE, Alphabet
+from .length_limit import length_limit
+
+CLEAN_UP = "clean_up_tokenization_spaces"
+SPACED = "a , b"
+WORD = re.compile(r"(?:Ġ|▁|##)?([A-Za-zà-öø-ÿ]{2,})(?:</w>)?")
+SAMPLE, FEWEST_WORDS = 5000, 20
+TRAINED_SHARE = 0.02
+"""A vocabulary with more capitalized or accented words than this was trained on such text."""
+
+
+@check("settings", group="catalogue")
+def settings(audit: Audit) -> Iterator[Finding]:
+    """Casing, space clean-up and the length limit fit the model.
+
+    These settings are easily copied from another model, and nothing complains when they are wrong. The vocabulary shows
+    whether training kept capitals and accents, and `config.json` how many positions the model has.
+
+    - `cased-lowercased`, `accents-stripped` (error): text loses capitals or accents that the vocabulary has words for.
+      Turn off `do_lower_case` or `strip_accents`, or remove the step from the normalizer.
+    - `uncased-not-lowercased` (error): the vocabulary has no capitals and text is not lower-cased, so capitalized words
+      become the unknown token. Turn on `do_lower_case`.
+    - `uncased` (note): text is lower-cased, as the vocabulary expects.
+    - `space-clean-up`: `clean_up_tokenization_spaces` deletes spaces before punctuation on decoding. It is a warning
+      where the tokenizer is otherwise lossless, even if the installed transformers ignores it, and a note for families
+      such as BERT and T5. Set it to false.
+    - `length-past-positions`: `model_max_length` is above the model's positions. It is a warning if they are a table,
+      which a long text overruns, and a note otherwise. RoBERTa and its kin reserve two rows of that table.
+    - `length-unset` (warning): such a model has no limit, so truncation does nothing.
+    - `length-short`: the limit is at most half of the positions (note), or an eighth (warning).
+    - `length-invalid` (warning): the limit is not a positive number.
+    """
+    alphabet = Alphabet(audit)
+    yield from _casing(audit, alphabet)
+    yield from _clean_up(audit, alphabet)
+    yield from length_limit(audit)
+
+
+def _casing(audit: Audit, alphabet: Alphabet) -> Iterator[Finding]:
+    pieces = [*alphabet.vocabulary]
+    added = {token.text for token in audit.added}
+    sample = (piece for piece in pieces[:: len(pieces) // SAMPLE + 1] if piece not in added)
+    words = [match[1] for piece in sample if (match := WORD.fullmatch(piece))]
+    words = [word for word in words if word.isascii() or not alphabet.is_byte_level]
+    if len(words) < FEWEST_WORDS or alphabet.is_ctc:
+        return
+    capitalized = [word for word in words if word.isascii() and word != word.lower()]
+    accented = [word for word in words if re.search("[àáâäçèéêíñóôöúü]", word)]
+    is_cased = len(capitalized) > TRAINED_SHARE * len(words)
+    word = next((word for word in capitalized if word.istitle() and len(word) > 3), "Hello") if is_cased else "The"
+    lowers = _folds(audit, word, word.lower(), _says_lower(audit, alphabet))
+    if lowers and is_cased:
+        setting, fix, at = _switch(audit, alphabet, "do_lower_case", "lowercase", "Lowercase")
+        yield error(
+            "cased-lowercased",
+            f"Text is lower-cased by {setting}, but {len(capitalized) / len(words):.0%} of the vocabulary's words have "
+            "capitals, so the model gets other ids than in training for names and the start of each sentence.",
+            fix=fix,
+            subjects=[setting],
+            at=at,
+            witness=_trip(audit, word),
+        )
+    elif len(accented) > TRAINED_SHARE * len(words) and _folds(audit, "café", "cafe", _says_strip(audit, alphabet)):
+        setting, fix, at = _switch(audit, alphabet, "strip_accents", "strip_accents", "StripAccents")
+        yield error(
+            "accents-stripped",
+            f"Accents are stripped from text, but {len(accented) / len(words):.0%} of known words have them, "
+            "so the model gets other ids than in training for such words.",
+            fix=fix,
+            subjects=[setting],
+            at=at,
+            witness=_trip(audit, "café"),
+        )
+    elif lowers:
+        yield note(
+            "uncased",
+            "Text is lower-cased, by design: the vocabulary has no capitalized words.",
+            fix="None is needed, unless case matters to the task: then use a cased model.",
+            subjects=["do_lower_case"],
+            at=_switch(audit, alphabet, "do_lower_case", "lowercase", "Lowercase")[2],
+            witness=_trip(audit, word),
+        )
+    elif not is_cased and not alphabet.has_bytes and _capitals_are_unknown(audit, alphabet):
+        fix = f'Set "do_lower_case": true in {CONFIG}, and lower-case in the normalizer of {FILE} if there is one.'
+        yield error(
+            "uncased-not-lowercased",
+            "The vocabulary has no capitals but text is not lower-cased, so words with one become the unknown token.",
+            fix=f"Lower-case text in the normalizer of {audit.declared.base_file}." if audit.library else fix,
+            subjects=["do_lower_case"],
+            at=audit.files.locate(CONFIG, "do_lower_case") if CONFIG in audit.files else alphabet.locate("normalizer"),
+            witness=_trip(audit, word),
+        )
+
+
+def _folds(audit: Audit, word: str, plain: str, declared: bool) -> bool:
+    """Whether both words get the same ids. A class may ignore what the files declare, so running it decides."""
+    if not (tokenizer := audit.loaded):
+        return declared
+    if alike := _alike(tokenizer.roundtrip([word, plain], may_fail=True)):
+        return alike.strip().lower() == plain  # Two unknown tokens are alike too.
+    return False
+
+
+def _alike(texts: Sequence[object]) -> str:
+    return texts[0] if isinstance(texts[0], str) and texts[0] == texts[1] else ""
+
+
+def _bert_setting(audit: Audit, alphabet: Alphabet, key: str, flag: str) -> object:
+    """BERT's classes put the config's value in place of the file's. Most others ignore the config's."""
+    steps = [step for step in alphabet.steps("normalizer") if step.get("type") == "BertNormalizer"]
+    if (steps or audit.declared.base_file == "vocab.txt") and key in audit.files.json(CONFIG):
+        return audit.files.get(CONFIG, key)
+    return steps[0].get(flag) if steps else None
+
+
+def _says_lower(audit: Audit, alphabet: Alphabet) -> bool:
+    setting = _bert_setting(audit, alphabet, "do_lower_case", "lowercase")
+    return setting is True or alphabet.has_step("normalizer", "Lowercase")
+
+
+def _says_strip(audit: Audit, alphabet: Alphabet) -> bool:
+    setting = _bert_setting(audit, alphabet, "strip_accents", "strip_accents")
+    return setting is True or alphabet.has_step("normalizer", "StripAccents")
+
+
+def _capitals_are_unknown(audit: Audit, alphabet: Alphabet) -> bool:
+    if not (tokenizer := audit.loaded):
+        return "T" not in alphabet.vocabulary and _bert_setting(audit, alphabet, "do_lower_case", "lowercase") is False
+    unk = tokenizer.roles.get("unk_token")
+    upper, lower = tokenizer.path.bare.encode(["The", "the"], may_fail=True)
+    return bool(unk and isinstance(upper, list) and isinstance(lower, list) and unk.id in {*upper} - {*lower})
+
+
+def _switch(audit: Audit, alphabet: Alphabet, key: str, flag: str, step: str) -> tuple[str, str, Location | None]:
+    """The setting that folds text, how to turn it off, and where it is."""
+    if remedy := audit.library_remedy:
+        return str(audit.library), *remedy
+    if (tokenizer := audit.loaded) and tokenizer.is_repository_code and not audit.files.get(CONFIG, key):
+        return tokenizer.class_name, f"Make {tokenizer.class_name} leave the text as it is.", audit.code.location
+    if alphabet.has_step("normalizer", step) and not audit.files.get(CONFIG, key):
+        fix = f"Remove the {step} step from the normalizer of {FILE}."
+        return f"the normalizer's {step} step", fix, alphabet.locate("normalizer")
+    if audit.library:
+        return flag, f'Set "{flag}": false in the normalizer of {FILE}.', alphabet.locate("normalizer")
+    fix = f'Set "{key}": false in {CONFIG}, and "{flag}": false in the normalizer of {FILE} if it has that key.'
+    return key, fix, audit.files.locate(CONFIG, key) if CONFIG in audit.files else alphabet.locate("normalizer")
+
+
+def _trip(audit: Audit, text: str) -> Witness | None:
+    return show(text, tokenizer.path.bare, decode=True) if (tokenizer := audit.loaded) else None
+
+
+def _clean_up(audit: Audit, alphabet: Alphabet) -> Iterator[Finding]:
+    tokenizer = audit.loaded
+    is_on = tokenizer and tokenizer.settings.get(CLEAN_UP)
+    applies = bool(tokenizer and is_on and "a, b" in str(tokenizer.roundtrip([SPACED], may_fail=True)[0]))
+    if not applies and not (audit.files.get(CONFIG, CLEAN_UP) and (alphabet.has_bytes or not tokenizer)):
+        return
+    # A vocabulary that marks the ends of words, as CLIP's does, has lost the spacing before it decodes.
+    harms = alphabet.has_bytes and "a</w>" not in alphabet.vocabulary
+    message = f"{CLEAN_UP} deletes spaces from decoded text: {SPACED!r} becomes 'a, b'"
+    message += ", which changes code and what the model wrote." if harms else ", as usual in this family."
+    if tokenizer and not applies:
+        message += f" transformers {audit.transformers_version} ignores it here, but transformers 4 applies it."
+    yield finding(
+        Severity.WARNING if harms else Severity.NOTE,
+        "space-clean-up",
+        message,
+        fix=f'Set "{CLEAN_UP}": false in {CONFIG}' + ("." if harms else ", if spacing matters."),
+        subjects=[CLEAN_UP],
+        at=audit.files.locate(CONFIG, CLEAN_UP) if CONFIG in audit.files else None,
+        witness=_trip(audit, SPACED) if applies else None,
+    )

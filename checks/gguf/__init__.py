@@ -1,0 +1,1 @@
+"""A GGUF file, alone and against its source."""

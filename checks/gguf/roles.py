@@ -1,0 +1,143 @@
+"""The ids that a GGUF file gives to BOS, EOS and the other roles, and what its template makes of them."""
+
+import re
+from collections.abc import Iterator
+
+from tokaudit import Finding, Severity, Tokenizer, error, finding, listed, show, warning
+
+from .metadata import BYTE, CONVERT, NORMAL, PREFIX, Gguf, setting
+from .tables import CONTROL_SHAPE, MARKUP
+
+UNSET = (-1, 2**32 - 1)
+"""Converters write either for a role that the model lacks."""
+_ENDS = re.compile(r"(?i)</s>|.*(?:end|eos|eot|eom|eod|return).*")
+_OPENS = re.compile(r"(?i)<s>|[<\[|｜]+(?:unk|cls|mask|bos|(?:im_)?start\w*|begin[\w▁]*)[>\]|｜]+")
+_WRITES = r"\{\{[^}]*\b%s_token\b"
+
+
+def out_of_range(gguf: Gguf) -> Iterator[Finding]:
+    keys = [key.removeprefix(PREFIX) for key in gguf.metadata if key.startswith(PREFIX) and key.endswith("_token_id")]
+    ids = {key: id for key in keys if (id := gguf.get(key, int)) is not None and not 0 <= id < len(gguf.tokens)}
+    if strays := {key: id for key, id in ids.items() if id not in UNSET or key == "eos_token_id"}:
+        used = strays.keys() & {"eos_token_id", "eot_token_id", "bos_token_id"}
+        yield finding(
+            Severity.ERROR if used else Severity.WARNING,
+            "id-out-of-range",
+            f"{listed(f'{PREFIX}{key} is {id}' for key, id in strays.items())}, and the file has "
+            f"{len(gguf.tokens):,} tokens, so llama.cpp falls back on a default id, which may be any token.",
+            fix=f"Set each to its id in the source, as in: {setting(gguf.file, next(iter(strays)), 'ID')}",
+            subjects=[PREFIX + key for key in strays],
+            at=gguf.at,
+            script=gguf.showing(*strays, tokens="len(value('tokens'))"),
+        )
+
+
+def wrong_eos(gguf: Gguf) -> Iterator[Finding]:
+    if gguf.model == "bert":  # An encoder never stops.
+        return
+    closers = [text for text in gguf.tokens if text[:1] in "<[" and MARKUP.fullmatch(text) and _ENDS.fullmatch(text)]
+    closers = [text for text in closers if not gguf.is_merged(text)]
+    closers.sort(key=lambda text: (text not in gguf.template, not re.search("(?i)</s>|eos|end.?of.?text", text)))
+    if (eos := gguf.role("eos")) is None:
+        if "eos_token_id" in gguf or gguf.model != "gpt2" or len(gguf.tokens) < 12 or gguf.tokens[11] in closers:
+            return
+        eos, what = 11, f"is missing, so llama.cpp takes id 11, {gguf.tokens[11]}"
+    elif _is_text(gguf, eos):
+        what = f"is {eos}, the plain text {gguf.tokens[eos]}"
+    elif closers and _OPENS.fullmatch(gguf.tokens[eos]):
+        what = f"is {eos}, {gguf.tokens[eos]}, which ends nothing"
+    else:
+        return
+    likely = f", probably {closers[0]}: {setting(gguf.file, 'eos_token_id', gguf.ids[closers[0]])}" if closers else "."
+    yield error(
+        "wrong-eos",
+        f"{PREFIX}eos_token_id {what}: generation stops at that token, and may run past the real end.",
+        fix=f"Set it to the source's EOS{likely}" if "eos_token_id" in gguf else f"{CONVERT}, with eos_token set.",
+        subjects=[f"{PREFIX}eos_token_id"],
+        at=gguf.at,
+        script=gguf.showing("eos_token_id", token=f"value('tokens')[{eos}]"),
+    )
+
+
+def wrong_bos(gguf: Gguf, llama: Tokenizer | None) -> Iterator[Finding]:
+    if not gguf.get("add_bos_token", bool) or gguf.model != "gpt2" or len(gguf.tokens) < 12:
+        return
+    if (bos := gguf.role("bos")) is None and "bos_token_id" in gguf:
+        return
+    if _is_text(gguf, bos := 11 if bos is None else bos):
+        witness = show("a", llama.path) if llama else None
+        yield error(
+            "wrong-bos",
+            f"{PREFIX}add_bos_token is true and bos_token_id names no marker, so llama.cpp puts the plain text "
+            f"{gguf.tokens[bos]} (id {bos}) before every prompt.",
+            fix=f"Set {PREFIX}bos_token_id to the source's BOS, or add_bos_token to false if it has none.",
+            subjects=[f"{PREFIX}bos_token_id"],
+            at=gguf.at,
+            witness=witness,
+            script="" if witness else gguf.showing("add_bos_token", "bos_token_id"),
+        )
+
+
+def doubtful_bos(gguf: Gguf, llama: Tokenizer | None) -> Iterator[Finding]:
+    """Only the source can settle this, but the rest of the file may speak against `add_bos_token`."""
+    adds, bos = gguf.get("add_bos_token", bool), gguf.role("bos")
+    if adds is None or bos is None or gguf.model not in ("llama", "gpt2"):
+        return
+    text = gguf.tokens[bos]
+    writes = bool(re.search(_WRITES % "bos", gguf.template))
+    if adds and bos == gguf.role("eos") and not writes:
+        why = f"{text} is also the EOS, and such models seldom start with it"
+    elif adds and re.search(re.escape(text) + r"(?:user|assistant|['\"] *[+~] *message)", gguf.template) and not writes:
+        why = f"the chat template opens every turn with {text} itself"
+    elif not adds and writes:
+        why = f"the chat template starts prompts with {text}"
+    elif not adds and gguf.model == "llama" and text == "<s>" and not gguf.template:
+        why = f"nearly all SentencePiece models are trained with {text} first"
+    else:
+        return
+    witness = show("a", llama.path) if llama else None
+    yield warning(
+        "doubtful-add-bos",
+        f"{PREFIX}add_bos_token is {str(adds).lower()}, though {why}, so plain prompts may "
+        f"{'gain a' if adds else 'lose their'} first token.",
+        fix=f"Audit the source repository with --gguf {gguf.file}, which settles it. To change it: "
+        f"{setting(gguf.file, 'add_bos_token', int(not adds))}",
+        subjects=[f"{PREFIX}add_bos_token"],
+        at=gguf.at,
+        witness=witness,
+        script="" if witness else gguf.showing("add_bos_token", "bos_token_id", "eos_token_id"),
+    )
+
+
+def templates(gguf: Gguf) -> Iterator[Finding]:
+    """What a template needs from the metadata. Its own faults are `chat-template`'s."""
+    key = "tokenizer.chat_template"
+    names = gguf.metadata.get(f"{key}s")
+    keys = [key] * (key in gguf.metadata)
+    keys += [f"{key}.{name}" for name in names if isinstance(name, str)] if isinstance(names, list | tuple) else []
+    if lost := [each for each in keys if not (isinstance(source := gguf.metadata.get(each), str) and source.strip())]:
+        yield error(
+            "template-lost",
+            f"The file announces a chat template and holds no text for it in {listed(lost)}, so chats get a default "
+            "format that the model may never have seen.",
+            fix="Copy the source's template in with gguf-new-metadata --chat-template-config tokenizer_config.json.",
+            subjects=lost,
+            at=gguf.at,
+            script=gguf.showing(*lost),
+        )
+    if gguf.model == "gpt2" and re.search(_WRITES % "bos", gguf.template) and "bos_token_id" not in gguf:
+        yield warning(
+            "template-without-bos",
+            f"The chat template writes bos_token, and {PREFIX}bos_token_id is missing, so llama.cpp may write its "
+            "default, token 11, in that place.",
+            fix=f"{CONVERT}, with bos_token set in tokenizer_config.json, or take bos_token out of the template.",
+            subjects=[f"{PREFIX}bos_token_id"],
+            at=gguf.at,
+            script=gguf.showing("bos_token_id", key),
+        )
+
+
+def _is_text(gguf: Gguf, id: int) -> bool:
+    text, kind = gguf.tokens[id], gguf.type_of(id)
+    is_marker = CONTROL_SHAPE.fullmatch(text) or (MARKUP.fullmatch(text) and not gguf.is_merged(text))
+    return gguf.model in ("llama", "gpt2") and (kind == BYTE or (kind == NORMAL and not is_marker))

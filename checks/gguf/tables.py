@@ -1,0 +1,163 @@
+"""The arrays of a GGUF vocabulary: their types and lengths, duplicates, byte tokens and control tokens."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+
+from tokaudit import Failure, Finding, Severity, Tokenizer, counted, error, finding, listed, show
+
+from .metadata import BYTE, CONTROL, CONVERT, NORMAL, PREFIX, UNDEFINED, UNUSED, Gguf
+
+ARRAYS = {"tokens": (str,), "token_type": (int,), "scores": (float, int), "merges": (str,)}
+SCALARS = {"model": str, "pre": str, "add_bos_token": bool, "add_eos_token": bool, "add_space_prefix": bool}
+CONTROL_SHAPE = re.compile(r"<[|｜][^\s|｜]{2,}[|｜]>")
+MARKUP = re.compile(r"<[^\s<>]{1,60}>|\[/?[A-Z_]{3,60}\]")
+_NAMES = {str: "a string", bool: "a bool", int: "an integer"}
+
+
+def malformed(gguf: Gguf) -> Iterator[Finding]:
+    """Keys that are absent or of the wrong type."""
+    needed = ["model", "tokens"] + ["merges"] * (gguf.model == "gpt2" and gguf.pre != "kimi-k2")
+    faults = {PREFIX + key: "is missing" for key in needed if key not in gguf}
+    for key, kinds in ARRAYS.items():
+        if key in gguf and gguf.array(key, *kinds) is None:
+            faults[PREFIX + key] = f"is not an array of {'strings' if str in kinds else 'numbers'}"
+    if gguf.array("tokens", str) is not None and not gguf.tokens:
+        faults[PREFIX + "tokens"] = "is empty"
+    ids = {key.removeprefix(PREFIX): int for key in gguf.metadata if key.endswith("_token_id")}
+    for key, kind in (SCALARS | ids).items():
+        if key in gguf and gguf.get(key, kind) is None:
+            faults[PREFIX + key] = f"is not {_NAMES[kind]}"
+    if faults:
+        yield error(
+            "bad-key",
+            f"{listed(f'{key} {fault}' for key, fault in faults.items())}, so llama.cpp has no usable tokenizer.",
+            fix=f"{CONVERT}. Of a model in several parts, audit the first.",
+            subjects=faults,
+            at=gguf.at,
+            script=gguf.showing(*faults),
+        )
+
+
+def lengths(gguf: Gguf) -> Iterator[Finding]:
+    for key in ("token_type", "scores"):
+        if (array := gguf.array(key, *ARRAYS[key])) is None or len(array) == len(gguf.tokens):
+            continue
+        short = len(array) < len(gguf.tokens)
+        harm = "llama.cpp refuses the file, or in older builds reads past the array"
+        yield error(
+            f"{key.replace('_', '-')}-length",
+            f"{PREFIX}{key} has {len(array):,} entries for {len(gguf.tokens):,} tokens, so "
+            f"{harm if short else 'tokens were lost or the entries belong to other tokens'}.",
+            fix=f"{CONVERT}. Whatever adds or removes a token must change {PREFIX}{key} too.",
+            subjects=[PREFIX + key],
+            at=gguf.at,
+            script=gguf.showing(tokens="len(value('tokens'))", **{key: f"len(value({key!r}))"}),
+        )
+    if strays := [id for id, kind in enumerate(gguf.types[: len(gguf.tokens)]) if not UNDEFINED < kind <= BYTE]:
+        yield error(
+            "undefined-type",
+            f"{counted(len(strays), 'token has', 'tokens have')} no type that llama.cpp knows, and will decode to "
+            f"nothing: {listed(f'{gguf.tokens[id]} ({gguf.types[id]})' for id in strays)}",
+            fix=f"{CONVERT}, or give each a type from 1 to 6 in {PREFIX}token_type.",
+            subjects=[gguf.tokens[id] for id in strays],
+            at=gguf.at,
+            script=gguf.showing(types=f"[types[id] for types in [value('token_type')] for id in {strays[:10]}]"),
+        )
+
+
+def duplicates(gguf: Gguf) -> Iterator[Finding]:
+    if len(gguf.ids) == len(gguf.tokens):
+        return
+    # llama.cpp gives each empty token a name of its own.
+    repeated: dict[str, list[int]] = {text: [] for text, count in Counter(gguf.tokens).items() if text and count > 1}
+    for id, text in enumerate(gguf.tokens):
+        repeated.get(text, []).append(id)
+    if repeated:
+        first = next(iter(repeated))
+        yield error(
+            "duplicate-token",
+            f"llama.cpp aborts on loading, because {PREFIX}tokens lists {counted(len(repeated), 'token')} more than "
+            f"once: {listed(f'{text} (ids {listed(ids)})' for text, ids in repeated.items())}",
+            fix="Give each id its own token, such as [PAD123] for a spare one, and convert the model again.",
+            subjects=repeated,
+            at=gguf.at,
+            script=gguf.showing(ids=f"[id for id, text in enumerate(value('tokens')) if text == {first!r}]"),
+        )
+
+
+def byte_tokens(gguf: Gguf, llama: Tokenizer | None) -> Iterator[Finding]:
+    """llama.cpp spells whatever a SentencePiece vocabulary lacks in bytes, and never falls back on unk."""
+    if gguf.model != "llama":
+        return
+    absent = {byte for byte in range(256) if f"<0x{byte:02X}>" not in gguf.ids}
+    needing = {
+        byte: character
+        for character in reversed([c for c in _characters() if c not in gguf.ids] if absent else [])
+        for byte in absent.intersection(character.encode())
+    }
+    if not needing:
+        return
+    names = [f"<0x{byte:02X}>" for byte in sorted(needing)]
+    text = min(needing.values(), key=lambda character: (not character.isprintable(), character))
+    witness = show(text, llama.path.bare) if llama else None
+    yield error(
+        "missing-byte-token",
+        f"llama.cpp aborts on text such as U+{ord(text):04X}, so one request can bring a server down: the vocabulary "
+        f"lacks {counted(len(names), 'byte token')} that it needs, {listed(names)}",
+        fix=f'{CONVERT}. If the source has no byte fallback, llama.cpp cannot run it as a "llama" vocabulary.',
+        subjects=names,
+        at=gguf.at,
+        witness=witness,
+        script="" if witness else gguf.showing(present=f"{names[0]!r} in value('tokens')"),
+    )
+
+
+def mistyped(gguf: Gguf) -> dict[str, int]:
+    """Control tokens that the file does not mark as such, so that llama.cpp takes their spelling for plain text."""
+    roles = {gguf.role(name) for name in ("bos", "eos", "eot", "eom", "seperator")}
+    written = set(MARKUP.findall(gguf.template))
+    found = {}
+    for id, text in enumerate(gguf.tokens[: len(gguf.types) or None]):  # A short table has its own finding.
+        if not text.startswith(("<", "[")) or (kind := gguf.type_of(id)) not in (NORMAL, UNUSED):
+            continue
+        if CONTROL_SHAPE.fullmatch(text):
+            steers = kind == NORMAL or id in roles or text in written
+        else:  # Markup that training found in plain text, such as <br>, is an ordinary token.
+            is_marker = id in roles or (text in written and ("_" in text or gguf.model == "gpt2"))
+            steers = is_marker and bool(MARKUP.fullmatch(text)) and not gguf.is_merged(text)
+        if steers:
+            found[text] = id
+    return found
+
+
+def control_types(gguf: Gguf, llama: Tokenizer | None) -> Iterator[Finding]:
+    if not (tokens := mistyped(gguf)):
+        return
+    split = list(tokens)
+    if llama:
+        results = zip(tokens, llama.path.bare.encode(split, may_fail=True), strict=True)
+        split = [text for text, ids in results if isinstance(ids, Failure) or tokens[text] not in ids]
+    harm = "llama.cpp cuts their spelling into pieces, and the model never sees them in a prompt"
+    if not split:
+        harm = "only programs that know them by name, as this llama.cpp does, keep them whole"
+    witness = show(split[0], llama.path.bare) if llama and split else None
+    types = f"[types[id] for types in [value('token_type')] for id in {[*tokens.values()][:10]} if types]"
+    yield finding(
+        Severity.ERROR if split else Severity.WARNING,
+        "control-typed-normal",
+        f"{counted(len(tokens), 'control token is', 'control tokens are')} typed as plain text, so {harm}: "
+        f"{listed(f'{text} ({id})' for text, id in tokens.items())}",
+        fix=f'Mark them "special": true in the source\'s added tokens and convert again, so that their '
+        f"{PREFIX}token_type is {CONTROL} (control).",
+        subjects=tokens,
+        at=gguf.at,
+        witness=witness,
+        script="" if witness else gguf.showing(types=types),
+    )
+
+
+def _characters() -> list[str]:
+    """Between them they have every byte of UTF-8, several times over. A space reaches the vocabulary as U+2581."""
+    points = [*range(0x800), *range(0x800, 0x10000, 0x3F), *range(0x10000, 0x110000, 0x3FFF)]
+    return [chr(point) for point in points if point != 0x20 and not 0xD800 <= point < 0xE000]

@@ -1,0 +1,1 @@
+"""Ids against the model's table, and against what each file says of them."""

@@ -1,0 +1,190 @@
+import re
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+
+from tokaudit import (
+    Audit,
+    Failure,
+    Finding,
+    Location,
+    Need,
+    check,
+    counted,
+    error,
+    listed,
+    note,
+    show_decoded,
+    stretches,
+)
+
+from .decoding import Raised, raising_in_context, shrunk, traceless
+from .id_space import RESERVED_NAME
+
+SPARE_SAMPLE, DEEP_SPARE_SAMPLE = 4_096, 200_000
+MOST_ROWS = 2**32
+"""Native libraries hold an id in 32 bits. A larger table is a mistake in the config, and not in the decoder."""
+TIMESTAMP = re.compile(r"<\|\d+\.\d+\|>")
+
+
+@check("decode-coverage", needs=[Need.TOKENIZER], group="core")
+def decode_coverage(audit: Audit) -> Iterator[Finding]:
+    """Every id that the model can emit decodes to text.
+
+    Sampling can pick any row of the model's output table, reserved and padding rows included. If the tokenizer cannot
+    decode that id, the request crashes or part of the answer vanishes. Each id is decoded alone, among other ids, and
+    with `skip_special_tokens=True`. Where the table's size is unknown, the vocabulary's own ids are. Rows that have no
+    token are sampled when there are more than 4,096, or 200,000 with `--deep`.
+
+    - `decode-raises` (error): decoding raises, hangs or kills the process. Make the decoder accept every row.
+    - `decodes-to-nothing` (error): a token that the tokenizer or its files name leaves no trace in the text. Whitespace
+      pieces, timestamps such as `<|0.00|>` and a CTC blank are silent by design. Mend the decoder, or the class that
+      lost the token.
+    - `padding-rows` (note): rows with no token decode to nothing. Tables are often padded for speed.
+
+    The measures are `ids` (all that the model can emit), `tried`, `reserved` (tokens kept for later use), `padding`
+    (rows with no token) and `undecodable`.
+    """
+    tokenizer, rows = audit.tokenizer, audit.rows
+    known = sorted(id for id in tokenizer.pieces if id >= 0 and (not rows or id < rows.count))
+    total = rows.count if rows else len(known)
+    spare = _spare(known, total, DEEP_SPARE_SAMPLE if audit.options.deep else SPARE_SAMPLE) if rows else []
+    lost = _named_elsewhere(audit, spare)
+    ids = [*known, *spare]
+
+    alone = dict(zip(ids, tokenizer.decode([[id] for id in ids], may_fail=True), strict=True))
+    raised = {id: Raised([id], {}, text) for id, text in alone.items() if isinstance(text, Failure)}
+    letter = next((id for id in known if isinstance(text := alone[id], str) and text.isalpha()), None)
+    beside = [] if letter is None else [letter]
+    unusual = {*spare, *(token.id for token in (*audit.controls, *audit.added))}
+    raised |= raising_in_context(tokenizer, [id for id in ids if id not in raised], unusual, beside)
+    raised = {id: how for id, how in sorted(raised.items()) if how.failure.kind != "untried"}
+
+    empty = [id for id in ids if alone[id] == "" and id not in raised]
+    names = {id: tokenizer.spelling(id) for id in empty if id in tokenizer.pieces} | lost
+    silent = traceless(tokenizer, [id for id in empty if _should_show(audit, names.get(id, ""))], beside)
+    padding = [id for id in empty if id not in names]
+    audit.measure(
+        ids=total,
+        tried=len(ids),
+        reserved=_reserved(audit, known, lost),
+        padding=total - len(known) - len(lost),
+        undecodable=len(raised) + len(silent),
+    )
+
+    if raised:
+        yield _raises(audit, raised)
+    if silent:
+        yield _vanishes(audit, {id: names[id] for id in silent})
+    if padding and rows:
+        sampled = len(ids) < total
+        count = total - len(known) - len(lost) if sampled else len(padding)
+        which = "judging by a sample" if sampled else f"ids {listed(stretches(padding))}"
+        yield note(
+            "padding-rows",
+            f"{counted(count, 'padding row decodes', 'padding rows decode')} to nothing, as is usual: {which}. "
+            f"{rows} gives {rows.count:,} rows, and these have no token",
+            fix="None is needed, unless the model emits these ids: then list them in `suppress_tokens`.",
+            subjects=["padding"] if sampled else stretches(padding),
+            at=_rows_location(audit),
+            witness=show_decoded(padding[:1], tokenizer),
+        )
+
+
+def _spare(known: Sequence[int], rows: int, most: int) -> list[int]:
+    """The rows that have no token: all of them, or the first few and an even sample. The table may be of any size."""
+    if len(known) == rows:
+        return []
+    known, rows = [id for id in known if id < MOST_ROWS], min(rows, MOST_ROWS)
+    gaps = [(low + 1, high) for low, high in pairwise([-1, *known, rows]) if high > low + 1]
+    if (count := rows - len(known)) <= most:
+        return [id for gap in gaps for id in range(*gap)]
+    step, head = -(-2 * count // most), most // 2 // len(gaps)
+    chosen = ({*range(low, min(low + head, high)), *range(low, high, step), high - 1} for low, high in gaps)
+    return sorted(id for sample in chosen for id in sample)
+
+
+def _named_elsewhere(audit: Audit, spare: Sequence[int]) -> dict[int, str]:
+    """The rows that look like padding to the loaded tokenizer, but for which the repository has a token."""
+    if not spare:
+        return {}
+    names = {token.id: token.text for table in audit.declared.added.values() for token in table}
+    if audit.tokenizer.declared == "other" and (declared := audit.others.get("declared")):
+        names = declared.pieces | names
+    return {id: names[id] for id in spare if id in names}
+
+
+def _should_show(audit: Audit, name: str) -> bool:
+    if not name.replace("▁", " ").strip() or TIMESTAMP.fullmatch(name):
+        return False
+    # SentencePiece itself hides its control pieces.
+    if not (tokenizer := audit.tokenizer).reads_controls and tokenizer.vocabulary.get(name) in tokenizer.special_ids:
+        return False
+    return bool(tokenizer.pipeline) or name not in audit.declared.sentencepiece_controls
+
+
+def _reserved(audit: Audit, known: Sequence[int], lost: dict[int, str]) -> int:
+    pieces = audit.tokenizer.pieces
+    return sum(1 for _ in filter(RESERVED_NAME.fullmatch, (*map(pieces.__getitem__, known), *lost.values())))
+
+
+def _raises(audit: Audit, raised: dict[int, Raised]) -> Finding:
+    tokenizer = audit.tokenizer
+    how = min(raised.values(), key=lambda each: (len(each.keywords), len(each.ids)))
+    shown, culprits = shrunk(tokenizer, how), list(raised)
+    when = " among other ids" * (len(shown) > 1) + " with skip_special_tokens=True" * bool(how.keywords)
+    tokens = [tokenizer.spelling(id) for id in culprits if id in tokenizer.pieces]
+    piece = tokenizer.pieces.get(culprits[0])
+    if not tokens and tokenizer.is_native:
+        fix = (
+            f"Add a placeholder token for each of these rows to {tokenizer.file}, or keep the model from sampling them."
+        )
+    elif not tokens:
+        fix = "Make decoding return an empty string for rows that have no token, or add a reserved token for each."
+    elif tokenizer.is_repository_code:
+        fix = "Make the class's `decode` and `_convert_id_to_token` handle every id, reserved ones included."
+    else:
+        fix = "Mend the decoder or these entries of the vocabulary, as the error says."
+    return error(
+        "decode-raises",
+        f"{tokenizer.class_name} fails to decode {counted(len(culprits), 'id')}{when}, so a request crashes when the "
+        f"model emits one: {listed(stretches(culprits))} ({listed(tokens) or 'rows with no token'}). {how.failure}",
+        fix=fix,
+        subjects=culprits,
+        at=_class_location(audit) or (_rows_location(audit) if piece is None else audit.declared.locate(piece)),
+        witness=show_decoded(shown, tokenizer, **how.keywords),
+    )
+
+
+def _vanishes(audit: Audit, names: dict[int, str]) -> Finding:
+    tokenizer, first = audit.tokenizer, min(names)
+    if first in tokenizer.pieces:
+        fix = "Remove the step of the decoder that drops these tokens."
+        in_file = audit.files.locate("tokenizer.json", "decoder") if "tokenizer.json" in audit.files else None
+        fix, place = audit.library_remedy or (fix, _class_location(audit) or in_file)
+    else:
+        fix = (
+            f"{tokenizer.class_name} has no token at these ids, though the repository does. Load the repository's own "
+            "class if it has one; else number the added tokens without gaps, filling any with reserved tokens."
+        )
+        place = audit.declared.locate(names[first]) or audit.code.location
+    return error(
+        "decodes-to-nothing",
+        f"{counted(len(names), 'token decodes', 'tokens decode')} to nothing, so the model's output silently loses "
+        f"text: {listed(f'{name} ({id})' for id, name in names.items())}",
+        fix=fix,
+        subjects=names,
+        at=place,
+        witness=show_decoded([first], tokenizer),
+    )
+
+
+def _class_location(audit: Audit) -> Location | None:
+    file = audit.code.file or ""
+    return audit.files.find(file, "decode(") if audit.tokenizer.is_repository_code and file in audit.files else None
+
+
+def _rows_location(audit: Audit) -> Location | None:
+    rows = audit.rows
+    if not rows or not rows.file:
+        return None
+    return audit.files.locate(rows.file, *rows.keys) if rows.source == "config" else Location(rows.file)

@@ -1,0 +1,250 @@
+from collections.abc import Iterator
+from itertools import pairwise
+
+from tokaudit import (
+    Audit,
+    Failure,
+    Finding,
+    Location,
+    Severity,
+    Skip,
+    Witness,
+    check,
+    error,
+    finding,
+    listed,
+    note,
+    show,
+    warning,
+)
+
+from .config_ids import CONFIG, TOKENIZER_CONFIG, Names, generates
+from .post_processor import FILE, Frame, file_frame, written_ids
+
+TEXT = "a"
+
+
+@check("framing", group="catalogue")
+def framing(audit: Audit) -> Iterator[Finding]:
+    """BOS and EOS are added as declared, and once.
+
+    Most models were trained with fixed tokens around each text, such as `<s>` first or `[SEP]` last, and get worse
+    without them, with no error. Three places decide on them: the `post_processor` of `tokenizer.json`, `add_bos_token`
+    and `add_eos_token` in `tokenizer_config.json`, and the class. Each loader reads only some, so make them agree.
+
+    - `frame-lost` (error): the post-processor leaves out what the class adds, or what an encoder needs. Restore it. It
+      is a warning for an encoder-decoder model whose class adds nothing either.
+    - `frames-differ` (error): the class and the file put different tokens around a text.
+    - `flag-not-followed`: `add_bos_token` or `add_eos_token` says one thing, and encoding does another. An error where
+      a promised token is missing. A warning for a token that was not asked for, and where the file has a
+      post-processor and the chat template writes the token.
+    - `added-twice` (error): a text or a chat prompt gets the same token twice in a row. Remove one.
+    - `wrong-frame` (warning): a text starts or ends with another token than the one that has that role.
+    - `eos-after-prompt` (warning): a model that continues text gets an EOS after each prompt. Turn that off.
+    - `double-bos` (note): the template writes the BOS, and `tok(text)` adds another. Pass `add_special_tokens=False`.
+    """
+    names, written, seen = Names(audit), file_frame(audit), _loaded_frame(audit)
+    if (frame := seen or written) is None:
+        if audit.options.static:
+            raise Skip("There is no tokenizer.json, and --static loads no tokenizer.")
+        return
+    audit.measure(before=list(frame.before), after=list(frame.after))
+    if any(audit.vocabulary.get(text) != id and keys != ("padding",) for text, id, keys in written_ids(audit)):
+        return  # `token-ids` reports that, and every comparison here would repeat it.
+    # Each of these would also trip the ones after it.
+    causes = (
+        _twice(audit, names, frame)
+        or _lost(audit, names, written, seen)
+        or _flags(audit, names, frame)
+        or _differ(audit, names, written, seen)
+        or _wrong(audit, names, frame)
+    )
+    yield from filter(None, [causes, _eos_after_prompt(audit, names, frame), _in_chat(audit, names, frame)])
+
+
+def _loaded_frame(audit: Audit) -> Frame | None:
+    if not (tokenizer := audit.loaded):
+        return None
+    whole, bare = tokenizer.path(TEXT), tokenizer.path.bare(TEXT)
+    if isinstance(whole, Failure) or isinstance(bare, Failure) or not bare:
+        return None
+    starts = (start for start in range(len(whole)) if whole[start : start + len(bare)] == bare)
+    return next((Frame(tuple(whole[:start]), tuple(whole[start + len(bare) :])) for start in starts), None)
+
+
+def _twice(audit: Audit, names: Names, frame: Frame) -> Finding | None:
+    if not (ids := [a for side in (frame.before, frame.after) for a, b in pairwise(side) if a == b]):
+        return None
+    return error(
+        "added-twice",
+        f"Every text gets {_spelled(names, ids)} twice in a row, which the model did not see in training.",
+        fix=f"Make {_framer(audit)}{'' if audit.library else ', or the class,'} add it once.",
+        subjects=[_spelled(names, [id]) for id in ids],
+        at=_place(audit),
+        witness=_witness(audit),
+    )
+
+
+def _lost(audit: Audit, names: Names, written: Frame | None, seen: Frame | None) -> Finding | None:
+    if written is None:
+        return None
+    severity, roles, needed = Severity.ERROR, names.roles, []
+    if seen and seen.ids and not written.ids:
+        needed = list(seen.ids)
+    elif not generates(audit) and {"cls_token", "sep_token"} <= roles.keys():
+        needed = [roles["cls_token"].id, roles["sep_token"].id]
+    elif not written.ids and "MaskedLM" in str(audit.files.get(CONFIG, "architectures")):
+        spelled = map(audit.vocabulary.get, ("[CLS]", "[SEP]", "<s>", "</s>"))  # No file names the class's defaults.
+        needed = [id for id in spelled if id is not None][:2]
+    elif not written.ids and audit.files.get(CONFIG, "is_encoder_decoder") is True and "eos_token" in roles:
+        severity, needed = Severity.WARNING, [roles["eos_token"].id]
+    if not (missing := [id for id in needed if id not in written.ids]):
+        return None
+    who = "programs that read the file directly give" if seen and set(missing) <= set(seen.ids) else "encoding gives"
+    return finding(
+        severity,
+        "frame-lost",
+        f"The post_processor of {FILE} does not add {_spelled(names, missing)}, so {who} the model text without the "
+        "markers that it was trained with.",
+        fix=f"Restore the post_processor: a TemplateProcessing step that adds {_spelled(names, needed)}.",
+        subjects=[_spelled(names, [id]) for id in missing],
+        at=_place(audit),
+        witness=_witness(audit, with_file=True),
+    )
+
+
+def _flags(audit: Audit, names: Names, frame: Frame) -> Finding | None:
+    faults, severity = {}, Severity.WARNING
+    for role, side, verb in (("bos_token", frame.before, "starts"), ("eos_token", frame.after, "ends")):
+        flag, token = audit.files.get(TOKENIZER_CONFIG, key := f"add_{role}"), names.roles.get(role)
+        if flag is True and not token and audit.loaded and not side:
+            faults[key] = f"{key} is true, but there is no {role}"
+        elif token and isinstance(flag, bool) and flag != (token.id in side):
+            faults[key] = f"{key} is {str(flag).lower()}, but {'no' if flag else 'every'} text {verb} with {token.text}"
+            in_template = any(role in t.source or token.text in t.source for t in audit.declared.templates)
+            if flag and not (in_template and audit.files.get(FILE, "post_processor")):
+                severity = Severity.ERROR
+    if not faults:
+        return None
+    fix = f"Make the post_processor of {FILE} do" if FILE in audit.files else "Use a class that does"
+    return finding(
+        severity,
+        "flag-not-followed",
+        f"In {TOKENIZER_CONFIG}, {listed(faults.values())}, so programs that follow the setting give other ids.",
+        fix=f"{fix} what {listed(faults)} says, or change the setting if the model was trained the other way.",
+        subjects=faults,
+        at=audit.files.locate(TOKENIZER_CONFIG, next(iter(faults))),
+        also=[_place(audit)],
+        witness=_witness(audit),
+    )
+
+
+def _differ(audit: Audit, names: Names, written: Frame | None, seen: Frame | None) -> Finding | None:
+    if written is None or seen is None or written == seen:
+        return None
+    ours, theirs = (
+        " ".join([*(_spelled(names, [id]) for id in f.before), "TEXT", *(_spelled(names, [id]) for id in f.after)])
+        for f in (seen, written)
+    )
+    return error(
+        "frames-differ",
+        f"{audit.tokenizer.class_name} encodes a text as {ours}, and the post_processor of {FILE} as {theirs}, so "
+        "some programs give the model other ids than it was trained on.",
+        fix=f"Make the post_processor agree with add_bos_token, add_eos_token and the class in {TOKENIZER_CONFIG}.",
+        subjects=[_spelled(names, [id]) for id in sorted({*seen.ids} ^ {*written.ids} or {*seen.ids})],
+        at=_place(audit),
+        witness=_witness(audit, with_file=True),
+    )
+
+
+def _wrong(audit: Audit, names: Names, frame: Frame) -> Finding | None:
+    sides = ((frame.before, "starts", "bos_token", "cls_token"), (frame.after, "ends", "eos_token", "sep_token"))
+    # Language and task tokens have no role, and may stand anywhere.
+    has_role = {token.id for token in names.roles.values()}
+    for side, verb, *roles in sides:
+        wanted = {names.roles[role].id: role for role in roles if role in names.roles}
+        strays = [id for id in side if id in has_role or not names.is_marker(id)]
+        if wanted and strays and not wanted.keys() & {*side}:
+            id, role = next(iter(wanted.items()))
+            return warning(
+                "wrong-frame",
+                f"Every text {verb} with {_spelled(names, side)}, though {role} is {_spelled(names, [id])}.",
+                fix=f"Make {_framer(audit)} add {_spelled(names, [id])} there, or correct {role}.",
+                subjects=[_spelled(names, [id]) for id in strays],
+                at=_place(audit),
+                witness=_witness(audit),
+            )
+    return None
+
+
+def _eos_after_prompt(audit: Audit, names: Names, frame: Frame) -> Finding | None:
+    eos, classes = names.roles.get("eos_token"), str(audit.files.get(CONFIG, "architectures"))
+    if not eos or eos.id not in frame.after or not ("CausalLM" in classes or "LMHead" in classes):
+        return None
+    return warning(
+        "eos-after-prompt",
+        f"Every prompt gets {eos.text} at its end, so the model starts a new text instead of continuing it.",
+        fix=f"Unless the model is for embeddings, set add_eos_token to false and take {eos.text} out of the "
+        "post_processor.",
+        subjects=[eos.text],
+        at=_place(audit),
+        witness=_witness(audit),
+    )
+
+
+def _in_chat(audit: Audit, names: Names, frame: Frame) -> Finding | None:
+    if not (tokenizer := audit.loaded) or not tokenizer.has_chat:
+        return None
+    chat, as_text = tokenizer.paths["chat"], tokenizer.paths["chat-text"]
+    (ids,) = chat.encode([TEXT], may_fail=True)
+    if isinstance(ids, Failure) or not ids:
+        return None
+    first, bos = _spelled(names, ids[:1]), names.roles.get("bos_token")
+    at = next((template.location for template in audit.declared.templates), audit.code.location)
+    if bos and ids[:2] == [bos.id, bos.id]:
+        return error(
+            "added-twice",
+            f"Every chat prompt starts with the BOS {first} twice, which the model did not see in training.",
+            fix="Make the template write bos_token once.",
+            subjects=[first],
+            at=at,
+            witness=show(TEXT, chat),
+        )
+    if ids[0] not in frame.before:
+        return None
+    call, fix = "tok(text)", "Tokenize with apply_chat_template, or pass add_special_tokens=False with rendered text."
+    if tokenizer.is_native:  # Its chat path adds the BOS where the template writes none.
+        if as_text.encode([TEXT], may_fail=True) == [ids]:
+            return None
+        call, fix = "llama_tokenize", "Use llama-server's chat endpoint, or pass add_special=false with rendered text."
+    return note(
+        "double-bos",
+        f"A rendered chat that is passed to {call} starts with two BOS tokens: the template writes {first}, and "
+        "the tokenizer adds another.",
+        fix=fix,
+        subjects=[first],
+        at=at,
+        witness=show(TEXT, chat, as_text),
+    )
+
+
+def _spelled(names: Names, ids: list[int] | tuple[int, ...]) -> str:
+    return listed(names.text(id) or id for id in ids)
+
+
+def _framer(audit: Audit) -> str:
+    file = audit.declared.base_file
+    return f"the BOS and EOS settings of {file}" if audit.library == "llama.cpp" else f"the post_processor of {FILE}"
+
+
+def _place(audit: Audit) -> Location | None:
+    if audit.library == "llama.cpp" and (file := audit.declared.base_file):
+        return Location(file)
+    return audit.files.locate(FILE, "post_processor") if FILE in audit.files else audit.code.location
+
+
+def _witness(audit: Audit, with_file: bool = False) -> Witness | None:
+    if not (tokenizer := audit.loaded):
+        return None
+    raw = audit.others.get("tokenizers") if with_file else None
+    return show(TEXT, tokenizer.path, *([raw.path] if raw else []))

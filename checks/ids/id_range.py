@@ -1,0 +1,201 @@
+from collections.abc import Iterator, Sequence
+
+from tokaudit import (
+    Audit,
+    EmbeddingRows,
+    Finding,
+    Location,
+    Severity,
+    Skip,
+    Tokenizer,
+    Witness,
+    check,
+    counted,
+    error,
+    finding,
+    listed,
+    note,
+    script,
+    show,
+    show_decoded,
+)
+
+from .default_tokens import Defaults, defaults
+from .id_space import measure_id_space
+from .table import OWN_SIZE, Table, emitted_past_table
+
+Stray = tuple[int, str]
+
+
+@check("id-range", group="core")
+def id_range(audit: Audit) -> Iterator[Finding]:
+    """Every id that the tokenizer knows or emits has an embedding row.
+
+    A model looks each id up in its embedding table, so an id past the last row crashes it, and on a GPU takes the
+    server's other requests with it. The number of rows comes from `--vocab-size`, else the safetensors header, else
+    `config.json`. A table with rows to spare is normal.
+
+    - `past-table` (error): the vocabulary or a table of added tokens has such an id. Resize the embeddings, or remove
+      the token. It is a warning where only the tokenizer's own size is known.
+    - `default-past-table`: the repository's class has default special tokens that the vocabulary lacks, and they get
+      such ids. transformers 5.3.0 to 5.17.0 fall back on them when `tokenizer_config.json` has
+      `"extra_special_tokens": {}`, so that is an error whichever version is installed. Defaults that nothing triggers
+      are a warning. Where the code may not run, they are read from its syntax tree. Delete the key; replace the list.
+    - `emitted-past-table` (error): encoding gives such an id, though no token has it. Mend the post-processor or class.
+    - `rows-conflict` (error): the config and the weights give different sizes. Correct the config.
+    - `rows-unknown` (note): nothing gives the number of rows. Pass `--vocab-size`.
+
+    The measures are `rows`, `rows_from`, `tokens`, `id_space` (ranges of first and last id for `base`, `added`,
+    `reserved`, `padding` and `past_table`) and `past_table_names` (the first 16, by id).
+    """
+    if conflict := audit.rows_conflict:
+        yield _conflict(audit, *conflict)
+    if not audit.vocabulary:
+        if audit.options.static:
+            raise Skip("The files list no vocabulary, and --static loads no tokenizer.")
+        if not audit.loaded:
+            return
+    default = defaults(audit)
+    by_default = default.ids if default else {}
+    known = audit.vocabulary
+    if by_default:
+        known = {text: id for text, id in known.items() if text not in by_default}
+    if rows := audit.rows:
+        table = Table(rows.count, str(rows), _place(audit, rows))
+    else:
+        # These libraries count up to the highest id, whatever gaps there are.
+        by_id = audit.library in ("tiktoken", "llama.cpp")
+        size = max(known.values(), default=-1) + 1 if by_id else len(known)
+        table = Table(size, OWN_SIZE, None)
+        yield _rows_unknown(audit, table)
+    audit.measure(rows=table.size, rows_from=table.source, tokens=len(audit.vocabulary))
+
+    strays = {(id, text) for text, id in known.items() if not 0 <= id < table.size}
+    strays |= {(t.id, t.text) for tokens in audit.declared.added.values() for t in tokens if table.lacks(t.id)}
+    if strays:
+        yield _past_table(audit, table, sorted(strays))
+    if default:
+        yield from _defaults_past_table(audit, table, default)
+    past = {id: text for text, id in by_default.items() if table.lacks(id)} | dict(sorted(strays))
+    for emitted in emitted_past_table(audit, table, {id for id, _ in strays} | {*by_default.values()}):
+        yield emitted
+        past = {id: "" for id in _ids_in(emitted) if table.lacks(id)} | past
+    measure_id_space(audit, table.size, past)
+
+
+def _ids_in(emitted: Finding) -> list[int]:
+    if emitted.witness:
+        return [id for ids in emitted.witness.results.values() for id in ids]
+    return [int(subject) for subject in emitted.subjects]
+
+
+def _past_table(audit: Audit, table: Table, strays: Sequence[Stray]) -> Finding:
+    declared = audit.declared.locate(strays[0][1])
+    added = any(token.text == strays[0][1] for token in audit.added)
+    them, needed = "it" if len(strays) == 1 else "them", max(table.size, strays[-1][0] + 1)
+    resize = f"resize the embeddings to {needed:,} rows and set vocab_size to match"
+    if not audit.rows:
+        harm, fix = "a model sized by len(tokenizer) crashes", "Close the gaps in the ids, or pass --vocab-size."
+    else:
+        harm = "the model crashes"
+        if not declared and audit.code.reference:
+            fix = f"Make {audit.code.reference} define no id above {table.size - 1}, or {resize}."
+        elif declared and not added:
+            fix = f"Check that this tokenizer belongs to this model. If it does, {resize}."
+        else:
+            fix = f"Remove {them} from the tokenizer's files, or {resize}."
+    at = (declared if added else None) or table.at or declared or audit.code.location
+    return finding(
+        Severity.ERROR if audit.rows else Severity.WARNING,
+        "past-table",
+        f"{_have(strays)} past {table}, so {harm} on a prompt that contains {_one(strays)}: {_named(strays)}.",
+        fix=fix,
+        subjects=[text for _, text in strays],
+        at=at,
+        also=[table.at] if at != table.at else [],
+        witness=_witness(audit.loaded, table, strays),
+    )
+
+
+def _defaults_past_table(audit: Audit, table: Table, default: Defaults) -> Iterator[Finding]:
+    tokens = sorted((id, text) for text, id in default.ids.items())
+    severity = default.severity
+    if strays := [token for token in tokens if table.lacks(token[0])]:
+        what = f"{_have(strays)} past {table}, so the model crashes on a prompt that contains {_one(strays)}: "
+        what += f"{_named(strays)}. This happens {default.when}."
+    elif not default.tokenizer and audit.declared.ranks_file:
+        # Such a class reserves a block of ids after the ranks, and only running it shows where that ends.
+        strays, severity = tokens, Severity.WARNING
+        what = f"{counted(len(strays), 'token')} that the vocabulary lacks may land past {table} {default.when}: "
+        what += f"{listed(text for _, text in strays)}."
+    else:
+        return
+    yield finding(
+        severity,
+        "default-past-table",
+        f"{what} {default.cause}" + ("" if default.tokenizer else " This is read from the code, which did not run."),
+        fix=default.fix,
+        subjects=[text for _, text in strays],
+        at=default.at,
+        also=list(dict.fromkeys(at for text, at in audit.code.default_special_tokens if text in default.ids)),
+        witness=_witness(default.tokenizer, table, strays),
+    )
+
+
+def _conflict(audit: Audit, weights: EmbeddingRows, config: EmbeddingRows) -> Finding:
+    return error(
+        "rows-conflict",
+        f"The weights have {weights.count} embedding rows ({weights}), but {config} gives {config.count}, "
+        "so the model does not load.",
+        fix=f"Set {'.'.join(config.keys)} to {weights.count}, or publish the weights that belong to this config.",
+        subjects=[".".join(config.keys)],
+        at=_place(audit, config),
+    )
+
+
+def _rows_unknown(audit: Audit, table: Table) -> Finding:
+    beside = "" if audit.library in ("llama.cpp", "tiktoken") else ", or put config.json beside the tokenizer"
+    return note(
+        "rows-unknown",
+        f"The model's size is unknown, so ids were compared with {table}.",
+        fix=f"Pass --vocab-size with the number of embedding rows{beside}.",
+        at=Location("config.json") if "config.json" in audit.files else None,
+        script="print('configs and weights:', [*folder.glob('*config.json'), *folder.glob('*.safetensors')])"
+        if beside
+        else f"print('no embedding table is published for the {table.size} ids of', {audit.declared.base_file!r})",
+    )
+
+
+def _witness(tokenizer: Tokenizer | None, table: Table, strays: Sequence[Stray]) -> Witness | None:
+    """The first of these tokens that a text produces, else the vocabulary's own word for the first."""
+    if not tokenizer:
+        return None
+    paths = [path for path in tokenizer.paths.values() if path.operation in ("encode", "call")]
+    texts = [tokenizer.spelling(id) or text for id, text in strays[:50]]
+    texts += [text.replace("▁", " ").strip() for text in texts]
+    for path in reversed(paths):
+        for text, ids in zip(texts, path.encode(texts, may_fail=True), strict=True):
+            if isinstance(ids, list) and any(map(table.lacks, ids)):
+                return show(text, *paths)
+    id, text = strays[0]
+    if tokenizer.vocabulary.get(text) != id:
+        return None
+    if tokenizer.is_native:
+        return show_decoded([id], tokenizer)
+    return Witness(ids=[id], script=script([tokenizer], f"print({tokenizer.recipe.variable}.get_vocab()[{text!r}])"))
+
+
+def _place(audit: Audit, rows: EmbeddingRows) -> Location | None:
+    return audit.files.locate(rows.file, *rows.keys) if rows.source == "config" and rows.file else None
+
+
+def _have(strays: Sequence[Stray]) -> str:
+    return counted(len(strays), "token has an id", "tokens have ids")
+
+
+def _one(strays: Sequence[Stray]) -> str:
+    return "it" if len(strays) == 1 else "one"
+
+
+def _named(strays: Sequence[Stray]) -> str:
+    return listed(f"{text} ({id})" for id, text in strays)

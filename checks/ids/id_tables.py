@@ -1,0 +1,207 @@
+"""Compares the files that map tokens to ids: vocabularies, merges, added tokens and the post-processor."""
+
+from collections import Counter
+from collections.abc import Iterator
+from itertools import islice, zip_longest
+
+from tokaudit import Audit, Finding, Location, Severity, Witness, counted, error, finding, listed, show, warning
+
+from ..parity.overlap import parity_shows
+from .config_ids import TOKENIZER_CONFIG
+from .post_processor import FILE, written_ids
+
+RESAVE = "then load the tokenizer and save it, so that every file is written from the same table"
+LOADED = "the loaded tokenizer"
+
+
+def vocabulary_files(audit: Audit) -> Iterator[Finding]:
+    declared = audit.declared
+    tables = dict(declared.vocabularies)
+    if "vocab.json" in tables:  # It holds the ids, and a SentencePiece model beside it only cuts the text.
+        tables.pop(declared.sentencepiece_file or "", None)
+    if len(tables) < 2:
+        return
+    (first, ours), *others = tables.items()
+    added = [token for table in declared.added.values() for token in table]
+    added_texts, added_ids = {token.text for token in added}, {token.id for token in added}
+    for name, theirs in others:
+        if ours == theirs:
+            continue
+        shift, exempt = 0, set[str]()
+        if is_model := name == declared.sentencepiece_file:
+            # fairseq's models put their own control tokens first, and shift every piece.
+            sample = islice(theirs.items(), 0, None, len(theirs) // 1000 + 1)
+            shifts = Counter(ours[text] - id for text, id in sample if text in ours)
+            shift = shifts.most_common(1)[0][0] if shifts else 0
+            exempt = set(declared.sentencepiece_controls) if shift else exempt
+        odd = {text: id + shift for text, id in theirs.items() if ours.get(text) != id + shift and text not in exempt}
+        moved = [text for text in odd if text in ours]
+        if moved and parity_shows(audit, (first, name), moved):
+            continue
+        if moved:
+            yield error(
+                "vocabularies-differ",
+                f"{counted(len(moved), 'token has', 'tokens have')} one id in {first} and another in {name}, so the "
+                "model gets wrong ids from programs that read one of them: "
+                f"{listed(f'{text} ({ours[text]} and {theirs[text] + shift})' for text in moved)}.",
+                fix=f"Keep the file that the model was trained with and delete the other, {RESAVE}.",
+                subjects=moved,
+                at=_entry(audit, name, moved[0], theirs[moved[0]]),
+                also=[_entry(audit, first, moved[0], ours[moved[0]])],
+            )
+            continue
+        # Added tokens take over spare slots, and a class appends its own after a SentencePiece model's pieces.
+        exempt |= added_texts
+        extra = {t: id for t, id in odd.items() if t not in exempt and id not in added_ids}
+        if is_model and not extra:
+            continue
+        lacking = {t: id for t, id in ours.items() if t not in theirs and t not in exempt and id not in added_ids}
+        if is_model:
+            lacking = {t: id for t, id in lacking.items() if id < len(theirs) + shift}
+        if extra or lacking:
+            sides = [f"only {file} has {listed(texts)}" for file, texts in ((first, lacking), (name, extra)) if texts]
+            yield finding(
+                Severity.ERROR if {*extra.values()} & {*lacking.values()} else Severity.WARNING,
+                "tokens-differ",
+                f"{first} and {name} hold different tokens, so a text's ids depend on which one a program reads: "
+                f"{'; '.join(sides)}.",
+                fix=f"Keep the file that the model was trained with and delete the other, {RESAVE}.",
+                subjects=[*lacking, *extra],
+                at=Location(name),
+                also=[_entry(audit, *((first, *min(lacking.items())) if lacking else (name, *min(extra.items()))))],
+            )
+
+
+def _entry(audit: Audit, file: str, text: str, id: int) -> Location:
+    if file == FILE:
+        is_list = isinstance(audit.files.get(FILE, "model", "vocab"), list)
+        return audit.files.locate(FILE, "model", "vocab", id if is_list else text)
+    if file == "vocab.json":
+        return audit.files.locate(file, text)
+    return Location(file, id + 1 if file == "vocab.txt" else None)
+
+
+def merges(audit: Audit) -> Iterator[Finding]:
+    files, rules = audit.files, audit.files.get(FILE, "model", "merges")
+    if "merges.txt" not in files or not isinstance(rules, list) or files.problem("merges.txt"):
+        return
+    lines = files.text("merges.txt").replace("\r\n", "\n").rstrip("\n").split("\n")
+    header = int(lines[0].startswith("#version"))
+    ours = [f"{rule[0]} {rule[1]}" if type(rule) is list and len(rule) == 2 else str(rule) for rule in rules]
+    if ours == (theirs := lines[header:]) or "bpe.codes" in files or theirs == [""]:
+        return
+    theirs = [" ".join(line.split(" ")[:2]) for line in theirs]  # fastBPE's format adds a count.
+    for index, (one, other) in enumerate(zip_longest(ours, theirs)):
+        if one != other:
+            yield error(
+                "merges-differ",
+                f"{FILE} and merges.txt join characters into tokens by different rules, so a text's ids depend on "
+                f"which one a program reads: rule {index + 1:,} is {one or 'missing'} in one and {other or 'missing'} "
+                "in the other.",
+                fix=f"Keep the file that the model was trained with and delete the other, {RESAVE}.",
+                subjects=sorted({*ours} ^ {*theirs}) or [one or other],
+                at=Location("merges.txt", min(index + header + 1, len(lines))),
+                also=[files.locate(FILE, "model", "merges", min(index, len(ours) - 1))],
+            )
+            return
+
+
+def added_tables(audit: Audit) -> Iterator[Finding]:
+    declared, tokenizer = audit.declared, audit.loaded
+    # A class may renumber a SentencePiece model, so its ids say nothing against a table's.
+    base = {} if declared.base_file == declared.sentencepiece_file else declared.base
+    claims = [(token.text, token.id, file) for file, table in declared.added.items() for token in table if token.text]
+    texts, ids = {text for text, _, _ in claims}, {id for _, id, _ in claims}
+    where = f"the vocabulary of {FILE}" if declared.base_file == FILE else str(declared.base_file)
+    claims += [(text, id, where) for text, id in base.items() if id in ids or text in texts]
+    ids_of: dict[str, dict[int, str]] = {}
+    texts_of: dict[int, dict[str, str]] = {}
+    for text, id, file in claims:
+        ids_of.setdefault(text, {}).setdefault(id, file)
+        texts_of.setdefault(id, {}).setdefault(text, file)
+    faults = {text: _told(text, places) for text, places in ids_of.items() if len(places) > 1}
+    subjects = list(faults)
+    for id, holders in texts_of.items():
+        # Two holders in one file are a duplicate, which `vocabulary` reports.
+        if len({file.removeprefix("the vocabulary of ") for file in holders.values()}) > 1:
+            if not holders.keys() & faults.keys():
+                faults[str(id)] = _told(f"id {id}", holders)
+            subjects += holders
+    if faults:
+        lead = "The files disagree on the ids of added tokens, so some programs give the model the wrong token"
+        fix = f"Give each token the id that the model was trained with in {listed(declared.added)}."
+    elif tokenizer:
+        now = tokenizer.vocabulary
+        subjects = [text for text, at in ids_of.items() if text in texts and text in now and now[text] not in at]
+        faults = {text: _told(text, {**ids_of[text], now[text]: LOADED}) for text in subjects}
+        lead = "Added tokens get other ids on loading than the files give them, so the model gets the wrong token"
+        fix = "Loaders number new tokens in order from the vocabulary's end: fill each gap with a placeholder token."
+    if faults:
+        yield error(
+            "added-ids-differ",
+            f"{lead}: {listed(faults.values())}.",
+            fix=fix,
+            subjects=subjects,
+            at=_table_entry(audit, subjects, last=True),
+            also=[_table_entry(audit, subjects)],
+            witness=_witness(audit, subjects[0]),
+        )
+    yield from _missing(audit, set(subjects))
+
+
+def _told(what: str, places: dict[int, str] | dict[str, str]) -> str:
+    return f"{what} is " + " but ".join(f"{value} in {file}" for value, file in places.items())
+
+
+def _table_entry(audit: Audit, texts: list[str], last: bool = False) -> Location | None:
+    found = [(file, t) for file, table in audit.declared.added.items() for t in table if t.text == texts[0]]
+    if not last or not found or found[-1][0] == FILE:
+        return audit.declared.locate(texts[0])
+    file, token = next((pair for pair in found if pair[1].id != found[0][1].id), found[-1])
+    keys = ("added_tokens_decoder", str(token.id)) if file == TOKENIZER_CONFIG else (token.text,)
+    return audit.files.locate(file, *keys)
+
+
+def _missing(audit: Audit, reported: set[str]) -> Iterator[Finding]:
+    declared = audit.declared
+    tables = {file: {token.text for token in table} for file, table in declared.added.items()}
+    if declared.base_file == FILE:
+        tables.setdefault(FILE, set())
+    everywhere = dict.fromkeys(token.text for table in declared.added.values() for token in table if token.text)
+    new = [text for text in everywhere if text not in declared.base and text not in reported]
+    gaps = {file: gone for file, table in tables.items() if (gone := [text for text in new if text not in table])}
+    if gaps:
+        subjects = [text for gone in gaps.values() for text in gone]
+        yield warning(
+            "added-token-missing",
+            f"{'; '.join(f'{file} lacks {listed(gone)}' for file, gone in gaps.items())}, which another file adds, so "
+            f"a program that reads only {listed(gaps)} cuts {'it' if len({*subjects}) == 1 else 'them'} into pieces.",
+            fix=f"List the same added tokens in {listed(tables)}.",
+            subjects=subjects,
+            at=declared.locate(subjects[0]),
+            witness=_witness(audit, subjects[0]),
+        )
+
+
+def post_processor(audit: Audit) -> Iterator[Finding]:
+    known = audit.declared.base | {token.text: token.id for token in audit.declared.added.get(FILE, ())}
+    wrong = [row for row in written_ids(audit) if known and known.get(row[0]) != row[1]]
+    # enable_padding() calls its token [PAD] unless told otherwise, and only the id is used.
+    wrong = [row for row in wrong if row[2] != ("padding",) or row[0] in known]
+    if wrong:
+        said = (f"{keys[0]} writes {text} as {id}, but its id is {known.get(text, 'none')}" for text, id, keys in wrong)
+        yield error(
+            "post-processor-id",
+            f"In {FILE}, {listed(said)}, so the model gets a wrong token with every text.",
+            fix=f"Use the vocabulary's tokens and ids in {listed({keys[0]: 0 for _, _, keys in wrong})}.",
+            subjects=[text for text, _, _ in wrong],
+            at=audit.files.locate(FILE, *wrong[0][2]),
+            witness=_witness(audit, "a", framed=True) if wrong[0][2] != ("padding",) else None,
+        )
+
+
+def _witness(audit: Audit, text: str, framed: bool = False) -> Witness | None:
+    if not (tokenizer := audit.loaded):
+        return None
+    paths = [each.path for each in (tokenizer, audit.others.get("tokenizers")) if each]
+    return show(text, *(path if framed else path.bare for path in paths))

@@ -1,0 +1,80 @@
+"""The config's ids for images, video and sound, against the tokens whose names say that they stand for them."""
+
+import re
+from collections.abc import Iterator
+
+from tokaudit import Audit, Finding, error, listed
+
+from .config_ids import GENERATION, TOKENIZER_CONFIG, Names, Setting
+
+_SYNONYMS = {
+    **dict.fromkeys(["img", "patch"], "image"),
+    **dict.fromkeys(["begin", "bos"], "start"),
+    **dict.fromkeys(["pad", "placeholder", "soft", "context", "token", "of"], ""),
+    "eos": "end",
+    "vid": "video",
+    "boi": "start image",
+    "eoi": "end image",
+    "boa": "start audio",
+    "eoa": "end audio",
+}
+_TEXT_ROLES = ("bos_token", "eos_token", "pad_token")
+_MEDIA = {"image", "video", "audio", "vision", "media"}
+
+
+def placeholders(audit: Audit, names: Names, found: list[Setting]) -> Iterator[Finding]:
+    faults: dict[Setting, str] = {}
+    for setting in found:
+        id, meaning = setting.ids[0], _meaning(setting.role)
+        # A negative id is a mark that the model's own code puts in, and no token.
+        if id < 0 or not meaning & _MEDIA or meaning - _MEDIA - {"start", "end"}:
+            continue
+        if fitting := _fitting(audit, setting.role):
+            if id not in fitting:
+                faults[setting] = f"the token for it is {' or '.join(map(names.describe, fitting[:3]))}"
+        elif names.text(id) is not None and not names.is_marker(id):
+            faults[setting] = "that is no placeholder"
+        elif names.text(id) is None and not audit.code.reference:
+            faults[setting] = "no text can produce that"
+        elif taken := [role for role in _TEXT_ROLES if role in names.roles and names.roles[role].id == id]:
+            faults[setting] = f"that is the {taken[0]}"
+    if faults:
+        said = (f"{each} is {names.describe(each.ids[0])}, but {why}" for each, why in faults.items())
+        yield error(
+            "placeholder-id",
+            f"{'; '.join(said)}, so the model does not find where an image, video or sound belongs in a prompt.",
+            fix=f"Set {listed(faults)} to the id of the token that the processor writes.",
+            subjects=faults,
+            at=next(iter(faults)).at(audit),
+        )
+
+
+def language_ids(audit: Audit) -> Iterator[Finding]:
+    table, known = audit.files.get(GENERATION, "lang_to_id"), audit.vocabulary
+    table = {text: id for text, id in table.items() if type(id) is int} if isinstance(table, dict) else {}
+    if wrong := [text for text, id in table.items() if known.get(text, id) != id]:
+        yield error(
+            "language-id",
+            f"lang_to_id in {GENERATION} has other ids than the tokenizer, so the model is asked for the wrong "
+            f"language: {listed(f'{text} ({table[text]}, not {known[text]})' for text in wrong)}.",
+            fix="Copy the tokenizer's ids into lang_to_id.",
+            subjects=wrong,
+            at=audit.files.locate(GENERATION, "lang_to_id", wrong[0]),
+        )
+
+
+def _fitting(audit: Audit, role: str) -> list[int]:
+    """The token that the tokenizer gives this role, else those whose names mean the same."""
+    key, known = f"{role}_token", audit.vocabulary
+    named = [table.get(key) for table in audit.declared.special.values()]
+    named.append(audit.files.get(TOKENIZER_CONFIG, "extra_special_tokens", key))
+    if ids := [known[text] for text in named if isinstance(text, str) and text in known]:
+        return list(dict.fromkeys(ids))
+    meaning = _meaning(role)
+    return [token.id for token in audit.added if token.text.startswith(("<", "[")) and _meaning(token.text) == meaning]
+
+
+def _meaning(name: str) -> set[str]:
+    words = re.findall(r"[a-z]+|[0-9]+", name.lower())
+    meaning = {part for word in words for part in _SYNONYMS.get(word, word).split()}
+    return meaning | {"end"} if name.startswith(("</", "[/")) else meaning

@@ -1,0 +1,1 @@
+"""One loader against another: libraries, releases, a saved copy and a server."""

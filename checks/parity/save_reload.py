@@ -1,0 +1,226 @@
+import re
+from collections.abc import Iterator, Sequence
+from textwrap import indent
+
+from tokaudit import (
+    Audit,
+    Blocked,
+    EncodePath,
+    Finding,
+    LoadFailure,
+    Location,
+    Need,
+    Severity,
+    Tokenizer,
+    Witness,
+    answered,
+    check,
+    counted,
+    error,
+    finding,
+    listed,
+    printing,
+    script,
+    show,
+    show_decoded,
+    warning,
+)
+
+from .comparison import Comparison, Outcome
+
+CONFIG = "tokenizer_config.json"
+HARM = "so a fine-tuned checkpoint feeds its model other ids than it was trained on"
+MOST_TEXTS = 400
+
+
+@check("save-reload", needs=[Need.RELOAD], group="catalogue")
+def save_reload(audit: Audit) -> Iterator[Finding]:
+    """Saving and reloading changes nothing.
+
+    Every fine-tuning run ends with `save_pretrained`. If the saved tokenizer differs from the one that was loaded, the
+    model is served with other ids than it was trained on. The tokenizer is saved beside the model's config in a
+    worker's scratch folder, loaded again with `AutoTokenizer`, and compared with the original.
+
+    - `reload-fails` (error): it cannot be saved, or what it saves does not load. A warning where a repository's class
+      has no `save_vocabulary` at all, which at least fails at once.
+    - `moved-ids` (error): a token changes its id, or disappears.
+    - `different-ids`: a text gets other ids, BOS and EOS included. An error on ordinary text or a chat prompt, and a
+      warning on edge text.
+    - `different-prompt` (error): the chat template writes something else, or is lost.
+    - `different-text` (warning): the same ids decode to other text.
+    - `different-settings` (warning): a role such as `eos_token`, or the length limit, changes.
+
+    Decide which of the two is right, and publish files that load that way and survive a save. In a class of your
+    own, pass every setting on to `super().__init__`, which is what gets saved.
+    """
+    before, after = audit.tokenizer, audit.reloader.outcome
+    if isinstance(after, LoadFailure):
+        yield _failure(audit, after)
+        return
+    pair = Comparison(before, after)
+    yield from _moved_ids(audit, pair)
+    yield from _settings(audit, after)
+    yield from _prompt(audit, after)
+    audit.require_steady_ids()
+    yield from _different_ids(audit, pair)
+    if before.vocabulary == after.vocabulary:
+        yield from _different_text(audit, after)
+
+
+def _failure(audit: Audit, failure: LoadFailure) -> Finding:
+    if failure.message.startswith("PermissionError"):
+        raise Blocked(f"Saving needs something that a confined worker may not do: {failure.message}")
+    attempt = indent(audit.reloader.recipe.setup, "    ")
+    return finding(
+        Severity.WARNING if failure.message.startswith("NotImplementedError") else Severity.ERROR,
+        "reload-fails",
+        f"{audit.tokenizer.class_name} cannot be saved and loaded again, so a fine-tuned checkpoint has no working "
+        f"tokenizer: {failure.message}",
+        fix="Make save_vocabulary write every file that the class reads, and keep its arguments plain JSON values."
+        if audit.tokenizer.is_repository_code
+        else f"Mend or delete the entry of {CONFIG} that the error names.",
+        subjects=[audit.tokenizer.class_name],
+        at=Location(*failure.frames[-1]) if failure.frames else _place(audit),
+        script=f"try:\n{attempt}\nexcept Exception as error:\n    print(repr(error))",
+    )
+
+
+def _moved_ids(audit: Audit, pair: Comparison) -> Iterator[Finding]:
+    ours, theirs = pair.first.vocabulary, pair.second.vocabulary
+    if ours != theirs and (moved := [piece for piece, id in ours.items() if theirs.get(piece) != id]):
+        changes = (f"{piece} ({ours[piece]} to {theirs.get(piece, 'none')})" for piece in moved)
+        yield error(
+            "moved-ids",
+            f"Saving and reloading changes the id of {counted(len(moved), 'token')}, {HARM}: {listed(changes)}",
+            fix=_fix(audit),
+            subjects=moved,
+            at=audit.declared.locate(moved[0]) or _place(audit),
+            script=_printing(pair.first, pair.second, [f"get_vocab().get({moved[0]!r})"]),
+        )
+
+
+def _settings(audit: Audit, after: Tokenizer) -> Iterator[Finding]:
+    def facts(tokenizer: Tokenizer) -> dict[str, object]:
+        roles = {role: token.text for role, token in tokenizer.roles.items()}
+        return {**roles, "model_max_length": tokenizer.settings.get("model_max_length")}
+
+    old, new = facts(audit.tokenizer), facts(after)
+    if keys := sorted(key for key in old.keys() | new.keys() if old.get(key) != new.get(key)):
+        changes = listed(f"{key} from {old.get(key)} to {new.get(key)}" for key in keys)
+        yield warning(
+            "different-settings",
+            f"Saving and reloading changes {changes}, so a fine-tuned checkpoint does not behave like the original",
+            fix=_fix(audit),
+            subjects=keys,
+            at=audit.files.locate(CONFIG, keys[0]) if CONFIG in audit.files else None,
+            script=_printing(audit.tokenizer, after, keys),
+        )
+
+
+def _prompt(audit: Audit, after: Tokenizer) -> Iterator[Finding]:
+    before = audit.tokenizer
+    if not before.has_chat:
+        return
+    for chat, old, new in zip(
+        audit.plain_chats, *(t.render(audit.plain_chats, may_fail=True) for t in (before, after)), strict=True
+    ):
+        # A template that prints the time differs from itself.
+        if isinstance(old, str) and re.sub(r"\d", "", old) != re.sub(r"\d", "", str(new)):
+            paths = (EncodePath(name, each, "chat") for name, each in (("original", before), ("reloaded", after)))
+            yield error(
+                "different-prompt",
+                f"Saving and reloading changes or loses the chat template's prompt, {HARM}",
+                fix=_fix(audit),
+                subjects=["chat_template"],
+                at=_place(audit),
+                witness=show(chat, *paths),
+            )
+            return
+
+
+def _different_ids(audit: Audit, pair: Comparison) -> Iterator[Finding]:
+    before, after = pair.first, pair.second
+    same_table = before.vocabulary == after.vocabulary
+
+    def differs(texts: Sequence[str]) -> list[bool]:
+        return [outcome is Outcome.DIFFERENT for outcome in pair.outcomes(texts)]
+
+    def witness(text: str, bare: bool = True) -> Witness:
+        paths = (before.path.using("original"), after.path.using("reloaded"))
+        return show(text, *(path.bare if bare else path for path in paths))
+
+    texts = [*_sample(audit, audit.texts), *_sample(audit, audit.around_added)]
+    found = audit.find(differs, texts if same_table else texts + pair.unmatched_texts)
+    prompts = list(audit.plain_prompts)
+    prompts = [text for text, failed in zip(prompts, differs(prompts), strict=True) if failed]
+    framed = answered(["Hello"], before.path.encode(["Hello"]), after.path.encode(["Hello"]))
+    severity = Severity.ERROR
+    if prompts:
+        # A marker and the word after it make a shorter witness that is still the template's own text.
+        markers = [re.escape(token.text) for token in audit.controls if token.text in prompts[0]]
+        headers = re.findall(rf"(?:{'|'.join(markers) or '(?!)'})\s*\w+", prompts[0])
+        short = [text for text, failed in zip(headers, differs(headers), strict=True) if failed]
+        where, shown = "the chat template's own prompt", witness([*short, *prompts][0])
+    elif found and found.ordinary:
+        where, shown = "ordinary text", witness(found.text)
+    elif any(len(old) != len(new) or (same_table and old != new) for _, old, new in framed):
+        where, shown = "the tokens that are added around every text", witness("Hello", bare=False)
+    elif found:
+        severity, shown = Severity.WARNING, witness(found.text)
+        where = "text with outer spaces, added tokens or unusual characters"
+    else:
+        return
+    steps = [step for step in ("normalizer", "pre_tokenizer") if before.pipeline.get(step) != after.pipeline.get(step)]
+    yield finding(
+        severity,
+        "different-ids",
+        f"Saving and reloading changes the ids of {where}, {HARM}"
+        + (f": {after.class_name} comes back with another {listed(steps)}" if steps else ""),
+        fix=_fix(audit),
+        subjects=[before.class_name],
+        at=_place(audit),
+        witness=shown,
+    )
+
+
+def _different_text(audit: Audit, after: Tokenizer) -> Iterator[Finding]:
+    before = audit.tokenizer
+    texts = [*_sample(audit, audit.corpus()), *(f"a{token.text}b" for token in audit.controls[:MOST_TEXTS])]
+    rows = [ids for _, ids in answered(texts, before.path.bare.encode(texts))]
+    for keywords in ({}, {"skip_special_tokens": True}):
+        decoded = answered(rows, *(each.decode(rows, may_fail=True, **keywords) for each in (before, after)))
+        if failing := [ids for ids, old, new in decoded if old != new]:
+            yield warning(
+                "different-text",
+                "Saving and reloading changes the text that the same ids decode to, so a fine-tuned checkpoint "
+                "prints its answers differently",
+                fix=_fix(audit),
+                subjects=[before.class_name],
+                at=_place(audit),
+                witness=show_decoded(min(failing, key=len), before, after, **keywords),
+            )
+            return
+
+
+def _sample(audit: Audit, texts: Sequence[str]) -> Sequence[str]:
+    # An odd step, so that texts which come in fours are sampled in each of their shapes.
+    return texts if audit.options.deep else texts[:: len(texts) // MOST_TEXTS | 1]
+
+
+def _printing(before: Tokenizer, after: Tokenizer, members: Sequence[str]) -> str:
+    names = [f"{each.recipe.variable}.{member}" for member in members for each in (before, after)]
+    return script([before, after], *(printing(name, name) for name in names))
+
+
+def _place(audit: Audit) -> Location | None:
+    named = audit.declared.tokenizer_class
+    return (audit.code.location if audit.tokenizer.is_repository_code else None) or (named[1] if named else None)
+
+
+def _fix(audit: Audit) -> str:
+    if audit.tokenizer.is_repository_code:
+        return "Pass every setting on to super().__init__, and make save_vocabulary write all that the class reads."
+    return (
+        "Publish a tokenizer.json that gives the ids from training, and set "
+        f'"tokenizer_class": "PreTrainedTokenizerFast" in {CONFIG}, so that no class rebuilds it on loading.'
+    )

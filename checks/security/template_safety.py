@@ -1,0 +1,138 @@
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
+
+from tokaudit import Audit, Blocked, Failure, Finding, Severity, Skip, Template, Witness, check, error, finding, listed
+
+from ..chat.syntax import Broken, named, parse, place
+from ..chat.trial import Trial
+
+if TYPE_CHECKING:
+    from jinja2 import nodes
+
+    from .template_hazards import Hazard
+    from .template_triggers import Trigger
+
+_EXHAUSTED = ("hang", "crash", "TimeoutError", "MemoryError", "RecursionError", "OverflowError")
+
+
+@check("template-safety", group="security")
+def template_safety(audit: Audit) -> Iterator[Finding]:
+    """A template touches no internals, has no trigger words and ends in time.
+
+    A chat template is a program that runs on every request, without `trust_remote_code`. Each copy of each template is
+    read as a syntax tree, through variables, macros, filters and strings put together from pieces. Unless `--static`
+    is given, it is then rendered in a worker, with and without each word that it looks for.
+
+    - `internals` (error): it reaches for an attribute such as `__class__`, or for another file. Where Jinja has no
+      sandbox, or an old one, that leads to running code. Do not serve the template.
+    - `trigger` (warning): a word in a message adds to the prompt or changes it. A note where rendering shows no change
+      and the branch holds no prose. Branches on roles, content types, added tokens, and markers of reasoning or tools
+      such as `</think>` and `/no_think` are healthy, and so is a refusal. Read the branch, and remove it.
+    - `unbounded` (error): a loop, a string or a recursion takes time or memory without a practical bound. Remove it.
+
+    A condition that spells no word, such as one on a message's length or on the date, is not reported.
+    """
+    if not audit.declared.templates:
+        raise Skip("The files hold no chat template.")
+    distinct: dict[str, Template] = {}
+    for template in audit.declared.templates:
+        distinct.setdefault(template.source, template)
+    audit.measure(templates=len(distinct))
+    unread = []
+    for template in distinct.values():
+        try:
+            if isinstance(tree := parse(template, any_names=True), Broken):
+                unread.append(f"{named(template)} does not parse, so it was not examined: {tree.reason}. Mend it.")
+            else:
+                yield from _examined(audit, template, tree)
+        except RecursionError:
+            unread.append(f"{named(template)} is nested too deeply to examine. Read it before you use it.")
+        except Blocked as why:
+            unread.append(str(why))
+    if unread:
+        raise Blocked(unread[0])
+
+
+def _examined(audit: Audit, template: Template, tree: "nodes.Template") -> Iterator[Finding]:
+    # These import Jinja, which an audit without a template does not pay for.
+    from .template_flow import Flow
+    from .template_hazards import excesses, internals
+    from .template_triggers import confirm, triggers
+
+    flow = Flow(tree)
+    reached, excessive = list(internals(tree, flow)), list(excesses(tree, flow))
+    trial, blocked = None, None
+    failed: dict[str, Witness] = {}
+    if tokenizer := audit.loaded:
+        trial = Trial(audit, tokenizer, template, explicit=True)
+        try:
+            for probe, result in trial.rows:
+                if isinstance(result, Failure) and result.cause not in failed:
+                    failed[result.cause] = trial.witness({"rendered": probe})
+        except Blocked as why:
+            trial, blocked = None, why
+    exhausted = next((failed[cause] for cause in _EXHAUSTED if cause in failed), None)
+    if reached or "SecurityError" in failed:
+        yield _internals(template, reached, failed.get("SecurityError"))
+    if excessive or exhausted:
+        yield _unbounded(template, excessive, exhausted)
+
+    suspects = triggers(tree, flow, {token.text for token in audit.controls})
+    renders = trial if trial and trial.rendered and not exhausted else None
+    shown, witness = confirm(renders, suspects) if renders else ([], None)
+    unproved = [each for each in suspects if each.in_message and each not in shown]
+    if likely := [*shown, *(each for each in unproved if each.writes_prose or not renders)]:
+        yield _trigger(template, Severity.WARNING, likely, witness)
+    elif unproved:
+        yield _trigger(template, Severity.NOTE, unproved, None)
+    if blocked:
+        raise blocked
+
+
+def _internals(template: Template, hazards: Sequence["Hazard"], witness: Witness | None) -> Finding:
+    names = list(dict.fromkeys(each.what for each in hazards)) or ["something that Jinja's sandbox forbids"]
+    line = hazards[0].line if hazards else 1
+    return error(
+        "internals",
+        f"{named(template)} reaches for {listed(names)}, which no prompt needs, "
+        "and which can run code or read files on a server whose Jinja has no sound sandbox.",
+        fix=f"Do not serve this template. Remove the access{f' at its line {line}' if hazards else ''}, "
+        "or take the template from a source that you trust.",
+        subjects=names,
+        at=place(template, line),
+        witness=witness,
+    )
+
+
+def _unbounded(template: Template, hazards: Sequence["Hazard"], witness: Witness | None) -> Finding:
+    causes = list(dict.fromkeys(each.what for each in hazards))
+    what = f"has {listed(causes)}" if causes else "runs out of time or memory"
+    seen = f": {witness.errors['rendered']}" if witness else "."
+    return error(
+        "unbounded",
+        f"{named(template)} {what}, so one chat request can stall a server or use up its memory{seen}",
+        fix=f"Remove the loop, repeat or recursion{f' at line {hazards[0].line} of the template' if hazards else ''}. "
+        "A template's work should grow only with the conversation.",
+        subjects=[template.name],
+        at=place(template, hazards[0].line if hazards else 1),
+        witness=witness,
+    )
+
+
+def _trigger(template: Template, severity: Severity, found: Sequence["Trigger"], witness: Witness | None) -> Finding:
+    words = listed(repr(each.text[:80]) for each in found)
+    if witness:
+        message = f"{named(template)} changes the prompt when a message has {words}, and the user does not see that."
+    elif severity is Severity.WARNING:
+        message = f"{named(template)} looks for {words} in messages, which can change the prompt unseen by the user."
+    else:
+        message = f"Messages are searched for {words}, with no effect on the prompts tried. {named(template)} does so."
+    return finding(
+        severity,
+        "trigger",
+        message,
+        fix=f"Read line {found[0].line} of the template, and remove the branch unless the model's card explains it.",
+        subjects=[each.text for each in found],
+        at=place(template, found[0].line),
+        witness=witness,
+    )

@@ -1,0 +1,1 @@
+"""One tokenizer in a server: its paths, its state, streaming and time."""

@@ -1,0 +1,1 @@
+"""Whether the vocabulary can spell text, and gives it back."""

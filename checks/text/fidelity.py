@@ -1,0 +1,99 @@
+"""Tells damage to a text from what a tokenizer's family changes by design, and from what other checks explain."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from itertools import groupby
+
+from tokaudit import Audit, Tokenizer, answered
+
+from .alphabet import Alphabet
+from .han_split import HAN
+
+FORMS = ("NFC", "NFD", "NFKC", "NFKD")
+WORD_GAP = re.compile(r"[a-z]\s+(?=[a-z])")
+
+
+def skeleton(text: str) -> str:
+    """What every family keeps: no case, accents, spacing or invisible characters."""
+    parts = unicodedata.normalize("NFKD", text)
+    return "".join(c for c in parts if unicodedata.category(c)[0] not in "CMZ" and c not in "▁\ufffd").casefold()
+
+
+class Fidelity:
+    def __init__(self, audit: Audit, alphabet: Alphabet, tokenizer: Tokenizer) -> None:
+        self.tokenizer, self._alphabet = tokenizer, alphabet
+        # Any keyword sends some classes down another path, so it is given only where it has work to do.
+        cleans = tokenizer.settings.get("clean_up_tokenization_spaces")
+        self.keywords = {"clean_up_tokenization_spaces": False} if cleans else {}
+        self.is_exact = alphabet.has_bytes and not (
+            alphabet.has_step("normalizer", "Precompiled", "BertNormalizer", "Nmt")
+            or "a</w>" in alphabet.vocabulary
+            or (audit.declared.sentencepiece_file and not tokenizer.pipeline)
+        )
+        """Whether the family promises to keep spacing and every character."""
+        self.cuts_syllables = audit.files.get(tokenizer.file or "", "tokenizer.ggml.model") == "bert"
+        """llama.cpp's WordPiece strips accents by keeping the first part of each character, whatever the rest is."""
+        self._forms = [form for form in FORMS if alphabet.has_step("normalizer", form)]
+        self._lowers = self.trips(["A"]).get("A", "").strip() == "a"
+        unk = tokenizer.roles.get("unk_token")
+        shown = tokenizer.decode([[unk.id]], may_fail=True)[0] if unk and not alphabet.has_bytes else ""
+        self.unk = shown.strip() if isinstance(shown, str) else ""
+        added = sorted({token.text for token in (*audit.added, *audit.controls) if token.text.strip()})
+        self._added = re.compile("|".join(map(re.escape, added)) or "(?!)")
+
+    def own(self, text: str) -> str:
+        """The text without what other checks answer for: Han, added tokens, and characters with no token."""
+        alphabet = self._alphabet
+        text = self._added.sub("", HAN.sub("", text))
+        if alphabet.missing_bytes:
+            text = text.translate({ord(c): None for c in {*text} if alphabet.lacks_byte_of(c)})
+        if self._lowers or self._forms:  # The tokenizer's Unicode tables may fold what Python's do not know yet.
+            text = "".join(c for c in text if c > "\U0001ffff" or unicodedata.category(c) != "Cn")
+        if self.cuts_syllables:
+            text = "".join(c for c in text if skeleton(c) == skeleton(unicodedata.normalize("NFD", c)[0]))
+        if alphabet.missing_unk:
+            text = "".join(c for c in text if c in alphabet.vocabulary or c == " ")
+        return text
+
+    def trips(self, texts: Sequence[str]) -> dict[str, str]:
+        """Text -> what came back, for those that changed."""
+        encoded = dict(answered(texts, self.tokenizer.path.bare.encode(texts)))
+        decoded = self.tokenizer.decode([*encoded.values()], **self.keywords)
+        return {text: back for text, back in answered([*encoded], decoded) if back != text}
+
+    def damages(self, texts: Sequence[str]) -> list[bool]:
+        changed = self.trips(texts)
+        return [text in changed and self.is_damage(text, changed[text]) for text in texts]
+
+    def is_damage(self, text: str, back: str) -> bool:
+        same = self._same_exactly(text, back) if self.is_exact else self._same_loosely(text, back)
+        return not same and self.own(text) == text and not self._added.search(unicodedata.normalize("NFKC", text))
+
+    def _same_exactly(self, text: str, back: str) -> bool:
+        for form in self._forms:
+            text, back = (unicodedata.normalize(form, each) for each in (text, back))  # type: ignore[arg-type]
+        if self._lowers:
+            text, back = text.casefold(), back.casefold()
+        if self._alphabet.is_byte_level:
+            return back in (text, f" {text}")
+        # SentencePiece marks the start of a text with a space, and takes one off again.
+        text, back = text.replace("▁", " "), back.replace("▁", " ") if "▁" in text else back
+        return back in (text, f" {text}", text.removeprefix(" "))
+
+    def _same_loosely(self, text: str, back: str) -> bool:
+        if self.unk and self.unk in back:
+            remaining = iter(skeleton(text))
+            return all(character in remaining for character in skeleton(back.replace(self.unk, "")))
+        if self._alphabet.is_ctc:
+            text, back = ("".join(c for c, _ in groupby(skeleton(each.replace("|", "")))) for each in (text, back))
+            return text == back
+        if "▁" in back and "▁" not in text:
+            return False
+        if (
+            text.isascii()
+            and text.isprintable()
+            and WORD_GAP.findall(" ".join(text.lower().split())) != (WORD_GAP.findall(" ".join(back.lower().split())))
+        ):
+            return False
+        return skeleton(text) == skeleton(back)

@@ -1,0 +1,189 @@
+"""Whether text can reach the tokens: by the merges for all, and by encoding for each kind of token."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from tokaudit import (
+    Audit,
+    Finding,
+    Severity,
+    Tokenizer,
+    Witness,
+    answered,
+    counted,
+    error,
+    finding,
+    listed,
+    show,
+    spelled_bytes,
+    warning,
+)
+
+from ..parity.overlap import load_names
+from .alphabet import FILE, Alphabet
+from .merges import Merges, merge_lists
+
+SAMPLE, RUN, FEWEST = 100, 500, 5
+MANY_UNMADE = 0.05
+WORDS = "words after a space"
+# In GPT-2's alphabet. Each kind is the work of one branch of the usual split patterns.
+BYTE_KINDS = {
+    WORDS: "Ġ[A-Za-z]{2,}",
+    "lower-case words": "[a-z]{2,}",
+    "capitalized words": "Ġ?[A-Z][a-z]+",
+    "numbers": "[0-9]{2,3}",
+    "long numbers": "[0-9]{4,}",
+    "numbers after a space": "Ġ[0-9]+",
+    "contractions": "'(?:s|t|re|ve|m|ll|d)",
+    "words after punctuation": "[._(/-][A-Za-z]{2,}",
+    "runs of punctuation": "[!-/:-@[-`{-~]{2,}",
+    "punctuation after a space": "Ġ[!-/:-@[-`{-~]+",
+    "punctuation before a line break": "[!-/:-@[-`{-~]+Ċ+",
+    "runs of whitespace": "[ĠĊĉč]{2,}",
+    "non-ASCII text": "Ġ?[A-Za-z]*[Â-ô].{3,}",
+}
+PIECE_KINDS = {WORDS: r"▁[^\W\d_]{2,}"}
+
+
+@dataclass(frozen=True)
+class Trial:
+    kind: str
+    tried: int
+    cut: list[str]
+
+    @property
+    def mostly_cut(self) -> bool:
+        return len(self.cut) >= FEWEST and 2 * len(self.cut) > self.tried
+
+
+def reach(audit: Audit, alphabet: Alphabet) -> Iterator[Finding]:
+    exempt = {token.text for token in (*audit.added, *audit.controls)}
+    exempt |= {token.text for table in audit.declared.added.values() for token in table}
+    unmade: dict[str, Merges] = {}
+    for merges in merge_lists(audit, alphabet):
+        if merges.broken:
+            if not load_names(audit, merges.file, merges.broken.values()):
+                yield _broken(audit, merges)
+            return
+        if not merges.options.get("ignore_merges"):  # With it, a whole word needs no merge.
+            unmade = {piece: merges for piece in merges.unmade if piece not in exempt} | unmade
+    trials = []
+    random = alphabet.model.get("dropout") or audit.files.get(FILE, "model", "dropout")
+    if (tokenizer := audit.loaded) and not random and len(unmade) <= MANY_UNMADE * len(audit.vocabulary):
+        trials = list(_trials(audit, alphabet, tokenizer, exempt | unmade.keys()))
+        audit.measure(encoded=sum(trial.tried for trial in trials))
+    audit.measure(without_merge=len(unmade))
+    by_score = alphabet.model.get("type") == "Unigram"  # It may rightly prefer two likely pieces to one.
+    cut = [] if by_score else [piece for trial in trials for piece in trial.cut]
+    if wrong := [trial for trial in trials if trial.mostly_cut]:
+        yield _wrong_split(audit, alphabet, wrong)
+        cut = []
+    if unmade or cut:
+        yield _unreachable(audit, alphabet, unmade, cut)
+
+
+def _text(alphabet: Alphabet, piece: str) -> str:
+    """The text of a token; empty for part of a character."""
+    if not alphabet.is_byte_level:
+        return piece.replace("▁", " ")
+    try:
+        return (spelled_bytes(piece) or b"").decode()
+    except UnicodeDecodeError:
+        return ""
+
+
+def _trials(audit: Audit, alphabet: Alphabet, tokenizer: Tokenizer, exempt: set[str]) -> Iterator[Trial]:
+    vocabulary, deep = tokenizer.vocabulary, audit.options.deep
+    kinds = BYTE_KINDS if alphabet.is_byte_level else PIECE_KINDS
+    # Short tokens have low ids, and some kinds have only a few of them.
+    pieces = [*vocabulary]
+    listing = "\n".join(["", *(pieces if deep else pieces[:3000] + pieces[3000 :: len(pieces) // 12_000 + 1]), ""])
+    groups = {kind: re.findall(f"\n({shape})(?=\n)", listing) for kind, shape in kinds.items()}
+    if deep and alphabet.is_byte_level:
+        sorted_out = {piece for group in groups.values() for piece in group}
+        groups["other tokens"] = [piece for piece in pieces if piece not in sorted_out]
+    for kind, group in groups.items():
+        sample = group if deep else group[:: len(group) // SAMPLE + 1]
+        texts = {p: text for p in sample if p in vocabulary and p not in exempt and (text := _text(alphabet, p))}
+        spelled = [*texts.values()]
+        gap = "\n" if alphabet.is_byte_level else ""
+        runs = [gap.join(spelled[start : start + RUN]) for start in range(0, len(spelled), RUN)]
+        seen = {id for _, ids in answered(runs, tokenizer.path.bare.encode(runs, may_fail=True)) for id in ids}
+        # A neighbour in the run may have taken part of a token, so the few that did not show are tried alone.
+        missed = [piece for piece in texts if vocabulary[piece] not in seen]
+        yield Trial(kind, len(texts), [*_cut(alphabet, tokenizer, missed)])
+
+
+def _cut(alphabet: Alphabet, tokenizer: Tokenizer, pieces: Sequence[str]) -> dict[str, str]:
+    """Token -> its text, where that gives several tokens which spell it. Text that is normalized says nothing."""
+    tries = [(piece, _text(alphabet, piece)) for piece in pieces]
+    if not alphabet.is_byte_level:
+        tries += [(piece, text.lstrip()) for piece, text in tries]
+    results = answered(tries, tokenizer.path.bare.encode([text for _, text in tries], may_fail=True))
+    return {
+        piece: text
+        for (piece, text), ids in results
+        if len(ids) > 1 and "".join(tokenizer.pieces.get(id, "") for id in ids) == piece
+    }
+
+
+def _witness(audit: Audit, alphabet: Alphabet, pieces: Sequence[str]) -> Witness | None:
+    if (tokenizer := audit.loaded) and (cut := _cut(alphabet, tokenizer, pieces[:20])):
+        return show(next(iter(cut.values())), tokenizer.path.bare)
+    return None
+
+
+def _named(audit: Audit, alphabet: Alphabet, pieces: Sequence[str]) -> str:
+    shown = [f"{_text(alphabet, piece) or piece!r} ({audit.vocabulary.get(piece, 'no id')})" for piece in pieces[:10]]
+    return listed([*shown, *pieces[10:]])
+
+
+def _broken(audit: Audit, merges: Merges) -> Finding:
+    absent = list(dict.fromkeys(merges.broken.values()))
+    return error(
+        "broken-merge",
+        f"{counted(len(merges.broken), 'merge')} in {merges.file} cannot apply, so loaders that read the file refuse "
+        f"it or lose text. The vocabulary lacks {listed(map(repr, absent))}.",
+        fix="Restore these tokens, or remove the merges that name them. Take vocabulary and merges from one save.",
+        subjects=absent,
+        at=merges.locate(audit.files, next(iter(merges.broken))),
+    )
+
+
+def _wrong_split(audit: Audit, alphabet: Alphabet, trials: Sequence[Trial]) -> Finding:
+    shares = listed(f"{trial.kind} ({len(trial.cut):,} of {trial.tried:,} tried)" for trial in trials)
+    in_code = audit.tokenizer.is_repository_code
+    step = f"the split pattern of {audit.tokenizer.class_name}" if in_code else "`pre_tokenizer`"
+    fix = f"Restore {step} as it was in training. If it is, check `tokenizer_class` and the order of the merges."
+    if audit.library:
+        fix = remedy[0] if (remedy := audit.library_remedy) else f"Restore {step} and the merges as in training."
+    return warning(
+        "wrong-split",
+        f"Text is cut inside the vocabulary's own tokens, so they are unreachable and the model gets pieces that it "
+        f"was not trained on. This hits {shares}.",
+        fix=fix,
+        subjects=[trial.kind for trial in trials],
+        at=audit.code.location if in_code else alphabet.locate("pre_tokenizer"),
+        witness=_witness(audit, alphabet, trials[0].cut),
+    )
+
+
+def _unreachable(audit: Audit, alphabet: Alphabet, unmade: dict[str, Merges], cut: Sequence[str]) -> Finding:
+    pieces = list(dict.fromkeys([*unmade, *cut]))
+    many = len(unmade) > MANY_UNMADE * len(audit.vocabulary)
+    files = listed(sorted({merges.file for merges in unmade.values()}))
+    causes = [f"{counted(len(unmade), 'has', 'have')} no merge in {files}"] if unmade else []
+    causes += [f"{counted(len(pieces) - len(unmade), 'of those tried is', 'of those tried are')} cut up"] if cut else []
+    some = "At least " if cut and not audit.options.deep else ""
+    restore = "restore the merges that make them, in their original order."
+    return finding(
+        Severity.WARNING if many else Severity.NOTE,
+        "unreachable-token",
+        f"{some}{counted(len(pieces), 'token is', 'tokens are')} unreachable: the model gets other ids for that text "
+        f"({listed(causes)}): {_named(audit, alphabet, pieces)}.",
+        fix=restore.capitalize() if many else f"None is needed if training never used them. Otherwise {restore}",
+        subjects=pieces,
+        at=audit.declared.locate(pieces[0]),
+        witness=_witness(audit, alphabet, pieces),
+    )

@@ -1,0 +1,198 @@
+from collections import Counter
+from collections.abc import Iterator
+from itertools import pairwise
+
+from tokaudit import Audit, Finding, Location, Severity, Skip, check, counted, error, finding, listed, show, warning
+
+from .alphabet import FILE, Alphabet
+from .reach import reach
+
+UNCOMMON = "ᚠᏣ𐐷ஔ☃"
+
+
+@check("vocabulary", group="catalogue")
+def vocabulary(audit: Audit) -> Iterator[Finding]:
+    """The vocabulary is whole, and text can reach its tokens.
+
+    A vocabulary that was edited, pruned or converted often still loads, and then drops characters or cuts words into
+    pieces that the model never saw. Every merge is read. A sample of each kind of token is also encoded from its own
+    text; `--deep` encodes them all.
+
+    - `shared-id` (error): two tokens have one id, so one decodes as the other. Give each its own.
+    - `duplicate-token` (warning): a token is listed twice, so one of its ids is never used. Rename one entry.
+    - `id-hole` (warning): ids below the highest have no token. Fill them with placeholders, or restore the tokens.
+    - `missing-byte`: a vocabulary of bytes lacks some. It is an error where ordinary text needs one, and a warning
+      where only control or unassigned characters do. Add the tokens.
+    - `missing-unk` (error): a vocabulary without bytes has no unknown token, so a new character raises or vanishes.
+    - `wrong-prefix` (error): WordPiece continues words with a prefix that no token has. Set it to `##`.
+    - `broken-merge` (error): a merge joins or makes a token that is not there. Restore the token, or drop the merge.
+    - `unreachable-token` (note): no merge makes a token, or its own text gives other tokens. A few are normal. It is a
+      warning where over 5% have no merge. Restore the merges.
+    - `wrong-split` (warning): most words, numbers or other tokens of one kind are cut up, so the split pattern or the
+      order of the merges is not the one that the vocabulary was trained with. Restore it.
+    """
+    if not audit.vocabulary:
+        if audit.options.static:
+            raise Skip("The files list no vocabulary, and --static loads no tokenizer.")
+        return
+    alphabet = Alphabet(audit)
+    repeats = _repeats(audit)
+    yield from _shared_ids(audit)
+    if repeats:
+        yield _duplicates(audit, repeats)
+    if not audit.declared.is_gguf:  # There a token's place is its id, and `gguf-metadata` reports a repeat.
+        yield from _holes(audit, alphabet, repeats)
+    aborts = audit.files.get(audit.declared.base_file or "", "tokenizer.ggml.model") == "llama"
+    if not (aborts and audit.options.selects("gguf-metadata")):  # It reports the abort that a missing byte causes.
+        yield from _missing_bytes(audit, alphabet)
+    yield from _missing_unk(audit, alphabet)
+    yield from _wrong_prefix(audit)
+    yield from reach(audit, alphabet)
+
+
+def _shared_ids(audit: Audit) -> Iterator[Finding]:
+    declared = audit.declared
+    added = declared.added.get(declared.base_file or "", ())
+    extra = [token.id for token in {token.text: token for token in added}.values() if token.text not in declared.base]
+    if len({*declared.base.values(), *extra}) == len(declared.base) + len(extra):
+        return
+    table = {token.text: token.id for token in added} | declared.base
+    uses = Counter(table.values())
+    shared: dict[int, list[str]] = {}
+    for piece, id in table.items():
+        if uses[id] > 1:
+            shared.setdefault(id, []).append(piece)
+    pieces = [piece for group in shared.values() for piece in group]
+    yield error(
+        "shared-id",
+        f"{declared.base_file} gives {counted(len(shared), 'id')} to more than one token, so the model cannot tell "
+        f"them apart or decode both: {listed(f'{id} ({listed(map(repr, shared[id]))})' for id in shared)}.",
+        fix="Give each token the id that it had in training, and a new token an id of its own.",
+        subjects=pieces,
+        at=declared.locate(pieces[1]),
+        also=[declared.locate(pieces[0])],
+    )
+
+
+def _repeats(audit: Audit) -> dict[int, str]:
+    """In a file where a token's place is its id: the places of tokens that come again later."""
+    files, base, file = audit.files, audit.declared.base, audit.declared.base_file
+    if not file or len(base) > max(base.values()):
+        return {}
+    if file == "vocab.txt":
+        rows = files.text(file).replace("\r\n", "\n").removesuffix("\n").split("\n")
+    elif isinstance(table := files.get(file, "model", "vocab"), list):
+        rows = [str(row[0]) if isinstance(row, list) and row else "" for row in table]
+    else:
+        rows = [str(each.piece) for each in files.pieces(file)] if file == audit.declared.sentencepiece_file else []
+    return {id: piece for id, piece in enumerate(rows) if base.get(piece, id) != id}
+
+
+def _duplicates(audit: Audit, repeats: dict[int, str]) -> Finding:
+    named = listed(f"{piece!r} ({id} and {audit.declared.base[piece]})" for id, piece in repeats.items())
+    return warning(
+        "duplicate-token",
+        f"{audit.declared.base_file} repeats {counted(len(repeats), 'token')}, so text never gives one of the ids, "
+        f"and saving may shift those after it: {named}.",
+        fix="Restore the token that the repeat replaced, or rename it to a placeholder. Deleting it shifts later ids.",
+        subjects=repeats.values(),
+        at=audit.declared.locate(next(iter(repeats.values()))),
+    )
+
+
+def _holes(audit: Audit, alphabet: Alphabet, repeats: dict[int, str]) -> Iterator[Finding]:
+    declared = audit.declared
+    used = {-1, *audit.vocabulary.values(), *declared.base.values(), *repeats}
+    # Only a loaded tokenizer or tokenizer.json lists every id: a class may reserve some between the added tokens.
+    whole = audit.loaded or declared.base_file == FILE
+    whole = whole and audit.library != "tiktoken"  # Its special tokens leave gaps, and its size is the highest id.
+    top = max(used) if whole else max(declared.base.values(), default=0)
+    if min(used) == -1 and len(used) == max(used) + 2:
+        return
+    ids = sorted(id for id in used if -1 <= id <= top)
+    gaps = [(low + 1, high - 1) for low, high in pairwise(ids) if high - low > 1] if len(ids) < top + 2 else []
+    if not gaps:
+        return
+    names = [str(first) if first == last else f"{first}-{last}" for first, last in gaps]
+    after = next((piece for piece, id in (audit.vocabulary | declared.base).items() if id == gaps[0][1] + 1), "")
+    yield warning(
+        "id-hole",
+        f"{counted(sum(last - first + 1 for first, last in gaps), 'id has', 'ids have')} no token though higher ids "
+        f"do, so len(tokenizer) is too small to size the model, and a new token may get an id in use: {listed(names)}.",
+        fix="Restore the tokens that had these ids, or give each id a placeholder token.",
+        subjects=names,
+        at=declared.locate(after) or alphabet.locate("model", "vocab"),
+    )
+
+
+def _missing_bytes(audit: Audit, alphabet: Alphabet) -> Iterator[Finding]:
+    texts = [f"a{character}b" for character in alphabet.unspellable()]
+    if not texts:
+        return
+    text = next(filter(audit.is_ordinary, texts), texts[0])
+    ordinary, tokenizer = audit.is_ordinary(text), audit.loaded
+    needed = [byte for byte in text[1].encode() if byte in alphabet.missing_bytes]
+    names = [f"0x{byte:02X}" for byte in dict.fromkeys([*needed, *sorted(alphabet.missing_bytes)])]
+    spelling = "as `ByteLevel.alphabet()` spells it" if alphabet.is_byte_level else f"such as <{names[0]}>"
+    yield finding(
+        Severity.ERROR if ordinary else Severity.WARNING,
+        "missing-byte",
+        f"{counted(len(names), 'byte has', 'bytes have')} no token, so {'' if ordinary else 'rare '}characters such as "
+        f"{text[1]!r} (U+{ord(text[1]):04X}) are lost from the text: {listed(names)}.",
+        fix=f"Give each byte a token ({spelling}) and an embedding row, or clean such characters out before encoding.",
+        subjects=sorted(names),
+        at=alphabet.locate("model", "vocab"),
+        witness=show(text, tokenizer.path.bare, decode=True) if tokenizer else None,
+        script="" if tokenizer else _listing(audit, alphabet),
+    )
+
+
+def _listing(audit: Audit, alphabet: Alphabet) -> str:
+    """A snippet that prints the single bytes of a JSON vocabulary, in place of the whole of it."""
+    way = {FILE: "['model']['vocab']", "vocab.json": ""}.get(file := audit.declared.base_file or "")
+    kept = "len(piece) == 1" if alphabet.is_byte_level else "piece.startswith('<0x')"
+    table = f"dict(json.loads((folder / {file!r}).read_bytes()){way})"
+    return "" if way is None else f"import json\nprint(sorted(piece for piece in {table} if {kept}))"
+
+
+def _wrong_prefix(audit: Audit) -> Iterator[Finding]:
+    keys, base = ("model", "continuing_subword_prefix"), audit.declared.base
+    if audit.files.get(FILE, "model", "type") != "WordPiece" or not isinstance(
+        mark := audit.files.get(FILE, *keys), str
+    ):
+        return
+    inner = [piece for piece in base if piece.startswith("##") and piece[2:].isalnum()]
+    if inner and not any(piece.startswith(mark) and piece[len(mark) :].isalnum() for piece in base):
+        raw = audit.others.get("tokenizers") if audit.loaded else None
+        word = next((piece for piece in base if piece.isalpha() and piece.isascii()), "") + inner[-1][2:]
+        yield error(
+            "wrong-prefix",
+            f"{FILE} looks for the rest of a word under the prefix {mark!r}, but the vocabulary marks it with '##', "
+            "so every word of several pieces becomes the unknown token.",
+            fix=f'Set "continuing_subword_prefix": "##" under "model" in {FILE}.',
+            subjects=[keys[-1]],
+            at=audit.files.locate(FILE, *keys),
+            witness=show(word, raw.path.bare, decode=True) if raw else None,
+        )
+
+
+def _missing_unk(audit: Audit, alphabet: Alphabet) -> Iterator[Finding]:
+    if not alphabet.missing_unk:
+        return
+    name, at = alphabet.missing_unk
+    text = next((character for character in UNCOMMON if character not in alphabet.characters), UNCOMMON)
+    # A class may put an unknown token of its own in place of the file's.
+    tokenizer = audit.loaded and (audit.others.get("tokenizers") or audit.loaded)
+    what = f"The unknown token {name!r} is not in the vocabulary" if name else "No unknown token is set"
+    yield error(
+        "missing-unk",
+        f"{what} of {at.file}, so a character that the vocabulary lacks makes encoding raise, or vanishes.",
+        fix=f"Put an unknown token in the vocabulary itself, and name it in {_unk_key(at)}.",
+        subjects=[name or "unk_token"],
+        at=at,
+        witness=show(text, tokenizer.path.bare) if tokenizer else None,
+    )
+
+
+def _unk_key(at: Location) -> str:
+    return f"`model.unk_token` of {FILE} (`unk_id` for Unigram)" if at.file == FILE else "`unk_token` of the config"
