@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from tokaudit import Audit, Location, Severity, Tokenizer
+from tokaudit import Audit, Edit, Location, Severity, Tokenizer
 
 CONFIG, LIST, TRIGGER = "tokenizer_config.json", "additional_special_tokens", "extra_special_tokens"
 FIRST_HIT, LAST_HIT = (5, 3), (5, 17)
@@ -24,6 +24,8 @@ class Defaults:
     cause: str
     fix: str
     at: Location | None
+    edits: tuple[Edit, ...] = ()
+    """What keeps them out of the vocabulary, where a key of the config lets them in."""
 
 
 def defaults(audit: Audit) -> Defaults | None:
@@ -55,7 +57,8 @@ def defaults(audit: Audit) -> Defaults | None:
         key = audit.files.locate(CONFIG, TRIGGER)
         cause = f'Given "{TRIGGER}": {{}}, those versions drop the config\'s {LIST}, so the class adds its defaults.'
         fix = f'Delete "{TRIGGER}": {{}} at {key}, and {replace}.'
-        return Defaults(ids, shown, Severity.ERROR, f"on {HIT}{_installed(audit)}", cause, fix, key)
+        edit = Edit(CONFIG, (TRIGGER,), drops=tuple(ids))
+        return Defaults(ids, shown, Severity.ERROR, f"on {HIT}{_installed(audit)}", cause, fix, key, (edit,))
     cause, fix = "They are the class's default special tokens.", f"R{replace[1:]}."
     at = listing or audit.code.location
     if live or not (main or has_list):
