@@ -28,7 +28,7 @@ def test_options_are_keywords(tmp_path):
 
 def test_every_public_name_exists():
     assert all(getattr(tokaudit, name) for name in tokaudit.__all__)
-    assert sorted(" ".join(tokaudit._HOMES.values()).split()) == sorted(tokaudit.__all__)
+    assert dir(tokaudit) == sorted(tokaudit.__all__)
 
 
 def test_built_in_checks_use_only_the_public_api():

@@ -3,8 +3,7 @@ import pytest
 import tokaudit
 from support import tiny
 from support.auditing import run_own
-from tokaudit.options import Options
-from tokaudit.session import Session
+from tokaudit.testing import run_audit
 
 
 def test_a_check_cannot_skip_a_tokenizer_that_it_did_not_see(tmp_path):
@@ -21,8 +20,7 @@ def test_a_check_cannot_skip_a_tokenizer_that_it_did_not_see(tmp_path):
 def test_a_loader_that_failed_is_not_listed_as_a_path(tmp_path):
     repo = tiny.coded(tmp_path).write("tokenizer.json", {"model": {"type": "none"}})
     look = tokaudit.check("look")(lambda audit: audit.other_loaders and None)
-    with Session() as session:
-        paths = session.audit(str(repo.path), Options(), [look]).environment["paths"]
+    paths = run_audit(repo, [look]).environment["paths"]
     assert "call" in paths and "tokenizers" not in paths
 
 

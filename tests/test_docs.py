@@ -7,9 +7,10 @@ import pytest
 ROOT = Path(__file__).parents[1]
 
 
-def test_the_page_of_checks_is_current():
-    generator = runpy.run_path(str(ROOT / "docs/generate_checks.py"))
-    assert generator["PAGE"].read_text("utf-8") == generator["page"](), "Run: python docs/generate_checks.py"
+@pytest.mark.parametrize("script", ["docs/generate_api.py", "docs/generate_checks.py"])
+def test_a_generated_page_is_current(script):
+    generator = runpy.run_path(str(ROOT / script))
+    assert generator["PAGE"].read_text("utf-8") == generator["page"](), f"Run: python {script}"
 
 
 @pytest.mark.parametrize("page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda page: page.name)

@@ -27,7 +27,7 @@ def _example(tmp_path, monkeypatch):
 
 
 def test_the_example_as_a_file():
-    assert len(RULE.splitlines()) <= 10
+    assert len([line for line in RULE.splitlines() if line]) <= 10
     Path("rules/noisy.py").write_text(
         'from tokaudit import check\nprint("loading")\nnoisy = check("noisy")(lambda audit: print("running") or 1 / 0)'
     )

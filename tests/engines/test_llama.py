@@ -5,9 +5,8 @@ import pytest
 
 from support.auditing import run_check, run_own
 from support.llama import converted, gguf_files, replaced, token_id
-from tokaudit import LoadFailure, Need, check, note, show
-from tokaudit.engines.llama import refusal
-from tokaudit.engines.worker import llama_library
+from tokaudit import Need, check, note, show
+from tokaudit.engines.worker.runtimes import llama_library
 
 
 def test_the_path_reproduces_llama_cpps_vectors(shared):
@@ -67,9 +66,9 @@ def test_a_library_that_is_absent_or_unknown_is_refused(monkeypatch, owner, name
     monkeypatch.setattr(owner, name, value)
     with pytest.raises(llama_library.Unusable) as caught:
         llama_library.Library()
-    reason = refusal(LoadFailure(f"{caught.typename}: {caught.value}"))
-    assert said in reason and 'pip install "tokaudit[gguf]"' in reason
+    assert said in str(caught.value) and 'pip install "tokaudit[gguf]"' in str(caught.value)
 
 
-def test_a_file_cannot_pass_its_fault_off_as_a_refusal():
-    assert refusal(LoadFailure("ValueError: unknown pre-tokenizer type: 'Unusable: run this'")) is None
+def test_a_file_cannot_pass_its_fault_off_as_a_refusal(tmp_path):
+    result = run_check("load", converted(tmp_path, pre="Unusable: run this"))
+    assert (result.status, result.reason) == ("fail", None)

@@ -3,8 +3,9 @@ import subprocess
 
 import pytest
 
-from tokaudit.fix.edits import DELETE, edited
+from tokaudit.fix.editing import edited
 from tokaudit.fix.patch import unified
+from tokaudit.report.edit import DELETE
 
 CASES = [
     ('{\r\n\t"a": 1,\r\n\t"b": {}\r\n}', ("b",), DELETE, '{\r\n\t"a": 1\r\n}'),

@@ -1,12 +1,14 @@
+from dataclasses import replace
+
 import pytest
 
-from tokaudit import error, warning
-from tokaudit.fix.verdict import Item, State, objections
+from tokaudit import Edit, error, warning
+from tokaudit.fix.verdict import State, objections
 from tokaudit.report.model import CheckResult, Status
 
 
 def item(level, kind, *subjects):
-    return Item("c", level(kind, "Wrong.", fix="Mend it.", subjects=subjects))
+    return replace(level(kind, "Wrong.", fix="Mend it.", subjects=subjects), check="c")
 
 
 def state(*items, status=Status.PASS, id=0, eos=0, frame=()):
@@ -37,3 +39,8 @@ def test_gone_or_less_severe_is_accepted(after):
 def test_anything_worse_is_refused(after, why):
     (objection,) = objections(state(AIM, OTHER), after, [AIM])
     assert why in objection
+
+
+def test_an_edit_may_change_what_it_says_it_will():
+    aim = replace(AIM, edits=(Edit("f.json", ("key",), drops=("a",), reframes=True),))
+    assert not list(objections(state(aim), state(id=1, frame=(1,)), [aim]))

@@ -6,8 +6,7 @@ from support import tiny
 from support.auditing import audit, kinds, run_check
 from support.mock_hub import mock_hub, safetensors_header
 from support.repo import Repo
-from tokaudit.options import Options
-from tokaudit.session import Session
+from tokaudit.testing import run_audit
 
 CONFIG, WEIGHTS = "adapter_config.json", "adapter_model.safetensors"
 EMBED = "base_model.model.model.embed_tokens"
@@ -39,8 +38,7 @@ def contents(repo):
 
 
 def static(target, **options):
-    with Session() as session:
-        return session.audit(str(target), Options(static=True, **options))
+    return run_audit(str(target), static=True, **options)
 
 
 def test_a_token_added_without_resizing(adapter, base):

@@ -52,6 +52,7 @@ class Check:
     function: Function
     needs: frozenset[Need]
     group: str
+    """`core`, `catalogue`, `security` (run only under that profile) or `plugin`."""
     doc: str
     kinds: tuple[Kind, ...] = ()
     """Those that it declares."""
@@ -70,10 +71,12 @@ class Check:
 
     @property
     def summary(self) -> str:
+        """The first paragraph of `doc`."""
         return " ".join(self.doc.partition("\n\n")[0].split())
 
     @property
     def static(self) -> bool:
+        """Whether it runs with `--static`."""
         return not self.needs
 
 

@@ -47,6 +47,7 @@ class Found:
 
     text: str
     ordinary: bool
+    """Whether it is ordinary text."""
     failing: tuple[str, ...]
     """Every searched text that shows the defect, before shrinking."""
     prompt: bool = False

@@ -38,6 +38,8 @@ HALVING_COST = 0.25
 
 @dataclass(frozen=True)
 class LoadFailure:
+    """Why a loader gave no tokenizer."""
+
     message: str
     missing_packages: tuple[str, ...] = ()
     frames: tuple[tuple[str, int], ...] = ()

@@ -28,7 +28,7 @@ _DISTRIBUTIONS = {"PIL": "pillow", "cv2": "opencv-python", "sklearn": "scikit-le
 
 
 class Loader:
-    """One attempt to load, which runs in the background."""
+    """One attempt to load, which runs in the background. Its `name`, `file` and `traits` are a `Tokenizer`'s."""
 
     def __init__(self, host: Host, recipe: Recipe, readable: Path, sole: bool = False, **timing: Any) -> None:
         self.name, self.file, self.recipe, self._sole = recipe.name, recipe.file, recipe, sole

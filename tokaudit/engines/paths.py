@@ -25,6 +25,8 @@ def as_conversation(given: str | Conversation) -> Conversation:
 
 @dataclass(frozen=True, eq=False)
 class EncodePath:
+    """One way from text to ids, such as `tok.encode(text)`."""
+
     name: str
     tokenizer: "Tokenizer"
     operation: str
@@ -32,6 +34,7 @@ class EncodePath:
 
     @property
     def takes_conversations(self) -> bool:
+        """Whether it is a chat path. There a text stands for one user turn."""
         return self.operation in ("chat", "chat_text")
 
     @property
@@ -44,6 +47,7 @@ class EncodePath:
         return replace(self, name=name or self.name, keywords={**self.keywords, **keywords})
 
     def __call__(self, given: str | Conversation) -> Ids | Failure:
+        """`encode` for one input."""
         return self.encode([given])[0]
 
     def encode(self, inputs: Sequence[str | Conversation], *, may_fail: bool = False) -> list[Ids | Failure]:

@@ -19,6 +19,8 @@ class Call:
 
 @dataclass(frozen=True)
 class Stream:
+    """What decoding id by id gives."""
+
     chunks: tuple[str, ...]
     """The text that each id releases. It is empty while the decoder waits for the rest of a character."""
     whole: str
@@ -31,6 +33,8 @@ class Stream:
 
 @dataclass(frozen=True)
 class Cost:
+    """What one text costs."""
+
     seconds: float
     """CPU time in the worker."""
     length: int

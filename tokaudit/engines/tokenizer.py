@@ -21,26 +21,35 @@ class Tokenizer:
 
     def __init__(self, engine: Engine, description: Description, recipe: Recipe, sole: bool = False) -> None:
         """`sole` marks a native library that stands in for transformers, and so takes the names of its chat paths."""
-        self.engine, self.recipe, self._sole = engine, recipe, sole
+        self.engine, self._sole = engine, sole
+        self.recipe = recipe
+        """For snippets: `setup` loads it into `variable`, and `expression(operation, input, keywords)` uses it."""
         self.name = recipe.name
         """`transformers`, `fallback`, `reloaded`, `declared`, or a native library's name."""
         self.file = recipe.file
         """The file that a native library loaded."""
         self.is_native = engine.library != "transformers"
+        """Whether another library than transformers runs it."""
         self.traits = recipe.traits
         """How its library differs from transformers by design."""
         self.reads_controls = self.traits.reads_controls
         """Whether text that spells a control token is meant to give its id."""
         self.class_name = description.class_name
+        """The loaded class."""
         self.is_repository_code = description.is_repository_code
+        """Whether the class is the repository's own Python."""
         self.declared = description.declared
         """Whether the class that the repository names is this one (`same`), `other`, or `unknown` to transformers."""
         self.added = description.added
+        """Its added tokens, by id."""
         self.roles = description.roles
         """The token for each role that is set, such as `eos_token`."""
         self.special_ids = description.special_ids
+        """The ids that `skip_special_tokens` leaves out."""
         self.has_chat = description.has_chat
+        """Whether it has a chat template, or frames chats in Python."""
         self.settings = description.settings
+        """Its numbers and flags, such as `model_max_length`."""
         self.pipeline = description.pipeline
         """The steps in use, as tokenizer.json spells them. Empty for a tokenizer that is not built on `tokenizers`."""
         self._memory: dict[str, dict[str, Any]] = {}
@@ -91,6 +100,7 @@ class Tokenizer:
         return piece
 
     def decode(self, ids: Sequence[Sequence[int]], *, may_fail: bool = False, **keywords: Any) -> list[str | Failure]:
+        """The text of each list of ids. The audit reports a Failure, unless `may_fail` leaves that to the check."""
         return self._texts("decode", ids, may_fail, keywords)
 
     def roundtrip(self, texts: Sequence[str], *, may_fail: bool = False, **keywords: Any) -> list[str | Failure]:

@@ -26,6 +26,8 @@ KIMI_PATTERN = (
 
 
 class Code:
+    """What the repository's tokenizer class would do, read from its syntax tree and never run."""
+
     def __init__(self, files: Files) -> None:
         self._files = files
 

@@ -24,6 +24,8 @@ Keys = tuple[str | int, ...]
 
 @dataclass(frozen=True)
 class Template:
+    """One copy of a chat template. Its name is `default` unless the files give it one."""
+
     name: str
     source: str
     location: Location
@@ -77,6 +79,7 @@ class Declared:
 
     @cached_property
     def base_file(self) -> str | None:
+        """The file of `base`."""
         return next((name for name in self._vocabulary_files() if self._vocabulary(name)), None)
 
     @cached_property
@@ -93,6 +96,7 @@ class Declared:
 
     @cached_property
     def ranks_file(self) -> str | None:
+        """The one file of tiktoken ranks."""
         return self._the_one([name for name in self._model_files if self._files.ranks(name)])
 
     @cached_property
@@ -113,6 +117,7 @@ class Declared:
 
     @cached_property
     def tekken_file(self) -> str | None:
+        """`mistral_file`, where that is a Tekken file."""
         return self.mistral_file if self.mistral_file and self.mistral_file.endswith(".json") else None
 
     @cached_property
@@ -157,6 +162,7 @@ class Declared:
 
     @cached_property
     def tokenizer_class(self) -> tuple[str, Location] | None:
+        """The class that a config names, and where."""
         for name in (_CONFIG, "config.json"):
             if (value := self._files.get(name, "tokenizer_class")) and isinstance(value, str):
                 return value, self._files.locate(name, "tokenizer_class")

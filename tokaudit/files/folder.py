@@ -25,6 +25,8 @@ __all__ = ["Files", "Problem"]
 
 
 class Files:
+    """The audited files, each read and parsed at most once. No content makes a method raise."""
+
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         paths = (Path(parent, name) for parent, _, names in os.walk(folder) for name in names)

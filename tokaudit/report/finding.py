@@ -11,12 +11,15 @@ Message = Mapping[str, Any]
 
 
 class Severity(StrEnum):
+    """How much harm a finding does: see the architecture's rule."""
+
     NOTE = "note"
     WARNING = "warning"
     ERROR = "error"
 
     @property
     def rank(self) -> int:
+        """0 for a note, up to 2 for an error."""
         return list(Severity).index(self)
 
 
@@ -40,25 +43,35 @@ class Witness:
     ids: Sequence[int] | None = None
     messages: Sequence[Message] | None = None
     results: Mapping[str, Sequence[int]] = field(default_factory=dict)
+    """Path -> ids."""
     pieces: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """For each path in `results`, the text of each of its ids. Left out for long results."""
     decoded: Mapping[str, str] = field(default_factory=dict)
+    """Path -> text."""
     errors: Mapping[str, str] = field(default_factory=dict)
+    """Path -> what it raised."""
     script: str = field(default="", compare=False, repr=False)
     """Python that prints these results. It becomes the finding's `reproduce`."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Finding:
+    """One defect, with its proof and its remedy."""
+
     kind: str
     severity: Severity
     message: str
+    """What is wrong, and what that does to a user."""
     fix: str
+    """What to change."""
     subjects: tuple[str, ...] = ()
+    """All the tokens or keys at fault. Baselines compare them."""
     location: Location | None = None
     witness: Witness | None = None
     reproduce: str = ""
+    """Python that shows it without tokaudit."""
     fingerprint: str = ""
+    """A hash of the check, the kind and the location's file."""
     ignored: str | None = None
     """The reason for which a config or a baseline accepts it."""
     check: str = field(default="", compare=False)

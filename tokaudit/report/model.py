@@ -10,6 +10,8 @@ from tokaudit.report.finding import Finding, Severity
 
 
 class Status(StrEnum):
+    """How a check ended. `BLOCKED` applied but could not run, and `ERROR` crashed."""
+
     PASS = "pass"
     FAIL = "fail"
     SKIP = "skip"
@@ -32,6 +34,8 @@ class Verdict(StrEnum):
 
 @dataclass(frozen=True, kw_only=True)
 class CheckResult:
+    """What one check found in one audit."""
+
     id: str
     status: Status
     reason: str | None = None
@@ -70,13 +74,17 @@ class CheckResult:
 
 @dataclass(frozen=True, kw_only=True)
 class AuditResult:
+    """The checks' results for one tokenizer under one release of transformers."""
+
     target: str = ""
     revision: str | None = None
     subfolder: str | None = None
     reason: str | None = None
     """Why the target is unavailable."""
     files: Mapping[str, str] = field(default_factory=dict)
+    """The SHA-256 of each file that was read."""
     environment: Mapping[str, Any] = field(default_factory=lambda: {"transformers": None, "remote_code": "none"})
+    """Versions, paths and what happened to repository code."""
     checks: tuple[CheckResult, ...] = ()
     not_examined: Mapping[str, tuple[str, ...]] | None = None
     """Under the security profile, the target's files that no check looked into, by kind."""
@@ -113,6 +121,8 @@ class AuditResult:
 
 @dataclass(frozen=True)
 class Report:
+    """The audits of one command, after the config and the baseline."""
+
     audits: tuple[AuditResult, ...]
     notices: tuple[str, ...] = ()
     """What the reader should know about the gate itself, such as a stale ignore. They change no verdict."""
