@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from tokaudit import Audit, Finding, Location, Severity, finding, warning
+from tokaudit import Audit, Edit, Finding, Kind, Location, Severity
 
 from ..text.alphabet import CONFIG
 
 KEY = "model_max_length"
-UNSET = 10**9
+NO_LIMIT = 10**9
 """transformers writes 1e30 for no limit, and publishers use other huge numbers."""
 SECTIONS = ("text_config", "llm_config", "language_config", "decoder")
 POSITION_KEYS = ("max_position_embeddings", "n_positions", "max_target_positions", "max_seq_len", "seq_length")
@@ -25,13 +25,42 @@ LEARNED = (
     *("pegasus", "xlm", "clip_text_model", "siglip_text_model"),
 )
 
+PAST_POSITIONS = Kind(
+    "length-past-positions",
+    Severity.WARNING,
+    "`model_max_length` is above the model's positions, so truncation lets through text that is too long for it.",
+    "Set `model_max_length` to the number of positions.",
+    detail="A warning if the positions are a table, which a long text overruns, and a note otherwise. RoBERTa and its "
+    "kin reserve two rows of that table.",
+)
+NOT_SET = Kind(
+    "length-unset",
+    Severity.WARNING,
+    "A model with a table of positions has no length limit, so truncation does nothing and a long text crashes it.",
+    "Set `model_max_length` to the number of positions.",
+)
+SHORT = Kind(
+    "length-short",
+    Severity.WARNING,
+    "`model_max_length` is far below the model's positions, so truncation drops text that would fit.",
+    "Set `model_max_length` to the number of positions, unless the difference is meant.",
+    detail="A note where the limit is at most half of the positions, and a warning where it is at most an eighth.",
+)
+INVALID = Kind(
+    "length-invalid",
+    Severity.WARNING,
+    "The length limit is not a positive number, so truncation raises or leaves no text.",
+    "Set `model_max_length` to the number of tokens that the model takes.",
+)
+KINDS = (PAST_POSITIONS, NOT_SET, SHORT, INVALID)
+
 
 @dataclass(frozen=True)
 class Positions:
     declared: int
     usable: int
     learned: bool
-    stretch: float
+    rope_factor: float
     """The factor by which rotary positions are scaled."""
     at: Location
 
@@ -46,8 +75,7 @@ def length_limit(audit: Audit) -> Iterator[Finding]:
     key = KEY if KEY in files.json(CONFIG) or "max_len" not in files.json(CONFIG) else "max_len"
     limit, at = files.get(CONFIG, key), files.locate(CONFIG, key) if CONFIG in files else None
     if limit is not None and (type(limit) not in (int, float) or not limit >= 1):
-        yield warning(
-            "length-invalid",
+        yield INVALID(
             f"{key} is {str(limit)[:40]!r}, which is no positive number, so truncation raises or leaves no text.",
             fix=f"Set {key} in {CONFIG} to the number of tokens that the model takes.",
             subjects=[key],
@@ -59,43 +87,50 @@ def length_limit(audit: Audit) -> Iterator[Finding]:
     if limit is None and (tokenizer := audit.loaded):
         limit = tokenizer.settings.get(KEY)
 
-    def report(severity: Severity, kind: str, message: str) -> Finding:
+    def report(kind: Kind, severity: Severity, message: str) -> Finding:
         fix = f'Set "{KEY}": {positions.usable} in {CONFIG}'
         fix += "." if severity is Severity.WARNING else ", unless the difference is meant."
-        also = [positions.at] if at else []
-        return finding(severity, kind, message, fix=fix, subjects=[KEY], at=at or positions.at, also=also)
+        return kind(
+            message,
+            fix=fix,
+            severity=severity,
+            subjects=[KEY],
+            at=at or positions.at,
+            also=[positions.at] if at else [],
+            edits=[Edit(CONFIG, (KEY,), positions.usable)] if positions.usable > 0 else [],
+        )
 
-    if limit is None or limit >= UNSET:
+    if limit is None or limit >= NO_LIMIT:
         if positions.learned:
             message = (
                 f"{KEY} is not set, so truncation=True cuts nothing, and a text longer than {positions} crashes it."
             )
-            yield report(Severity.WARNING, "length-unset", message)
+            yield report(NOT_SET, Severity.WARNING, message)
     elif limit > positions.usable and positions.learned:
         message = f"{KEY} is {limit:,}, above {positions}, so a long text crashes the model even with truncation=True."
-        yield report(Severity.WARNING, "length-past-positions", message)
-    elif limit > positions.usable * positions.stretch:
+        yield report(PAST_POSITIONS, Severity.WARNING, message)
+    elif limit > positions.usable * positions.rope_factor:
         message = (
             f"{KEY} is {limit:,}, above {positions}, so truncation lets longer text through than it is set up for."
         )
-        yield report(Severity.NOTE, "length-past-positions", message)
+        yield report(PAST_POSITIONS, Severity.NOTE, message)
     elif 2 * limit <= positions.usable:
         message = f"{KEY} is only {limit:,}, so truncation=True drops text that fits {positions}."
-        far = 8 * limit * positions.stretch <= positions.usable
-        yield report(Severity.WARNING if far else Severity.NOTE, "length-short", message)
+        far = 8 * limit * positions.rope_factor <= positions.usable
+        yield report(SHORT, Severity.WARNING if far else Severity.NOTE, message)
 
 
 def _positions(audit: Audit) -> Positions | None:
     for path in (*((name,) for name in SECTIONS), ()):
         section = audit.files.get("config.json", *path)
         for key in POSITION_KEYS if isinstance(section, dict) else ():
-            if type(count := section.get(key)) is int and 0 < count < UNSET:
+            if type(count := section.get(key)) is int and 0 < count < NO_LIMIT:
                 at = audit.files.locate("config.json", *path, key)
                 learned = _is_learned(section)
                 pad = section.get("pad_token_id")
                 offset = learned and section.get("model_type") in AFTER_PADDING
                 reserved = (pad if type(pad) is int and 0 <= pad < count else 1) + 1 if offset else 0
-                return Positions(count, count - reserved, learned, _stretch(section), at)
+                return Positions(count, count - reserved, learned, _rope_factor(section), at)
     return None
 
 
@@ -105,7 +140,7 @@ def _is_learned(section: dict[str, Any]) -> bool:
     return section.get("model_type") in LEARNED or section.get("use_learned_position_embeddings") is True
 
 
-def _stretch(section: dict[str, Any]) -> float:
+def _rope_factor(section: dict[str, Any]) -> float:
     scaling = section.get("rope_scaling") or section.get("rope_parameters")
     factor = scaling.get("factor") if isinstance(scaling, dict) else None
-    return factor if isinstance(factor, int | float) and 1 < factor < UNSET else 1
+    return factor if isinstance(factor, int | float) and 1 < factor < NO_LIMIT else 1

@@ -6,6 +6,7 @@ from tokaudit import (
     Audit,
     Blocked,
     Finding,
+    Kind,
     Loader,
     LoadFailure,
     Location,
@@ -13,53 +14,77 @@ from tokaudit import (
     Tokenizer,
     check,
     counted,
-    error,
-    finding,
-    listed,
-    note,
     printing,
     script,
     show,
 )
 
-from .missing_files import missing_files
+from .broken_files import KINDS as BROKEN_KINDS
+from .broken_files import broken_files, stops_a_load
+from .missing_files import MISSING_FILE, missing_files
 
-_LOADED = re.compile(
-    r"(tokenizer|tokenizer_config|config|special_tokens_map|added_tokens|vocab)\.json|(vocab|merges)\.txt"
-    r"|tekken.*\.json|.+\.(py|jinja|model(\.v\w+)?|spm|tiktoken|gguf)"
-)
-_AUDITED = ("generation_config.json", "chat_template.json", "model_index.json")
-_FOR_OTHERS = re.compile(r".*(processor|adapter)_config\.json")
-_UNKNOWN_CLASS = re.compile(r"Tokenizer class \S+ does not exist")
-_REMEDIES = {
-    "byte-order-mark": "Save {} as UTF-8 without a byte order mark.",
-    "encoding": "Save {} as UTF-8.",
-    "empty": "Restore {} from the original, or delete it if nothing needs it.",
-}
+_NO_SUCH_CLASS = re.compile(r"Tokenizer class \S+ does not exist")
 FEWEST_TOKENS = 16
 SAMPLE = "Hello world"
 
+UNKNOWN_CLASS = Kind(
+    "unknown-class",
+    Severity.ERROR,
+    "transformers has no class by the name in `tokenizer_class`, so it fails to load or takes another class.",
+    "Name a class that transformers has (PreTrainedTokenizerFast reads any tokenizer.json), "
+    "or publish the class's code with an auto_map entry.",
+    detail="A warning where transformers takes another class.",
+)
+LOAD_FAILED = Kind(
+    "load-failed",
+    Severity.ERROR,
+    "Loading raises, exits or hangs, so no program can use the tokenizer.",
+    "Mend the code, the setting or the file that the error names.",
+    detail="The location is the line of repository code, if any.",
+)
+EMPTY_VOCABULARY = Kind(
+    "empty-vocabulary",
+    Severity.ERROR,
+    "The tokenizer loads with almost no tokens, so text is dropped or becomes the unknown token.",
+    "Give the class the file that it reads.",
+)
+VOCABULARY_FAILS = Kind(
+    "vocabulary-fails",
+    Severity.ERROR,
+    "The tokenizer loads but `get_vocab` fails, so a server that calls it cannot start.",
+    "Make get_vocab return a dict from each token to its id.",
+)
+FILE_REJECTED = Kind(
+    "file-rejected",
+    Severity.ERROR,
+    "A native library, such as `tokenizers` or llama.cpp, refuses its file, so programs built on it cannot load it.",
+    "Mend what the error names, or export the file again.",
+)
+NOT_COMPARED = Kind(
+    "not-compared",
+    Severity.NOTE,
+    "The repository also has a file for `mistral-common`, which is not installed, so that file is not compared.",
+    "Install the library.",
+)
+KINDS = (
+    *BROKEN_KINDS,
+    MISSING_FILE,
+    UNKNOWN_CLASS,
+    LOAD_FAILED,
+    EMPTY_VOCABULARY,
+    VOCABULARY_FAILS,
+    FILE_REJECTED,
+    NOT_COMPARED,
+)
 
-@check("load", group="core")
+
+@check("load", group="core", kinds=KINDS, reads=["gguf"])
 def load(audit: Audit) -> Iterator[Finding]:
     """The files parse, and the tokenizer loads with its vocabulary.
 
     Nothing works without this, and the loaders' own errors seldom name the file at fault. transformers 5 can even load
     a tokenizer that has lost its vocabulary without a word. A broken file and the load error that it causes are one
     finding. With `--static`, only the files are checked.
-
-    - `lfs-pointer`: a Git LFS pointer stands in for a file. Run `git lfs pull`.
-    - `broken-json`, `broken-file`, `empty`, `encoding` and `byte-order-mark`: a file cannot be parsed. Mend or restore
-      it. These five and `lfs-pointer` are errors, or warnings in a file that neither a tokenizer nor the audit reads.
-    - `missing-file` (error): there is no vocabulary, `vocab.json` lacks its `merges.txt`, or a module of the
-      repository's class is absent. Add it.
-    - `unknown-class`: transformers has no class by the name in `tokenizer_class`. It is an error where the load fails,
-      and a warning where transformers takes another class. Name one that exists.
-    - `load-failed` (error): loading raises, exits or hangs. The location is the line of repository code, if any.
-    - `empty-vocabulary` (error): it loads, but with almost no tokens. Give the class the file that it reads.
-    - `vocabulary-fails` (error): it loads, but `get_vocab` fails. Mend that method.
-    - `file-rejected` (error): a native library, such as `tokenizers` or llama.cpp, refuses its file. Export it again.
-    - `not-compared` (note): the repository also has a file for `mistral-common`, which is not installed. Install it.
     """
     outcome: Tokenizer | LoadFailure | None = None
     blocked = None
@@ -67,21 +92,21 @@ def load(audit: Audit) -> Iterator[Finding]:
         outcome = None if audit.options.static else audit.loader.outcome
     except Blocked as why:
         blocked = why
-    hollow = isinstance(outcome, Tokenizer) and _is_hollow(audit, outcome)
-    failed = isinstance(outcome, LoadFailure) or hollow
+    nearly_empty = isinstance(outcome, Tokenizer) and _is_nearly_empty(audit, outcome)
+    failed = isinstance(outcome, LoadFailure) or nearly_empty
 
-    yield from _broken_files(audit, failed)
+    yield from broken_files(audit, failed)
     if isinstance(outcome, Tokenizer):
-        yield from _unlisted(audit, outcome)
+        yield from _vocabulary_fails(audit, outcome)
     yield from (missing := list(missing_files(audit, works=outcome is not None and not failed)))
-    if missing or any(_stops_a_load(audit, problem.file, failed) for problem in audit.files.problems):
+    if missing or any(stops_a_load(audit, problem.file, failed) for problem in audit.files.problems):
         if failed:
             return
     elif isinstance(outcome, LoadFailure):
         yield _failure(audit, outcome)
         return
-    elif outcome and hollow:
-        yield _hollow(audit, outcome)
+    elif outcome and nearly_empty:
+        yield _empty_vocabulary(audit, outcome)
     if isinstance(outcome, Tokenizer) and outcome.declared == "unknown":
         harm = f"this version takes {outcome.class_name} instead, and transformers 4 refuses to load it"
         yield _unknown_class(audit, Severity.WARNING, harm)
@@ -92,54 +117,10 @@ def load(audit: Audit) -> Iterator[Finding]:
         raise blocked
 
 
-def _stops_a_load(audit: Audit, file: str, failed: bool) -> bool:
-    """A repository's class may read a file of any name."""
-    if file in _AUDITED or _FOR_OTHERS.fullmatch(file):
-        return False
-    return bool(_LOADED.fullmatch(file) or (failed and audit.code.reference))
-
-
-def _broken_files(audit: Audit, failed: bool) -> Iterator[Finding]:
-    def severity(*names: str) -> Severity:
-        read = any(name in _AUDITED or _stops_a_load(audit, name, failed) for name in names)
-        return Severity.ERROR if read else Severity.WARNING
-
-    def harm(*names: str) -> str:
-        if failed and any(_stops_a_load(audit, name, failed) for name in names):
-            return "so the tokenizer does not load"
-        return f"so every program that reads {'it' if len(names) == 1 else 'them'} fails"
-
-    problems = audit.files.problems
-    for tool, command in (("Git LFS", "git lfs pull"), ("git-annex", "git annex get")):
-        if names := [each.file for each in problems if each.kind == "lfs-pointer" and tool in each.detail]:
-            are = f"is a {tool} pointer, not the file" if len(names) == 1 else f"are {tool} pointers, not the files"
-            yield finding(
-                severity(*names),
-                "lfs-pointer",
-                f"{listed(names)} {are}, {harm(*names)}.",
-                fix=f"Run `{command}` in the checkout. If a pointer was uploaded, upload the real file over it.",
-                subjects=names,
-                at=Location(names[0], 1),
-            )
-    for problem in problems:
-        if problem.kind != "lfs-pointer":
-            at = Location(problem.file, problem.line)
-            mend = f"Mend {{}}{' at that line' * bool(at.line)}, or restore it."
-            mend = "Download or convert {} again." if problem.file.endswith(".gguf") else mend
-            yield finding(
-                severity(problem.file),
-                problem.kind,
-                f"{problem.file} cannot be read ({problem.detail}), {harm(problem.file)}.",
-                fix=_REMEDIES.get(problem.kind, mend).format(problem.file),
-                subjects=[problem.file],
-                at=at,
-            )
-
-
 def _failure(audit: Audit, failure: LoadFailure) -> Finding:
     if audit.library:
         return _rejected(audit.loader, failure)
-    if _UNKNOWN_CLASS.search(failure.message) and audit.declared.tokenizer_class:
+    if _NO_SUCH_CLASS.search(failure.message) and audit.declared.tokenizer_class:
         return _unknown_class(audit, Severity.ERROR, "the tokenizer does not load")
     frames = [Location(file, line) for file, line in failure.frames if file in audit.files]
     if not frames and (rejections := _rejections(audit)):
@@ -157,63 +138,57 @@ def _failure(audit: Audit, failure: LoadFailure) -> Finding:
     said = re.sub(r"transformers_modules\.(?:\w+\.)*", "", failure.message)  # Where transformers copied the code.
     if "MemoryError" in said:
         said = f"it ran out of memory ({said.rstrip(': ')})"
-    return error(
-        "load-failed",
+    return LOAD_FAILED(
         f"AutoTokenizer of transformers {audit.transformers_version} cannot load the tokenizer: {said}",
         fix=fix,
         subjects=["AutoTokenizer"],
         at=at,
-        script=_attempt(audit.loader),
+        script=_load_script(audit.loader),
     )
 
 
 def _unknown_class(audit: Audit, severity: Severity, harm: str) -> Finding:
     name, at = audit.declared.tokenizer_class or ("", None)
-    return finding(
-        severity,
-        "unknown-class",
+    return UNKNOWN_CLASS(
         f"tokenizer_class names {name}, which transformers {audit.transformers_version} does not have, so {harm}.",
-        fix="Name a class that transformers has (PreTrainedTokenizerFast reads any tokenizer.json), "
-        "or publish the class's code with an auto_map entry.",
+        severity=severity,
         subjects=[name],
         at=at,
-        script=_attempt(audit.loader),
+        script=_load_script(audit.loader),
     )
 
 
-def _unlisted(audit: Audit, tokenizer: Tokenizer) -> Iterator[Finding]:
+def _vocabulary_fails(audit: Audit, tokenizer: Tokenizer) -> Iterator[Finding]:
     try:
         tokenizer.vocabulary  # noqa: B018
     except Blocked as why:
-        yield error(
-            "vocabulary-fails",
+        yield VOCABULARY_FAILS(
             f"{why}. Servers call get_vocab when they start.",
-            fix="Make get_vocab return a dict from each token to its id.",
             subjects=[tokenizer.class_name],
             at=audit.code.location,
             script=script([tokenizer], printing("get_vocab", "len(tok.get_vocab())", raises=True)),
         )
 
 
-def _is_hollow(audit: Audit, tokenizer: Tokenizer) -> bool:
+def _is_nearly_empty(audit: Audit, tokenizer: Tokenizer) -> bool:
     """A small vocabulary is sound where the files hold no more, as for DNA or speech."""
     try:
         vocabulary = tokenizer.vocabulary
     except Blocked:
         return False
-    marked = tokenizer.special_ids | {token.id for token in tokenizer.added if token.special}
+    special = tokenizer.special_ids | {token.id for token in tokenizer.added if token.special}
     if len(vocabulary) - len(tokenizer.added) >= FEWEST_TOKENS:
         return False
     if tokenizer.is_repository_code:  # Its get_vocab may be a stub beside a working encoder.
         (ids,) = tokenizer.path.encode([SAMPLE], may_fail=True)
-        if isinstance(ids, list) and {*ids} - marked:
+        if isinstance(ids, list) and {*ids} - special:
             return False
     if base := audit.declared.base:
         return len(base.keys() & vocabulary.keys()) * 2 < len(base)
-    return len({*vocabulary.values()} - marked) < FEWEST_TOKENS
+    return len({*vocabulary.values()} - special) < FEWEST_TOKENS
 
 
-def _hollow(audit: Audit, tokenizer: Tokenizer) -> Finding:
+def _empty_vocabulary(audit: Audit, tokenizer: Tokenizer) -> Finding:
     declared, name = audit.declared, tokenizer.class_name
     message = f"{name} loads with only {counted(len(tokenizer.vocabulary), 'token')}"
     if file := declared.base_file:
@@ -221,10 +196,9 @@ def _hollow(audit: Audit, tokenizer: Tokenizer) -> Finding:
         fix = f"Set tokenizer_class to a class that reads {file}, or add the file that {name} reads."
     else:
         fix = "Restore the vocabulary from the original tokenizer, and save it again."
-    at = declared.tokenizer_class[1] if file and declared.tokenizer_class else None
+    at = audit.class_setting if file else None
     witness = show(SAMPLE, tokenizer.path)
-    return error(
-        "empty-vocabulary",
+    return EMPTY_VOCABULARY(
         f"{message}, so text is dropped or becomes the unknown token.",
         fix=fix,
         subjects=[name],
@@ -241,20 +215,18 @@ def _rejections(audit: Audit) -> list[tuple[Loader, LoadFailure]]:
 
 def _rejected(loader: Loader, failure: LoadFailure, harm: str = "so programs built on it cannot load it") -> Finding:
     line = re.search(r"at line (\d{1,9}) column", failure.message)
-    return error(
-        "file-rejected",
+    return FILE_REJECTED(
         f"The {loader.name} library rejects {loader.file}, {harm}: {failure.message}",
         fix=f"Mend what the error names in {loader.file}, or export the file again. "
         f"If a newer {loader.name} wrote it, upgrade that.",
         subjects=[loader.file],
         at=Location(str(loader.file), int(line[1]) if line else None),
-        script=_attempt(loader),
+        script=_load_script(loader),
     )
 
 
 def _not_compared(file: str, command: str) -> Finding:
-    return note(
-        "not-compared",
+    return NOT_COMPARED(
         f"{file} was not compared, since mistral-common is not installed. Servers that read it may give other ids.",
         fix=f"Run: {command}",
         subjects=[file],
@@ -262,7 +234,7 @@ def _not_compared(file: str, command: str) -> Finding:
     )
 
 
-def _attempt(loader: Loader) -> str:
+def _load_script(loader: Loader) -> str:
     """A snippet that prints what loading gives, or its error."""
     steps = indent(f"{loader.recipe.setup}\nprint('loaded', type({loader.recipe.variable}).__name__)", "    ")
     return f"try:\n{steps}\nexcept BaseException as error:\n    print(repr(error))"

@@ -4,13 +4,25 @@ import ast
 import re
 from collections.abc import Iterator
 
-from tokaudit import Audit, Finding, Location, error, listed
+from tokaudit import Audit, Finding, Kind, Location, Severity, listed
+
+from .broken_files import BROKEN_FILE
 
 _VOCABULARY = re.compile(
     r"tokenizer(\..+)?\.json|tekken.*\.json|vocab.*|byte_maps\.json|.+\.(model(\.v\w+)?|spm|tiktoken|tokenizer|gguf)"
 )
 _COMPUTED = re.compile(r"byt5|canine|perceiver|dia(tokenizer|$)", re.IGNORECASE)
 """transformers' classes whose ids are bytes or code points, so that they read no vocabulary."""
+
+
+MISSING_FILE = Kind(
+    "missing-file",
+    Severity.ERROR,
+    "A file that the tokenizer needs is absent, so it cannot load or cannot build its tokens.",
+    "Add the file to the repository.",
+    detail="There is no vocabulary, `vocab.json` lacks its `merges.txt`, or a module of the repository's class is "
+    "absent.",
+)
 
 
 def missing_files(audit: Audit, works: bool) -> Iterator[Finding]:
@@ -22,16 +34,14 @@ def missing_files(audit: Audit, works: bool) -> Iterator[Finding]:
         if not works:
             yield from _no_vocabulary(audit)
     elif not works and _lacks_a_model(audit):
-        yield error(
-            "broken-file",
+        yield BROKEN_FILE(
             'tokenizer.json has no "model" object, which holds the vocabulary, so the tokenizer cannot load.',
             fix="Restore tokenizer.json from the original, or save the tokenizer again.",
             subjects=["tokenizer.json"],
             at=files.locate("tokenizer.json", "model"),
         )
     elif not code.reference and _needs_merges(audit) and not files.bytes("merges.txt").strip():
-        yield error(
-            "missing-file",
+        yield MISSING_FILE(
             f"merges.txt is {'empty' if 'merges.txt' in files else 'missing'}, and vocab.json is a BPE vocabulary, "
             "which cannot join characters into tokens without it.",
             fix="Add the merges.txt that was saved with vocab.json, or a tokenizer.json.",
@@ -48,8 +58,7 @@ def _no_vocabulary(audit: Audit) -> Iterator[Finding]:
     elif "merges.txt" in audit.files:
         yield _missing(["vocab.json"], "merges.txt is only half of a tokenizer without", Location("merges.txt"))
     elif not _COMPUTED.match(str(name)):
-        yield error(
-            "missing-file",
+        yield MISSING_FILE(
             "There is no vocabulary file (tokenizer.json, tokenizer.model, vocab.json or vocab.txt), "
             "so no text can be encoded.",
             fix="Add the files that tokenizer.save_pretrained writes, and check that .gitignore does not hide them.",
@@ -60,8 +69,7 @@ def _no_vocabulary(audit: Audit) -> Iterator[Finding]:
 
 
 def _missing(names: list[str], who_needs: str, at: Location | None) -> Finding:
-    return error(
-        "missing-file",
+    return MISSING_FILE(
         f"{who_needs} {listed(names)}, and the repository lacks {'that' if len(names) == 1 else 'those'}, "
         "so the tokenizer cannot load.",
         fix=f"Add {listed(names)} to the repository.",

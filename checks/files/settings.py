@@ -1,9 +1,10 @@
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
-from tokaudit import Audit, Finding, Location, Severity, Witness, check, error, finding, note, show
+from tokaudit import Audit, Edit, Finding, Kind, Location, Severity, Witness, check, show
 
 from ..text.alphabet import CONFIG, FILE, Alphabet
+from .length_limit import KINDS as LENGTH_KINDS
 from .length_limit import length_limit
 
 CLEAN_UP = "clean_up_tokenization_spaces"
@@ -13,27 +14,47 @@ SAMPLE, FEWEST_WORDS = 5000, 20
 TRAINED_SHARE = 0.02
 """A vocabulary with more capitalized or accented words than this was trained on such text."""
 
+CASED_LOWERCASED = Kind(
+    "cased-lowercased",
+    Severity.ERROR,
+    "Text loses capitals that the vocabulary has words for, so the model gets other ids than in training.",
+    "Turn off `do_lower_case`, or remove that step from the normalizer.",
+)
+ACCENTS_STRIPPED = Kind(
+    "accents-stripped",
+    Severity.ERROR,
+    "Text loses accents that the vocabulary has words for, so the model gets other ids than in training.",
+    "Turn off `strip_accents`, or remove that step from the normalizer.",
+)
+UNCASED_NOT_LOWERCASED = Kind(
+    "uncased-not-lowercased",
+    Severity.ERROR,
+    "The vocabulary has no capitals and text is not lower-cased, so capitalized words become the unknown token.",
+    f'Set "do_lower_case": true in {CONFIG}, and lower-case in the normalizer of {FILE} if there is one.',
+)
+UNCASED = Kind(
+    "uncased",
+    Severity.NOTE,
+    "Text is lower-cased, as the vocabulary expects, so the model never sees case.",
+    "None is needed, unless case matters to the task: then use a cased model.",
+)
+SPACE_CLEAN_UP = Kind(
+    "space-clean-up",
+    Severity.WARNING,
+    f"`{CLEAN_UP}` deletes spaces before punctuation on decoding, which changes what the model wrote.",
+    f'Set "{CLEAN_UP}": false in {CONFIG}.',
+    detail="A warning where the tokenizer is otherwise lossless, even if the installed transformers ignores the "
+    "setting, and a note for families such as BERT and T5.",
+)
+KINDS = (CASED_LOWERCASED, ACCENTS_STRIPPED, UNCASED_NOT_LOWERCASED, UNCASED, SPACE_CLEAN_UP, *LENGTH_KINDS)
 
-@check("settings", group="catalogue")
+
+@check("settings", group="catalogue", kinds=KINDS)
 def settings(audit: Audit) -> Iterator[Finding]:
     """Casing, space clean-up and the length limit fit the model.
 
     These settings are easily copied from another model, and nothing complains when they are wrong. The vocabulary shows
     whether training kept capitals and accents, and `config.json` how many positions the model has.
-
-    - `cased-lowercased`, `accents-stripped` (error): text loses capitals or accents that the vocabulary has words for.
-      Turn off `do_lower_case` or `strip_accents`, or remove the step from the normalizer.
-    - `uncased-not-lowercased` (error): the vocabulary has no capitals and text is not lower-cased, so capitalized words
-      become the unknown token. Turn on `do_lower_case`.
-    - `uncased` (note): text is lower-cased, as the vocabulary expects.
-    - `space-clean-up`: `clean_up_tokenization_spaces` deletes spaces before punctuation on decoding. It is a warning
-      where the tokenizer is otherwise lossless, even if the installed transformers ignores it, and a note for families
-      such as BERT and T5. Set it to false.
-    - `length-past-positions`: `model_max_length` is above the model's positions. It is a warning if they are a table,
-      which a long text overruns, and a note otherwise. RoBERTa and its kin reserve two rows of that table.
-    - `length-unset` (warning): such a model has no limit, so truncation does nothing.
-    - `length-short`: the limit is at most half of the positions (note), or an eighth (warning).
-    - `length-invalid` (warning): the limit is not a positive number.
     """
     alphabet = Alphabet(audit)
     yield from _casing(audit, alphabet)
@@ -53,47 +74,43 @@ def _casing(audit: Audit, alphabet: Alphabet) -> Iterator[Finding]:
     accented = [word for word in words if re.search("[àáâäçèéêíñóôöúü]", word)]
     is_cased = len(capitalized) > TRAINED_SHARE * len(words)
     word = next((word for word in capitalized if word.istitle() and len(word) > 3), "Hello") if is_cased else "The"
-    lowers = _folds(audit, word, word.lower(), _says_lower(audit, alphabet))
+    lowers = _folds(audit, word, word.lower(), _declares_lowercase(audit, alphabet))
     if lowers and is_cased:
-        setting, fix, at = _switch(audit, alphabet, "do_lower_case", "lowercase", "Lowercase")
-        yield error(
-            "cased-lowercased",
+        setting, fix, at = _folding_setting(audit, alphabet, "do_lower_case", "lowercase", "Lowercase")
+        yield CASED_LOWERCASED(
             f"Text is lower-cased by {setting}, but {len(capitalized) / len(words):.0%} of the vocabulary's words have "
             "capitals, so the model gets other ids than in training for names and the start of each sentence.",
             fix=fix,
             subjects=[setting],
             at=at,
-            witness=_trip(audit, word),
+            witness=_round_trip(audit, word),
         )
-    elif len(accented) > TRAINED_SHARE * len(words) and _folds(audit, "café", "cafe", _says_strip(audit, alphabet)):
-        setting, fix, at = _switch(audit, alphabet, "strip_accents", "strip_accents", "StripAccents")
-        yield error(
-            "accents-stripped",
+    elif len(accented) > TRAINED_SHARE * len(words) and _folds(
+        audit, "café", "cafe", _declares_stripping(audit, alphabet)
+    ):
+        setting, fix, at = _folding_setting(audit, alphabet, "strip_accents", "strip_accents", "StripAccents")
+        yield ACCENTS_STRIPPED(
             f"Accents are stripped from text, but {len(accented) / len(words):.0%} of known words have them, "
             "so the model gets other ids than in training for such words.",
             fix=fix,
             subjects=[setting],
             at=at,
-            witness=_trip(audit, "café"),
+            witness=_round_trip(audit, "café"),
         )
     elif lowers:
-        yield note(
-            "uncased",
+        yield UNCASED(
             "Text is lower-cased, by design: the vocabulary has no capitalized words.",
-            fix="None is needed, unless case matters to the task: then use a cased model.",
             subjects=["do_lower_case"],
-            at=_switch(audit, alphabet, "do_lower_case", "lowercase", "Lowercase")[2],
-            witness=_trip(audit, word),
+            at=_folding_setting(audit, alphabet, "do_lower_case", "lowercase", "Lowercase")[2],
+            witness=_round_trip(audit, word),
         )
     elif not is_cased and not alphabet.has_bytes and _capitals_are_unknown(audit, alphabet):
-        fix = f'Set "do_lower_case": true in {CONFIG}, and lower-case in the normalizer of {FILE} if there is one.'
-        yield error(
-            "uncased-not-lowercased",
+        yield UNCASED_NOT_LOWERCASED(
             "The vocabulary has no capitals but text is not lower-cased, so words with one become the unknown token.",
-            fix=f"Lower-case text in the normalizer of {audit.declared.base_file}." if audit.library else fix,
+            fix=f"Lower-case text in the normalizer of {audit.declared.base_file}." if audit.library else "",
             subjects=["do_lower_case"],
             at=audit.files.locate(CONFIG, "do_lower_case") if CONFIG in audit.files else alphabet.locate("normalizer"),
-            witness=_trip(audit, word),
+            witness=_round_trip(audit, word),
         )
 
 
@@ -101,13 +118,9 @@ def _folds(audit: Audit, word: str, plain: str, declared: bool) -> bool:
     """Whether both words get the same ids. A class may ignore what the files declare, so running it decides."""
     if not (tokenizer := audit.loaded):
         return declared
-    if alike := _alike(tokenizer.roundtrip([word, plain], may_fail=True)):
-        return alike.strip().lower() == plain  # Two unknown tokens are alike too.
-    return False
-
-
-def _alike(texts: Sequence[object]) -> str:
-    return texts[0] if isinstance(texts[0], str) and texts[0] == texts[1] else ""
+    back, plain_back = tokenizer.roundtrip([word, plain], may_fail=True)
+    # Two unknown tokens are equal too, so the word itself must come back.
+    return isinstance(back, str) and back == plain_back and back.strip().lower() == plain
 
 
 def _bert_setting(audit: Audit, alphabet: Alphabet, key: str, flag: str) -> object:
@@ -118,12 +131,12 @@ def _bert_setting(audit: Audit, alphabet: Alphabet, key: str, flag: str) -> obje
     return steps[0].get(flag) if steps else None
 
 
-def _says_lower(audit: Audit, alphabet: Alphabet) -> bool:
+def _declares_lowercase(audit: Audit, alphabet: Alphabet) -> bool:
     setting = _bert_setting(audit, alphabet, "do_lower_case", "lowercase")
     return setting is True or alphabet.has_step("normalizer", "Lowercase")
 
 
-def _says_strip(audit: Audit, alphabet: Alphabet) -> bool:
+def _declares_stripping(audit: Audit, alphabet: Alphabet) -> bool:
     setting = _bert_setting(audit, alphabet, "strip_accents", "strip_accents")
     return setting is True or alphabet.has_step("normalizer", "StripAccents")
 
@@ -136,7 +149,9 @@ def _capitals_are_unknown(audit: Audit, alphabet: Alphabet) -> bool:
     return bool(unk and isinstance(upper, list) and isinstance(lower, list) and unk.id in {*upper} - {*lower})
 
 
-def _switch(audit: Audit, alphabet: Alphabet, key: str, flag: str, step: str) -> tuple[str, str, Location | None]:
+def _folding_setting(
+    audit: Audit, alphabet: Alphabet, key: str, flag: str, step: str
+) -> tuple[str, str, Location | None]:
     """The setting that folds text, how to turn it off, and where it is."""
     if remedy := audit.library_remedy:
         return str(audit.library), *remedy
@@ -151,7 +166,7 @@ def _switch(audit: Audit, alphabet: Alphabet, key: str, flag: str, step: str) ->
     return key, fix, audit.files.locate(CONFIG, key) if CONFIG in audit.files else alphabet.locate("normalizer")
 
 
-def _trip(audit: Audit, text: str) -> Witness | None:
+def _round_trip(audit: Audit, text: str) -> Witness | None:
     return show(text, tokenizer.path.bare, decode=True) if (tokenizer := audit.loaded) else None
 
 
@@ -167,12 +182,12 @@ def _clean_up(audit: Audit, alphabet: Alphabet) -> Iterator[Finding]:
     message += ", which changes code and what the model wrote." if harms else ", as usual in this family."
     if tokenizer and not applies:
         message += f" transformers {audit.transformers_version} ignores it here, but transformers 4 applies it."
-    yield finding(
-        Severity.WARNING if harms else Severity.NOTE,
-        "space-clean-up",
+    yield SPACE_CLEAN_UP(
         message,
-        fix=f'Set "{CLEAN_UP}": false in {CONFIG}' + ("." if harms else ", if spacing matters."),
+        fix="" if harms else f'Set "{CLEAN_UP}": false in {CONFIG}, if spacing matters.',
+        severity=Severity.WARNING if harms else Severity.NOTE,
         subjects=[CLEAN_UP],
         at=audit.files.locate(CONFIG, CLEAN_UP) if CONFIG in audit.files else None,
-        witness=_trip(audit, SPACED) if applies else None,
+        witness=_round_trip(audit, SPACED) if applies else None,
+        edits=[Edit(CONFIG, (CLEAN_UP,), False)],
     )

@@ -7,19 +7,16 @@ from tokaudit import (
     Call,
     Failure,
     Finding,
+    Kind,
     Need,
+    Severity,
     Tokenizer,
     Witness,
     check,
-    error,
     printing,
     script,
-    warning,
 )
 
-from .cost import class_file
-
-SAMPLING = ("tokenizer.json", "model", "dropout"), ("tokenizer_config.json", "sp_model_kwargs", "enable_sampling")
 FLAGS: tuple[dict[str, Any], ...] = (
     {},
     {"add_special_tokens": False},
@@ -46,28 +43,52 @@ alone = list(map(encode, jobs))
 with ThreadPoolExecutor(4) as pool:
     print(sum(a != b for a, b in zip(alone, pool.map(encode, jobs))), "of", len(jobs), "results differ")"""
 
+DEPENDS_ON_HISTORY = Kind(
+    "depends-on-history",
+    Severity.ERROR,
+    "A call gives another result after other calls than on a newly loaded tokenizer, so one request changes the next.",
+    "Put the whole input and every flag into the key of any cache, and keep no flag of a call on the object.",
+)
+RANDOM_RESULTS = Kind(
+    "random-results",
+    Severity.ERROR,
+    "The same calls differ from one load to the next, so a prompt reaches the model differently each time.",
+    "Turn sampling off, and let nothing depend on the clock or on chance.",
+    repeats=False,
+)
+DEPENDS_ON_BATCH = Kind(
+    "depends-on-batch",
+    Severity.ERROR,
+    "A text's ids change with the other texts of its batch, so what the model reads depends on the grouping.",
+    "Encode each text of a batch on its own, and pad only when the caller asks for it.",
+)
+DEPENDS_ON_THREADS = Kind(
+    "depends-on-threads",
+    Severity.WARNING,
+    "Calls from several threads disturb each other, so a server can mix up requests.",
+    "Keep the state of a call in local variables, not on the object, or guard it with a lock.",
+    detail="A race that is rare may be missed.",
+    repeats=False,
+)
+KINDS = (DEPENDS_ON_HISTORY, RANDOM_RESULTS, DEPENDS_ON_BATCH, DEPENDS_ON_THREADS)
 
-@check("determinism", needs=[Need.TOKENIZER], group="catalogue")
+
+@check("determinism", needs=[Need.TOKENIZER], group="catalogue", kinds=KINDS)
 def determinism(audit: Audit) -> Iterator[Finding]:
     """Results don't depend on earlier calls, flags, batch neighbours or threads.
 
     A server keeps one tokenizer for all its users, so whatever that remembers of one request can change the next. This
     makes the same calls in two opposite orders, with similar texts and different flags, then in batches and from four
     threads. A repository's own class is loaded afresh between the two orders, and with `--deep` any class is.
-
-    - `depends-on-history` (error): a call gives another result after other calls than on a newly loaded tokenizer.
-      Put the whole text and every flag into the key of any cache, and keep no flag on the object.
-    - `random-results` (error): the same calls differ from one load to the next. Where the files turn sampling on,
-      `saved-state` reports that and this check is blocked.
-    - `depends-on-batch` (error): a text's ids change with the other texts of its batch. Encode each on its own.
-    - `depends-on-threads` (warning): calls from several threads disturb each other. Keep a call's state in local
-      variables. A race that is rare may be missed.
+    Where the files turn sampling on and the tokenizer obeys, `saved-state` reports that and this check is blocked.
     """
     tokenizer = audit.tokenizer
-    if any(audit.files.get(*setting) for setting in SAMPLING):
-        raise Blocked("The files turn sampling on, so ids are random. Mend what `saved-state` reports.")
-    marks = [token.text for token in audit.controls[-1:] + audit.controls[:1]]
-    texts = [*TEXTS, *(f"Say{mark}{rest}" for mark in dict.fromkeys(marks) for rest in ("the", "there", " the"))]
+    audit.require_steady_ids()
+    controls = [token.text for token in audit.controls[-1:] + audit.controls[:1]]
+    texts = [
+        *TEXTS,
+        *(f"Say{control}{rest}" for control in dict.fromkeys(controls) for rest in ("the", "there", " the")),
+    ]
     if audit.options.deep:
         texts += audit.corpus("prose", "code")
     calls = _calls(tokenizer, texts)
@@ -110,12 +131,10 @@ def _history(audit: Audit, calls: Sequence[Call], index: int) -> Finding:
     code, name = _source(tokenizer, call), tokenizer.class_name
     alone, *repeats = tokenizer.replay([call] * 20, fresh=True)
     if [alone, *repeats] != tokenizer.replay([call] * 20, fresh=True):
-        return error(
-            "random-results",
+        return RANDOM_RESULTS(
             f"{name} gives random results for the same input, so a prompt reaches the model differently each time.",
-            fix="Turn sampling off, and let nothing depend on the clock or on chance.",
             subjects=[name],
-            at=class_file(audit),
+            at=audit.locate_class(),
             witness=_witness(call, {}, script([tokenizer], f"print({{repr({code}) for _ in range(100)}})")),
         )
 
@@ -135,12 +154,10 @@ def _history(audit: Audit, calls: Sequence[Call], index: int) -> Finding:
     lines = [printing("alone", code, isinstance(alone, Failure)), *_reloading(tokenizer)]
     lines += [printing("earlier", _source(tokenizer, each), raises=True) for each in earlier]
     lines += [printing("afterwards", code, isinstance(later, Failure))]
-    return error(
-        "depends-on-history",
+    return DEPENDS_ON_HISTORY(
         f"{name} remembers earlier calls, so one request changes the next: {code} gives another result after {cause}.",
-        fix="Put the whole input and every flag into the key of any cache, and keep no flag of a call on the object.",
         subjects=[name],
-        at=class_file(audit),
+        at=audit.locate_class(),
         witness=_witness(call, {"alone": alone, "afterwards": later}, script([tokenizer], *lines)),
     )
 
@@ -165,13 +182,11 @@ def _batches(audit: Audit, texts: Sequence[str]) -> Iterator[Finding]:
                     printing("in a batch", f'tok({group!r})["input_ids"][{index}]'),
                 ]
                 results = {"alone": alone[text][0], "in a batch": row}
-                yield error(
-                    "depends-on-batch",
+                yield DEPENDS_ON_BATCH(
                     f"{tokenizer.class_name} gives a text other ids when its batch holds other texts, so what the "
                     "model reads depends on how requests are grouped.",
-                    fix="Encode each text of a batch on its own, and pad only when the caller asks for it.",
                     subjects=[tokenizer.class_name],
-                    at=class_file(audit),
+                    at=audit.locate_class(),
                     witness=_witness(Call("batch", text), results, script([tokenizer], *lines)),
                 )
                 return
@@ -188,12 +203,10 @@ def _threads(audit: Audit, texts: Sequence[str]) -> Iterator[Finding]:
     if raced:
         framed, bare = (tokenizer.recipe.expression("call", "job[0]", flags) for flags in FLAGS[:2])
         steps = {"framed": framed, "bare": bare, "plain": tokenizer.recipe.expression(plain, "job[0]")}
-        yield warning(
-            "depends-on-threads",
+        yield DEPENDS_ON_THREADS(
             f"{tokenizer.class_name} gives wrong ids or raises when threads share it, so a server can mix up requests.",
-            fix="Keep the state of a call in local variables, not on the object, or guard it with a lock.",
             subjects=[tokenizer.class_name],
-            at=class_file(audit),
+            at=audit.locate_class(),
             script=script([tokenizer], RACE.format(texts=list(texts), **steps)),
         )
 

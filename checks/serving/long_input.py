@@ -2,9 +2,9 @@ import string
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from tokaudit import Audit, Finding, Need, Severity, Tokenizer, Witness, check, finding, script, warning
+from tokaudit import Audit, Finding, Kind, Need, Severity, Tokenizer, Witness, check, script
 
-from .cost import class_file, cost
+from .cost import cost
 
 PROSE = "The dog ran 12 miles, and then it slept. "
 RUNS = ("a", " ", "1", "\n", "!", "ab ", "A", "中", "e\u0301", "a1.", " \n")
@@ -12,14 +12,32 @@ DEEP_RUNS = ("\t", "\r\n", "aA", "'s", "_", "<", "<|", "\u0301", "я", "ก", "�
 STEP = 8
 LENGTH, DEEP_LENGTH, LONGEST_TIMED = 4_000, 64_000, 128_000
 TEXT_LENGTH, DEEP_TEXT_LENGTH = 100_000, 1_000_000
-SUSPECT, SUPERLINEAR = 20, 32
+SUSPECT_GROWTH, SUPERLINEAR_GROWTH = 20, 32
 """STEP times the text takes up to 23 times as long on healthy tokenizers, and 64 times on a quadratic one."""
 MEASURABLE, SLOW = 0.002, 0.25
 """CPU seconds: below the first a ratio is noise, and below the second it harms nobody."""
 
+SUPERLINEAR = Kind(
+    "superlinear",
+    Severity.WARNING,
+    "Time grows with the square of a run's length or faster, so one long request can stall a server.",
+    "Rewrite what rescans the text from every position, or cut long runs into pieces before it sees them.",
+    detail="Eight times the text takes over 32 times as long, and at least a quarter of a second.",
+    repeats=False,
+)
+TEXT_DROPPED = Kind(
+    "text-dropped",
+    Severity.ERROR,
+    "A long text gets far fewer ids than its parts though no truncation was asked for, so the model misses some of it.",
+    "Encode the whole text, and truncate only when the caller asks for it.",
+    detail="An error within 10,000 characters, and a warning beyond.",
+)
+
 
 @dataclass(frozen=True)
 class Run:
+    """A text that repeats `unit`, and the operation to time on it."""
+
     unit: str
     operation: str = "call"
 
@@ -41,7 +59,7 @@ class Run:
         return ("?!?" if self.unit.strip()[-1:].isalnum() else "xyz") + others
 
 
-@check("long-input", needs=[Need.TOKENIZER], group="catalogue")
+@check("long-input", needs=[Need.TOKENIZER], group="catalogue", kinds=[SUPERLINEAR, TEXT_DROPPED])
 def long_input(audit: Audit) -> Iterator[Finding]:
     """Long runs and long texts neither crash nor take superlinear time.
 
@@ -50,14 +68,8 @@ def long_input(audit: Audit) -> Iterator[Finding]:
     where time grows fast. A repository's own class also gets 100,000 characters, and `--deep` goes to a million. Time
     is CPU time, and is measured again before anything is reported.
 
-    - `regex-backtracking` (error): a regex backtracks until its engine gives up, and the tokenizer crashes. Rewrite it
-      with no repeat inside a repeat.
-    - `crash` and `hang` (error): the tokenizer raises, dies or does not finish. Like the kind above, these appear under
-      the first check that meets them, and this one is then blocked.
-    - `superlinear` (warning): eight times the text takes over 32 times as long, and at least a quarter of a second.
-      Mend the regex or the loop, or cut long runs up first.
-    - `text-dropped`: a long text gets far fewer ids than its parts, though no truncation was asked for. It is an error
-      within 10,000 characters, and a warning beyond. Encode all of the text.
+    A regex that backtracks until its engine gives up, a crash and a hang appear under the first check that meets them,
+    and this one is then blocked.
     """
     tokenizer, deep = audit.tokenizer, audit.options.deep
     length = DEEP_LENGTH if deep else LENGTH
@@ -96,15 +108,15 @@ def _growth(tokenizer: Tokenizer, run: Run, length: int) -> float | None:
         if took >= SLOW:
             took = seconds(size - 16, tries=2)
             growth = took / seconds(size // STEP - 2, tries=2)
-            return growth if growth > SUPERLINEAR and took >= SLOW / 2 else None
-        if size >= length and (took < MEASURABLE or took / times[size // STEP] < SUSPECT):
+            return growth if growth > SUPERLINEAR_GROWTH and took >= SLOW / 2 else None
+        if size >= length and (took < MEASURABLE or took / times[size // STEP] < SUSPECT_GROWTH):
             break
     return None
 
 
 def _superlinear(audit: Audit, run: Run) -> Finding:
     tokenizer = audit.tokenizer
-    at, culprit = class_file(audit), f"the regexes and loops of {tokenizer.class_name}"
+    at, culprit = audit.locate_class(), f"the regexes and loops of {tokenizer.class_name}"
     order = ("decoder",) if run.operation == "roundtrip" else ("pre_tokenizer", "normalizer")
     if steps := [step for step in order if "'Regex'" in str(audit.files.get("tokenizer.json", step))]:
         at, culprit = audit.files.locate("tokenizer.json", steps[0]), f"the regex of the {' and the '.join(steps)}"
@@ -116,11 +128,11 @@ def _superlinear(audit: Audit, run: Run) -> Finding:
         f"    {tokenizer.recipe.expression(run.operation, 'text')}",
         "    print(length, 'characters:', time.process_time() - started, 's')",
     )
-    fix = "Rewrite what rescans the text from every position, or cut long runs into pieces before it sees them."
-    if audit.library == "llama.cpp":
-        fix = "The time is spent in llama.cpp, not in the file. Limit the size of requests before they are tokenized."
-    return warning(
-        "superlinear",
+    fix = ""
+    if audit.declared.is_gguf:  # It only names its split pattern, so there is nothing in it to rewrite.
+        fix = f"The time is spent in {audit.library}, not in the file. "
+        fix += "Limit the size of requests before they are tokenized."
+    return SUPERLINEAR(
         f"{'Decoding' if run.operation == 'roundtrip' else 'Encoding'} {run.unit!r} repeated takes time that grows "
         f"with the square of its length or faster, so one long request can stall a server. Suspect {culprit}.",
         fix=fix,
@@ -138,14 +150,12 @@ def _dropped(audit: Audit, run: Run, longest: int) -> Finding | None:
         if rate > 0.1 and cost(tokenizer, text, run.operation).length < 0.7 * rate * length:
             encoded = tokenizer.recipe.expression(run.operation, run.source("length"))
             lines = f"for length in ({short}, {length}):", f"    print(length, 'characters:', len({encoded}), 'ids')"
-            return finding(
-                Severity.ERROR if audit.is_ordinary(text) else Severity.WARNING,
-                "text-dropped",
+            return TEXT_DROPPED(
                 f"{tokenizer.class_name} silently drops part of a text of {len(text):,} characters, though no "
                 "truncation was asked for, so the model never reads it.",
-                fix="Encode the whole text, and truncate only when the caller asks for it.",
+                severity=Severity.ERROR if audit.is_ordinary(text) else Severity.WARNING,
                 subjects=[run.operation],
-                at=class_file(audit),
+                at=audit.locate_class(),
                 witness=Witness(text=text, script=script([tokenizer], *lines)),
             )
     return None

@@ -5,7 +5,9 @@ from tokaudit import (
     Audit,
     Failure,
     Finding,
+    Kind,
     Need,
+    Severity,
     Skip,
     Stream,
     Tokenizer,
@@ -13,13 +15,9 @@ from tokaudit import (
     answered,
     check,
     literal,
-    pipeline_steps,
     printing,
     script,
-    warning,
 )
-
-from .cost import class_file
 
 CONTROLS = 8
 STREAMERS = {
@@ -39,29 +37,44 @@ def stream(ids):
             shown, start, read = shown + new[len(sent):], read, end
     return shown""",
 }
+
+STREAM_FAILS = Kind(
+    "stream-fails",
+    Severity.WARNING,
+    "Streaming raises though the same ids decode at once, so a streamed answer breaks off.",
+    "Remove the decoder step that rewrites text across tokens, such as a Replace after they are joined.",
+    detail="Usually a decoder step after the tokens are joined rewrites text across two of them.",
+)
+SPLIT_CHARACTER = Kind(
+    "split-character",
+    Severity.WARNING,
+    "Half a character is sent, so a streamed answer shows garbage in its place.",
+    "Decode unfinished UTF-8 to U+FFFD, which servers hold back.",
+)
+STREAM_DIFFERS = Kind(
+    "stream-differs",
+    Severity.WARNING,
+    "The chunks add up to another text, so a streamed answer differs from a whole one.",
+    "Make each token's text independent of later tokens.",
+)
 HARMS = {
-    "stream-fails": "raises an error, so a streamed answer breaks off",
-    "split-character": "cuts a character in two, so a streamed answer shows garbage in its place",
-    "stream-differs": "gives other text than decoding all at once, so a streamed answer differs from a whole one",
+    STREAM_FAILS: "raises an error, so a streamed answer breaks off",
+    SPLIT_CHARACTER: "cuts a character in two, so a streamed answer shows garbage in its place",
+    STREAM_DIFFERS: "gives other text than decoding all at once, so a streamed answer differs from a whole one",
 }
 
 
-@check("stream-decode", needs=[Need.TOKENIZER], group="catalogue")
+@check("stream-decode", needs=[Need.TOKENIZER], group="catalogue", kinds=HARMS)
 def stream_decode(audit: Audit) -> Iterator[Finding]:
     """Decoding id by id gives the same text, and never splits a character.
 
     A server sends text as each id arrives and cannot take it back, so a later id must never change earlier text. This
     streams the ids of real text as servers do: with `DecodeStream` where there is a `tokenizers` backend, and else by
     decoding a short window and sending what is new. Space clean-up is off, as it is in servers. CTC decoders and a
-    pipeline's tokenizers never stream, and are skipped. Only the first kind that applies is reported, as a warning:
-
-    - `stream-fails`: streaming raises, though the same ids decode at once. Usually a decoder step after the tokens are
-      joined rewrites text across two of them. Remove that step.
-    - `split-character`: half a character is sent. Decode unfinished UTF-8 to U+FFFD, which servers hold back.
-    - `stream-differs`: the chunks add up to another text. Make each token's text independent of later tokens.
+    pipeline's tokenizers never stream, and are skipped. Only the first kind that applies is reported.
     """
     tokenizer = audit.tokenizer
-    steps = pipeline_steps(tokenizer.pipeline.get("decoder"))
+    steps = tokenizer.steps("decoder")
     if "CTC" in tokenizer.class_name or any(step.get("type") == "CTC" for step in steps):
         raise Skip("A CTC decoder reads all frames at once, and is never streamed.")
     if "model_index.json" in audit.files:
@@ -78,29 +91,28 @@ def stream_decode(audit: Audit) -> Iterator[Finding]:
 
     def fails(candidates: Sequence[str]) -> list[bool]:
         faults = _faults(tokenizer, candidates)
-        return [faults.get(text) == kind for text in candidates]
+        return [faults.get(text) is kind for text in candidates]
 
-    found = audit.find(fails, [text for text in faults if faults[text] == kind])
+    found = audit.find(fails, [text for text in faults if faults[text] is kind])
+    in_file = steps and "tokenizer.json" in audit.files
     if steps:
-        at = audit.files.locate("tokenizer.json", "decoder") if "tokenizer.json" in audit.files else class_file(audit)
         who = f"the decoder ({', '.join(str(step.get('type')) for step in steps)})"
-        fix = "Remove the decoder step that rewrites text across tokens, such as a Replace after they are joined."
+        fix = STREAM_FAILS.remedy
     else:
-        at, who = class_file(audit), tokenizer.class_name
+        who = tokenizer.class_name
         fix = 'Make decode join the bytes, read them with errors="replace", and rewrite nothing across tokens.'
         if tokenizer.is_native:
             fix = f"Stream the bytes of each token and decode them as UTF-8, in place of {tokenizer.name}'s decoding."
-    yield warning(
-        kind,
+    yield kind(
         f"Decoding one id at a time with {who} {HARMS[kind]}.",
         fix=fix,
         subjects=["decoder"],
-        at=at,
+        at=audit.files.locate("tokenizer.json", "decoder") if in_file else audit.locate_class(),
         witness=_witness(tokenizer, found.text) if found else None,
     )
 
 
-def _faults(tokenizer: Tokenizer, texts: Sequence[str]) -> dict[str, str]:
+def _faults(tokenizer: Tokenizer, texts: Sequence[str]) -> dict[str, Kind]:
     """The kind of fault for each text that has one."""
     encoded = dict(answered(texts, tokenizer.path.bare.encode(texts)))
     faults = {}
@@ -108,9 +120,9 @@ def _faults(tokenizer: Tokenizer, texts: Sequence[str]) -> dict[str, str]:
         if isinstance(stream, Stream):
             held_back = stream.whole.endswith("\ufffd") and stream.whole.startswith(stream.text)
             if stream.text != stream.whole and not held_back:
-                faults[text] = "split-character" if _splits(stream) else "stream-differs"
+                faults[text] = SPLIT_CHARACTER if _splits(stream) else STREAM_DIFFERS
         elif stream.kind != "untried" and isinstance(tokenizer.decode([ids])[0], str):
-            faults[text] = "stream-fails"
+            faults[text] = STREAM_FAILS
     return faults
 
 

@@ -6,11 +6,26 @@ from functools import cached_property
 from itertools import chain, islice
 from typing import Any
 
-from tokaudit import Audit, Location, byte_spelling, pipeline_steps
+from tokaudit import Audit, Location, Tokenizer, byte_spelling, pipeline_steps, spelled_bytes
 
 FILE, CONFIG = "tokenizer.json", "tokenizer_config.json"
 NEVER_IN_UTF8 = frozenset([0xC0, 0xC1, *range(0xF5, 0x100)])
-BYTE_PIECE = re.compile(r"<0x[0-9A-F]{2}>")
+BYTE_PIECE = re.compile(r"<0x([0-9A-F]{2})>")
+
+
+def byte_piece(byte: int, is_byte_level: bool) -> str:
+    """The token for one byte, in GPT-2's alphabet or as byte fallback spells it."""
+    return byte_spelling(bytes([byte])) if is_byte_level else f"<0x{byte:02X}>"
+
+
+def raw_bytes(tokenizer: Tokenizer, id: int) -> bytes:
+    """The bytes of text that a token stands for."""
+    piece = tokenizer.pieces.get(id, "")
+    if tokenizer.is_byte_level and (raw := spelled_bytes(piece)) is not None:
+        return raw
+    if byte := BYTE_PIECE.fullmatch(piece):
+        return bytes.fromhex(byte[1])
+    return piece.replace("▁", " ").encode(errors="replace")
 
 
 class Alphabet:
@@ -61,8 +76,8 @@ class Alphabet:
 
     @cached_property
     def missing_bytes(self) -> frozenset[int]:
-        spell = (lambda byte: byte_spelling(bytes([byte]))) if self.is_byte_level else "<0x{:02X}>".format
-        return frozenset(byte for byte in range(256) if self.has_bytes and spell(byte) not in self.vocabulary)
+        needed = range(256) if self.has_bytes else ()
+        return frozenset(byte for byte in needed if byte_piece(byte, self.is_byte_level) not in self.vocabulary)
 
     def lacks_byte_of(self, character: str) -> bool:
         if self.missing_bytes.isdisjoint(character.encode(errors="ignore")):

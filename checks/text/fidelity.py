@@ -12,6 +12,7 @@ from .han_split import HAN
 
 FORMS = ("NFC", "NFD", "NFKC", "NFKD")
 WORD_GAP = re.compile(r"[a-z]\s+(?=[a-z])")
+UNKNOWN_REMEDY = "None is needed, unless the model must read them: then it needs a vocabulary with byte fallback."
 
 
 def skeleton(text: str) -> str:
@@ -20,7 +21,26 @@ def skeleton(text: str) -> str:
     return "".join(c for c in parts if unicodedata.category(c)[0] not in "CMZ" and c not in "▁\ufffd").casefold()
 
 
+def chunks(text: str, size: int) -> list[str]:
+    return [text[start : start + size] for start in range(0, len(text), size)]
+
+
+def decoded_unk(tokenizer: Tokenizer) -> str:
+    """What the unknown token decodes to, if there is one."""
+    unk = tokenizer.roles.get("unk_token")
+    shown = tokenizer.decode([[unk.id]], may_fail=True)[0] if unk else ""
+    return shown.strip() if isinstance(shown, str) else ""
+
+
+def is_subsequence(part: str, whole: str) -> bool:
+    """Whether deleting characters from `whole` can give `part`."""
+    remaining = iter(whole)
+    return all(character in remaining for character in part)
+
+
 class Fidelity:
+    """Encodes and decodes, and judges what comes back by the standard of the tokenizer's family."""
+
     def __init__(self, audit: Audit, alphabet: Alphabet, tokenizer: Tokenizer) -> None:
         self.tokenizer, self._alphabet = tokenizer, alphabet
         # Any keyword sends some classes down another path, so it is given only where it has work to do.
@@ -35,14 +55,12 @@ class Fidelity:
         self.cuts_syllables = audit.files.get(tokenizer.file or "", "tokenizer.ggml.model") == "bert"
         """llama.cpp's WordPiece strips accents by keeping the first part of each character, whatever the rest is."""
         self._forms = [form for form in FORMS if alphabet.has_step("normalizer", form)]
-        self._lowers = self.trips(["A"]).get("A", "").strip() == "a"
-        unk = tokenizer.roles.get("unk_token")
-        shown = tokenizer.decode([[unk.id]], may_fail=True)[0] if unk and not alphabet.has_bytes else ""
-        self.unk = shown.strip() if isinstance(shown, str) else ""
+        self._lowers = self.changes(["A"]).get("A", "").strip() == "a"
+        self.unk = "" if alphabet.has_bytes else decoded_unk(tokenizer)
         added = sorted({token.text for token in (*audit.added, *audit.controls) if token.text.strip()})
         self._added = re.compile("|".join(map(re.escape, added)) or "(?!)")
 
-    def own(self, text: str) -> str:
+    def in_scope(self, text: str) -> str:
         """The text without what other checks answer for: Han, added tokens, and characters with no token."""
         alphabet = self._alphabet
         text = self._added.sub("", HAN.sub("", text))
@@ -56,19 +74,19 @@ class Fidelity:
             text = "".join(c for c in text if c in alphabet.vocabulary or c == " ")
         return text
 
-    def trips(self, texts: Sequence[str]) -> dict[str, str]:
+    def changes(self, texts: Sequence[str]) -> dict[str, str]:
         """Text -> what came back, for those that changed."""
         encoded = dict(answered(texts, self.tokenizer.path.bare.encode(texts)))
         decoded = self.tokenizer.decode([*encoded.values()], **self.keywords)
         return {text: back for text, back in answered([*encoded], decoded) if back != text}
 
     def damages(self, texts: Sequence[str]) -> list[bool]:
-        changed = self.trips(texts)
+        changed = self.changes(texts)
         return [text in changed and self.is_damage(text, changed[text]) for text in texts]
 
     def is_damage(self, text: str, back: str) -> bool:
         same = self._same_exactly(text, back) if self.is_exact else self._same_loosely(text, back)
-        return not same and self.own(text) == text and not self._added.search(unicodedata.normalize("NFKC", text))
+        return not same and self.in_scope(text) == text and not self._added.search(unicodedata.normalize("NFKC", text))
 
     def _same_exactly(self, text: str, back: str) -> bool:
         for form in self._forms:
@@ -83,8 +101,7 @@ class Fidelity:
 
     def _same_loosely(self, text: str, back: str) -> bool:
         if self.unk and self.unk in back:
-            remaining = iter(skeleton(text))
-            return all(character in remaining for character in skeleton(back.replace(self.unk, "")))
+            return is_subsequence(skeleton(back.replace(self.unk, "")), skeleton(text))
         if self._alphabet.is_ctc:
             text, back = ("".join(c for c, _ in groupby(skeleton(each.replace("|", "")))) for each in (text, back))
             return text == back

@@ -1,27 +1,15 @@
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
+from typing import Any
 
-from tokaudit import (
-    Audit,
-    Failure,
-    Finding,
-    Location,
-    Need,
-    Severity,
-    Tokenizer,
-    answered,
-    byte_spelling,
-    check,
-    finding,
-    listed,
-    note,
-    show,
-    stretches,
-)
+from tokaudit import Audit, Finding, Kind, Need, Severity, Tokenizer, answered, check, listed, show, stretches
 from tokaudit_corpora import han_characters
 
-from .han_split import HAN, misplit, raw_bytes
+from .alphabet import FILE, Alphabet, byte_piece
+from .culprit import Culprit, byte_fallback_off, encoded_bytes, loader_culprit, step_culprit
+from .fidelity import UNKNOWN_REMEDY, chunks, decoded_unk, is_subsequence
+from .han_split import HAN, HAN_SPLIT, han_split
 
 RUN = 256
 STRIDE = 97
@@ -29,23 +17,37 @@ STRIDE = 97
 NEIGHBOURS = ("a", "1", "の")
 SEARCHED = 100
 
+HAN_DAMAGED = Kind(
+    "han-damaged",
+    Severity.ERROR,
+    "Chinese characters are dropped or garbled by encoding and decoding, with no error to tell the user.",
+    "Mend the step that the finding names.",
+    detail="This includes characters that become the unknown token though the vocabulary has bytes to spell them. A "
+    "warning where only compatibility or very new characters are hit.",
+)
+HAN_UNKNOWN = Kind(
+    "han-unknown",
+    Severity.NOTE,
+    "Chinese characters become the unknown token, in a vocabulary that has no bytes to fall back on.",
+    UNKNOWN_REMEDY,
+)
+
 _fold = partial(unicodedata.normalize, "NFKC")
 
 
-class Trip:
+class RoundTrip:
     """Encodes and decodes, and tells damage from what this kind of tokenizer does by design."""
 
     def __init__(self, tokenizer: Tokenizer) -> None:
         self.tokenizer = tokenizer
         self.has_bytes = tokenizer.is_byte_level or all(f"<0x{byte:X}>" in tokenizer.vocabulary for byte in b"\x80\xbf")
-        unk = tokenizer.roles.get("unk_token")
-        (shown,) = tokenizer.decode([[unk.id]], may_fail=True) if unk else [""]
-        self.unk = "" if isinstance(shown, Failure) else shown.strip()
+        """Unlike `Alphabet.has_bytes`, this asks only for the first and last byte that continue a Han character."""
+        self.unk = decoded_unk(tokenizer)
         (words,) = tokenizer.roundtrip(["a1,b"], may_fail=True)
         self._adds_spaces = (
             not self.has_bytes
             or " " in str(words).strip()
-            or "BertNormalizer" in str(tokenizer.pipeline.get("normalizer"))
+            or any(step.get("type") == "BertNormalizer" for step in tokenizer.steps("normalizer"))
         )
 
     def __call__(self, texts: Sequence[str]) -> dict[str, str]:
@@ -59,14 +61,25 @@ class Trip:
             return True
         if self.unk not in back:  # BERT's Python cleaner drops what its Unicode tables lack.
             return all(unicodedata.category(character) != "Cn" for character in text)
-        remaining = iter(self._plain(text))
-        return not all(character in remaining for character in self._plain(back.replace(self.unk, "")))
+        return not is_subsequence(self._plain(back.replace(self.unk, "")), self._plain(text))
 
     def _plain(self, text: str) -> str:
         return _fold("".join(text.split()) if self._adds_spaces else text.strip()).casefold()
 
 
-@check("han-roundtrip", needs=[Need.TOKENIZER], group="core")
+def _survivors(measures: Mapping[str, Any]) -> str:
+    characters, lost = measures["characters"], measures["lost"]
+    share = f"{characters - lost:,} of" if lost else "all"
+    return f"{share} {characters:,} Han characters survive"
+
+
+@check(
+    "han-roundtrip",
+    needs=[Need.TOKENIZER],
+    group="core",
+    kinds=[HAN_DAMAGED, HAN_SPLIT, HAN_UNKNOWN],
+    headline=_survivors,
+)
 def han_roundtrip(audit: Audit) -> Iterator[Finding]:
     """Every Chinese character comes back from encoding and decoding.
 
@@ -75,21 +88,14 @@ def han_roundtrip(audit: Audit) -> Iterator[Finding]:
     sample of the rest are also tried alone and beside Latin letters, digits and kana; `--deep` does so with all.
     Folding compatibility ideographs (NFC, NFKC) and BERT's spaces around Han are healthy.
 
-    - `han-damaged` (error): characters are dropped or garbled, or become the unknown token though the vocabulary has
-      bytes to spell them. It is a warning where only compatibility or very new characters are hit. The fix names the
-      step at fault.
-    - `han-split` (error): the declared split pattern cuts Han from its neighbours, but a token spans both. Load the
-      tokenizer with a class that uses the pattern.
-    - `han-unknown` (note): characters become the unknown token, in a vocabulary that has no bytes to fall back on.
-
     The measures are `characters`, `lost` (for either reason) and `lost_to_unk`.
     """
     tokenizer, everything = audit.tokenizer, han_characters()
-    trip = Trip(tokenizer)
+    trip = RoundTrip(tokenizer)
     common = "".join(dict.fromkeys("".join(HAN.findall("".join(audit.corpus("chinese"))))))
     sample = everything if audit.options.deep else "".join(dict.fromkeys(common + everything[::STRIDE]))
 
-    changed = trip(_chunks(everything, RUN))
+    changed = trip(chunks(everything, RUN))
     missing = _missing(changed)
     # One unknown character can take a whole word with it, so those that the vocabulary has are judged alone.
     spelled = set() if trip.has_bytes or not missing else missing & {*_fold("".join(tokenizer.vocabulary))}
@@ -99,7 +105,7 @@ def han_roundtrip(audit: Audit) -> Iterator[Finding]:
     intact = "".join(character for character in sample if character not in lost)
     for neighbour in NEIGHBOURS:
         if not trip([neighbour]):
-            changed |= trip([neighbour + neighbour.join(chunk) + neighbour for chunk in _chunks(intact, 32)])
+            changed |= trip([neighbour + neighbour.join(chunk) + neighbour for chunk in chunks(intact, 32)])
 
     damaged = {text: back for text, back in changed.items() if trip.is_damage(text, back)}
     broken = _missing(
@@ -110,20 +116,14 @@ def han_roundtrip(audit: Audit) -> Iterator[Finding]:
     if damaged:
         yield from _damage(audit, trip, list(damaged), broken)
     if unknown:
-        yield note(
-            "han-unknown",
+        yield HAN_UNKNOWN(
             f"{len(unknown):,} of {len(everything):,} Chinese characters become {trip.unk}, by design: the vocabulary "
             "lacks them and has no bytes to spell them with",
-            fix="None is needed, unless the model must read them: then it needs a vocabulary with byte fallback.",
             subjects=[trip.unk],
             at=audit.declared.locate(unk.text if (unk := tokenizer.roles.get("unk_token")) else trip.unk),
             witness=show(next(c for c in common + everything if c in unknown), tokenizer.path.bare, decode=True),
         )
-    yield from misplit(audit, common if audit.options.deep else common[:64])
-
-
-def _chunks(text: str, size: int) -> list[str]:
-    return [text[start : start + size] for start in range(0, len(text), size)]
+    yield from han_split(audit, common if audit.options.deep else common[:64])
 
 
 def _missing(changed: dict[str, str]) -> set[str]:
@@ -135,7 +135,7 @@ def _missing(changed: dict[str, str]) -> set[str]:
     return missing
 
 
-def _damage(audit: Audit, trip: Trip, texts: list[str], broken: set[str]) -> Iterator[Finding]:
+def _damage(audit: Audit, trip: RoundTrip, texts: list[str], broken: set[str]) -> Iterator[Finding]:
     def fails(texts: Sequence[str]) -> list[bool]:
         changed = trip(texts)
         return [text in changed and bool(HAN.search(text)) and trip.is_damage(text, changed[text]) for text in texts]
@@ -145,52 +145,39 @@ def _damage(audit: Audit, trip: Trip, texts: list[str], broken: set[str]) -> Ite
     candidates = [*ordered[:SEARCHED], *sorted(texts, key=lambda text: not audit.is_ordinary(text))[:SEARCHED]]
     found = audit.find(fails, candidates)
     text = found.text if found else texts[0]  # A tokenizer with dropout or state may not fail twice.
-    fix, place = _remedy(audit, trip, text)
+    culprit = _culprit(audit, trip, text)
     if broken:
         what = f"{len(broken):,} of {len(han_characters()):,} Chinese characters are dropped or garbled"
     else:
         what = "Chinese text is changed"
-    yield finding(
-        Severity.ERROR if audit.is_ordinary(text) else Severity.WARNING,
-        "han-damaged",
+    yield HAN_DAMAGED(
         f"{what} by encoding and decoding, with no error to tell the user{': ' * bool(broken)}{listed(ordered)}",
-        fix=fix,
+        fix=culprit.fix,
+        severity=Severity.ERROR if audit.is_ordinary(text) else Severity.WARNING,
         subjects=stretches(map(ord, broken), "U+{:04X}".format) or ["in context"],
-        at=place,
+        at=culprit.at,
         witness=show(text, trip.tokenizer.path.bare, decode=True),
     )
 
 
-def _remedy(audit: Audit, trip: Trip, text: str) -> tuple[str, Location | None]:
-    """The fix, and the place of the step that damages this text."""
-    tokenizer, files = trip.tokenizer, audit.files
-
-    def step(*keys: str) -> Location | None:
-        file = "tokenizer.json" if "tokenizer.json" in files else audit.declared.base_file
-        return files.locate(file, *keys) if file else None
-
-    if remedy := audit.library_remedy:
-        return remedy
-    if tokenizer.is_repository_code:
-        return (
-            f"Make {tokenizer.class_name} keep every byte, and join bytes before it decodes them.",
-            audit.code.location,
-        )
-    if (raw := audit.others.get("tokenizers")) and raw.roundtrip([text], may_fail=True) == [text]:
-        named = audit.declared.tokenizer_class
-        fix = f"tokenizer.json keeps this text and {tokenizer.class_name} does not: "
-        return fix + "set `tokenizer_class` to `PreTrainedTokenizerFast`.", named[1] if named else step()
-    ids = tokenizer.path.bare(text)
-    if not isinstance(ids, Failure) and b"".join(raw_bytes(tokenizer, id) for id in ids).strip() == text.encode():
-        kind = "a `ByteLevel` decoder" if tokenizer.is_byte_level else "a decoder with `ByteFallback` and `Fuse`"
-        return f"The ids are right and decoding is not: use {kind}, with no step that rewrites text.", step("decoder")
+def _culprit(audit: Audit, trip: RoundTrip, text: str) -> Culprit:
+    tokenizer, alphabet = trip.tokenizer, Alphabet(audit)
+    if culprit := loader_culprit(audit, alphabet, text, "keep every byte, and join bytes before it decodes them"):
+        return culprit
+    if encoded_bytes(tokenizer, text).strip() == text.encode():
+        decoder = "a `ByteLevel` decoder" if tokenizer.is_byte_level else "a decoder with `ByteFallback` and `Fuse`"
+        fix = f"The ids are right and decoding is not: use {decoder}, with no step that rewrites text."
+        return step_culprit(alphabet, fix, "decoder")
     if trip.has_bytes:
-        spell = (lambda byte: byte_spelling(bytes([byte]))) if tokenizer.is_byte_level else "<0x{:02X}>".format
-        if absent := [f"0x{byte:02X}" for byte in sorted({*text.encode()}) if spell(byte) not in tokenizer.vocabulary]:
-            return f"Give every byte a token: the vocabulary lacks {listed(absent)}.", step("model", "vocab")
-        if not tokenizer.is_byte_level and files.get("tokenizer.json", "model", "byte_fallback") is False:
-            return "Set `byte_fallback` to true: the vocabulary has the byte tokens.", step("model", "byte_fallback")
+        pieces = {f"0x{byte:02X}": byte_piece(byte, tokenizer.is_byte_level) for byte in sorted(text.encode())}
+        if absent := [name for name, piece in pieces.items() if piece not in tokenizer.vocabulary]:
+            fix = f"Give every byte a token: the vocabulary lacks {listed(absent)}."
+            return step_culprit(alphabet, fix, "model", "vocab")
+        if not tokenizer.is_byte_level and audit.files.get(FILE, "model", "byte_fallback") is False:
+            return byte_fallback_off(alphabet)
     elif not trip.unk:
-        return "Give the model an `unk_token` or byte fallback, so that nothing is dropped unseen.", step("model")
-    culprit = "normalizer" if tokenizer.pipeline.get("normalizer") else "pre_tokenizer"
-    return f"The text is changed before it becomes ids: look for the rule in `{culprit}`, and remove it.", step(culprit)
+        fix = "Give the model an `unk_token` or byte fallback, so that nothing is dropped unseen."
+        return step_culprit(alphabet, fix, "model")
+    stage = "normalizer" if tokenizer.pipeline.get("normalizer") else "pre_tokenizer"
+    fix = f"The text is changed before it becomes ids: look for the rule in `{stage}`, and remove it."
+    return step_culprit(alphabet, fix, stage)

@@ -5,20 +5,30 @@ import re
 from collections.abc import Iterator, Sequence
 from itertools import accumulate
 
-from tokaudit import Audit, Failure, Finding, Severity, Tokenizer, finding, show, spelled_bytes
+from tokaudit import Audit, Failure, Finding, Kind, Severity, Tokenizer, show
+
+from .alphabet import FILE, raw_bytes
 
 HAN = re.compile("[\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\U00020000-\U0003ffff]+")
 NAMES_HAN = re.compile(r"p\{(?:\w+=|Is)?Hani?\}|4e00|一-|UnicodeScripts", re.IGNORECASE)
 SHAPES = ("a{}a", "1{}1", "の{}の", "a {} a", "({})", "{}，{}。", "a.{}\na")
 
+HAN_SPLIT = Kind(
+    "han-split",
+    Severity.ERROR,
+    "A token spans Han and a neighbour that the declared pattern cuts apart, so the model gets untrained ids.",
+    "Load the tokenizer with a class that uses the declared pattern.",
+    detail="A warning where only edge text shows it.",
+)
 
-def misplit(audit: Audit, characters: str) -> Iterator[Finding]:
+
+def han_split(audit: Audit, characters: str) -> Iterator[Finding]:
     """The library that runs the declared pattern says where it cuts, so no pattern is interpreted here."""
     files, tokenizer = audit.files, audit.tokenizer
-    if NAMES_HAN.search(audit.code.split_pattern or ""):
-        library, place = "tiktoken", audit.code.location
-    elif NAMES_HAN.search(json.dumps(files.get("tokenizer.json", "pre_tokenizer"), ensure_ascii=False)):
-        library, place = "tokenizers", files.locate("tokenizer.json", "pre_tokenizer")
+    if in_code := bool(NAMES_HAN.search(audit.code.split_pattern or "")):
+        place = audit.code.location
+    elif NAMES_HAN.search(json.dumps(files.get(FILE, "pre_tokenizer"), ensure_ascii=False)):
+        place = files.locate(FILE, "pre_tokenizer")
     else:
         return
     path = tokenizer.path.bare
@@ -28,7 +38,7 @@ def misplit(audit: Audit, characters: str) -> Iterator[Finding]:
         *_mixed_pieces(tokenizer),
     ]
     suspects = [text for text, ids in zip(texts, path.encode(texts), strict=True) if _spanning(tokenizer, ids)]
-    if not suspects or not (native := audit.others.get(library)):
+    if not suspects or not (native := _native_splitter(audit, in_code)):
         return
     declared = native.path.bare
 
@@ -40,28 +50,24 @@ def misplit(audit: Audit, characters: str) -> Iterator[Finding]:
 
     if found := audit.find(fails, suspects):
         id = _spanning(tokenizer, path(found.text))[0]
-        yield finding(
-            Severity.ERROR if found.ordinary else Severity.WARNING,
-            "han-split",
+        yield HAN_SPLIT(
             f"The declared pattern cuts Han text from its neighbours, but {tokenizer.class_name} joins them, as in "
             f"{tokenizer.spelling(id)!r} ({id}), so the model gets ids that it was not trained on",
             fix="Make the class split text with the declared pattern."
             if tokenizer.is_repository_code
             else "Set `tokenizer_class` to `PreTrainedTokenizerFast`, which keeps the file's own pre-tokenizer.",
+            severity=found.severity,
             subjects=[tokenizer.class_name],
             at=place,
             witness=show(found.text, path, declared),
         )
 
 
-def raw_bytes(tokenizer: Tokenizer, id: int) -> bytes:
-    """The bytes of text that a token stands for."""
-    piece = tokenizer.pieces.get(id, "")
-    if tokenizer.is_byte_level and (raw := spelled_bytes(piece)) is not None:
-        return raw
-    if byte := re.fullmatch(r"<0x([0-9A-F]{2})>", piece):
-        return bytes.fromhex(byte[1])
-    return piece.replace("▁", " ").encode(errors="replace")
+def _native_splitter(audit: Audit, in_code: bool) -> Tokenizer | None:
+    """The library that runs the declared pattern: a class's goes with its ranks file."""
+    if not in_code:
+        return audit.reference
+    return next((each for each in audit.others.values() if each.file and each.file == audit.declared.ranks_file), None)
 
 
 def _mixed_pieces(tokenizer: Tokenizer) -> Iterator[str]:

@@ -6,24 +6,21 @@ from tokaudit import (
     Audit,
     Finding,
     Found,
-    Location,
+    Kind,
     Severity,
     Skip,
     answered,
     check,
     counted,
-    finding,
     listed,
-    note,
     show,
     spelled_bytes,
     stretches,
-    warning,
 )
 
 from .alphabet import Alphabet
-from .fidelity import Fidelity, skeleton
-from .han_split import raw_bytes
+from .culprit import Culprit, byte_fallback_off, encoded_bytes, loader_culprit, step_culprit
+from .fidelity import UNKNOWN_REMEDY, Fidelity, chunks, skeleton
 
 RUN = 256
 SYLLABLE = "한"
@@ -31,8 +28,44 @@ MOST_HALVED = 32
 SCALARS = (range(0xD800), range(0xE000, 0x110000))
 SAMPLE = (range(0x530), range(0x2000, 0x2070), range(0x530, 0xD800, 53), range(0xE000, 0x20000, 211))
 
+TEXT_CHANGED = Kind(
+    "text-changed",
+    Severity.ERROR,
+    "Text is lost or rewritten by encoding and decoding, with no error to tell the user.",
+    "Mend the step that the finding names.",
+    detail="A warning where only edge text shows it.",
+)
+ADDED_TOKEN_GARBLED = Kind(
+    "added-token-garbled",
+    Severity.WARNING,
+    "An added token decodes to other text, which users see in the model's output.",
+    "Remove such tokens from the added tokens, or rename them in ASCII: the decoder takes them for pieces of "
+    "the vocabulary, where a letter such as ü stands for one byte.",
+    detail="`Zürich` does so when a byte-level decoder reads its `ü` as one byte. To keep such a token, add it to the "
+    "vocabulary with merges. `--static` finds this kind too.",
+)
+SYLLABLES_CUT = Kind(
+    "syllables-cut",
+    Severity.WARNING,
+    "llama.cpp's WordPiece keeps only the first letter of a Hangul syllable, so the model cannot read Korean.",
+    "The fault is llama.cpp's, not the file's. Encode Korean with the source tokenizer, and send the ids.",
+)
+TEXT_NORMALIZED = Kind(
+    "text-normalized",
+    Severity.NOTE,
+    "A tokenizer with byte tokens applies a Unicode normal form, so some text comes back in other code points.",
+    "None is needed if the model was trained so. Otherwise remove that step from `normalizer`.",
+)
+TEXT_UNKNOWN = Kind(
+    "text-unknown",
+    Severity.NOTE,
+    "Ordinary text becomes the unknown token, in a vocabulary that has no bytes to fall back on.",
+    UNKNOWN_REMEDY,
+)
+KINDS = (TEXT_CHANGED, ADDED_TOKEN_GARBLED, SYLLABLES_CUT, TEXT_NORMALIZED, TEXT_UNKNOWN)
 
-@check("text-roundtrip", group="catalogue")
+
+@check("text-roundtrip", group="catalogue", kinds=KINDS)
 def text_roundtrip(audit: Audit) -> Iterator[Finding]:
     """Text comes back from encoding and decoding, in every script.
 
@@ -41,15 +74,6 @@ def text_roundtrip(audit: Audit) -> Iterator[Finding]:
     tokenizer with byte tokens must return text exactly, but for its declared Unicode form and one leading space.
     Others, such as BERT and T5, must keep letters, digits, symbols and the gaps between words. Missing bytes belong to
     `vocabulary`, casing and space clean-up to `settings`, and Chinese to `han-roundtrip`.
-
-    - `text-changed`: text is lost or rewritten. It is an error on ordinary text, and a warning on edge text only. The
-      fix names the step at fault.
-    - `added-token-garbled` (warning): an added token decodes to other text, as `Zürich` does when a byte-level decoder
-      reads its `ü` as one byte. Remove it, or add it to the vocabulary with merges. `--static` finds this one too.
-    - `syllables-cut` (warning): llama.cpp's WordPiece keeps only the first letter of a Hangul syllable. No change to
-      the file mends that, so encode Korean with the source tokenizer.
-    - `text-normalized` (note): a tokenizer with byte tokens applies a Unicode normal form.
-    - `text-unknown` (note): ordinary text becomes the unknown token, in a vocabulary without bytes.
     """
     alphabet = Alphabet(audit)
     if not (tokenizer := audit.loaded):
@@ -61,8 +85,8 @@ def text_roundtrip(audit: Audit) -> Iterator[Finding]:
     yield from _cut_syllables(alphabet, fidelity)
     runs = _runs(audit, alphabet, fidelity)
     fixed = [*audit.corpus(), *_replaced(alphabet)]
-    texts = list(dict.fromkeys(filter(None, map(fidelity.own, [*fixed, *audit.texts]))))
-    changed = fidelity.trips([*texts, *runs])
+    texts = list(dict.fromkeys(filter(None, map(fidelity.in_scope, [*fixed, *audit.texts]))))
+    changed = fidelity.changes([*texts, *runs])
     damaged = dict.fromkeys(text for text, back in changed.items() if fidelity.is_damage(text, back))
     audit.measure(texts=len(texts), characters=len({*"".join(runs)}), changed=len(changed), damaged=len(damaged))
 
@@ -79,12 +103,10 @@ def text_roundtrip(audit: Audit) -> Iterator[Finding]:
 
 def _cut_syllables(alphabet: Alphabet, fidelity: Fidelity) -> Iterator[Finding]:
     first = unicodedata.normalize("NFD", SYLLABLE)[0]
-    if fidelity.cuts_syllables and fidelity.trips([SYLLABLE]).get(SYLLABLE, "").strip() == first:
-        yield warning(
-            "syllables-cut",
+    if fidelity.cuts_syllables and fidelity.changes([SYLLABLE]).get(SYLLABLE, "").strip() == first:
+        yield SYLLABLES_CUT(
             f"llama.cpp keeps only the first letter of each Korean syllable with this kind of vocabulary, so the model "
             f"cannot read Korean: {SYLLABLE!r} comes back as {first!r}.",
-            fix="The fault is llama.cpp's, not the file's. Encode Korean with the source tokenizer, and send the ids.",
             subjects=["Hangul"],
             at=alphabet.locate(),
             witness=show(SYLLABLE, fidelity.tokenizer.path.bare, decode=True),
@@ -95,11 +117,11 @@ def _runs(audit: Audit, alphabet: Alphabet, fidelity: Fidelity) -> list[str]:
     characters = "".join(map(chr, chain(*(SCALARS if audit.options.deep else SAMPLE))))
     if not alphabet.has_bytes:  # An unknown token could stand for any loss beside it, so known characters go apart.
         characters = "".join(sorted(characters, key=lambda character: character not in alphabet.vocabulary))
-    runs = (characters[start : start + RUN] for start in range(0, len(characters), RUN))
-    return [fidelity.own(run if fidelity.is_exact else " ".join(run)) for run in runs]
+    return [fidelity.in_scope(run if fidelity.is_exact else " ".join(run)) for run in chunks(characters, RUN)]
 
 
 def _replaced(alphabet: Alphabet) -> Iterator[str]:
+    """A text around each string that a step of the pipeline looks for."""
     for step in (*alphabet.steps("normalizer"), *alphabet.steps("pre_tokenizer"), *alphabet.steps("decoder")):
         if isinstance(pattern := step.get("pattern"), dict) and isinstance(text := pattern.get("String"), str):
             yield f"a {text[:1000]} b"
@@ -120,40 +142,31 @@ def _bisected(fidelity: Fidelity, runs: list[str]) -> list[str]:
 def _changed(audit: Audit, alphabet: Alphabet, fidelity: Fidelity, found: Found, hit: Sequence[str]) -> Finding:
     witness = show(found.text, fidelity.tokenizer.path.bare, decode=True, **fidelity.keywords)
     back = next(iter(witness.decoded.values()), "")
-    culprit, fix, at = _remedy(audit, alphabet, fidelity, found.text)
+    culprit = _culprit(audit, alphabet, fidelity, found.text)
     characters = stretches(map(ord, hit), "U+{:04X}".format)
-    return finding(
-        Severity.ERROR if found.ordinary else Severity.WARNING,
-        "text-changed",
+    return TEXT_CHANGED(
         f"{'Text' if found.ordinary else 'Unusual text'} is changed by encoding and decoding, with no error: "
         f"{found.text[:60]!r} comes back as {back[:60]!r}."
         + (f" The characters hit include {listed(characters)}." if hit else ""),
-        fix=fix,
-        subjects=[culprit, *characters],
-        at=at,
+        fix=culprit.fix,
+        severity=found.severity,
+        subjects=[culprit.name, *characters],
+        at=culprit.at,
         witness=witness,
     )
 
 
-def _remedy(audit: Audit, alphabet: Alphabet, fidelity: Fidelity, text: str) -> tuple[str, str, Location | None]:
-    tokenizer, name = fidelity.tokenizer, fidelity.tokenizer.class_name
-    if remedy := audit.library_remedy:
-        return name, *remedy
-    if tokenizer.is_repository_code:
-        return name, f"Make {name} encode and decode text without changing it.", audit.code.location
-    if (raw := audit.others.get("tokenizers")) and raw.roundtrip([text], may_fail=True) == [text]:
-        fix = f"tokenizer.json keeps this text and {name} does not: set `tokenizer_class` to `PreTrainedTokenizerFast`."
-        return name, fix, named[1] if (named := audit.declared.tokenizer_class) else alphabet.locate()
-    ids = tokenizer.path.bare(text)
-    spelled = b"".join(raw_bytes(tokenizer, id) for id in ids) if isinstance(ids, list) else b""
-    if not fidelity.is_damage(text, spelled.decode(errors="replace").replace("##", "")):
+def _culprit(audit: Audit, alphabet: Alphabet, fidelity: Fidelity, text: str) -> Culprit:
+    if culprit := loader_culprit(audit, alphabet, text, "encode and decode text without changing it"):
+        return culprit
+    spelled = encoded_bytes(fidelity.tokenizer, text).decode(errors="replace").replace("##", "")
+    if not fidelity.is_damage(text, spelled):
         fix = "The ids are right: make `decoder` undo `pre_tokenizer`, with no step that rewrites text."
-        return "decoder", fix, alphabet.locate("decoder")
+        return step_culprit(alphabet, fix, "decoder")
     if alphabet.has_bytes and not alphabet.is_byte_level and alphabet.model.get("byte_fallback") is False:
-        fix = "Set `byte_fallback` to true: the vocabulary has the byte tokens."
-        return "byte_fallback", fix, alphabet.locate("model", "byte_fallback")
+        return byte_fallback_off(alphabet)
     stage = "normalizer" if alphabet.steps("normalizer") else "pre_tokenizer"
-    return stage, f"The text is changed before it becomes ids: remove that rule from `{stage}`.", alphabet.locate(stage)
+    return step_culprit(alphabet, f"The text is changed before it becomes ids: remove that rule from `{stage}`.", stage)
 
 
 def _misread_as_bytes(audit: Audit, alphabet: Alphabet) -> dict[str, str]:
@@ -177,12 +190,9 @@ def _garbled(audit: Audit, garbled: dict[str, str], fidelity: Fidelity | None) -
     if not garbled:
         return
     first = next(iter(garbled))
-    yield warning(
-        "added-token-garbled",
+    yield ADDED_TOKEN_GARBLED(
         f"{counted(len(garbled), 'added token decodes', 'added tokens decode')} to other text, which users see in the "
         f"model's output: {listed(f'{text!r} as {back!r}' for text, back in garbled.items())}.",
-        fix="Remove such tokens from the added tokens, or rename them in ASCII: the decoder takes them for pieces of "
-        "the vocabulary, where a letter such as ü stands for one byte.",
         subjects=garbled,
         at=audit.declared.locate(first),
         witness=show(first, fidelity.tokenizer.path.bare, decode=True, **fidelity.keywords) if fidelity else None,
@@ -192,10 +202,8 @@ def _garbled(audit: Audit, garbled: dict[str, str], fidelity: Fidelity | None) -
 def _by_design(audit: Audit, alphabet: Alphabet, fidelity: Fidelity, changed: dict[str, str]) -> Iterator[Finding]:
     path, unk = fidelity.tokenizer.path.bare, fidelity.unk
     if unknown := [text for text, back in changed.items() if unk and unk in back and audit.is_ordinary(text)]:
-        yield note(
-            "text-unknown",
+        yield TEXT_UNKNOWN(
             f"Characters that the vocabulary lacks become {unk}, by design: it has no bytes to spell them with.",
-            fix="None is needed, unless the model must read them: then it needs a vocabulary with byte fallback.",
             subjects=[unk],
             at=audit.declared.locate(unk) or alphabet.locate(),
             witness=show(min(unknown, key=len), path, decode=True, **fidelity.keywords),
@@ -203,8 +211,7 @@ def _by_design(audit: Audit, alphabet: Alphabet, fidelity: Fidelity, changed: di
     for form in ("NFKC", "NFKD", "NFC", "NFD") if fidelity.is_exact else ():
         folded = [text for text in changed if not unicodedata.is_normalized(form, text)]
         if folded and alphabet.has_step("normalizer", form):
-            yield note(
-                "text-normalized",
+            yield TEXT_NORMALIZED(
                 f"Text is put in Unicode form {form}, so some comes back in other code points.",
                 fix=f"None is needed if the model was trained so. Otherwise remove {form} from `normalizer`.",
                 subjects=[form],

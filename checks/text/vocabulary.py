@@ -2,34 +2,61 @@ from collections import Counter
 from collections.abc import Iterator
 from itertools import pairwise
 
-from tokaudit import Audit, Finding, Location, Severity, Skip, check, counted, error, finding, listed, show, warning
+from tokaudit import Audit, Finding, Kind, Location, Severity, Skip, check, counted, listed, show
 
 from .alphabet import FILE, Alphabet
-from .reach import reach
+from .reachability import KINDS as REACHABILITY_KINDS
+from .reachability import reachability
 
 UNCOMMON = "ᚠᏣ𐐷ஔ☃"
 
+SHARED_ID = Kind(
+    "shared-id",
+    Severity.ERROR,
+    "Two tokens have one id, so the model cannot tell them apart and one decodes as the other.",
+    "Give each token the id that it had in training, and a new token an id of its own.",
+)
+DUPLICATE_TOKEN = Kind(
+    "duplicate-token",
+    Severity.WARNING,
+    "A token is listed twice, so one of its ids is never used.",
+    "Restore the token that the repeat replaced, or rename it to a placeholder. Deleting it shifts later ids.",
+)
+ID_HOLE = Kind(
+    "id-hole",
+    Severity.WARNING,
+    "Ids below the highest have no token, so `len(tokenizer)` is too small to size the model.",
+    "Restore the tokens that had these ids, or give each id a placeholder token.",
+)
+MISSING_BYTE = Kind(
+    "missing-byte",
+    Severity.ERROR,
+    "A vocabulary of bytes lacks some, so the characters that need them are lost from the text.",
+    "Give each byte a token and an embedding row.",
+    detail="A warning where only control or unassigned characters need them.",
+)
+MISSING_UNK = Kind(
+    "missing-unk",
+    Severity.ERROR,
+    "A vocabulary without bytes has no unknown token, so a new character raises or vanishes.",
+    "Put an unknown token in the vocabulary itself, and name it as the `unk_token`.",
+)
+WRONG_PREFIX = Kind(
+    "wrong-prefix",
+    Severity.ERROR,
+    "WordPiece continues words with a prefix that no token has, so words of several pieces become the unknown token.",
+    f'Set "continuing_subword_prefix": "##" under "model" in {FILE}.',
+)
+KINDS = (SHARED_ID, DUPLICATE_TOKEN, ID_HOLE, MISSING_BYTE, MISSING_UNK, WRONG_PREFIX, *REACHABILITY_KINDS)
 
-@check("vocabulary", group="catalogue")
+
+@check("vocabulary", group="catalogue", kinds=KINDS)
 def vocabulary(audit: Audit) -> Iterator[Finding]:
     """The vocabulary is whole, and text can reach its tokens.
 
     A vocabulary that was edited, pruned or converted often still loads, and then drops characters or cuts words into
-    pieces that the model never saw. Every merge is read. A sample of each kind of token is also encoded from its own
+    pieces that the model never saw. Every merge is read. A sample of each shape of token is also encoded from its own
     text; `--deep` encodes them all.
-
-    - `shared-id` (error): two tokens have one id, so one decodes as the other. Give each its own.
-    - `duplicate-token` (warning): a token is listed twice, so one of its ids is never used. Rename one entry.
-    - `id-hole` (warning): ids below the highest have no token. Fill them with placeholders, or restore the tokens.
-    - `missing-byte`: a vocabulary of bytes lacks some. It is an error where ordinary text needs one, and a warning
-      where only control or unassigned characters do. Add the tokens.
-    - `missing-unk` (error): a vocabulary without bytes has no unknown token, so a new character raises or vanishes.
-    - `wrong-prefix` (error): WordPiece continues words with a prefix that no token has. Set it to `##`.
-    - `broken-merge` (error): a merge joins or makes a token that is not there. Restore the token, or drop the merge.
-    - `unreachable-token` (note): no merge makes a token, or its own text gives other tokens. A few are normal. It is a
-      warning where over 5% have no merge. Restore the merges.
-    - `wrong-split` (warning): most words, numbers or other tokens of one kind are cut up, so the split pattern or the
-      order of the merges is not the one that the vocabulary was trained with. Restore it.
     """
     if not audit.vocabulary:
         if audit.options.static:
@@ -47,7 +74,7 @@ def vocabulary(audit: Audit) -> Iterator[Finding]:
         yield from _missing_bytes(audit, alphabet)
     yield from _missing_unk(audit, alphabet)
     yield from _wrong_prefix(audit)
-    yield from reach(audit, alphabet)
+    yield from reachability(audit, alphabet)
 
 
 def _shared_ids(audit: Audit) -> Iterator[Finding]:
@@ -63,11 +90,9 @@ def _shared_ids(audit: Audit) -> Iterator[Finding]:
         if uses[id] > 1:
             shared.setdefault(id, []).append(piece)
     pieces = [piece for group in shared.values() for piece in group]
-    yield error(
-        "shared-id",
+    yield SHARED_ID(
         f"{declared.base_file} gives {counted(len(shared), 'id')} to more than one token, so the model cannot tell "
         f"them apart or decode both: {listed(f'{id} ({listed(map(repr, shared[id]))})' for id in shared)}.",
-        fix="Give each token the id that it had in training, and a new token an id of its own.",
         subjects=pieces,
         at=declared.locate(pieces[1]),
         also=[declared.locate(pieces[0])],
@@ -90,11 +115,9 @@ def _repeats(audit: Audit) -> dict[int, str]:
 
 def _duplicates(audit: Audit, repeats: dict[int, str]) -> Finding:
     named = listed(f"{piece!r} ({id} and {audit.declared.base[piece]})" for id, piece in repeats.items())
-    return warning(
-        "duplicate-token",
+    return DUPLICATE_TOKEN(
         f"{audit.declared.base_file} repeats {counted(len(repeats), 'token')}, so text never gives one of the ids, "
         f"and saving may shift those after it: {named}.",
-        fix="Restore the token that the repeat replaced, or rename it to a placeholder. Deleting it shifts later ids.",
         subjects=repeats.values(),
         at=audit.declared.locate(next(iter(repeats.values()))),
     )
@@ -104,8 +127,7 @@ def _holes(audit: Audit, alphabet: Alphabet, repeats: dict[int, str]) -> Iterato
     declared = audit.declared
     used = {-1, *audit.vocabulary.values(), *declared.base.values(), *repeats}
     # Only a loaded tokenizer or tokenizer.json lists every id: a class may reserve some between the added tokens.
-    whole = audit.loaded or declared.base_file == FILE
-    whole = whole and audit.library != "tiktoken"  # Its special tokens leave gaps, and its size is the highest id.
+    whole = (audit.loaded or declared.base_file == FILE) and not audit.traits.leaves_gaps
     top = max(used) if whole else max(declared.base.values(), default=0)
     if min(used) == -1 and len(used) == max(used) + 2:
         return
@@ -115,11 +137,9 @@ def _holes(audit: Audit, alphabet: Alphabet, repeats: dict[int, str]) -> Iterato
         return
     names = [str(first) if first == last else f"{first}-{last}" for first, last in gaps]
     after = next((piece for piece, id in (audit.vocabulary | declared.base).items() if id == gaps[0][1] + 1), "")
-    yield warning(
-        "id-hole",
+    yield ID_HOLE(
         f"{counted(sum(last - first + 1 for first, last in gaps), 'id has', 'ids have')} no token though higher ids "
         f"do, so len(tokenizer) is too small to size the model, and a new token may get an id in use: {listed(names)}.",
-        fix="Restore the tokens that had these ids, or give each id a placeholder token.",
         subjects=names,
         at=declared.locate(after) or alphabet.locate("model", "vocab"),
     )
@@ -134,20 +154,19 @@ def _missing_bytes(audit: Audit, alphabet: Alphabet) -> Iterator[Finding]:
     needed = [byte for byte in text[1].encode() if byte in alphabet.missing_bytes]
     names = [f"0x{byte:02X}" for byte in dict.fromkeys([*needed, *sorted(alphabet.missing_bytes)])]
     spelling = "as `ByteLevel.alphabet()` spells it" if alphabet.is_byte_level else f"such as <{names[0]}>"
-    yield finding(
-        Severity.ERROR if ordinary else Severity.WARNING,
-        "missing-byte",
+    yield MISSING_BYTE(
         f"{counted(len(names), 'byte has', 'bytes have')} no token, so {'' if ordinary else 'rare '}characters such as "
         f"{text[1]!r} (U+{ord(text[1]):04X}) are lost from the text: {listed(names)}.",
         fix=f"Give each byte a token ({spelling}) and an embedding row, or clean such characters out before encoding.",
+        severity=Severity.ERROR if ordinary else Severity.WARNING,
         subjects=sorted(names),
         at=alphabet.locate("model", "vocab"),
         witness=show(text, tokenizer.path.bare, decode=True) if tokenizer else None,
-        script="" if tokenizer else _listing(audit, alphabet),
+        script="" if tokenizer else _bytes_script(audit, alphabet),
     )
 
 
-def _listing(audit: Audit, alphabet: Alphabet) -> str:
+def _bytes_script(audit: Audit, alphabet: Alphabet) -> str:
     """A snippet that prints the single bytes of a JSON vocabulary, in place of the whole of it."""
     way = {FILE: "['model']['vocab']", "vocab.json": ""}.get(file := audit.declared.base_file or "")
     kept = "len(piece) == 1" if alphabet.is_byte_level else "piece.startswith('<0x')"
@@ -157,22 +176,18 @@ def _listing(audit: Audit, alphabet: Alphabet) -> str:
 
 def _wrong_prefix(audit: Audit) -> Iterator[Finding]:
     keys, base = ("model", "continuing_subword_prefix"), audit.declared.base
-    if audit.files.get(FILE, "model", "type") != "WordPiece" or not isinstance(
-        mark := audit.files.get(FILE, *keys), str
-    ):
+    prefix = audit.files.get(FILE, *keys)
+    if audit.files.get(FILE, "model", "type") != "WordPiece" or not isinstance(prefix, str):
         return
     inner = [piece for piece in base if piece.startswith("##") and piece[2:].isalnum()]
-    if inner and not any(piece.startswith(mark) and piece[len(mark) :].isalnum() for piece in base):
-        raw = audit.others.get("tokenizers") if audit.loaded else None
+    if inner and not any(piece.startswith(prefix) and piece[len(prefix) :].isalnum() for piece in base):
         word = next((piece for piece in base if piece.isalpha() and piece.isascii()), "") + inner[-1][2:]
-        yield error(
-            "wrong-prefix",
-            f"{FILE} looks for the rest of a word under the prefix {mark!r}, but the vocabulary marks it with '##', "
+        yield WRONG_PREFIX(
+            f"{FILE} looks for the rest of a word under the prefix {prefix!r}, but the vocabulary marks it with '##', "
             "so every word of several pieces becomes the unknown token.",
-            fix=f'Set "continuing_subword_prefix": "##" under "model" in {FILE}.',
             subjects=[keys[-1]],
             at=audit.files.locate(FILE, *keys),
-            witness=show(word, raw.path.bare, decode=True) if raw else None,
+            witness=show(word, reference.path.bare, decode=True) if (reference := audit.reference) else None,
         )
 
 
@@ -182,10 +197,9 @@ def _missing_unk(audit: Audit, alphabet: Alphabet) -> Iterator[Finding]:
     name, at = alphabet.missing_unk
     text = next((character for character in UNCOMMON if character not in alphabet.characters), UNCOMMON)
     # A class may put an unknown token of its own in place of the file's.
-    tokenizer = audit.loaded and (audit.others.get("tokenizers") or audit.loaded)
+    tokenizer = audit.reference or audit.loaded
     what = f"The unknown token {name!r} is not in the vocabulary" if name else "No unknown token is set"
-    yield error(
-        "missing-unk",
+    yield MISSING_UNK(
         f"{what} of {at.file}, so a character that the vocabulary lacks makes encoding raise, or vanishes.",
         fix=f"Put an unknown token in the vocabulary itself, and name it in {_unk_key(at)}.",
         subjects=[name or "unk_token"],

@@ -2,6 +2,7 @@ import pytest
 
 from support import tiny
 from support.auditing import kinds, run_check
+from support.fixing import mend, mended
 
 TRUNCATION = {"direction": "Right", "max_length": 8, "strategy": "LongestFirst", "stride": 0}
 PADDING = {"direction": "Right", "pad_to_multiple_of": None, "pad_id": 0, "pad_type_id": 0, "pad_token": "!"}
@@ -37,3 +38,27 @@ def test_sampling(tmp_path):
     repo = tiny.sentencepiece(tmp_path).set("tokenizer_config.json", sp_model_kwargs={"enable_sampling": True})
     assert kinds(run(repo)) == {"sampling": "warning"}
     assert kinds(run(repo.remove("tokenizer.json"))) == {"sampling": "error"}
+
+
+def test_fix_clears_both_limits(tmp_path):
+    repo = tiny.byte_level(tmp_path)
+    healthy = repo.json("tokenizer.json")
+    repo.set("tokenizer.json", truncation=TRUNCATION, padding={**PADDING, "strategy": {"Fixed": 8}})
+    assert mended(mend(repo, "saved-state")) == {"saved-limits"}
+    assert repo.json("tokenizer.json") == healthy
+
+
+def test_fix_clears_dropout(tmp_path):
+    repo = tiny.byte_level(tmp_path)
+    healthy = repo.json("tokenizer.json")
+    with repo.edit("tokenizer.json") as file:
+        file["model"]["dropout"] = 0.1
+    assert mended(mend(repo, "saved-state")) == {"dropout"}
+    assert repo.json("tokenizer.json") == healthy
+
+
+def test_fix_deletes_sampling_and_keeps_the_other_arguments(tmp_path):
+    arguments = {"enable_sampling": True, "alpha": 0.1}
+    repo = tiny.sentencepiece(tmp_path).set("tokenizer_config.json", sp_model_kwargs=arguments)
+    assert mended(mend(repo, "saved-state")) == {"sampling"}
+    assert repo.json("tokenizer_config.json")["sp_model_kwargs"] == {"alpha": 0.1}

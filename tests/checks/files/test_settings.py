@@ -2,6 +2,7 @@ import pytest
 
 from support import tiny
 from support.auditing import kinds, run_check
+from support.fixing import mend, mended
 
 CONFIG = "tokenizer_config.json"
 
@@ -50,3 +51,25 @@ def test_length_limit(tmp_path, family, limit, expected):
     repo = tiny.byte_level(tmp_path).set(CONFIG, model_max_length=limit)
     repo.set("config.json", model_type=family, max_position_embeddings=514, pad_token_id=1)
     assert kinds(run_check("settings", repo, static=True)) == expected
+
+
+@pytest.mark.parametrize(("build", "harms"), [(tiny.byte_level, True), (tiny.wordpiece, False)])
+def test_fix_turns_clean_up_off_only_where_it_harms(tmp_path, build, harms):
+    repo = build(tmp_path).set(CONFIG, clean_up_tokenization_spaces=True)
+    assert mended(mend(repo, "settings")) == ({"space-clean-up"} if harms else set())
+    assert repo.json(CONFIG)["clean_up_tokenization_spaces"] is not harms
+
+
+@pytest.mark.parametrize(
+    ("family", "limit", "kind", "usable"),
+    [
+        ("roberta", 514, "length-past-positions", 512),
+        ("gpt2", 1e30, "length-unset", 514),
+        ("llama", 32, "length-short", 514),
+    ],
+)
+def test_fix_sets_the_limit_to_the_usable_positions(tmp_path, family, limit, kind, usable):
+    repo = tiny.byte_level(tmp_path).set(CONFIG, model_max_length=limit)
+    repo.set("config.json", model_type=family, max_position_embeddings=514, pad_token_id=1)
+    assert mended(mend(repo, "settings")) == {kind}
+    assert repo.json(CONFIG)["model_max_length"] == usable

@@ -3,6 +3,7 @@ import pytest
 from support import tiny
 from support.auditing import kinds, run_check
 from support.defaults import with_default
+from support.fixing import mend, mended
 
 
 def encoding(path, expression):
@@ -59,3 +60,9 @@ def test_dropout_is_one_finding(tmp_path):
     with repo.edit("tokenizer.json") as data:
         data["model"]["dropout"] = 0.5
     assert kinds(run_check("path-agreement", repo)) == {"random-ids": "error"}
+
+
+def test_fix_deletes_the_key_that_brings_in_default_tokens(tmp_path):
+    repo = with_default(tmp_path)
+    assert mended(mend(repo, "path-agreement")) == {"one-path-past-table"}
+    assert "extra_special_tokens" not in repo.json("tokenizer_config.json")

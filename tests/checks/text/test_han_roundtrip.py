@@ -14,6 +14,7 @@ def replacing(path, old, new, build=tiny.byte_level):
 def test_folding_is_healthy(tmp_path):
     result = run_check(ID, tiny.byte_level(tmp_path).set(FILE, normalizer={"type": "NFKC"}))
     assert (result.status, kinds(result), result.measures["lost"]) == ("pass", {}, 0)
+    assert result.headline == f"all {result.measures['characters']:,} Han characters survive"
 
 
 def test_unk_and_spaces_are_by_design(tmp_path):
@@ -36,6 +37,8 @@ def test_one_rare_character_dropped(tmp_path, character, severity):
     (found,) = result.findings
     assert (found.severity, found.witness.text, found.subjects) == (severity, character, (f"U+{ord(character):04X}",))
     assert result.measures["lost"] == 1
+    total = result.measures["characters"]
+    assert result.headline == f"{total - 1:,} of {total:,} Han characters survive"
 
 
 def test_damage_only_beside_a_digit(tmp_path):

@@ -1,34 +1,20 @@
-"""Whether text can reach the tokens: by the merges for all, and by encoding for each kind of token."""
+"""Whether text can reach the tokens: by the merges for all, and by encoding for each shape of token."""
 
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from tokaudit import (
-    Audit,
-    Finding,
-    Severity,
-    Tokenizer,
-    Witness,
-    answered,
-    counted,
-    error,
-    finding,
-    listed,
-    show,
-    spelled_bytes,
-    warning,
-)
+from tokaudit import Audit, Finding, Kind, Severity, Tokenizer, Witness, answered, counted, listed, show, spelled_bytes
 
 from ..parity.overlap import load_names
-from .alphabet import FILE, Alphabet
+from .alphabet import Alphabet
 from .merges import Merges, merge_lists
 
 SAMPLE, RUN, FEWEST = 100, 500, 5
 MANY_UNMADE = 0.05
 WORDS = "words after a space"
-# In GPT-2's alphabet. Each kind is the work of one branch of the usual split patterns.
-BYTE_KINDS = {
+# In GPT-2's alphabet. Each shape is the work of one branch of the usual split patterns.
+BYTE_SHAPES = {
     WORDS: "Ġ[A-Za-z]{2,}",
     "lower-case words": "[a-z]{2,}",
     "capitalized words": "Ġ?[A-Z][a-z]+",
@@ -43,12 +29,35 @@ BYTE_KINDS = {
     "runs of whitespace": "[ĠĊĉč]{2,}",
     "non-ASCII text": "Ġ?[A-Za-z]*[Â-ô].{3,}",
 }
-PIECE_KINDS = {WORDS: r"▁[^\W\d_]{2,}"}
+PIECE_SHAPES = {WORDS: r"▁[^\W\d_]{2,}"}
+
+BROKEN_MERGE = Kind(
+    "broken-merge",
+    Severity.ERROR,
+    "A merge joins or makes a token that is not there, so loaders refuse the file or lose text.",
+    "Restore these tokens, or remove the merges that name them. Take vocabulary and merges from one save.",
+)
+UNREACHABLE_TOKEN = Kind(
+    "unreachable-token",
+    Severity.WARNING,
+    "No merge makes a token, or its own text gives other tokens, so the model never gets its id.",
+    "Restore the merges that make them, in their original order.",
+    detail="A few are normal, so it is a note unless over 5% of the tokens have no merge.",
+)
+WRONG_SPLIT = Kind(
+    "wrong-split",
+    Severity.WARNING,
+    "Most words, numbers or other tokens of one shape are cut up, so the model gets pieces that it was not trained on.",
+    "Restore the split pattern and the order of the merges that the vocabulary was trained with.",
+)
+KINDS = (BROKEN_MERGE, UNREACHABLE_TOKEN, WRONG_SPLIT)
 
 
 @dataclass(frozen=True)
 class Trial:
-    kind: str
+    """How many tokens of one shape were encoded from their own text, and which came out in pieces."""
+
+    shape: str
     tried: int
     cut: list[str]
 
@@ -57,7 +66,7 @@ class Trial:
         return len(self.cut) >= FEWEST and 2 * len(self.cut) > self.tried
 
 
-def reach(audit: Audit, alphabet: Alphabet) -> Iterator[Finding]:
+def reachability(audit: Audit, alphabet: Alphabet) -> Iterator[Finding]:
     exempt = {token.text for token in (*audit.added, *audit.controls)}
     exempt |= {token.text for table in audit.declared.added.values() for token in table}
     unmade: dict[str, Merges] = {}
@@ -69,8 +78,7 @@ def reach(audit: Audit, alphabet: Alphabet) -> Iterator[Finding]:
         if not merges.options.get("ignore_merges"):  # With it, a whole word needs no merge.
             unmade = {piece: merges for piece in merges.unmade if piece not in exempt} | unmade
     trials = []
-    random = alphabet.model.get("dropout") or audit.files.get(FILE, "model", "dropout")
-    if (tokenizer := audit.loaded) and not random and len(unmade) <= MANY_UNMADE * len(audit.vocabulary):
+    if (tokenizer := audit.loaded) and not audit.randomness() and len(unmade) <= MANY_UNMADE * len(audit.vocabulary):
         trials = list(_trials(audit, alphabet, tokenizer, exempt | unmade.keys()))
         audit.measure(encoded=sum(trial.tried for trial in trials))
     audit.measure(without_merge=len(unmade))
@@ -95,15 +103,15 @@ def _text(alphabet: Alphabet, piece: str) -> str:
 
 def _trials(audit: Audit, alphabet: Alphabet, tokenizer: Tokenizer, exempt: set[str]) -> Iterator[Trial]:
     vocabulary, deep = tokenizer.vocabulary, audit.options.deep
-    kinds = BYTE_KINDS if alphabet.is_byte_level else PIECE_KINDS
-    # Short tokens have low ids, and some kinds have only a few of them.
+    shapes = BYTE_SHAPES if alphabet.is_byte_level else PIECE_SHAPES
+    # Short tokens have low ids, and some shapes have only a few of them.
     pieces = [*vocabulary]
     listing = "\n".join(["", *(pieces if deep else pieces[:3000] + pieces[3000 :: len(pieces) // 12_000 + 1]), ""])
-    groups = {kind: re.findall(f"\n({shape})(?=\n)", listing) for kind, shape in kinds.items()}
+    groups = {shape: re.findall(f"\n({pattern})(?=\n)", listing) for shape, pattern in shapes.items()}
     if deep and alphabet.is_byte_level:
-        sorted_out = {piece for group in groups.values() for piece in group}
-        groups["other tokens"] = [piece for piece in pieces if piece not in sorted_out]
-    for kind, group in groups.items():
+        grouped = {piece for group in groups.values() for piece in group}
+        groups["other tokens"] = [piece for piece in pieces if piece not in grouped]
+    for shape, group in groups.items():
         sample = group if deep else group[:: len(group) // SAMPLE + 1]
         texts = {p: text for p in sample if p in vocabulary and p not in exempt and (text := _text(alphabet, p))}
         spelled = [*texts.values()]
@@ -112,7 +120,7 @@ def _trials(audit: Audit, alphabet: Alphabet, tokenizer: Tokenizer, exempt: set[
         seen = {id for _, ids in answered(runs, tokenizer.path.bare.encode(runs, may_fail=True)) for id in ids}
         # A neighbour in the run may have taken part of a token, so the few that did not show are tried alone.
         missed = [piece for piece in texts if vocabulary[piece] not in seen]
-        yield Trial(kind, len(texts), [*_cut(alphabet, tokenizer, missed)])
+        yield Trial(shape, len(texts), [*_cut(alphabet, tokenizer, missed)])
 
 
 def _cut(alphabet: Alphabet, tokenizer: Tokenizer, pieces: Sequence[str]) -> dict[str, str]:
@@ -141,29 +149,26 @@ def _named(audit: Audit, alphabet: Alphabet, pieces: Sequence[str]) -> str:
 
 def _broken(audit: Audit, merges: Merges) -> Finding:
     absent = list(dict.fromkeys(merges.broken.values()))
-    return error(
-        "broken-merge",
+    return BROKEN_MERGE(
         f"{counted(len(merges.broken), 'merge')} in {merges.file} cannot apply, so loaders that read the file refuse "
         f"it or lose text. The vocabulary lacks {listed(map(repr, absent))}.",
-        fix="Restore these tokens, or remove the merges that name them. Take vocabulary and merges from one save.",
         subjects=absent,
         at=merges.locate(audit.files, next(iter(merges.broken))),
     )
 
 
 def _wrong_split(audit: Audit, alphabet: Alphabet, trials: Sequence[Trial]) -> Finding:
-    shares = listed(f"{trial.kind} ({len(trial.cut):,} of {trial.tried:,} tried)" for trial in trials)
+    shares = listed(f"{trial.shape} ({len(trial.cut):,} of {trial.tried:,} tried)" for trial in trials)
     in_code = audit.tokenizer.is_repository_code
     step = f"the split pattern of {audit.tokenizer.class_name}" if in_code else "`pre_tokenizer`"
     fix = f"Restore {step} as it was in training. If it is, check `tokenizer_class` and the order of the merges."
     if audit.library:
         fix = remedy[0] if (remedy := audit.library_remedy) else f"Restore {step} and the merges as in training."
-    return warning(
-        "wrong-split",
+    return WRONG_SPLIT(
         f"Text is cut inside the vocabulary's own tokens, so they are unreachable and the model gets pieces that it "
         f"was not trained on. This hits {shares}.",
         fix=fix,
-        subjects=[trial.kind for trial in trials],
+        subjects=[trial.shape for trial in trials],
         at=audit.code.location if in_code else alphabet.locate("pre_tokenizer"),
         witness=_witness(audit, alphabet, trials[0].cut),
     )
@@ -176,13 +181,12 @@ def _unreachable(audit: Audit, alphabet: Alphabet, unmade: dict[str, Merges], cu
     causes = [f"{counted(len(unmade), 'has', 'have')} no merge in {files}"] if unmade else []
     causes += [f"{counted(len(pieces) - len(unmade), 'of those tried is', 'of those tried are')} cut up"] if cut else []
     some = "At least " if cut and not audit.options.deep else ""
-    restore = "restore the merges that make them, in their original order."
-    return finding(
-        Severity.WARNING if many else Severity.NOTE,
-        "unreachable-token",
+    unless_unused = "None is needed if training never used them. Otherwise restore the merges that make them"
+    return UNREACHABLE_TOKEN(
         f"{some}{counted(len(pieces), 'token is', 'tokens are')} unreachable: the model gets other ids for that text "
         f"({listed(causes)}): {_named(audit, alphabet, pieces)}.",
-        fix=restore.capitalize() if many else f"None is needed if training never used them. Otherwise {restore}",
+        fix="" if many else f"{unless_unused}, in their original order.",
+        severity=Severity.WARNING if many else Severity.NOTE,
         subjects=pieces,
         at=audit.declared.locate(pieces[0]),
         witness=_witness(audit, alphabet, pieces),
