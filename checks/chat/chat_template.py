@@ -1,22 +1,9 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from tokaudit import (
-    Audit,
-    Blocked,
-    Failure,
-    Finding,
-    Severity,
-    Skip,
-    Template,
-    Witness,
-    check,
-    error,
-    finding,
-    listed,
-    warning,
-)
+from tokaudit import Audit, Blocked, Failure, Finding, Kind, Severity, Skip, Template, Witness, check, listed
 
+from . import markers, messages, rust_engine, turns
 from .markers import rendered_markers, written_markers
 from .messages import disordered, dropped, failures, keeps_text
 from .rust_engine import minijinja
@@ -26,35 +13,55 @@ from .turns import generation_prompt, prefixes
 
 PROCESSORS_COPY = "chat_template.json"
 
+SYNTAX = Kind(
+    "syntax",
+    Severity.ERROR,
+    "The template does not compile, so every chat request that uses it fails.",
+    "Correct the template at the line that the error names.",
+    detail="A warning for a copy that transformers does not use.",
+)
+COPIES_DIFFER = Kind(
+    "copies-differ",
+    Severity.WARNING,
+    "Two files hold different templates of one name, so the prompt depends on which file a program reads.",
+    "Keep the one that the model was trained with, and delete the other or make it the same.",
+)
+NO_DEFAULT = Kind(
+    "no-default",
+    Severity.ERROR,
+    "There are named templates and none is `default`, so a plain conversation raises.",
+    "Name the template for plain chat 'default', or save it as chat_template.jinja.",
+)
+NEEDS_PARTS = Kind(
+    "needs-parts",
+    Severity.WARNING,
+    "The template takes content only as a list of parts, so a message that is a plain string is lost or fails.",
+    "Add a branch: {% if message['content'] is string %}{{ message['content'] }}{% else %}…",
+)
 
-@check("chat-template", group="catalogue")
+
+@check(
+    "chat-template",
+    group="catalogue",
+    kinds=[
+        SYNTAX,
+        COPIES_DIFFER,
+        NO_DEFAULT,
+        NEEDS_PARTS,
+        *markers.KINDS,
+        *messages.KINDS,
+        *turns.KINDS,
+        *rust_engine.KINDS,
+    ],
+)
 def chat_template(audit: Audit) -> Iterator[Finding]:
     """The chat template compiles, keeps every message and frames it soundly.
 
     The template writes every prompt, and a wrong one rarely raises: the model just answers worse. Each named template,
     the copy in `chat_template.json` and a class's Python framing are tried at a fixed date, on conversations with and
     without a system turn, with many turns, tools, reasoning and lists of parts. A shape that a template refuses with
-    `raise_exception`, or fails on and never mentions, is no fault. `--static` finds the first four kinds.
-
-    - `syntax` (error): it does not compile. A warning for a copy that transformers does not use.
-    - `copies-differ` (warning): two files hold different templates of one name. Keep one.
-    - `no-default` (error): there are named templates, and none is `default`.
-    - `marker-not-token` (error): a marker that ends the assistant's turn, or is shaped like the control tokens, is
-      plain text. Correct its spelling, or add the token.
-    - `render-fails` (error): it raises by accident, or hangs, on a plain conversation. A warning for a named template,
-      and for tools or reasoning that it means to handle.
-    - `refuses-all` (warning): it refuses every plain conversation.
-    - `needs-parts` (warning): it takes content only as a list of parts.
-    - `message-dropped` (error): a plain conversation loses text. A warning for tools, parts and repeated roles; a note
-      for a later system message, and for tool results where it knows no tools. Write the message, or refuse it.
-    - `message-repeated`, `message-order` (warning): a message is written twice, or out of turn.
-    - `generation-prompt-ignored`, `generation-prompt-always` (warning): `add_generation_prompt` does nothing, though
-      assistant turns have a header.
-    - `generation-prompt-differs` (warning): the prompt is not how an assistant turn starts. A note if it only opens
-      reasoning.
-    - `prefix-unstable` (note): a turn is written differently once another follows, which defeats prefix caches.
-    - `minijinja-fails`, `minijinja-differs` (warning): Rust servers cannot render it, or get other text. minijinja runs
-      with `pycompat`, trimmed blocks, `raise_exception`, `strftime_now` and transformers' `tojson`.
+    `raise_exception`, or fails on and never mentions, is no fault. `--static` finds `syntax`, `copies-differ`,
+    `no-default` and `marker-not-token`.
     """
     templates, tokenizer = audit.declared.templates, audit.loaded
     if not templates and not (tokenizer and tokenizer.has_chat):
@@ -108,7 +115,7 @@ def _tried(trial: Trial) -> Iterator[Finding]:
         failed = {probe.family for probe, result in trial.rows if isinstance(result, Failure)}
         trial.audit.measure(conversations=len(trial.rows), shapes_not_taken=sorted(failed))
     options = trial.audit.options
-    reviewed = options.selects("template-safety") and (options.profile or "template-safety" in options.select)
+    reviewed = options.selects("template-safety") and (options.profile or options.names("template-safety"))
     if trial.exhausted and trial.template and reviewed:
         raise Blocked(f"{trial.name} does not finish. Mend what the `template-safety` check reports.")
     yield from failures(trial)
@@ -123,11 +130,10 @@ def _tried(trial: Trial) -> Iterator[Finding]:
 
 def _syntax(template: Template, broken: Broken, in_use: bool) -> Finding:
     harm = "every chat request that uses it fails" if in_use else "programs that read this copy cannot chat"
-    return finding(
-        Severity.ERROR if in_use else Severity.WARNING,
-        "syntax",
+    return SYNTAX(
         f"{named(template)} does not compile, so {harm}: {broken.reason}.",
         fix=f"Correct the template at its line {broken.line}.",
+        severity=Severity.ERROR if in_use else Severity.WARNING,
         subjects=[template.name],
         at=place(template, broken.line),
         script="import json\n" + COMPILE.format(source=reading(template)),
@@ -136,13 +142,12 @@ def _syntax(template: Template, broken: Broken, in_use: bool) -> Finding:
 
 def _no_default(templates: Sequence[Template]) -> Finding:
     names = sorted({template.name for template in templates})
-    return error(
-        "no-default",
+    return NO_DEFAULT(
         f"No chat template is named 'default' (there is only {listed(map(repr, names))}), "
         "so apply_chat_template raises on a plain conversation.",
         fix="Put the template for plain chat under the key tokenizer.chat_template."
         if templates[0].location.file.endswith(".gguf")
-        else "Name the template for plain chat 'default', or save it as chat_template.jinja.",
+        else NO_DEFAULT.remedy,
         subjects=names,
         at=templates[0].location,
     )
@@ -151,11 +156,9 @@ def _no_default(templates: Sequence[Template]) -> Finding:
 def _copies_differ(audit: Audit, first: Template, copy: Template) -> Finding:
     files = first.location.file, copy.location.file
     which = "chat templates" if first.name == "default" else f"chat templates named {first.name!r}"
-    return warning(
-        "copies-differ",
+    return COPIES_DIFFER(
         f"{files[0]} and {files[1]} hold different {which}, so the prompt depends on which file a program reads. "
         f"transformers' tokenizer uses {files[0]}.",
-        fix="Keep the one that the model was trained with, and delete the other or make it the same.",
         subjects=files,
         at=copy.location,
         also=[first.location],
@@ -176,10 +179,8 @@ def _difference(audit: Audit, first: Template, copy: Template) -> Witness | None
 
 
 def _needs_parts(trial: Trial) -> Finding:
-    return warning(
-        "needs-parts",
+    return NEEDS_PARTS(
         f"{trial.name} takes content only as a list of parts, so a message that is a plain string is lost or fails.",
-        fix="Add a branch: {% if message['content'] is string %}{{ message['content'] }}{% else %}…",
         subjects=[trial.label],
         at=trial.at,
         witness=trial.witness({"rendered": trial.rows[0][0]}),

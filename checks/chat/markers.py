@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from difflib import get_close_matches
 
-from tokaudit import Audit, Finding, Location, Template, Witness, answered, error, listed, show
+from tokaudit import Audit, Finding, Kind, Location, Severity, Template, Witness, answered, listed, show
 
 from .syntax import named
 from .trial import PLAIN, Trial, after, said
@@ -14,6 +14,15 @@ _SHAPES = (_PIPED, re.compile(r"<[^<>\s]{1,60}>"), re.compile(r"\[/?[A-Z_]{2,40}
 _MARKER = re.compile("|".join([*(shape.pattern for shape in _SHAPES), r"<[|｜]\w{1,60}[|｜]?"]))
 _MARKUP = re.compile(r"</?(?:think|answer|tool)\w*>")
 """Tags that many models read as plain text."""
+
+MARKER_NOT_TOKEN = Kind(
+    "marker-not-token",
+    Severity.ERROR,
+    "The template writes a marker that is no token, so the model gets plain text in place of a control token.",
+    "Correct its spelling, or add the token.",
+    detail="A marker counts if it ends the assistant's turn, or is shaped like the control tokens.",
+)
+KINDS = (MARKER_NOT_TOKEN,)
 
 
 def written_markers(audit: Audit, template: Template, literals: Iterable[str]) -> Iterator[Finding]:
@@ -76,8 +85,7 @@ def _finding(audit: Audit, name: str, at: Location, strays: Sequence[str], witne
     fix = f"Spell {them} as the tokenizer does, or add {them} as special tokens that the model was trained on."
     if near := get_close_matches(strays[0], [token.text for token in audit.controls], 1, 0.7):
         fix += f" The nearest token to {strays[0]} is {near[0]}."
-    return error(
-        "marker-not-token",
+    return MARKER_NOT_TOKEN(
         f"{name} writes {listed(strays)}, {which}, so the model gets plain text in place of a control token.",
         fix=fix,
         subjects=strays,

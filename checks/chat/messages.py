@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from tokaudit import Failure, Finding, Severity, finding, listed, warning
+from tokaudit import Failure, Finding, Kind, Severity, listed
 
 from .trial import PLAIN, STUCK, Probe, Trial, position, said
 
@@ -18,6 +18,42 @@ SHAPES = {
     "long-history": "a long conversation",
     "corpus": "a conversation of your corpus",
 }
+
+RENDER_FAILS = Kind(
+    "render-fails",
+    Severity.ERROR,
+    "The template raises by accident, or hangs, on a conversation, so such a request gets no answer.",
+    "Mend what the error names. If the model cannot take such input, say so with raise_exception.",
+    detail="An error on a plain conversation, and for any hang. A warning for a named template, for a conversation "
+    "of your corpus, and for tools or reasoning that it means to handle.",
+)
+REFUSES_ALL = Kind(
+    "refuses-all",
+    Severity.WARNING,
+    "The template refuses every plain conversation, so chat clients cannot use the model.",
+    "Correct the condition before raise_exception, so that one user message is accepted.",
+)
+MESSAGE_DROPPED = Kind(
+    "message-dropped",
+    Severity.ERROR,
+    "The template silently drops or alters a message, so the model never sees what was sent.",
+    "Write every message as it was given, or refuse what the model cannot take with raise_exception.",
+    detail="An error where a plain conversation loses text. A warning for tools, parts and repeated roles. A note "
+    "for a later system message, and for tool results where the template knows no tools.",
+)
+MESSAGE_REPEATED = Kind(
+    "message-repeated",
+    Severity.WARNING,
+    "The template writes a message twice, so the model reads another conversation than was sent.",
+    "Write each message once, in the order given.",
+)
+MESSAGE_ORDER = Kind(
+    "message-order",
+    Severity.WARNING,
+    "The template writes a message out of turn, so the model reads another conversation than was sent.",
+    "Write each message once, in the order given.",
+)
+KINDS = (RENDER_FAILS, REFUSES_ALL, MESSAGE_DROPPED, MESSAGE_REPEATED, MESSAGE_ORDER)
 
 
 class Loss(NamedTuple):
@@ -45,21 +81,17 @@ def failures(trial: Trial) -> Iterator[Finding]:
     ]
     if accidents:
         severity, probe, why = max(accidents, key=lambda accident: accident[0].rank)
-        yield finding(
-            severity,
-            "render-fails",
+        yield RENDER_FAILS(
             f"{trial.name} fails on {described(probe)}, so such a request gets no answer: {why}",
-            fix="Mend what the error names. If the model cannot take such input, say so with raise_exception.",
+            severity=severity,
             subjects=[f"{trial.label}: {probe.family}" for _, probe, _ in accidents],
             at=trial.at,
             witness=trial.witness({"rendered": probe}),
         )
     elif failed and not any(probe.shape in PLAIN for probe, _ in trial.rendered):
         probe, why = failed[0]
-        yield warning(
-            "refuses-all",
+        yield REFUSES_ALL(
             f"{trial.name} refuses every plain conversation, so chat clients cannot use the model: {why}",
-            fix="Correct the condition before raise_exception, so that one user message is accepted.",
             subjects=[trial.label],
             at=trial.at,
             witness=trial.witness({"rendered": probe}),
@@ -89,11 +121,9 @@ def dropped(trial: Trial) -> Iterator[Finding]:
     else:
         message = f"{trial.name} silently drops or alters {listed(lost)}, so the model never sees what was sent."
         message += f" It shows on {described(worst.probe)}."
-    yield finding(
-        worst.severity,
-        "message-dropped",
+    yield MESSAGE_DROPPED(
         message,
-        fix="Write every message as it was given, or refuse what the model cannot take with raise_exception.",
+        severity=worst.severity,
         subjects=[f"{trial.label}: {what}" for what in lost],
         at=trial.at,
         witness=trial.witness({"rendered": worst.probe}),
@@ -135,15 +165,13 @@ def disordered(trial: Trial) -> Iterator[Finding]:
             continue
         places = [position(said(each)[0], text) for each in probe.messages if each["role"] != "system"]
         if repeated := [each["role"] for each in probe.messages if text.count(said(each)[0]) > 1]:
-            kind, what = "message-repeated", f"writes the same {repeated[0]} message more than once"
+            kind, what = MESSAGE_REPEATED, f"writes the same {repeated[0]} message more than once"
         elif -1 not in places and places != sorted(places):
-            kind, what = "message-order", "changes the order of the messages"
+            kind, what = MESSAGE_ORDER, "changes the order of the messages"
         else:
             continue
-        yield warning(
-            kind,
+        yield kind(
             f"{trial.name} {what}, so the model reads another conversation than was sent.",
-            fix="Write each message once, in the order given.",
             subjects=[trial.label],
             at=trial.at,
             witness=trial.witness({"rendered": probe}),

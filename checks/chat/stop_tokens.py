@@ -1,26 +1,60 @@
 from collections.abc import Iterator
 
-from tokaudit import (
-    Audit,
-    Finding,
-    Severity,
-    Skip,
-    Token,
-    Witness,
-    check,
-    error,
-    finding,
-    listed,
-    note,
-    show,
-    warning,
-)
+from tokaudit import Audit, Edit, Finding, Kind, Severity, Skip, Token, Witness, check, listed, show
 
 from ..ids.config_ids import CONFIG, GENERATION, TOKENIZER_CONFIG, Names, Setting, generates
 from .turn_ends import Ending, endings, misses_eos, stops, unstopped
 
+TURN_END_NOT_A_STOP = Kind(
+    "turn-end-not-a-stop",
+    Severity.ERROR,
+    "The token that ends an assistant's turn is no stop id, so generation runs on past the end of the turn.",
+    "Add its id to `eos_token_id`, which may be a list.",
+    detail="A warning where no config gives a stop id.",
+)
+EOS_NOT_A_STOP = Kind(
+    "eos-not-a-stop",
+    Severity.ERROR,
+    "A model without a chat format stops only at ordinary text or at an id that has no token, and never at its EOS.",
+    "Set `eos_token_id` to the id of `eos_token`.",
+)
+STOP_BEFORE_ANSWER = Kind(
+    "stop-before-answer",
+    Severity.ERROR,
+    "The model has to write a stop token before its answer, so answers are empty.",
+    "Take that id out of the stop ids.",
+)
+STOP_SUPPRESSED = Kind(
+    "stop-suppressed",
+    Severity.ERROR,
+    "`suppress_tokens` forbids every stop id, so each answer runs on to the length limit.",
+    "Take the stop ids out of `suppress_tokens`.",
+)
+NO_TURN_END = Kind(
+    "no-turn-end",
+    Severity.WARNING,
+    "The chat format puts no token after an answer, so a model that is trained on it has no id to stop at.",
+    "Make the template write eos_token after each assistant message.",
+)
+NO_STOP = Kind(
+    "no-stop",
+    Severity.WARNING,
+    "generation_config.json has no valid `eos_token_id` and hides that of config.json, so generation may never stop.",
+    "Copy `eos_token_id` from config.json.",
+)
+PAD_IS_EOS = Kind(
+    "pad-is-eos",
+    Severity.NOTE,
+    "The padding token also ends a text, so fine-tuning code that masks padding teaches the model not to stop.",
+    "Before fine-tuning, set pad_token to a token that is not used otherwise.",
+)
 
-@check("stop-tokens", group="catalogue")
+
+@check(
+    "stop-tokens",
+    group="catalogue",
+    kinds=[TURN_END_NOT_A_STOP, EOS_NOT_A_STOP, STOP_BEFORE_ANSWER, STOP_SUPPRESSED, NO_TURN_END, NO_STOP, PAD_IS_EOS],
+)
 def stop_tokens(audit: Audit) -> Iterator[Finding]:
     """What ends an assistant's turn stops generation.
 
@@ -29,16 +63,6 @@ def stop_tokens(audit: Audit) -> Iterator[Finding]:
     an answer and a tool call, with the template or the repository's own code, so `--static` leaves it out. The stop ids
     come from `generation_config.json`, else `config.json`, else the tokenizer's `eos_token`. Encoders are skipped.
     For a GGUF file they are all the ids at which llama.cpp stops.
-
-    - `turn-end-not-a-stop` (error): add the id to `eos_token_id`, which may be a list. It is a warning where no config
-      gives a stop id.
-    - `eos-not-a-stop` (error): a model without a chat format stops only at ordinary text, or at an id that has no
-      token. Set `eos_token_id` to the id of `eos_token`.
-    - `stop-before-answer` (error): the model has to write a stop token before its answer. Take that id out.
-    - `stop-suppressed` (error): `suppress_tokens` forbids every stop id. Take them out.
-    - `no-turn-end` (warning): the template puts no token after an answer. Make it write the EOS there.
-    - `no-stop` (warning): `generation_config.json` has no valid `eos_token_id`, and hides `config.json`'s. Copy it.
-    - `pad-is-eos` (note): fine-tuning code that masks padding also masks the end of each text. Pad with another token.
     """
     if not generates(audit):
         raise Skip("The model writes no text, so it has no stop token.")
@@ -53,44 +77,40 @@ def stop_tokens(audit: Audit) -> Iterator[Finding]:
     if missed := unstopped(found, ids):
         yield _turn_end_not_a_stop(audit, names, stop, ids, missed)
     elif stop and names.are_known and eos and misses_eos(audit, names, stop):
-        yield error(
-            "eos-not-a-stop",
+        yield EOS_NOT_A_STOP(
             f"The model never stops: it ends a text with {eos.text} ({eos.id}), but {stop} is "
             f"{listed(map(names.describe, stop.ids))}.",
             fix=f"Set {stop} to {eos.id}.",
             subjects=[eos.text],
             at=stop.at(audit),
+            edits=_stop_edits(audit, names, stop, ids, [eos]),
         )
     if found and not found[0].tokens:
-        yield warning(
-            "no-turn-end",
+        yield NO_TURN_END(
             "The chat format puts no token after an answer, so a model that is trained on it has no id to stop at.",
-            fix="Make the template write eos_token after each assistant message.",
             subjects=["chat_template"],
-            at=next((template.location for template in audit.declared.templates), audit.code.location),
+            at=audit.template_location,
             witness=_witness(audit, found[0]),
         )
     if stop and found and (early := [token for token in found[0].before if token.id in ids]):
         yield _stop_before_answer(audit, stop, found[0], early[0])
     yield from _suppressed(audit, names, ids)
-    if audit.library == "llama.cpp":  # The rest concerns transformers' generation and fine-tuning.
+    if audit.traits.chooses_stops:  # The rest concerns transformers' generation and fine-tuning.
         return
     if stop and stop.file != GENERATION and audit.files.json(GENERATION):
         unset = audit.files.get(GENERATION, "eos_token_id") in (None, [])
         fault = "no eos_token_id" if unset else "an eos_token_id that is no integer or list of integers"
-        yield warning(
-            "no-stop",
+        yield NO_STOP(
             f"{GENERATION} has {fault}, and is read instead of {CONFIG}, so generate() may never stop.",
             fix=f'Put "eos_token_id": {list(stop.ids)} in {GENERATION}.',
             subjects=["eos_token_id"],
             at=audit.files.locate(GENERATION),
+            edits=[Edit(GENERATION, ("eos_token_id",), audit.files.get(stop.file, *stop.keys))],
         )
     if (pad := names.roles.get("pad_token")) and pad.id in {token.id for token in ends or filter(None, [eos])}:
-        yield note(
-            "pad-is-eos",
+        yield PAD_IS_EOS(
             f"pad_token is {pad.text}, which also ends {'a turn' if ends else 'a text'}. Fine-tuning code that masks "
             "padding by id masks that end too, and the model unlearns stopping.",
-            fix="Before fine-tuning, set pad_token to a token that is not used otherwise.",
             subjects=[pad.text],
             at=audit.files.locate(TOKENIZER_CONFIG, "pad_token") if TOKENIZER_CONFIG in audit.files else None,
             script="" if TOKENIZER_CONFIG in audit.files else _roles_script(audit),
@@ -106,28 +126,43 @@ def _turn_end_not_a_stop(
     wanted = list(dict.fromkeys([*(end.id for end in ends), *filter(names.is_marker, ids)]))
     source = stop or "no config gives a stop id and the tokenizer's eos_token"
     fix = f"Set {stop} to {wanted}." if stop else f'Put "eos_token_id": {wanted} in {GENERATION}.'
-    if stop and audit.library == "llama.cpp":
-        source = "what llama.cpp stops at"
+    if stop and audit.traits.chooses_stops:
+        source = f"what {audit.library} stops at"
+    if stop and audit.declared.is_gguf:
         fix = f"Set tokenizer.ggml.eot_token_id, or else {stop}, to {ends[0].id}."
-    return finding(
-        Severity.ERROR if stop else Severity.WARNING,
-        "turn-end-not-a-stop",
+    return TURN_END_NOT_A_STOP(
         f"The model ends {what}, but {source} is {given}, so generation runs on past the end of the turn.",
         fix=fix,
+        severity=Severity.ERROR if stop else Severity.WARNING,
         subjects=[end.text for end in ends],
         at=stop.at(audit) if stop else audit.files.locate(TOKENIZER_CONFIG, "eos_token"),
         witness=_witness(audit, missed[0]),
+        edits=_stop_edits(audit, names, stop, ids, ends),
     )
 
 
+def _stop_edits(
+    audit: Audit, names: Names, stop: Setting | None, ids: tuple[int, ...], ends: list[Token]
+) -> list[Edit]:
+    """Adds `ends` to the stop ids, which are `ids` so far."""
+    if audit.traits.chooses_stops or any(names.agreed_id(end.text) != end.id for end in ends):
+        return []
+    # Ids among which there is no control token were meant for another vocabulary.
+    kept = ids if any(map(names.is_marker, ids)) else ()
+    wanted = list(dict.fromkeys([*kept, *(end.id for end in ends)]))
+    value = wanted if len(wanted) > 1 else wanted[0]
+    if stop:
+        return [Edit(stop.file, stop.keys, value)]
+    return [Edit(GENERATION if GENERATION in audit.files else CONFIG, ("eos_token_id",), value)]
+
+
 def _stop_before_answer(audit: Audit, stop: Setting, ending: Ending, token: Token) -> Finding:
-    is_gguf = audit.library == "llama.cpp"
-    return error(
-        "stop-before-answer",
-        f"The model writes {token.text} ({token.id}) before its answer, and {'llama.cpp' if is_gguf else stop} "
-        "stops there, so answers are empty.",
+    source = audit.library if audit.traits.chooses_stops else stop
+    return STOP_BEFORE_ANSWER(
+        f"The model writes {token.text} ({token.id}) before its answer, and {source} stops there, "
+        "so answers are empty.",
         fix=f"Give the EOS, EOT and EOM ids of {stop.file} to other tokens."
-        if is_gguf
+        if audit.declared.is_gguf
         else f"Take {token.id} out of {stop}.",
         subjects=[token.text],
         at=stop.at(audit),
@@ -138,8 +173,7 @@ def _stop_before_answer(audit: Audit, stop: Setting, ending: Ending, token: Toke
 def _suppressed(audit: Audit, names: Names, ids: tuple[int, ...]) -> Iterator[Finding]:
     banned = audit.files.get(GENERATION, "suppress_tokens")
     if ids and isinstance(banned, list) and all(id in banned for id in ids):
-        yield error(
-            "stop-suppressed",
+        yield STOP_SUPPRESSED(
             f"suppress_tokens in {GENERATION} forbids {listed(map(names.describe, ids))}, and nothing else stops "
             "generation, so every answer runs on to the length limit.",
             fix=f"Take {listed(ids)} out of suppress_tokens.",

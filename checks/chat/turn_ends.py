@@ -28,10 +28,11 @@ class Ending:
 
 def stops(audit: Audit) -> Setting | None:
     """The ids at which generation stops. generation_config.json wins over config.json."""
-    if audit.library == "llama.cpp" and (tokenizer := audit.loaded):
-        # llama.cpp also stops at the end-of-turn token, and at some tokens that it knows by name.
+    if audit.traits.chooses_stops and (tokenizer := audit.loaded):
+        # Such a library may also stop at the end-of-turn token, and at tokens that it knows by name.
         ids = [int(key.removeprefix(_STOPS_AT)) for key in tokenizer.settings if key.startswith(_STOPS_AT)]
-        return Setting(str(tokenizer.file), ("tokenizer.ggml.eos_token_id",), "eos", tuple(ids))
+        key = "tokenizer.ggml.eos_token_id" if audit.declared.is_gguf else "eos_token_id"
+        return Setting(str(tokenizer.file), (key,), "eos", tuple(ids))
     return next((each for each in settings(audit) if each.role == "eos" and each.file != TOKENIZER_CONFIG), None)
 
 

@@ -3,12 +3,40 @@
 import re
 from collections.abc import Iterator
 
-from tokaudit import Finding, Severity, finding, note, warning
+from tokaudit import Finding, Kind, Severity
 
 from .trial import PLAIN, Probe, Trial, after, said, shared_length
 
 _REASONING = re.compile(r"think|thought|reason|channel", re.IGNORECASE)
 _ASSISTANT = re.compile(r"assistant|model|bot", re.IGNORECASE)
+
+GENERATION_PROMPT_IGNORED = Kind(
+    "generation-prompt-ignored",
+    Severity.WARNING,
+    "`add_generation_prompt` adds nothing, though assistant turns have a header, so the model may go on as the user.",
+    "End the template with the assistant's header, under {% if add_generation_prompt %}.",
+)
+GENERATION_PROMPT_ALWAYS = Kind(
+    "generation-prompt-always",
+    Severity.WARNING,
+    "The template opens an assistant turn even without `add_generation_prompt`, so training texts end in an "
+    "empty turn.",
+    "Write the last assistant header only under {% if add_generation_prompt %}.",
+)
+GENERATION_PROMPT_DIFFERS = Kind(
+    "generation-prompt-differs",
+    Severity.WARNING,
+    "The generation prompt is not how an assistant turn starts, which can worsen answers.",
+    "Write the same text under add_generation_prompt as before an assistant message's content.",
+    detail="A note if it only opens reasoning.",
+)
+PREFIX_UNSTABLE = Kind(
+    "prefix-unstable",
+    Severity.NOTE,
+    "A turn is written differently once another follows, which defeats prefix caches and loss masks.",
+    "Unless the model was trained so, write a turn the same whether or not it is the last.",
+)
+KINDS = (GENERATION_PROMPT_IGNORED, GENERATION_PROMPT_ALWAYS, GENERATION_PROMPT_DIFFERS, PREFIX_UNSTABLE)
 
 
 def generation_prompt(trial: Trial) -> Iterator[Finding]:
@@ -31,8 +59,7 @@ def _prompt_fault(trial: Trial, probe: Probe) -> Finding | None:
     shown = {"prompt": probe, "answered": answered}
     if asked == closed:
         if header := _header(opened, closed):
-            return warning(
-                "generation-prompt-ignored",
+            return GENERATION_PROMPT_IGNORED(
                 f"{trial.name} ignores add_generation_prompt, though assistant turns start with {header!r}, "
                 "so the model may go on as the user instead of answering.",
                 fix=f"End the template with: {{% if add_generation_prompt %}}{{{{ {header!r} }}}}{{% endif %}}",
@@ -41,11 +68,9 @@ def _prompt_fault(trial: Trial, probe: Probe) -> Finding | None:
                 witness=trial.witness(shown),
             )
         if _ASSISTANT.search(ending) and _ASSISTANT.search(closed):
-            return warning(
-                "generation-prompt-always",
+            return GENERATION_PROMPT_ALWAYS(
                 f"{trial.name} opens an assistant turn even when add_generation_prompt is false, "
                 "so every training text ends in an empty turn.",
-                fix="Write the last assistant header only under {% if add_generation_prompt %}.",
                 subjects=[trial.label],
                 at=trial.at,
                 witness=trial.witness({"no prompt": unprompted, "answered": answered}),
@@ -62,11 +87,9 @@ def _prompt_fault(trial: Trial, probe: Probe) -> Finding | None:
         what = "The generation prompt is no prefix of the finished turn, as it opens reasoning"
     else:
         what = f"{trial.name} asks for an answer in another form than it writes one, which can worsen answers"
-    return finding(
-        Severity.NOTE if reasons else Severity.WARNING,
-        "generation-prompt-differs",
+    return GENERATION_PROMPT_DIFFERS(
         f"{what}: add_generation_prompt ends the prompt with {asked[-80:]!r}, but an answer follows {opened[-80:]!r}.",
-        fix="Write the same text under add_generation_prompt as before an assistant message's content.",
+        severity=Severity.NOTE if reasons else Severity.WARNING,
         subjects=[trial.label],
         at=trial.at,
         witness=trial.witness(shown),
@@ -91,12 +114,10 @@ def prefixes(trial: Trial) -> Iterator[Finding]:
         if later[1].startswith(text) or (eos and later[1].startswith(text.rstrip().removesuffix(eos.text))):
             continue
         start = shared_length(text, later[1])
-        yield note(
-            "prefix-unstable",
+        yield PREFIX_UNSTABLE(
             "Earlier turns change as a chat grows, so prefix caches and loss masks break: "
             f"{text[start : start + 30]!r} becomes {later[1][start : start + 30]!r} when a message is added. "
             f"{trial.name} does this.",
-            fix="Unless the model was trained so, write a turn the same whether or not it is the last.",
             subjects=[trial.label],
             at=trial.at,
             witness=trial.witness({"before": probe, "after": later[0]}),

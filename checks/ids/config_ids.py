@@ -67,6 +67,16 @@ def generates(audit: Audit) -> bool:
     return bool(audit.declared.templates) or "cls_token" not in Names(audit).roles
 
 
+def is_made_up(audit: Audit, text: str) -> bool:
+    """Whether no file lists this token, though the files are of a kind that lists them all."""
+    declared = audit.declared
+    if not declared.base or text in declared.base:
+        return False
+    has_model = bool(declared.sentencepiece_file or declared.ranks_file or audit.code.reference)
+    is_complete = declared.base_file == "tokenizer.json" or TOKENIZER_CONFIG in declared.added or not has_model
+    return is_complete and not any(token.text == text for table in declared.added.values() for token in table)
+
+
 class Names:
     """What ids stand for: by the loaded tokenizer, else by the files."""
 
@@ -113,6 +123,16 @@ class Names:
         text = self.text(id) or ""
         shaped = re.fullmatch(r"<(?!0x).*\w.*>|\[\w+\]|__\w+__", text)
         return bool(shaped) or (id in self._markers and bool(text.strip()))
+
+    def agreed_id(self, text: object) -> int | None:
+        """A token's id, if the tokenizer and every table that lists it give the same. An edit writes no other."""
+        if not self.are_known or not isinstance(text, str) or (id := self._audit.vocabulary.get(text)) is None:
+            return None
+        declared = self._audit.declared
+        claims = {token.id for table in declared.added.values() for token in table if token.text == text}
+        # A class may renumber a SentencePiece model.
+        tables = (table for file, table in declared.vocabularies.items() if file != declared.sentencepiece_file)
+        return id if claims | {table[text] for table in tables if text in table} <= {id} else None
 
     def describe(self, id: int) -> str:
         if (text := self.text(id)) is None:

@@ -1,23 +1,24 @@
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
+from typing import Any
 
 from tokaudit import (
     Audit,
     Failure,
     Finding,
+    Kind,
     Location,
     Need,
+    Severity,
     check,
     counted,
-    error,
     listed,
-    note,
     show_decoded,
     stretches,
 )
 
-from .decoding import Raised, raising_in_context, shrunk, traceless
+from .decoding import Raised, raising_in_context, shrunk, silent_in_context
 from .id_space import RESERVED_NAME
 
 SPARE_SAMPLE, DEEP_SPARE_SAMPLE = 4_096, 200_000
@@ -25,8 +26,40 @@ MOST_ROWS = 2**32
 """Native libraries hold an id in 32 bits. A larger table is a mistake in the config, and not in the decoder."""
 TIMESTAMP = re.compile(r"<\|\d+\.\d+\|>")
 
+DECODE_RAISES = Kind(
+    "decode-raises",
+    Severity.ERROR,
+    "Decoding an id raises, hangs or kills the process, so a request crashes when the model emits it.",
+    "Make the decoder accept every row.",
+)
+DECODES_TO_NOTHING = Kind(
+    "decodes-to-nothing",
+    Severity.ERROR,
+    "A token that the tokenizer or its files name decodes to nothing, so the model's output silently loses text.",
+    "Mend the decoder, or the class that lost the token.",
+    detail="Whitespace pieces, timestamps such as `<|0.00|>` and a CTC blank are silent by design.",
+)
+PADDING_ROWS = Kind(
+    "padding-rows",
+    Severity.NOTE,
+    "Rows that have no token decode to nothing, which is harmless unless the model emits them.",
+    "None is needed, unless the model emits these ids: then list them in `suppress_tokens`.",
+    detail="Tables are often padded for speed.",
+)
 
-@check("decode-coverage", needs=[Need.TOKENIZER], group="core")
+
+def _headline(measures: Mapping[str, Any]) -> str:
+    total, bad = measures["ids"], measures["undecodable"]
+    return f"{total - bad:,} of {total:,} ids decode" if bad else f"all {total:,} ids decode"
+
+
+@check(
+    "decode-coverage",
+    needs=[Need.TOKENIZER],
+    group="core",
+    kinds=[DECODE_RAISES, DECODES_TO_NOTHING, PADDING_ROWS],
+    headline=_headline,
+)
 def decode_coverage(audit: Audit) -> Iterator[Finding]:
     """Every id that the model can emit decodes to text.
 
@@ -34,12 +67,6 @@ def decode_coverage(audit: Audit) -> Iterator[Finding]:
     decode that id, the request crashes or part of the answer vanishes. Each id is decoded alone, among other ids, and
     with `skip_special_tokens=True`. Where the table's size is unknown, the vocabulary's own ids are. Rows that have no
     token are sampled when there are more than 4,096, or 200,000 with `--deep`.
-
-    - `decode-raises` (error): decoding raises, hangs or kills the process. Make the decoder accept every row.
-    - `decodes-to-nothing` (error): a token that the tokenizer or its files name leaves no trace in the text. Whitespace
-      pieces, timestamps such as `<|0.00|>` and a CTC blank are silent by design. Mend the decoder, or the class that
-      lost the token.
-    - `padding-rows` (note): rows with no token decode to nothing. Tables are often padded for speed.
 
     The measures are `ids` (all that the model can emit), `tried`, `reserved` (tokens kept for later use), `padding`
     (rows with no token) and `undecodable`.
@@ -61,7 +88,7 @@ def decode_coverage(audit: Audit) -> Iterator[Finding]:
 
     empty = [id for id in ids if alone[id] == "" and id not in raised]
     names = {id: tokenizer.spelling(id) for id in empty if id in tokenizer.pieces} | lost
-    silent = traceless(tokenizer, [id for id in empty if _should_show(audit, names.get(id, ""))], beside)
+    silent = silent_in_context(tokenizer, [id for id in empty if _should_show(audit, names.get(id, ""))], beside)
     padding = [id for id in empty if id not in names]
     audit.measure(
         ids=total,
@@ -79,11 +106,9 @@ def decode_coverage(audit: Audit) -> Iterator[Finding]:
         sampled = len(ids) < total
         count = total - len(known) - len(lost) if sampled else len(padding)
         which = "judging by a sample" if sampled else f"ids {listed(stretches(padding))}"
-        yield note(
-            "padding-rows",
+        yield PADDING_ROWS(
             f"{counted(count, 'padding row decodes', 'padding rows decode')} to nothing, as is usual: {which}. "
             f"{rows} gives {rows.count:,} rows, and these have no token",
-            fix="None is needed, unless the model emits these ids: then list them in `suppress_tokens`.",
             subjects=["padding"] if sampled else stretches(padding),
             at=_rows_location(audit),
             witness=show_decoded(padding[:1], tokenizer),
@@ -108,7 +133,7 @@ def _named_elsewhere(audit: Audit, spare: Sequence[int]) -> dict[int, str]:
     if not spare:
         return {}
     names = {token.id: token.text for table in audit.declared.added.values() for token in table}
-    if audit.tokenizer.declared == "other" and (declared := audit.others.get("declared")):
+    if (loader := audit.declared_loader) and (declared := audit.others.get(loader.name)):
         names = declared.pieces | names
     return {id: names[id] for id in spare if id in names}
 
@@ -144,8 +169,7 @@ def _raises(audit: Audit, raised: dict[int, Raised]) -> Finding:
         fix = "Make the class's `decode` and `_convert_id_to_token` handle every id, reserved ones included."
     else:
         fix = "Mend the decoder or these entries of the vocabulary, as the error says."
-    return error(
-        "decode-raises",
+    return DECODE_RAISES(
         f"{tokenizer.class_name} fails to decode {counted(len(culprits), 'id')}{when}, so a request crashes when the "
         f"model emits one: {listed(stretches(culprits))} ({listed(tokens) or 'rows with no token'}). {how.failure}",
         fix=fix,
@@ -167,8 +191,7 @@ def _vanishes(audit: Audit, names: dict[int, str]) -> Finding:
             "class if it has one; else number the added tokens without gaps, filling any with reserved tokens."
         )
         place = audit.declared.locate(names[first]) or audit.code.location
-    return error(
-        "decodes-to-nothing",
+    return DECODES_TO_NOTHING(
         f"{counted(len(names), 'token decodes', 'tokens decode')} to nothing, so the model's output silently loses "
         f"text: {listed(f'{name} ({id})' for id, name in names.items())}",
         fix=fix,
@@ -179,8 +202,8 @@ def _vanishes(audit: Audit, names: dict[int, str]) -> Finding:
 
 
 def _class_location(audit: Audit) -> Location | None:
-    file = audit.code.file or ""
-    return audit.files.find(file, "decode(") if audit.tokenizer.is_repository_code and file in audit.files else None
+    has_code = audit.tokenizer.is_repository_code and (audit.code.file or "") in audit.files
+    return audit.code.locate("decode(") if has_code else None
 
 
 def _rows_location(audit: Audit) -> Location | None:

@@ -48,7 +48,7 @@ def shrunk(tokenizer: Tokenizer, how: Raised) -> list[int]:
     return shrink(how.ids, fails) if how.failure.kind == "raised" else how.ids
 
 
-def traceless(tokenizer: Tokenizer, ids: list[int], beside: list[int]) -> list[int]:
+def silent_in_context(tokenizer: Tokenizer, ids: list[int], beside: list[int]) -> list[int]:
     """Those that change nothing between two letters either. A word delimiter does, and so does a CTC blank."""
     without, *texts = tokenizer.decode([beside * 2, *([*beside, id, *beside] for id in ids)], may_fail=True)
     return [id for id, text in zip(ids, texts, strict=True) if text == without]

@@ -57,7 +57,9 @@ def defaults(audit: Audit) -> Defaults | None:
         key = audit.files.locate(CONFIG, TRIGGER)
         cause = f'Given "{TRIGGER}": {{}}, those versions drop the config\'s {LIST}, so the class adds its defaults.'
         fix = f'Delete "{TRIGGER}": {{}} at {key}, and {replace}.'
-        edit = Edit(CONFIG, (TRIGGER,), drops=tuple(ids))
+        # A default that has a row may have been trained, so only those past the table may go.
+        past = tuple(text for text, id in ids.items() if not audit.rows or id >= audit.rows.count)
+        edit = Edit(CONFIG, (TRIGGER,), drops=past)
         return Defaults(ids, shown, Severity.ERROR, f"on {HIT}{_installed(audit)}", cause, fix, key, (edit,))
     cause, fix = "They are the class's default special tokens.", f"R{replace[1:]}."
     at = listing or audit.code.location

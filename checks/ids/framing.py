@@ -1,47 +1,72 @@
 from collections.abc import Iterator
 from itertools import pairwise
 
-from tokaudit import (
-    Audit,
-    Failure,
-    Finding,
-    Location,
-    Severity,
-    Skip,
-    Witness,
-    check,
-    error,
-    finding,
-    listed,
-    note,
-    show,
-    warning,
-)
+from tokaudit import Audit, Failure, Finding, Kind, Location, Severity, Skip, Witness, check, listed, show
 
 from .config_ids import CONFIG, TOKENIZER_CONFIG, Names, generates
 from .post_processor import FILE, Frame, file_frame, written_ids
 
 TEXT = "a"
 
+FRAME_LOST = Kind(
+    "frame-lost",
+    Severity.ERROR,
+    "The post-processor leaves out tokens that the class adds or an encoder needs, so the model gets text "
+    "without them.",
+    "Restore the post-processor.",
+    detail="A warning for an encoder-decoder model whose class adds nothing either.",
+)
+FRAMES_DIFFER = Kind(
+    "frames-differ",
+    Severity.ERROR,
+    "The class and tokenizer.json put different tokens around a text, so its ids depend on the program.",
+    "Make the post-processor agree with the class and its settings.",
+)
+FLAG_NOT_FOLLOWED = Kind(
+    "flag-not-followed",
+    Severity.ERROR,
+    "`add_bos_token` or `add_eos_token` says one thing and encoding does another, so programs give different ids.",
+    "Make encoding follow the setting, or change the setting if the model was trained the other way.",
+    detail="An error where a promised token is missing. A warning for a token that was not asked for, and where the "
+    "file has a post-processor and the chat template writes the token.",
+)
+ADDED_TWICE = Kind(
+    "added-twice",
+    Severity.ERROR,
+    "A text or a chat prompt gets the same token twice in a row, which the model did not see in training.",
+    "Remove one of the two.",
+)
+WRONG_FRAME = Kind(
+    "wrong-frame",
+    Severity.WARNING,
+    "Texts start or end with another token than the one that has that role, which can worsen results.",
+    "Add the role's token there, or correct the role.",
+)
+EOS_AFTER_PROMPT = Kind(
+    "eos-after-prompt",
+    Severity.WARNING,
+    "Each prompt gets an EOS at its end, so a model that continues text starts a new one instead.",
+    "Turn `add_eos_token` off, and take the EOS out of the post-processor.",
+)
+DOUBLE_BOS = Kind(
+    "double-bos",
+    Severity.NOTE,
+    "The chat template writes the BOS and `tok(text)` adds another, so a rendered chat gets two.",
+    "Tokenize with apply_chat_template, or pass add_special_tokens=False with rendered text.",
+)
 
-@check("framing", group="catalogue")
+
+@check(
+    "framing",
+    group="catalogue",
+    kinds=[FRAME_LOST, FRAMES_DIFFER, FLAG_NOT_FOLLOWED, ADDED_TWICE, WRONG_FRAME, EOS_AFTER_PROMPT, DOUBLE_BOS],
+)
 def framing(audit: Audit) -> Iterator[Finding]:
     """BOS and EOS are added as declared, and once.
 
     Most models were trained with fixed tokens around each text, such as `<s>` first or `[SEP]` last, and get worse
     without them, with no error. Three places decide on them: the `post_processor` of `tokenizer.json`, `add_bos_token`
     and `add_eos_token` in `tokenizer_config.json`, and the class. Each loader reads only some, so make them agree.
-
-    - `frame-lost` (error): the post-processor leaves out what the class adds, or what an encoder needs. Restore it. It
-      is a warning for an encoder-decoder model whose class adds nothing either.
-    - `frames-differ` (error): the class and the file put different tokens around a text.
-    - `flag-not-followed`: `add_bos_token` or `add_eos_token` says one thing, and encoding does another. An error where
-      a promised token is missing. A warning for a token that was not asked for, and where the file has a
-      post-processor and the chat template writes the token.
-    - `added-twice` (error): a text or a chat prompt gets the same token twice in a row. Remove one.
-    - `wrong-frame` (warning): a text starts or ends with another token than the one that has that role.
-    - `eos-after-prompt` (warning): a model that continues text gets an EOS after each prompt. Turn that off.
-    - `double-bos` (note): the template writes the BOS, and `tok(text)` adds another. Pass `add_special_tokens=False`.
     """
     names, written, seen = Names(audit), file_frame(audit), _loaded_frame(audit)
     if (frame := seen or written) is None:
@@ -49,17 +74,17 @@ def framing(audit: Audit) -> Iterator[Finding]:
             raise Skip("There is no tokenizer.json, and --static loads no tokenizer.")
         return
     audit.measure(before=list(frame.before), after=list(frame.after))
-    if any(audit.vocabulary.get(text) != id and keys != ("padding",) for text, id, keys in written_ids(audit)):
+    if any(audit.vocabulary.get(each.text) != each.id and not each.is_padding for each in written_ids(audit)):
         return  # `token-ids` reports that, and every comparison here would repeat it.
     # Each of these would also trip the ones after it.
-    causes = (
+    cause = (
         _twice(audit, names, frame)
         or _lost(audit, names, written, seen)
         or _flags(audit, names, frame)
         or _differ(audit, names, written, seen)
         or _wrong(audit, names, frame)
     )
-    yield from filter(None, [causes, _eos_after_prompt(audit, names, frame), _in_chat(audit, names, frame)])
+    yield from filter(None, [cause, _eos_after_prompt(audit, names, frame), _in_chat(audit, names, frame)])
 
 
 def _loaded_frame(audit: Audit) -> Frame | None:
@@ -75,10 +100,9 @@ def _loaded_frame(audit: Audit) -> Frame | None:
 def _twice(audit: Audit, names: Names, frame: Frame) -> Finding | None:
     if not (ids := [a for side in (frame.before, frame.after) for a, b in pairwise(side) if a == b]):
         return None
-    return error(
-        "added-twice",
+    return ADDED_TWICE(
         f"Every text gets {_spelled(names, ids)} twice in a row, which the model did not see in training.",
-        fix=f"Make {_framer(audit)}{'' if audit.library else ', or the class,'} add it once.",
+        fix=f"Make {_framing_source(audit)}{'' if audit.library else ', or the class,'} add it once.",
         subjects=[_spelled(names, [id]) for id in ids],
         at=_place(audit),
         witness=_witness(audit),
@@ -101,12 +125,11 @@ def _lost(audit: Audit, names: Names, written: Frame | None, seen: Frame | None)
     if not (missing := [id for id in needed if id not in written.ids]):
         return None
     who = "programs that read the file directly give" if seen and set(missing) <= set(seen.ids) else "encoding gives"
-    return finding(
-        severity,
-        "frame-lost",
+    return FRAME_LOST(
         f"The post_processor of {FILE} does not add {_spelled(names, missing)}, so {who} the model text without the "
         "markers that it was trained with.",
         fix=f"Restore the post_processor: a TemplateProcessing step that adds {_spelled(names, needed)}.",
+        severity=severity,
         subjects=[_spelled(names, [id]) for id in missing],
         at=_place(audit),
         witness=_witness(audit, with_file=True),
@@ -127,11 +150,10 @@ def _flags(audit: Audit, names: Names, frame: Frame) -> Finding | None:
     if not faults:
         return None
     fix = f"Make the post_processor of {FILE} do" if FILE in audit.files else "Use a class that does"
-    return finding(
-        severity,
-        "flag-not-followed",
+    return FLAG_NOT_FOLLOWED(
         f"In {TOKENIZER_CONFIG}, {listed(faults.values())}, so programs that follow the setting give other ids.",
         fix=f"{fix} what {listed(faults)} says, or change the setting if the model was trained the other way.",
+        severity=severity,
         subjects=faults,
         at=audit.files.locate(TOKENIZER_CONFIG, next(iter(faults))),
         also=[_place(audit)],
@@ -146,8 +168,7 @@ def _differ(audit: Audit, names: Names, written: Frame | None, seen: Frame | Non
         " ".join([*(_spelled(names, [id]) for id in f.before), "TEXT", *(_spelled(names, [id]) for id in f.after)])
         for f in (seen, written)
     )
-    return error(
-        "frames-differ",
+    return FRAMES_DIFFER(
         f"{audit.tokenizer.class_name} encodes a text as {ours}, and the post_processor of {FILE} as {theirs}, so "
         "some programs give the model other ids than it was trained on.",
         fix=f"Make the post_processor agree with add_bos_token, add_eos_token and the class in {TOKENIZER_CONFIG}.",
@@ -166,10 +187,9 @@ def _wrong(audit: Audit, names: Names, frame: Frame) -> Finding | None:
         strays = [id for id in side if id in has_role or not names.is_marker(id)]
         if wanted and strays and not wanted.keys() & {*side}:
             id, role = next(iter(wanted.items()))
-            return warning(
-                "wrong-frame",
+            return WRONG_FRAME(
                 f"Every text {verb} with {_spelled(names, side)}, though {role} is {_spelled(names, [id])}.",
-                fix=f"Make {_framer(audit)} add {_spelled(names, [id])} there, or correct {role}.",
+                fix=f"Make {_framing_source(audit)} add {_spelled(names, [id])} there, or correct {role}.",
                 subjects=[_spelled(names, [id]) for id in strays],
                 at=_place(audit),
                 witness=_witness(audit),
@@ -181,8 +201,7 @@ def _eos_after_prompt(audit: Audit, names: Names, frame: Frame) -> Finding | Non
     eos, classes = names.roles.get("eos_token"), str(audit.files.get(CONFIG, "architectures"))
     if not eos or eos.id not in frame.after or not ("CausalLM" in classes or "LMHead" in classes):
         return None
-    return warning(
-        "eos-after-prompt",
+    return EOS_AFTER_PROMPT(
         f"Every prompt gets {eos.text} at its end, so the model starts a new text instead of continuing it.",
         fix=f"Unless the model is for embeddings, set add_eos_token to false and take {eos.text} out of the "
         "post_processor.",
@@ -200,10 +219,9 @@ def _in_chat(audit: Audit, names: Names, frame: Frame) -> Finding | None:
     if isinstance(ids, Failure) or not ids:
         return None
     first, bos = _spelled(names, ids[:1]), names.roles.get("bos_token")
-    at = next((template.location for template in audit.declared.templates), audit.code.location)
+    at = audit.template_location
     if bos and ids[:2] == [bos.id, bos.id]:
-        return error(
-            "added-twice",
+        return ADDED_TWICE(
             f"Every chat prompt starts with the BOS {first} twice, which the model did not see in training.",
             fix="Make the template write bos_token once.",
             subjects=[first],
@@ -212,13 +230,15 @@ def _in_chat(audit: Audit, names: Names, frame: Frame) -> Finding | None:
         )
     if ids[0] not in frame.before:
         return None
-    call, fix = "tok(text)", "Tokenize with apply_chat_template, or pass add_special_tokens=False with rendered text."
-    if tokenizer.is_native:  # Its chat path adds the BOS where the template writes none.
-        if as_text.encode([TEXT], may_fail=True) == [ids]:
-            return None
+    # A native library's chat path adds the BOS where the template writes none.
+    if tokenizer.is_native and as_text.encode([TEXT], may_fail=True) == [ids]:
+        return None
+    call, fix = "tok(text)", DOUBLE_BOS.remedy
+    if audit.declared.is_gguf:
         call, fix = "llama_tokenize", "Use llama-server's chat endpoint, or pass add_special=false with rendered text."
-    return note(
-        "double-bos",
+    elif audit.library:
+        call, fix = audit.library, f"Let {audit.library} encode the conversation itself, and not the rendered text."
+    return DOUBLE_BOS(
         f"A rendered chat that is passed to {call} starts with two BOS tokens: the template writes {first}, and "
         "the tokenizer adds another.",
         fix=fix,
@@ -232,13 +252,13 @@ def _spelled(names: Names, ids: list[int] | tuple[int, ...]) -> str:
     return listed(names.text(id) or id for id in ids)
 
 
-def _framer(audit: Audit) -> str:
+def _framing_source(audit: Audit) -> str:
     file = audit.declared.base_file
-    return f"the BOS and EOS settings of {file}" if audit.library == "llama.cpp" else f"the post_processor of {FILE}"
+    return f"the BOS and EOS settings of {file}" if audit.declared.is_gguf else f"the post_processor of {FILE}"
 
 
 def _place(audit: Audit) -> Location | None:
-    if audit.library == "llama.cpp" and (file := audit.declared.base_file):
+    if audit.declared.is_gguf and (file := audit.declared.base_file):
         return Location(file)
     return audit.files.locate(FILE, "post_processor") if FILE in audit.files else audit.code.location
 
@@ -246,5 +266,5 @@ def _place(audit: Audit) -> Location | None:
 def _witness(audit: Audit, with_file: bool = False) -> Witness | None:
     if not (tokenizer := audit.loaded):
         return None
-    raw = audit.others.get("tokenizers") if with_file else None
+    raw = audit.reference if with_file else None
     return show(TEXT, tokenizer.path, *([raw.path] if raw else []))

@@ -4,6 +4,7 @@ from tokaudit import (
     Audit,
     EmbeddingRows,
     Finding,
+    Kind,
     Location,
     Severity,
     Skip,
@@ -11,39 +12,63 @@ from tokaudit import (
     Witness,
     check,
     counted,
-    error,
-    finding,
     listed,
-    note,
     script,
     show,
     show_decoded,
 )
 
+from . import embedding_table
 from .default_tokens import Defaults, defaults
+from .embedding_table import OWN_SIZE, Table, emitted_past_table
 from .id_space import measure_id_space
-from .table import OWN_SIZE, Table, emitted_past_table
 
 Stray = tuple[int, str]
+"""The id and the text of a token that has no row."""
+
+PAST_TABLE = Kind(
+    "past-table",
+    Severity.ERROR,
+    "A token has no embedding row, so a prompt that contains it crashes the model.",
+    "Resize the embeddings, or remove the token.",
+    detail="The token may be in the vocabulary or in a table of added tokens. A warning where only the tokenizer's "
+    "own size is known.",
+)
+DEFAULT_PAST_TABLE = Kind(
+    "default-past-table",
+    Severity.ERROR,
+    "The repository's class adds default special tokens that have no embedding row, so the model crashes on them.",
+    'Delete `"extra_special_tokens": {}`, and replace the default list with tokens that the vocabulary has.',
+    detail="transformers 5.3.0 to 5.17.0 fall back on the defaults when `tokenizer_config.json` has "
+    '`"extra_special_tokens": {}`, so that is an error whichever version is installed. Defaults that nothing '
+    "triggers are a warning. Where the code may not run, they are read from its syntax tree.",
+)
+ROWS_CONFLICT = Kind(
+    "rows-conflict",
+    Severity.ERROR,
+    "The config and the weights give the embedding table different sizes, so the model does not load.",
+    "Correct the config, or publish the weights that belong to it.",
+)
+ROWS_UNKNOWN = Kind(
+    "rows-unknown",
+    Severity.NOTE,
+    "Nothing gives the number of embedding rows, so ids were compared only with the tokenizer's own size.",
+    "Pass `--vocab-size`.",
+)
 
 
-@check("id-range", group="core")
+@check(
+    "id-range",
+    group="core",
+    kinds=[PAST_TABLE, DEFAULT_PAST_TABLE, *embedding_table.KINDS, ROWS_CONFLICT, ROWS_UNKNOWN],
+)
 def id_range(audit: Audit) -> Iterator[Finding]:
     """Every id that the tokenizer knows or emits has an embedding row.
 
     A model looks each id up in its embedding table, so an id past the last row crashes it, and on a GPU takes the
     server's other requests with it. The number of rows comes from `--vocab-size`, else the safetensors header, else
-    `config.json`. A table with rows to spare is normal.
-
-    - `past-table` (error): the vocabulary or a table of added tokens has such an id. Resize the embeddings, or remove
-      the token. It is a warning where only the tokenizer's own size is known.
-    - `default-past-table`: the repository's class has default special tokens that the vocabulary lacks, and they get
-      such ids. transformers 5.3.0 to 5.17.0 fall back on them when `tokenizer_config.json` has
-      `"extra_special_tokens": {}`, so that is an error whichever version is installed. Defaults that nothing triggers
-      are a warning. Where the code may not run, they are read from its syntax tree. Delete the key; replace the list.
-    - `emitted-past-table` (error): encoding gives such an id, though no token has it. Mend the post-processor or class.
-    - `rows-conflict` (error): the config and the weights give different sizes. Correct the config.
-    - `rows-unknown` (note): nothing gives the number of rows. Pass `--vocab-size`.
+    `config.json`. A table with rows to spare is normal. A bare tokenizer may pass on its own size, but not one whose
+    model has a table that could not be read, such as an adapter's without its base.
 
     The measures are `rows`, `rows_from`, `tokens`, `id_space` (ranges of first and last id for `base`, `added`,
     `reserved`, `padding` and `past_table`) and `past_table_names` (the first 16, by id).
@@ -55,6 +80,8 @@ def id_range(audit: Audit) -> Iterator[Finding]:
             raise Skip("The files list no vocabulary, and --static loads no tokenizer.")
         if not audit.loaded:
             return
+    if reason := audit.rows_unreadable:
+        audit.block(reason)
     default = defaults(audit)
     by_default = default.ids if default else {}
     known = audit.vocabulary
@@ -63,9 +90,7 @@ def id_range(audit: Audit) -> Iterator[Finding]:
     if rows := audit.rows:
         table = Table(rows.count, str(rows), _place(audit, rows))
     else:
-        # These libraries count up to the highest id, whatever gaps there are.
-        by_id = audit.library in ("tiktoken", "llama.cpp")
-        size = max(known.values(), default=-1) + 1 if by_id else len(known)
+        size = max(known.values(), default=-1) + 1 if audit.traits.sized_by_highest_id else len(known)
         table = Table(size, OWN_SIZE, None)
         yield _rows_unknown(audit, table)
     audit.measure(rows=table.size, rows_from=table.source, tokens=len(audit.vocabulary))
@@ -105,11 +130,10 @@ def _past_table(audit: Audit, table: Table, strays: Sequence[Stray]) -> Finding:
         else:
             fix = f"Remove {them} from the tokenizer's files, or {resize}."
     at = (declared if added else None) or table.at or declared or audit.code.location
-    return finding(
-        Severity.ERROR if audit.rows else Severity.WARNING,
-        "past-table",
+    return PAST_TABLE(
         f"{_have(strays)} past {table}, so {harm} on a prompt that contains {_one(strays)}: {_named(strays)}.",
         fix=fix,
+        severity=Severity.ERROR if audit.rows else Severity.WARNING,
         subjects=[text for _, text in strays],
         at=at,
         also=[table.at] if at != table.at else [],
@@ -130,21 +154,20 @@ def _defaults_past_table(audit: Audit, table: Table, default: Defaults) -> Itera
         what += f"{listed(text for _, text in strays)}."
     else:
         return
-    yield finding(
-        severity,
-        "default-past-table",
+    yield DEFAULT_PAST_TABLE(
         f"{what} {default.cause}" + ("" if default.tokenizer else " This is read from the code, which did not run."),
         fix=default.fix,
+        severity=severity,
         subjects=[text for _, text in strays],
         at=default.at,
         also=list(dict.fromkeys(at for text, at in audit.code.default_special_tokens if text in default.ids)),
         witness=_witness(default.tokenizer, table, strays),
+        edits=default.edits,
     )
 
 
 def _conflict(audit: Audit, weights: EmbeddingRows, config: EmbeddingRows) -> Finding:
-    return error(
-        "rows-conflict",
+    return ROWS_CONFLICT(
         f"The weights have {weights.count} embedding rows ({weights}), but {config} gives {config.count}, "
         "so the model does not load.",
         fix=f"Set {'.'.join(config.keys)} to {weights.count}, or publish the weights that belong to this config.",
@@ -154,9 +177,8 @@ def _conflict(audit: Audit, weights: EmbeddingRows, config: EmbeddingRows) -> Fi
 
 
 def _rows_unknown(audit: Audit, table: Table) -> Finding:
-    beside = "" if audit.library in ("llama.cpp", "tiktoken") else ", or put config.json beside the tokenizer"
-    return note(
-        "rows-unknown",
+    beside = "" if audit.traits.sized_by_highest_id else ", or put config.json beside the tokenizer"
+    return ROWS_UNKNOWN(
         f"The model's size is unknown, so ids were compared with {table}.",
         fix=f"Pass --vocab-size with the number of embedding rows{beside}.",
         at=Location("config.json") if "config.json" in audit.files else None,
@@ -167,7 +189,7 @@ def _rows_unknown(audit: Audit, table: Table) -> Finding:
 
 
 def _witness(tokenizer: Tokenizer | None, table: Table, strays: Sequence[Stray]) -> Witness | None:
-    """The first of these tokens that a text produces, else the vocabulary's own word for the first."""
+    """The first of these tokens that a text produces, else the first one's entry in the vocabulary."""
     if not tokenizer:
         return None
     paths = [path for path in tokenizer.paths.values() if path.operation in ("encode", "call")]

@@ -4,14 +4,61 @@ from collections import Counter
 from collections.abc import Iterator
 from itertools import islice, zip_longest
 
-from tokaudit import Audit, Finding, Location, Severity, Witness, counted, error, finding, listed, show, warning
+from tokaudit import Audit, Edit, Finding, Kind, Location, Severity, Witness, counted, listed, show
 
 from ..parity.overlap import parity_shows
-from .config_ids import TOKENIZER_CONFIG
-from .post_processor import FILE, written_ids
+from .config_ids import TOKENIZER_CONFIG, Names
+from .post_processor import FILE, WrittenId, written_ids
 
-RESAVE = "then load the tokenizer and save it, so that every file is written from the same table"
+ADDED = "added_tokens.json"
+KEEP_ONE = (
+    "Keep the file that the model was trained with and delete the other, then load the tokenizer and save it, so that "
+    "every file is written from the same table."
+)
 LOADED = "the loaded tokenizer"
+
+VOCABULARIES_DIFFER = Kind(
+    "vocabularies-differ",
+    Severity.ERROR,
+    "A token has different ids in two vocabulary files, so some programs give the model wrong ids.",
+    KEEP_ONE,
+    detail="It is left out where `loader-parity` shows the same tokens.",
+)
+TOKENS_DIFFER = Kind(
+    "tokens-differ",
+    Severity.ERROR,
+    "One vocabulary file lacks tokens of another, so a text's ids depend on which one a program reads.",
+    KEEP_ONE,
+    detail="An error where it gives their ids to other tokens, and otherwise a warning.",
+)
+MERGES_DIFFER = Kind(
+    "merges-differ",
+    Severity.ERROR,
+    "merges.txt and tokenizer.json have different merges, or another order, so a text's ids depend on the program.",
+    KEEP_ONE,
+)
+ADDED_IDS_DIFFER = Kind(
+    "added-ids-differ",
+    Severity.ERROR,
+    "The files disagree on an added token's id, so some programs give the model the wrong token.",
+    "Give each token the id that the model was trained with, in every table and with no gaps.",
+    detail="The tables of added tokens are compared with each other, with the vocabulary, and with the ids that "
+    "loading gives.",
+)
+ADDED_TOKEN_MISSING = Kind(
+    "added-token-missing",
+    Severity.WARNING,
+    "One table of added tokens lacks a token of another, so a program that reads only that one cuts it into pieces.",
+    "List the same added tokens in every table.",
+)
+POST_PROCESSOR_ID = Kind(
+    "post-processor-id",
+    Severity.ERROR,
+    "The post-processor or the saved padding writes a token with another id than its own, so the model gets "
+    "a wrong one.",
+    "Use the vocabulary's tokens and ids there.",
+)
+KINDS = (VOCABULARIES_DIFFER, TOKENS_DIFFER, MERGES_DIFFER, ADDED_IDS_DIFFER, ADDED_TOKEN_MISSING, POST_PROCESSOR_ID)
 
 
 def vocabulary_files(audit: Audit) -> Iterator[Finding]:
@@ -39,12 +86,10 @@ def vocabulary_files(audit: Audit) -> Iterator[Finding]:
         if moved and parity_shows(audit, (first, name), moved):
             continue
         if moved:
-            yield error(
-                "vocabularies-differ",
+            yield VOCABULARIES_DIFFER(
                 f"{counted(len(moved), 'token has', 'tokens have')} one id in {first} and another in {name}, so the "
                 "model gets wrong ids from programs that read one of them: "
                 f"{listed(f'{text} ({ours[text]} and {theirs[text] + shift})' for text in moved)}.",
-                fix=f"Keep the file that the model was trained with and delete the other, {RESAVE}.",
                 subjects=moved,
                 at=_entry(audit, name, moved[0], theirs[moved[0]]),
                 also=[_entry(audit, first, moved[0], ours[moved[0]])],
@@ -60,12 +105,10 @@ def vocabulary_files(audit: Audit) -> Iterator[Finding]:
             lacking = {t: id for t, id in lacking.items() if id < len(theirs) + shift}
         if extra or lacking:
             sides = [f"only {file} has {listed(texts)}" for file, texts in ((first, lacking), (name, extra)) if texts]
-            yield finding(
-                Severity.ERROR if {*extra.values()} & {*lacking.values()} else Severity.WARNING,
-                "tokens-differ",
+            yield TOKENS_DIFFER(
                 f"{first} and {name} hold different tokens, so a text's ids depend on which one a program reads: "
                 f"{'; '.join(sides)}.",
-                fix=f"Keep the file that the model was trained with and delete the other, {RESAVE}.",
+                severity=Severity.ERROR if {*extra.values()} & {*lacking.values()} else Severity.WARNING,
                 subjects=[*lacking, *extra],
                 at=Location(name),
                 also=[_entry(audit, *((first, *min(lacking.items())) if lacking else (name, *min(extra.items()))))],
@@ -93,12 +136,10 @@ def merges(audit: Audit) -> Iterator[Finding]:
     theirs = [" ".join(line.split(" ")[:2]) for line in theirs]  # fastBPE's format adds a count.
     for index, (one, other) in enumerate(zip_longest(ours, theirs)):
         if one != other:
-            yield error(
-                "merges-differ",
+            yield MERGES_DIFFER(
                 f"{FILE} and merges.txt join characters into tokens by different rules, so a text's ids depend on "
                 f"which one a program reads: rule {index + 1:,} is {one or 'missing'} in one and {other or 'missing'} "
                 "in the other.",
-                fix=f"Keep the file that the model was trained with and delete the other, {RESAVE}.",
                 subjects=sorted({*ours} ^ {*theirs}) or [one or other],
                 at=Location("merges.txt", min(index + header + 1, len(lines))),
                 also=[files.locate(FILE, "model", "merges", min(index, len(ours) - 1))],
@@ -119,13 +160,13 @@ def added_tables(audit: Audit) -> Iterator[Finding]:
     for text, id, file in claims:
         ids_of.setdefault(text, {}).setdefault(id, file)
         texts_of.setdefault(id, {}).setdefault(text, file)
-    faults = {text: _told(text, places) for text, places in ids_of.items() if len(places) > 1}
+    faults = {text: _disagreement(text, places) for text, places in ids_of.items() if len(places) > 1}
     subjects = list(faults)
     for id, holders in texts_of.items():
         # Two holders in one file are a duplicate, which `vocabulary` reports.
         if len({file.removeprefix("the vocabulary of ") for file in holders.values()}) > 1:
             if not holders.keys() & faults.keys():
-                faults[str(id)] = _told(f"id {id}", holders)
+                faults[str(id)] = _disagreement(f"id {id}", holders)
             subjects += holders
     if faults:
         lead = "The files disagree on the ids of added tokens, so some programs give the model the wrong token"
@@ -133,23 +174,33 @@ def added_tables(audit: Audit) -> Iterator[Finding]:
     elif tokenizer:
         now = tokenizer.vocabulary
         subjects = [text for text, at in ids_of.items() if text in texts and text in now and now[text] not in at]
-        faults = {text: _told(text, {**ids_of[text], now[text]: LOADED}) for text in subjects}
+        faults = {text: _disagreement(text, {**ids_of[text], now[text]: LOADED}) for text in subjects}
         lead = "Added tokens get other ids on loading than the files give them, so the model gets the wrong token"
         fix = "Loaders number new tokens in order from the vocabulary's end: fill each gap with a placeholder token."
     if faults:
-        yield error(
-            "added-ids-differ",
+        yield ADDED_IDS_DIFFER(
             f"{lead}: {listed(faults.values())}.",
             fix=fix,
             subjects=subjects,
             at=_table_entry(audit, subjects, last=True),
             also=[_table_entry(audit, subjects)],
             witness=_witness(audit, subjects[0]),
+            edits=_legacy_table_edits(audit, subjects),
         )
     yield from _missing(audit, set(subjects))
 
 
-def _told(what: str, places: dict[int, str] | dict[str, str]) -> str:
+def _legacy_table_edits(audit: Audit, texts: list[str]) -> Iterator[Edit]:
+    """added_tokens.json is corrected where both newer tables and the tokenizer agree on another id."""
+    tables = {file: {token.text: token.id for token in table} for file, table in audit.declared.added.items()}
+    for text in dict.fromkeys(texts):
+        id = audit.vocabulary.get(text)
+        outvoted = id is not None and all(tables.get(file, {}).get(text) == id for file in (FILE, TOKENIZER_CONFIG))
+        if outvoted and tables.get(ADDED, {}).get(text, id) != id:
+            yield Edit(ADDED, (text,), id)
+
+
+def _disagreement(what: str, places: dict[int, str] | dict[str, str]) -> str:
     return f"{what} is " + " but ".join(f"{value} in {file}" for value, file in places.items())
 
 
@@ -172,8 +223,7 @@ def _missing(audit: Audit, reported: set[str]) -> Iterator[Finding]:
     gaps = {file: gone for file, table in tables.items() if (gone := [text for text in new if text not in table])}
     if gaps:
         subjects = [text for gone in gaps.values() for text in gone]
-        yield warning(
-            "added-token-missing",
+        yield ADDED_TOKEN_MISSING(
             f"{'; '.join(f'{file} lacks {listed(gone)}' for file, gone in gaps.items())}, which another file adds, so "
             f"a program that reads only {listed(gaps)} cuts {'it' if len({*subjects}) == 1 else 'them'} into pieces.",
             fix=f"List the same added tokens in {listed(tables)}.",
@@ -185,23 +235,32 @@ def _missing(audit: Audit, reported: set[str]) -> Iterator[Finding]:
 
 def post_processor(audit: Audit) -> Iterator[Finding]:
     known = audit.declared.base | {token.text: token.id for token in audit.declared.added.get(FILE, ())}
-    wrong = [row for row in written_ids(audit) if known and known.get(row[0]) != row[1]]
+    wrong = [each for each in written_ids(audit) if known and known.get(each.text) != each.id]
     # enable_padding() calls its token [PAD] unless told otherwise, and only the id is used.
-    wrong = [row for row in wrong if row[2] != ("padding",) or row[0] in known]
+    wrong = [each for each in wrong if not each.is_padding or each.text in known]
     if wrong:
-        said = (f"{keys[0]} writes {text} as {id}, but its id is {known.get(text, 'none')}" for text, id, keys in wrong)
-        yield error(
-            "post-processor-id",
-            f"In {FILE}, {listed(said)}, so the model gets a wrong token with every text.",
-            fix=f"Use the vocabulary's tokens and ids in {listed({keys[0]: 0 for _, _, keys in wrong})}.",
-            subjects=[text for text, _, _ in wrong],
-            at=audit.files.locate(FILE, *wrong[0][2]),
-            witness=_witness(audit, "a", framed=True) if wrong[0][2] != ("padding",) else None,
+        said = (
+            f"{each.keys[0]} writes {each.text} as {each.id}, but its id is {known.get(each.text, 'none')}"
+            for each in wrong
         )
+        yield POST_PROCESSOR_ID(
+            f"In {FILE}, {listed(said)}, so the model gets a wrong token with every text.",
+            fix=f"Use the vocabulary's tokens and ids in {listed(dict.fromkeys(each.keys[0] for each in wrong))}.",
+            subjects=[each.text for each in wrong],
+            at=audit.files.locate(FILE, *wrong[0].keys),
+            witness=None if wrong[0].is_padding else _witness(audit, "a", framed=True),
+            edits=_post_processor_edits(Names(audit), wrong),
+        )
+
+
+def _post_processor_edits(names: Names, wrong: list[WrittenId]) -> Iterator[Edit]:
+    for each in wrong:
+        if (id := names.agreed_id(each.text)) not in (None, each.id):
+            yield Edit(FILE, (*each.keys, *each.id_keys), id, reframes=not each.is_padding)
 
 
 def _witness(audit: Audit, text: str, framed: bool = False) -> Witness | None:
     if not (tokenizer := audit.loaded):
         return None
-    paths = [each.path for each in (tokenizer, audit.others.get("tokenizers")) if each]
+    paths = [each.path for each in (tokenizer, audit.reference) if each]
     return show(text, *(path if framed else path.bare for path in paths))

@@ -1,9 +1,9 @@
 """The config's ids for images, video and sound, against the tokens whose names say that they stand for them."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
-from tokaudit import Audit, Finding, error, listed
+from tokaudit import Audit, Edit, Finding, Kind, Severity, listed
 
 from .config_ids import GENERATION, TOKENIZER_CONFIG, Names, Setting
 
@@ -21,8 +21,24 @@ _SYNONYMS = {
 _TEXT_ROLES = ("bos_token", "eos_token", "pad_token")
 _MEDIA = {"image", "video", "audio", "vision", "media"}
 
+PLACEHOLDER_ID = Kind(
+    "placeholder-id",
+    Severity.ERROR,
+    "An id such as `image_token_id` is not that of the medium's token, so the model does not find where the "
+    "medium goes.",
+    "Set it to the id of the token that the processor writes.",
+)
+LANGUAGE_ID = Kind(
+    "language-id",
+    Severity.ERROR,
+    "`lang_to_id` in generation_config.json disagrees with the vocabulary, so the model is asked for the "
+    "wrong language.",
+    "Copy the tokenizer's ids into lang_to_id.",
+)
+KINDS = (PLACEHOLDER_ID, LANGUAGE_ID)
 
-def placeholders(audit: Audit, names: Names, found: list[Setting]) -> Iterator[Finding]:
+
+def media_ids(audit: Audit, names: Names, found: list[Setting]) -> Iterator[Finding]:
     faults: dict[Setting, str] = {}
     for setting in found:
         id, meaning = setting.ids[0], _meaning(setting.role)
@@ -40,26 +56,36 @@ def placeholders(audit: Audit, names: Names, found: list[Setting]) -> Iterator[F
             faults[setting] = f"that is the {taken[0]}"
     if faults:
         said = (f"{each} is {names.describe(each.ids[0])}, but {why}" for each, why in faults.items())
-        yield error(
-            "placeholder-id",
+        yield PLACEHOLDER_ID(
             f"{'; '.join(said)}, so the model does not find where an image, video or sound belongs in a prompt.",
             fix=f"Set {listed(faults)} to the id of the token that the processor writes.",
             subjects=faults,
             at=next(iter(faults)).at(audit),
+            edits=_placeholder_edits(audit, names, faults),
         )
 
 
-def language_ids(audit: Audit) -> Iterator[Finding]:
+def _placeholder_edits(audit: Audit, names: Names, wrong: Iterable[Setting]) -> Iterator[Edit]:
+    """Only where the tokenizer's config names the token for that medium: a fitting name alone is a guess."""
+    roles = audit.declared.special.get(TOKENIZER_CONFIG, {})
+    for setting in wrong:
+        key = f"{setting.role}_token"
+        id = names.agreed_id(roles.get(key) or audit.files.get(TOKENIZER_CONFIG, "extra_special_tokens", key))
+        if id is not None and type(audit.files.get(setting.file, *setting.keys)) is int:
+            yield Edit(setting.file, setting.keys, id)
+
+
+def language_ids(audit: Audit, names: Names) -> Iterator[Finding]:
     table, known = audit.files.get(GENERATION, "lang_to_id"), audit.vocabulary
     table = {text: id for text, id in table.items() if type(id) is int} if isinstance(table, dict) else {}
     if wrong := [text for text, id in table.items() if known.get(text, id) != id]:
-        yield error(
-            "language-id",
+        agreed = {text: id for text in wrong if (id := names.agreed_id(text)) is not None}
+        yield LANGUAGE_ID(
             f"lang_to_id in {GENERATION} has other ids than the tokenizer, so the model is asked for the wrong "
             f"language: {listed(f'{text} ({table[text]}, not {known[text]})' for text in wrong)}.",
-            fix="Copy the tokenizer's ids into lang_to_id.",
             subjects=wrong,
             at=audit.files.locate(GENERATION, "lang_to_id", wrong[0]),
+            edits=[Edit(GENERATION, ("lang_to_id", text), id) for text, id in agreed.items()],
         )
 
 

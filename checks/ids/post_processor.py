@@ -20,17 +20,40 @@ class Frame:
         return self.before + self.after
 
 
-def written_ids(audit: Audit) -> Iterator[tuple[str, int, Keys]]:
-    """Each token that the post-processor or the padding names, with the id that it writes for it."""
-    rows: list[tuple[Any, Any, Keys]] = []
+@dataclass(frozen=True)
+class WrittenId:
+    """A token that the post-processor or the padding names, with the id that it writes for it."""
+
+    text: str
+    id: int
+    keys: Keys
+    """The way to its entry in the file."""
+    id_keys: Keys
+    """The way from that entry to the id."""
+
+    @property
+    def is_padding(self) -> bool:
+        return self.keys == ("padding",)
+
+
+def written_ids(audit: Audit) -> Iterator[WrittenId]:
+    rows: list[tuple[Any, Any, Keys, Keys]] = []
     for keys, step in _steps(audit):
-        rows += [(*_pair(step.get(key)), (*keys, key)) for key in ("cls", "sep")]
+        rows += [(*_pair(step.get(key)), (*keys, key), (1,)) for key in ("cls", "sep")]
         for name, entry in _object(step.get("special_tokens")).items():
             pairs = zip(_list(_object(entry).get("tokens")), _list(_object(entry).get("ids")), strict=False)
-            rows += [(text, id, (*keys, "special_tokens", name)) for text, id in pairs]
+            rows += [(text, id, (*keys, "special_tokens", name), ("ids", n)) for n, (text, id) in enumerate(pairs)]
     padding = _object(audit.files.get(FILE, "padding"))
-    rows.append((padding.get("pad_token"), padding.get("pad_id"), ("padding",)))
-    return (row for row in rows if isinstance(row[0], str) and type(row[1]) is int)
+    rows.append((padding.get("pad_token"), padding.get("pad_id"), ("padding",), ("pad_id",)))
+    return (WrittenId(*row) for row in rows if isinstance(row[0], str) and type(row[1]) is int)
+
+
+def framing_ids(audit: Audit) -> Iterator[int]:
+    """Every id that the post-processor holds, whether or not it names a token for it."""
+    for _, step in _steps(audit):
+        entries = map(_object, _object(step.get("special_tokens")).values())
+        for ids in (step.get("cls"), step.get("sep"), *(entry.get("ids") for entry in entries)):
+            yield from (id for id in _list(ids) if type(id) is int)
 
 
 def file_frame(audit: Audit) -> Frame | None:

@@ -32,6 +32,7 @@ def the_seven(result):
     assert 'Delete "extra_special_tokens": {} at tokenizer_config.json:146' in finding.fix
     assert re.search(r"replace the default list .* tokenization_kimi\.py:\d+", finding.fix)
     assert str(finding.location) == "tokenizer_config.json:146"
+    assert [(edit.keys, {*edit.drops}) for edit in finding.edits] == [(("extra_special_tokens",), {*SEVEN})]
     return finding
 
 

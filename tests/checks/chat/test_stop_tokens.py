@@ -2,6 +2,7 @@ import pytest
 
 from support import tiny
 from support.auditing import kinds, run_check
+from support.fixing import mend, mended
 
 CONFIG, GENERATION, SETTINGS = "config.json", "generation_config.json", "tokenizer_config.json"
 
@@ -79,3 +80,33 @@ def test_a_stop_id_of_the_wrong_type_is_not_called_absent(tmp_path):
     repo = tiny.sentencepiece(tmp_path).set(GENERATION, eos_token_id="2")
     (finding,) = run_check("stop-tokens", repo, static=True).findings
     assert finding.kind == "no-stop" and "no integer" in finding.message
+
+
+def test_a_turn_end_joins_the_stop_ids(repo):
+    other, end = repo.id_of("<|endoftext|>"), repo.id_of("<|im_end|>")
+    assert mended(mend(repo.set(GENERATION, eos_token_id=other), "stop-tokens")) == {"turn-end-not-a-stop"}
+    assert repo.json(GENERATION)["eos_token_id"] == [other, end]
+
+
+def test_a_turn_end_joins_the_eos_where_no_config_has_a_stop_id(repo):
+    with repo.remove(GENERATION).set(SETTINGS, eos_token="<|endoftext|>").edit(CONFIG) as config:
+        del config["eos_token_id"]
+    assert mended(mend(repo, "stop-tokens")) == {"turn-end-not-a-stop"}
+    assert repo.json(CONFIG)["eos_token_id"] == [repo.id_of("<|endoftext|>"), repo.id_of("<|im_end|>")]
+
+
+def test_the_eos_replaces_stop_ids_of_ordinary_text(tmp_path):
+    repo = tiny.sentencepiece(tmp_path).set(GENERATION, eos_token_id=[300, 301])
+    assert mended(mend(repo, "stop-tokens")) == {"eos-not-a-stop"}
+    assert repo.json(GENERATION)["eos_token_id"] == repo.id_of("</s>")
+
+
+def test_no_edit_writes_a_stop_id_that_the_files_dispute(tmp_path):
+    repo = tiny.sentencepiece(tmp_path).set(GENERATION, eos_token_id=300).write("added_tokens.json", {"</s>": 999})
+    (finding,) = run_check("stop-tokens", repo, static=True).findings
+    assert (finding.kind, finding.edits) == ("eos-not-a-stop", ())
+
+
+def test_a_hidden_stop_id_is_copied(repo):
+    assert mended(mend(repo.write(GENERATION, {"do_sample": True}), "stop-tokens")) == {"no-stop"}
+    assert repo.json(GENERATION) == {"do_sample": True, "eos_token_id": repo.json(CONFIG)["eos_token_id"]}

@@ -18,6 +18,7 @@ def test_healthy(tmp_path, build):
     assert (result.status, kinds(result)) == ("pass", {})
     assert result.measures["ids"] == result.measures["tried"] == len(repo.vocabulary())
     assert result.measures["reserved"] == (5 if build is tiny.coded else 0)
+    assert result.headline == f"all {len(repo.vocabulary()):,} ids decode"
 
 
 @pytest.mark.parametrize("extra", [9, 10**12])
@@ -36,6 +37,7 @@ def test_padding_that_raises(tmp_path):
     assert kinds(result) == {"decode-raises": "error"}
     assert result.findings[0].subjects == (str(size), str(size + 1))
     assert result.measures["undecodable"] == 2
+    assert result.headline == f"{size:,} of {size + 2:,} ids decode"
 
 
 @pytest.mark.parametrize(

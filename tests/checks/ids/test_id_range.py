@@ -5,6 +5,7 @@ import pytest
 from support import tiny
 from support.auditing import kinds, run_check
 from support.defaults import with_default
+from support.fixing import mend, mended
 
 
 def rows(repo):
@@ -112,3 +113,18 @@ def test_defaults_that_the_vocabulary_has_pass(tmp_path, static):
 
 def test_a_tokenizer_that_did_not_load_is_no_pass(tmp_path):
     assert run_check("id-range", tiny.byte_level(tmp_path).write("tokenizer.json", "{")).status == "blocked"
+
+
+def test_the_key_that_lets_defaults_in_is_deleted(tmp_path):
+    repo = with_default(tmp_path)
+    (finding,) = run_check("id-range", repo, static=True).findings
+    assert [edit.drops for edit in finding.edits] == [("<|old|>",)]
+    assert mended(mend(repo, "id-range")) == {"default-past-table"}
+    assert "extra_special_tokens" not in repo.json("tokenizer_config.json")
+    assert [finding.edits for finding in run_check("id-range", repo, static=True).findings] == [()]
+
+
+def test_a_default_that_has_a_row_may_not_be_dropped(tmp_path):
+    repo = with_default(tmp_path).replace(tiny.CODE, "['<|old|>']", "['<|old|>', '<|older|>']")
+    (finding,) = run_check("id-range", repo, static=True, vocab_size=rows(repo) + 1).findings
+    assert [edit.drops for edit in finding.edits] == [("<|older|>",)]

@@ -2,7 +2,9 @@ import pytest
 
 from support import tiny
 from support.auditing import kinds, run_check
+from support.fixing import mend, mended
 from support.repo import added_token
+from tokaudit import Edit
 
 CONFIG, GENERATION, SETTINGS, FILE = "config.json", "generation_config.json", "tokenizer_config.json", "tokenizer.json"
 
@@ -84,3 +86,79 @@ def test_roles(repo):
 def test_values_of_any_type(repo, value):
     repo.set(CONFIG, eos_token_id=value, text_config=value, decoder=value).set(FILE, post_processor=value)
     assert found(repo.set(GENERATION, lang_to_id=value).set(FILE, padding=value)) == {}
+
+
+def edits(repo, **options):
+    return [edit for finding in run_check("token-ids", repo, **options).findings for edit in finding.edits]
+
+
+@pytest.mark.parametrize("role", ["bos", "eos", "pad", "sep", "cls", "unk", "mask"])
+def test_a_roles_id_is_mended(tmp_path, role):
+    repo = tiny.wordpiece(tmp_path).set(SETTINGS, bos_token="[CLS]", eos_token="[SEP]")
+    repo.set(CONFIG, text_config={f"{role}_token_id": 70})
+    assert mended(mend(repo, "token-ids")) == {f"{role}-id"}
+    assert repo.json(CONFIG)["text_config"] == {f"{role}_token_id": repo.id_of(repo.json(SETTINGS)[f"{role}_token"])}
+
+
+def test_another_control_token_is_replaced_only_on_a_second_configs_word(tmp_path):
+    repo = tiny.wordpiece(tmp_path)
+    repo.set(CONFIG, pad_token_id=repo.id_of("[MASK]"))
+    assert found(repo) == {"pad-id": "warning"} and edits(repo, static=True) == []
+    repo.set(GENERATION, pad_token_id=repo.id_of("[PAD]"))
+    assert edits(repo, static=True) == [Edit(CONFIG, ("pad_token_id",), repo.id_of("[PAD]"))]
+
+
+def test_a_stop_id_is_never_removed(tmp_path):
+    repo = tiny.sentencepiece(tmp_path)
+    repo.set(GENERATION, eos_token_id=repo.id_of("<s>"))
+    assert found(repo) == {"eos-id": "warning"} and edits(repo, static=True) == []
+
+
+def test_no_edit_writes_an_id_that_the_files_dispute(repo):
+    repo.set(CONFIG, pad_token_id=70).write("vocab.json", repo.json(FILE)["model"]["vocab"] | {"<|endoftext|>": 999})
+    assert "pad-id" in found(repo) and edits(repo, static=True) == []
+
+
+def test_a_placeholder_is_mended_only_where_the_config_names_its_token(repo):
+    image = repo.add_token("<|image_pad|>")
+    repo.set(CONFIG, image_token_index=70)
+    assert found(repo) == {"placeholder-id": "error"} and edits(repo) == []
+    repo.set(SETTINGS, extra_special_tokens={"image_token": "<|image_pad|>"})
+    assert mended(mend(repo, "token-ids")) == {"placeholder-id"}
+    assert repo.json(CONFIG)["image_token_index"] == image
+
+
+def test_a_language_id_is_mended(repo):
+    english, french = map(repo.add_token, ["<|en|>", "<|fr|>"])
+    repo.set(GENERATION, lang_to_id={"<|en|>": english, "<|fr|>": english})
+    assert mended(mend(repo, "token-ids")) == {"language-id"}
+    assert repo.json(GENERATION)["lang_to_id"] == {"<|en|>": english, "<|fr|>": french}
+
+
+def test_a_nested_post_processor_and_the_padding_are_mended(tmp_path):
+    with (repo := tiny.wordpiece(tmp_path)).edit(FILE) as file:
+        file["post_processor"] = {"type": "Sequence", "processors": [file["post_processor"]]}
+        file["padding"] = {
+            "strategy": "BatchLongest",
+            "direction": "Right",
+            "pad_to_multiple_of": None,
+            "pad_id": repo.id_of("[PAD]"),
+            "pad_type_id": 0,
+            "pad_token": "[PAD]",
+        }
+    healthy = repo.json(FILE)
+    with repo.edit(FILE) as file:
+        file["post_processor"]["processors"][0]["special_tokens"]["[SEP]"]["ids"] = [9]
+        file["padding"]["pad_id"] = 9
+    assert mended(mend(repo, "token-ids")) == {"post-processor-id"}
+    assert repo.json(FILE) == healthy
+
+
+def test_the_legacy_table_is_mended_where_both_newer_ones_agree(repo):
+    ids = {text: repo.id_of(text) for text in ("<|endoftext|>", "<|im_start|>", "<|im_end|>")}
+    repo.write("added_tokens.json", ids | {"<|im_end|>": 999})
+    assert mended(mend(repo, "token-ids")) == {"added-ids-differ"}
+    assert repo.json("added_tokens.json") == ids
+    with repo.write("added_tokens.json", ids | {"<|im_end|>": 999}).edit(SETTINGS) as settings:
+        del settings["added_tokens_decoder"]
+    assert "added-ids-differ" in found(repo) and edits(repo, static=True) == []

@@ -2,11 +2,20 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
 
-from tokaudit import Audit, EncodePath, Finding, Location, error, listed, show
+from tokaudit import Audit, EncodePath, Finding, Kind, Location, Severity, listed, show
+
+from .post_processor import FILE, framing_ids
 
 OWN_SIZE = "the tokenizer's own size"
+
+EMITTED_PAST_TABLE = Kind(
+    "emitted-past-table",
+    Severity.ERROR,
+    "Encoding emits an id that no token has and that lies past the embedding table, so the model crashes.",
+    "Make the post-processor or the class use the vocabulary's ids.",
+)
+KINDS = (EMITTED_PAST_TABLE,)
 
 
 @dataclass(frozen=True)
@@ -31,7 +40,7 @@ def emitted_past_table(audit: Audit, table: Table, reported: set[int]) -> Iterat
         return {id for id in ids if table.lacks(id)} - reported if isinstance(ids, list) else set()
 
     tokenizer, witness = audit.loaded, None
-    found = set() if tokenizer else strays(list(_framing_ids(audit.files.get("tokenizer.json", "post_processor"))))
+    found = set() if tokenizer else strays(list(framing_ids(audit)))
     for path in tokenizer.paths.values() if tokenizer else ():
         widely = path.tokenizer.is_repository_code and path.name in ("encode", "call")
 
@@ -45,10 +54,9 @@ def emitted_past_table(audit: Audit, table: Table, reported: set[int]) -> Iterat
     if not found:
         return
     in_code = tokenizer and tokenizer.is_repository_code
-    at = audit.code.location if in_code else audit.files.locate("tokenizer.json", "post_processor")
+    at = audit.code.location if in_code else audit.files.locate(FILE, "post_processor")
     culprit = audit.code.reference if in_code else "the post_processor"
-    yield error(
-        "emitted-past-table",
+    yield EMITTED_PAST_TABLE(
         f"Encoding emits {'id' if len(found) == 1 else 'ids'} {listed(sorted(found))}, which no token has, "
         f"past {table}, so the model crashes.",
         fix=f"Make {culprit} use the ids that the vocabulary gives its tokens.",
@@ -56,14 +64,3 @@ def emitted_past_table(audit: Audit, table: Table, reported: set[int]) -> Iterat
         at=at if at and at.file in audit.files else table.at,
         witness=witness,
     )
-
-
-def _framing_ids(processor: Any) -> Iterator[int]:
-    pending = [processor]
-    while pending:
-        if not isinstance(step := pending.pop(), dict):
-            continue
-        lists = [step.get(key) for key in ("cls", "sep", "ids")]
-        yield from (id for ids in lists if isinstance(ids, list) for id in ids if type(id) is int)
-        for inner in (step.get("processors"), step.get("special_tokens")):
-            pending += inner.values() if isinstance(inner, dict) else inner if isinstance(inner, list) else ()
