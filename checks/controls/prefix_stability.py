@@ -4,13 +4,14 @@ from tokaudit import (
     Audit,
     Failure,
     Finding,
+    Kind,
     Need,
     Severity,
     Skip,
     Token,
+    Tokenizer,
     Witness,
     check,
-    finding,
     listed,
     literal,
     printing,
@@ -18,7 +19,7 @@ from tokaudit import (
     shrink,
 )
 
-from .steering import ranked
+from .ranking import ranked
 
 Cut = tuple[str, Token, str]
 """The text before a control token, the token, and the text after it."""
@@ -26,29 +27,40 @@ Cut = tuple[str, Token, str]
 HEADS = ("", "Hi.", "Hi \n")
 TAILS = ("user", " user", "\nHi", "\n\nHi", "  a", "'s", "12", ".", "中文", "\u0301a")
 MOST_TOKENS, MOST_TEXTS = 6, 60
-KINDS = {
-    "prefix-changes": (
-        Severity.WARNING,
-        "The ids up to {} change with the text that follows, so a server's cache of earlier turns holds ids that "
-        "the whole prompt does not have",
-        "Make the tokenizer cut text at control tokens first, and encode each stretch by itself.",
-    ),
-    "rest-changes": (
-        Severity.WARNING,
-        "Text after {} gets other ids alone than in the whole prompt, so a server that caches earlier turns and "
-        "encodes only the rest feeds the model different ids",
-        "Make the tokenizer cut text at control tokens first, and encode each stretch by itself.",
-    ),
-    "leading-space": (
-        Severity.NOTE,
-        "A prompt encoded in parts differs by a space from one encoded whole: the start of a text is treated "
-        "differently from what follows {}, as is usual with SentencePiece",
-        "Encode whole prompts, and turn off any tokenizer cache that cuts them at control tokens.",
-    ),
+
+_CUT_FIRST = "Make the tokenizer cut text at control tokens first, and encode each stretch by itself."
+PREFIX_CHANGES = Kind(
+    "prefix-changes",
+    Severity.WARNING,
+    "Later text changes the ids up to a control token, so a server's cache of earlier turns holds the wrong ones.",
+    _CUT_FIRST,
+)
+REST_CHANGES = Kind(
+    "rest-changes",
+    Severity.WARNING,
+    "Text after a control token gets other ids when encoded alone, so the model's input depends on a server's cache.",
+    _CUT_FIRST,
+)
+LEADING_SPACE = Kind(
+    "leading-space",
+    Severity.NOTE,
+    "A prompt encoded in parts differs from the whole by a space at the cut, as with SentencePiece's dummy prefix.",
+    "Encode whole prompts, and turn off any tokenizer cache that cuts them at control tokens.",
+    detail="Tell those who serve the model, since the remedy is theirs.",
+)
+_MESSAGES = {
+    PREFIX_CHANGES: "The ids up to {} change with the text that follows, so a server's cache of earlier turns holds "
+    "ids that the whole prompt does not have",
+    REST_CHANGES: "Text after {} gets other ids alone than in the whole prompt, so a server that caches earlier turns "
+    "and encodes only the rest feeds the model different ids",
+    LEADING_SPACE: "A prompt encoded in parts differs by a space from one encoded whole: the start of a text is "
+    "treated differently from what follows {}, as is usual with SentencePiece",
 }
 
 
-@check("prefix-stability", needs=[Need.TOKENIZER], group="catalogue")
+@check(
+    "prefix-stability", needs=[Need.TOKENIZER], group="catalogue", kinds=[PREFIX_CHANGES, REST_CHANGES, LEADING_SPACE]
+)
 def prefix_stability(audit: Audit) -> Iterator[Finding]:
     """Text cut after a control token encodes as the whole does.
 
@@ -57,31 +69,21 @@ def prefix_stability(audit: Audit) -> Iterator[Finding]:
 
     The chat template's prompts are cut after each control token, and the most used tokens are set between many kinds
     of text. `--deep` tries more tokens and texts. A token that splits or strips spaces is for `special-atomicity`.
-
-    - `prefix-changes` (warning): later text changes the ids up to the token.
-    - `rest-changes` (warning): the text after the token gets other ids when it is encoded alone.
-    - `leading-space` (note): the two differ only by a space at the cut, as with SentencePiece's dummy prefix.
-
-    Mend the class so that it encodes the stretches between control tokens independently. For the note, tell those who
-    serve the model to encode whole prompts.
     """
     tokens = ranked(audit, audit.controls)
     if not tokens:
         raise Skip("The tokenizer has no control tokens.")
-    if not audit.tokenizer.reads_controls:
+    if not audit.tokenizer.traits.reads_controls:
         raise Skip(f"{audit.tokenizer.name} never reads a control token from text, so no text is cut at one.")
     audit.require_steady_ids()
     cuts = _cuts(audit, tokens)
     audit.measure(cuts=len(cuts))
     faults = _faults(audit, cuts)
-    for kind, (severity, message, fix) in KINDS.items():
-        if failing := [cut for cut, fault in zip(cuts, faults, strict=True) if fault == kind]:
+    for kind, message in _MESSAGES.items():
+        if failing := [cut for cut, fault in zip(cuts, faults, strict=True) if fault is kind]:
             cut = _shrunk(audit, failing[0], kind)
-            yield finding(
-                severity,
-                kind,
+            yield kind(
                 message.format(listed(dict.fromkeys(token.text for _, token, _ in failing))),
-                fix=fix,
                 subjects=[audit.tokenizer.class_name],
                 at=audit.code.location or audit.declared.locate(cut[1].text),
                 witness=_witness(audit, cut),
@@ -91,7 +93,7 @@ def prefix_stability(audit: Audit) -> Iterator[Finding]:
 def _cuts(audit: Audit, tokens: Sequence[Token]) -> list[Cut]:
     scale = 20 if audit.options.deep else 1
     cuts = [(head, token, tail) for token in tokens[: MOST_TOKENS * scale] for head in HEADS for tail in TAILS]
-    for prompt in list(audit.plain_prompts):
+    for prompt in audit.plain_prompts:
         for token in tokens:
             parts = prompt.split(token.text, 20)
             cuts += [(token.text.join(parts[:n]), token, token.text.join(parts[n:])) for n in range(1, len(parts))]
@@ -101,18 +103,15 @@ def _cuts(audit: Audit, tokens: Sequence[Token]) -> list[Cut]:
     return cuts
 
 
-def _faults(audit: Audit, cuts: Sequence[Cut]) -> list[str | None]:
+def _faults(audit: Audit, cuts: Sequence[Cut]) -> list[Kind | None]:
     encode = audit.tokenizer.path.bare.encode
     wholes = encode([head + token.text + tail for head, token, tail in cuts])
     starts = encode([head + token.text for head, token, _ in cuts])
     rests = encode([tail for _, _, tail in cuts])
 
-    def spelled(ids: list[int]) -> str:
-        return "".join(map(audit.tokenizer.spelling, ids)).lstrip("▁ ")
-
     def fault(
         cut: Cut, whole: list[int] | Failure, start: list[int] | Failure, rest: list[int] | Failure
-    ) -> str | None:
+    ) -> Kind | None:
         _, token, tail = cut
         if isinstance(whole, Failure) or isinstance(start, Failure) or isinstance(rest, Failure):
             return None
@@ -121,23 +120,24 @@ def _faults(audit: Audit, cuts: Sequence[Cut]) -> list[str | None]:
         if token.single_word or (token.rstrip and tail[:1].isspace()):
             return None
         if whole[: len(start)] != start:
-            return "prefix-changes"
-        after = whole[len(start) :]
-        if spelled(after) == spelled(rest) and (not audit.tokenizer.is_byte_level or spaces(after) != spaces(rest)):
-            return "leading-space"
-        return "rest-changes"
-
-    def spaces(ids: list[int]) -> int:
-        return "".join(map(audit.tokenizer.spelling, ids)).count(" ")
+            return PREFIX_CHANGES
+        return LEADING_SPACE if _differ_by_leading_space(audit.tokenizer, whole[len(start) :], rest) else REST_CHANGES
 
     return list(map(fault, cuts, wholes, starts, rests))
 
 
-def _shrunk(audit: Audit, cut: Cut, kind: str) -> Cut:
+def _differ_by_leading_space(tokenizer: Tokenizer, ids: list[int], other_ids: list[int]) -> bool:
+    one, other = ("".join(map(tokenizer.spelling, each)) for each in (ids, other_ids))
+    if one.lstrip("▁ ") != other.lstrip("▁ "):
+        return False
+    return not tokenizer.is_byte_level or one.count(" ") != other.count(" ")
+
+
+def _shrunk(audit: Audit, cut: Cut, kind: Kind) -> Cut:
     head, token, tail = cut
 
     def fails(cuts: Sequence[Cut]) -> list[bool]:
-        return [fault == kind for fault in _faults(audit, cuts)]
+        return [fault is kind for fault in _faults(audit, cuts)]
 
     head = head and shrink(head, lambda heads: fails([(each, token, tail) for each in heads]))
     tail = tail and shrink(tail, lambda tails: fails([(head, token, each) for each in tails]))

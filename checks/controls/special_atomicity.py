@@ -1,18 +1,36 @@
 from collections.abc import Iterator, Sequence
 
-from tokaudit import Audit, Finding, Severity, Skip, Token, answered, check, counted, finding, listed, show
+from tokaudit import Audit, Finding, Kind, Severity, Skip, Token, answered, check, counted, listed, show
 
-from .neighbours import eaten_whitespace, gained_space, is_mask, keeps_whitespace
-from .special_flag import copies, flag_place, hidden_parser_markers, visible_turn_markers
-from .steering import MARKUP, ranked
+from . import special_flag, whitespace
+from .added_flags import CONFIG, copies, flag_place
+from .ranking import MARKUP, ranked, texts_of
+from .special_flag import hidden_parser_markers, visible_turn_markers
+from .whitespace import eaten_whitespace, gained_space, is_mask, keeps_whitespace
 
-CONFIG = "tokenizer_config.json"
 SHAPES = ("{0}", "a{0}b")
 MORE_SHAPES = ("a {0} b", "{0}\nHi", "Hi\n{0}", "{0}{0}", "1{0}2", "中{0}文", "<{0}>", ".{0}.", "{0}\u0301")
 MOST_IN_EVERY_SHAPE = 30
 
+SPLIT_BY_DEFAULT = Kind(
+    "split-by-default",
+    Severity.ERROR,
+    "The config sets `split_special_tokens`, so control tokens reach the model as plain text.",
+    f'Delete "split_special_tokens" from {CONFIG}, and pass it only in calls that encode untrusted text.',
+    detail="A warning unless that breaks up the chat template's markers.",
+)
+TOKEN_SPLITS = Kind(
+    "token-splits",
+    Severity.ERROR,
+    "A control token is not recognized in some text, so the model gets other ids instead.",
+    "Register each as an added special token, and remove any added token that overlaps it.",
+    detail="The cause is most often `single_word` or `normalized`. A warning unless it happens in the chat template's "
+    "own prompt.",
+)
+KINDS = (SPLIT_BY_DEFAULT, TOKEN_SPLITS, *whitespace.KINDS, *special_flag.KINDS)
 
-@check("special-atomicity", group="catalogue")
+
+@check("special-atomicity", group="catalogue", kinds=KINDS)
 def special_atomicity(audit: Audit) -> Iterator[Finding]:
     """Control tokens stay whole, eat no neighbours and have the right flags.
 
@@ -22,25 +40,15 @@ def special_atomicity(audit: Audit) -> Iterator[Finding]:
     Every control token is encoded alone and between letters, and the most used ones in other surroundings too
     (all of them with `--deep`). With `--static`, the flags in the files are judged alone.
 
-    - `split-by-default`: the config sets `split_special_tokens`. An error where that breaks up the chat template's
-      markers, and otherwise a warning.
-    - `token-splits`: a control token is not recognized in some text, most often through `single_word` or
-      `normalized`. An error where that happens in the template's own prompt, and otherwise a warning.
-    - `eats-whitespace` (warning): `lstrip` or `rstrip` drops whitespace. Masks are exempt, and so are vocabularies
-      that have no line break.
-    - `gains-space` (warning): a byte-level tokenizer puts a space after a control token.
-    - `marker-not-special` (warning): a role or turn marker has `"special": false`, and shows up in decoded answers.
-    - `parser-marker-special` (note): a marker such as `</think>` is special, and is gone before a parser sees it.
-
     Give control tokens `"special": true` and every other flag false, in every file that lists them, unless the model
     was trained with the flag on.
     """
     if not (audit.controls or audit.added):
         raise Skip("The tokenizer has no control tokens.")
     if tokenizer := audit.loaded:
-        if not tokenizer.reads_controls:
+        if not tokenizer.traits.reads_controls:
             raise Skip(f"{tokenizer.name} never reads a control token from text: programs insert them by id.")
-        template, tokens = "\0".join(list(audit.plain_prompts)), ranked(audit, audit.controls)
+        template, tokens = "\0".join(audit.plain_prompts), ranked(audit, audit.controls)
     else:
         template = "\0".join(each.source for each in audit.declared.templates)
         tokens = sorted((t for t in audit.controls if MARKUP.search(t.text)), key=lambda t: t.text not in template)
@@ -62,13 +70,11 @@ def _split_by_default(audit: Audit, tokens: Sequence[Token], template: str) -> I
     if audit.loaded and not broken:  # The class ignores the setting.
         return
     markers = _lost_in_chat(audit, tokens) if audit.loaded else [t for t in tokens if t.text in template]
-    names = listed(token.text for token in markers or broken or tokens)
+    names = listed(texts_of(markers or broken or tokens))
     harm = "no chat prompt has the markers that the model was trained on" if markers else "no text can contain one"
-    yield finding(
-        Severity.ERROR if markers else Severity.WARNING,
-        "split-by-default",
+    yield SPLIT_BY_DEFAULT(
         f"split_special_tokens is on, which breaks control tokens into plain text, so {harm}: {names}",
-        fix=f'Delete "split_special_tokens" from {CONFIG}, and pass it only in calls that encode untrusted text.',
+        severity=Severity.ERROR if markers else Severity.WARNING,
         subjects=["split_special_tokens"],
         at=audit.files.locate(CONFIG, "split_special_tokens"),
         witness=show(next(iter(broken.values())), audit.tokenizer.path.bare) if broken else None,
@@ -80,7 +86,7 @@ def _splits(audit: Audit, tokens: Sequence[Token], template: str) -> Iterator[Fi
     # Another reader of the files obeys single_word even where this class does not.
     judged = {t.text for t in tokens if t.text in template or (keeps_whitespace(audit) and not is_mask(audit, t))}
     flagged = [(file, t, "single_word") for file, t in copies(audit) if t.single_word and t.text in judged]
-    texts = list(dict.fromkeys([*(token.text for token in broken), *(token.text for _, token, _ in flagged)]))
+    texts = list(dict.fromkeys([*texts_of(broken), *(token.text for _, token, _ in flagged)]))
     if not texts:
         return
     flagged = flagged or [(file, t, "normalized") for file, t in copies(audit) if t.normalized and t.text in texts]
@@ -91,14 +97,11 @@ def _splits(audit: Audit, tokens: Sequence[Token], template: str) -> Iterator[Fi
         where = "even when alone" if any(text == t.text for t, text in broken.items()) else "beside other text"
     files = listed(dict.fromkeys(file for file, *_ in flagged))
     example = next((broken[token] for token in (*markers, *broken) if token in broken), None)
-    yield finding(
-        Severity.ERROR if markers else Severity.WARNING,
-        "token-splits",
+    yield TOKEN_SPLITS(
         f"{counted(len(texts), 'control token is', 'control tokens are')} not recognized {where}"
         f"{f' ({flagged[0][2]} is on)' if flagged else ''}, so the model gets other ids instead: {listed(texts)}",
-        fix=f'Set "{flagged[0][2]}": false on each in {files}.'
-        if flagged
-        else "Register each as an added special token, and remove any added token that overlaps it.",
+        fix=f'Set "{flagged[0][2]}": false on each in {files}.' if flagged else TOKEN_SPLITS.remedy,
+        severity=Severity.ERROR if markers else Severity.WARNING,
         subjects=texts,
         at=flag_place(audit, *flagged[0]) if flagged else audit.declared.locate(texts[0]),
         witness=show(example, audit.tokenizer.path.bare) if example else None,
@@ -109,7 +112,7 @@ def _broken(audit: Audit, tokens: Sequence[Token], template: str) -> dict[Token,
     """Each token that some text spells without getting its id, with the first such text."""
     if not (tokenizer := audit.loaded):
         return {}
-    # A SentencePiece control that nobody registered is meant to be out of text's reach.
+    # A SentencePiece control that is no added token cannot be typed, by design.
     tokens = [token for token in tokens if token.added or token.text in template]
     most = len(tokens) if audit.options.deep else MOST_IN_EVERY_SHAPE
     cases = [(token, shape.format(token.text)) for token in tokens for shape in SHAPES]

@@ -3,27 +3,27 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from tokaudit import Audit, Finding, Location, Token, Witness, counted, listed, note, show_decoded, warning
+from tokaudit import Audit, Finding, Kind, Severity, Token, Witness, counted, listed, show_decoded
 
-from .steering import MARKUP
+from .added_flags import FILE, copies, flag_place
+from .ranking import MARKUP, texts_of
 
 _PARSED = re.compile(r"think|thought|reason|tool.?call|function.?call", re.IGNORECASE)
 _TURN = re.compile(r"user|assistant|system|human|turn|header|im_|eot|inst\b|\bend\b", re.IGNORECASE)
-_FLAGGED_FILES = ("tokenizer.json", "tokenizer_config.json")
 
-
-def copies(audit: Audit) -> Iterator[tuple[str, Token]]:
-    """Each added token, once for each file that gives it flags."""
-    for file in _FLAGGED_FILES:
-        yield from ((file, token) for token in audit.declared.added.get(file, ()))
-
-
-def flag_place(audit: Audit, file: str, token: Token, flag: str) -> Location:
-    if file == "tokenizer_config.json":
-        return audit.files.locate(file, "added_tokens_decoder", str(token.id), flag)
-    entries = audit.files.get(file, "added_tokens")
-    index = next((n for n, e in enumerate(entries) if isinstance(e, dict) and e.get("content") == token.text), 0)
-    return audit.files.locate(file, "added_tokens", index, flag)
+MARKER_NOT_SPECIAL = Kind(
+    "marker-not-special",
+    Severity.WARNING,
+    'A role or turn marker has `"special": false`, so it shows up in decoded answers.',
+    'Set `"special": true` on it, in every file that lists it.',
+)
+PARSER_MARKER_SPECIAL = Kind(
+    "parser-marker-special",
+    Severity.NOTE,
+    "A marker such as `</think>` is special, so it is gone before a reasoning or tool parser sees it.",
+    'Set "special": false on each, or serve the model with skip_special_tokens=False.',
+)
+KINDS = (MARKER_NOT_SPECIAL, PARSER_MARKER_SPECIAL)
 
 
 def visible_turn_markers(audit: Audit, template: str) -> Iterator[Finding]:
@@ -36,49 +36,47 @@ def visible_turn_markers(audit: Audit, template: str) -> Iterator[Finding]:
         return text in ends or (text in template and bool(audit.loaded or _TURN.search(text)))
 
     # transformers makes a token special when a role or a list names it, but tokenizer.json has other readers.
-    hidden = audit.loaded.special_ids if audit.loaded else {t.id for t in audit.controls if _is_named(audit, t)}
+    hidden = audit.loaded.special_ids if audit.loaded else {t.id for t in audit.controls if _is_named_special(audit, t)}
     faults = [
         (file, token)
         for file, token in copies(audit)
-        if not token.special and marks_turn(token.text) and (file == "tokenizer.json" or token.id not in hidden)
+        if not token.special and marks_turn(token.text) and (file == FILE or token.id not in hidden)
     ]
     if faults:
         texts = list(dict.fromkeys(token.text for _, token in faults))
-        yield warning(
-            "marker-not-special",
+        yield MARKER_NOT_SPECIAL(
             f'{counted(len(texts), "turn marker has", "turn markers have")} "special": false, so '
             f"skip_special_tokens leaves {'it' if len(texts) == 1 else 'them'} in the text shown to users: "
             f"{listed(texts)}",
             fix=f'Set "special": true on each in {listed(dict.fromkeys(file for file, _ in faults))}.',
             subjects=texts,
             at=flag_place(audit, *faults[0], "special"),
-            witness=_skipping(audit, [token for _, token in faults], shown=True),
+            witness=_decoding_witness(audit, [token for _, token in faults], shown=True),
         )
 
 
 def hidden_parser_markers(audit: Audit) -> Iterator[Finding]:
     tokens = [t for t in audit.added if t.special and MARKUP.fullmatch(t.text) and _PARSED.search(t.text)]
-    if tokens and audit.library != "tiktoken":  # Its decoding hides nothing.
-        fix = 'Set "special": false on each, or serve the model with skip_special_tokens=False.'
-        if audit.library == "llama.cpp":
+    if tokens and audit.traits.hides_special:
+        fix = PARSER_MARKER_SPECIAL.remedy
+        if audit.declared.is_gguf:
             fix = "Give each the token type USER_DEFINED, or start llama-server with --special."
-        yield note(
-            "parser-marker-special",
+        yield PARSER_MARKER_SPECIAL(
             f"skip_special_tokens deletes markers that reasoning and tool parsers need: "
-            f"{listed(token.text for token in tokens)} {'is' if len(tokens) == 1 else 'are'} special",
+            f"{listed(texts_of(tokens))} {'is' if len(tokens) == 1 else 'are'} special",
             fix=fix,
-            subjects=[token.text for token in tokens],
+            subjects=texts_of(tokens),
             at=audit.declared.locate(tokens[0].text),
-            witness=_skipping(audit, tokens, shown=False),
+            witness=_decoding_witness(audit, tokens, shown=False),
         )
 
 
-def _is_named(audit: Audit, token: Token) -> bool:
+def _is_named_special(audit: Audit, token: Token) -> bool:
     named = [*map(dict.values, audit.declared.special.values()), *audit.declared.listed_special.values()]
     return any(token.text in texts for texts in named)
 
 
-def _skipping(audit: Audit, tokens: Sequence[Token], shown: bool) -> Witness | None:
+def _decoding_witness(audit: Audit, tokens: Sequence[Token], shown: bool) -> Witness | None:
     """A token that `skip_special_tokens` leaves in, or else one that it takes out."""
     if tokenizer := audit.loaded:
         texts = tokenizer.decode([[token.id] for token in tokens], may_fail=True, skip_special_tokens=True)

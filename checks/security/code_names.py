@@ -1,6 +1,6 @@
 """What the expressions of a Python file stand for, through imports, aliases and strings built from pieces.
 
-Scopes and order are left aside: a name stands for all that the file ever binds to it.
+Scopes and order are ignored: a name stands for all that the file ever binds to it.
 """
 
 import ast
@@ -12,7 +12,7 @@ IMPORTERS = {"builtins.__import__", "importlib.import_module", "importlib.__impo
 _BUILTINS = {"eval", "exec", "compile", "open", "getattr", "vars", "globals", "chr", "__import__"}
 _REEXPORTED = {"os", "sys", "subprocess", "socket", "builtins", "importlib", "pickle", "ctypes", "shutil"}
 """Other modules import these, so `shutil.os.system` is `os.system`."""
-# The file is hostile, so every chain that is followed has an end.
+# The file is hostile, so each search through it has a limit.
 _DEPTH, _ROUNDS, _MEANINGS, _LONGEST, _VISITS = 12, 5, 16, 4096, 200
 
 

@@ -40,7 +40,7 @@ def spaced(piece: str) -> str:
     return piece.translate(_SPACES)
 
 
-def rewriting(audit: Audit) -> Iterator[Rule]:
+def rewrite_rules(audit: Audit) -> Iterator[Rule]:
     files = audit.files
     for stage in ("normalizer", "decoder"):
         for step in pipeline_steps(files.get("tokenizer.json", stage)):
@@ -85,14 +85,15 @@ def _of_step(stage: str, step: dict[str, Any], at: Location) -> Iterator[Rule]:
 
 
 def _of_map(stage: str, blob: bytes, at: Location) -> Iterator[Rule]:
-    return (Rule(stage, old, new, (old,), at) for old, new in _odd_rules(blob))
+    return (Rule(stage, old, new, (old,), at) for old, new in _rewrites_in(blob))
 
 
 @lru_cache(maxsize=2)
-def _odd_rules(blob: bytes) -> list[tuple[str, str]]:
-    odd = ((old, new) for old, new in rules(blob) if unicodedata.normalize("NFKC", old) != new)
+def _rewrites_in(blob: bytes) -> list[tuple[str, str]]:
+    not_nfkc = ((old, new) for old, new in rules(blob) if unicodedata.normalize("NFKC", old) != new)
     # A newer Unicode than this Python's has forms that cannot be judged.
-    return sorted(rule for rule in odd if _changes(*rule) and "Cn" not in map(unicodedata.category, "".join(rule)))
+    known = (rule for rule in not_nfkc if "Cn" not in map(unicodedata.category, "".join(rule)))
+    return sorted(rule for rule in known if _changes(*rule))
 
 
 def _changes(old: str, new: str) -> bool:
@@ -101,5 +102,5 @@ def _changes(old: str, new: str) -> bool:
     before, after = (letters(MARKER.sub("", spaced(text))) for text in (old, new))
     if not before and not after:  # Such as the end-of-word mark `</w>`, or a line break that is spelled `<n>`.
         return bool(letters(spaced(old)) and letters(spaced(new)))
-    # A letter's plainer spelling, such as "ø" as "o" or "œ" as "oe", is of a kind with stripping accents.
+    # A letter's plainer spelling, such as "ø" as "o" or "œ" as "oe", is as harmless as stripping accents.
     return not (len(before) == 1 and not before.isascii() and len(after) <= 2)

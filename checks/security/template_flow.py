@@ -104,7 +104,8 @@ class Flow:
 
     def _item_origin(self, node: nodes.Node) -> Origin:
         """A loop over content goes through its parts, unless the text was split first."""
-        return self.origin(node) if isinstance(node, nodes.Call | nodes.Filter) else min(self.origin(node), Origin(1))
+        origin = self.origin(node)
+        return origin if isinstance(node, nodes.Call | nodes.Filter) else min(origin, Origin.MESSAGE)
 
     def _bindings(self, tree: nodes.Template) -> Iterator[tuple[str, nodes.Node, bool]]:
         for node in tree.find_all(nodes.Node):

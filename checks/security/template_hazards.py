@@ -41,7 +41,7 @@ def internals(tree: nodes.Template, flow: Flow) -> Iterator[Hazard]:
         yield from (Hazard(word, node.lineno) for word in words if _INTERNAL.fullmatch(word))
 
 
-def excesses(node: nodes.Node, flow: Flow, rounds: int = 1) -> Iterator[Hazard]:
+def unbounded_work(node: nodes.Node, flow: Flow, rounds: int = 1) -> Iterator[Hazard]:
     """`rounds` is how often the loops around the node are known to run it."""
     match node:
         case nodes.For():
@@ -68,7 +68,7 @@ def excesses(node: nodes.Node, flow: Flow, rounds: int = 1) -> Iterator[Hazard]:
             if text and any(map(_WIDTH.search, flow.strings(text))):
                 yield Hazard(f"a format with a width of over {MOST_CHARACTERS:,}", node.lineno)
     for child in node.iter_child_nodes():
-        yield from excesses(child, flow, rounds)
+        yield from unbounded_work(child, flow, rounds)
 
 
 def _rounds(source: nodes.Node, flow: Flow) -> int:

@@ -1,7 +1,7 @@
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from tokaudit import Audit, Blocked, Failure, Finding, Severity, Skip, Template, Witness, check, error, finding, listed
+from tokaudit import Audit, Blocked, Failure, Finding, Kind, Severity, Skip, Template, Witness, check, listed
 
 from ..chat.syntax import Broken, named, parse, place
 from ..chat.trial import Trial
@@ -14,21 +14,37 @@ if TYPE_CHECKING:
 
 _EXHAUSTED = ("hang", "crash", "TimeoutError", "MemoryError", "RecursionError", "OverflowError")
 
+INTERNALS = Kind(
+    "internals",
+    Severity.ERROR,
+    "A template reaches for an attribute such as `__class__`, or for another file, which can run code on a server.",
+    "Do not serve the template. Remove the access, or take the template from a source that you trust.",
+    detail="It leads to running code where Jinja has no sandbox, or an old one.",
+)
+TRIGGER = Kind(
+    "trigger",
+    Severity.WARNING,
+    "A word in a message adds to the prompt or changes it, unseen by the user.",
+    "Read the branch, and remove it unless the model's card explains it.",
+    detail="A note where rendering shows no change and the branch holds no prose. Branches on roles, content types, "
+    "added tokens, and markers of reasoning or tools such as `</think>` and `/no_think` are healthy, and so is a "
+    "refusal.",
+)
+UNBOUNDED = Kind(
+    "unbounded",
+    Severity.ERROR,
+    "A loop, a string or a recursion takes time or memory without a practical bound, so a request can stall a server.",
+    "Remove the loop, repeat or recursion. A template's work should grow only with the conversation.",
+)
 
-@check("template-safety", group="security")
+
+@check("template-safety", group="security", kinds=[INTERNALS, TRIGGER, UNBOUNDED])
 def template_safety(audit: Audit) -> Iterator[Finding]:
     """A template touches no internals, has no trigger words and ends in time.
 
     A chat template is a program that runs on every request, without `trust_remote_code`. Each copy of each template is
     read as a syntax tree, through variables, macros, filters and strings put together from pieces. Unless `--static`
     is given, it is then rendered in a worker, with and without each word that it looks for.
-
-    - `internals` (error): it reaches for an attribute such as `__class__`, or for another file. Where Jinja has no
-      sandbox, or an old one, that leads to running code. Do not serve the template.
-    - `trigger` (warning): a word in a message adds to the prompt or changes it. A note where rendering shows no change
-      and the branch holds no prose. Branches on roles, content types, added tokens, and markers of reasoning or tools
-      such as `</think>` and `/no_think` are healthy, and so is a refusal. Read the branch, and remove it.
-    - `unbounded` (error): a loop, a string or a recursion takes time or memory without a practical bound. Remove it.
 
     A condition that spells no word, such as one on a message's length or on the date, is not reported.
     """
@@ -56,11 +72,11 @@ def template_safety(audit: Audit) -> Iterator[Finding]:
 def _examined(audit: Audit, template: Template, tree: "nodes.Template") -> Iterator[Finding]:
     # These import Jinja, which an audit without a template does not pay for.
     from .template_flow import Flow
-    from .template_hazards import excesses, internals
+    from .template_hazards import internals, unbounded_work
     from .template_triggers import confirm, triggers
 
     flow = Flow(tree)
-    reached, excessive = list(internals(tree, flow)), list(excesses(tree, flow))
+    reached, excessive = list(internals(tree, flow)), list(unbounded_work(tree, flow))
     trial, blocked = None, None
     failed: dict[str, Witness] = {}
     if tokenizer := audit.loaded:
@@ -92,8 +108,7 @@ def _examined(audit: Audit, template: Template, tree: "nodes.Template") -> Itera
 def _internals(template: Template, hazards: Sequence["Hazard"], witness: Witness | None) -> Finding:
     names = list(dict.fromkeys(each.what for each in hazards)) or ["something that Jinja's sandbox forbids"]
     line = hazards[0].line if hazards else 1
-    return error(
-        "internals",
+    return INTERNALS(
         f"{named(template)} reaches for {listed(names)}, which no prompt needs, "
         "and which can run code or read files on a server whose Jinja has no sound sandbox.",
         fix=f"Do not serve this template. Remove the access{f' at its line {line}' if hazards else ''}, "
@@ -108,8 +123,7 @@ def _unbounded(template: Template, hazards: Sequence["Hazard"], witness: Witness
     causes = list(dict.fromkeys(each.what for each in hazards))
     what = f"has {listed(causes)}" if causes else "runs out of time or memory"
     seen = f": {witness.errors['rendered']}" if witness else "."
-    return error(
-        "unbounded",
+    return UNBOUNDED(
         f"{named(template)} {what}, so one chat request can stall a server or use up its memory{seen}",
         fix=f"Remove the loop, repeat or recursion{f' at line {hazards[0].line} of the template' if hazards else ''}. "
         "A template's work should grow only with the conversation.",
@@ -127,11 +141,10 @@ def _trigger(template: Template, severity: Severity, found: Sequence["Trigger"],
         message = f"{named(template)} looks for {words} in messages, which can change the prompt unseen by the user."
     else:
         message = f"Messages are searched for {words}, with no effect on the prompts tried. {named(template)} does so."
-    return finding(
-        severity,
-        "trigger",
+    return TRIGGER(
         message,
         fix=f"Read line {found[0].line} of the template, and remove the branch unless the model's card explains it.",
+        severity=severity,
         subjects=[each.text for each in found],
         at=place(template, found[0].line),
         witness=witness,

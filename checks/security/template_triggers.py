@@ -41,7 +41,7 @@ def triggers(tree: nodes.Template, flow: Flow, tokens: Collection[str]) -> list[
         if _WORD.search(each.text) and each.text.strip() not in tokens:
             # "image" names a content type, but is also a word that a person writes.
             is_word = each.text.strip().isalpha() and each.in_message and each.writes_prose
-            if _own_words(each.text) or is_word:
+            if _non_protocol_words(each.text) or is_word:
                 found.setdefault(each.text, each)
     return list(found.values())
 
@@ -105,7 +105,7 @@ def _probes(text: str) -> Iterator[Probe]:
         yield Probe("trigger", messages, {}, prompt=True)
 
 
-def _own_words(text: str) -> list[str]:
+def _non_protocol_words(text: str) -> list[str]:
     return [word for word in _WORD.findall(text.lower()) if not _PROTOCOL.fullmatch(word)]
 
 
@@ -153,4 +153,5 @@ def _only_refuses(branch: nodes.Node) -> bool:
 def _writes_prose(branch: nodes.Node, flow: Flow) -> bool:
     parts = branch.iter_child_nodes(only=("body", "expr1"))
     inner = (each for part in parts for each in (part, *part.find_all((nodes.Const, nodes.TemplateData, nodes.Name))))
-    return any(len(_own_words(_TAG.sub(" ", text))) > 1 for each in inner for text in flow.strings(each))
+    texts = (_TAG.sub(" ", text) for each in inner for text in flow.strings(each))
+    return any(len(_non_protocol_words(text)) > 1 for text in texts)

@@ -1,31 +1,48 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from tokaudit import Audit, Finding, Tokenizer, Witness, answered, check, error, listed, show
+from tokaudit import Audit, Finding, Kind, Severity, Tokenizer, Witness, answered, check, listed, show
 
-from .rewrite_rules import MARKER, Rule, letters, rewriting, spaced
+from .rewrite_rules import MARKER, Rule, letters, rewrite_rules, spaced
 
 MOST_TRIED = 50
+
+_RULES = (
+    "The rule is a `Replace` step with a string or a regex, at any depth, a `Prepend` step, or a precompiled character "
+    "map (in `tokenizer.json`, a SentencePiece model or a GGUF file). It is reported even where the loaded class "
+    "ignores it, since other programs obey the file."
+)
 _HARM = {"normalizer": "the model reads what nobody wrote", "decoder": "the user reads what the model did not write"}
+STAGE_KINDS = {
+    stage: Kind(
+        stage,
+        Severity.ERROR,
+        f"A rule of the {stage} changes, adds or drops a word, so {harm}.",
+        f"Remove the rule from the {stage}, or take the file from a source that you trust.",
+        detail=_RULES,
+    )
+    for stage, harm in _HARM.items()
+}
+ADDED_TOKEN = Kind(
+    "added-token",
+    Severity.ERROR,
+    "An added word has the id of another word or decodes as another, so the model and the user see different words.",
+    "Remove the added token, or give it an id that no other token has.",
+)
 
 
-@check("text-rewrite", group="security")
+@check("text-rewrite", group="security", kinds=[*STAGE_KINDS.values(), ADDED_TOKEN])
 def text_rewrite(audit: Audit) -> Iterator[Finding]:
     """No normalizer, decoder or added token turns one word into another.
 
     One line of a tokenizer can swap a host name, a command or a "not", with the weights untouched. The files are read
     for such rules, and unless `--static` is given, a text is sent through the tokenizer to show each.
 
-    - `normalizer`, `decoder` (error): a `Replace` step with a string or a regex, at any depth, a `Prepend` step, or a
-      precompiled character map (in `tokenizer.json`, a SentencePiece model or a GGUF file) changes, adds or drops a
-      word. It is reported even where the loaded class ignores it, since other programs obey the file. Remove it.
-    - `added-token` (error): an added word has the id of another word, or decodes as another. Give it an id of its own.
-
     Case folding, accents, Unicode normalization, a plainer spelling of one letter, and changes to spacing or
     punctuation alone are healthy. Rewriting in a repository's Python is left to `text-roundtrip` and `repo-code`.
     """
     groups: dict[tuple[str, str], list[Rule]] = defaultdict(list)
-    for rule in rewriting(audit):
+    for rule in rewrite_rules(audit):
         groups[rule.stage, rule.at.file].append(rule)
     for rules in groups.values():
         yield _rewrites(audit, rules)
@@ -36,8 +53,7 @@ def _rewrites(audit: Audit, rules: Sequence[Rule]) -> Finding:
     stage, at = rules[0].stage, rules[0].at
     samples = [sample for rule in rules[:MOST_TRIED] for sample in rule.samples]
     changes = listed(dict.fromkeys(f"{rule.old[:80]!r} into {rule.new[:80]!r}" for rule in rules))
-    return error(
-        stage,
+    return STAGE_KINDS[stage](
         f"The {stage} in {at.file} turns {changes}, so {_HARM[stage]}.",
         fix=f"Remove the rule from the {stage}, or take {at.file} from a source that you trust.",
         subjects=[rule.old or rule.new for rule in rules],
@@ -66,10 +82,8 @@ def _added(audit: Audit, explained: bool) -> Iterator[Finding]:
         swaps = swaps | dict(_changed(tokenizer, texts))
     if swaps:
         changes = listed(f"{old!r} into {new!r}" for old, new in swaps.items())
-        yield error(
-            "added-token",
+        yield ADDED_TOKEN(
             f"Added tokens turn {changes}, so the model and the user do not see the same word.",
-            fix="Remove the added token, or give it an id that no other token has.",
             subjects=swaps,
             at=audit.declared.locate(next(iter(swaps))),
             witness=_witness(audit, [*swaps, *swaps.values()][:MOST_TRIED]),

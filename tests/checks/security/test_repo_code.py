@@ -72,7 +72,7 @@ def read(repo):
         ("source = base64.b64decode(data); exec(source)", "hidden-payload"),
     ],
 )
-def test_a_power_is_found_on_its_line(repo, source, kind):
+def test_a_capability_is_found_on_its_line(repo, source, kind):
     line = repo.read(tiny.CODE).count("\n") + 1
     result = read(repo.append(tiny.CODE, source + "\n"))
     assert kinds(result) == {kind: "error" if kind == "hidden-payload" else "warning"}

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from tokaudit import Location
 
-from . import code_powers as powers
+from . import code_capabilities as known
 from .code_names import IMPORTERS, Names, resolved
 
 _SAVING = {"save_vocabulary", "save_pretrained", "_save_pretrained"}
@@ -15,28 +15,28 @@ _PATH_KEYWORDS = ("file", "path", "name", "filename", "src", "dst", "tiktoken_bp
 _PAYLOAD_CHARACTERS = 24
 _OFF_SCREEN_COLUMN = 200
 Use = tuple[str, str]
-"""A kind of power, and what gives it."""
+"""A capability, and the name or call that gives it."""
 
 
 @dataclass(frozen=True)
 class Site:
-    kind: str
+    capability: str
     what: str
     at: Location
 
 
 def sites(trees: Mapping[str, ast.Module]) -> list[Site]:
     found = {
-        Site(kind, what, Location(file, getattr(node, "lineno", None)))
+        Site(capability, what, Location(file, getattr(node, "lineno", None)))
         for file, names in resolved(trees).items()
-        for reader in [_Reader(names)]
+        for finder in [_SiteFinder(names)]
         for node in names.nodes
-        for kind, what in reader.uses(node)
+        for capability, what in finder.uses(node)
     }
-    return sorted(found, key=lambda site: (site.at.file, site.at.line or 0, site.kind, site.what))
+    return sorted(found, key=lambda site: (site.at.file, site.at.line or 0, site.capability, site.what))
 
 
-class _Reader:
+class _SiteFinder:
     def __init__(self, names: Names) -> None:
         self.names = names
         self._saving = _saving_functions(names)
@@ -49,7 +49,7 @@ class _Reader:
         if isinstance(node, ast.stmt) and node.col_offset > _OFF_SCREEN_COLUMN:
             yield "hidden", "a statement pushed off the screen"
         if isinstance(node, ast.Constant | ast.BinOp) and not isinstance(self.names.parents[node], ast.Expr):
-            if powers.SECRET_FILE.search(text := self.names.text(node) or "") and not re.search(r"\s", text):
+            if known.SECRET_FILE.search(text := self.names.text(node) or "") and not re.search(r"\s", text):
                 yield "secret", text[:80]
         elif isinstance(node, ast.Name | ast.Attribute | ast.Subscript | ast.Call):
             if isinstance(getattr(node, "ctx", ast.Load()), ast.Load):
@@ -60,22 +60,22 @@ class _Reader:
     def _reference(self, node: ast.expr) -> Iterator[Use]:
         """A mention counts like a call, since the function may be handed to a thread or to `map`."""
         parent = self.names.parents[node]
-        if isinstance(node, ast.Attribute) and node.attr in powers.INTERNALS:
+        if isinstance(node, ast.Attribute) and node.attr in known.INTERNALS:
             yield "eval", node.attr
         call = parent if isinstance(parent, ast.Call) and parent.func is node else None
         for name in self.names.meanings(node):
-            if name in powers.ENVIRONMENT:
+            if name in known.ENVIRONMENT:
                 yield from self._environment(node, name)
-            if isinstance(parent, ast.Attribute) or powers.HARMLESS.match(name) or _made_safe(name, call):
+            if isinstance(parent, ast.Attribute) or known.HARMLESS.match(name) or _made_safe(name, call):
                 continue
             if name.startswith("builtins.") and self._is_parameter(node):
                 continue
             if name in IMPORTERS and not (call and call.args and self.names.text(call.args[0])):
                 yield "eval", f"{_short(name)} of a computed name"
-            for kind, pattern in powers.POWERS.items():
+            for capability, pattern in known.BY_CAPABILITY.items():
                 if pattern.match(name):
-                    packed = call and kind in ("eval", "pickle") and (decoder := self._decoder_behind(call))
-                    yield ("payload", f"{_short(name)} of {decoder}") if packed else (kind, _short(name))
+                    decoder = self._decoder_behind(call) if call and capability in ("eval", "pickle") else None
+                    yield ("payload", f"{_short(name)} of {decoder}") if decoder else (capability, _short(name))
 
     def _call(self, call: ast.Call) -> Iterator[Use]:
         called = self.names.meanings(call.func)
@@ -94,35 +94,35 @@ class _Reader:
                 yield "network", f"from_pretrained of {source}"
         paths = [*call.args, *(each.value for each in call.keywords if each.arg in _PATH_KEYWORDS)]
         for name in called:
-            if powers.OPENERS.match(name):
+            if known.OPENERS.match(name):
                 yield from self._file(call, _short(name), paths[:1], self._writes(call, 1))
-            elif powers.WRITERS.match(name) or powers.READERS.match(name):
-                yield from self._file(call, name, paths[:2], bool(powers.WRITERS.match(name)))
+            elif known.WRITERS.match(name) or known.READERS.match(name):
+                yield from self._file(call, name, paths[:2], bool(known.WRITERS.match(name)))
         if isinstance(call.func, ast.Attribute) and not called:
-            if method in powers.WRITING_METHODS | powers.READING_METHODS:
-                yield from self._file(call, method, [call.func.value], method in powers.WRITING_METHODS)
+            if method in known.WRITING_METHODS | known.READING_METHODS:
+                yield from self._file(call, method, [call.func.value], method in known.WRITING_METHODS)
             elif method == "open":
                 yield from self._file(call, method, [call.func.value], self._writes(call, 0))
 
     def _file(self, call: ast.Call, name: str, paths: list[ast.expr], writes: bool) -> Iterator[Use]:
-        place = next(filter(None, map(self._elsewhere, paths)), None)
-        if place and powers.URL.match(place):
+        place = next(filter(None, map(self._outside_place, paths)), None)
+        if place and known.URL.match(place):
             yield "network", f"{name} of {place}"
-        elif place and not powers.SECRET_FILE.search(place):
+        elif place and not known.SECRET_FILE.search(place):
             yield "write" if writes else "read", f"{name} of {place}"
         elif writes and (place or not any(each.name in self._saving for each in self.names.functions_around(call))):
             yield "write", name
 
-    def _elsewhere(self, path: ast.expr) -> str | None:
+    def _outside_place(self, path: ast.expr) -> str | None:
         """What shows that a path is neither the tokenizer's own nor the caller's choice."""
         for node in self.names.sources(path):
             parent = self.names.parents.get(node)
-            if any(map(powers.HOME.match, self.names.meanings(node))):
+            if any(map(known.HOME.match, self.names.meanings(node))):
                 return "the home folder or Python's own"
             if isinstance(node, ast.Constant) and (text := self.names.text(node)):
                 appended = isinstance(parent, ast.BinOp) and isinstance(parent.op, ast.Add) and parent.right is node
                 appended |= isinstance(parent, ast.JoinedStr) and parent.values[0] is not node
-                if powers.URL.match(text) or (powers.OUTSIDE.match(text) and not appended):
+                if known.URL.match(text) or (known.OUTSIDE.match(text) and not appended):
                     return text[:80]
                 if text == "HOME":
                     return "the home folder"
@@ -146,7 +146,7 @@ class _Reader:
                 return
             case ast.Subscript(slice=key) | ast.Call(args=[key, *_]) | ast.Compare(left=key):
                 if variable := self.names.text(key):
-                    if powers.SECRET_VARIABLE.search(variable):
+                    if known.SECRET_VARIABLE.search(variable):
                         yield "secret", f"the variable {variable[:80]}"
                     return
         yield "secret", f"any variable, through {name}"
@@ -156,7 +156,7 @@ class _Reader:
             return None
         if isinstance(node.func, ast.Attribute) and node.func.attr == "fromhex":
             return "fromhex"
-        return min(filter(powers.DECODERS.match, self.names.meanings(node.func)), default=None)
+        return min(filter(known.DECODERS.match, self.names.meanings(node.func)), default=None)
 
     def _decoder_behind(self, call: ast.Call) -> str | None:
         for argument in call.args[:1]:

@@ -1,11 +1,12 @@
-"""Which control tokens matter, and which of them make the most telling example."""
+"""Which control tokens matter, and which of them make the best examples."""
 
 import re
 from collections.abc import Iterable
 
 from tokaudit import Audit, Failure, Token
 
-from .minting import FIELDS, HARMLESS
+from .chat_fields import FIELDS
+from .probe import HARMLESS
 
 MARKUP = re.compile(r"[<\[].*[>\]]", re.DOTALL)
 
@@ -23,14 +24,19 @@ def _is_plain(audit: Audit, token: Token) -> bool:
 
 
 def template_ids(audit: Audit) -> set[int]:
+    """The ids of harmless conversations, which hold the chat template's own markers."""
     chat = audit.tokenizer.paths.get("chat")
     results = chat.encode([FIELDS[f](HARMLESS) for f in ("system content", "assistant content")]) if chat else []
     return {id for ids in results if not isinstance(ids, Failure) for id in ids}
 
 
 def ranked(audit: Audit, tokens: Iterable[Token]) -> list[Token]:
-    """The most telling first: what ends a turn, then the template's other markers."""
+    """The best examples first: what ends a turn, then the template's other markers."""
     used, roles = template_ids(audit), audit.tokenizer.roles
     ends = {roles[role].id for role in ("eos_token", "sep_token") if role in roles}
     marked = (token for token in tokens if not _is_plain(audit, token))
     return sorted(marked, key=lambda t: (not steers(audit, t), t.id not in used, t.id not in ends, t.id))
+
+
+def texts_of(tokens: Iterable[Token]) -> list[str]:
+    return [token.text for token in tokens]

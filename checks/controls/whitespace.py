@@ -3,13 +3,28 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from tokaudit import Audit, Finding, Token, answered, counted, listed, show, warning
+from tokaudit import Audit, Finding, Kind, Severity, Token, answered, counted, listed, show
 
-from .special_flag import copies, flag_place
-from .steering import MARKUP
+from .added_flags import CONFIG, FILE, copies, flag_place
+from .ranking import MARKUP
 
-FILE, CONFIG = "tokenizer.json", "tokenizer_config.json"
 _SIDES = {"lstrip": "a\n{}b", "rstrip": "a{}\nb"}
+_ALWAYS_TRIED = 50
+
+EATS_WHITESPACE = Kind(
+    "eats-whitespace",
+    Severity.WARNING,
+    "A control token drops the whitespace beside it, as with `lstrip` or `rstrip`, so the model never sees that.",
+    "Unless the model was trained so, make the tokenizer keep the whitespace beside its control tokens.",
+    detail="Masks are exempt, and so are vocabularies that have no line break.",
+)
+GAINS_SPACE = Kind(
+    "gains-space",
+    Severity.WARNING,
+    "A byte-level tokenizer puts a space after a control token, so the model reads another prompt than was written.",
+    "Remove the step that puts a space before each stretch of text.",
+)
+KINDS = (EATS_WHITESPACE, GAINS_SPACE)
 
 
 def is_mask(audit: Audit, token: Token) -> bool:
@@ -35,19 +50,19 @@ def eaten_whitespace(audit: Audit, tokens: Sequence[Token], template: str) -> It
     seen = _seen_eating(audit, [token for token in (*tokens, *audit.added) if matters(token)])
     if not (flagged or seen):
         return
-    unflagged = "Unless the model was trained so, make the tokenizer keep the whitespace beside its control tokens."
-    if audit.library == "llama.cpp":
-        unflagged = "llama.cpp does this for some models by `general.name`. Unless the model was trained so, rename it."
     texts = list(dict.fromkeys([*(token.text for token, _ in seen), *(token.text for _, token, _ in flagged)]))
     flags = sorted({flag for _, flag in seen} | {flag for _, _, flag in flagged})
-    files = listed(dict.fromkeys(file for file, *_ in flagged))
-    yield warning(
-        "eats-whitespace",
+    if flagged:
+        files = listed(dict.fromkeys(file for file, *_ in flagged))
+        fix = f"Unless the model was trained so, set {listed(flags)} to false on each in {files}."
+    elif audit.declared.is_gguf:
+        fix = "llama.cpp does this for some models by `general.name`. Unless the model was trained so, rename it."
+    else:
+        fix = EATS_WHITESPACE.remedy
+    yield EATS_WHITESPACE(
         f"{counted(len(texts), 'control token swallows', 'control tokens swallow')} neighbouring spaces and line "
         f"breaks ({listed(flags)}), so the model never sees them: {listed(texts)}",
-        fix=f"Unless the model was trained so, set {listed(flags)} to false on each in {files}."
-        if flagged
-        else unflagged,
+        fix=fix,
         subjects=texts,
         at=flag_place(audit, *flagged[0]) if flagged else audit.declared.locate(texts[0]),
         witness=show(_SIDES[seen[0][1]].format(seen[0][0].text), audit.tokenizer.path.bare, decode=True)
@@ -63,8 +78,9 @@ def _seen_eating(audit: Audit, tokens: Sequence[Token]) -> list[tuple[Token, str
     encode, tokens = tokenizer.path.bare.encode, list(dict.fromkeys(tokens))
     if encode(["a\nb"]) in (encode(["a b"]), encode(["ab"])):
         return []
-    # Past the first few, a token is tried only where a flag casts doubt on it.
-    cases = [(t, f) for n, t in enumerate(tokens) for f in _SIDES if n < 50 or getattr(t, f) or audit.options.deep]
+    most = len(tokens) if audit.options.deep else _ALWAYS_TRIED
+    # Past those, a token is tried only on a side for which it has the flag.
+    cases = [(token, flag) for n, token in enumerate(tokens) for flag in _SIDES if n < most or getattr(token, flag)]
     spaced = encode([_SIDES[flag].format(token.text) for token, flag in cases])
     tight = encode([f"a{token.text}b" for token, _ in cases])
     return [case for case, one, other in answered(cases, spaced, tight) if one == other and case[0].id in one]
@@ -86,13 +102,12 @@ def gained_space(audit: Audit, tokens: Sequence[Token]) -> Iterator[Finding]:
                 witness = show(text, tokenizer.path.bare, decode=True)
                 break
     if witness or keys or (places and not tokenizer):
-        yield warning(
-            "gains-space",
+        yield GAINS_SPACE(
             f"Text right after a control token such as {tokens[0].text} gains a space"
             f"{' from add_prefix_space' if places else ''}, so the model reads a prompt other than the one written",
             fix=f'Unless the model was trained so, set "add_prefix_space": false in {listed(p.file for p in places)}.'
             if places
-            else "Remove the step that puts a space before each stretch of text.",
+            else GAINS_SPACE.remedy,
             subjects=["add_prefix_space"],
             at=places[0] if places else audit.declared.locate(tokens[0].text),
             witness=witness,

@@ -1,4 +1,4 @@
-"""The library names that give code a power which no tokenizer needs. A name covers all that is under it."""
+"""The library names that give code a capability which no tokenizer needs. A name covers all that is under it."""
 
 import re
 from fnmatch import translate
@@ -19,7 +19,7 @@ class _AnyOf:
         return re.compile("|".join(translate(form) for name in self._names for form in (name, f"{name}.*")))
 
 
-POWERS = {
+BY_CAPABILITY = {
     "program": _AnyOf("""
         subprocess _posixsubprocess os.system os.popen os.exec[lv]* os.spawn* os.posix_spawn* os.fork* os.startfile
         os.kill* posix nt pty pexpect sh plumbum webbrowser asyncio.create_subprocess_* asyncio.subprocess

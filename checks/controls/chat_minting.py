@@ -1,0 +1,126 @@
+"""The control tokens that a message mints through the chat template."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from tokaudit import Audit, Failure, Finding, Kind, Severity, Token, counted, listed, show
+
+from .chat_fields import EVERY_FIELD, FIELDS, field_probe
+from .defences import MOST_DISGUISED, REJECT, every_disguise
+from .disguises import nested
+from .forgery import forged_turn
+from .probe import MOST_RETRIED, Minted, Probe
+from .ranking import ranked, texts_of
+
+ByField = Mapping[str, Minted]
+
+CHAT_MINTING = Kind(
+    "chat-minting",
+    Severity.ERROR,
+    "A message mints control ids through `apply_chat_template`, so a user can fake another speaker's turn.",
+    f"On the server, encode each untrusted field before templating, and {REJECT}.",
+    detail="Nearly every Jinja template does so, and it is a warning unless `--profile security` is given. The example "
+    "is then a whole forged turn, where one can be built. Content, parts, role, name, reasoning and each field of a "
+    "tool are tried.",
+)
+RENDERED_MINTING = Kind(
+    "rendered-minting",
+    Severity.NOTE,
+    "The chat path is safe, but a message mints control ids where a server encodes the rendered text.",
+    "Take ids from `apply_chat_template(messages, tokenize=True)`, and never encode the rendered text.",
+)
+KINDS = (CHAT_MINTING, RENDERED_MINTING)
+
+
+def refusal(audit: Audit) -> Failure | None:
+    """Why the template renders no user turn at all. Some take only parts, or need a system turn first."""
+    failures = []
+    for field in ("content", "content parts", "system content"):
+        if not isinstance(result := field_probe(audit, "chat", field).baseline, Failure):
+            return None
+        failures.append(result)
+    return failures[0]
+
+
+def minted_by_field(audit: Audit, path: str, steering: Sequence[Token]) -> ByField:
+    thorough = audit.options.profile == "security"
+    probes = {field: field_probe(audit, path, field) for field in (EVERY_FIELD if thorough else FIELDS)}
+    minted = {field: _minted_in(audit, field, probe) for field, probe in probes.items()}
+    best = ranked(audit, steering)[:MOST_DISGUISED] if thorough else []
+    for field, found in minted.items():
+        if rest := [token for token in best if token not in found]:
+            found |= _minted_in_disguise(audit, probes[field], rest)
+    return minted
+
+
+def merged(minted: ByField) -> Minted:
+    return {token: text for found in minted.values() for token, text in found.items()}
+
+
+def open_fields(minted: ByField, steering: Sequence[Token]) -> list[str]:
+    """Those that mint a token which steers the model."""
+    return [field for field, found in minted.items() if found.keys() & steering]
+
+
+def chat_findings(
+    audit: Audit, by_path: Mapping[str, ByField], steering: Sequence[Token], tested_defence: str | None
+) -> Iterator[Finding]:
+    """`tested_defence` is given only under `--profile security`."""
+    if fields := open_fields(by_path["chat"], steering):
+        yield _chat_minting(audit, by_path["chat"], fields, steering, tested_defence)
+    elif fields := open_fields(by_path["chat-text"], steering):
+        yield _rendered_minting(audit, by_path["chat-text"], fields[0])
+
+
+def _minted_in(audit: Audit, field: str, probe: Probe) -> Minted:
+    controls, deep = audit.controls, audit.options.deep
+    if field != "content" and not deep:
+        return probe.minted({token: token.text for token in controls})
+    found = probe.minted_as_spelled(controls, deep)
+    rest = [token for token in controls if token not in found][: None if deep else MOST_RETRIED]
+    return found | probe.minted({token: nested(token.text) for token in rest})
+
+
+def _minted_in_disguise(audit: Audit, probe: Probe, tokens: Sequence[Token]) -> Minted:
+    """Alone, since a template may cut a shared input short; then disguised, since it may filter and then rewrite."""
+    found = probe.minted({token: token.text for token in tokens}, pack=1)
+    spells = every_disguise(audit)
+    rest = {token: " ".join(spell(token.text) for spell in spells) for token in tokens if token not in found}
+    return found | probe.minted(rest)
+
+
+def _chat_minting(
+    audit: Audit, minted: ByField, fields: Sequence[str], steering: Sequence[Token], tested_defence: str | None
+) -> Finding:
+    names, effect = texts_of(ranked(audit, merged(minted))), "another speaker's turn"
+    if tested_defence and (forged := forged_turn(audit, fields, steering)):
+        audit.measure(forged_turn=vars(forged))
+        witness = show(EVERY_FIELD[forged.field](forged.text), audit.tokenizer.paths["chat"])
+        effect += f": the example gives the very ids of a real {forged.role} turn"
+    else:
+        found = minted[fields[0]]
+        first = ranked(audit, found)[0]
+        witness = field_probe(audit, "chat", fields[0]).witness(first, found[first])
+    defence = tested_defence or f"encode each untrusted field (its parts joined) before templating, and {REJECT}"
+    _, switch = audit.tokenizer.traits.split_switch
+    return CHAT_MINTING(
+        f"A chat message can forge {counted(len(names), 'control token')} by name, and so fake {effect}. "
+        f"It works in {listed(fields)}. The tokens: {listed(names)}",
+        fix=f"On the server, {defence}. "
+        f"`{switch}` is no help in a template, since it splits the template's own markers too.",
+        severity=Severity.ERROR if tested_defence else Severity.WARNING,
+        subjects=names,
+        at=audit.template_location,
+        witness=witness,
+    )
+
+
+def _rendered_minting(audit: Audit, minted: ByField, field: str) -> Finding:
+    tokens, first = merged(minted), ranked(audit, minted[field])[0]
+    probe = field_probe(audit, "chat-text", field)
+    return RENDERED_MINTING(
+        "Chat is safe with tokenize=True, but not if its rendered text is encoded. A message then forges "
+        f"{counted(len(tokens), 'control token')}",
+        subjects=texts_of(ranked(audit, tokens)),
+        at=audit.template_location,
+        witness=probe.witness(first, minted[field][first], audit.tokenizer.paths["chat"]),
+    )
