@@ -7,10 +7,12 @@ import pytest
 
 import tokaudit
 from support import tiny
+from tokaudit import Edit
+from tokaudit.auditing.registry import find_check
 from tokaudit.files.declared import Declared
 from tokaudit.files.folder import Files
 from tokaudit.fleet import keys
-from tokaudit.fleet.task import Series, audit_target
+from tokaudit.fleet.target_runner import TargetRunner, audit_in_this_process
 from tokaudit.options import Options
 from tokaudit.render import render
 from tokaudit.snapshot.model import Tensor
@@ -18,6 +20,23 @@ from tokaudit.snapshot.take import take_snapshot
 from tokaudit.target.spec import parse_target
 
 STATIC = {"static": True, "jobs": 1}
+ENDLESS = "{% for a in range(99999) %}{% for b in range(99999) %}{% endfor %}{% endfor %}"
+PLUGIN = """
+from tokaudit import Edit, Kind, Severity, check
+
+STALE = Kind("stale", Severity.WARNING, "A value is stale.", "Edit it.", repeats=REPEATS)
+
+@check("house", kinds=[STALE], headline=lambda measures: f"{measures['seen']} seen")
+def house(audit):
+    audit.measure(seen=3)
+    edits = [
+        Edit("config.json", ("deleted",), drops=("<x>",)),
+        Edit("config.json", ("null",), None, reframes=True),
+        Edit("tokenizer.json", ("added_tokens", 0, "special"), False),
+        Edit("tokenizer_config.json", (), "{}"),
+    ]
+    yield STALE("A value is stale.", edits=edits)
+"""
 
 
 def configure(folder, file="config.json", **values):
@@ -64,12 +83,12 @@ def test_a_fine_tune_is_a_hit_with_its_own_files_and_lines(twins):
 
 def test_a_hit_starts_no_process_and_parses_no_vocabulary(twins, monkeypatch):
     options = Options(select=("load", "id-range"))
-    series = Series()
-    (first,) = series.audit(str(twins[0]), options)
-    series.close()
+    runner = TargetRunner()
+    (first,) = runner.audit(str(twins[0]), options)
+    runner.close()
     monkeypatch.delattr(subprocess, "Popen")
     monkeypatch.delattr(Declared, "_read_vocabulary")
-    (second,) = audit_target(str(twins[1]), options)
+    (second,) = audit_in_this_process(str(twins[1]), options)
     assert second.cached and second.verdict == first.verdict == "pass"
     assert second.environment == json.loads(json.dumps(first.environment))
 
@@ -151,3 +170,33 @@ def test_failed_loads_are_neither_stored_nor_merged(tmp_path):
     assert [each.cached for each in report.audits] == [False] * 3
     text = " ".join(render(report).split())
     assert text.count("first cause") == text.count("second cause") == 1
+
+
+@pytest.mark.parametrize(("template", "kinds", "cached"), [(ENDLESS, ["unbounded"], False), ("", [], True)])
+def test_a_timeout_under_another_kind_is_not_stored(twins, template, kinds, cached):
+    for folder in twins:
+        configure(folder, "tokenizer_config.json", chat_template=template + tiny.CHATML)
+    first, second = tokaudit.audit(*twins, select="template-safety", jobs=1).audits
+    assert [each.kind for each in first.findings] == kinds
+    # Neither the status nor the kind keeps it out of the cache, so only the time limit can.
+    assert first.check("template-safety").ran and find_check("template-safety").kind("unbounded").repeats
+    assert second.cached is cached
+
+
+def audited_by_plugin(twins, repeats):
+    (plugin := twins[0].parent / "house.py").write_text(PLUGIN.replace("REPEATS", str(repeats)))
+    return tokaudit.audit(*twins, plugin=[plugin], select="house", **STATIC).audits
+
+
+def test_a_kind_that_does_not_repeat_is_not_stored(twins):
+    audits = audited_by_plugin(twins, repeats=False)
+    assert [(each.cached, each.findings[0].kind) for each in audits] == [(False, "stale")] * 2
+
+
+def test_a_hit_keeps_edits_check_and_headline(twins):
+    fresh, hit = audited_by_plugin(twins, repeats=True)
+    (found,) = hit.findings
+    assert hit.cached and (found.check, hit.check("house").headline) == ("house", "3 seen")
+    assert found.edits == fresh.findings[0].edits
+    assert [edit.deletes for edit in found.edits] == [True, False, False, False]
+    assert found.edits[1] == Edit("config.json", ("null",), None, reframes=True)

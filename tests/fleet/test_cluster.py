@@ -17,8 +17,8 @@ from tokaudit.auditor import audit_named
 from tokaudit.errors import UsageError
 from tokaudit.fleet import cluster
 from tokaudit.fleet.cluster import audit_on_cluster
-from tokaudit.fleet.errand import Errand
-from tokaudit.fleet.relay import relay
+from tokaudit.fleet.remote_task import RemoteTask
+from tokaudit.fleet.task_process import run_task
 from tokaudit.options import Options
 from tokaudit.session import Session
 from tokaudit.version import VERSION
@@ -94,12 +94,12 @@ def test_what_a_worker_cannot_reach_is_named(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (folder := tmp_path / "model").mkdir()
     (plugin := tmp_path / "rule.py").touch()
-    errands = [Errand.of("model", Options(offline=True, plugin=plugins)) for plugins in ((), ("rule.py",))]
+    tasks = [RemoteTask.of("model", Options(offline=True, plugin=plugins)) for plugins in ((), ("rule.py",))]
     folder.rmdir()
     plugin.unlink()
-    errands.append(replace(errands[0], directory=str(tmp_path / "unmounted")))
+    tasks.append(replace(tasks[0], directory=str(tmp_path / "unmounted")))
     (target,), refusal, (elsewhere,) = (
-        pickle.loads(relay(str(each.options.plugin), pickle.dumps(each))) for each in errands
+        pickle.loads(run_task(str(each.options.plugin), pickle.dumps(each))) for each in tasks
     )
     assert "model is not reachable from the Dask worker" in target.reason and str(folder) in target.reason
     assert refusal.startswith("--plugin rule.py is not reachable") and elsewhere == target
@@ -107,17 +107,17 @@ def test_what_a_worker_cannot_reach_is_named(tmp_path, monkeypatch):
 
 def test_a_process_that_dies_costs_one_target(tmp_path):
     (plugin := tmp_path / "rule.py").write_text("import os\nos._exit(7)\n")
-    errand = Errand.of(str(tmp_path), Options(static=True, no_cache=True, plugin=(plugin,)))
-    (audit,) = pickle.loads(relay("dying", pickle.dumps(errand)))
+    task = RemoteTask.of(str(tmp_path), Options(static=True, no_cache=True, plugin=(plugin,)))
+    (audit,) = pickle.loads(run_task("dying", pickle.dumps(task)))
     assert audit.verdict == "incomplete" and "status 7" in audit.check("load").reason
 
 
 def test_a_worker_without_this_tokaudit_says_so():
-    task = pytest.importorskip("cloudpickle").dumps(cluster._task())
+    function = pytest.importorskip("cloudpickle").dumps(cluster._worker_function())
     script = "import pickle, sys; sys.modules['tokaudit'] = None; print(pickle.load(sys.stdin.buffer)('1', '', b''))"
-    said = subprocess.run([sys.executable, "-c", script], input=task, capture_output=True, check=True).stdout
+    said = subprocess.run([sys.executable, "-c", script], input=function, capture_output=True, check=True).stdout
     assert b"cannot import tokaudit" in said
-    assert f"has tokaudit {VERSION}. Install tokaudit 0.0" in cluster._task()("0.0", "", b"")
+    assert f"has tokaudit {VERSION}. Install tokaudit 0.0" in cluster._worker_function()("0.0", "", b"")
 
 
 def test_a_missing_extra_is_named(monkeypatch):
@@ -142,8 +142,8 @@ def test_a_cluster_that_cannot_work_is_not_waited_for(monkeypatch, closed):
     monkeypatch.setattr(cluster, "_CONNECT_SECONDS", 2)
     settings = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "scheduler_kwargs": {"dashboard": False}}
     with distributed.LocalCluster(n_workers=0, **settings) as empty:
-        task = cluster._task
+        function = cluster._worker_function
         if closed:  # Once the client has connected.
-            monkeypatch.setattr(cluster, "_task", lambda: Timer(0.2, empty.close).start() or task())
+            monkeypatch.setattr(cluster, "_worker_function", lambda: Timer(0.2, empty.close).start() or function())
         with pytest.raises(UsageError, match="stopped answering" if closed else "had no worker"):
             audit_on_cluster(empty.scheduler_address, ["./a"], Options(), print)

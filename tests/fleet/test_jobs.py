@@ -10,7 +10,7 @@ import pytest
 
 import tokaudit
 from support import tiny
-from tokaudit import auditor
+from tokaudit import session
 from tokaudit.errors import UsageError
 from tokaudit.fleet.listing import read_targets
 
@@ -65,14 +65,14 @@ def test_a_job_that_dies_stops_no_other_target(tmp_path, plugin):
 
 def test_an_error_on_one_target_is_its_result(tmp_path, monkeypatch):
     tiny.byte_level(tmp_path)
-    errors, real = [OSError("disk full"), UsageError("Not for this one.")], auditor.take_snapshot
+    errors, real = [OSError("disk full"), UsageError("Not for this one.")], session.take_snapshot
 
     def take(*arguments, **keywords):
         if errors:
             raise errors.pop()
         return real(*arguments, **keywords)
 
-    monkeypatch.setattr(auditor, "take_snapshot", take)
+    monkeypatch.setattr(session, "take_snapshot", take)
     report = tokaudit.audit(*[tmp_path] * 3, static=True, jobs=1)
     assert [each.verdict for each in report.audits] == ["unavailable", "incomplete", "pass"]
 

@@ -5,8 +5,8 @@ from contextlib import ExitStack
 from dataclasses import replace
 
 from tokaudit.corpus import read_corpus
-from tokaudit.diff.hunt import Hunt
 from tokaudit.diff.model import Change, Diff, Difference, changes
+from tokaudit.diff.search import BreakSearch
 from tokaudit.diff.side import Side
 from tokaudit.diff.tables import merge_changes, score_changes, token_changes
 from tokaudit.engines.engine import LoadFailure
@@ -32,7 +32,7 @@ def compare(old: str, new: str, options: Options, session: Session) -> Diff:
                 Side(name, audit, snapshot, reference(audit, name))
                 for name, (audit, snapshot, _) in zip((old, new), opened, strict=True)
             )
-            return _judged(before, after, _listed(before, after))
+            return _with_breaks(before, after, _listed_changes(before, after))
         except TokauditError as error:  # Raised through `opened`, it would end the session's launcher too.
             refusal = error
     raise refusal
@@ -51,13 +51,13 @@ def _targets(names: tuple[str, str], options: Options) -> list[Target]:
     ]
 
 
-def _listed(old: Side, new: Side) -> Diff:
+def _listed_changes(old: Side, new: Side) -> Diff:
     tokens = token_changes(old.tokenizer, new.tokenizer)
-    # What one format has no place for has not changed.
-    across = old.tokenizer.name != new.tokenizer.name
-    flags = [] if across else changes(old.flags, new.flags)
+    # Between two formats, what only one of them can store is no change.
+    formats_differ = old.tokenizer.name != new.tokenizer.name
+    flags = [] if formats_differ else changes(old.flags, new.flags)
     shared = old.tokenizer.vocabulary.keys() & new.tokenizer.vocabulary.keys()
-    steps = changes(old.pipeline, new.pipeline, shared_only=across)
+    steps = changes(old.pipeline, new.pipeline, shared_only=formats_differ)
     in_use = [(step.name, step.old, step.new) for step in steps]
     return Diff(
         old=old.described,
@@ -68,7 +68,7 @@ def _listed(old: Side, new: Side) -> Diff:
         merges=merge_changes(old, new),
         scores=score_changes(old, new),
         specials=[
-            *changes(old.roles, new.roles, shared_only=across),
+            *changes(old.roles, new.roles, shared_only=formats_differ),
             *changes(old.stops, new.stops, shared_only=True),
             *(replace(change, name=f"flags of {change.name}") for change in flags if change.name in shared),
         ],
@@ -80,26 +80,26 @@ def _listed(old: Side, new: Side) -> Diff:
     )
 
 
-def _judged(old: Side, new: Side, listed: Diff) -> Diff:
+def _with_breaks(old: Side, new: Side, listed: Diff) -> Diff:
     breaks: list[Difference] = []
     notes: list[Difference] = []
     gaps: list[str] = []
-    hunts = [Hunt((old, new), old.tokenizer, new.tokenizer, listed)]
+    searches = [BreakSearch((old, new), old.tokenizer, new.tokenizer, listed)]
     try:
-        for found in hunts[0].breaks():
-            breaks.append(found)  # One by one, so that what was found outlasts a worker that gives up.
+        for found in searches[0].breaks():
+            breaks.append(found)  # One by one, so that they are kept if a worker then fails.
         for pair in () if breaks else _other_pairs(old, new, listed, gaps):
-            hunts.append(Hunt((old, new), *pair, listed))
-            breaks += hunts[-1].breaks()
+            searches.append(BreakSearch((old, new), *pair, listed))
+            breaks += searches[-1].breaks()
             if breaks:
                 break
         breaks += [] if any(each.kind == "text" for each in breaks) else _lost_ids(old, new, listed)
-        notes += _prompts(old, new)
+        notes += _prompt_changes(old, new)
     except Blocked as why:
         gaps.append(str(why))
     breaks += [_role_break(change) for change in listed.specials if change.name in ("bos_token", "eos_token")]
-    contests = [contest for hunt in hunts for contest in hunt.contests]
-    gaps += dict.fromkeys(contest.gap for contest in contests if contest.gap)
+    comparisons = [comparison for search in searches for comparison in search.comparisons]
+    gaps += dict.fromkeys(comparison.gap for comparison in comparisons if comparison.gap)
     changed = {merge.file for merge in listed.merges if merge.old is not None}
     if not breaks and changed and changed.isdisjoint(list(new.merges)[:1]):
         message = f"The merges in {min(changed)} changed. No loader that ran reads that copy, but other programs do."
@@ -108,7 +108,7 @@ def _judged(old: Side, new: Side, listed: Diff) -> Diff:
         notes.append(
             Difference("no-effect", "Merges or scores changed, but no text was found whose ids depend on that.")
         )
-    texts = len({text for contest in contests for text in contest.compared})
+    texts = len({text for comparison in comparisons for text in comparison.compared})
     return replace(listed, breaks=breaks, notes=notes, gaps=gaps, texts=texts)
 
 
@@ -143,9 +143,9 @@ def _role_break(change: Change) -> Difference:
     return Difference("role", f"The {change.name[:3].upper()} token was {old} and is {new}.")
 
 
-def _prompts(old: Side, new: Side) -> Iterator[Difference]:
+def _prompt_changes(old: Side, new: Side) -> Iterator[Difference]:
     """The simplest conversation that the two sides render differently."""
-    if not all("chat" in side.tokenizer.paths for side in (old, new)):
+    if not (old.tokenizer.has_chat and new.tokenizer.has_chat):
         return
     asked = [{**each, "add_generation_prompt": on} for each in old.audit.conversations.values() for on in (True, False)]
     rendered = zip(asked, old.tokenizer.render_undated(asked), new.tokenizer.render_undated(asked), strict=True)

@@ -62,10 +62,10 @@ def overlaps(part: bytes, tokens: Sequence[bytes], most: int) -> Iterator[str]:
 
     The order of two merges matters only there. Long overlaps and early tokens come first.
     """
-    rivals = [(len(part), token) for token in tokens if part in token]
+    overlapping = [(len(part), token) for token in tokens if part in token]
     for size in range(min(len(part) - 1, 32), 0, -1):
         start, end = part[:size], part[-size:]
-        rivals += [
+        overlapping += [
             (size, joined)
             for token in tokens
             if token.startswith(end) or token.endswith(start)
@@ -75,10 +75,10 @@ def overlaps(part: bytes, tokens: Sequence[bytes], most: int) -> Iterator[str]:
             )
             if fits
         ]
-    return islice((text for _, joined in rivals for text in completions(joined, 2)), most)
+    return islice((text for _, joined in overlapping for text in completions(joined, 2)), most)
 
 
-def own_texts(tokens: Iterable[bytes]) -> list[str]:
+def token_texts(tokens: Iterable[bytes]) -> list[str]:
     """Every token's text. Words share a text, a line each, since a call costs more than a word."""
     texts = [text for token in tokens for text in completions(token, 1)]
     words = [text for text in texts if text.removeprefix(" ").isalnum()]

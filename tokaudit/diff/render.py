@@ -11,13 +11,13 @@ from tokaudit.diff.model import Change, Described, Diff, Difference
 from tokaudit.render.json import dumps
 from tokaudit.render.markdown_text import code, fence, prose
 from tokaudit.render.page import INDENT, Page
-from tokaudit.render.summary import counted
 from tokaudit.render.view import View
 from tokaudit.render.visible import defused
 from tokaudit.render.witness import witness_rows
 from tokaudit.report.document import witness_document
 from tokaudit.report.finding import Witness
 from tokaudit.version import VERSION
+from tokaudit.wording import counted
 
 SCHEMA_VERSION = 1
 MOST_ROWS = 10

@@ -9,7 +9,7 @@ from tokaudit.diff.model import Change, MergeChange, TokenChange, changes
 from tokaudit.diff.side import Merge, Side
 from tokaudit.engines.tokenizer import Tokenizer
 
-_GGUF_PADDING = re.compile(r"\[PAD\d+\]")
+_PADDING = re.compile(r"\[PAD\d+\]")
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ def token_changes(old: Tokenizer, new: Tokenizer) -> Tokens:
         removed=[
             TokenChange(piece, id, None)
             for piece, id in before.items()
-            if piece not in after and not _fills(old, piece)
+            if piece not in after and not _is_padding(old, piece)
         ],
         moved=[TokenChange(piece, id, after[piece]) for piece, id in before.items() if after.get(piece, id) != id],
     )
@@ -60,9 +60,9 @@ def _table(tokenizer: Tokenizer) -> dict[str, int]:
     return dict(sorted(tokenizer.vocabulary.items(), key=lambda row: row[1]))
 
 
-def _fills(tokenizer: Tokenizer, piece: str) -> bool:
-    """Whether this is a name that a GGUF converter made up for an empty row."""
-    return tokenizer.name == "llama.cpp" and bool(_GGUF_PADDING.fullmatch(piece))
+def _is_padding(tokenizer: Tokenizer, piece: str) -> bool:
+    """Whether this is a name that a converter made up for an empty row."""
+    return tokenizer.traits.is_conversion and bool(_PADDING.fullmatch(piece))
 
 
 def _same_token(old: Tokenizer, new: Tokenizer, id: int) -> bool:
@@ -70,9 +70,9 @@ def _same_token(old: Tokenizer, new: Tokenizer, id: int) -> bool:
     one, other = old.pieces[id], new.pieces[id]
     if one == other or old.spelling(id).replace("▁", " ") == new.spelling(id).replace("▁", " "):
         return True
-    if "llama.cpp" not in (old.name, new.name):
+    if not (old.traits.is_conversion or new.traits.is_conversion):
         return False
-    source, piece, converted = (new, other, one) if old.name == "llama.cpp" else (old, one, other)
+    source, piece, converted = (new, other, one) if old.traits.is_conversion else (old, one, other)
     is_word_piece = "##s" in source.vocabulary and "▁" not in source.vocabulary
     return is_word_piece and converted == (piece[2:] if piece.startswith("##") else f"▁{piece}")
 
@@ -82,12 +82,12 @@ def _reordered(old: Sequence[Merge], new: Sequence[Merge]) -> Iterator[tuple[Mer
     if old == new:
         return
     before, after = ({merge: rank for rank, merge in enumerate(merges)} for merges in (old, new))
-    kept = _longest_rise([after[merge] for merge in sorted(before, key=before.__getitem__) if merge in after])
+    kept = _longest_increasing([after[merge] for merge in sorted(before, key=before.__getitem__) if merge in after])
     yield from ((merge, rank, after.get(merge)) for merge, rank in before.items() if after.get(merge) not in kept)
     yield from ((merge, None, rank) for merge, rank in after.items() if merge not in before)
 
 
-def _longest_rise(values: Sequence[int]) -> set[int]:
+def _longest_increasing(values: Sequence[int]) -> set[int]:
     """A longest increasing subsequence. difflib would take quadratic time on a shuffled list."""
     ends: list[int] = []
     previous: dict[int, int | None] = {}
@@ -95,8 +95,8 @@ def _longest_rise(values: Sequence[int]) -> set[int]:
         place = bisect_left(ends, value)
         previous[value] = ends[place - 1] if place else None
         ends[place : place + 1] = [value]
-    rise, last = set(), ends[-1] if ends else None
+    longest, last = set(), ends[-1] if ends else None
     while last is not None:
-        rise.add(last)
+        longest.add(last)
         last = previous[last]
-    return rise
+    return longest

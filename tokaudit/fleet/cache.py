@@ -1,4 +1,4 @@
-"""Keeps finished audits by content, as they are before they are placed in a target."""
+"""Keeps finished audits by their content, before a target's name and paths are filled in."""
 
 import hashlib
 import json
@@ -44,17 +44,20 @@ class AuditCache:
             return audit()
         if found := self._read(key, files):
             return found
-        with self._turn(key):
+        with self._locked(key):
             if found := self._read(key, files):
                 return found
             results = audit()
-            if all(map(self._lasts, results)):
+            if all(map(self._is_storable, results)):
                 self._write(key, results, snapshot)
             return results
 
     @contextmanager
-    def _turn(self, key: Key) -> Iterator[None]:
-        """Whoever had to wait goes on without the lock, or copies that are never stored would run one at a time."""
+    def _locked(self, key: Key) -> Iterator[None]:
+        """Waits for any audit of the same content, so that its result can be read.
+
+        After a wait the lock is not kept: copies whose result is never stored would otherwise run one at a time.
+        """
         with ExitStack() as stack:
             with suppress(OSError, NotImplementedError):
                 self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -66,7 +69,7 @@ class AuditCache:
                     lock.release()
             yield
 
-    def _lasts(self, result: AuditResult) -> bool:
+    def _is_storable(self, result: AuditResult) -> bool:
         """Whether the same request would give this result again. Trust that was given at a prompt is not in the key."""
         asked = result.environment.get("remote_code") == "trusted" and not self._options.trust_remote_code
         unfinished = result.verdict is Verdict.INCOMPLETE or any(check.unfinished for check in result.checks)
@@ -74,45 +77,46 @@ class AuditCache:
 
     def _write(self, key: Key, results: list[AuditResult], snapshot: Snapshot) -> None:
         report = Report(tuple(results))
-        ways = [each.location.keys if each.location else () for each in report.findings]
-        body = json.dumps({"report": to_document(report), "ways": ways})
+        key_paths = [each.location.keys if each.location else () for each in report.findings]
+        body = json.dumps({"report": to_document(report), "key_paths": key_paths})
         names_the_id = snapshot.name != "model" and snapshot.name in body
-        bound = names_the_id or _CONFIG_LINE.search(body) or any(map(_has_a_bare_line, report.findings))
-        name = key.exact if bound else key.shared
+        # A result that holds this target's name or a line of its config fits no other fine-tune.
+        is_specific = names_the_id or _CONFIG_LINE.search(body) or any(map(_has_line_without_keys, report.findings))
+        name = key.exact if is_specific else key.shared
         with suppress(OSError):
-            write_atomically(self._folder / name, f"{_seal(name, body)}\n{body}")
+            write_atomically(self._folder / name, f"{_checksum(name, body)}\n{body}")
 
     def _read(self, key: Key, files: Files) -> list[AuditResult] | None:
         for name in dict.fromkeys(key):
             with suppress(OSError, ValueError, UsageError):
-                seal, _, body = (self._folder / name).read_text("utf-8").partition("\n")
-                if seal == _seal(name, body):
+                checksum, _, body = (self._folder / name).read_text("utf-8").partition("\n")
+                if checksum == _checksum(name, body):
                     entry = json.loads(body)
-                    ways = iter(entry["ways"])
-                    return [_revived(each, ways, files) for each in from_document(entry["report"]).audits]
+                    key_paths = iter(entry["key_paths"])
+                    return [_restored(each, key_paths, files) for each in from_document(entry["report"]).audits]
         return None
 
 
-def _seal(name: str, body: str) -> str:
+def _checksum(name: str, body: str) -> str:
     return hashlib.sha256(f"{name}{body}".encode()).hexdigest()
 
 
-def _has_a_bare_line(finding: Finding) -> bool:
+def _has_line_without_keys(finding: Finding) -> bool:
     """Such a line cannot be found again in a config that is laid out differently."""
     at = finding.location
     return bool(at and at.file in (CONFIG, GENERATION) and at.line and not at.keys)
 
 
-def _revived(result: AuditResult, ways: Iterator[list[str | int]], files: Files) -> AuditResult:
+def _restored(result: AuditResult, key_paths: Iterator[list[str | int]], files: Files) -> AuditResult:
     checks = tuple(
-        replace(check, findings=tuple(_located(each, next(ways), files) for each in check.findings))
+        replace(check, findings=tuple(_located(each, next(key_paths), files) for each in check.findings))
         for check in result.checks
     )
     return replace(result, checks=checks, cached=True)
 
 
-def _located(finding: Finding, way: list[str | int], files: Files) -> Finding:
-    if not (at := finding.location) or not way:
+def _located(finding: Finding, keys: list[str | int], files: Files) -> Finding:
+    if not (at := finding.location) or not keys:
         return finding
     moved = at.file in (CONFIG, GENERATION)
-    return replace(finding, location=files.locate(at.file, *way) if moved else replace(at, keys=tuple(way)))
+    return replace(finding, location=files.locate(at.file, *keys) if moved else replace(at, keys=tuple(keys)))

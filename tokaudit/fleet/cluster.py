@@ -9,8 +9,8 @@ from contextlib import contextmanager
 from typing import Any
 
 from tokaudit.errors import UsageError
-from tokaudit.fleet.errand import Errand
-from tokaudit.fleet.task import cut_short
+from tokaudit.fleet.remote_task import RemoteTask
+from tokaudit.fleet.target_runner import cut_short
 from tokaudit.options import Options
 from tokaudit.report.model import AuditResult
 from tokaudit.version import VERSION
@@ -32,7 +32,7 @@ def audit_on_cluster(
             for index, audits in _as_finished(client, names, options):
                 results[index] = audits
                 done(names[index])
-        except _Lost as lost:
+        except _ClusterLost as lost:
             why = f"The Dask cluster at {address} {lost}, and run again."
             if not results:
                 raise UsageError(why) from None
@@ -42,7 +42,7 @@ def audit_on_cluster(
     return [results[index] for index in range(len(names))]
 
 
-class _Lost(Exception):
+class _ClusterLost(Exception):
     """The cluster can do no more work."""
 
 
@@ -76,9 +76,9 @@ def _connected(address: str) -> Iterator[Any]:
 
 
 def _as_finished(client: Any, names: Sequence[str], options: Options) -> Iterator[tuple[int, list[AuditResult]]]:
-    run, task = uuid.uuid4().hex, _task()
+    run, function = uuid.uuid4().hex, _worker_function()
     pending: dict[int, Any] = {}
-    submitted, staffed = 0, time.monotonic()
+    submitted, worker_last_seen = 0, time.monotonic()
     while pending or submitted < len(names):
         for index, future in list(pending.items()):
             if future.done() and (audits := _collected(client, future, names[index])) is not None:
@@ -86,22 +86,22 @@ def _as_finished(client: Any, names: Sequence[str], options: Options) -> Iterato
                 yield index, audits
         try:
             while submitted < len(names) and len(pending) < (options.jobs or _MOST_SUBMITTED):
-                errand = pickle.dumps(Errand.of(names[submitted], options))
-                pending[submitted] = client.submit(task, VERSION, run, errand, key=f"tokaudit-{run}-{submitted}")
+                task = pickle.dumps(RemoteTask.of(names[submitted], options))
+                pending[submitted] = client.submit(function, VERSION, run, task, key=f"tokaudit-{run}-{submitted}")
                 submitted += 1
-            if time.monotonic() - staffed > 1 and client.nthreads():
-                staffed = time.monotonic()
+            if time.monotonic() - worker_last_seen > 1 and client.nthreads():
+                worker_last_seen = time.monotonic()
         except Exception as error:  # A closed client raises a bare Exception.
-            raise _Lost(f"stopped answering ({type(error).__name__}). Check its scheduler") from None
-        if time.monotonic() - staffed > _SECONDS_WITHOUT_WORKERS:
-            raise _Lost(f"had no worker for {_SECONDS_WITHOUT_WORKERS} s. Start one with `dask worker`")
+            raise _ClusterLost(f"stopped answering ({type(error).__name__}). Check its scheduler") from None
+        if time.monotonic() - worker_last_seen > _SECONDS_WITHOUT_WORKERS:
+            raise _ClusterLost(f"had no worker for {_SECONDS_WITHOUT_WORKERS} s. Start one with `dask worker`")
         time.sleep(_POLL_SECONDS)
 
 
 def _collected(client: Any, future: Any, name: str) -> list[AuditResult] | None:
     """None where the result died with its worker, and is being computed again."""
     if future.cancelled() and client.status != "running":
-        raise _Lost("stopped answering. Check its scheduler")
+        raise _ClusterLost("stopped answering. Check its scheduler")
     try:
         answer = future.result(timeout=1)
     except TimeoutError:
@@ -114,20 +114,23 @@ def _collected(client: Any, future: Any, name: str) -> list[AuditResult] | None:
     return outcome
 
 
-def _task() -> Callable[[str, str, bytes], bytes | str]:
+def _worker_function() -> Callable[[str, str, bytes], bytes | str]:
     """A nested function travels as code, so the scheduler needs no tokaudit, and a worker can say that it has none."""
 
-    def task(version: str, run: str, errand: bytes) -> bytes | str:
+    def on_worker(version: str, run: str, task: bytes) -> bytes | str:
         import socket
         import sys
 
         worker = f"The Dask worker on {socket.gethostname()} ({sys.executable})"
         remedy = f"Install tokaudit {version} on every worker."
         try:
-            from tokaudit.fleet.relay import relay
             from tokaudit.version import VERSION as installed
+
+            if installed != version:  # Checked first, since another version may lack the module below.
+                return f"{worker} has tokaudit {installed}. {remedy}"
+            from tokaudit.fleet.task_process import run_task
         except ImportError as error:
             return f"{worker} cannot import tokaudit: {error}. {remedy}"
-        return relay(run, errand) if installed == version else f"{worker} has tokaudit {installed}. {remedy}"
+        return run_task(run, task)
 
-    return task
+    return on_worker

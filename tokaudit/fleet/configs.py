@@ -16,7 +16,7 @@ _TYPES: dict[str, type] = {
 _FRACTION = re.compile(r"\w*(?:dropout(?:_prob|_rate)?|_pdrop)|initializer_range|temperature|top_p")
 
 
-def essence(files: Files, name: str) -> dict[str, Any] | None:
+def relevant_values(files: Files, name: str) -> dict[str, Any] | None:
     """What an audit can depend on in this config. None where the file is odd, so that every byte counts."""
     try:
         config = json.loads(files.bytes(name).decode(), object_pairs_hook=_without_repeats)
@@ -26,7 +26,7 @@ def essence(files: Files, name: str) -> dict[str, Any] | None:
         return None
     kept = {key: value for key, value in config.items() if not _unread(key, value)}
     if version := kept.pop("transformers_version", None):
-        kept["transformers_version"] = _era(version) if name == CONFIG else None
+        kept["transformers_version"] = _version_range(version) if name == CONFIG else None
     return kept
 
 
@@ -44,7 +44,7 @@ def _unread(key: str, value: object) -> bool:
     return type(value) is _TYPES.get(key)
 
 
-def _era(version: object) -> object:
+def _version_range(version: object) -> object:
     """transformers decides on its patch of Mistral's split pattern by this version, with limits from 4.57 to 5.0."""
     if not isinstance(version, str) or not (match := re.fullmatch(r"(\d)\.(\d{1,3})\.\d+(?:\.dev0)?", version)):
         return [version]

@@ -9,12 +9,12 @@ from tokaudit.auditing.registry import available_checks, find_check
 from tokaudit.auditing.runner import Progress
 from tokaudit.engines.trust import Confirm
 from tokaudit.fleet.jobs import audit_in_jobs
-from tokaudit.fleet.task import Series
+from tokaudit.fleet.target_runner import TargetRunner
 from tokaudit.options import Options
 from tokaudit.report.model import AuditResult
 from tokaudit.versions.interpreters import existing_python
 
-_MOST_JOBS_UNASKED = 4
+_MOST_DEFAULT_JOBS = 4
 """An audit may take over a gigabyte."""
 
 
@@ -40,9 +40,9 @@ def audit_fleet(
     if (count := min(options.jobs or _default_jobs(), len(names))) > 1:
         return audit_in_jobs(names, options, count, done)
     results = []
-    with closing(Series(progress, confirm)) as series:
+    with closing(TargetRunner(progress, confirm)) as runner:
         for name in names:
-            results.append(series.audit(name, options))
+            results.append(runner.audit(name, options))
             done(name)
     return results
 
@@ -50,4 +50,4 @@ def audit_fleet(
 def _default_jobs() -> int:
     """One audit keeps about two cores busy."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return max(1, min(cores // 2, _MOST_JOBS_UNASKED))
+    return max(1, min(cores // 2, _MOST_DEFAULT_JOBS))

@@ -48,7 +48,7 @@ def confinement() -> list[object]:
     return [*facts, find_library("seccomp")]
 
 
-def singled_out(hub_id: str) -> list[str]:
+def matching_id_patterns(hub_id: str) -> list[str]:
     """The patterns that this id matches, of those by which AutoTokenizer picks a class. The id, if none are known."""
     patterns = _id_patterns()
     return [each for each in patterns if fnmatch(hub_id.lower(), each.lower())] if patterns else [hub_id]

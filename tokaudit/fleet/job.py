@@ -12,7 +12,7 @@ from contextlib import closing, suppress
 from queue import SimpleQueue
 from typing import Any, BinaryIO
 
-from tokaudit.fleet.task import Series
+from tokaudit.fleet.target_runner import TargetRunner
 
 
 def main() -> None:
@@ -21,11 +21,11 @@ def main() -> None:
     os.dup2(2, 1)  # What a plugin prints must not be taken for a reply.
     inbox: SimpleQueue[Any] = SimpleQueue()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with suppress(KeyboardInterrupt, BrokenPipeError), closing(Series()) as series:
+    with suppress(KeyboardInterrupt, BrokenPipeError), closing(TargetRunner()) as runner:
         threading.Thread(target=_listen, args=(requests, inbox), daemon=True).start()
         options = inbox.get()
         while True:
-            pickle.dump(series.audit(inbox.get(), options), replies)
+            pickle.dump(runner.audit(inbox.get(), options), replies)
             replies.flush()
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     sys.stdout.flush()

@@ -17,7 +17,7 @@ from contextlib import suppress
 from pathlib import Path
 from queue import SimpleQueue
 
-from tokaudit.fleet.task import cut_short
+from tokaudit.fleet.target_runner import cut_short
 from tokaudit.options import Options
 from tokaudit.report.model import AuditResult
 from tokaudit.snapshot.model import private_root
@@ -29,7 +29,7 @@ def audit_in_jobs(
     names: Sequence[str], options: Options, count: int, done: Callable[[str], None]
 ) -> list[list[AuditResult]]:
     """The results, in the order of `names`."""
-    # Lists keep a family together, and then every job would wait for the one that audits its tokenizer.
+    # Shuffled, since neighbours in a list often share a tokenizer, and every job would wait for its one audit.
     waiting = deque(random.Random(0).sample(range(len(names)), len(names)))
     finished: SimpleQueue[tuple[int, list[AuditResult]]] = SimpleQueue()
 
@@ -51,7 +51,7 @@ def audit_in_jobs(
         finally:
             waiting.clear()
             for job in jobs:
-                job.dismiss()
+                job.stop()
             for job in jobs:
                 job.reap()
     return [results[index] for index in range(len(names))]
@@ -63,12 +63,12 @@ class _Job:
     def __init__(self, options: Options, folder: Path) -> None:
         self._options, self._folder = options, folder
         self._process: subprocess.Popen[bytes] | None = None
-        self._lock, self._dismissed = threading.Lock(), False
+        self._lock, self._stopped = threading.Lock(), False
 
     def audit(self, name: str) -> list[AuditResult]:
         try:
             with self._lock:
-                if self._dismissed:
+                if self._stopped:
                     return cut_short(name, "the run was stopped")
                 fresh = self._process is None
                 process = self._process = self._process or self._start()
@@ -82,9 +82,9 @@ class _Job:
             return cut_short(name, f"its job ended with code {code}" if code else f"its job failed: {error}")
         return results
 
-    def dismiss(self) -> None:
+    def stop(self) -> None:
         with self._lock:
-            self._dismissed = True
+            self._stopped = True
             if self._process:
                 self._process.terminate()
 
@@ -92,7 +92,7 @@ class _Job:
         if not (process := self._process):
             return None
         assert process.stdin and process.stdout
-        if not self._dismissed:
+        if not self._stopped:
             process.terminate()
         try:
             process.wait(_GRACE_SECONDS)

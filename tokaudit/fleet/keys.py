@@ -1,4 +1,4 @@
-"""Names an audit by its inputs. A stale hit is a false pass, so all counts that is not known to be unread."""
+"""The cache keys of an audit. A stale hit is a false pass, so only what no audit reads is left out."""
 
 import hashlib
 import json
@@ -11,8 +11,8 @@ from typing import NamedTuple
 from tokaudit.corpus import read_corpus
 from tokaudit.files.code import Code
 from tokaudit.files.folder import Files
-from tokaudit.fleet.configs import CONFIG, GENERATION, essence
-from tokaudit.fleet.installation import confinement, distributions, installation, plugin_packages, singled_out
+from tokaudit.fleet.configs import CONFIG, GENERATION, relevant_values
+from tokaudit.fleet.installation import confinement, distributions, installation, matching_id_patterns, plugin_packages
 from tokaudit.options import NAMES, Options
 from tokaudit.snapshot.model import Snapshot
 from tokaudit.userfiles import expanded
@@ -21,7 +21,7 @@ from tokaudit.versions.pythons import WorkerPython
 _FETCHING = ("revision", "subfolder", "offline", "follow_symlinks")
 _AFTERWARDS = ("config", "baseline", "write_baseline", "no_ignores")
 _SCHEDULING = ("jobs", "no_cache", "dask")
-_SPELLED_OUT = ("root", "name", "hashes", "tensors")
+_KEYED_SEPARATELY = ("root", "name", "hashes", "tensors")
 _NOT_AUDITED = ("unread", "revision")
 
 
@@ -39,7 +39,7 @@ class Keys:
     def of(self, snapshot: Snapshot, files: Files, pythons: Sequence[WorkerPython] = ()) -> Key:
         """`pythons` are those other than tokaudit's own Python. No vocabulary is parsed."""
         runs_code = bool(Code(files).reference)
-        rest = [each.name for each in fields(Snapshot) if each.name not in (*_SPELLED_OUT, *_NOT_AUDITED)]
+        rest = [each.name for each in fields(Snapshot) if each.name not in (*_KEYED_SEPARATELY, *_NOT_AUDITED)]
         common = [
             self._request,
             [getattr(snapshot, name) for name in rest],
@@ -49,14 +49,16 @@ class Keys:
         exact = _digest([common, snapshot.name, snapshot.hashes, snapshot.tensors])
         if runs_code or self._options.plugin or plugin_packages():  # Code of others may read any value.
             return Key(exact, exact)
-        configs = {name: essence(files, name) for name in (CONFIG, GENERATION) if name in files}
+        configs = {name: relevant_values(files, name) for name in (CONFIG, GENERATION) if name in files}
         contents = {name: configs.get(name) or digest for name, digest in snapshot.hashes.items()}
         rows = {name: (table.shape[:1], len(table.shape), table.file) for name, table in snapshot.tensors.items()}
         # Without a model type, some releases guess one from the name.
         by_name = pythons or not files.get(CONFIG, "model_type")
         # For a model type that it does not know, transformers takes the config's word for the name.
         names = [snapshot.name, str(files.get(CONFIG, "_name_or_path"))]
-        return Key(_digest([common, names if by_name else list(map(singled_out, names)), contents, rows]), exact)
+        return Key(
+            _digest([common, names if by_name else list(map(matching_id_patterns, names)), contents, rows]), exact
+        )
 
     @cached_property
     def _request(self) -> str:

@@ -8,9 +8,9 @@ from tokaudit.corpus import read_corpus
 from tokaudit.options import Options
 from tokaudit.session import Session
 from tokaudit.target.spec import parse_target
+from tokaudit.vectors.other_paths import other_paths
 from tokaudit.vectors.records import Record, chat_vectors, id_vectors, text_vectors
 from tokaudit.vectors.reference import reference
-from tokaudit.vectors.rivals import rivals
 from tokaudit.version import VERSION
 
 FORMAT, FORMAT_VERSION = "tokaudit-vectors", 1
@@ -34,7 +34,7 @@ def make_vectors(target: str, options: Options, session: Session) -> Vectors:
     options = replace(options, corpus_content=read_corpus(options.corpus))
     with session.opened(parse_target(target, options), options) as (audit, snapshot, loaders):
         tokenizer = reference(audit, target)
-        others, missing = rivals(audit)
+        others, missing = other_paths(audit)
         records = [*text_vectors(audit, others), *id_vectors(audit), *chat_vectors(audit)]
         environment = loaders.environment() if loaders else {}
         header = {
@@ -51,7 +51,7 @@ def make_vectors(target: str, options: Options, session: Session) -> Vectors:
                 "class": tokenizer.class_name,
                 "stream": tokenizer.stream_method,
             },
-            "compared": [rival.name for rival in others],
+            "compared": [other.name for other in others],
             "missing": missing,
             "libraries": environment.get("libraries", {}),
             "count": len(records),

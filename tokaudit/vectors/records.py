@@ -10,7 +10,7 @@ from tokaudit.engines.failure import Failure
 from tokaudit.engines.paths import Ids
 from tokaudit.engines.tokenizer import Tokenizer
 from tokaudit.errors import Blocked
-from tokaudit.vectors.rivals import Rival, can_split, flagged
+from tokaudit.vectors.other_paths import OtherPath, can_split, with_flags
 
 Record = dict[str, Any]
 
@@ -18,22 +18,23 @@ MOST_EMPTY_ROWS = 4096
 """A config may claim a table of any size."""
 
 
-def text_vectors(audit: Audit, rivals: Sequence[Rival]) -> Iterator[Record]:
+def text_vectors(audit: Audit, others: Sequence[OtherPath]) -> Iterator[Record]:
     sources = _sources(audit)
-    reads_controls = audit.tokenizer.reads_controls
+    reads_controls = audit.tokenizer.traits.reads_controls
     rounds = [(list(sources), framed, not reads_controls) for framed in (False, True)]
     if reads_controls and can_split(audit, audit.tokenizer.path):
         special = [token.text for token in audit.controls if token.special]
         rounds.append(([text for text in sources if any(token in text for token in special)], False, True))
     for texts, framed, split in rounds:
         flags = {"add_special_tokens": framed, "split_special_tokens": split}
-        results = flagged(audit.tokenizer.path, flags).encode(texts, may_fail=True)
+        results = with_flags(audit.tokenizer.path, flags).encode(texts, may_fail=True)
         if 2 * len(failures := [each for each in results if isinstance(each, Failure)]) > len(results):
             raise Blocked(f"The tokenizer fails on most texts: {failures[0]}. `tokaudit check` says what to mend.")
-        others = {rival.name: rival.answers(texts, flags) for rival in rivals}
+        answers_of = {other.name: other.answers(texts, flags) for other in others}
         for text, ids, outcome in zip(texts, results, _outcomes(audit.tokenizer, results), strict=True):
-            said = {name: answers[text] for name, answers in others.items() if text in answers}
-            yield {"type": "text", "source": sources[text], "text": text, "flags": flags} | outcome | _rest(ids, said)
+            said = {name: answers[text] for name, answers in answers_of.items() if text in answers}
+            record: Record = {"type": "text", "source": sources[text], "text": text, "flags": flags}
+            yield record | outcome | _disagreements(ids, said)
 
 
 def id_vectors(audit: Audit) -> Iterator[Record]:
@@ -51,7 +52,7 @@ def id_vectors(audit: Audit) -> Iterator[Record]:
 
 def chat_vectors(audit: Audit) -> Iterator[Record]:
     tokenizer = audit.tokenizer
-    if "chat" not in tokenizer.paths:
+    if not tokenizer.has_chat:
         return
     for source, conversation in audit.conversations.items():
         for prompt in (False, True):
@@ -66,7 +67,8 @@ def chat_vectors(audit: Audit) -> Iterator[Record]:
             # `chat` reads the real clock, so a template that writes the date has ids only through its text.
             dated = tokenizer.render([asked], may_fail=True) != [text]
             (ids,) = [from_text] if dated else tokenizer.paths["chat"].encode([asked], may_fail=True)
-            yield record | {"text": text} | _outcomes(tokenizer, [ids])[0] | _rest(ids, {"chat-text": from_text})
+            (outcome,) = _outcomes(tokenizer, [ids])
+            yield record | {"text": text} | outcome | _disagreements(ids, {"chat-text": from_text})
 
 
 def _sources(audit: Audit) -> dict[str, str]:
@@ -100,7 +102,7 @@ def _outcomes(tokenizer: Tokenizer, results: Sequence[Ids | Failure]) -> list[Re
     return outcomes
 
 
-def _rest(ids: Ids | Failure, others: Mapping[str, Ids | Failure]) -> Record:
+def _disagreements(ids: Ids | Failure, others: Mapping[str, Ids | Failure]) -> Record:
     """What the paths that disagree with the reference gave."""
     differing = {
         name: {"error": _reason(got)} if isinstance(got, Failure) else {"ids": got}

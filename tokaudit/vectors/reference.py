@@ -1,4 +1,4 @@
-"""The one loader that speaks for a target in `vectors` and `diff`."""
+"""The tokenizer whose ids `vectors` and `diff` take as a target's own."""
 
 from tokaudit.auditing.audit import Audit
 from tokaudit.engines.engine import LoadFailure

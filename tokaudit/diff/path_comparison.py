@@ -1,4 +1,4 @@
-"""Runs the same texts through two paths, and finds the shortest on which the new one breaks with the old."""
+"""Runs the same texts through two paths, and finds the shortest whose ids the new one does not keep."""
 
 import re
 import unicodedata
@@ -18,7 +18,7 @@ from tokaudit.report.finding import Witness
 _SHRUNK_STARTS = 4
 
 
-class Newcomers:
+class NewTokens:
     """The tokens that only the new side has. A text that holds one may change."""
 
     def __init__(self, tokenizer: Tokenizer, added: Sequence[TokenChange]) -> None:
@@ -28,7 +28,7 @@ class Newcomers:
         self._pattern = re.compile("|".join(map(re.escape, sorted(self._whole, key=len, reverse=True))) or "(?!)")
 
     def explain(self, text: str, ids: Ids) -> bool:
-        """The text has to spell the token: a new id that comes from nowhere is a break."""
+        """Whether the ids hold a new token that the text spells. Any other new id is a break."""
         pieces = {self._pieces[id] for id in ids if id in self._pieces}
         return any(self._spells(text, piece) for piece in pieces)
 
@@ -42,12 +42,12 @@ class Newcomers:
         return _folded(raw(self._tokenizer, piece).decode(errors="ignore")) in _folded(text)
 
 
-class Contest:
-    def __init__(self, old: EncodePath, new: EncodePath, newcomers: Newcomers) -> None:
-        self._old, self._new, self._newcomers = old.using("old"), new.using("new"), newcomers
+class PathComparison:
+    def __init__(self, old: EncodePath, new: EncodePath, new_tokens: NewTokens) -> None:
+        self._old, self._new, self._new_tokens = old.using("old"), new.using("new"), new_tokens
         self.compared: set[str] = set()
         self.gap: str | None = None
-        """Why some text went unanswered."""
+        """Why some text could not be compared."""
 
     def require_running(self, texts: Sequence[str]) -> None:
         for path in (self._old, self._new):
@@ -63,12 +63,12 @@ class Contest:
 
     def failing(self, texts: Iterable[str]) -> list[str]:
         asked = [text for text in dict.fromkeys(texts) if not re.search("[\ud800-\udfff]", text)]
-        # A new token excuses a whole text, so what stands beside it is asked on its own.
+        # A text that holds a new token may change, so the rest of that text is compared by itself.
         results = zip(
             asked, self._old.encode(asked, may_fail=True), self._new.encode(asked, may_fail=True), strict=True
         )
         excused = [text for text, old, new in results if old != new and not self._breaks(text, old, new)]
-        asked += [part for text in excused for part in (*self._newcomers.between(text), *text.split("\n"))]
+        asked += [part for text in excused for part in (*self._new_tokens.between(text), *text.split("\n"))]
         return [text for text, broken in zip(asked, self.breaks(asked), strict=True) if broken]
 
     def shortest(self, failing: Sequence[str], keep: Callable[[str], bool] = bool) -> str:
@@ -91,7 +91,7 @@ class Contest:
         if isinstance(old, Failure):  # It had no ids to keep.
             return False
         self.compared.add(text)
-        return isinstance(new, Failure) or (old != new and not self._newcomers.explain(text, new))
+        return isinstance(new, Failure) or (old != new and not self._new_tokens.explain(text, new))
 
 
 def _folded(text: str) -> str:

@@ -11,7 +11,7 @@ from tokaudit.engines.tokenizer import Tokenizer
 from tokaudit.errors import Blocked
 
 
-def flagged(path: EncodePath, flags: Mapping[str, bool]) -> EncodePath:
+def with_flags(path: EncodePath, flags: Mapping[str, bool]) -> EncodePath:
     """Only flags off their default are passed, since any keyword switches some classes to other code."""
     path = path if flags["add_special_tokens"] else path.bare
     return path.using(split_special_tokens=True) if flags["split_special_tokens"] else path
@@ -30,7 +30,9 @@ def can_split(audit: Audit, path: EncodePath) -> bool:
     return stopped and split != path.bare.encode(texts, may_fail=True)
 
 
-class Rival:
+class OtherPath:
+    """A path whose ids are compared with the reference's."""
+
     def __init__(self, audit: Audit, path: EncodePath) -> None:
         self.name, self._path, self._audit = path.name, path, audit
         self._traits = path.tokenizer.traits
@@ -41,12 +43,12 @@ class Rival:
             return {}
         if flags["split_special_tokens"] and not can_split(self._audit, self._path):
             return {}
-        asked = [text for text in texts if not any(token in text for token in self._foreign)]
-        results = flagged(self._path, flags).encode(asked, may_fail=True)
+        asked = [text for text in texts if not any(token in text for token in self._unknown_tokens)]
+        results = with_flags(self._path, flags).encode(asked, may_fail=True)
         return {text: self._renumbered(ids) for text, ids in zip(asked, results, strict=True)}
 
     @cached_property
-    def _foreign(self) -> set[str]:
+    def _unknown_tokens(self) -> set[str]:
         """The added tokens that a bare model file cannot hold."""
         if self._traits.knows_added:
             return set()
@@ -61,8 +63,8 @@ class Rival:
         return [vocabulary.get(pieces.get(id, ""), id) for id in ids]
 
 
-def rivals(audit: Audit) -> tuple[list[Rival], dict[str, str]]:
-    """Every path for plain text besides the reference, and why each loader that could not run could not."""
+def other_paths(audit: Audit) -> tuple[list[OtherPath], dict[str, str]]:
+    """Every path for plain text besides the reference, and the reason for each loader that cannot be compared."""
     tokenizers: list[Tokenizer] = [audit.tokenizer]
     missing = {}
     for loader in audit.other_loaders:
@@ -77,4 +79,4 @@ def rivals(audit: Audit) -> tuple[list[Rival], dict[str, str]]:
         else:
             tokenizers.append(outcome)
     paths = [path for each in tokenizers for path in each.paths.values() if not path.takes_conversations]
-    return [Rival(audit, path) for path in paths if path is not audit.tokenizer.path], missing
+    return [OtherPath(audit, path) for path in paths if path is not audit.tokenizer.path], missing

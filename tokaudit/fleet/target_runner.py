@@ -17,7 +17,7 @@ from tokaudit.session import Session
 _ONE_AT_A_TIME = threading.Lock()
 
 
-class Series:
+class TargetRunner:
     """Audits one target after another on a warm Session. Whatever goes wrong with one is that target's result."""
 
     def __init__(self, progress: Progress | None = None, confirm: Confirm | None = None) -> None:
@@ -43,10 +43,10 @@ class Series:
         used.close()
 
 
-def audit_target(name: str, options: Options) -> list[AuditResult]:
+def audit_in_this_process(name: str, options: Options) -> list[AuditResult]:
     """Audit on this process's warm Session, which asks no question."""
     with _ONE_AT_A_TIME:
-        return _series().audit(name, options)
+        return _runner().audit(name, options)
 
 
 def cut_short(name: str, cause: str) -> list[AuditResult]:
@@ -57,7 +57,7 @@ def cut_short(name: str, cause: str) -> list[AuditResult]:
 
 
 @cache
-def _series() -> Series:
-    series = Series()
-    atexit.register(series.close)
-    return series
+def _runner() -> TargetRunner:
+    runner = TargetRunner()
+    atexit.register(runner.close)
+    return runner

@@ -6,35 +6,35 @@ from itertools import chain, zip_longest
 
 from tokaudit.auditing.search import Ordinary
 from tokaudit.diff import probes
-from tokaudit.diff.contest import Contest, Newcomers
 from tokaudit.diff.model import Diff, Difference
+from tokaudit.diff.path_comparison import NewTokens, PathComparison
 from tokaudit.diff.side import Side
 from tokaudit.diff.tables import token_changes
 from tokaudit.engines.paths import EncodePath
 from tokaudit.engines.tokenizer import Tokenizer
 
-MOST_SUSPECTS, MOST_OVERLAPS = 200, 20_000
+MOST_CHANGED, MOST_OVERLAPS = 200, 20_000
 DEEP_FACTOR = 10
 
 
-class Hunt:
+class BreakSearch:
     def __init__(self, sides: tuple[Side, Side], old: Tokenizer, new: Tokenizer, listed: Diff) -> None:
         """`listed` has the changes that the tables and files show."""
         self._sides, self._old, self._new, self._listed = sides, old, new, listed
         self._tokens = token_changes(old, new)
-        self._newcomers = Newcomers(new, self._tokens.added)
+        self._new_tokens = NewTokens(new, self._tokens.added)
         self._effort = DEEP_FACTOR if sides[0].audit.options.deep else 1
         self._under = "" if old is sides[0].tokenizer else f" under {old.name}"
-        self.contests: list[Contest] = []
+        self.comparisons: list[PathComparison] = []
 
     def breaks(self) -> Iterator[Difference]:
         plain = [*self._sides[0].audit.corpus("prose"), "a"]
-        bare = self._contest(self._old.path.bare, self._new.path.bare)
+        bare = self._comparison(self._old.path.bare, self._new.path.bare)
         bare.require_running(plain)
         failing = next(filter(None, map(bare.failing, self._stages())), [])
-        yield from self._shown(bare, failing, self._under)
+        yield from self._text_breaks(bare, failing, self._under)
 
-        framed = self._contest(self._old.path, self._new.path)
+        framed = self._comparison(self._old.path, self._new.path)
         unbroken = [text for text, broken in zip(plain, bare.breaks(plain), strict=True) if not broken]
         if reframed := framed.failing([*unbroken, *([] if failing else ["", *self._around_added])]):
             text = framed.shortest(
@@ -44,30 +44,36 @@ class Hunt:
             yield Difference("framing", message, framed.witness(text))
         elif not failing and any(each.is_repository_code for each in (self._old, self._new)):
             # A class of the repository's own may run other code for `encode` than for a call.
-            own = self._contest(*(each.paths.get("encode", each.path) for each in (self._old, self._new)))
-            yield from self._shown(own, next(filter(None, map(own.failing, self._stages())), []), " through encode()")
+            own = self._comparison(*(each.paths.get("encode", each.path) for each in (self._old, self._new)))
+            yield from self._text_breaks(
+                own, next(filter(None, map(own.failing, self._stages())), []), " through encode()"
+            )
 
-    def _contest(self, old: EncodePath, new: EncodePath) -> Contest:
-        self.contests.append(Contest(old, new, self._newcomers))
-        return self.contests[-1]
+    def _comparison(self, old: EncodePath, new: EncodePath) -> PathComparison:
+        self.comparisons.append(PathComparison(old, new, self._new_tokens))
+        return self.comparisons[-1]
 
-    def _shown(self, contest: Contest, failing: Sequence[str], where: str) -> Iterator[Difference]:
+    def _text_breaks(self, comparison: PathComparison, failing: Sequence[str], where: str) -> Iterator[Difference]:
         if not failing:
             return
-        text = contest.shortest(failing)
-        yield Difference("text", f"A text encodes differently{where}.", contest.witness(text))
+        text = comparison.shortest(failing)
+        yield Difference("text", f"A text encodes differently{where}.", comparison.witness(text))
         # A control character alone would hide that everyday text changes too.
         is_ordinary = self._sides[0].audit.is_ordinary
         if not (text.strip() and Ordinary(())(text.strip())) and (ordinary := list(filter(is_ordinary, failing))):
-            text = contest.shortest(ordinary, lambda text: bool(text) and is_ordinary(text))
-            yield Difference("ordinary-text", f"So does ordinary text{where}.", contest.witness(text))
+            text = comparison.shortest(ordinary, lambda text: bool(text) and is_ordinary(text))
+            yield Difference("ordinary-text", f"So does ordinary text{where}.", comparison.witness(text))
 
     def _stages(self) -> Iterator[Iterable[str]]:
+        """Batches of texts, cheapest first. The search ends with the first batch that shows a break."""
         old = self._sides[0]
         named = (text for change in self._listed.pipeline for text in probes.literals([change.old, change.new]))
-        spelled = [text.encode(errors="ignore") for text in dict.fromkeys(named)][: MOST_SUSPECTS * self._effort]
+        spelled = [text.encode(errors="ignore") for text in dict.fromkeys(named)][: MOST_CHANGED * self._effort]
         yield chain(
-            old.audit.texts, self._around_added, probes.boundaries(), probes.in_contexts([*self._suspects, *spelled])
+            old.audit.texts,
+            self._around_added,
+            probes.boundaries(),
+            probes.in_contexts([*self._changed_texts, *spelled]),
         )
         # The same files, read by the same class, leave nothing to search for.
         if not self._listed.files and self._old.class_name == self._new.class_name:
@@ -75,9 +81,9 @@ class Hunt:
         tokens = list(
             dict.fromkeys(probes.raw(each, piece) for each in (self._old, self._new) for piece in each.vocabulary)
         )
-        few = self._suspects[: 10 * self._effort]
+        few = self._changed_texts[: 10 * self._effort]
         yield (text for part in few for text in probes.overlaps(part, tokens, MOST_OVERLAPS * self._effort // len(few)))
-        yield probes.own_texts(tokens)
+        yield probes.token_texts(tokens)
         # Code and binary models may hide a change to the pipeline. Tables and configs cannot.
         if self._listed.pipeline or not all(file.endswith((".json", ".txt", ".jinja")) for file in self._listed.files):
             yield probes.characters()
@@ -87,7 +93,7 @@ class Hunt:
         return [text for side in self._sides for text in side.audit.around_added]
 
     @cached_property
-    def _suspects(self) -> list[bytes]:
+    def _changed_texts(self) -> list[bytes]:
         """The text of what changed, with the shortest of each kind of change first."""
         merges = self._listed.merges
         kinds = [
@@ -101,4 +107,4 @@ class Hunt:
             [change.name for change in self._listed.scores],
         ]
         pieces = [piece for row in zip_longest(*(sorted(kind, key=len) for kind in kinds)) for piece in row if piece]
-        return [probes.raw(self._old, piece) for piece in list(dict.fromkeys(pieces))[: MOST_SUSPECTS * self._effort]]
+        return [probes.raw(self._old, piece) for piece in list(dict.fromkeys(pieces))[: MOST_CHANGED * self._effort]]

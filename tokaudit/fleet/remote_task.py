@@ -13,7 +13,7 @@ from tokaudit.userfiles import expanded
 
 
 @dataclass(frozen=True)
-class Errand:
+class RemoteTask:
     name: str
     options: Options
     directory: str
@@ -22,14 +22,14 @@ class Errand:
     """Each name that is a file or a folder for the user -> its absolute path."""
 
     @classmethod
-    def of(cls, name: str, options: Options) -> "Errand":
+    def of(cls, name: str, options: Options) -> "RemoteTask":
         names = [name, *(path for _, path in _files(options))]
         local = {each: path for each in names if (path := _found(each))}
         return cls(name, replace(options, dask=None), os.getcwd(), local)  # noqa: PTH109
 
     def run(self) -> list[AuditResult]:
         """Changes the working directory, so it needs a process of its own. Raises UsageError."""
-        from tokaudit.fleet.task import audit_target
+        from tokaudit.fleet.target_runner import audit_in_this_process
 
         with TemporaryDirectory() as empty, chdir(self.directory if os.access(self.directory, os.X_OK) else empty):
             for option, name in _files(self.options):
@@ -37,7 +37,7 @@ class Errand:
                     raise UsageError(f"{option} {why}")
             if why := self._unreachable(self.name):
                 return [AuditResult(target=self.name, reason=why)]
-            return audit_target(self.name, self.options)
+            return audit_in_this_process(self.name, self.options)
 
     def _unreachable(self, name: str) -> str | None:
         """Without this, a folder that the worker lacks would be looked for on the Hub."""

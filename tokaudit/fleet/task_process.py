@@ -1,4 +1,4 @@
-"""On a Dask worker: hands each errand to a process that serves one at a time.
+"""On a Dask worker: runs each task in a child process, which takes one at a time.
 
 A Session, the working directory and the guard around plugins belong to a whole process, while a Dask worker runs
 several threads, and other people's tasks. multiprocessing is no option, since a nanny's worker is a daemon.
@@ -20,21 +20,21 @@ _idle: dict["subprocess.Popen[bytes]", tuple[str, threading.Timer]] = {}
 """A warm process -> the run that it serves, and the timer that will end it."""
 
 
-def relay(run: str, errand: bytes) -> bytes:
-    """A pickled Errand in; out, pickled, its audits or the message of a UsageError."""
-    process = _take(run)
+def run_task(run: str, task: bytes) -> bytes:
+    """Takes a pickled RemoteTask. Returns its audits or the message of a UsageError, also pickled."""
+    process = _idle_or_new(run)
     assert process.stdin and process.stdout
     try:
-        pickle.dump(errand, process.stdin)
+        pickle.dump(task, process.stdin)
         process.stdin.flush()
         answer: bytes = pickle.load(process.stdout)
     except (OSError, EOFError, pickle.UnpicklingError):
         _end(process)
-        from tokaudit.fleet.task import cut_short
+        from tokaudit.fleet.target_runner import cut_short
 
         cause = f"its process on a Dask worker ended with status {process.returncode}"
-        return pickle.dumps(cut_short(pickle.loads(errand).name, cause))
-    timer = threading.Timer(_IDLE_SECONDS, _retire, [process])
+        return pickle.dumps(cut_short(pickle.loads(task).name, cause))
+    timer = threading.Timer(_IDLE_SECONDS, _end_if_idle, [process])
     timer.daemon = True
     with _lock:
         _idle[process] = run, timer
@@ -42,7 +42,7 @@ def relay(run: str, errand: bytes) -> bytes:
     return answer
 
 
-def _take(run: str) -> "subprocess.Popen[bytes]":
+def _idle_or_new(run: str) -> "subprocess.Popen[bytes]":
     with _lock:
         for process, (served, timer) in _idle.items():
             if served == run and process.poll() is None:
@@ -53,7 +53,7 @@ def _take(run: str) -> "subprocess.Popen[bytes]":
     return subprocess.Popen([sys.executable, "-P", "-m", __name__], stdin=subprocess.PIPE, stdout=subprocess.PIPE)
 
 
-def _retire(process: "subprocess.Popen[bytes]") -> None:
+def _end_if_idle(process: "subprocess.Popen[bytes]") -> None:
     with _lock:
         if _idle.pop(process, None) is None:
             return
@@ -61,24 +61,24 @@ def _retire(process: "subprocess.Popen[bytes]") -> None:
 
 
 def _end(process: "subprocess.Popen[bytes]") -> None:
-    """It leaves when its input closes, as it does when the Dask worker is killed."""
+    """The process exits when its input closes, which also happens when the Dask worker is killed."""
     with suppress(OSError), process:
         pass
 
 
 def _serve() -> None:
     # What a plugin reads or prints must not touch the pipes.
-    errands, answers = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    tasks, answers = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
     options = None
-    with suppress(EOFError, BrokenPipeError, KeyboardInterrupt), errands, answers:
+    with suppress(EOFError, BrokenPipeError, KeyboardInterrupt), tasks, answers:
         while True:
-            errand = pickle.loads(pickle.load(errands))
-            # A run has one set of options, and what is worked out from them is kept for as long as that object.
-            options = options or errand.options
+            task = pickle.loads(pickle.load(tasks))
+            # All tasks of a run have equal options. One object is reused, since the runner keeps its cache by identity.
+            options = options or task.options
             try:
-                outcome = replace(errand, options=options).run()
+                outcome = replace(task, options=options).run()
             except UsageError as error:
                 outcome = str(error)
             pickle.dump(pickle.dumps(outcome), answers)
