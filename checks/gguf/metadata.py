@@ -6,7 +6,6 @@ from typing import Any
 
 from tokaudit import Audit, Loader, Location, printing
 
-LLAMA = "llama.cpp"
 PREFIX = "tokenizer.ggml."
 UNDEFINED, NORMAL, UNKNOWN, CONTROL, USER_DEFINED, UNUSED, BYTE = range(7)
 """The values of tokenizer.ggml.token_type."""
@@ -72,15 +71,16 @@ class Gguf:
         return "\n".join(lines)
 
 
-def llama_loader(audit: Audit) -> Loader | None:
+def gguf_loader(audit: Audit) -> Loader | None:
     """llama.cpp on the target itself or on the file beside it. None with `--static`."""
     if audit.options.static:
         return None
     if audit.declared.is_gguf:
         return audit.loader
-    return next((loader for loader in audit.other_loaders if loader.name == LLAMA), None)
+    conversions = (loader for loader in audit.other_loaders if loader.traits.is_conversion)
+    return next((loader for loader in conversions if loader.file == audit.declared.gguf_file), None)
 
 
-def setting(file: str, key: str, value: object) -> str:
+def set_command(file: str, key: str, value: object) -> str:
     """How to change a number or a flag in place, with the script that the gguf package installs."""
     return f"gguf-set-metadata {file} {PREFIX}{key} {value}"

@@ -9,7 +9,7 @@ import string
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
-from tokaudit import Audit, Finding, LoadFailure, Tokenizer, counted, error, listed, show, spelled_bytes
+from tokaudit import Audit, Finding, Kind, LoadFailure, Severity, Tokenizer, counted, listed, show, spelled_bytes
 
 from .metadata import CONVERT, NORMAL, PREFIX, Gguf
 
@@ -29,14 +29,33 @@ _SHAPES = str.maketrans(
 )
 _RUNS = re.compile(r"([^1])\1\1+")
 
+MISSING_PRE = Kind(
+    "missing-pre",
+    Severity.ERROR,
+    "`pre` is absent, so llama.cpp splits text by a default rule that the model was not trained with.",
+    f"{CONVERT}.",
+)
+UNKNOWN_PRE = Kind(
+    "unknown-pre",
+    Severity.ERROR,
+    "llama.cpp does not know the name in `pre`, so it refuses the file.",
+    f"{CONVERT}. If the name is newer than the installed llama.cpp, users of older builds are refused too.",
+)
+WRONG_PRE = Kind(
+    "wrong-pre",
+    Severity.ERROR,
+    "`pre` cuts apart tokens of the vocabulary that another name keeps whole, so the model gets unfamiliar ids.",
+    f"{CONVERT}, or set {KEY} to the source's.",
+    detail="A name that only splits too little leaves no trace in the file.",
+)
+KINDS = (MISSING_PRE, UNKNOWN_PRE, WRONG_PRE)
+
 
 def unknown(gguf: Gguf, failure: LoadFailure, setup: str) -> Iterator[Finding]:
     if "unknown pre-tokenizer" in failure.message:
         attempt = "".join(f"    {line}\n" for line in setup.splitlines())
-        yield error(
-            "unknown-pre",
+        yield UNKNOWN_PRE(
             f'{KEY} is "{gguf.pre}", which this llama.cpp does not know, so it refuses the file.',
-            fix=f"{CONVERT}. If the name is newer than the installed llama.cpp, users of older builds are refused too.",
             subjects=[KEY],
             at=gguf.at,
             script=f"try:\n{attempt}except AssertionError as error:\n    print(error)",
@@ -53,8 +72,7 @@ def missing_or_wrong(audit: Audit, gguf: Gguf, llama: Tokenizer | None) -> Itera
     evidence = f"at least {counted(len(cut), 'token')} of the vocabulary apart, such as {listed(map(repr, cut[:3]))}"
     fix = f'{CONVERT}, or set {KEY} to the source\'s: "{better}" keeps these tokens whole.' if better else f"{CONVERT}."
     if not gguf.pre:
-        yield error(
-            "missing-pre",
+        yield MISSING_PRE(
             f"{KEY} is missing, so llama.cpp splits text by a default rule, and the model gets ids that it was not "
             f"trained on{': the rule cuts ' + evidence if cut else '.'}",
             fix=fix,
@@ -64,8 +82,7 @@ def missing_or_wrong(audit: Audit, gguf: Gguf, llama: Tokenizer | None) -> Itera
             script="" if witness else gguf.showing("model", "pre"),
         )
     elif cut:
-        yield error(
-            "wrong-pre",
+        yield WRONG_PRE(
             f'{KEY} is "{gguf.pre}", which is not the splitting that this vocabulary was trained with, so the model '
             f"gets unfamiliar ids: it cuts {evidence}",
             fix=f"{fix} Auditing the source repository with --gguf {gguf.file} confirms the name.",

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterator
 
-from tokaudit import Finding, Severity, Tokenizer, error, finding, listed, show, warning
+from tokaudit import Finding, Kind, Severity, Tokenizer, listed, show
 
-from .metadata import BYTE, CONVERT, NORMAL, PREFIX, Gguf, setting
+from .metadata import BYTE, CONVERT, NORMAL, PREFIX, Gguf, set_command
 from .tables import CONTROL_SHAPE, MARKUP
 
 UNSET = (-1, 2**32 - 1)
@@ -14,18 +14,56 @@ _ENDS = re.compile(r"(?i)</s>|.*(?:end|eos|eot|eom|eod|return).*")
 _OPENS = re.compile(r"(?i)<s>|[<\[|｜]+(?:unk|cls|mask|bos|(?:im_)?start\w*|begin[\w▁]*)[>\]|｜]+")
 _WRITES = r"\{\{[^}]*\b%s_token\b"
 
+ID_OUT_OF_RANGE = Kind(
+    "id-out-of-range",
+    Severity.ERROR,
+    "A role's id names no token, so llama.cpp falls back on a default id, which may be any token.",
+    "Set each to its id in the source, with `gguf-set-metadata`.",
+    detail="An error for BOS, EOS and the end of a turn, else a warning.",
+)
+WRONG_EOS = Kind(
+    "wrong-eos",
+    Severity.ERROR,
+    "EOS falls to plain text or to a token such as `<s>`, so generation stops in the wrong place.",
+    f"Set {PREFIX}eos_token_id to the source's EOS.",
+)
+WRONG_BOS = Kind(
+    "wrong-bos",
+    Severity.ERROR,
+    "BOS falls to plain text, which llama.cpp then puts before every prompt.",
+    f"Set {PREFIX}bos_token_id to the source's BOS, or add_bos_token to false if it has none.",
+)
+DOUBTFUL_ADD_BOS = Kind(
+    "doubtful-add-bos",
+    Severity.WARNING,
+    "The rest of the file speaks against `add_bos_token`, so plain prompts may gain or lose a first token.",
+    "Audit the source repository with `--gguf FILE`, which settles it.",
+)
+TEMPLATE_LOST = Kind(
+    "template-lost",
+    Severity.ERROR,
+    "A chat template is announced and empty, so chats get a format that the model may never have seen.",
+    "Copy the source's template in with gguf-new-metadata --chat-template-config tokenizer_config.json.",
+)
+TEMPLATE_WITHOUT_BOS = Kind(
+    "template-without-bos",
+    Severity.WARNING,
+    "The template writes `bos_token`, which has no id, so llama.cpp may write an arbitrary token there.",
+    f"{CONVERT}, with bos_token set in tokenizer_config.json, or take bos_token out of the template.",
+)
+KINDS = (ID_OUT_OF_RANGE, WRONG_EOS, WRONG_BOS, DOUBTFUL_ADD_BOS, TEMPLATE_LOST, TEMPLATE_WITHOUT_BOS)
+
 
 def out_of_range(gguf: Gguf) -> Iterator[Finding]:
     keys = [key.removeprefix(PREFIX) for key in gguf.metadata if key.startswith(PREFIX) and key.endswith("_token_id")]
     ids = {key: id for key in keys if (id := gguf.get(key, int)) is not None and not 0 <= id < len(gguf.tokens)}
     if strays := {key: id for key, id in ids.items() if id not in UNSET or key == "eos_token_id"}:
         used = strays.keys() & {"eos_token_id", "eot_token_id", "bos_token_id"}
-        yield finding(
-            Severity.ERROR if used else Severity.WARNING,
-            "id-out-of-range",
+        yield ID_OUT_OF_RANGE(
             f"{listed(f'{PREFIX}{key} is {id}' for key, id in strays.items())}, and the file has "
             f"{len(gguf.tokens):,} tokens, so llama.cpp falls back on a default id, which may be any token.",
-            fix=f"Set each to its id in the source, as in: {setting(gguf.file, next(iter(strays)), 'ID')}",
+            fix=f"Set each to its id in the source, as in: {set_command(gguf.file, next(iter(strays)), 'ID')}",
+            severity=Severity.ERROR if used else Severity.WARNING,
             subjects=[PREFIX + key for key in strays],
             at=gguf.at,
             script=gguf.showing(*strays, tokens="len(value('tokens'))"),
@@ -48,9 +86,10 @@ def wrong_eos(gguf: Gguf) -> Iterator[Finding]:
         what = f"is {eos}, {gguf.tokens[eos]}, which ends nothing"
     else:
         return
-    likely = f", probably {closers[0]}: {setting(gguf.file, 'eos_token_id', gguf.ids[closers[0]])}" if closers else "."
-    yield error(
-        "wrong-eos",
+    likely = (
+        f", probably {closers[0]}: {set_command(gguf.file, 'eos_token_id', gguf.ids[closers[0]])}" if closers else "."
+    )
+    yield WRONG_EOS(
         f"{PREFIX}eos_token_id {what}: generation stops at that token, and may run past the real end.",
         fix=f"Set it to the source's EOS{likely}" if "eos_token_id" in gguf else f"{CONVERT}, with eos_token set.",
         subjects=[f"{PREFIX}eos_token_id"],
@@ -66,11 +105,9 @@ def wrong_bos(gguf: Gguf, llama: Tokenizer | None) -> Iterator[Finding]:
         return
     if _is_text(gguf, bos := 11 if bos is None else bos):
         witness = show("a", llama.path) if llama else None
-        yield error(
-            "wrong-bos",
+        yield WRONG_BOS(
             f"{PREFIX}add_bos_token is true and bos_token_id names no marker, so llama.cpp puts the plain text "
             f"{gguf.tokens[bos]} (id {bos}) before every prompt.",
-            fix=f"Set {PREFIX}bos_token_id to the source's BOS, or add_bos_token to false if it has none.",
             subjects=[f"{PREFIX}bos_token_id"],
             at=gguf.at,
             witness=witness,
@@ -96,12 +133,11 @@ def doubtful_bos(gguf: Gguf, llama: Tokenizer | None) -> Iterator[Finding]:
     else:
         return
     witness = show("a", llama.path) if llama else None
-    yield warning(
-        "doubtful-add-bos",
+    yield DOUBTFUL_ADD_BOS(
         f"{PREFIX}add_bos_token is {str(adds).lower()}, though {why}, so plain prompts may "
         f"{'gain a' if adds else 'lose their'} first token.",
         fix=f"Audit the source repository with --gguf {gguf.file}, which settles it. To change it: "
-        f"{setting(gguf.file, 'add_bos_token', int(not adds))}",
+        f"{set_command(gguf.file, 'add_bos_token', int(not adds))}",
         subjects=[f"{PREFIX}add_bos_token"],
         at=gguf.at,
         witness=witness,
@@ -116,21 +152,17 @@ def templates(gguf: Gguf) -> Iterator[Finding]:
     keys = [key] * (key in gguf.metadata)
     keys += [f"{key}.{name}" for name in names if isinstance(name, str)] if isinstance(names, list | tuple) else []
     if lost := [each for each in keys if not (isinstance(source := gguf.metadata.get(each), str) and source.strip())]:
-        yield error(
-            "template-lost",
+        yield TEMPLATE_LOST(
             f"The file announces a chat template and holds no text for it in {listed(lost)}, so chats get a default "
             "format that the model may never have seen.",
-            fix="Copy the source's template in with gguf-new-metadata --chat-template-config tokenizer_config.json.",
             subjects=lost,
             at=gguf.at,
             script=gguf.showing(*lost),
         )
     if gguf.model == "gpt2" and re.search(_WRITES % "bos", gguf.template) and "bos_token_id" not in gguf:
-        yield warning(
-            "template-without-bos",
+        yield TEMPLATE_WITHOUT_BOS(
             f"The chat template writes bos_token, and {PREFIX}bos_token_id is missing, so llama.cpp may write its "
             "default, token 11, in that place.",
-            fix=f"{CONVERT}, with bos_token set in tokenizer_config.json, or take bos_token out of the template.",
             subjects=[f"{PREFIX}bos_token_id"],
             at=gguf.at,
             script=gguf.showing("bos_token_id", key),

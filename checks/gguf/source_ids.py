@@ -1,39 +1,67 @@
 """A GGUF file under llama.cpp, against the repository that it was converted from."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
-from tokaudit import Audit, Finding, Severity, Tokenizer, counted, error, finding, listed, show
+from tokaudit import Audit, Finding, Kind, Severity, Tokenizer, counted, listed, show
 
-from ..parity.comparison import MOST_TRIED, Comparison, Outcome
+from ..parity.comparison import MOST_TRIED, Comparison, Outcome, described, spells_any
 from .metadata import CONVERT, PREFIX, Gguf
 from .pre_tokenizer import agreeing
 from .source_roles import framing, named, roles, template
 from .tables import CONTROL_SHAPE, mistyped
 
-MOST_UNSHARED = 2000
-"""With more tokens than this astray it is another vocabulary, and texts have nothing to add."""
+MOST_MISMATCHED = 2000
+"""With more mismatched tokens than this it is another vocabulary, and texts have nothing to add."""
+
+GGUF_DIFFERENT_IDS = Kind(
+    "gguf-different-ids",
+    Severity.ERROR,
+    "llama.cpp cuts a text into other tokens than the source does, so the model gets unfamiliar input.",
+    f"{CONVERT}. If the difference stays, it is llama.cpp's own: have clients send ids for such text.",
+    detail="An error on ordinary text or a chat prompt, and a warning on edge text. Where another `tokenizer.ggml.pre` "
+    "would agree, the finding names it.",
+)
+GGUF_MOVED_IDS = Kind(
+    "gguf-moved-ids",
+    Severity.ERROR,
+    "A token has another id in the GGUF file, so under llama.cpp the model reads another in its place.",
+    f"{CONVERT}, from this revision of the repository.",
+)
+GGUF_MISSING_TOKENS = Kind(
+    "gguf-missing-tokens",
+    Severity.ERROR,
+    "A token of the source is not in the GGUF file, so under llama.cpp the model reads others in its place.",
+    f"{CONVERT}, from this revision of the repository.",
+)
+GGUF_SPLIT_TOKENS = Kind(
+    "gguf-split-tokens",
+    Severity.ERROR,
+    "llama.cpp cuts up an added token that the source keeps whole, so the model never sees it in a prompt.",
+    f"{CONVERT}, so that their {PREFIX}token_type is 3 (control) or 4 (user-defined).",
+    detail="A warning unless it is a marker or whitespace.",
+)
+KINDS = (GGUF_DIFFERENT_IDS, GGUF_MOVED_IDS, GGUF_MISSING_TOKENS, GGUF_SPLIT_TOKENS)
 
 
-def against_source(
-    audit: Audit, source: Tokenizer, llama: Tokenizer, texts: Sequence[str], prompts: Sequence[str]
-) -> Iterator[Finding]:
+def against_source(audit: Audit, source: Tokenizer, llama: Tokenizer, texts: Sequence[str]) -> Iterator[Finding]:
     gguf = Gguf(audit, str(llama.file))
-    astray = _astray(audit, gguf, source, llama)
-    moved = [piece for piece in astray if _spellings(gguf, piece)[0] in gguf.ids]
+    mismatched = _mismatched(audit, gguf, source, llama)
+    moved = [piece for piece in mismatched if _spellings(gguf, piece)[0] in gguf.ids]
     yield from _tokens(gguf, source, llama, moved, are_moved=True)
-    yield from _tokens(gguf, source, llama, [*{*astray} - {*moved}], are_moved=False)
-    if len(astray) > MOST_UNSHARED:
+    yield from _tokens(gguf, source, llama, [*{*mismatched} - {*moved}], are_moved=False)
+    if len(mismatched) > MOST_MISMATCHED:
         return
-    split = _split(source, llama, astray)
-    known = mistyped(gguf) if audit.options.selects("gguf-metadata") else {}
+    split = _split(source, llama, mismatched)
+    known = mistyped(gguf) if audit.options.selects("gguf-metadata/control-typed-normal") else {}
     yield from _added(audit, gguf, source, llama, [text for text in split if text not in known])
     yield from roles(audit, gguf, llama)
     yield from framing(audit, gguf, source, llama)
     yield from template(audit, gguf, llama)
     # The file that the converter read may lack tokens that the repository's configs add.
     unknown = {token.text for token in audit.added} - source.vocabulary.keys()
-    comparison = Comparison(source, llama, unshared=[*astray, *split, *unknown])
-    yield from _texts(audit, gguf, comparison, texts, prompts)
+    comparison = Comparison(source, llama, unshared=[*mismatched, *split, *unknown])
+    yield from _texts(audit, gguf, comparison, texts)
 
 
 def _spellings(gguf: Gguf, piece: str) -> tuple[str, ...]:
@@ -43,7 +71,7 @@ def _spellings(gguf: Gguf, piece: str) -> tuple[str, ...]:
     return piece, piece.replace("▁", " "), piece.replace(" ", "▁")
 
 
-def _astray(audit: Audit, gguf: Gguf, source: Tokenizer, llama: Tokenizer) -> list[str]:
+def _mismatched(audit: Audit, gguf: Gguf, source: Tokenizer, llama: Tokenizer) -> list[str]:
     """The source's pieces whose id has another token, or none, in the file. One without a row is rightly dropped."""
     tokens, rows = gguf.tokens, audit.rows
     return [
@@ -64,19 +92,18 @@ def _tokens(gguf: Gguf, source: Tokenizer, llama: Tokenizer, pieces: list[str], 
     else:
         what = f"{counted(len(pieces), 'token')} of {named(source)} {'is' if len(pieces) == 1 else 'are'} missing from"
         shown = [f"{piece} ({source.vocabulary[piece]})" for piece in pieces]
-    yield error(
-        "gguf-moved-ids" if are_moved else "gguf-missing-tokens",
+    kind = GGUF_MOVED_IDS if are_moved else GGUF_MISSING_TOKENS
+    yield kind(
         f"{what} {gguf.file}, so under llama.cpp the model reads other tokens in their place: {listed(shown)}",
-        fix=f"{CONVERT}, from this revision of the repository.",
         subjects=pieces,
         at=gguf.at,
         witness=witness,
     )
 
 
-def _split(source: Tokenizer, llama: Tokenizer, astray: Sequence[str]) -> list[str]:
+def _split(source: Tokenizer, llama: Tokenizer, mismatched: Sequence[str]) -> list[str]:
     """Added tokens that both have, and that only the source finds in text."""
-    whole, lost = {token.id for token in llama.added}, set(astray)
+    whole, lost = {token.id for token in llama.added}, set(mismatched)
     tokens = [token for token in source.added if token.id not in whole and token.text not in lost]
     texts = [token.text for token in tokens]
     rows = zip(tokens, *(each.path.bare.encode(texts, may_fail=True) for each in (source, llama)), strict=True)
@@ -93,57 +120,44 @@ def _added(audit: Audit, gguf: Gguf, source: Tokenizer, llama: Tokenizer, split:
     written = "".join(each.source for each in audit.declared.templates)
     framed = {token.text for token in audit.tokenizer.roles.values()}
     used = [text for text in split if text in written or text in framed or CONTROL_SHAPE.fullmatch(text)]
-    yield finding(
-        Severity.ERROR if used or any(map(str.isspace, split)) else Severity.WARNING,
-        "gguf-split-tokens",
+    yield GGUF_SPLIT_TOKENS(
         f"llama.cpp cuts up {counted(len(split), 'added token')} that {named(source)} keeps whole, since "
         f"{gguf.file} does not mark them, so the model never sees them in a prompt: {listed(split)}",
-        fix=f"{CONVERT}, so that their {PREFIX}token_type is 3 (control) or 4 (user-defined).",
+        severity=Severity.ERROR if used or any(map(str.isspace, split)) else Severity.WARNING,
         subjects=split,
         at=gguf.at,
         witness=show((used or split)[0], source.path.bare, llama.path.bare),
     )
 
 
-def _texts(
-    audit: Audit, gguf: Gguf, comparison: Comparison, texts: Sequence[str], prompts: Sequence[str]
-) -> Iterator[Finding]:
+def _texts(audit: Audit, gguf: Gguf, comparison: Comparison, texts: Sequence[str]) -> Iterator[Finding]:
     source, llama = comparison.first, comparison.second
     # llama.cpp makes a control token of anything named like one, such as </s>. Text that spells one is edge text.
     own = {token.text for token in llama.added if token.text.strip()} - {token.text for token in audit.added}
-    own &= source.vocabulary.keys()
-
-    def differs(batch: Sequence[str]) -> list[bool]:
-        return [outcome is Outcome.DIFFERENT for outcome in comparison.outcomes(batch)]
+    spells_own = spells_any(own & source.vocabulary.keys())
 
     def differs_plainly(batch: Sequence[str]) -> list[bool]:
-        return [got and not any(t in text for t in own) for text, got in zip(batch, differs(batch), strict=True)]
+        rows = zip(batch, comparison.differs(batch), strict=True)
+        return [differs and (text in audit.prompts or not spells_own(text)) for text, differs in rows]
 
-    plain = audit.find(differs_plainly, texts)
-    prompt = next((text for text, failed in zip(prompts, differs(prompts), strict=True) if failed), None)
-    if plain and plain.ordinary:
-        text, where, severity = plain.text, "ordinary text", Severity.ERROR
-    elif prompt is not None:
-        text, where, severity = prompt, "the chat template's own prompt", Severity.ERROR
-    elif found := plain or audit.find(differs, texts):
-        text, where, severity = found.text, "some unusual text", Severity.WARNING
-    else:
-        return
-    why, fix = "", f"{CONVERT}. If the difference stays, it is llama.cpp's own: have clients send ids for such text."
-    if gguf.model == "gpt2" and severity is Severity.ERROR and (pre := _right_pre(audit, comparison, text, texts)):
-        why, fix = (
-            f': {PREFIX}pre is "{gguf.pre or ""}", and "{pre}" agrees',
-            f'{CONVERT}, or set {PREFIX}pre to "{pre}".',
-        )
-    yield finding(
-        severity,
-        "gguf-different-ids",
-        f"llama.cpp on {gguf.file} encodes {where} differently from {named(source)}, so the model gets input that it "
-        f"was not trained on{why}",
+    # Any other difference is the more telling witness, even on edge text.
+    if not (found := audit.find(differs_plainly, texts, audit.prompts)):
+        if not (found := audit.find(comparison.differs, texts)):
+            return
+        found = replace(found, ordinary=False)
+    why, fix = "", GGUF_DIFFERENT_IDS.remedy
+    may_be_pre = gguf.model == "gpt2" and found.severity is Severity.ERROR
+    if may_be_pre and (pre := _right_pre(audit, comparison, found.text, texts)):
+        why = f': {PREFIX}pre is "{gguf.pre or ""}", and "{pre}" agrees'
+        fix = f'{CONVERT}, or set {PREFIX}pre to "{pre}".'
+    yield GGUF_DIFFERENT_IDS(
+        f"llama.cpp on {gguf.file} encodes {described(found)} differently from {named(source)}, so the model gets "
+        f"input that it was not trained on{why}",
         fix=fix,
+        severity=found.severity,
         subjects=[gguf.file],
         at=gguf.at,
-        witness=comparison.show(text),
+        witness=comparison.show(found.text),
     )
 
 

@@ -2,25 +2,41 @@
 
 from collections.abc import Iterator
 
-from tokaudit import (
-    Audit,
-    Failure,
-    Finding,
-    Severity,
-    Tokenizer,
-    Witness,
-    finding,
-    listed,
-    printing,
-    script,
-    show,
-    warning,
-)
+from tokaudit import Audit, Failure, Finding, Kind, Severity, Tokenizer, Witness, listed, printing, script, show
 
 from ..ids.config_ids import settings
-from .metadata import PREFIX, Gguf, setting
+from ..parity.comparison import Frame, frame_around
+from .metadata import PREFIX, Gguf, set_command
 
 SAMPLE = "a"
+
+GGUF_BOS = Kind(
+    "gguf-bos",
+    Severity.ERROR,
+    "The GGUF file's BOS is no id that the source gives that role, so prompts start with the wrong token.",
+    f"Convert the model again, or set {PREFIX}bos_token_id to the source's.",
+    detail="A warning where llama.cpp adds no BOS.",
+)
+GGUF_EOS = Kind(
+    "gguf-eos",
+    Severity.ERROR,
+    "The GGUF file's EOS is no id that the source gives that role, so generation stops at the wrong token.",
+    f"Convert the model again, or set {PREFIX}eos_token_id to the source's.",
+    detail="A warning where llama.cpp stops at the right token anyway.",
+)
+GGUF_FRAMING = Kind(
+    "gguf-framing",
+    Severity.ERROR,
+    "Only one of the GGUF file and its source adds a BOS or an EOS, so every plain prompt differs.",
+    f"Convert the model again, or set {PREFIX}add_bos_token and add_eos_token as in the source.",
+)
+GGUF_TEMPLATE = Kind(
+    "gguf-template",
+    Severity.WARNING,
+    "The GGUF file's chat template is missing, or writes another prompt than its source's.",
+    "Convert the model again, or copy the template in with gguf-new-metadata --chat-template-config.",
+)
+KINDS = (GGUF_BOS, GGUF_EOS, GGUF_FRAMING, GGUF_TEMPLATE)
 
 
 def named(source: Tokenizer) -> str:
@@ -29,7 +45,7 @@ def named(source: Tokenizer) -> str:
 
 def roles(audit: Audit, gguf: Gguf, llama: Tokenizer) -> Iterator[Finding]:
     """A converter may take each id from any of the source's configs, so each of those is right."""
-    for role in ("eos", "bos"):
+    for role, kind in (("eos", GGUF_EOS), ("bos", GGUF_BOS)):
         ours, theirs = audit.tokenizer.roles.get(f"{role}_token"), llama.roles.get(f"{role}_token")
         ids = {id for each in settings(audit) if each.role == role for id in each.ids} | ({ours.id} if ours else set())
         if not ids or gguf.model == "bert" or (f"{role}_token_id" in gguf and gguf.role(role) is None):
@@ -47,12 +63,11 @@ def roles(audit: Audit, gguf: Gguf, llama: Tokenizer) -> Iterator[Finding]:
             severe = bool(llama.settings.get("add_bos_token")) or "bos_token" in gguf.template
             harm = "prompts start with the wrong token" if severe else "programs that add a BOS add the wrong one"
         pieces = audit.tokenizer.pieces
-        yield finding(
-            Severity.ERROR if severe else Severity.WARNING,
-            f"gguf-{role}",
+        yield kind(
             f"The {role.upper()} of {gguf.file} is {f'{theirs.text} ({theirs.id})' if theirs else 'unset'}, and the "
             f"source's is {pieces.get(wanted, 'id')} ({wanted}), so {harm}.",
-            fix=f"Convert the model again, or run: {setting(gguf.file, f'{role}_token_id', wanted)}",
+            fix=f"Convert the model again, or run: {set_command(gguf.file, f'{role}_token_id', wanted)}",
+            severity=Severity.ERROR if severe else Severity.WARNING,
             subjects=[f"{PREFIX}{role}_token_id"],
             at=gguf.at,
             script=gguf.showing(f"{role}_token_id"),
@@ -70,9 +85,7 @@ def framing(audit: Audit, gguf: Gguf, source: Tokenizer, llama: Tokenizer) -> It
     if not flags and any(roles(audit, gguf, llama)):
         return
     changes = listed(f"{PREFIX}{key} to {str(value).lower()}" for key, value in flags.items())
-    yield finding(
-        Severity.ERROR,
-        "gguf-framing",
+    yield GGUF_FRAMING(
         f"llama.cpp on {gguf.file} adds {_spelled(llama, theirs)}, and {named(source)} adds {_spelled(source, ours)}, "
         "so every plain prompt differs from what the model was trained on.",
         fix=f"Convert the model again, or set {changes or 'the ids of BOS, EOS and the separator as in the source'}.",
@@ -86,13 +99,10 @@ def template(audit: Audit, gguf: Gguf, llama: Tokenizer) -> Iterator[Finding]:
     source = audit.tokenizer
     if not source.has_chat or source.is_native:
         return
-    fix = "Convert the model again, or copy the template in with gguf-new-metadata --chat-template-config."
     if not gguf.template:
-        yield warning(
-            "gguf-template",
+        yield GGUF_TEMPLATE(
             f"{gguf.file} has no chat template and its source has one, so llama.cpp formats chats as ChatML, whatever "
             "the model was trained on.",
-            fix=fix,
             subjects=["tokenizer.chat_template"],
             at=gguf.at,
             script=gguf.showing("tokenizer.chat_template"),
@@ -106,11 +116,10 @@ def template(audit: Audit, gguf: Gguf, llama: Tokenizer) -> Iterator[Finding]:
                 for each, got in ((source, ours), (llama, theirs)):
                     rendered = each.recipe.expression("render", f"messages, **{extras!r}")
                     lines.append(printing(each.name, rendered, isinstance(got, Failure)))
-                yield warning(
-                    "gguf-template",
+                yield GGUF_TEMPLATE(
                     f"The chat template of {gguf.file} writes a conversation differently from its source's, so the "
                     "model gets another prompt under llama.cpp.",
-                    fix=f"{fix} Keep it if it was changed on purpose.",
+                    fix=f"{GGUF_TEMPLATE.remedy} Keep it if it was changed on purpose.",
                     subjects=["tokenizer.chat_template"],
                     at=gguf.at,
                     witness=Witness(messages=chat["messages"], decoded={"chat": ours, llama.name: str(theirs)}),
@@ -123,16 +132,12 @@ def _is_known_stop(text: str) -> bool:
     return text in ("</s>", "<eos>") or "end" in text.lower()
 
 
-def _frame(tokenizer: Tokenizer) -> tuple[list[int], list[int]] | None:
-    """The ids that go before a text and after it."""
+def _frame(tokenizer: Tokenizer) -> Frame | None:
     (framed,), (bare,) = tokenizer.path.encode([SAMPLE]), tokenizer.path.bare.encode([SAMPLE])
-    if isinstance(framed, Failure) or isinstance(bare, Failure):
-        return None
-    start = next((at for at in range(len(framed)) if framed[at : at + len(bare)] == bare), None)
-    return None if start is None else (framed[:start], framed[start + len(bare) :])
+    return None if isinstance(framed, Failure) or isinstance(bare, Failure) else frame_around(bare, framed)
 
 
-def _spelled(tokenizer: Tokenizer, frame: tuple[list[int], list[int]]) -> str:
+def _spelled(tokenizer: Tokenizer, frame: Frame) -> str:
     sides = zip(frame, ("before", "after"), strict=True)
     parts = [f"{listed(f'{tokenizer.spelling(id)} ({id})' for id in ids)} {side} a text" for ids, side in sides if ids]
     return " and ".join(parts) or "nothing to a text"

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 
-from tokaudit import Failure, Finding, Severity, Tokenizer, counted, error, finding, listed, show
+from tokaudit import Failure, Finding, Kind, Severity, Tokenizer, counted, listed, show
 
 from .metadata import BYTE, CONTROL, CONVERT, NORMAL, PREFIX, UNDEFINED, UNUSED, Gguf
 
@@ -13,6 +13,49 @@ SCALARS = {"model": str, "pre": str, "add_bos_token": bool, "add_eos_token": boo
 CONTROL_SHAPE = re.compile(r"<[|｜][^\s|｜]{2,}[|｜]>")
 MARKUP = re.compile(r"<[^\s<>]{1,60}>|\[/?[A-Z_]{3,60}\]")
 _NAMES = {str: "a string", bool: "a bool", int: "an integer"}
+
+BAD_KEY = Kind(
+    "bad-key",
+    Severity.ERROR,
+    "A key that the tokenizer needs is missing or has the wrong type, so llama.cpp has no usable tokenizer.",
+    f"{CONVERT}. Of a model in several parts, audit the first.",
+)
+UNDEFINED_TYPE = Kind(
+    "undefined-type",
+    Severity.ERROR,
+    "A token's type is none that llama.cpp knows, so it decodes to nothing.",
+    f"{CONVERT}, or give each a type from 1 to 6 in {PREFIX}token_type.",
+)
+DUPLICATE_TOKEN = Kind(
+    "duplicate-token",
+    Severity.ERROR,
+    "Two ids have one token, on which llama.cpp aborts.",
+    "Give each id its own token, such as [PAD123] for a spare one, and convert the model again.",
+)
+MISSING_BYTE_TOKEN = Kind(
+    "missing-byte-token",
+    Severity.ERROR,
+    "A SentencePiece vocabulary lacks a byte, and llama.cpp aborts on text that needs it.",
+    f'{CONVERT}. If the source has no byte fallback, llama.cpp cannot run it as a "llama" vocabulary.',
+)
+CONTROL_TYPED_NORMAL = Kind(
+    "control-typed-normal",
+    Severity.ERROR,
+    "A token such as `<|im_start|>` is typed as plain text, so the model never sees it in a prompt.",
+    'Mark them "special": true in the source\'s added tokens and convert again, so that their '
+    f"{PREFIX}token_type is {CONTROL} (control).",
+    detail="A warning where llama.cpp repairs it by name.",
+)
+WRONG_LENGTH = {
+    key: Kind(
+        name,
+        Severity.ERROR,
+        f"`{key}` is shorter or longer than `tokens`, so llama.cpp refuses the file or misreads its entries.",
+        f"{CONVERT}. Whatever adds or removes a token must change {PREFIX}{key} too.",
+    )
+    for key, name in (("token_type", "token-type-length"), ("scores", "scores-length"))
+}
+KINDS = (BAD_KEY, UNDEFINED_TYPE, DUPLICATE_TOKEN, MISSING_BYTE_TOKEN, CONTROL_TYPED_NORMAL, *WRONG_LENGTH.values())
 
 
 def malformed(gguf: Gguf) -> Iterator[Finding]:
@@ -29,10 +72,8 @@ def malformed(gguf: Gguf) -> Iterator[Finding]:
         if key in gguf and gguf.get(key, kind) is None:
             faults[PREFIX + key] = f"is not {_NAMES[kind]}"
     if faults:
-        yield error(
-            "bad-key",
+        yield BAD_KEY(
             f"{listed(f'{key} {fault}' for key, fault in faults.items())}, so llama.cpp has no usable tokenizer.",
-            fix=f"{CONVERT}. Of a model in several parts, audit the first.",
             subjects=faults,
             at=gguf.at,
             script=gguf.showing(*faults),
@@ -40,26 +81,22 @@ def malformed(gguf: Gguf) -> Iterator[Finding]:
 
 
 def lengths(gguf: Gguf) -> Iterator[Finding]:
-    for key in ("token_type", "scores"):
+    for key, wrong_length in WRONG_LENGTH.items():
         if (array := gguf.array(key, *ARRAYS[key])) is None or len(array) == len(gguf.tokens):
             continue
         short = len(array) < len(gguf.tokens)
         harm = "llama.cpp refuses the file, or in older builds reads past the array"
-        yield error(
-            f"{key.replace('_', '-')}-length",
+        yield wrong_length(
             f"{PREFIX}{key} has {len(array):,} entries for {len(gguf.tokens):,} tokens, so "
             f"{harm if short else 'tokens were lost or the entries belong to other tokens'}.",
-            fix=f"{CONVERT}. Whatever adds or removes a token must change {PREFIX}{key} too.",
             subjects=[PREFIX + key],
             at=gguf.at,
             script=gguf.showing(tokens="len(value('tokens'))", **{key: f"len(value({key!r}))"}),
         )
     if strays := [id for id, kind in enumerate(gguf.types[: len(gguf.tokens)]) if not UNDEFINED < kind <= BYTE]:
-        yield error(
-            "undefined-type",
+        yield UNDEFINED_TYPE(
             f"{counted(len(strays), 'token has', 'tokens have')} no type that llama.cpp knows, and will decode to "
             f"nothing: {listed(f'{gguf.tokens[id]} ({gguf.types[id]})' for id in strays)}",
-            fix=f"{CONVERT}, or give each a type from 1 to 6 in {PREFIX}token_type.",
             subjects=[gguf.tokens[id] for id in strays],
             at=gguf.at,
             script=gguf.showing(types=f"[types[id] for types in [value('token_type')] for id in {strays[:10]}]"),
@@ -75,11 +112,9 @@ def duplicates(gguf: Gguf) -> Iterator[Finding]:
         repeated.get(text, []).append(id)
     if repeated:
         first = next(iter(repeated))
-        yield error(
-            "duplicate-token",
+        yield DUPLICATE_TOKEN(
             f"llama.cpp aborts on loading, because {PREFIX}tokens lists {counted(len(repeated), 'token')} more than "
             f"once: {listed(f'{text} (ids {listed(ids)})' for text, ids in repeated.items())}",
-            fix="Give each id its own token, such as [PAD123] for a spare one, and convert the model again.",
             subjects=repeated,
             at=gguf.at,
             script=gguf.showing(ids=f"[id for id, text in enumerate(value('tokens')) if text == {first!r}]"),
@@ -101,11 +136,9 @@ def byte_tokens(gguf: Gguf, llama: Tokenizer | None) -> Iterator[Finding]:
     names = [f"<0x{byte:02X}>" for byte in sorted(needing)]
     text = min(needing.values(), key=lambda character: (not character.isprintable(), character))
     witness = show(text, llama.path.bare) if llama else None
-    yield error(
-        "missing-byte-token",
+    yield MISSING_BYTE_TOKEN(
         f"llama.cpp aborts on text such as U+{ord(text):04X}, so one request can bring a server down: the vocabulary "
         f"lacks {counted(len(names), 'byte token')} that it needs, {listed(names)}",
-        fix=f'{CONVERT}. If the source has no byte fallback, llama.cpp cannot run it as a "llama" vocabulary.',
         subjects=names,
         at=gguf.at,
         witness=witness,
@@ -143,13 +176,10 @@ def control_types(gguf: Gguf, llama: Tokenizer | None) -> Iterator[Finding]:
         harm = "only programs that know them by name, as this llama.cpp does, keep them whole"
     witness = show(split[0], llama.path.bare) if llama and split else None
     types = f"[types[id] for types in [value('token_type')] for id in {[*tokens.values()][:10]} if types]"
-    yield finding(
-        Severity.ERROR if split else Severity.WARNING,
-        "control-typed-normal",
+    yield CONTROL_TYPED_NORMAL(
         f"{counted(len(tokens), 'control token is', 'control tokens are')} typed as plain text, so {harm}: "
         f"{listed(f'{text} ({id})' for text, id in tokens.items())}",
-        fix=f'Mark them "special": true in the source\'s added tokens and convert again, so that their '
-        f"{PREFIX}token_type is {CONTROL} (control).",
+        severity=Severity.ERROR if split else Severity.WARNING,
         subjects=tokens,
         at=gguf.at,
         witness=witness,

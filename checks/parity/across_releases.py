@@ -1,46 +1,39 @@
-"""Extends `loader-parity` to the other releases of transformers, which are loaders too."""
+"""Joins what differs between releases of transformers to what differs between the loaders of one release."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from tokaudit.auditing.audit import Audit
-from tokaudit.auditing.registry import Check
-from tokaudit.engines.tokenizer import Tokenizer
-from tokaudit.errors import Blocked, Skip
-from tokaudit.report.finding import Finding, Witness
-from tokaudit.versions.comparison import Comparison
-from tokaudit.versions.referee import Ruling
-from tokaudit.wording import listed
+from tokaudit import Audit, Blocked, Finding, Skip, Witness, listed
 
-HOST = "loader-parity"
+from .referee import Ruling
+from .releases import ReleaseComparison
 
 
-def across_releases(check: Check, release: str, loaded: Callable[[], Mapping[str, Tokenizer]]) -> Check:
-    """The check, extended if it is HOST. `loaded` gives the tokenizer under each release that can load it."""
-
-    def extended(audit: Audit) -> Iterator[Finding]:
-        found: list[Finding] = []
-        ending: Exception | None = None
-        try:
-            found += check.function(audit) or ()
-        except Exception as why:
-            ending = why
-        tokenizers = loaded() if isinstance(ending, Blocked | Skip | None) else {}
-        is_random = any(each.pipeline.get("model", {}).get("dropout") for each in tokenizers.values())
-        if release in tokenizers and len(tokenizers) > 1 and not is_random:
-            audit.measure(compared_with_transformers=[each for each in tokenizers if each != release])
-            ending = None if isinstance(ending, Skip) else ending
-            try:
-                comparison = Comparison(audit, release, tokenizers)
-                for new in comparison.findings():
-                    _add(found, new, comparison.rulings[new.kind])
-            except Exception as why:  # What was found until then still counts.
-                ending = why
+def with_releases(audit: Audit, within: Iterable[Finding]) -> Iterator[Finding]:
+    """The findings `within` this release, then those against the others that `--transformers` names."""
+    release, tokenizers = audit.release, audit.releases
+    others = [each for each in tokenizers if each != release]
+    if not release or release not in tokenizers or not others or any(map(audit.randomness, tokenizers.values())):
+        yield from within
+        return
+    found: list[Finding] = []
+    try:
+        _collect(audit, within, found)
+        audit.measure(compared_with_transformers=others)
+        for new, ruling in ReleaseComparison(audit, release, tokenizers).findings():
+            _add(found, new, ruling)
+    finally:  # What was found before a failure still counts.
         yield from found
-        if ending:
-            raise ending
 
-    return replace(check, function=extended) if check.id == HOST else check
+
+def _collect(audit: Audit, within: Iterable[Finding], found: list[Finding]) -> None:
+    """The releases can be compared even where this one has no second loader, or cannot run it."""
+    try:
+        found.extend(within)
+    except Blocked as why:
+        audit.block(str(why))
+    except Skip:
+        pass
 
 
 def _add(found: list[Finding], new: Finding, ruling: Ruling) -> None:

@@ -6,9 +6,13 @@ from collections.abc import Callable, Iterable, Sequence
 from enum import Enum
 from functools import cached_property
 
-from tokaudit import Failure, Tokenizer, Witness, show, show_decoded, spelled_bytes
+from tokaudit import Failure, Found, Tokenizer, Witness, show, show_decoded, spelled_bytes
 
 MOST_TRIED = 200
+OWN_PROMPT = "the chat template's own prompt"
+
+Frame = tuple[list[int], list[int]]
+"""The ids that go before a text, and those that go after it."""
 
 
 class Outcome(Enum):
@@ -39,11 +43,11 @@ class Comparison:
         self._renumbered = None if renumbered is None else set(renumbered)
         self._leave_out = leave_out
         self._unshared = set(filter(None, unshared))
-        self._spells_unshared = re.compile("|".join(map(re.escape, sorted(self._unshared))) or "(?!)").search
+        self._spells_unshared = spells_any(self._unshared)
         unknown = first.roles.get("unk_token")
         self._unknown = unknown.id if unknown else None
         self._unshared_ids = {first.vocabulary.get(text) for text in self._unshared} - {self._unknown}
-        self._is_unigram = any(each.pipeline.get("model", {}).get("type") == "Unigram" for each in (first, second))
+        self._is_unigram = is_unigram(first) or is_unigram(second)
 
     @cached_property
     def offset(self) -> int | None:
@@ -85,6 +89,12 @@ class Comparison:
         results = zip(kept, self.first.path.bare.encode(kept), self.second.path.bare.encode(kept), strict=True)
         judged = {text: self._judge(ours, theirs) for text, ours, theirs in results}
         return [judged.get(text, Outcome.LEFT_OUT) for text in texts]
+
+    def differs(self, texts: Sequence[str]) -> list[bool]:
+        return [outcome is Outcome.DIFFERENT for outcome in self.outcomes(texts)]
+
+    def ties(self, texts: Sequence[str]) -> list[bool]:
+        return [outcome is Outcome.TIE for outcome in self.outcomes(texts)]
 
     def show(self, text: str) -> Witness:
         return show(text, self.first.path.bare, self.second.path.bare)
@@ -161,3 +171,26 @@ def own_texts(tokenizer: Tokenizer, pieces: Iterable[str], *, both: bool = True)
             shapes = [text.strip(), f"a{text}"]
             texts += shapes if both else [shapes[text[0].isspace() or piece.startswith("##")]]
     return list(dict.fromkeys(filter(None, texts)))
+
+
+def spells_any(tokens: Iterable[str]) -> Callable[[str], bool]:
+    """A test of whether a text contains one of these tokens."""
+    pattern = re.compile("|".join(map(re.escape, sorted(tokens))) or "(?!)")
+    return lambda text: bool(pattern.search(text))
+
+
+def is_unigram(tokenizer: Tokenizer) -> bool:
+    return bool(tokenizer.pipeline.get("model", {}).get("type") == "Unigram")
+
+
+def frame_around(bare: list[int], framed: list[int]) -> Frame | None:
+    """None where the ids of the text itself are not among `framed`."""
+    start = next((at for at in range(len(framed) + 1) if framed[at : at + len(bare)] == bare), None)
+    return None if start is None else (framed[:start], framed[start + len(bare) :])
+
+
+def described(found: Found, edge: str = "some unusual text") -> str:
+    """What sort of text was found, for a message."""
+    if found.prompt:
+        return OWN_PROMPT
+    return "ordinary text" if found.ordinary else edge

@@ -9,7 +9,7 @@ from .pairs import pair
 
 def parity_shows(audit: Audit, files: Collection[str], moved: Collection[str]) -> bool:
     """Whether `loader-parity` reports all these tokens as moved in one of these files, with a witness."""
-    if not (audit.options.selects("loader-parity") and audit.loaded):
+    if not (audit.options.selects("loader-parity/moved-ids") and audit.loaded):
         return False
     pairs = (pair(audit, other) for other in audit.others.values() if other.file in files)
     return any({*moved} <= {*each.moved} and each.show_moved() for each in pairs)
@@ -17,7 +17,7 @@ def parity_shows(audit: Audit, files: Collection[str], moved: Collection[str]) -
 
 def load_names(audit: Audit, file: str, tokens: Collection[str]) -> bool:
     """Whether `load` quotes a library that refuses this file for all these tokens."""
-    if audit.options.static or not audit.options.selects("load") or audit.files.problems:
+    if audit.options.static or not audit.options.selects("load/file-rejected") or audit.files.problems:
         return False
     outcomes = (loader.outcome for loader in audit.other_loaders if loader.file == file)
     return any(isinstance(why, LoadFailure) and all(f"`{t}`" in why.message for t in tokens) for why in outcomes)

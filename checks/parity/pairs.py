@@ -1,4 +1,4 @@
-"""What it is fair to compare between the class that AutoTokenizer picks and each other loader."""
+"""What it is fair to compare between the class that AutoTokenizer picks and each other loader, by its traits."""
 
 import re
 import unicodedata
@@ -6,8 +6,8 @@ from collections.abc import Callable
 
 from tokaudit import Audit, Tokenizer
 
-from .causes import steps, user_defined
-from .comparison import Comparison
+from .causes import user_defined
+from .comparison import Comparison, spells_any
 
 QUOTES = ("``", "''")
 
@@ -16,38 +16,65 @@ def pair(audit: Audit, other: Tokenizer) -> Comparison:
     tokenizer = audit.tokenizer
     if not other.is_native:
         return Comparison(tokenizer, other)
-    added = {token.text for token in (*tokenizer.added, *audit.controls)}
-    if other.name == "tokenizers":
-        unshared = {token.text for token in tokenizer.added} - {token.text for token in other.added}
-        if tokenizer.settings.get("split_special_tokens"):  # The file has no such setting.
-            unshared |= {token.text for token in tokenizer.added if token.special}
+    unshared = _lacking(audit, other)
+    if not other.traits.reads_controls:
+        # Runs of whitespace are added tokens too, but they are part of ordinary text.
+        unshared |= {text for text in _controls(audit, other) if text.strip()}
+    elif tokenizer.settings.get("split_special_tokens"):  # Only transformers reads that setting.
+        unshared |= {token.text for token in tokenizer.added if token.special}
+    if not other.traits.renumbered:
         return Comparison(tokenizer, other, unshared=unshared)
-    unshared = added - other.vocabulary.keys()
-    if not tokenizer.pipeline:  # A Python class may keep tokens of its own without calling them added.
-        size = len(other.vocabulary)
-        unshared |= {piece for piece, id in tokenizer.vocabulary.items() if id >= size} - other.vocabulary.keys()
-    if other.name == "mistral-common":
-        # It takes control tokens from the structure of a chat, and never from text. Its ids are the model's own.
-        controls = {other.pieces[id] for id in other.special_ids & other.pieces.keys()}
-        return Comparison(tokenizer, other, unshared=unshared | {text for text in added | controls if text.strip()})
-    if other.name != "sentencepiece":
-        return Comparison(tokenizer, other, unshared=unshared)
-    # sentencepiece never reads a control piece from text, and has no notion of cutting text at an added token.
-    controls = added | audit.declared.sentencepiece_controls.keys()
-    unshared |= {text for text in controls if text.strip()}  # Runs of whitespace are part of ordinary text.
-    return Comparison(tokenizer, other, unshared=unshared, renumbered=controls, leave_out=_prepared(audit))
+    is_rewritten = _rewritten(audit)
+    return Comparison(
+        tokenizer,
+        other,
+        unshared=unshared,
+        renumbered=_controls(audit, other),
+        # The class cuts a prompt at its markers, so such a library never gets a whole one.
+        leave_out=lambda text: text in audit.prompts or is_rewritten(text),
+    )
+
+
+def source_libraries(audit: Audit) -> list[Tokenizer]:
+    """The native libraries that speak for the repository. A conversion may itself be at fault, so it does not."""
+    return [other for other in audit.others.values() if other.is_native and not other.traits.is_conversion]
+
+
+def finds_added(library: Tokenizer) -> bool:
+    """Whether it is meant to find the repository's added tokens in text."""
+    return library.traits.knows_added and library.traits.reads_controls
 
 
 def spells_marker(audit: Audit, other: Tokenizer) -> Callable[[str], bool]:
     """Whether a text spells a user-defined piece shaped like `<fim_middle>`, which makes it edge text."""
-    markers = [text for text in user_defined(audit, other) if re.fullmatch(r"▁?[<\[].+[>\]]", text)]
-    pattern = re.compile("|".join(re.escape(text.lstrip("▁")) for text in markers) or "(?!)")
-    return lambda text: bool(pattern.search(text))
+    return spells_any(text.lstrip("▁") for text in user_defined(audit, other) if re.fullmatch(r"▁?[<\[].+[>\]]", text))
 
 
-def _prepared(audit: Audit) -> Callable[[str], bool]:
-    """Whether the class is set to rewrite a text before SentencePiece sees it, as those of ALBERT and XLNet are."""
-    config, normalizers = audit.files.json("tokenizer_config.json"), steps(audit.tokenizer, "normalizer")
+def _lacking(audit: Audit, other: Tokenizer) -> set[str]:
+    """The tokens that the class keeps whole and the library was never given."""
+    tokenizer = audit.tokenizer
+    added = {token.text for token in tokenizer.added}
+    unlisted = added - {token.text for token in other.added}
+    if other.traits.is_reference:
+        return unlisted
+    own = added | {token.text for token in audit.controls}
+    if not tokenizer.pipeline:  # A Python class may keep tokens of its own without calling them added.
+        size = len(other.vocabulary)
+        own |= {piece for piece, id in tokenizer.vocabulary.items() if id >= size}
+    absent = own - other.vocabulary.keys()
+    # A backend need not list its added tokens, and then its vocabulary has to tell.
+    return absent | unlisted if other.traits.knows_added and other.added else absent
+
+
+def _controls(audit: Audit, other: Tokenizer) -> set[str]:
+    """The added and control tokens of both."""
+    theirs = {other.pieces[id] for id in other.special_ids & other.pieces.keys()}
+    return theirs | {token.text for token in (*audit.tokenizer.added, *audit.controls)}
+
+
+def _rewritten(audit: Audit) -> Callable[[str], bool]:
+    """Whether the class is set to rewrite a text before the library sees it, as those of ALBERT and XLNet are."""
+    config, normalizers = audit.files.json("tokenizer_config.json"), audit.tokenizer.steps("normalizer")
     lowers = audit.tokenizer.settings.get("do_lower_case") or config.get("do_lower_case")
     strips = config.get("keep_accents") is False or any(step.get("type") == "StripAccents" for step in normalizers)
     quotes = [quote for quote in QUOTES if any(step.get("pattern") == {"String": quote} for step in normalizers)]

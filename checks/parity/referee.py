@@ -1,25 +1,22 @@
 """Where releases of transformers disagree, says which of them follow the tokenizer's own files."""
 
-import re
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
-from tokaudit.auditing.audit import Audit
-from tokaudit.engines.failure import Failure
-from tokaudit.engines.paths import Ids
-from tokaudit.engines.tokenizer import Tokenizer
+from tokaudit import Audit, Failure, Tokenizer
 
+from .comparison import is_unigram, spells_any
+from .pairs import finds_added, source_libraries
+
+Ids = list[int]
 Test = tuple[str, Callable[[str], bool]]
-"""What is asked, such as a file, and whether a release follows it."""
-
-NATIVES = ("tokenizers", "mistral-common", "sentencepiece", "tiktoken")
-"""In the order in which transformers itself prefers their files."""
+"""A source of truth, such as a file, and whether a release follows it."""
 
 
 @dataclass(frozen=True)
 class Ruling:
-    """Against one release."""
+    """Why one release is taken to be wrong."""
 
     others: tuple[str, ...]
     """The releases that give another result, and are no further from the files."""
@@ -30,21 +27,21 @@ class Ruling:
 class Referee:
     def __init__(self, audit: Audit, tokenizers: Mapping[str, Tokenizer]) -> None:
         self._audit, self._tokenizers = audit, tokenizers
-        self._is_unigram = any(each.pipeline.get("model", {}).get("type") == "Unigram" for each in tokenizers.values())
+        self._is_unigram = any(map(is_unigram, tokenizers.values()))
 
     def rule(self, release: str, results: Mapping[str, Hashable], tests: Iterable[Test]) -> Ruling | None:
-        """None where the release is right. Each test narrows the field, unless no release passes it."""
+        """None where the release is right. Each test drops the releases that fail it, unless all do."""
         if release not in results:
             return None
-        field = list(results)
+        candidates = list(results)
         own_class: Test = "the repository's own class", lambda each: self._tokenizers[each].is_repository_code
         for source, follows in (own_class, *tests):
-            if len({results[each] for each in field}) == 1:
+            if len({results[each] for each in candidates}) == 1:
                 break
-            field = [each for each in field if follows(each)] or field
-            if all(results[each] != results[release] for each in field):
-                return Ruling(tuple(field), source)
-        others = tuple(each for each in field if results[each] != results[release])
+            candidates = [each for each in candidates if follows(each)] or candidates
+            if all(results[each] != results[release] for each in candidates):
+                return Ruling(tuple(candidates), source)
+        others = tuple(each for each in candidates if results[each] != results[release])
         return Ruling(others, None) if others else None
 
     def pieces(self, tokenizer: Tokenizer, ids: Ids) -> Hashable:
@@ -61,7 +58,7 @@ class Referee:
 
         def like(native: Tokenizer) -> Callable[[str], bool]:
             def follows(release: str) -> bool:
-                if isinstance(given := text(release), Failure) or self._unreadable[native.name].search(given):
+                if isinstance(given := text(release), Failure) or self._cannot_judge[native.name](given):
                     return False
                 (expected,) = native.path.bare.encode([given], may_fail=True)
                 ours = self.pieces(self._tokenizers[release], ids[release])
@@ -91,15 +88,15 @@ class Referee:
             )
 
         tests: list[Test] = [("tokenizer_config.json", as_configured)]
-        if file := self._audit.others.get("tokenizers"):
+        if file := self._audit.reference:
             (expected,) = file.path.encode([text], may_fail=True)
             tests.append(("tokenizer.json", lambda release: ids[release] == expected))
         return tests
 
     @cached_property
     def _natives(self) -> list[Tokenizer]:
-        others = self._audit.others
-        return [others[name] for name in NATIVES if name in others]
+        """In the order in which transformers itself prefers their files."""
+        return sorted(source_libraries(self._audit), key=lambda native: -native.traits.authority)
 
     @cached_property
     def _added(self) -> dict[str, int]:
@@ -114,10 +111,10 @@ class Referee:
         return {text for text in (*self._added, *self._audit.declared.sentencepiece_controls) if text.strip()}
 
     @cached_property
-    def _unreadable(self) -> dict[str, re.Pattern[str]]:
-        """For each native library, the declared tokens that it cannot read from text, and so cannot judge."""
-        patterns = {}
+    def _cannot_judge(self) -> dict[str, Callable[[str], bool]]:
+        """For each native library, whether a text spells a declared token that it cannot read from text."""
+        tests = {}
         for native in self._natives:
-            known = {token.text for token in native.added} if native.name == "tokenizers" else set()
-            patterns[native.name] = re.compile("|".join(map(re.escape, sorted(self._markers - known))) or "(?!)")
-        return patterns
+            known = {token.text for token in native.added} if finds_added(native) else set()
+            tests[native.name] = spells_any(self._markers - known)
+        return tests

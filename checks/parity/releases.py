@@ -1,24 +1,57 @@
 """Compares ids across releases of transformers."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
 
-from tokaudit.auditing.audit import Audit
-from tokaudit.auditing.findings import finding
-from tokaudit.auditing.search import Ordinary, find
-from tokaudit.auditing.witnesses import show, show_decoded
-from tokaudit.engines.failure import Failure
-from tokaudit.engines.paths import Conversation, EncodePath, Ids
-from tokaudit.engines.tokenizer import Tokenizer
-from tokaudit.report.finding import Finding, Severity, Witness
-from tokaudit.versions.referee import Referee, Ruling
-from tokaudit.wording import counted, listed
+from tokaudit import (
+    Audit,
+    Conversation,
+    EncodePath,
+    Failure,
+    Finding,
+    Kind,
+    Severity,
+    Tokenizer,
+    Witness,
+    counted,
+    listed,
+    show,
+    show_decoded,
+)
 
-MOST_TRIED = 200
+from .comparison import MOST_TRIED, frame_around, spells_any
+from .referee import Ids, Referee, Ruling
+
 PLAIN_TEXT = "Hello"
+UNTRAINED = "the model gets input that it was not trained on"
+_UNDECIDED = "A warning where the files do not say which release is right."
+_PIN = "Require the release of transformers that the model was trained with."
 
-Through = Callable[[Tokenizer], EncodePath | None]
+PathOf = Callable[[Tokenizer], EncodePath | None]
+Ruled = tuple[Finding, Ruling]
+
+VERSION_MOVED_IDS = Kind(
+    "version-moved-ids",
+    Severity.ERROR,
+    "A token has another id under this release of transformers, so the model reads the wrong token.",
+    _PIN,
+    detail=_UNDECIDED,
+)
+VERSION_DIFFERENT_IDS = Kind(
+    "version-different-ids",
+    Severity.ERROR,
+    "This release of transformers cuts a text into other tokens than another release does.",
+    _PIN,
+    detail=f"An error on ordinary text or a chat prompt, and a warning on edge text. {_UNDECIDED}",
+)
+VERSION_FRAMING = Kind(
+    "version-framing",
+    Severity.ERROR,
+    "This release of transformers puts another BOS or EOS around every text than another release does.",
+    _PIN,
+    detail=_UNDECIDED,
+)
+KINDS = (VERSION_MOVED_IDS, VERSION_DIFFERENT_IDS, VERSION_FRAMING)
 
 
 def _bare(tokenizer: Tokenizer) -> EncodePath:
@@ -33,25 +66,24 @@ def _chat(tokenizer: Tokenizer) -> EncodePath | None:
     return tokenizer.paths.get("chat")
 
 
-class Comparison:
-    """What is to be held against one release."""
+class ReleaseComparison:
+    """Finds where one release departs from the others."""
 
     def __init__(self, audit: Audit, release: str, tokenizers: Mapping[str, Tokenizer]) -> None:
         self._audit, self._release, self._all, self._own = audit, release, tokenizers, tokenizers[release]
         self._referee = Referee(audit, tokenizers)
-        self.rulings: dict[str, Ruling] = {}
-        """For each kind of finding that was made."""
         self._added = sorted({token.text for each in tokenizers.values() for token in each.added if token.text})
-        self._is_ordinary = Ordinary([*self._added, *(token.text for token in audit.controls)])
+        # Another release may add tokens that this one lacks.
+        self._spells_added = spells_any(text for text in self._added if text.strip())
 
-    def findings(self) -> Iterator[Finding]:
+    def findings(self) -> Iterator[Ruled]:
         moved = self._moved_ids()
         different = self._different_ids()
-        if moved and different and different.severity is not Severity.ERROR:
+        if moved and different and different[0].severity is not Severity.ERROR:
             different = None  # Text that spells the moved tokens, or their neighbours.
         yield from filter(None, [moved, different, self._framing()])
 
-    def _moved_ids(self) -> Finding | None:
+    def _moved_ids(self) -> Ruled | None:
         ours, tables = self._own.vocabulary, {release: each.vocabulary for release, each in self._all.items()}
         displaced = {piece for table in tables.values() for piece, id in table.items() if ours.get(piece, id) != id}
         rulings = {}
@@ -67,8 +99,8 @@ class Comparison:
         shown = listed(f"{piece} ({ours[piece]} against {theirs.get(piece, 'none')})" for piece in moved)
         what = f"gives {counted(len(moved), 'token another id', 'tokens other ids')} than"
         harm = f"the model reads the wrong token: {shown}"
-        result = self._finding("version-moved-ids", ruling, True, what, harm, moved, self._show_moved(moved, ruling))
-        return replace(result, location=self._audit.declared.locate(moved[0]) or result.location)
+        result = self._finding(VERSION_MOVED_IDS, ruling, what, harm, self._show_moved(moved, ruling), moved)
+        return replace(result, location=self._audit.declared.locate(moved[0]) or result.location), ruling
 
     def _show_moved(self, moved: Sequence[str], ruling: Ruling) -> Witness:
         """A moved token's own text, or else its id decoded: not every token can be reached from text."""
@@ -80,22 +112,21 @@ class Comparison:
         witnesses = {each: show_decoded(ids[:1], self._all[each]) for each in (self._release, *ruling.others)}
         return _joined(witnesses)
 
-    def _different_ids(self) -> Finding | None:
+    def _different_ids(self) -> Ruled | None:
         around = (shape.format(text) for text in self._added for shape in ("{}", "a{}b", "a {} b", "{}\nHi"))
         texts = list(dict.fromkeys([*self._audit.texts, *around]))
-        edge = None
-        for decided in (True, False):
+        conversations, edge = self._conversations(), None
+        for decided in (True, False):  # First a difference on which the files take a side.
 
             def fails(batch: Sequence[str], decided: bool = decided) -> list[bool]:
                 return [bool(each and bool(each.source) == decided) for each in self._rulings(batch, _bare)]
 
-            found = find(fails, texts, self._is_ordinary)
+            found = self._audit.find(fails, texts, is_edge=self._spells_added)
             if found and found.ordinary:
-                return self._on_input(found.text, _bare, "ordinary text", True)
-            conversations = self._conversations()
+                return self._on_input(found.text, _bare, "ordinary text", Severity.ERROR)
             for conversation, ruling in zip(conversations, self._rulings(conversations, _chat), strict=True):
                 if ruling and bool(ruling.source) == decided:
-                    return self._on_input(conversation, _chat, "a chat prompt", True)
+                    return self._on_input(conversation, _chat, "a chat prompt", Severity.ERROR)
             edge = edge or found
         if not edge:
             return None
@@ -106,53 +137,50 @@ class Comparison:
             if text in edge.failing and any((text in each.vocabulary) != (text in ours) for each in self._all.values())
         ]
         if unshared:
-            return self._on_input(unshared[0], _bare, f"text that spells {listed(unshared)}", False, unshared)
-        return self._on_input(edge.text, _bare, "unusual text", False)
+            return self._on_input(
+                unshared[0], _bare, f"text that spells {listed(unshared)}", Severity.WARNING, unshared
+            )
+        return self._on_input(edge.text, _bare, "unusual text", Severity.WARNING)
 
     def _on_input(
-        self, given: str | Conversation, through: Through, what: str, severe: bool, subjects: Sequence[str] = ()
-    ) -> Finding | None:
-        if not (ruling := self._rulings([given], through)[0]):
+        self, given: str | Conversation, path_of: PathOf, what: str, severity: Severity, subjects: Sequence[str] = ()
+    ) -> Ruled | None:
+        if not (ruling := self._rulings([given], path_of)[0]):
             return None
-        harm = "the model gets input that it was not trained on" if severe else "such input reaches the model changed"
-        witness = self._show(given, through, ruling)
+        harm = UNTRAINED if severity is Severity.ERROR else "such input reaches the model changed"
+        witness = self._show(given, path_of, ruling)
         what = f"encodes {what} differently from"
-        return self._finding("version-different-ids", ruling, severe, what, harm, subjects, witness)
+        return self._finding(VERSION_DIFFERENT_IDS, ruling, what, harm, witness, subjects, severity), ruling
 
-    def _framing(self) -> Finding | None:
-        ((framed,), (bare,)) = (self._encode([PLAIN_TEXT], through) for through in (_framed, _bare))
-        frames = {
-            release: _frame([self._all[release].pieces.get(id, "") for id in ids], ids, bare[release])
-            for release, ids in framed.items()
-            if release in bare
-        }
+    def _framing(self) -> Ruled | None:
+        ((framed,), (bare,)) = (self._encode([PLAIN_TEXT], path_of) for path_of in (_framed, _bare))
+        frames = {each: _frame(self._all[each], bare[each], ids) for each, ids in framed.items() if each in bare}
         if not (ruling := self._referee.rule(self._release, frames, self._referee.on_framing(PLAIN_TEXT, framed))):
             return None
-        what, harm = "puts other tokens around a text than", "the model gets input that it was not trained on"
-        return self._finding("version-framing", ruling, True, what, harm, (), self._show(PLAIN_TEXT, _framed, ruling))
+        witness = self._show(PLAIN_TEXT, _framed, ruling)
+        return self._finding(
+            VERSION_FRAMING, ruling, "puts other tokens around a text than", UNTRAINED, witness
+        ), ruling
 
     def _conversations(self) -> list[Conversation]:
-        return [
-            {**each, "add_generation_prompt": each["messages"][-1]["role"] != "assistant"}
-            for each in self._audit.conversations.values()
-            if each["messages"]
-            and all(
-                self._is_ordinary(text) for turn in each["messages"] if isinstance(text := turn.get("content"), str)
-            )
-        ]
+        def spells_added(conversation: Conversation) -> bool:
+            contents = (turn.get("content") for turn in conversation["messages"])
+            return any(self._spells_added(text) for text in contents if isinstance(text, str))
 
-    def _encode(self, inputs: Sequence[str | Conversation], through: Through) -> list[dict[str, Ids]]:
+        return [each for each in self._audit.ordinary_conversations if not spells_added(each)]
+
+    def _encode(self, inputs: Sequence[str | Conversation], path_of: PathOf) -> list[dict[str, Ids]]:
         """For each input, the ids under each release. A crash is left to that release's own checks."""
         table: list[dict[str, Ids]] = [{} for _ in inputs]
         for release, tokenizer in self._all.items():
-            if path := through(tokenizer):
+            if path := path_of(tokenizer):
                 for row, ids in zip(table, path.encode(inputs, may_fail=True), strict=True):
                     if not isinstance(ids, Failure):
                         row[release] = ids
         return table
 
-    def _rulings(self, inputs: Sequence[str | Conversation], through: Through) -> list[Ruling | None]:
-        return [self._rule(given, ids) for given, ids in zip(inputs, self._encode(inputs, through), strict=True)]
+    def _rulings(self, inputs: Sequence[str | Conversation], path_of: PathOf) -> list[Ruling | None]:
+        return [self._rule(given, ids) for given, ids in zip(inputs, self._encode(inputs, path_of), strict=True)]
 
     def _rule(self, given: str | Conversation, ids: Mapping[str, Ids]) -> Ruling | None:
         if len(set(map(tuple, ids.values()))) < 2:
@@ -171,15 +199,21 @@ class Comparison:
         tokenizer = self._all[releases[0]]
         return tokenizer.render([conversation], may_fail=True) != tokenizer.render_undated([conversation])
 
-    def _show(self, given: str | Conversation, through: Through, ruling: Ruling) -> Witness:
-        paths = {release: through(self._all[release]) for release in (self._release, *ruling.others)}
+    def _show(self, given: str | Conversation, path_of: PathOf, ruling: Ruling) -> Witness:
+        paths = {release: path_of(self._all[release]) for release in (self._release, *ruling.others)}
         return _joined({release: show(given, path) for release, path in paths.items() if path})
 
     def _finding(
-        self, kind: str, ruling: Ruling, severe: bool, what: str, harm: str, subjects: Sequence[str], witness: Witness
+        self,
+        kind: Kind,
+        ruling: Ruling,
+        what: str,
+        harm: str,
+        witness: Witness,
+        subjects: Sequence[str] = (),
+        severity: Severity = Severity.ERROR,
     ) -> Finding:
         release, others, used = self._release, listed(ruling.others), self._own.class_name
-        self.rulings[kind] = ruling
         if ruling.source:
             follow = "follows" if len(ruling.others) == 1 else "follow"
             message = f"transformers {release} {what} {others}, which {follow} {ruling.source}, so {harm}"
@@ -187,20 +221,16 @@ class Comparison:
         else:
             message = f"transformers {release} {what} {others}, and the files do not say which is right. "
             message += f"Under one of them {harm}"
-            fix = "Require the release of transformers that the model was trained with."
+            fix, severity = kind.remedy, Severity.WARNING
         if (theirs := self._all[ruling.others[0]].class_name).removesuffix("Fast") != used.removesuffix("Fast"):
             message += f". It loads {used}, not {theirs}"
-        severity = Severity.ERROR if severe and ruling.source else Severity.WARNING
-        at = declared[1] if (declared := self._audit.declared.tokenizer_class) else None
-        return finding(severity, kind, message, fix=fix, subjects=subjects or [used], at=at, witness=witness)
+        at = self._audit.class_setting
+        return kind(message, fix=fix, severity=severity, subjects=subjects or [used], at=at, witness=witness)
 
 
-def _frame(pieces: Sequence[str], framed: Ids, bare: Ids) -> tuple[tuple[str, ...], ...]:
-    """The pieces before the text and after it."""
-    with suppress(StopIteration):
-        start = next(at for at in range(len(framed) + 1) if framed[at : at + len(bare)] == bare)
-        return tuple(pieces[:start]), tuple(pieces[start + len(bare) :])
-    return (tuple(pieces),)
+def _frame(tokenizer: Tokenizer, bare: Ids, framed: Ids) -> tuple[tuple[str, ...], ...]:
+    """The pieces before the text and after it, or all of them where the text cannot be told apart."""
+    return tuple(tuple(tokenizer.pieces.get(id, "") for id in ids) for ids in frame_around(bare, framed) or [framed])
 
 
 def _joined(witnesses: Mapping[str, Witness]) -> Witness:

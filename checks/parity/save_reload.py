@@ -1,5 +1,6 @@
 import re
 from collections.abc import Iterator, Sequence
+from itertools import compress
 from textwrap import indent
 
 from tokaudit import (
@@ -7,6 +8,7 @@ from tokaudit import (
     Blocked,
     EncodePath,
     Finding,
+    Kind,
     LoadFailure,
     Location,
     Need,
@@ -16,42 +18,71 @@ from tokaudit import (
     answered,
     check,
     counted,
-    error,
-    finding,
     listed,
     printing,
     script,
     show,
     show_decoded,
-    warning,
 )
 
-from .comparison import Comparison, Outcome
+from .causes import CONFIG
+from .comparison import OWN_PROMPT, Comparison
 
-CONFIG = "tokenizer_config.json"
 HARM = "so a fine-tuned checkpoint feeds its model other ids than it was trained on"
 MOST_TEXTS = 400
+_SURVIVE = (
+    "Decide which of the two is right, and publish files that load that way and survive a save. In a class of your "
+    "own, pass every setting on to `super().__init__`, which is what gets saved."
+)
+
+RELOAD_FAILS = Kind(
+    "reload-fails",
+    Severity.ERROR,
+    "The tokenizer cannot be saved, or what it saves does not load, so a fine-tuned checkpoint has none.",
+    "Make `save_vocabulary` write every file that the class reads, or mend the setting that the error names.",
+    detail="A warning where a repository's class has no `save_vocabulary` at all, which at least fails at once.",
+)
+MOVED_IDS = Kind(
+    "moved-ids",
+    Severity.ERROR,
+    "A token changes its id or disappears in a save, so a fine-tuned checkpoint reads the wrong token.",
+    _SURVIVE,
+)
+DIFFERENT_IDS = Kind(
+    "different-ids",
+    Severity.ERROR,
+    "A text gets other ids after a save, so a fine-tuned checkpoint gets input that it was not trained on.",
+    _SURVIVE,
+    detail="BOS and EOS count. An error on ordinary text or a chat prompt, and a warning on edge text.",
+)
+DIFFERENT_PROMPT = Kind(
+    "different-prompt",
+    Severity.ERROR,
+    "The chat template writes something else after a save, or is lost, so chats reach the model changed.",
+    _SURVIVE,
+)
+DIFFERENT_TEXT = Kind(
+    "different-text",
+    Severity.WARNING,
+    "The same ids decode to other text after a save, so a fine-tuned checkpoint prints its answers differently.",
+    _SURVIVE,
+)
+DIFFERENT_SETTINGS = Kind(
+    "different-settings",
+    Severity.WARNING,
+    "A role such as `eos_token`, or the length limit, changes in a save, so a checkpoint behaves differently.",
+    _SURVIVE,
+)
+KINDS = (RELOAD_FAILS, MOVED_IDS, DIFFERENT_IDS, DIFFERENT_PROMPT, DIFFERENT_TEXT, DIFFERENT_SETTINGS)
 
 
-@check("save-reload", needs=[Need.RELOAD], group="catalogue")
+@check("save-reload", needs=[Need.RELOAD], group="catalogue", kinds=KINDS)
 def save_reload(audit: Audit) -> Iterator[Finding]:
     """Saving and reloading changes nothing.
 
     Every fine-tuning run ends with `save_pretrained`. If the saved tokenizer differs from the one that was loaded, the
     model is served with other ids than it was trained on. The tokenizer is saved beside the model's config in a
     worker's scratch folder, loaded again with `AutoTokenizer`, and compared with the original.
-
-    - `reload-fails` (error): it cannot be saved, or what it saves does not load. A warning where a repository's class
-      has no `save_vocabulary` at all, which at least fails at once.
-    - `moved-ids` (error): a token changes its id, or disappears.
-    - `different-ids`: a text gets other ids, BOS and EOS included. An error on ordinary text or a chat prompt, and a
-      warning on edge text.
-    - `different-prompt` (error): the chat template writes something else, or is lost.
-    - `different-text` (warning): the same ids decode to other text.
-    - `different-settings` (warning): a role such as `eos_token`, or the length limit, changes.
-
-    Decide which of the two is right, and publish files that load that way and survive a save. In a class of your
-    own, pass every setting on to `super().__init__`, which is what gets saved.
     """
     before, after = audit.tokenizer, audit.reloader.outcome
     if isinstance(after, LoadFailure):
@@ -71,14 +102,13 @@ def _failure(audit: Audit, failure: LoadFailure) -> Finding:
     if failure.message.startswith("PermissionError"):
         raise Blocked(f"Saving needs something that a confined worker may not do: {failure.message}")
     attempt = indent(audit.reloader.recipe.setup, "    ")
-    return finding(
-        Severity.WARNING if failure.message.startswith("NotImplementedError") else Severity.ERROR,
-        "reload-fails",
+    return RELOAD_FAILS(
         f"{audit.tokenizer.class_name} cannot be saved and loaded again, so a fine-tuned checkpoint has no working "
         f"tokenizer: {failure.message}",
         fix="Make save_vocabulary write every file that the class reads, and keep its arguments plain JSON values."
         if audit.tokenizer.is_repository_code
         else f"Mend or delete the entry of {CONFIG} that the error names.",
+        severity=Severity.WARNING if failure.message.startswith("NotImplementedError") else Severity.ERROR,
         subjects=[audit.tokenizer.class_name],
         at=Location(*failure.frames[-1]) if failure.frames else _place(audit),
         script=f"try:\n{attempt}\nexcept Exception as error:\n    print(repr(error))",
@@ -89,8 +119,7 @@ def _moved_ids(audit: Audit, pair: Comparison) -> Iterator[Finding]:
     ours, theirs = pair.first.vocabulary, pair.second.vocabulary
     if ours != theirs and (moved := [piece for piece, id in ours.items() if theirs.get(piece) != id]):
         changes = (f"{piece} ({ours[piece]} to {theirs.get(piece, 'none')})" for piece in moved)
-        yield error(
-            "moved-ids",
+        yield MOVED_IDS(
             f"Saving and reloading changes the id of {counted(len(moved), 'token')}, {HARM}: {listed(changes)}",
             fix=_fix(audit),
             subjects=moved,
@@ -107,8 +136,7 @@ def _settings(audit: Audit, after: Tokenizer) -> Iterator[Finding]:
     old, new = facts(audit.tokenizer), facts(after)
     if keys := sorted(key for key in old.keys() | new.keys() if old.get(key) != new.get(key)):
         changes = listed(f"{key} from {old.get(key)} to {new.get(key)}" for key in keys)
-        yield warning(
-            "different-settings",
+        yield DIFFERENT_SETTINGS(
             f"Saving and reloading changes {changes}, so a fine-tuned checkpoint does not behave like the original",
             fix=_fix(audit),
             subjects=keys,
@@ -127,8 +155,7 @@ def _prompt(audit: Audit, after: Tokenizer) -> Iterator[Finding]:
         # A template that prints the time differs from itself.
         if isinstance(old, str) and re.sub(r"\d", "", old) != re.sub(r"\d", "", str(new)):
             paths = (EncodePath(name, each, "chat") for name, each in (("original", before), ("reloaded", after)))
-            yield error(
-                "different-prompt",
+            yield DIFFERENT_PROMPT(
                 f"Saving and reloading changes or loses the chat template's prompt, {HARM}",
                 fix=_fix(audit),
                 subjects=["chat_template"],
@@ -142,25 +169,20 @@ def _different_ids(audit: Audit, pair: Comparison) -> Iterator[Finding]:
     before, after = pair.first, pair.second
     same_table = before.vocabulary == after.vocabulary
 
-    def differs(texts: Sequence[str]) -> list[bool]:
-        return [outcome is Outcome.DIFFERENT for outcome in pair.outcomes(texts)]
-
     def witness(text: str, bare: bool = True) -> Witness:
         paths = (before.path.using("original"), after.path.using("reloaded"))
         return show(text, *(path.bare if bare else path for path in paths))
 
     texts = [*_sample(audit, audit.texts), *_sample(audit, audit.around_added)]
-    found = audit.find(differs, texts if same_table else texts + pair.unmatched_texts)
-    prompts = list(audit.plain_prompts)
-    prompts = [text for text, failed in zip(prompts, differs(prompts), strict=True) if failed]
+    found = audit.find(pair.differs, texts if same_table else texts + pair.unmatched_texts)
+    prompts = list(compress(audit.plain_prompts, pair.differs(audit.plain_prompts)))
     framed = answered(["Hello"], before.path.encode(["Hello"]), after.path.encode(["Hello"]))
     severity = Severity.ERROR
     if prompts:
         # A marker and the word after it make a shorter witness that is still the template's own text.
         markers = [re.escape(token.text) for token in audit.controls if token.text in prompts[0]]
         headers = re.findall(rf"(?:{'|'.join(markers) or '(?!)'})\s*\w+", prompts[0])
-        short = [text for text, failed in zip(headers, differs(headers), strict=True) if failed]
-        where, shown = "the chat template's own prompt", witness([*short, *prompts][0])
+        where, shown = OWN_PROMPT, witness(next(compress(headers, pair.differs(headers)), prompts[0]))
     elif found and found.ordinary:
         where, shown = "ordinary text", witness(found.text)
     elif any(len(old) != len(new) or (same_table and old != new) for _, old, new in framed):
@@ -171,12 +193,11 @@ def _different_ids(audit: Audit, pair: Comparison) -> Iterator[Finding]:
     else:
         return
     steps = [step for step in ("normalizer", "pre_tokenizer") if before.pipeline.get(step) != after.pipeline.get(step)]
-    yield finding(
-        severity,
-        "different-ids",
+    yield DIFFERENT_IDS(
         f"Saving and reloading changes the ids of {where}, {HARM}"
         + (f": {after.class_name} comes back with another {listed(steps)}" if steps else ""),
         fix=_fix(audit),
+        severity=severity,
         subjects=[before.class_name],
         at=_place(audit),
         witness=shown,
@@ -190,8 +211,7 @@ def _different_text(audit: Audit, after: Tokenizer) -> Iterator[Finding]:
     for keywords in ({}, {"skip_special_tokens": True}):
         decoded = answered(rows, *(each.decode(rows, may_fail=True, **keywords) for each in (before, after)))
         if failing := [ids for ids, old, new in decoded if old != new]:
-            yield warning(
-                "different-text",
+            yield DIFFERENT_TEXT(
                 "Saving and reloading changes the text that the same ids decode to, so a fine-tuned checkpoint "
                 "prints its answers differently",
                 fix=_fix(audit),
@@ -213,8 +233,7 @@ def _printing(before: Tokenizer, after: Tokenizer, members: Sequence[str]) -> st
 
 
 def _place(audit: Audit) -> Location | None:
-    named = audit.declared.tokenizer_class
-    return (audit.code.location if audit.tokenizer.is_repository_code else None) or (named[1] if named else None)
+    return (audit.code.location if audit.tokenizer.is_repository_code else None) or audit.class_setting
 
 
 def _fix(audit: Audit) -> str:

@@ -1,24 +1,39 @@
-"""Puts every id to a server. They travel in runs, and only a run that goes wrong is taken apart."""
+"""Sends every id to a server, in batches. Only a batch that goes wrong is split, to find the ids at fault."""
 
 import re
 from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 
-from tokaudit import Failure, Finding, Severity, counted, finding, listed, spelled_bytes
+from tokaudit import Failure, Finding, Kind, Severity, counted, listed, spelled_bytes
 
 from ..ids.id_space import RESERVED_NAME
-from .server_pair import Ids, Pair
+from .server_pair import Ids, ServerPair
 
-RUN, RUN_OF_NAMES = 240, 24
-MOST_TRACED = 300
-"""A search stops once it has this many ids at fault, or has taken this many runs apart."""
+BATCH, BATCH_OF_NAMES = 240, 24
+MOST_AT_FAULT = 300
+"""A search stops once it has this many ids at fault, or has split this many batches."""
 MOST_EMPTY_ROWS = 20_000
 SAME_FILES = "Start the server from this repository at this revision, or convert its model again."
 _HIGH_BYTE = re.compile("<0x[89A-F][0-9A-F]>")
 
+CONTROL_IDS = Kind(
+    "control-ids",
+    Severity.ERROR,
+    "An added token has another id on the server, so prompts and replies that hold it are misread.",
+    SAME_FILES,
+    detail="A warning if only reserved tokens do.",
+)
+DIFFERENT_VOCABULARY = Kind(
+    "different-vocabulary",
+    Severity.ERROR,
+    "An id stands for other text on the server, so users read what the model did not write.",
+    SAME_FILES,
+)
+KINDS = (CONTROL_IDS, DIFFERENT_VOCABULARY)
 
-class Sweep:
-    def __init__(self, pair: Pair) -> None:
+
+class IdScan:
+    def __init__(self, pair: ServerPair) -> None:
         audit, pieces = pair.audit, pair.tokenizer.pieces
         self.pair, self.cut_short = pair, False
         rows = audit.rows.count if audit.rows else max(pieces, default=-1) + 1
@@ -30,17 +45,17 @@ class Sweep:
         self.undecodable: dict[int, Ids] = {}
         """The ids that the server answers with an error, each with the list that shows it."""
         self._reserved = reserved
-        # A decoder treats its first piece apart.
+        # A decoder treats its first piece differently, so every batch starts with this one.
         (lead,) = pair.own(["a"])
         self._lead = [] if isinstance(lead, Failure) else lead
 
     def control_tokens(self) -> Iterator[Finding]:
         pair, names = self.pair, self.controls
 
-        def misread(runs: Sequence[Ids]) -> list[bool]:
-            return pair.encodes_wrongly(["".join(names[id] for id in run) for run in runs])
+        def misread(batches: Sequence[Ids]) -> list[bool]:
+            return pair.encodes_wrongly(["".join(names[id] for id in batch) for batch in batches])
 
-        encoded = self._trace(list(names), RUN_OF_NAMES, misread)
+        encoded = self._at_fault(list(names), BATCH_OF_NAMES, misread)
         decoded = self._decoded_wrongly(self.special)
         if not (ids := sorted({*encoded, *decoded}, key=lambda id: (id in self._reserved, id))):
             return
@@ -49,12 +64,10 @@ class Sweep:
         harm = (
             "prompts and replies that hold one are misread" if in_use else "a model that starts to use one is misread"
         )
-        yield finding(
-            Severity.ERROR if in_use else Severity.WARNING,
-            "control-ids",
+        yield CONTROL_IDS(
             f"{pair.named} does not give {self._counted(ids, 'added or reserved token')} the repository's id, "
             f"so {harm}: {listed(tokens)}",
-            fix=SAME_FILES,
+            severity=Severity.ERROR if in_use else Severity.WARNING,
             subjects=tokens,
             witness=pair.show(names[first], pair.encode(names[first]))
             if first in encoded
@@ -65,47 +78,46 @@ class Sweep:
         if ids := self._decoded_wrongly(self.plain):
             pair = self.pair
             tokens = [pair.tokenizer.pieces[id] for id in ids]
-            yield finding(
-                Severity.ERROR,
-                "different-vocabulary",
+            yield DIFFERENT_VOCABULARY(
                 f"{pair.named} decodes {self._counted(ids, 'id')} to other text than the repository does, so users "
                 f"read what the model did not write: {listed(f'{id} ({pair.tokenizer.spelling(id)!r})' for id in ids)}",
-                fix=SAME_FILES,
                 subjects=tokens,
                 witness=pair.show_decoded([*self._lead, ids[0]]),
             )
 
     def decode_all(self, ids: Ids) -> None:
         """Only looks for errors: a row without a token has no right text."""
-        self._trace(ids, RUN, self._rejected)
+        self._at_fault(ids, BATCH, self._rejected)
 
     def _decoded_wrongly(self, ids: Ids) -> Ids:
-        def wrong(runs: Sequence[Ids]) -> list[bool]:
-            differing = self.pair.decodes_wrongly([self._lead + run for run in runs], spaces=False)
-            return [differs or rejected for differs, rejected in zip(differing, self._rejected(runs), strict=True)]
+        def wrong(batches: Sequence[Ids]) -> list[bool]:
+            differing = self.pair.decodes_wrongly([self._lead + batch for batch in batches], spaces=False)
+            return [differs or rejected for differs, rejected in zip(differing, self._rejected(batches), strict=True)]
 
-        return [id for id in self._trace(ids, RUN, wrong) if id not in self.undecodable]
+        return [id for id in self._at_fault(ids, BATCH, wrong) if id not in self.undecodable]
 
-    def _rejected(self, runs: Sequence[Ids]) -> list[bool]:
-        rejected = [isinstance(self.pair.decode(self._lead + run), Failure) for run in runs]
-        for run, failed in zip(runs, rejected, strict=True):
-            if failed and len(run) == 1:
-                self.undecodable[run[0]] = run if isinstance(self.pair.decode(run), Failure) else self._lead + run
+    def _rejected(self, batches: Sequence[Ids]) -> list[bool]:
+        rejected = [isinstance(self.pair.decode(self._lead + batch), Failure) for batch in batches]
+        for batch, failed in zip(batches, rejected, strict=True):
+            if failed and len(batch) == 1:
+                self.undecodable[batch[0]] = (
+                    batch if isinstance(self.pair.decode(batch), Failure) else self._lead + batch
+                )
         return rejected
 
-    def _trace(self, ids: Ids, size: int, fails: Callable[[Sequence[Ids]], list[bool]]) -> Ids:
+    def _at_fault(self, ids: Ids, size: int, fails: Callable[[Sequence[Ids]], list[bool]]) -> Ids:
         def failing(ids: Ids, size: int) -> list[Ids]:
-            runs = [ids[start : start + size] for start in range(0, len(ids), size)]
-            return [run for run, failed in zip(runs, fails(runs), strict=True) if failed]
+            batches = [ids[start : start + size] for start in range(0, len(ids), size)]
+            return [batch for batch, failed in zip(batches, fails(batches), strict=True) if failed]
 
         found: Ids = []
-        pending, opened = failing(ids, size), 0
-        while pending and max(len(found), opened) < MOST_TRACED:
-            if len(run := pending.pop(0)) == 1:
-                found += run
+        pending, splits = failing(ids, size), 0
+        while pending and max(len(found), splits) < MOST_AT_FAULT:
+            if len(batch := pending.pop(0)) == 1:
+                found += batch
             else:
-                pending[:0] = failing(run, max(len(run) // 4, 1) if len(run) > 15 else 1)
-                opened += 1
+                pending[:0] = failing(batch, max(len(batch) // 4, 1) if len(batch) > 15 else 1)
+                splits += 1
         self.cut_short |= bool(pending)
         return found
 

@@ -8,6 +8,9 @@ from typing import TYPE_CHECKING
 
 from tokaudit import Audit, Failure, Tokenizer, Witness, printing, show, show_decoded
 
+from .comparison import is_unigram
+from .pairs import finds_added, source_libraries
+
 if TYPE_CHECKING:
     from tokaudit import Server
 
@@ -15,14 +18,14 @@ PATH = "server"
 Ids = list[int]
 
 
-class Pair:
+class ServerPair:
     def __init__(self, audit: Audit, server: "Server") -> None:
         self.audit, self.server, self.tokenizer = audit, server, audit.tokenizer
         self.named = f"{server.name} at {server.url}"
         self.encoded: dict[str, Ids | Failure] = {}
         """What the server made of each text so far, without BOS and EOS."""
         self.decoded: dict[tuple[int, ...], str | Failure] = {}
-        self._is_unigram = self.tokenizer.pipeline.get("model", {}).get("type") == "Unigram"
+        self._is_unigram = is_unigram(self.tokenizer)
 
     def encode(self, text: str) -> Ids | Failure:
         if text not in self.encoded:
@@ -48,8 +51,8 @@ class Pair:
     def follows(self, text: str) -> Tokenizer | None:
         """The library that gives the server's ids from one of the repository's own files."""
         for other in self._libraries:
-            # Only tokenizer.json lists the added tokens. The other files would excuse a server that splits them.
-            fair = other.name == "tokenizers" or not any(token in text for token in self._added)
+            # A library that does not find the added tokens would excuse a server that splits them.
+            fair = finds_added(other) or not any(token in text for token in self._added)
             if fair and other.path.bare.encode([text], may_fail=True) == [self.encode(text)]:
                 return other
         return None
@@ -71,7 +74,7 @@ class Pair:
         readings = [self.tokenizer.decode(lists, may_fail=True)]
         if not self.tokenizer.is_native:
             readings.append(self.tokenizer.decode(lists, may_fail=True, clean_up_tokenization_spaces=False))
-        readings += [other.decode(lists, may_fail=True) for other in self._libraries if other.name == "tokenizers"]
+        readings += [other.decode(lists, may_fail=True) for other in self._libraries if other.traits.is_reference]
         wrong = []
         for ids, *ours in zip(lists, *readings, strict=True):
             theirs, right = self.decode(ids), [text for text in ours if isinstance(text, str)]
@@ -106,8 +109,7 @@ class Pair:
 
     @cached_property
     def _libraries(self) -> list[Tokenizer]:
-        # A GGUF file is a conversion, and the server may have been given the same faulty one.
-        return [other for other in self.audit.others.values() if other.is_native and other.name != "llama.cpp"]
+        return source_libraries(self.audit)
 
     @cached_property
     def _added(self) -> set[str]:

@@ -1,16 +1,68 @@
 from collections.abc import Iterator, Sequence
 
-from tokaudit import Audit, Blocked, Failure, Finding, Need, Severity, check, counted, finding, listed, note
+from tokaudit import Audit, Blocked, Failure, Finding, Kind, Need, Severity, check, counted, listed
 
-from .server_ids import SAME_FILES, Sweep
-from .server_pair import Pair
-from .server_state import repeats, shared_prefixes
+from . import server_ids, server_state
+from .comparison import described
+from .server_ids import SAME_FILES, IdScan
+from .server_pair import ServerPair
+from .server_state import repeated_texts, shared_prefixes
 
 MOST_TEXTS, MOST_AROUND_ADDED, LONGEST_TEXT = 1_200, 200, 4_000
 DEEP_FACTOR = 5
 
+DIFFERENT_IDS = Kind(
+    "different-ids",
+    Severity.ERROR,
+    "The server encodes a text differently, so the model gets ids that it was not trained on.",
+    SAME_FILES,
+    detail="An error on ordinary text or a chat prompt, and a warning on edge text.",
+)
+DIFFERENT_TEXT = Kind(
+    "different-text",
+    Severity.ERROR,
+    "The server decodes the ids of a text differently, so users read what the model did not write.",
+    f"{SAME_FILES} If it has these very files, report the ids to its maintainers.",
+    detail="An error on ordinary text, and a warning on edge text.",
+)
+ENCODE_FAILS = Kind(
+    "encode-fails",
+    Severity.ERROR,
+    "The server answers a text with an HTTP error, so a prompt that holds it fails.",
+    "Look up the cause in the server's log, and report the text to its maintainers.",
+    detail="A warning where it declines edge text with a status below 500.",
+)
+DECODE_FAILS = Kind(
+    "decode-fails",
+    Severity.ERROR,
+    "The server answers an id that the model can emit with an HTTP error, so such a reply fails.",
+    f"{SAME_FILES} If it has these very files, give each of these ids a token in them.",
+)
+FOLLOWS_FILE = Kind(
+    "follows-file",
+    Severity.NOTE,
+    "The server agrees with a file of the repository from which `AutoTokenizer` departs.",
+    "Mend what `loader-parity` reports.",
+)
+NOT_TESTED = Kind(
+    "not-tested",
+    Severity.NOTE,
+    "The server's API cannot express a probe, so a fault there would go unseen.",
+    "Nothing. `framing` and `stream-decode` test these on the repository's own tokenizer.",
+)
+KINDS = (
+    DIFFERENT_IDS,
+    DIFFERENT_TEXT,
+    ENCODE_FAILS,
+    DECODE_FAILS,
+    FOLLOWS_FILE,
+    NOT_TESTED,
+    *server_ids.KINDS,
+    *server_state.KINDS,
+)
 
-@check("server-parity", needs=[Need.TOKENIZER, Need.SERVER], group="catalogue")
+
+@check("server-parity", needs=[Need.TOKENIZER, Need.SERVER], group="catalogue", kinds=KINDS, reads=["server"])
 def server_parity(audit: Audit) -> Iterator[Finding]:
     """A running server encodes and decodes as the repository does.
 
@@ -20,64 +72,48 @@ def server_parity(audit: Audit) -> Iterator[Finding]:
     With `--server URL`, SMG, llama-server or vLLM is sent the corpora, random texts, the chat template's prompts, one
     text several times with `add_special_tokens` flipped, texts that share a prefix, every control token, and the ids of
     the vocabulary, reserved ids and empty rows included. A server that is down or refuses the token blocks the check.
-
-    - `different-ids`, `different-text`: a text is encoded, or its ids are decoded, differently. An error on ordinary
-      text or a chat prompt, and a warning on edge text.
-    - `control-ids`: an added token has another id there. An error, or a warning if only reserved tokens do.
-    - `different-vocabulary` (error): an id stands for other text there.
-    - `different-framing` (error): the server adds another BOS or EOS, or none.
-    - `stale-cache`, `prefix-cache` (error): an earlier request changes the ids of a later one.
-    - `encode-fails`, `decode-fails`: the server answers a text, or an id that the model can emit, with an HTTP error.
-      An error, or a warning where it declines edge text with a status below 500.
-    - `follows-file` (note): the server agrees with a file of the repository from which `AutoTokenizer` departs.
-      `loader-parity` judges that difference.
-    - `not-tested` (note): the server's API cannot express a probe.
-
-    Start the server from the audited revision, or convert its model again. For a cache's fault, turn the cache off.
     """
-    if audit.tokenizer.pipeline.get("model", {}).get("dropout"):
-        raise Blocked('BPE dropout makes the ids random. Set "dropout" to null in tokenizer.json.')
+    audit.require_steady_ids()
     from tokaudit import Server  # Here, since it brings in the HTTP client.
 
     with Server(audit.options) as server:
         audit.measure(server=server.name, url=server.url, model=server.model)
         try:
-            yield from _compare(Pair(audit, server))
+            yield from _compare(ServerPair(audit, server))
         finally:
             audit.measure(requests=server.requests)
 
 
-def _compare(pair: Pair) -> Iterator[Finding]:
+def _compare(pair: ServerPair) -> Iterator[Finding]:
     audit, server = pair.audit, pair.server
     if isinstance(failure := pair.encode("Hi"), Failure):
         raise Blocked(f"{pair.named} does not encode the simplest text ({failure}). Look at its log.")
     untested = {} if server.adds_special_tokens else {"add_special_tokens": "it never adds BOS or EOS"}
     untested["streaming"] = "it decodes only whole lists"
     audit.measure(not_tested=list(untested))
-    texts, prompts, sweep = _texts(audit), _prompts(audit), Sweep(pair)
-    audit.measure(texts=len(texts), prompts=len(prompts), reserved_ids=len(sweep.special) + len(sweep.empty))
+    texts, scan = _texts(audit), IdScan(pair)
+    prompts = [text for text in audit.prompts if 0 < len(text) <= LONGEST_TEXT]
+    audit.measure(texts=len(texts), prompts=len(prompts), reserved_ids=len(scan.special) + len(scan.empty))
 
-    yield from repeats(pair)
+    yield from repeated_texts(pair)
     yield from shared_prefixes(pair, prompts)
-    controls = list(sweep.control_tokens())
+    controls = list(scan.control_tokens())
     yield from controls
     # One cause is one finding: what holds a token that is already reported would differ again.
     known = [token for each in controls for token in each.subjects]
     encoding = list(_different_ids(pair, texts, prompts, known))
     yield from encoding
     if not any(each.severity is Severity.ERROR for each in encoding):
-        vocabulary = list(sweep.vocabulary())
+        vocabulary = list(scan.vocabulary())
         yield from vocabulary or _different_text(pair, texts, known)
-        audit.measure(ids=len(sweep.plain) + len(sweep.special))
-    sweep.decode_all(sweep.empty)
-    yield from _encode_fails(pair, [*texts, *prompts, *sweep.controls.values()], prompts)
-    yield from _decode_fails(pair, sweep, texts)
+        audit.measure(ids=len(scan.plain) + len(scan.special))
+    scan.decode_all(scan.empty)
+    yield from _encode_fails(pair, [*texts, *prompts, *scan.controls.values()], prompts)
+    yield from _decode_fails(pair, scan, texts)
     yield from _follows_file(pair, texts)
-    yield note(
-        "not-tested",
+    yield NOT_TESTED(
         f"Not tested on {server.name}: {listed(untested)}. Its API cannot express that, since "
         f"{listed(untested.values())}",
-        fix="Nothing. `framing` and `stream-decode` test these on the repository's own tokenizer.",
         subjects=untested,
         script=f"{server.setup}\nprint({server.encoding(repr('Hi'))})",
     )
@@ -89,105 +125,76 @@ def _texts(audit: Audit) -> list[str]:
     return list(dict.fromkeys([*texts, *audit.around_added[: MOST_AROUND_ADDED * factor]]))
 
 
-def _prompts(audit: Audit) -> list[str]:
-    """What the chat template makes of ordinary conversations, shortest first."""
-    if not audit.tokenizer.has_chat:
-        return []
-    conversations = [
-        each
-        for each in audit.conversations.values()
-        if all(audit.is_ordinary(text) for turn in each["messages"] if isinstance(text := turn.get("content"), str))
-    ]
-    rendered = dict.fromkeys(audit.tokenizer.render(conversations, may_fail=True))
-    return sorted((text for text in rendered if isinstance(text, str) and 0 < len(text) <= LONGEST_TEXT), key=len)
-
-
 def _without(texts: Sequence[str], tokens: Sequence[str]) -> list[str]:
     return [text for text in texts if not any(token in text for token in tokens)]
 
 
-def _different_ids(pair: Pair, texts: list[str], prompts: list[str], known: list[str]) -> Iterator[Finding]:
-    found, prompts = pair.audit.find(pair.encodes_wrongly, _without(texts, known)), _without(prompts, known)
-    prompt = next((text for text, wrong in zip(prompts, pair.encodes_wrongly(prompts), strict=True) if wrong), None)
-    if found and (found.ordinary or prompt is None):
-        text, what, severe = found.text, "ordinary text" if found.ordinary else "some unusual text", found.ordinary
-    elif prompt is not None:
-        text, what, severe = prompt, "the chat template's own prompt", True
-    else:
-        return
-    yield finding(
-        Severity.ERROR if severe else Severity.WARNING,
-        "different-ids",
-        f"{pair.named} encodes {what} differently from the repository, so the model gets ids that it was not "
-        "trained on",
-        fix=SAME_FILES if severe else "If the server has these very files, report the text to its maintainers.",
-        subjects=[pair.server.name],
-        witness=pair.show(text, pair.encode(text)),
-    )
+def _different_ids(pair: ServerPair, texts: list[str], prompts: list[str], known: list[str]) -> Iterator[Finding]:
+    if found := pair.audit.find(pair.encodes_wrongly, _without(texts, known), _without(prompts, known)):
+        on_edge = "If the server has these very files, report the text to its maintainers."
+        yield DIFFERENT_IDS(
+            f"{pair.named} encodes {described(found)} differently from the repository, so the model gets ids that it "
+            "was not trained on",
+            fix=SAME_FILES if found.severity is Severity.ERROR else on_edge,
+            severity=found.severity,
+            subjects=[pair.server.name],
+            witness=pair.show(found.text, pair.encode(found.text)),
+        )
 
 
-def _different_text(pair: Pair, texts: list[str], known: list[str]) -> Iterator[Finding]:
+def _different_text(pair: ServerPair, texts: list[str], known: list[str]) -> Iterator[Finding]:
     def wrong(batch: Sequence[str]) -> list[bool]:
         return pair.decodes_wrongly([[] if isinstance(ids, Failure) else ids for ids in pair.own(batch)])
 
     found = pair.audit.find(wrong, _without(texts, known))
     if found and not isinstance(ids := pair.own([found.text])[0], Failure):
-        yield finding(
-            Severity.ERROR if found.ordinary else Severity.WARNING,
-            "different-text",
-            f"{pair.named} decodes the ids of {'ordinary' if found.ordinary else 'some unusual'} text differently "
+        yield DIFFERENT_TEXT(
+            f"{pair.named} decodes the ids of {described(found)} differently "
             "from the repository, so users read what the model did not write",
-            fix=f"{SAME_FILES} If it has these very files, report the ids to its maintainers.",
+            severity=found.severity,
             subjects=[pair.server.name],
             witness=pair.show_decoded(ids),
         )
 
 
-def _encode_fails(pair: Pair, texts: list[str], prompts: list[str]) -> Iterator[Finding]:
+def _encode_fails(pair: ServerPair, texts: list[str], prompts: list[str]) -> Iterator[Finding]:
     def fails(batch: Sequence[str]) -> list[bool]:
         return [isinstance(pair.encode(text), Failure) for text in batch]
 
     if found := pair.audit.find(fails, [text for text in texts if text in pair.encoded]):
         failure = pair.encode(found.text)
-        crashed = any(str(pair.encode(text)).startswith("HTTP 5") for text in found.failing)
-        yield finding(
-            Severity.ERROR if crashed or found.ordinary or set(prompts) & set(found.failing) else Severity.WARNING,
-            "encode-fails",
+        severe = any(text in prompts or str(pair.encode(text)).startswith("HTTP 5") for text in found.failing)
+        yield ENCODE_FAILS(
             f"{pair.named} answers {counted(len(found.failing), 'text')} with an error, so a prompt that holds one "
             f"fails: {failure}",
-            fix="Look up the cause in the server's log, and report the text to its maintainers.",
+            severity=Severity.ERROR if severe else found.severity,
             subjects=[pair.server.name],
             witness=pair.show(found.text, failure),
         )
 
 
-def _decode_fails(pair: Pair, sweep: Sweep, texts: list[str]) -> Iterator[Finding]:
-    ids = sorted(sweep.undecodable)
-    # A run of ids may fail for its length alone, so only single ids and the ids of texts count.
-    spoken = [own for own in pair.own(texts) if isinstance(own, list)]
-    failing = [own for own in spoken if isinstance(pair.decoded.get(tuple(own)), Failure)]
-    if shown := sweep.undecodable[ids[0]] if ids else min(failing, key=len, default=None):
-        what = f"{'at least ' * sweep.cut_short}{counted(len(ids), 'id')} ({listed(ids)})" if ids else "a text's ids"
-        yield finding(
-            Severity.ERROR,
-            "decode-fails",
+def _decode_fails(pair: ServerPair, scan: IdScan, texts: list[str]) -> Iterator[Finding]:
+    ids = sorted(scan.undecodable)
+    # A batch of ids may fail for its length alone, so only single ids and the ids of texts count.
+    of_texts = [own for own in pair.own(texts) if isinstance(own, list)]
+    failing = [own for own in of_texts if isinstance(pair.decoded.get(tuple(own)), Failure)]
+    if shown := scan.undecodable[ids[0]] if ids else min(failing, key=len, default=None):
+        what = f"{'at least ' * scan.cut_short}{counted(len(ids), 'id')} ({listed(ids)})" if ids else "a text's ids"
+        yield DECODE_FAILS(
             f"{pair.named} cannot decode {what}, which the model can emit, so such a reply fails: {pair.decode(shown)}",
-            fix=f"{SAME_FILES} If it has these very files, give each of these ids a token in them.",
             subjects=ids or [pair.server.name],
             witness=pair.show_decoded(shown),
         )
 
 
-def _follows_file(pair: Pair, texts: list[str]) -> Iterator[Finding]:
+def _follows_file(pair: ServerPair, texts: list[str]) -> Iterator[Finding]:
     asked = [text for text in texts if text in pair.encoded]
     rows = zip(asked, pair.departs(asked), pair.encodes_wrongly(asked), strict=True)
     text = min((text for text, departs, wrong in rows if departs and not wrong), key=len, default=None)
     if text is not None and (other := pair.follows(text)):
-        yield note(
-            "follows-file",
+        yield FOLLOWS_FILE(
             f"{pair.server.name} follows {other.file} where AutoTokenizer departs from it, so the two disagree through "
             "no fault of the server",
-            fix="Mend what `loader-parity` reports.",
             subjects=[other.file],
             witness=pair.show(text, pair.encode(text)),
         )

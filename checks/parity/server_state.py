@@ -2,16 +2,37 @@
 
 from collections.abc import Iterator, Sequence
 
-from tokaudit import Failure, Finding, error
+from tokaudit import Failure, Finding, Kind, Severity
 
-from .server_pair import Pair
+from .server_pair import ServerPair
 
 SENTENCE = "The weather is nice today, and the information is here.\n\nThanks"
 MOST_CUTS = 24
 NO_CACHE = "Turn the server's tokenizer cache off, or upgrade the server."
 
+STALE_CACHE = Kind(
+    "stale-cache",
+    Severity.ERROR,
+    "The server gives other ids for a text that it has seen before, so one request changes another.",
+    NO_CACHE,
+)
+PREFIX_CACHE = Kind(
+    "prefix-cache",
+    Severity.ERROR,
+    "The server encodes a text wrongly once it has seen its start, so later turns of a chat get wrong ids.",
+    NO_CACHE,
+)
+DIFFERENT_FRAMING = Kind(
+    "different-framing",
+    Severity.ERROR,
+    "The server adds another BOS or EOS, or none, so every plain prompt differs from those in training.",
+    "Give the server the repository's add_bos_token and add_eos_token, and the same BOS and EOS ids. In a GGUF file "
+    "they are under tokenizer.ggml.",
+)
+KINDS = (STALE_CACHE, PREFIX_CACHE, DIFFERENT_FRAMING)
 
-def repeats(pair: Pair) -> Iterator[Finding]:
+
+def repeated_texts(pair: ServerPair) -> Iterator[Finding]:
     """Each order has a text of its own, since a cache keeps whichever answer came first."""
     server, path = pair.server, pair.tokenizer.path
     on = server.adds_special_tokens
@@ -32,10 +53,8 @@ def repeats(pair: Pair) -> Iterator[Finding]:
             call = 1 if ignores_flag else 2
             how = "ignores add_special_tokens for" if ignores_flag else "gives other ids for"
             earlier = [server.encoding("text", add_special_tokens=flag) for flag, _ in calls[:call]]
-            yield error(
-                "stale-cache",
+            yield STALE_CACHE(
                 f"{pair.named} {how} a text that it has seen before, so one request changes the ids of another",
-                fix=NO_CACHE,
                 subjects=[server.name],
                 witness=pair.show(text, calls[call][1], framed=calls[call][0], before=earlier),
             )
@@ -43,20 +62,17 @@ def repeats(pair: Pair) -> Iterator[Finding]:
     for text, calls in asked.items():
         bare, framed = (1, 0) if calls[0][0] else (0, 1)
         if on and right(text, bare) and not right(text, framed):
-            yield error(
-                "different-framing",
+            yield DIFFERENT_FRAMING(
                 f"{pair.named} puts other special tokens (BOS, EOS) around a text than the repository does, so every "
                 "plain prompt starts or ends in a way that the model was not trained on",
-                fix="Give the server the repository's add_bos_token and add_eos_token, and the same BOS and EOS ids. "
-                "In a GGUF file they are under tokenizer.ggml.",
                 subjects=[server.name],
                 witness=pair.show(text, calls[framed][1], framed=True),
             )
             return
 
 
-def shared_prefixes(pair: Pair, prompts: Sequence[str]) -> Iterator[Finding]:
-    """A text is sent after its prefixes, and its twin without them, which tells a cache from another tokenizer."""
+def shared_prefixes(pair: ServerPair, prompts: Sequence[str]) -> Iterator[Finding]:
+    """A text is sent after its prefixes, and a near copy without them, to tell a cache from another tokenizer."""
     controls = [token.text for token in pair.audit.controls]
     for number, base in enumerate([SENTENCE, *prompts[-3:]]):
         warm = f"{number}\n{base}"
@@ -68,14 +84,12 @@ def shared_prefixes(pair: Pair, prompts: Sequence[str]) -> Iterator[Finding]:
         texts = [warm[:cut] for cut in sorted(cuts)]
         for index, (text, ours) in enumerate(zip(texts, pair.own(texts), strict=True)):
             got = pair.server.encode(text)
-            twin = f"{number}{index}\n{text}"
-            if index and pair.unlike(ours, got) and not pair.departs([twin])[0]:
+            unseen = f"{number}{index}\n{text}"
+            if index and pair.unlike(ours, got) and not pair.departs([unseen])[0]:
                 lengths = [len(earlier) for earlier in texts[:index]]
-                yield error(
-                    "prefix-cache",
+                yield PREFIX_CACHE(
                     f"{pair.named} encodes a text wrongly after it has seen the start of that text, so the later "
                     "turns of a conversation reach the model with the wrong ids",
-                    fix=NO_CACHE,
                     subjects=[pair.server.name],
                     witness=pair.show(
                         text, got, before=[f"for cut in {lengths}:", f"    {pair.server.encoding('text[:cut]')}"]

@@ -6,6 +6,7 @@ from tokaudit.auditor import audit_named
 from tokaudit.options import Options
 from tokaudit.session import Session
 from tokaudit.target.spec import parse_target
+from tokaudit.testing import run_audit
 
 
 def test_kimi_k25_fails_under_one_release_alone(shared, releases):
@@ -62,5 +63,5 @@ def test_nothing_is_installed_for_a_target_that_cannot_be_had(index, tmp_path):
 
 
 def test_a_single_audit_takes_a_single_release(tmp_path):
-    with Session() as session, pytest.raises(tokaudit.UsageError, match="one release"):
-        session.audit(str(tmp_path), Options(transformers=("5.1.0", "4.57.6")))
+    with pytest.raises(tokaudit.UsageError, match="one release"):
+        run_audit(tmp_path, transformers=("5.1.0", "4.57.6"))

@@ -53,6 +53,12 @@ def test_the_wrong_pre_is_reported_once_with_the_right_one(tmp_path):
     assert finding.witness.results.keys() == {"tokenizers", "llama.cpp"}
 
 
+def test_the_metadata_check_reports_the_wrong_pre_where_that_kind_is_skipped(tmp_path):
+    options = {"gguf": str(converted(tmp_path, pre="qwen2")), "skip": (f"{ID}/gguf-different-ids",)}
+    result = audit(tiny.byte_level(tmp_path / "source"), select=(ID, "gguf-metadata"), **options)
+    assert kinds(result) == {"wrong-pre": "error"}
+
+
 def test_a_file_that_llama_cpp_refuses_does_not_pass(tmp_path):
     assert compared(tmp_path, pre="gpt-two").status == "blocked"
 

@@ -9,6 +9,7 @@ from tokenizers import Tokenizer, models, normalizers, pre_tokenizers
 
 from support import tiny
 from support.auditing import kinds, run_check
+from support.fixing import mend, mended
 from support.repo import Repo
 
 PLAIN = "PreTrainedTokenizerFast"
@@ -76,12 +77,33 @@ def test_a_healthy_tokenizer_passes(tmp_path, build):
 
 @needs_v5
 def test_a_class_that_drops_a_step_is_an_error_and_the_fix_works(tmp_path):
-    repo = with_step(tiny.byte_level(tmp_path), {"type": "Digits", "individual_digits": True})
-    (found,) = parity(repo.set(CONFIG, tokenizer_class="GPT2Tokenizer")).findings
+    (found,) = parity(repo := dropped_step(tmp_path)).findings
     assert (found.kind, found.severity, found.location.file) == ("different-ids", "error", CONFIG)
     assert "GPT2Tokenizer drops the file's Digits step" in found.message
     assert len(found.witness.text) <= 4 and PLAIN in found.fix
     assert not parity(repo.set(CONFIG, tokenizer_class=PLAIN)).findings
+
+
+def dropped_step(path):
+    repo = with_step(tiny.byte_level(path), {"type": "Digits", "individual_digits": True})
+    return repo.set(CONFIG, tokenizer_class="GPT2Tokenizer")
+
+
+@needs_v5
+def test_fix_names_the_plain_class_and_writes_down_the_old_defaults(tmp_path):
+    repo = dropped_step(tmp_path).set("config.json", tokenizer_class="GPT2Tokenizer")
+    assert mended(mend(repo, "loader-parity")) == {"different-ids"}
+    config = repo.json(CONFIG)
+    assert config["tokenizer_class"] == repo.json("config.json")["tokenizer_class"] == PLAIN
+    assert (config["bos_token"], config["model_input_names"]) == ("<|endoftext|>", ["input_ids", "attention_mask"])
+
+
+@needs_v5
+def test_a_class_stays_where_a_processor_needs_it_or_only_edge_text_differs(tmp_path):
+    (needed,) = parity(dropped_step(tmp_path / "needed").set(CONFIG, processor_class="WhisperProcessor")).findings
+    repo = tiny.byte_level(tmp_path / "edge").set("tokenizer.json", normalizer={"type": "NFKC"})
+    (edge,) = parity(repo.set(CONFIG, tokenizer_class="GPT2Tokenizer")).findings
+    assert [(each.severity, each.edits) for each in (needed, edge)] == [("error", ()), ("warning", ())]
 
 
 def test_a_step_that_changes_no_ids_is_no_finding(tmp_path):

@@ -39,3 +39,14 @@ def test_one_check_reports_it(tmp_path, build, owner, kind, other, stand_in):
     repo = build(tmp_path)
     assert kinds(audit(repo, select=(owner, other))) == {kind: "error"}
     assert kinds(audit(repo, select=(other,))) == {stand_in: "error"}
+
+
+@pytest.mark.parametrize(
+    ("build", "owner", "kind", "other", "stand_in"),
+    [
+        (swapped, "loader-parity", "moved-ids", "token-ids", "vocabularies-differ"),
+        (broken_merge, "load", "file-rejected", "vocabulary", "broken-merge"),
+    ],
+)
+def test_a_skipped_kind_silences_no_other_check(tmp_path, build, owner, kind, other, stand_in):
+    assert kinds(audit(build(tmp_path), select=(owner, other), skip=(f"{owner}/{kind}",))) == {stand_in: "error"}

@@ -2,12 +2,15 @@ import base64
 import importlib.util
 import json
 import os
+from dataclasses import replace
 
 import pytest
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 
+from support import tiny
 from support.auditing import kinds, run_check
-from tokaudit import byte_spelling
+from tokaudit import Traits, byte_spelling
+from tokaudit.engines.worker.runtimes import RUNTIMES
 
 PATTERN = r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+"
 CONTROLS = ["<unk>", "<s>", "</s>", "[INST]", "[/INST]"]
@@ -39,3 +42,36 @@ def test_tekken_is_compared_on_text_that_spells_no_control_token(tmp_path, patte
     (tmp_path / "tekken.json").write_text(json.dumps(tekken))
     result = run_check("loader-parity", tmp_path)
     assert "mistral-common" in result.measures["compared_with"] and kinds(result) == found
+
+
+UNUSUAL = {"reads_controls": False, "knows_added": False, "renumbered": True, "is_conversion": True}
+
+
+def with_traits(monkeypatch, name, **traits):
+    monkeypatch.setitem(RUNTIMES, name, replace(RUNTIMES[name], traits=Traits(**traits)))
+
+
+@pytest.mark.parametrize("traits", [{}, *({key: value} for key, value in UNUSUAL.items()), UNUSUAL], ids=str)
+def test_any_traits_pass_a_healthy_tokenizer_and_fail_a_broken_one(tmp_path, monkeypatch, traits):
+    with_traits(monkeypatch, "tokenizers", **traits)
+    assert run_check("loader-parity", tiny.byte_level(tmp_path / "healthy")).status == "pass"
+    broken = tiny.wordpiece(tmp_path / "broken").set("tokenizer_config.json", do_lower_case=False)
+    (found,) = run_check("loader-parity", broken).findings
+    assert (found.kind, found.severity) == ("different-ids", "error") and "delete tokenizer.json" not in found.fix
+
+
+@pytest.mark.parametrize(("reads_controls", "found"), [(True, {"different-ids": "warning"}), (False, {})])
+def test_a_library_that_splits_control_tokens_is_blamed_unless_it_says_so(tmp_path, monkeypatch, reads_controls, found):
+    with_traits(monkeypatch, "sentencepiece", reads_controls=reads_controls)
+    assert kinds(run_check("loader-parity", tiny.sentencepiece(tmp_path))) == found
+
+
+def test_a_conversion_in_another_format_is_to_be_made_again(tmp_path, monkeypatch):
+    with_traits(monkeypatch, "sentencepiece", reads_controls=False, is_conversion=True)
+    repo = tiny.sentencepiece(tmp_path)
+    repo.set("tokenizer_config.json", tokenizer_class="PreTrainedTokenizerFast", add_prefix_space=None)
+    with repo.edit("tokenizer.json") as file:
+        ids = file["model"]["vocab"]
+        ids["▁the"], ids["▁and"] = ids["▁and"], ids["▁the"]
+    (found,) = run_check("loader-parity", repo).findings
+    assert found.kind == "moved-ids" and found.fix.startswith("Convert the model to tokenizer.model again")

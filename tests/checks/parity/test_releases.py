@@ -2,15 +2,17 @@
 
 import shutil
 from contextlib import ExitStack
+from dataclasses import replace
 
 import pytest
 
 from support import tiny
 from support.repo import Repo
+from tokaudit.auditing.runner import run_checks
 from tokaudit.options import Options
 from tokaudit.session import Session
 from tokaudit.target.spec import parse_target
-from tokaudit.versions.comparison import Comparison
+from tokaudit_checks.parity.loader_parity import loader_parity
 
 
 @pytest.fixture(scope="module")
@@ -23,18 +25,25 @@ def session():
 def compare(session, tmp_path):
     """The findings against each release, for a repository and an edit for each release."""
 
-    def findings(repo, **edits):
-        options, tokenizers = Options(select=("loader-parity",)), {}
+    def findings(repo, status=None, **edits):
+        options, tokenizers = Options(select=(loader_parity.id,)), {}
         with ExitStack() as stack:
 
-            def view(folder):
-                return stack.enter_context(session.opened(parse_target(str(folder), options), options))[0]
+            def view(folder, release):
+                fetched = stack.enter_context(session.fetch(parse_target(str(folder), options), options))
+                python = replace(session.pythons(fetched)[0], release=release)
+                return stack.enter_context(session.view(fetched, python, lambda: tokenizers)).audit
 
             for release, edit in edits.items():
                 edit(copy := Repo(shutil.copytree(repo.path, tmp_path / release)))
-                tokenizers[release] = view(copy).tokenizer
-            audit = view(repo)
-            return {release: list(Comparison(audit, release, tokenizers).findings()) for release in edits}
+                tokenizers[release] = view(copy, release).tokenizer
+            found = {}
+            for release in edits:
+                (result,) = run_checks(view(repo, release), [loader_parity], lambda _: None)
+                assert result.status == status or (result.ran and not status), result.reason
+                assert all(loader_parity.kind(each.kind) for each in result.findings)
+                found[release] = result.findings
+            return found
 
     return findings
 
@@ -105,3 +114,25 @@ def test_where_the_files_side_with_neither_both_are_warned(compare, tmp_path):
     found = compare(tiny.byte_level(tmp_path / "model"), old=replacing("x"), new=replacing("z"))
     assert summary(found) == {release: [("version-different-ids", "warning")] for release in found}
     assert "do not say which is right" in found["old"][0].message
+
+
+def test_releases_are_compared_where_there_is_no_second_loader(compare, tmp_path):
+    repo = tiny.wordpiece(tmp_path / "model").remove("tokenizer.json")
+    found = compare(repo, old=untouched, new=lambda repo: repo.set("tokenizer_config.json", do_lower_case=False))
+    assert summary(found) == {release: [("version-different-ids", "warning")] for release in ("old", "new")}
+
+
+def test_one_cause_within_and_across_releases_is_one_finding(compare, tmp_path):
+    def lower_casing(wanted):
+        return lambda repo: repo.set("tokenizer_config.json", do_lower_case=wanted)
+
+    lower_casing(False)(repo := tiny.wordpiece(tmp_path / "model"))
+    (finding,) = compare(repo, old=lower_casing(True), new=untouched)["new"]
+    assert finding.kind == "different-ids" and "Under transformers old" in finding.message
+    assert finding.witness.results["call@old"] == finding.witness.results["tokenizers"]
+
+
+def test_random_ids_are_no_difference_between_releases(compare, tmp_path):
+    with (repo := tiny.byte_level(tmp_path / "model")).edit("tokenizer.json") as file:
+        file["model"]["dropout"] = 0.5
+    assert summary(compare(repo, "blocked", old=untouched, new=untouched)) == {"old": [], "new": []}

@@ -5,6 +5,7 @@ import pytest
 from support import servers, tiny
 from support.auditing import audit, kinds, run_check
 from support.mock_vllm import MockVllm, Rejected
+from tokaudit import UsageError
 from tokaudit.testing import run_audit
 
 CHECK = "server-parity"
@@ -37,6 +38,11 @@ def against(mock, repo):
 def test_it_is_skipped_without_a_server(repo):
     assert run_check(CHECK, repo).status == "skip"
     assert run_check(CHECK, repo.write("tokenizer.json", "{")).status == "skip"
+
+
+def test_a_server_needs_this_check(repo):
+    with MockVllm(m=repo) as mock, pytest.raises(UsageError, match=f"Select {CHECK}"):
+        run_audit(repo, select=("load",), server=mock.url)
 
 
 def test_a_server_that_is_down_makes_the_audit_incomplete(repo):
@@ -133,6 +139,16 @@ class TestMockOfVllm:
                 return super().encode(tokenizer, text.replace("<|im_end|> ", "<|im_end|>"), add)
 
         assert faults(against(AfterControl(m=repo), repo)) == {"different-ids": "warning"}
+
+    def test_a_difference_in_the_generation_prompt_is_an_error(self, repo):
+        class Trimming(MockVllm):
+            def encode(self, tokenizer, text, add):
+                return super().encode(tokenizer, text[:-1] if text.endswith("assistant\n<think>\n") else text, add)
+
+        thinking = tiny.CHATML + "{% if add_generation_prompt %}{{ '<think>\\n' }}{% endif %}"
+        result = against(Trimming(m=repo), repo.set("tokenizer_config.json", chat_template=thinking))
+        assert faults(result) == {"different-ids": "error"}
+        assert result.findings[0].witness.text.endswith("<|im_start|>assistant\n<think>\n")
 
     def test_a_server_that_follows_the_file_is_not_blamed(self, repo):
         with repo.edit("tokenizer.json") as data:
