@@ -57,6 +57,19 @@ def test_given_options_win_even_where_they_are_defaults():
     assert (options.seed, options.static, options.skip, options.fail_on) == (0, False, ("framing",), "note")
 
 
+@pytest.mark.parametrize(
+    ("skip", "select", "stays"),
+    [
+        ("load", "load/empty", False),
+        ("load/empty", "load/empty", False),
+        ("load/empty", "load", True),
+        ("load/empty", "load/encoding", True),
+    ],
+)
+def test_a_typed_select_overrides_only_a_skip_that_would_hide_it(skip, select, stays):
+    assert read(f'skip = ["{skip}"]', select=select)[0].skip == (skip,) * stays
+
+
 def test_paths_are_relative_to_the_config():
     Path("ci").mkdir()
     options, _ = read('corpus = "../a.txt"\nbaseline = "b.json"', "ci/gate.toml", config="ci/gate.toml")
@@ -75,6 +88,8 @@ def test_a_config_that_was_only_found_reads_nothing_outside_its_folder(tmp_path)
     [
         ("selct = []", "Did you mean select?"),
         ('skip = ["id-rang"]', "Did you mean id-range?"),
+        ('select = ["id-range/past-tabel"]', "Did you mean id-range/past-table?"),
+        (IGNORE.replace("id-range", "id-range/past-table") + 'kind = "past-table"', "names a kind twice"),
         ('[severity]\nid-rang = "note"', "Did you mean id-range?"),
         ('[severity]\nload = "off"', '"error", "warning" or "note"'),
         (IGNORE.replace("id-range", "id-rang"), "Did you mean id-range?"),
@@ -99,7 +114,9 @@ def test_a_wrong_config_names_the_cause(text, said):
     "text",
     [
         IGNORE,
+        IGNORE.replace("id-range", "id-range/past-table"),
         'skip = ["id-range"]',
+        'skip = ["id-range/past-table"]',
         'select = ["load"]',
         "vocab-size = 100000",
         '[severity]\n"id-range/past-table" = "note"',

@@ -47,7 +47,57 @@ def test_a_raised_severity_fails_and_outlasts_no_ignores():
 def test_a_severity_for_an_unknown_kind_is_reported():
     config = Config(severities={"id-range/past-tabel": Severity.NOTE, "id-range/past-table": Severity.NOTE})
     (notice,) = judged(config, result()).notices
-    assert "past-tabel" in notice
+    assert "past-tabel" in notice and "Did you mean id-range/past-table?" in notice
+
+
+@pytest.mark.parametrize(
+    ("key", "known"), [("load/crash:KeyError", True), ("rule/any", True), ("id-range/rows", False)]
+)
+def test_only_declared_kinds_are_known_unless_a_check_declares_none(key, known):
+    assert bool(judged(Config(severities={key: Severity.NOTE}), result()).notices) is not known
+
+
+def test_an_ignore_of_an_unknown_kind_gets_one_notice_whether_or_not_its_check_ran():
+    config = Config(ignores=(Ignore("id-range", "Known.", "past-tabel"),))
+    for status in (Status.PASS, Status.SKIP):
+        (notice,) = judged(config, CheckResult(id="id-range", status=status)).notices
+        assert "stale" in notice and "Did you mean id-range/past-table?" in notice
+    found = replace(FOUND, kind="past-tabel")
+    assert judged(config, CheckResult(id="id-range", status=Status.PASS, findings=(found,))).notices == ()
+
+
+@pytest.mark.parametrize(
+    ("kind", "options", "stale"),
+    [
+        ("odd", {"skip": "rule/odd"}, False),
+        ("odd", {"select": "rule/even"}, False),
+        (None, {"skip": "rule/odd"}, False),
+        (None, {"select": "rule/odd"}, False),
+        ("odd", {"skip": "rule/even"}, True),
+        ("odd", {"select": "rule/odd"}, True),
+        (None, {"select": "rule", "skip": "other/odd"}, True),
+    ],
+)
+def test_an_ignore_is_not_stale_for_a_kind_that_was_left_out(kind, options, stale):
+    assert bool(judged(Config(ignores=(Ignore("rule", "Known.", kind),)), result(), **options).notices) is stale
+
+
+@pytest.mark.parametrize(
+    ("options", "kept"),
+    [
+        ({"skip": "rule/crash"}, True),
+        ({"select": "rule/even"}, True),
+        ({"skip": "rule/even"}, False),
+        ({"select": "rule/crash"}, False),
+    ],
+    ids=str,
+)
+def test_a_baseline_keeps_a_kind_that_was_left_out(tmp_path, options, kept):
+    known = tmp_path / "known.json"
+    judged(Config(), result(replace(FOUND, kind="crash:KeyError")), write_baseline=known)
+    assert bool(judged(Config(), result(), baseline=known, **options).notices) is not kept
+    judged(Config(), result(), write_baseline=known, **options)
+    assert ("crash:KeyError" in known.read_text()) is kept
 
 
 @pytest.mark.parametrize("status", [Status.PASS, Status.SKIP, Status.BLOCKED, Status.ERROR])

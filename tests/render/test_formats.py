@@ -19,6 +19,7 @@ from support import reports
 from tokaudit.render import FORMATS, render
 from tokaudit.render.view import View
 from tokaudit.render.visible import visible
+from tokaudit.report.finding import Severity
 from tokaudit.report.model import CheckResult, Report, Status
 
 FRAGMENTS = [
@@ -153,3 +154,19 @@ def test_reports_follow_their_schemas(shared):
         jsonschema.validate(json.loads(render(report, "json")), ours)
         sarif.validate(json.loads(render(report, "sarif")))
         junit.validate(render(report, "junit"))
+
+
+@pytest.mark.parametrize("format", [name for name in FORMATS if name != "json"])
+@pytest.mark.parametrize("change", [{}, {"severity": Severity.NOTE}, {"ignored": "known"}], ids=str)
+@pytest.mark.parametrize("targets", ["a", "ab"])
+def test_a_finding_is_named_by_its_check_and_its_kind(format, change, targets):
+    audits = (reports.audit(reports.check("own", reports.finding(**change)), target=name) for name in targets)
+    assert "own/past-table" in render(Report(tuple(audits)), format)
+
+
+@pytest.mark.parametrize("format", ["text", "markdown", "html"])
+def test_headlines_and_rows_come_from_whichever_check_has_them(format):
+    other = reports.check("other", measures={"rows": 7}, headline="all seven lines fit")
+    table = reports.check("own", measures={"rows": 512, "rows_from": "the header"})
+    output = render(Report((reports.audit(other, table),)), format)
+    assert "all seven lines fit" in output and "512 rows (the header)" in output

@@ -13,7 +13,8 @@ def annotations(*findings, **view):
 
 def test_an_annotation_escapes_what_the_runner_reads():
     finding = reports.finding(message="5%, a: b", fix="c", witness=None, location=Location("a,b:c%.py", 3))
-    assert annotations(finding) == ["::error file=a%2Cb%3Ac%25.py,line=3,title=tokaudit id-range::5%25, a: b%0AFix: c"]
+    (line,) = annotations(finding)
+    assert line == "::error file=a%2Cb%3Ac%25.py,line=3,title=tokaudit id-range/past-table::5%25, a: b%0AFix: c"
 
 
 def test_what_fails_the_gate_is_an_error_and_what_is_ignored_has_no_annotation():

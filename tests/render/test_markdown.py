@@ -7,7 +7,7 @@ from tokaudit.report.model import Report
 def test_the_verdict_leads_and_an_error_has_its_place_proof_and_fix():
     output = render(reports.failing(), "markdown")
     assert output.startswith("## FAIL: tokaudit, `example/model @ 0123456`\n")
-    assert "**Error** `id-range` at `tokenizer_config.json:146`: 7 tokens have ids" in output
+    assert "**Error** `id-range/past-table` at `tokenizer_config.json:146`: 7 tokens have ids" in output
     assert "```text\ntext    <|im_end|>\n" in output
     assert '**Fix:** delete `"extra_special_tokens": {}`' in output and "Shortened" not in output
 

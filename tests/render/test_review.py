@@ -3,10 +3,12 @@ from dataclasses import replace
 import pytest
 
 import tokaudit
-from support import tiny
+from support import reports, tiny
+from tokaudit.auditing.registry import available_checks
 from tokaudit.render import render
+from tokaudit.render.review import review
 from tokaudit.render.view import View
-from tokaudit.report.model import Report
+from tokaudit.report.model import Report, Status
 from tokaudit.report.reading import from_document
 
 
@@ -37,3 +39,18 @@ def test_each_format_says_what_was_covered(report, format):
 
 def test_an_ordinary_audit_has_no_review(report):
     assert "SHA-256" not in render(Report((replace(report.audits[0], not_examined=None),)), "text", View())
+
+
+@pytest.mark.parametrize(
+    ("minting", "left"),
+    [
+        ({}, "repo-code"),
+        ({"status": Status.BLOCKED}, "special-minting, repo-code"),
+        ({"status": Status.SKIP, "measures": {}}, "repo-code, what user text can mint"),
+    ],
+)
+def test_it_names_what_the_review_needs_and_did_not_run(minting, left):
+    skipped = (reports.check(id, status=Status.SKIP) for id in ("repo-code", "framing"))
+    audit = reports.audit(reports.check("special-minting", **minting), *skipped, not_examined={})
+    assert dict(review(audit, View(checks=available_checks())).rows)["not checked"] == left
+    assert "repo-code" in dict(review(audit, View()).rows)["not checked"]

@@ -18,7 +18,9 @@ def test_a_result_names_its_rule_and_the_rule_has_the_manual():
     rule = run["tool"]["driver"]["rules"][result["ruleIndex"]]
     assert rule["id"] == result["ruleId"] == "id-range"
     assert rule["shortDescription"]["text"] == checks["id-range"].summary
-    assert rule["help"]["markdown"] == checks["id-range"].doc.strip()
+    manual = rule["help"]["markdown"]
+    assert manual.startswith(checks["id-range"].doc) and "\n- `past-table` (error): " in manual
+    assert [kind.name for kind in checks["id-range"].all_kinds if f"`{kind.name}`" not in manual] == []
     assert "163840" in result["message"]["text"] and run["invocations"][0]["executionSuccessful"]
 
 

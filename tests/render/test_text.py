@@ -1,4 +1,5 @@
 import re
+from dataclasses import replace
 
 import pytest
 from rich.cells import cell_len
@@ -24,7 +25,7 @@ def test_the_verdict_leads_and_an_error_has_its_proof_place_and_fix():
     output = shown(reports.failing(), width=120)
     assert output.startswith("FAIL  example/model @ 0123456  1 error\nGPT2Tokenizer · transformers 5.27.1 · 163,840 ")
     assert (
-        "crashes the model\n"
+        "model\n"
         "    text    <|im_end|>\n"
         "    encode  27 91 348 11129 91 29\n"
         "            < | im _end | >\n"
@@ -37,10 +38,31 @@ def test_the_verdict_leads_and_an_error_has_its_proof_place_and_fix():
 
 
 def test_a_healthy_tokenizer_fits_one_screen_with_its_minting_counts():
-    output = shown(reports.healthy())
+    (audit,) = reports.healthy().audits
+    minted = "user text mints: encode 256, call 256, chat 0, chat-text 256"
+    checks = (replace(each, headline=minted) if each.id == "special-minting" else each for each in audit.checks)
+    output = shown(Report((replace(audit, checks=tuple(checks)),)), width=80)
     assert output.startswith("PASS  example/model @ 0123456  2 warnings, 4 notes\n")
-    assert len(output.splitlines()) <= 30
-    assert "encode 256, call 256, chat 0, chat-text 256" in output
+    assert len(output.splitlines()) <= 24
+    assert minted in output
+
+
+def test_a_long_name_narrows_only_the_first_line():
+    assert (
+        "✗ id-range/default-past-table  7 tokens have ids past the 163,840 embedding\n"
+        "  rows, so a prompt that contains one crashes the model\n"
+        "    text    <|im_end|>\n"
+    ) in shown(reports.report_of(reports.finding(kind="default-past-table")), width=80)
+
+
+def test_a_note_keeps_its_name_and_some_of_its_message_in_a_narrow_terminal():
+    output = shown(reports.report_of(reports.finding(Severity.NOTE, kind="generation-prompt-differs")), width=40)
+    assert "id-range/generation-prompt-differs" in output and "tokens have ids past" in output
+
+
+def test_notes_that_do_not_fit_the_screen_are_still_named():
+    output = shown(reports.report_of(*(reports.finding(Severity.NOTE, kind=f"odd-{n}") for n in range(20))), width=80)
+    assert re.findall(r"id-range/odd-(\d+)", output) == list(map(str, range(20))) and output.count("\n") <= 24
 
 
 def test_findings_come_in_order_of_severity():

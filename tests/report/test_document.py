@@ -7,6 +7,7 @@ from jsonschema import Draft202012Validator
 from support import reports
 from tokaudit.errors import UsageError
 from tokaudit.report.document import to_document
+from tokaudit.report.edit import Edit
 from tokaudit.report.finding import Location, Witness
 from tokaudit.report.model import Report
 from tokaudit.report.reading import from_document
@@ -38,6 +39,8 @@ def test_a_document_fits_the_schema_and_reads_back(report):
         {"witness": {"results": {}}},
         {"witness": {"text": "a", "ids": [1], "results": {}}},
         {"location": {"file": "a", "line": 0}},
+        {"edits": [{"file": "a"}]},
+        {"edits": [{"file": "a", "keys": [None]}]},
     ],
     ids=str,
 )
@@ -45,6 +48,15 @@ def test_the_schema_rejects_a_malformed_finding(damage):
     document = to_document(reports.failing())
     first_finding(document).update(damage)
     assert not VALIDATOR.is_valid(document)
+
+
+def test_edits_and_a_headline_fit_the_schema_and_read_back():
+    edits = Edit("a.json", ("b", 0), None, reframes=True), Edit("a.json", ("c",), drops=("<x>",)), Edit("a.py", (), "")
+    report = Report((reports.audit(reports.check("own", reports.finding(edits=edits), headline="all fit")),))
+    document = json.loads(json.dumps(to_document(report)))
+    VALIDATOR.validate(document)
+    assert from_document(document) == report
+    assert ["value" in edit for edit in first_finding(document)["edits"]] == [True, False, True]
 
 
 def test_added_keys_are_allowed_and_passed_over():

@@ -43,9 +43,11 @@ def check(
     ] = None,
     follow_symlinks: flags.FollowSymlinks = False,
     select: Annotated[
-        list[str] | None, flag(WHAT_RUNS, "--select", "Run only these checks (comma-separated).", "IDS")
+        list[str] | None, flag(WHAT_RUNS, "--select", "Only these: CHECK or CHECK/KIND, comma-separated.", "NAMES")
     ] = None,
-    skip: Annotated[list[str] | None, flag(WHAT_RUNS, "--skip", "Leave out these checks.", "IDS")] = None,
+    skip: Annotated[
+        list[str] | None, flag(WHAT_RUNS, "--skip", "Leave out these: CHECK or CHECK/KIND.", "NAMES")
+    ] = None,
     profile: Annotated[
         str | None, flag(WHAT_RUNS, "--profile", "security: review a checkpoint that you don't trust.", "NAME")
     ] = None,

@@ -1,5 +1,6 @@
 """`tokaudit checks`."""
 
+from enum import StrEnum
 from typing import Annotated
 
 import typer
@@ -14,9 +15,23 @@ Plugins = Annotated[
 ]
 
 
-def checks(plugin: Plugins = None) -> None:
+class ListFormat(StrEnum):
+    TEXT = "text"
+    JSON = "json"
+
+
+def checks(
+    plugin: Plugins = None,
+    format: Annotated[
+        ListFormat,
+        typer.Option(
+            "--format", help="text (default), or json with each check's kinds.", metavar="FORMAT", show_default=False
+        ),
+    ] = ListFormat.TEXT,
+) -> None:
     """List the installed checks."""
     from tokaudit.auditing.registry import available_checks
-    from tokaudit.render.catalogue import render_list
+    from tokaudit.render.catalogue import render_json, render_list
 
-    emit(render_list(list(available_checks(plugin or ()).values()), stdout_view()))
+    found = list(available_checks(plugin or ()).values())
+    emit(render_json(found) if format is ListFormat.JSON else render_list(found, stdout_view()))

@@ -25,9 +25,12 @@ def fix(
     vocab_size: Annotated[int | None, flag(TARGET, "--vocab-size", "The number of embedding rows.", "N")] = None,
     follow_symlinks: flags.FollowSymlinks = False,
     select: Annotated[
-        list[str] | None, flag(WHAT_RUNS, "--select", "Mend only these checks' findings. All checks verify.", "IDS")
+        list[str] | None,
+        flag(WHAT_RUNS, "--select", "Mend only these: CHECK or CHECK/KIND. All checks verify.", "NAMES"),
     ] = None,
-    skip: Annotated[list[str] | None, flag(WHAT_RUNS, "--skip", "Neither mend nor run these checks.", "IDS")] = None,
+    skip: Annotated[
+        list[str] | None, flag(WHAT_RUNS, "--skip", "Neither mend nor verify with these: CHECK or CHECK/KIND.", "NAMES")
+    ] = None,
     seed: Seed = None,
     deep: Deep = False,
     corpus: Corpus = None,

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from tokaudit.auditing.registry import find_check
+from tokaudit.auditing.selection import checks_for
 from tokaudit.errors import UsageError
 from tokaudit.gate.distrust import Distrust
 from tokaudit.gate.ignores import Ignore
@@ -93,11 +94,10 @@ def _merged(given: Mapping[str, Any], asked: Options, path: Path | None) -> tupl
         ignores = tuple(_ignore(each, number) for number, each in enumerate(table.pop("ignore", []), 1))
         settings = {key.replace("-", "_"): value for key, value in table.items()}
         own = Options(**settings)
-        ids = [*own.select, *own.skip, *(key.partition("/")[0] for key in severities), *(i.check for i in ignores)]
-        for id in ids:
+        checks_for(Options(select=own.select, skip=own.skip, plugin=asked.plugin))
+        for id in (*(key.partition("/")[0] for key in severities), *(ignore.check for ignore in ignores)):
             find_check(id, asked.plugin)
-        # A check that the command line selects runs, whatever the config skips.
-        settings["skip"] = tuple(id for id in own.skip if id not in asked.select)
+        settings["skip"] = tuple(name for name in own.skip if not _hides_selected(name, asked))
         overruled = {*given, *["static"] * asked.deep, *["deep"] * asked.static}
         if asked.transformers or asked.python or asked.server:
             overruled.add("static")
@@ -115,6 +115,12 @@ def _merged(given: Mapping[str, Any], asked: Options, path: Path | None) -> tupl
     narrowing = tuple(key.replace("_", "-") for key in _NARROWING if settings.get(key))
     config = Config(name=path.name, severities=severities, ignores=ignores, narrowing=narrowing)
     return Options(**settings, **given), config
+
+
+def _hides_selected(skipped: str, asked: Options) -> bool:
+    """What the command line selects runs, whatever the config skips. A skipped kind of a selected check stays so."""
+    skipping = Options(skip=(skipped,))
+    return not all(map(skipping.selects, asked.select))
 
 
 def _discovered(distrust: Distrust) -> Path | None:
@@ -192,9 +198,12 @@ def _ignore(table: Mapping[str, Any], number: int) -> Ignore:
         raise UsageError(f'Ignore {number} names no check. Add one, as in check = "id-range".')
     if "reason" not in keys:
         raise UsageError(f'The ignore for {keys["check"]} needs a reason. Add reason = "why this is acceptable".')
+    check, _, kind = keys["check"].partition("/")
+    if kind and "kind" in keys:
+        raise UsageError(f'The ignore for {keys["check"]} names a kind twice. Write check = "{check}", or remove kind.')
     subjects = keys.get("subjects", [])
     subjects = [subjects] if isinstance(subjects, str) else subjects
-    return Ignore(keys["check"], " ".join(keys["reason"].split()), keys.get("kind"), frozenset(subjects))
+    return Ignore(check, " ".join(keys["reason"].split()), keys.get("kind", kind or None), frozenset(subjects))
 
 
 def _beside(config: Path, name: str, anywhere: bool) -> str:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from tokaudit.options import Options
 from tokaudit.report.finding import Finding
 from tokaudit.report.model import AuditResult, Status
 from tokaudit.wording import listed
@@ -33,7 +34,7 @@ def reason_to_ignore(ignores: Sequence[Ignore], check: str, finding: Finding) ->
     return None
 
 
-def ignore_notices(ignores: Sequence[Ignore], audits: Sequence[AuditResult], static: bool) -> Iterator[str]:
+def ignore_notices(ignores: Sequence[Ignore], audits: Sequence[AuditResult], options: Options) -> Iterator[str]:
     for ignore in ignores:
         results = [check for audit in audits for check in audit.checks if check.id == ignore.check]
         found = [finding for check in results for finding in check.findings]
@@ -43,13 +44,22 @@ def ignore_notices(ignores: Sequence[Ignore], audits: Sequence[AuditResult], sta
                 left = _uncovered([each for each in ignores if each.touches(ignore.check, finding)], finding)
                 yield f"The ignore for {ignore} does not name {listed(left)}, so the finding counts."
         ran = [check.ran for check in results if check.status is not Status.SKIP]
-        if static or not ran or not all(ran) or any(audit.reason is not None for audit in audits):
+        narrowed = options.static or not _selected_in_full(ignore, options)
+        if narrowed or not ran or not all(ran) or any(audit.reason is not None for audit in audits):
             continue  # What it is for may be among what was not looked at.
         if not touched:
             kinds = f" The check reports {listed(dict.fromkeys(each.kind for each in found))}." if found else ""
             yield f"The ignore for {ignore} is stale: no finding matches it.{kinds} Remove or correct it."
         elif gone := ignore.subjects.difference(*(finding.subjects for finding in touched)):
             yield f"The ignore for {ignore} is stale for {listed(sorted(gone))}, which no finding names. Shorten it."
+
+
+def _selected_in_full(ignore: Ignore, options: Options) -> bool:
+    """Whether `select` and `skip` let through every kind that the ignore could match."""
+    if ignore.kind:
+        return options.selects(str(ignore))
+    skipped = any(name.partition("/")[0] == ignore.check for name in options.skip)
+    return not skipped and (not options.select or ignore.check in options.select)
 
 
 def _uncovered(ignores: Sequence[Ignore], finding: Finding) -> list[str]:

@@ -4,7 +4,8 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
-from tokaudit.auditing.registry import find_check
+from tokaudit.auditing.registry import available_checks, find_kind
+from tokaudit.errors import UsageError
 from tokaudit.gate.baseline import Baseline, Entry, Key, Section, baseline_to_replace, read_baseline, write_baseline
 from tokaudit.gate.config import Config
 from tokaudit.gate.ignores import ignore_notices, reason_to_ignore
@@ -33,7 +34,7 @@ class Gate:
                 self._baseline = read_baseline(path)
 
     def judge(self, audits: Sequence[AuditResult]) -> Report:
-        notices = [*self._config_notices(audits), *ignore_notices(self._ignores, audits, self._options.static)]
+        notices = [*self._config_notices(audits), *self._ignore_notices(audits)]
         audits = [self._revised(audit, self._by_config) for audit in audits]
         baseline = self._baseline
         if self._output and (missing := [audit.target for audit in audits if audit.reason is not None]):
@@ -76,11 +77,30 @@ class Gate:
         effects += [f"lowers the severity of {listed(dict.fromkeys(lowered))}"] if lowered else []
         if effects:
             yield f"{config.name} {', and '.join(effects)}. --no-ignores audits without that."
-        seen = {f"{id}/{each.kind}" for id, each in found}
         for key in config.severities:
-            id, _, kind = key.partition("/")
-            if kind and key not in seen and f"`{kind}`" not in find_check(id, self._options.plugin).doc:
-                yield f"{config.name} sets a severity for {key}, a kind that `tokaudit explain {id}` does not list."
+            if why := self._why_unknown(key, audits):
+                yield f"{config.name} sets a severity for {key}, but {why}"
+
+    def _ignore_notices(self, audits: Sequence[AuditResult]) -> Iterator[str]:
+        known = []
+        for ignore in self._ignores:
+            if why := self._why_unknown(str(ignore), audits):
+                yield f"The ignore for {ignore} is stale: {why}"
+            else:
+                known.append(ignore)
+        yield from ignore_notices(known, audits, self._options)
+
+    def _why_unknown(self, name: str, audits: Sequence[AuditResult]) -> str | None:
+        """For `CHECK/KIND`, where the check declares its kinds, and neither declares nor reported this one."""
+        id, _, kind = name.partition("/")
+        check = available_checks(self._options.plugin).get(id)
+        results = (result for audit in audits for result in audit.checks if result.id == id)
+        if kind and check and check.kinds and all(each.kind != kind for result in results for each in result.findings):
+            try:
+                find_kind(check, kind)
+            except UsageError as why:
+                return str(why)
+        return None
 
     def _against(self, baseline: Baseline, key: Key, audit: AuditResult, notices: list[str]) -> AuditResult:
         name = "/".join(filter(None, [audit.target, audit.subfolder]))
@@ -98,12 +118,10 @@ class Gate:
             return finding if new else replace(finding, ignored=IN_BASELINE)
 
         found = {(each.fingerprint, subject) for each in audit.findings for subject in (None, *each.subjects)}
-        settled = self._settled(audit, section)
         gone = {
             f"{entry.check}/{entry.kind}"
-            for entry in section.entries
-            if entry.check in settled
-            and not found.issuperset((entry.fingerprint, subject) for subject in (None, *entry.subjects))
+            for entry in self._settled(audit, section)
+            if not found.issuperset((entry.fingerprint, subject) for subject in (None, *entry.subjects))
         }
         if gone and key in baseline:
             notices.append(
@@ -112,19 +130,20 @@ class Gate:
             )
         return self._revised(audit, revise)
 
-    def _settled(self, audit: AuditResult, section: Section) -> set[str]:
-        """The checks that would have found their entries of the section again."""
+    def _settled(self, audit: AuditResult, section: Section) -> set[Entry]:
+        """The entries of the section that this audit would have found again."""
         if self._options.static and not section.static:
             return set()
-        return {check.id for check in audit.checks if check.ran}
+        ran = {check.id for check in audit.checks if check.ran}
+        selected = (entry for entry in section.entries if self._options.selects(f"{entry.check}/{entry.kind}"))
+        return {entry for entry in selected if entry.check in ran}
 
     def _recorded(self, audits: Sequence[AuditResult]) -> Baseline:
         """What this run did not look at stays as it was."""
         sections: dict[Key, Section] = {}
         for audit, key in zip(audits, section_keys(audits, self._replaced, writing=True), strict=True):
             old = self._replaced.get(key, Section(static=True))
-            settled = self._settled(audit, old)
-            kept = {entry for entry in old.entries if entry.check not in settled}
+            kept = old.entries - self._settled(audit, old)
             found = {Entry.of(check.id, each) for check in audit.checks for each in check.findings if not each.ignored}
             entries = sections.get(key, Section()).entries | kept | found
             sections[key] = Section(entries, self._options.static and old.static)

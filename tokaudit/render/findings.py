@@ -2,12 +2,11 @@
 
 from rich.text import Text
 
-from tokaudit.render.page import INDENT, Page
+from tokaudit.render.page import INDENT, STYLES, Page
 from tokaudit.render.witness import labels, witness_rows
 from tokaudit.report.finding import Finding, Severity
 from tokaudit.report.model import Verdict
 
-STYLES = {Severity.ERROR: "red", Severity.WARNING: "yellow", Severity.NOTE: "cyan"}
 _COLORS = {Verdict.PASS: "green", Verdict.FAIL: "red", Verdict.INCOMPLETE: "yellow", Verdict.UNAVAILABLE: "yellow"}
 _MARKS = {Severity.ERROR: "✗", Severity.WARNING: "!", Severity.NOTE: "·"}
 _VERBOSE_LINES = 12
@@ -18,8 +17,8 @@ def badge(verdict: Verdict) -> Text:
     return Text.assemble((verdict.upper(), f"bold {_COLORS[verdict]}"), "  ")
 
 
-def write_full(page: Page, check: str, finding: Finding) -> None:
-    page.hang(_head(page, check, finding), _message(page, finding))
+def write_full(page: Page, title: str, finding: Finding) -> None:
+    _write_message(page, title, finding, None)
     label_width = _write_witness(page, finding, _VERBOSE_LINES if page.view.verbose else 1)
     unnamed = [subject for subject in finding.subjects if subject not in finding.message]
     if page.view.verbose and unnamed:
@@ -36,28 +35,26 @@ def write_full(page: Page, check: str, finding: Finding) -> None:
             page.line(page.text(line))
 
 
-def write_compact(page: Page, check: str, finding: Finding) -> None:
-    page.hang(_head(page, check, finding), _message(page, finding), lines=max(3, 400 // page.width))
+def write_compact(page: Page, title: str, finding: Finding) -> None:
+    _write_message(page, title, finding, max(3, 400 // page.width))
     label_width = _write_witness(page, finding, 1, compact=True)
     where = page.text(f" ({finding.location})" if finding.location else "", "dim")
     if finding.fix or where:
         _row(page, "fix" if finding.fix else "where", page.text(finding.fix) + where, label_width)
 
 
-def write_brief(page: Page, check: str, finding: Finding, check_width: int, lines: int) -> None:
-    page.hang(_head(page, check.ljust(check_width), finding), _message(page, finding), lines=lines)
+def write_brief(page: Page, title: str, finding: Finding, lines: int) -> None:
+    _write_message(page, title, finding, lines)
 
 
-def _head(page: Page, check: str, finding: Finding) -> Text:
-    if finding.ignored is not None:
-        return page.text(f"~ {check}  ", "dim")
-    return page.text(f"{page.glyph(_MARKS[finding.severity])} {check}  ", f"bold {STYLES[finding.severity]}")
-
-
-def _message(page: Page, finding: Finding) -> Text:
-    if finding.ignored is not None:
-        return page.text(f"ignored {finding.severity} ({finding.ignored}): {finding.message}", "dim")
-    return page.text(finding.message)
+def _write_message(page: Page, title: str, finding: Finding, lines: int | None) -> None:
+    if finding.ignored is None:
+        mark, style = page.glyph(_MARKS[finding.severity]), f"bold {STYLES[finding.severity]}"
+        message = page.text(finding.message)
+    else:
+        mark, style = "~", "dim"
+        message = page.text(f"ignored {finding.severity} ({finding.ignored}): {finding.message}", "dim")
+    page.run_in(page.text(f"{mark} ", style), page.text(title, style), message, lines=lines)
 
 
 def _write_witness(page: Page, finding: Finding, lines: int, *, compact: bool = False) -> int:

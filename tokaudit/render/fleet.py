@@ -6,9 +6,10 @@ from dataclasses import dataclass, field
 
 from tokaudit.render import summary
 from tokaudit.render.gaps import gaps
-from tokaudit.render.review import review
+from tokaudit.render.review import CAVEAT
 from tokaudit.report.finding import Finding
 from tokaudit.report.model import AuditResult, Report, Verdict
+from tokaudit.wording import counted
 
 
 @dataclass(eq=False)
@@ -18,6 +19,10 @@ class Defect:
     """As the first of its audits has it."""
     audits: list[AuditResult] = field(default_factory=list)
     number: int = 0
+
+    @property
+    def label(self) -> str:
+        return f"[{self.number}] {summary.label(self.check, self.finding)}"
 
 
 @dataclass
@@ -32,7 +37,7 @@ class Cohort:
     @property
     def size(self) -> str:
         cached = sum(audit.cached for audit in self.audits)
-        return summary.counted(len(self.audits), "audit") + (f", {cached:,} cached" if cached else "")
+        return counted(len(self.audits), "audit") + (f", {cached:,} cached" if cached else "")
 
     @property
     def gaps(self) -> list[str]:
@@ -70,8 +75,8 @@ def fleet(report: Report) -> Fleet | None:
         defect.number = number
     for cohort in cohorts.values():
         cohort.defects.sort(key=lambda defect: defect.number)
-    caveats = dict.fromkeys(covered.caveat for audit in report.audits if (covered := review(audit)))
-    return Fleet(sorted(cohorts.values(), key=_rank), ranked, list(caveats))
+    caveats = [CAVEAT] if any(audit.not_examined is not None for audit in report.audits) else []
+    return Fleet(sorted(cohorts.values(), key=_rank), ranked, caveats)
 
 
 def _defects_of(audit: AuditResult, known: dict[Hashable, Defect]) -> list[Defect]:

@@ -10,6 +10,7 @@ from tokaudit.render.fleet import Cohort, Defect, Fleet
 from tokaudit.render.page import INDENT, Page
 from tokaudit.report.finding import Severity
 from tokaudit.report.model import AuditResult, Verdict
+from tokaudit.wording import counted
 
 _MOST_PASSING = 10
 _MOST_FOR_A_DEFECT = 3
@@ -21,7 +22,7 @@ def write_fleet(page: Page, fleet: Fleet) -> None:
         _write_cohort(page, cohort)
     page.gap()
     if fleet.defects:
-        page.paragraph(Text(summary.counted(len(fleet.defects), "distinct finding"), "bold"))
+        page.paragraph(Text(counted(len(fleet.defects), "distinct finding"), "bold"))
         page.gap()
     for defect in fleet.defects:
         _write_defect(page, defect)
@@ -47,14 +48,14 @@ def _write_cohort(page: Page, cohort: Cohort) -> None:
 
 
 def _write_defect(page: Page, defect: Defect) -> None:
-    finding, label = defect.finding, f"[{defect.number}] {defect.check}"
-    size = summary.counted(len(defect.audits), "audit")
+    finding, label = defect.finding, defect.label
+    size = counted(len(defect.audits), "audit")
     if summary.fails(finding, page.view.fail_on):
         write_full(page, label, finding)
     elif finding.ignored is None and finding.severity is Severity.WARNING:
         write_compact(page, label, finding)
     else:
-        write_brief(page, f"{label} ({size})", finding, 0, 1)
+        write_brief(page, f"{label} ({size})", finding, 1)
         return
     head = Text.assemble((f"{' ' * INDENT}in {size}  ", "bold"))
     page.pack(head, _names(page, defect.audits, _MOST_FOR_A_DEFECT), "  ")

@@ -26,7 +26,7 @@ def render(report: Report, view: View) -> str:
         for check, finding in summary.ranked(audit):
             if finding.ignored is None:
                 command = "error" if summary.fails(finding, view.fail_on) else _COMMANDS[finding.severity]
-                title, place = f"tokaudit {check}{about}", places.of(finding.location)
+                title, place = f"tokaudit {summary.label(check, finding)}{about}", places.of(finding.location)
                 found.append(_annotation(command, title, place, described(finding, view), view))
     return "".join([text.render(report, view), *first, *found])
 

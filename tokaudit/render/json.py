@@ -16,7 +16,7 @@ def render(report: Report, view: View) -> str:
     return dumps(to_document(report))
 
 
-def dumps(document: dict[str, Any]) -> str:
+def dumps(document: dict[str, Any] | list[Any]) -> str:
     """ASCII only, which keeps it valid with lone surrogates, in any locale, and harmless on a terminal."""
     text = json.dumps(document, indent=2, allow_nan=False)
     text = _ID_LIST.sub(lambda match: f"[{' '.join(match[0][1:-1].split())}]", text)

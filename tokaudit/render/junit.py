@@ -56,7 +56,7 @@ def _suite(audit: AuditResult, name: str, suffix: str, view: View) -> Element:
 
 def _fill(case: Element, check: CheckResult, places: Places, view: View) -> None:
     findings = sorted(check.findings, key=summary.urgency)
-    details = [line for finding in findings for line in _details(finding, places, view)]
+    details = [line for finding in findings for line in _details(check.id, finding, places, view)]
     if check.status is Status.FAIL:
         failing = [each for each in findings if summary.fails(each, view.fail_on)] or findings
         message = failing[0].message if failing else "the check failed"
@@ -72,10 +72,10 @@ def _fill(case: Element, check: CheckResult, places: Places, view: View) -> None
         SubElement(case, "system-out").text = "\n".join(details).lstrip("\n")
 
 
-def _details(finding: Finding, places: Places, view: View) -> list[str]:
+def _details(check: str, finding: Finding, places: Places, view: View) -> list[str]:
     place = places.of(finding.location)
     where = f" at {place.path}:{place.line}" if finding.location else ""
-    lines = ["", visible(f"{finding.severity} {finding.kind}{where}"), *described(finding, view)]
+    lines = ["", visible(f"{finding.severity} {summary.label(check, finding)}{where}"), *described(finding, view)]
     if finding.reproduce and (view.verbose or summary.fails(finding, view.fail_on)):
         lines += ["Reproduce with Python:", *snippet(finding, view)]
     return lines

@@ -14,6 +14,7 @@ from tokaudit.render.view import View
 from tokaudit.render.visible import defused, visible
 from tokaudit.report.finding import Finding, Severity
 from tokaudit.report.model import AuditResult, Report, Status, Verdict
+from tokaudit.wording import counted
 
 MOST_BYTES = 60_000
 """A comment on GitHub holds 65,536 characters. The rest is room for what a workflow adds."""
@@ -91,19 +92,20 @@ def _audit(audit: AuditResult, title: str, view: View, repeated: tuple[str, list
             yield from _finding(check, finding, places, view)
     if same:
         checks = ", ".join(dict.fromkeys(id for id, finding in summary.ranked(audit) if finding in same))
-        head = f"**{summary.counted(len(same), 'finding')} as under** {code(release, encoding)}"
+        head = f"**{counted(len(same), 'finding')} as under** {code(release, encoding)}"
         yield _Need.FAILURE, f"{head}: {prose(checks, encoding)}"
     for status, word in ((Status.PASS, "passed"), (Status.SKIP, "skipped")):
         if ids := [check.id for check in audit.checks if check.status is status]:
             yield _Need.CONTEXT, f"**{len(ids)} {word}:** {prose(', '.join(ids), encoding)}"
-    if headlines := [line for check in audit.checks if (line := summary.headline(check))]:
+    if headlines := [check.headline for check in audit.checks if check.headline]:
         yield _Need.CONTEXT, f"**Measured:** {prose('; '.join(headlines), encoding)}"
-    yield from _review(audit, encoding)
+    yield from _review(audit, view)
 
 
-def _review(audit: AuditResult, encoding: str) -> Iterator[Block]:
-    if not (covered := review(audit)):
+def _review(audit: AuditResult, view: View) -> Iterator[Block]:
+    if not (covered := review(audit, view)):
         return
+    encoding = view.encoding
     yield _Need.GAP, f"> **{covered.caveat}**"
     for label, value in covered.rows:
         shown = advice(value, encoding) if label.startswith("safe") else prose(value, encoding)
@@ -120,7 +122,7 @@ def _finding(check: str, finding: Finding, places: Places, view: View) -> Iterat
     fails = summary.fails(finding, view.fail_on)
     minor = not fails and (ignored or finding.severity is Severity.NOTE)
     level = f"Ignored {finding.severity}" if ignored else finding.severity.capitalize()
-    head = f"**{level}** {code(check, encoding)}"
+    head = f"**{level}** {code(summary.label(check, finding), encoding)}"
     message = prose(finding.message, encoding)
     if finding.ignored is not None:
         message += f" (**reason:** {prose(finding.ignored, encoding)})"

@@ -8,7 +8,9 @@ from rich.text import Text
 
 from tokaudit.render.view import View
 from tokaudit.render.visible import command_marks, escape, exact, visible
+from tokaudit.report.finding import Severity
 
+STYLES = {Severity.ERROR: "red", Severity.WARNING: "yellow", Severity.NOTE: "cyan"}
 _ASCII = {"✗": "x", "✓": "+", "…": "...", "·": "-", "•": "*", "␣": "\\x20"}
 _NARROWEST_COLUMN = 24
 INDENT = 4
@@ -71,6 +73,12 @@ class Page:
                 self._lines += head.wrap(self.console, self.width, overflow="fold")
             head = margin
         self._lines += [(margin if number else head) + line for number, line in enumerate(wrapped)]
+
+    def run_in(self, mark: Text, title: Text, body: Text, *, lines: int | None = None) -> None:
+        """Wraps `title` and `body` as one text after `mark`, so that a long title narrows only the first line."""
+        if lines and self.width - mark.cell_len - title.cell_len < _NARROWEST_COLUMN:
+            lines += 1
+        self.hang(mark, Text.assemble(title, "  ", body), lines=lines)
 
     def paragraph(self, body: Text) -> None:
         self._lines += body.wrap(self.console, self.width, overflow="fold")

@@ -3,8 +3,10 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
-from tokaudit.render.summary import counted
+from tokaudit.render.measures import MINTING, check_with, measures_with
+from tokaudit.render.view import View
 from tokaudit.report.model import AuditResult, Status
+from tokaudit.wording import counted
 
 CAVEAT = "Only the tokenizer was audited. A pass does not mean that the checkpoint is safe to load."
 _MOST_NAMES = 10
@@ -24,11 +26,13 @@ class Review:
     """Each field of a message, and how many control ids it mints."""
 
 
-def review(audit: AuditResult) -> Review | None:
+def review(audit: AuditResult, view: View) -> Review | None:
     if audit.not_examined is None:
         return None
-    measures = next((check.measures for check in audit.checks if check.id == "special-minting"), {})
+    measures = measures_with(audit, MINTING)
     rows = [("confinement", _confinement(audit)), *_unexamined(audit)]
+    if left := _unchecked(audit, view):
+        rows.append(("not checked", ", ".join(left)))
     if isinstance(forged := measures.get("forged_turn"), Mapping):
         rows.append(("forged turn", f"{forged.get('role')}, by this {forged.get('field')}: {forged.get('text')!r}"))
     if isinstance(advice := measures.get("safe_encoding"), Mapping):
@@ -51,7 +55,15 @@ def _unexamined(audit: AuditResult) -> Iterator[tuple[str, str]]:
         if names:
             more = f" and {counted(len(names) - _MOST_NAMES, 'other')}" if len(names) > _MOST_NAMES else ""
             yield "not examined", f"{_UNEXAMINED.get(kind, kind)}: {', '.join(names[:_MOST_NAMES])}{more}"
-    statuses = {check.id: check.status for check in audit.checks}
-    wanted = ("repo-code", "template-safety", "text-rewrite", "special-minting")
-    if left := [id for id in wanted if statuses.get(id) in (Status.SKIP, Status.BLOCKED, Status.ERROR)]:
-        yield "not checked", ", ".join(left)
+
+
+def _unchecked(audit: AuditResult, view: View) -> list[str]:
+    """The review rests on the security checks and on minting. A check whose group is unknown may be one of them."""
+    minting = check_with(audit, MINTING)
+    left = [
+        check.id
+        for check in audit.checks
+        if check.status in (Status.SKIP, Status.BLOCKED, Status.ERROR)
+        and (check is minting or check.id not in view.checks or view.checks[check.id].group == "security")
+    ]
+    return left if minting else [*left, "what user text can mint"]

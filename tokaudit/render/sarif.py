@@ -8,6 +8,7 @@ from urllib.parse import quote
 from tokaudit.render import summary
 from tokaudit.render.gaps import Gap, gaps
 from tokaudit.render.json import dumps
+from tokaudit.render.manual import manual
 from tokaudit.render.places import Place, Places
 from tokaudit.render.plain import described
 from tokaudit.render.view import View
@@ -41,12 +42,13 @@ def render(report: Report, view: View) -> str:
             notifications.append({"level": "error", "message": result["message"]})
             complete = False
         for check, finding in summary.ranked(audit):
-            results.append(_result(check, finding, places.of(finding.location), [*described(finding, view), *about]))
+            lines = [*described(finding, view), visible(f"Kind: {summary.label(check, finding)}"), *about]
+            results.append(_result(check, finding, places.of(finding.location), lines))
         for result in results[first:] if audit.requested else ():
             # An alert stays with its release, whichever others are audited beside it.
             result["partialFingerprints"][_FINGERPRINT] += f"@{audit.requested}"
     ids = [check.id for audit in report.audits for check in audit.checks]
-    rules = {visible(id): _rule(id, view.checks[id].doc if id in view.checks else "") for id in ids}
+    rules = {visible(id): _check_rule(id, view) for id in ids}
     rules[_GAP_RULE] = _rule(_GAP_RULE, _GAP_DOC)
     _number(results, list(rules))
     invocation = {
@@ -63,15 +65,20 @@ def render(report: Report, view: View) -> str:
     return dumps({"$schema": _SCHEMA, "version": "2.1.0", "runs": [run]})
 
 
-def _rule(id: str, doc: str) -> Object:
-    doc = doc.strip() or visible(f"The {id} check.")
+def _check_rule(id: str, view: View) -> Object:
+    if check := view.checks.get(id):
+        return _rule(id, check.doc.strip(), manual(check))
+    return _rule(id, visible(f"The {id} check."))
+
+
+def _rule(id: str, doc: str, help: str = "") -> Object:
     paragraphs = [" ".join(paragraph.split()) for paragraph in doc.split("\n\n")]
     return {
         "id": visible(id),
         # GitHub takes 1,024 characters of each description.
         "shortDescription": {"text": paragraphs[0][:1024]},
         "fullDescription": {"text": " ".join(paragraphs[:2])[:1024]},
-        "help": {"text": doc, "markdown": doc},
+        "help": {"text": help or doc, "markdown": help or doc},
     }
 
 

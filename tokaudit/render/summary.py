@@ -5,8 +5,10 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
+from tokaudit.render.measures import TABLE, measures_with
 from tokaudit.report.finding import Finding, Severity
-from tokaudit.report.model import AuditResult, CheckResult, Report, Status, Verdict
+from tokaudit.report.model import AuditResult, Report, Status, Verdict
+from tokaudit.wording import counted
 
 _REMOTE_CODE = {
     "none": "no repository code",
@@ -14,10 +16,6 @@ _REMOTE_CODE = {
     "trusted": "repository code ran unconfined",
     "refused": "repository code was not run",
 }
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def name(audit: AuditResult) -> str:
@@ -30,6 +28,11 @@ def name(audit: AuditResult) -> str:
     if audit.requested:
         parts.append(f"under transformers {audit.requested}")
     return " ".join(parts)
+
+
+def label(check: str, finding: Finding) -> str:
+    """As `explain`, `--skip` and a config take it."""
+    return f"{check}/{finding.kind}"
 
 
 def tally(report: Report) -> str:
@@ -69,7 +72,7 @@ def counts(audit: AuditResult) -> str:
 def context(audit: AuditResult) -> list[str]:
     """The class, the transformers version, the embedding rows and what happened to repository code."""
     environment = audit.environment
-    measures = next((check.measures for check in audit.checks if check.id == "id-range"), {})
+    measures = measures_with(audit, TABLE)
     parts = [environment.get("tokenizer_class")]
     if version := environment.get("transformers"):
         parts.append(f"transformers {version}")
@@ -81,26 +84,9 @@ def context(audit: AuditResult) -> list[str]:
     return [str(part) for part in parts if part]
 
 
-def headline(check: CheckResult) -> str | None:
-    """The measures that are worth a line even when nothing is wrong."""
-    match check.id, check.measures:
-        case "special-minting", {"control_ids": int(total), "mintable": Mapping() as mintable} if total and mintable:
-            paths = ", ".join(f"{path} {measure(count)}" for path, count in mintable.items())
-            return f"of {counted(total, 'control id')}, user text mints: {paths}"
-        case "decode-coverage", {"ids": int(ids), "undecodable": int(bad)}:
-            return f"{_share(ids - bad, ids)} ids decode"
-        case "han-roundtrip", {"characters": int(characters), "lost": int(lost)}:
-            return f"{_share(characters - lost, characters)} Han characters survive"
-    return None
-
-
 def measure(value: Any) -> str:
     if isinstance(value, Mapping):
         return "(" + ", ".join(f"{key} {measure(item)}" for key, item in value.items()) + ")"
     if isinstance(value, list | tuple):
         return "(" + ", ".join(map(measure, value)) + ")"
     return f"{value:,}" if type(value) is int else str(value)
-
-
-def _share(part: int, whole: int) -> str:
-    return f"all {whole:,}" if part == whole else f"{part:,} of {whole:,}"

@@ -18,17 +18,20 @@ from tokaudit.render.review import review
 from tokaudit.render.view import View
 from tokaudit.report.finding import Finding, Severity
 from tokaudit.report.model import AuditResult, CheckResult, Report, Status, Verdict
+from tokaudit.wording import counted
 
 SCREEN_LINES = 24
+_HINTS = "Add -v for every detail and code that reproduces it.", "`tokaudit explain CHECK/KIND` says more."
 
 
 class _Density(IntEnum):
     """How much a passing audit gives up to fit on one screen."""
 
     ROOMY = 0
-    NOTES_COUNTED = 1
-    WARNINGS_IN_TWO_LINES = 2
-    WARNINGS_IN_ONE_LINE = 3
+    NOTES_NAMED = 1
+    NOTES_COUNTED = 2
+    WARNINGS_IN_TWO_LINES = 3
+    WARNINGS_IN_ONE_LINE = 4
 
 
 def render(report: Report, view: View) -> str:
@@ -59,8 +62,7 @@ def _render(report: Report, view: View, density: _Density) -> str:
         page.hang(Text.assemble(("! notice  ", "bold yellow")), page.text(notice))
     if report.findings and not view.verbose:
         page.gap()
-        hint = "Add -v for every detail and code that reproduces it. `tokaudit explain ID` describes a check."
-        page.paragraph(Text(hint, "dim"))
+        page.pack(Text(), [Text(hint, "dim") for hint in _HINTS], " ")
     return str(page).rstrip("\n") + "\n"
 
 
@@ -76,7 +78,7 @@ def _write_audit(page: Page, audit: AuditResult, density: _Density, repeated: tu
     _write_findings(page, [pair for pair in summary.ranked(audit) if pair[1] not in same], density)
     if same:
         ids = dict.fromkeys(id for id, finding in summary.ranked(audit) if finding in same)
-        head = page.text(f"= {summary.counted(len(same), 'finding')} as under {release}  ", "bold")
+        head = page.text(f"= {counted(len(same), 'finding')} as under {release}  ", "bold")
         page.hang(head, page.text(", ".join(ids)))
     page.gap()
     for status, word in UNFINISHED.items():
@@ -91,7 +93,7 @@ def _write_audit(page: Page, audit: AuditResult, density: _Density, repeated: tu
 
 
 def _write_review(page: Page, audit: AuditResult) -> None:
-    if not (covered := review(audit)):
+    if not (covered := review(audit, page.view)):
         return
     page.gap()
     page.paragraph(page.text(covered.caveat, "bold"))
@@ -109,26 +111,26 @@ def _write_review(page: Page, audit: AuditResult) -> None:
 def _write_findings(page: Page, findings: list[tuple[str, Finding]], density: _Density) -> None:
     brief = []
     for id, finding in findings:
-        counts = finding.ignored is None
+        label, counts = summary.label(id, finding), finding.ignored is None
         if page.view.verbose or summary.fails(finding, page.view.fail_on):
             page.gap()
-            write_full(page, id, finding)
+            write_full(page, label, finding)
         elif counts and finding.severity is Severity.WARNING and density < _Density.WARNINGS_IN_TWO_LINES:
             page.gap()
-            write_compact(page, id, finding)
+            write_compact(page, label, finding)
         else:
-            brief.append((id, finding))
+            brief.append((label, finding))
     page.gap()
     noted = []
-    for id, finding in brief:
-        if density >= _Density.NOTES_COUNTED and finding.severity is Severity.NOTE and finding.ignored is None:
-            noted.append(id)
+    for label, finding in brief:
+        if density >= _Density.NOTES_NAMED and finding.severity is Severity.NOTE and finding.ignored is None:
+            noted.append(label)
         else:
-            lines = 2 if density is _Density.WARNINGS_IN_TWO_LINES else 1
-            write_brief(page, id, finding, max(len(id) for id, _ in brief), lines)
+            write_brief(page, label, finding, 2 if density is _Density.WARNINGS_IN_TWO_LINES else 1)
     if noted:
-        head = page.text(f"{page.glyph('·')} {summary.counted(len(noted), 'note')}  ", "bold cyan")
-        page.hang(head, _listed(page, list(dict.fromkeys(noted)), page.room(head.cell_len), lines=1))
+        head = page.text(f"{page.glyph('·')} {counted(len(noted), 'note')}  ", "bold cyan")
+        lines = len(noted) if density is _Density.NOTES_NAMED else 1
+        page.hang(head, _listed(page, list(dict.fromkeys(noted)), page.room(head.cell_len), lines=lines))
 
 
 def _write_reasons(page: Page, head: Text, checks: Iterable[CheckResult], even_without: bool) -> None:
@@ -146,7 +148,7 @@ def _write_coverage(page: Page, audit: AuditResult) -> None:
     if passed:
         head = Text.assemble((f"{page.glyph('✓')} {len(passed)} passed  ", "bold green"))
         page.hang(head, _listed(page, passed, page.room(head.cell_len), lines=2))
-    if headlines := [page.text(line, "dim") for check in audit.checks if (line := summary.headline(check))]:
+    if headlines := [page.text(check.headline, "dim") for check in audit.checks if check.headline]:
         page.pack(Text("  "), sorted(headlines, key=len), f" {page.glyph('·')} ")
     head = Text.assemble((f"- {len(skipped)} skipped  ", "dim"))
     if len(skipped) == len(audit.checks):

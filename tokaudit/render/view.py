@@ -2,22 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import TYPE_CHECKING
 
 from tokaudit.report.finding import Severity
 
-
-class Described(Protocol):
-    @property
-    def id(self) -> str: ...
-    @property
-    def summary(self) -> str: ...
-    @property
-    def doc(self) -> str: ...
-    @property
-    def group(self) -> str: ...
-    @property
-    def static(self) -> bool: ...
+if TYPE_CHECKING:
+    from tokaudit.auditing.registry import Check
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,5 +19,5 @@ class View:
     encoding: str = "utf-8"
     verbose: bool = False
     fail_on: Severity = Severity.ERROR
-    checks: Mapping[str, Described] = field(default_factory=dict)
-    """The manual of each check, by id. A report can hold checks that are not here."""
+    checks: Mapping[str, "Check"] = field(default_factory=dict)
+    """By id, for their manuals and groups. A report can hold checks that are not here."""

@@ -7,8 +7,8 @@ from rich.text import Text
 
 from tokaudit.render.difference import shared_start
 from tokaudit.render.page import Page
-from tokaudit.render.summary import counted
 from tokaudit.report.finding import Witness
+from tokaudit.wording import counted
 
 DIFFERENT = "bold magenta"
 _MOST_PIECES = 16

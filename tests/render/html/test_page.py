@@ -114,3 +114,10 @@ def test_a_sample_names_no_machine(name, extension):
     assert name in text
     text = text.replace("https://huggingface.co", "")
     assert not [mark for mark in ("://", "/tmp/", "/home/", "/root/", "/work/", "site-packages") if mark in text]
+
+
+def test_the_figures_are_drawn_from_any_checks_measures():
+    measures = {"rows": 2, "id_space": {"base": [[0, 1]]}, "control_ids": 1, "mintable": {"call": 1}}
+    checks = reports.check("other", measures={"rows": 9}), reports.check("own", measures=measures)
+    page = render(Report((reports.audit(*checks),)), "html")
+    assert "<b>2 rows</b>" in page and "What user text can mint" in page

@@ -21,6 +21,7 @@ from tokaudit.render.view import View
 from tokaudit.render.visible import command_marks, visible
 from tokaudit.report.model import Report
 from tokaudit.version import VERSION
+from tokaudit.wording import counted
 
 _MOST_IN_FULL = 10
 """Past this many audits, several targets get their summary alone."""
@@ -56,7 +57,7 @@ def _templates() -> Environment:
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-    templates.globals.update(summary=summary, version=VERSION, table_rows=table_rows, review=review)
+    templates.globals.update(summary=summary, version=VERSION, table_rows=table_rows, review=review, counted=counted)
     templates.globals.update(chips=chips, excerpt=excerpt, id_map=id_map, minting=minting, grids=grids)
     templates.filters.update(piece=piece, message_text=message_text, number=summary.measure, spans=_spans)
     return templates

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from tokaudit.render.difference import shared_start
-from tokaudit.render.summary import counted
 from tokaudit.render.visible import exact
 from tokaudit.report.finding import Message
+from tokaudit.wording import counted
 
 _KEPT = 90
 """Characters at each end of a stretch that is cut."""

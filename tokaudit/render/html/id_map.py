@@ -4,7 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
 
-from tokaudit.render.html.ranges import described, mapping, measures_of, read_names, read_ranges, size
+from tokaudit.render.html.ranges import described, mapping, read_names, read_ranges, size
+from tokaudit.render.measures import ID_SPACE, TABLE, check_with, measures_with
 from tokaudit.report.model import AuditResult
 
 _LABELS = {
@@ -52,12 +53,13 @@ class IdMap:
 
 
 def table_rows(audit: AuditResult) -> int | None:
-    rows = measures_of(audit, "id-range").get("rows")
-    return rows if type(rows) is int and rows > 0 else None
+    return _rows(measures_with(audit, TABLE))
 
 
 def id_map(audit: AuditResult) -> IdMap | None:
-    measures, rows = measures_of(audit, "id-range"), table_rows(audit)
+    if not (check := check_with(audit, ID_SPACE)):
+        return None
+    measures, rows = check.measures, _rows(check.measures)
     space = {kind: read_ranges(mapping(measures.get("id_space")).get(kind)) for kind in _LABELS}
     if not rows or not any(space.values()):
         return None
@@ -69,10 +71,15 @@ def id_map(audit: AuditResult) -> IdMap | None:
         regions=regions,
         segments=_segments(space, rows),
         squares=_squares(space, rows),
-        is_complete=audit.check("id-range").reason is None,
+        is_complete=check.reason is None,
         past=size(past),
         strays=[(id, names.get(id)) for id in islice(chain(*past), _MOST_STRAYS)],
     )
+
+
+def _rows(measures: Mapping[str, object]) -> int | None:
+    rows = measures.get("rows")
+    return rows if type(rows) is int and rows > 0 else None
 
 
 def _segments(space: Mapping[str, Sequence[range]], rows: int) -> list[Segment]:

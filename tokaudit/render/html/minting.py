@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 
-from tokaudit.render.html.ranges import described, mapping, measures_of, read_names, read_ranges
+from tokaudit.render.html.ranges import described, mapping, read_names, read_ranges
+from tokaudit.render.measures import MINTING, measures_with
 from tokaudit.report.model import AuditResult
 
 _HOW = {
@@ -34,7 +35,7 @@ class Minting:
 
 
 def minting(audit: AuditResult) -> Minting | None:
-    measures = measures_of(audit, "special-minting")
+    measures = measures_with(audit, MINTING)
     total, fields = measures.get("control_ids"), measures.get("chat_fields")
     if type(total) is not int or total <= 0:
         return None

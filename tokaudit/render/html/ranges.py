@@ -3,13 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from tokaudit.report.model import AuditResult
-
 _MOST_LISTED = 3
-
-
-def measures_of(audit: AuditResult, check: str) -> Mapping[str, Any]:
-    return next((each.measures for each in audit.checks if each.id == check), {})
 
 
 def mapping(value: object) -> Mapping[Any, Any]:
