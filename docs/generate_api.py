@@ -22,7 +22,7 @@ INTERNAL = {"engine", "ledger", "memory"}
 
 def page() -> str:
     package = griffe.load("tokaudit", search_paths=[Path(__file__).parents[1]], allow_inspection=False)
-    public = [package[name] for name in tokaudit.__all__]
+    public = [package[name] for name in dir(tokaudit)]
     testing = [package["testing"][name] for name in tokaudit.testing.__all__]
     sections = {
         "Functions and types": [each for each in public if not each.is_class],

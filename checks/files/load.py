@@ -227,7 +227,7 @@ def _rejected(loader: Loader, failure: LoadFailure, harm: str = "so programs bui
 
 def _not_compared(file: str, command: str) -> Finding:
     return NOT_COMPARED(
-        f"{file} was not compared, since mistral-common is not installed. Servers that read it may give other ids.",
+        f"{file} was not compared, since its library is not installed. Servers that read it may give other ids.",
         fix=f"Run: {command}",
         subjects=[file],
         at=Location(file),

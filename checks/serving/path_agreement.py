@@ -113,7 +113,7 @@ def path_agreement(audit: Audit) -> Iterator[Finding]:
 
     for pair in (Pair(encode, call), Pair(call, batch)):
         if (sampling := audit.randomness()) and pair.differences(texts):
-            if sampling.keys[-1] == "dropout" and audit.options.selects("saved-state"):
+            if sampling.keys[-1] == "dropout" and audit.options.selects("saved-state/dropout"):
                 audit.require_steady_ids()  # One finding is enough.
             yield _random(sampling)
             return

@@ -70,7 +70,7 @@ def vocabulary(audit: Audit) -> Iterator[Finding]:
     if not audit.declared.is_gguf:  # There a token's place is its id, and `gguf-metadata` reports a repeat.
         yield from _holes(audit, alphabet, repeats)
     aborts = audit.files.get(audit.declared.base_file or "", "tokenizer.ggml.model") == "llama"
-    if not (aborts and audit.options.selects("gguf-metadata")):  # It reports the abort that a missing byte causes.
+    if not (aborts and audit.options.selects("gguf-metadata/missing-byte-token")):
         yield from _missing_bytes(audit, alphabet)
     yield from _missing_unk(audit, alphabet)
     yield from _wrong_prefix(audit)

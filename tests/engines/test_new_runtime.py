@@ -27,7 +27,7 @@ def with_runtime(tmp_path_factory):
 
 
 def parity(repo, environment):
-    code, audit = check_json(repo, "--select", "load,loader-parity", env=environment)
+    code, audit = check_json(repo, "--select", "load,loader-parity", env=environment, cwd=environment["PYTHONPATH"])
     assert "edge" in audit["checks"]["loader-parity"]["measures"]["compared_with"]
     return code, audit["checks"]["loader-parity"]["findings"]
 

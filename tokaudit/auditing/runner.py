@@ -10,6 +10,7 @@ from typing import Any
 
 from tokaudit.auditing.audit import Audit
 from tokaudit.auditing.crashes import Crashes
+from tokaudit.auditing.failure_kinds import FAILURE_KINDS
 from tokaudit.auditing.registry import Check, Need
 from tokaudit.errors import Blocked, Skip
 from tokaudit.files.folder import Files
@@ -95,8 +96,14 @@ def _run(check: Check, audit: Audit, crashes: Crashes) -> CheckResult:
         headline=_headline(check, tally.measures),
         seconds=round(time.perf_counter() - started, 3),
     )
-    selected = (each for each in findings if audit.options.selects(f"{check.id}/{each.kind}"))
+    selected = (each for each in findings if _is_wanted(check, each, audit.options))
     return result.judged((_signed(check, each, audit.files) for each in selected), audit.options.fail_on)
+
+
+def _is_wanted(check: Check, finding: Finding, options: Options) -> bool:
+    """A crash is never a pass, so selecting one kind does not hide it. Only skipping it by name does."""
+    options = replace(options, select=()) if check.kind(finding.kind) in FAILURE_KINDS else options
+    return options.selects(f"{check.id}/{finding.kind}")
 
 
 def _headline(check: Check, measures: Mapping[str, Any]) -> str | None:

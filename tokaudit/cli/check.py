@@ -57,9 +57,7 @@ def check(
     corpus: Annotated[
         list[str] | None, flag(WHAT_RUNS, "--corpus", "Also try your own text or JSON Lines. Repeatable.", "FILE")
     ] = None,
-    plugin: Annotated[
-        list[str] | None, flag(WHAT_RUNS, "--plugin", "Also run the checks in this Python file. Repeatable.", "FILE")
-    ] = None,
+    plugin: flags.Plugin = None,
     fail_on: Annotated[
         Severity | None,
         flag(GATE, "--fail-on", "Fail from this severity up: error (default), warning or note.", "LEVEL"),

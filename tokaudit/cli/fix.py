@@ -34,6 +34,7 @@ def fix(
     seed: Seed = None,
     deep: Deep = False,
     corpus: Corpus = None,
+    plugin: flags.Plugin = None,
     transformers: Annotated[
         list[str] | None, flag(RUNTIMES, "--transformers", "Audit and verify under this release.", "VERSION")
     ] = None,

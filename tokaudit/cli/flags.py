@@ -32,6 +32,9 @@ TrustRemoteCode = Annotated[
     bool, flag(WORKERS, "--trust-remote-code", "Run the repository's code even where it cannot be confined.")
 ]
 NoRemoteCode = Annotated[bool, flag(WORKERS, "--no-remote-code", "Never run the repository's code.")]
+Plugin = Annotated[
+    list[str] | None, flag(WHAT_RUNS, "--plugin", "Also run the checks in this Python file. Repeatable.", "FILE")
+]
 Timeout = Annotated[
     float | None,
     flag(

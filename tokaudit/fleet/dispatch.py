@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import replace
 
-from tokaudit.auditing.registry import available_checks, find_check
 from tokaudit.auditing.runner import Progress
 from tokaudit.engines.trust import Confirm
 from tokaudit.fleet.jobs import audit_in_jobs
@@ -26,9 +25,6 @@ def audit_fleet(
     confirm: Confirm | None = None,
 ) -> list[list[AuditResult]]:
     """The results, in the order of `names`. Raises UsageError only for what is wrong whatever the target."""
-    available_checks(options.plugin)
-    for id in (*options.select, *options.skip):
-        find_check(id, options.plugin)
     if options.dask:
         from tokaudit.fleet.cluster import audit_on_cluster
 
