@@ -1,6 +1,7 @@
 import pytest
 
 from tokaudit import UsageError
+from tokaudit.auditing.selection import checks_for
 from tokaudit.gate.config import configured
 from tokaudit.options import Options
 
@@ -10,7 +11,7 @@ from tokaudit.options import Options
     [
         ({"server_model": "m"}, "--server URL"),
         ({"server": "http://127.0.0.1:1", "select": "load"}, "Select server-parity"),
-        ({"gguf": "a.gguf", "select": "id-range"}, "Select loader-parity"),
+        ({"gguf": "a.gguf", "select": "id-range"}, "loader-parity or"),
         ({"server": ""}, "takes a URL"),
         ({"static": True, "transformers": "latest"}, "--transformers has nothing to do"),
         ({"static": True, "server": "http://127.0.0.1:1"}, "--server has nothing to do"),
@@ -22,7 +23,7 @@ from tokaudit.options import Options
 )
 def test_senseless_options_are_refused(given, said):
     with pytest.raises(UsageError, match=said):
-        Options(**given)
+        checks_for(Options(**given))
 
 
 def test_releases_are_a_list_without_repeats():

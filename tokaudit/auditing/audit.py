@@ -248,7 +248,7 @@ class Audit:
     # Inputs
 
     def corpus(self, *names: str) -> tuple[str, ...]:
-        """The texts of the named corpora, or of all."""
+        """The texts of the named files of corpora/, such as `prose`, `code` or `chinese`, or of all."""
         return tuple(tokaudit_corpora.texts(*names))
 
     @cached_property
