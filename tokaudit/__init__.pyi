@@ -44,6 +44,7 @@ from .report.edit import Edit as Edit
 from .report.finding import Finding as Finding
 from .report.finding import Location as Location
 from .report.finding import Severity as Severity
+from .report.finding import Use as Use
 from .report.finding import Witness as Witness
 from .report.model import AuditResult as AuditResult
 from .report.model import CheckResult as CheckResult

@@ -17,6 +17,7 @@ from tokaudit.engines.trust import Confirm
 from tokaudit.errors import Blocked, UsageError
 from tokaudit.files.folder import Files
 from tokaudit.options import Options
+from tokaudit.report.finding import Use
 from tokaudit.snapshot.model import Snapshot, private_root
 from tokaudit.snapshot.take import take_snapshot
 from tokaudit.target.spec import Target
@@ -46,10 +47,11 @@ class Opened(NamedTuple):
     loaders: Loaders | None
 
     def environment(self) -> dict[str, Any]:
-        """What the report says of the workers."""
+        """What the report says of the model and the workers."""
+        facts: dict[str, Any] = {"transformers": None, "uses": [use.value for use in Use if use in self.audit.uses]}
         if self.loaders:
-            return {"transformers": None} | self.loaders.environment()
-        return {"transformers": None, "remote_code": "refused" if self.audit.code.reference else "none"}
+            return facts | self.loaders.environment()
+        return facts | {"remote_code": "refused" if self.audit.code.reference else "none", "static": True}
 
 
 class Session(ExitStack):

@@ -1,8 +1,8 @@
 from collections.abc import Iterator
 
-from tokaudit import Audit, Edit, Finding, Kind, Severity, Skip, Token, Witness, check, listed, show
+from tokaudit import Audit, Edit, Finding, Kind, Severity, Skip, Token, Use, Witness, check, listed, show
 
-from ..ids.config_ids import CONFIG, GENERATION, TOKENIZER_CONFIG, Names, Setting, generates
+from ..ids.config_ids import CONFIG, GENERATION, TOKENIZER_CONFIG, Names, Setting
 from .turn_ends import Ending, endings, misses_eos, stops, unstopped
 
 TURN_END_NOT_A_STOP = Kind(
@@ -64,7 +64,7 @@ def stop_tokens(audit: Audit) -> Iterator[Finding]:
     come from `generation_config.json`, else `config.json`, else the tokenizer's `eos_token`. Encoders are skipped.
     For a GGUF file they are all the ids at which llama.cpp stops.
     """
-    if not generates(audit):
+    if Use.GENERATE not in audit.uses:
         raise Skip("The model writes no text, so it has no stop token.")
     names, stop, found = Names(audit), stops(audit), endings(audit)
     if audit.library and not audit.declared.templates and not (stop and stop.file in (CONFIG, GENERATION)):

@@ -4,9 +4,9 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from tokaudit import Audit, Conversation, Token
+from tokaudit import Audit, Conversation, Token, Use
 
-from ..ids.config_ids import TOKENIZER_CONFIG, Names, Setting, generates, settings
+from ..ids.config_ids import TOKENIZER_CONFIG, Names, Setting, settings
 
 QUESTION, ANSWER, SEQUEL = "Ping", "Pong", "Again"
 _STOPS_AT = "stops_at_"
@@ -80,7 +80,7 @@ def misses_eos(audit: Audit, names: Names, stop: Setting) -> bool:
 
 def never_stops(audit: Audit, names: Names) -> Setting | None:
     """The setting that `stop-tokens` reports as an error, if there is one."""
-    if not (stop := stops(audit)) or not generates(audit):
+    if not (stop := stops(audit)) or Use.GENERATE not in audit.uses:
         return None
     return stop if unstopped(endings(audit), stop.ids) or misses_eos(audit, names, stop) else None
 

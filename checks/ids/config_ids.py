@@ -13,7 +13,6 @@ PIPELINE = "model_index.json"
 
 _ID_KEY = re.compile(r"(\w+?)_token_(?:id|index)")
 _TEXT_MODEL = re.compile(r"text|llm|lang|thinker|generator|^lm_|^decoder(?:_config)?$")
-_WRITES_NO_TEXT = re.compile(r"(?:MaskedLM|Classification|CTC|Answering|PreTraining|(?<!LMHead)(?<!Chat)Model)$")
 _DEEPEST = 4
 
 
@@ -53,18 +52,6 @@ def _walk(file: str, keys: tuple[str, ...], table: dict[str, Any]) -> Iterator[S
     for key, value in table.items():
         if isinstance(value, dict) and _TEXT_MODEL.search(key) and len(keys) < _DEEPEST:
             yield from _walk(file, (*keys, key), value)
-
-
-def generates(audit: Audit) -> bool:
-    """Whether the model writes text, as far as the configs tell. Without them, all but BERT's kind may."""
-    files = audit.files
-    if PIPELINE in files:  # Its language models only encode the prompt.
-        return False
-    if GENERATION in files or files.get(CONFIG, "is_encoder_decoder") is True:
-        return True
-    if isinstance(names := files.get(CONFIG, "architectures"), list) and names:
-        return not all(_WRITES_NO_TEXT.search(str(name)) for name in names)
-    return bool(audit.declared.templates) or "cls_token" not in Names(audit).roles
 
 
 def is_made_up(audit: Audit, text: str) -> bool:

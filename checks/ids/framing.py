@@ -1,9 +1,9 @@
 from collections.abc import Iterator
 from itertools import pairwise
 
-from tokaudit import Audit, Failure, Finding, Kind, Location, Severity, Skip, Witness, check, listed, show
+from tokaudit import Audit, Failure, Finding, Kind, Location, Severity, Skip, Use, Witness, check, listed, show
 
-from .config_ids import CONFIG, TOKENIZER_CONFIG, Names, generates
+from .config_ids import CONFIG, TOKENIZER_CONFIG, Names
 from .post_processor import FILE, Frame, file_frame, written_ids
 
 TEXT = "a"
@@ -115,7 +115,7 @@ def _lost(audit: Audit, names: Names, written: Frame | None, seen: Frame | None)
     severity, roles, needed = Severity.ERROR, names.roles, []
     if seen and seen.ids and not written.ids:
         needed = list(seen.ids)
-    elif not generates(audit) and {"cls_token", "sep_token"} <= roles.keys():
+    elif Use.GENERATE not in audit.uses and {"cls_token", "sep_token"} <= roles.keys():
         needed = [roles["cls_token"].id, roles["sep_token"].id]
     elif not written.ids and "MaskedLM" in str(audit.files.get(CONFIG, "architectures")):
         spelled = map(audit.vocabulary.get, ("[CLS]", "[SEP]", "<s>", "</s>"))  # No file names the class's defaults.

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
@@ -20,13 +21,15 @@ from tokaudit.errors import Blocked, Skip
 from tokaudit.files.code import Code
 from tokaudit.files.declared import Declared
 from tokaudit.files.folder import Files
+from tokaudit.files.uses import model_uses
 from tokaudit.files.vocabulary import Token
 from tokaudit.options import Options
-from tokaudit.report.finding import Location
+from tokaudit.report.finding import Location, Use
 from tokaudit.snapshot.model import Snapshot
 from tokaudit.snapshot.rows import EmbeddingRows, embedding_rows, rows_conflict
 
 _CONTROL_SHAPE = re.compile(r"<[|｜].+[|｜]>", re.DOTALL)
+_MARKUP = re.compile(r"[<\[].*[>\]]", re.DOTALL)
 _TURNS = [{"role": role, "content": text} for role, text in (("user", "Hi"), ("assistant", "Hello"), ("user", "Why?"))]
 _DROPOUT = ("tokenizer.json", "model", "dropout")
 _SAMPLING = ("tokenizer_config.json", "sp_model_kwargs", "enable_sampling")
@@ -80,6 +83,16 @@ class Audit:
         self.ledger.tally.blocked = reason
 
     # The model
+
+    @cached_property
+    def uses(self) -> frozenset[Use]:
+        """What the model is for, which decides how grave a defect is."""
+        tokenizer = None
+        with suppress(Blocked, Skip):
+            tokenizer = self.tokenizer
+        roles = tokenizer.roles if tokenizer else {role for table in self.declared.special.values() for role in table}
+        frames_chats = bool(self.declared.templates or (tokenizer and tokenizer.has_chat))
+        return model_uses(self.files, self.declared, frames_chats, "cls_token" in roles)
 
     @cached_property
     def rows(self) -> EmbeddingRows | None:
@@ -291,7 +304,10 @@ class Audit:
     @cached_property
     def is_ordinary(self) -> Callable[[str], bool]:
         """Whether a text is ordinary, so that a defect on it is an error."""
-        return search.Ordinary(token.text for token in (*self._declared_added, *self.added, *self.controls))
+        tokens = (*self._declared_added, *self.added)
+        markers = (token for token in tokens if token.special or _MARKUP.search(token.text))
+        # A letter or a word stays ordinary text, whatever table lists it.
+        return search.Ordinary(token.text for token in (*markers, *self.controls))
 
     def find(
         self,

@@ -2,13 +2,13 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
 
 from tokaudit.auditing.scripts import show_places
 from tokaudit.errors import UsageError
 from tokaudit.report.edit import Edit
-from tokaudit.report.finding import Finding, Location, Severity, Witness
+from tokaudit.report.finding import Finding, Location, Severity, Use, Witness
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,8 @@ class Kind:
     """More for `explain` and the docs, in Markdown, such as when the level is lower."""
     repeats: bool = True
     """False where a clock or chance decides, so that another run may differ. Such an audit is never cached."""
+    affects: Use | None = None
+    """The only use that it harms. For a model without that use, its findings become notes."""
 
     def __post_init__(self) -> None:
         if not isinstance(self.name, str) or not re.fullmatch(r"[a-z0-9]+(?:-[a-z0-9]+)*", self.name):
@@ -36,6 +38,8 @@ class Kind:
             raise UsageError(f"The severity of {self.name} must be error, warning or note, not {self.severity!r}.")
         if not all(isinstance(text, str) for text in (self.summary, self.remedy, self.detail)) or not self.summary:
             raise UsageError(f"The kind {self.name} needs a summary, and its remedy and detail must be text.")
+        if self.affects not in (None, *Use):
+            raise UsageError(f"What {self.name} affects must be a Use, such as Use.DECODE.")
         object.__setattr__(self, "severity", Severity(self.severity))
 
     def __call__(
@@ -50,10 +54,13 @@ class Kind:
         witness: Witness | None = None,
         script: str = "",
         edits: Iterable[Edit] = (),
+        affects: Use | None = None,
+        upstream: str = "",
+        same_as: Iterable[str] = (),
     ) -> Finding:
-        """A finding of this kind. `severity` can only lower its level. The rest is as for `finding`."""
+        """A finding of this kind. `severity` is capped at the kind's. See `finding` and `Finding` for the rest."""
         level = min(self.severity, Severity(severity or self.severity), key=lambda each: each.rank)
-        return finding(
+        made = finding(
             level,
             self.name,
             message,
@@ -65,6 +72,7 @@ class Kind:
             script=script,
             edits=edits,
         )
+        return replace(made, affects=affects or self.affects, upstream=upstream, same_as=tuple(same_as))
 
 
 def finding(

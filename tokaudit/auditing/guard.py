@@ -11,7 +11,7 @@ from pathlib import PureWindowsPath
 from typing import TYPE_CHECKING, Any, cast
 
 from tokaudit.report.edit import Edit
-from tokaudit.report.finding import Finding, Location, Severity, Witness
+from tokaudit.report.finding import Finding, Location, Severity, Use, Witness
 
 if TYPE_CHECKING:
     from tokaudit.auditing.audit import Audit
@@ -81,6 +81,8 @@ def _vetted(finding: object) -> Finding:
     rules = {f"`{name}` must be text": _is_text(value) and bool(value.strip()) for name, value in words.items()} | {
         "`severity` must be a Severity": isinstance(finding.severity, Severity),
         "`subjects` must be a list of texts": _list_of(_is_text)(finding.subjects),
+        "`affects` must be a Use": finding.affects in (None, *Use),
+        "`same_as` must be a list of texts": _list_of(_is_text)(finding.same_as),
         "`script` must be text": _is_text(finding.reproduce),
         "`at` must be a Location in the target, with a line from 1 up": _is_place(finding.location),
         "`witness` must have one input, and ids or text for each path": _is_witness(finding.witness),

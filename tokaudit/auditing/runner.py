@@ -12,6 +12,7 @@ from tokaudit.auditing.audit import Audit
 from tokaudit.auditing.crashes import Crashes
 from tokaudit.auditing.failure_kinds import FAILURE_KINDS
 from tokaudit.auditing.registry import Check, Need
+from tokaudit.auditing.weighing import weighed, without_repeats
 from tokaudit.errors import Blocked, Skip
 from tokaudit.files.folder import Files
 from tokaudit.options import Options
@@ -23,7 +24,11 @@ Progress = Callable[[str], None]
 ALLOCATIONS_PER_COLLECTION = 500_000
 
 
-def run_checks(audit: Audit, checks: Iterable[Check], progress: Progress) -> Iterator[CheckResult]:
+def run_checks(audit: Audit, checks: Iterable[Check], progress: Progress) -> list[CheckResult]:
+    return without_repeats(list(_results(audit, checks, progress)), audit.options.fail_on)
+
+
+def _results(audit: Audit, checks: Iterable[Check], progress: Progress) -> Iterator[CheckResult]:
     crashes, checks = Crashes(audit), list(checks)
     if any(Need.RELOAD in check.needs and not _not_selected(check, audit) for check in checks):
         with suppress(Blocked, Skip):
@@ -96,7 +101,7 @@ def _run(check: Check, audit: Audit, crashes: Crashes) -> CheckResult:
         headline=_headline(check, tally.measures),
         seconds=round(time.perf_counter() - started, 3),
     )
-    selected = (each for each in findings if _is_wanted(check, each, audit.options))
+    selected = (weighed(each, lambda: audit.uses) for each in findings if _is_wanted(check, each, audit.options))
     return result.judged((_signed(check, each, audit.files) for each in selected), audit.options.fail_on)
 
 

@@ -46,6 +46,9 @@ OTHER_CONFIGS = (
     "preprocessor_config.json",
     "video_preprocessor_config.json",
     "adapter_config.json",
+    "sentence_bert_config.json",
+    "config_sentence_transformers.json",
+    "1_Pooling/config.json",
 )
 _WEIGHTS = (
     *(".safetensors", ".bin", ".pt", ".pth", ".ckpt", ".h5", ".keras", ".msgpack", ".gguf", ".ggml"),
@@ -57,6 +60,11 @@ _MISTRAL = re.compile(r"[^/]*tekken[^/]*\.json|[^/]*\.model\.v\d+(?:m\d+)?")
 def is_mistral(name: str) -> bool:
     """mistral-common tells its files, and their versions, by name."""
     return _MISTRAL.fullmatch(name) is not None
+
+
+def is_embedder_config(name: str) -> bool:
+    """Whether sentence-transformers wrote it."""
+    return name in ("sentence_bert_config.json", "config_sentence_transformers.json", "1_Pooling/config.json")
 
 
 def is_weights(name: str) -> bool:

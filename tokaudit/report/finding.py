@@ -23,6 +23,23 @@ class Severity(StrEnum):
         return list(Severity).index(self)
 
 
+class Use(StrEnum):
+    """One thing that a model is for. A model has several, and an encoder may have none."""
+
+    GENERATE = "generate"
+    """It writes text token by token, so it has to stop, and is streamed."""
+    DECODE = "decode"
+    """Its ids are turned into text: it generates, or labels speech frames."""
+    CHAT = "chat"
+    """Users' messages are framed by a chat format."""
+    EMBED = "embed"
+    TRANSCRIBE = "transcribe"
+    """It writes down speech or a page, and reads no user's text."""
+    SEE = "see"
+    HEAR = "hear"
+    SPEAK = "speak"
+
+
 @dataclass(frozen=True)
 class Location:
     """A place in one of the target's files. `keys` is the way to it in a JSON file."""
@@ -78,3 +95,9 @@ class Finding:
     """The id of the check that made it."""
     edits: tuple[Edit, ...] = field(default=(), hash=False)
     """Changes to the files that should mend it. `tokaudit fix` verifies them on a copy."""
+    affects: Use | None = field(default=None, compare=False)
+    """The only use that it harms. For a model without that use it becomes a note."""
+    upstream: str = field(default="", compare=False)
+    """The library at fault, where no change to the files helps. A warning then becomes a note."""
+    same_as: tuple[str, ...] = field(default=(), compare=False)
+    """Kinds, as `CHECK/KIND`, that report the same harm from nearer its cause. Beside one, it becomes a note."""
