@@ -1,8 +1,7 @@
-import json
 
 import pytest
 
-from tokaudit import Declared, Files
+from tokaudit import Declared
 from tokaudit.files.uses import model_uses
 
 GENERATES, STOPS = {"generate", "decode"}, {"generation_config.json": {}}
@@ -30,7 +29,6 @@ def model(name, **keys):
         ({"config.json": {"architectures": 7, "auto_map": [], "thinker_config": 1}}, False, GENERATES),
     ],
 )
-def test_uses_follow_the_configs(tmp_path, files, chat, uses):
-    for name, content in files.items():
-        (tmp_path / name).write_text(json.dumps(content))
-    assert model_uses(found := Files(tmp_path), Declared(found), chat, has_cls_token=False) == uses
+def test_uses_follow_the_configs(files_of, files, chat, uses):
+    found = files_of(files)
+    assert model_uses(found, Declared(found), chat, has_cls_token=False) == uses

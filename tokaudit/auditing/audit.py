@@ -8,6 +8,7 @@ from typing import Any
 
 import tokaudit_corpora
 from tokaudit.auditing import search
+from tokaudit.auditing.working_release import release_advice
 from tokaudit.corpus import Corpus, read_corpus
 from tokaudit.engines import recipes
 from tokaudit.engines.engine import LoadFailure
@@ -206,6 +207,10 @@ class Audit:
     def transformers_version(self) -> str | None:
         """None with `--static`."""
         return self._loaders.transformers_version if self._loaders else None
+
+    def release_advice(self, error: str) -> str:
+        """A sentence that names a release of transformers without this error, or nothing where none is known."""
+        return release_advice(error, self.files, self.transformers_version, self.releases)
 
     # Random ids
 

@@ -9,6 +9,7 @@ from typing import Any
 from tokaudit.engines import recipes
 from tokaudit.engines.attempts import Attempt
 from tokaudit.engines.engine import Engine, Host, LoadFailure
+from tokaudit.engines.host_faults import blame_host
 from tokaudit.engines.launcher import Launcher
 from tokaudit.engines.ledger import Ledger
 from tokaudit.engines.process import Process
@@ -22,9 +23,6 @@ from tokaudit.files.declared import Declared
 from tokaudit.files.folder import Files
 from tokaudit.options import Options
 from tokaudit.snapshot.model import Snapshot, private_root
-
-_DISTRIBUTIONS = {"PIL": "pillow", "cv2": "opencv-python", "sklearn": "scikit-learn", "yaml": "pyyaml"}
-"""Packages whose name on PyPI is not the one that code imports."""
 
 
 class Loader:
@@ -41,13 +39,7 @@ class Loader:
         outcome = self.engine.outcome
         if not isinstance(outcome, LoadFailure):
             return Tokenizer(self.engine, outcome, self.recipe, self._sole)
-        if (runtime := self.recipe.runtime) and runtime.extra and outcome.missing_packages:
-            raise Blocked(f"Reading {self.file} needs {runtime.name}, which this Python lacks. Run: {runtime.install}")
-        if names := [_DISTRIBUTIONS.get(name, name) for name in outcome.missing_packages]:
-            raise Blocked(
-                f"The tokenizer needs {', '.join(names)}, which this Python lacks. "
-                f"If you trust that package: pip install {' '.join(names)}"
-            )
+        blame_host(outcome, self.recipe)
         return outcome
 
     @property

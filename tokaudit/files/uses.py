@@ -21,7 +21,7 @@ _TOWER_TOKENIZER = re.compile(r"(?:CLIP|Siglip2?|Vits)Tokenizer")
 
 
 def model_uses(files: Files, declared: Declared, frames_chats: bool, has_cls_token: bool) -> frozenset[Use]:
-    """`frames_chats` and `has_cls_token` come from the loaded tokenizer where there is one, since a class has defaults."""
+    """`frames_chats` and `has_cls_token` come from the loaded tokenizer if there is one: a class has defaults."""
     config = files.json(_CONFIG)
     classes = [str(name) for name in names] if isinstance(names := config.get("architectures"), list) else []
     tokenizer_class = declared.tokenizer_class[0] if declared.tokenizer_class else ""

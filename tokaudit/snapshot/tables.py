@@ -3,10 +3,11 @@
 import json
 import re
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import Literal
 
 from tokaudit.errors import Unavailable
-from tokaudit.snapshot.model import Tensor, private_root
+from tokaudit.snapshot.model import Snapshot, Tensor, private_root
 from tokaudit.target import limits
 from tokaudit.target.source import Refused, Source
 
@@ -50,6 +51,10 @@ def role_of(name: str) -> Role | None:
         if any(name == ending or name.endswith(f".{ending}") for ending in endings):
             return None if OTHER_MODALITY.search(name) or _IN_A_LAYER.search(name) else role
     return None
+
+
+def with_tables(snapshot: Snapshot, source: Source) -> Snapshot:
+    return replace(snapshot, tensors=read_tables(source))
 
 
 def read_tables(source: Source) -> dict[str, Tensor]:

@@ -15,7 +15,7 @@ from tokaudit.snapshot.foreign import with_foreign_code
 from tokaudit.snapshot.gguf import models_among, with_conversion, with_gguf
 from tokaudit.snapshot.model import Snapshot, hash_files, private_root
 from tokaudit.snapshot.pipeline import Pipeline, tokenizer_folders, with_encoder
-from tokaudit.snapshot.tables import read_tables
+from tokaudit.snapshot.tables import with_tables
 from tokaudit.target.opening import open_source
 from tokaudit.target.source import Source, Subfolder
 from tokaudit.target.spec import Target
@@ -53,7 +53,8 @@ def _copied(root: Path, source: Source, target: Target, options: Options) -> Sna
         return with_gguf(Snapshot(root, name, {}, (), {}, source.commit), source, target)
     copied = copy_tokenizer(source, folder)
     unread = tuple(sorted(source.files.keys() - copied))
-    snapshot = Snapshot(root, name, hash_files(folder, copied), unread, read_tables(source), source.commit)
+    snapshot = Snapshot(root, name, hash_files(folder, copied), unread, {}, source.commit)
+    snapshot = with_tables(snapshot, source)
     snapshot = with_base(with_encoder(snapshot, target, options), source, target, options)
     return with_foreign_code(snapshot, target, options)
 

@@ -1,20 +1,17 @@
 """One worker's life: enter the scratch folder, confine itself, then answer requests until the parent is gone."""
 
-import contextlib
 import gc
-import importlib.util
 import mmap
 import os
-import re
 import socket
 import tempfile
 import time
-import traceback
 from pathlib import Path
 from typing import Any
 
 from . import confinement, wire
 from .backend import Backend, Unusable
+from .errors import described, load_error
 from .pretrained import Pretrained
 from .runtimes import RUNTIMES
 from .watching import Watch
@@ -41,7 +38,7 @@ def serve(channel: socket.socket, settings: dict[str, Any]) -> None:
         wire.send(channel, {"unusable": str(why)})
         return
     except BaseException as error:
-        wire.send(channel, {"error": _described(error), "missing": _missing_packages(error), "frames": _frames(error)})
+        wire.send(channel, load_error(error))
         return
     wire.send(channel, {"description": description})
     gc.freeze()
@@ -74,7 +71,7 @@ def _answer(backend: Backend, request: dict[str, Any], position: mmap.mmap) -> d
             results.append(operation(item, **keywords))
         except BaseException as error:  # a Rust panic and sys.exit are no Exception
             results.append(None)
-            failures.append((index, _described(error)))
+            failures.append((index, described(error)))
             if wire.REGEX_LIMIT.search(failures[-1][1]):
                 backtracked += 1
             elif (took := time.perf_counter() - started) > 0.02:
@@ -82,33 +79,3 @@ def _answer(backend: Backend, request: dict[str, Any], position: mmap.mmap) -> d
             if wasted > SLOW_FAILURE_SECONDS or backtracked >= MOST_REGEX_FAILURES:
                 break
     return {"results": results, "failures": failures}
-
-
-def _described(error: BaseException) -> str:
-    try:
-        return f"{type(error).__name__}: {error}"[:2000].removesuffix(": ")
-    except Exception:
-        return type(error).__name__
-
-
-def _missing_packages(error: BaseException) -> list[str]:
-    """The top-level packages whose absence caused this error."""
-    if not isinstance(error, ImportError):
-        return []
-    names = [error.name.partition(".")[0]] if isinstance(error, ModuleNotFoundError) and error.name else []
-    # transformers looks for the imports of repository code itself, and names them only in its message.
-    for listed in re.findall(r"pip install ([\w.\- ]+)", str(error)):
-        names += listed.split()
-    names += re.findall(r"requires the (?:Py)?(\w+) library", str(error))
-    absent = []
-    for name in dict.fromkeys(names):
-        with contextlib.suppress(Exception):
-            if importlib.util.find_spec(name.replace("-", "_")) is None:
-                absent.append(name)
-    return absent
-
-
-def _frames(error: BaseException) -> list[tuple[str, int]]:
-    """The lines of repository code that the error passed through, innermost last."""
-    frames = traceback.extract_tb(error.__traceback__)
-    return [(Path(f.filename).name, f.lineno or 1) for f in frames if "transformers_modules" in f.filename]
