@@ -60,6 +60,8 @@ class Pretrained(Chatting, Backend):
         ids = {role: tokenizer.convert_tokens_to_ids(str(text)) for role, text in roles.items()}
         own_framing = kind.apply_chat_template is not PreTrainedTokenizerBase.apply_chat_template
         settings = {name: getattr(tokenizer, name, None) for name in SETTINGS}
+        with contextlib.suppress(Exception):  # a class of the repository's own may have no working __len__
+            settings["length"] = len(tokenizer)
         inner = getattr(tokenizer, "backend_tokenizer", None)
         table = getattr(tokenizer, "added_tokens_decoder", None)
         return {
