@@ -1,5 +1,6 @@
 import json
 import random
+import re
 import shutil
 from pathlib import Path
 
@@ -170,7 +171,22 @@ def test_another_template_is_shown_and_no_break(diff, old, new):
     result = diff(old, new.set("tokenizer_config.json", chat_template=tiny.CHATML.replace("assistant", "model")))
     assert result.exit_code == 0 and [change.name for change in result.templates] == ["default"]
     assert result.notes[0].witness.decoded["new"].endswith("model\n")
-    assert "The chat template changed" in render.as_text(result, View())
+    for output in (render.as_text(result, View()), render.as_markdown(result, View())):
+        assert "The chat template changed" in output and "No prompt differs" not in output
+        assert re.search(r"- \d  <\|im_start\|>assistant\n *\+ \d  <\|im_start\|>model\n", output)
+        assert re.search(r"Chat template `?default`?: changed", output) and "\\\\n" not in output
+    document = json.loads(render.as_json(result, View()))
+    (note,), (template,) = document["notes"], document["templates"]
+    assert note["arguments"] == {"add_generation_prompt": True} and template["old"] == tiny.CHATML
+    assert [line["text"] for line in note["lines"]] == ["<|im_start|>assistant", "<|im_start|>model"]
+    assert [(line["side"], "model" in line["text"]) for line in template["lines"]] == [("old", False), ("new", True)]
+
+
+def test_a_template_change_that_no_prompt_shows(diff, old, new):
+    result = diff(old, new.set("tokenizer_config.json", chat_template="{# A remark. #}" + tiny.CHATML))
+    output = render.as_text(result, View(width=200))
+    assert not result.notes and "{# A remark. #}" in output
+    assert f"No prompt differs in the {result.conversations} conversations tried" in output
 
 
 def test_a_file_that_transformers_passes_over(diff, tmp_path):

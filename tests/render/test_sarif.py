@@ -1,10 +1,12 @@
 import json
+from dataclasses import replace
 
 from support import reports
 from tokaudit.auditing.registry import available_checks
 from tokaudit.render import render
 from tokaudit.render.view import View
 from tokaudit.report.finding import Location
+from tokaudit.report.model import Report
 
 
 def run_of(report, **view):
@@ -39,3 +41,21 @@ def test_every_result_has_a_region_and_a_fingerprint_of_its_own():
 def test_an_ignored_error_is_a_suppressed_note():
     (result,) = run_of(reports.report_of(reports.finding(ignored="known")))["results"]
     assert (result["level"], result["suppressions"][0]["justification"]) == ("note", "known")
+
+
+def alerts(*audits):
+    return [result["partialFingerprints"]["primaryLocationLineHash"] for result in run_of(Report(audits))["results"]]
+
+
+def test_github_keeps_an_alert_whose_line_and_commit_change():
+    (audit,) = reports.failing().audits
+    moved = reports.finding(location=Location("tokenizer_config.json", 3), message="8 tokens")
+    assert alerts(audit) == alerts(reports.audit(reports.check("id-range", moved), target="example/model@v2"))
+    assert run_of(Report((audit,)))["results"][0]["partialFingerprints"]["tokaudit/v1"] == "5d41402abc4b2a76:1"
+
+
+def test_github_tells_apart_findings_on_one_line_and_repositories_in_one_run():
+    findings = [reports.finding(), reports.finding(), reports.finding(fingerprint="0" * 16)]
+    (audit,) = reports.report_of(*findings).audits
+    both = alerts(replace(audit, target="example/other"), audit)
+    assert len(set(both)) == 6 and both[3:] == alerts(audit)

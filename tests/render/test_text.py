@@ -166,3 +166,49 @@ def test_markup_is_not_read():
     assert "fix    [/bold] [red]x :smile:" in shown(
         reports.report_of(reports.finding(fix="[/bold] [red]x :smile:", witness=None))
     )
+
+
+def test_warnings_that_overflow_the_screen_keep_a_whole_sentence_and_their_fix():
+    point = "A prompt is changed " + "again and " * 15 + "so the model reads 'a. b' wrongly."
+    warning = reports.finding(Severity.WARNING, message=f"{point} The details follow.")
+    output = " ".join(shown(reports.report_of(*[warning] * 6), width=80).split())
+    assert output.count(point) == output.count(warning.fix) == 6 and "details follow" not in output
+
+
+def test_a_note_is_whole_where_there_is_room():
+    message = "Users see garbage, " * 8 + "in the output. That is harmless here."
+    assert message in " ".join(shown(reports.report_of(reports.finding(Severity.NOTE, message=message))).split())
+
+
+def test_a_reason_comes_before_the_many_checks_that_it_blocks():
+    blocked = (CheckResult(id=id, status=Status.BLOCKED, reason="It did not load.") for id in reports.CHECK_IDS)
+    output = shown(Report((reports.audit(*blocked),)))
+    assert "? blocked  22 checks: It did not load.\n" in output and all(id in output for id in reports.CHECK_IDS)
+
+
+def test_ids_that_no_path_disputes_are_cut_around_the_subject():
+    pieces = ["word"] * 50 + ["<|im_end|>"] + ["word"] * 50
+    output = shown_witness(text="x", results={"chat": list(range(1000, 1101))}, pieces={"chat": pieces})
+    assert " 1050 " in output and "word <|im_end|> word" in output
+
+
+@pytest.mark.parametrize(
+    ("text", "pieces"),
+    [("中" * 200, ["\\xe4\\xb8", "\\xad"] * 200), ("ab" * 200, ["[CLS]", *["##ab"] * 200]), (" a" * 200, ["▁a"] * 200)],
+    ids=["bytes", "wordpiece", "sentencepiece"],
+)
+def test_the_text_is_cut_where_the_pieces_part(text, pieces):
+    shared = [1] * len(pieces)
+    results, spelled = {"a": [*shared, 2], "b": [*shared, 3]}, {"a": [*pieces, "HERE"]}
+    assert "HERE" in shown_witness(text=f"{text}HERE{text}", results=results, pieces=spelled)
+
+
+def test_decodings_are_cut_where_they_part_from_each_other():
+    output = shown_witness(text="A" * 500, decoded={"one": "a" * 500 + "LEFT", "other": "a" * 500 + "RIGHT"})
+    assert "LEFT" in output and "RIGHT" in output
+
+
+def test_a_byte_in_a_piece_has_one_backslash():
+    pieces = {"call": ["\\xe4\\xb8", "\\xad", "\\n"]}
+    output = shown_witness(View(verbose=True), text="中\\n", results={"call": [1, 2, 3]}, pieces=pieces)
+    assert " \\xe4\\xb8 \\xad \\\\n\n" in output

@@ -8,10 +8,9 @@ import typer
 
 from tokaudit.cli import flags
 from tokaudit.cli.flags import OUTPUT, RUNTIMES, TARGET, WHAT_RUNS, flag
-from tokaudit.cli.streams import complain, emit, is_terminal
+from tokaudit.cli.streams import complain, emit, is_terminal, stdout_view
 from tokaudit.cli.vectors import Base, Corpus, Deep, Seed
 from tokaudit.errors import Blocked
-from tokaudit.render.visible import visible
 
 
 def fix(
@@ -45,6 +44,7 @@ def fix(
 ) -> None:
     """Print a patch for the findings that have one safe remedy, after verifying it on a copy.
 
+    A terminal gets the edits by key, and a pipe or a file gets the patch.
     Exits 0 if that worked or there is nothing to mend.
     Exits 2 if the target could not be had, and 3 if a check could not run.
     """
@@ -56,6 +56,7 @@ def fix(
         from tokaudit.fix.account import account, summary
         from tokaudit.fix.mender import mend
         from tokaudit.fix.patch import unified
+        from tokaudit.fix.preview import preview
         from tokaudit.fix.writing import writable_folder, write_all
         from tokaudit.session import Session
         from tokaudit.target.spec import parse_target
@@ -65,7 +66,10 @@ def fix(
         with Session(progress.show, progress.confirm) as session:
             outcome = mend(session, parsed, options)
     prefix = f"{parsed.subfolder}/" if parsed.subfolder else ""
-    _print("".join(unified(prefix + name, old.decode(), new.decode()) for name, (old, new) in outcome.changes.items()))
+    if shown := is_terminal(sys.stdout):
+        emit(preview(outcome.changes, outcome.edits, prefix, stdout_view()))
+    else:
+        _print([unified(prefix + name, old.decode(), new.decode()) for name, (old, new) in outcome.changes.items()])
     for line in account(outcome):
         complain(line)
     if any(check.unfinished for check in outcome.state.checks.values()):
@@ -73,13 +77,11 @@ def fix(
         raise Blocked(f"Not every check ran, so {result}, and no file was changed. Remove the cause, or use --skip.")
     if folder:
         write_all(folder, outcome.changes)
-    complain(summary(outcome, written=write))
+    complain(summary(outcome, written=write, piped=not shown))
 
 
-def _print(patch: str) -> None:
-    """A pipe gets the files' own bytes, whatever the locale. A terminal gets nothing that it would obey."""
-    if is_terminal(sys.stdout):
-        patch = "\n".join(visible(line.removesuffix("\r").expandtabs()) for line in patch.split("\n"))
-    elif isinstance(sys.stdout, io.TextIOWrapper):
+def _print(patches: list[str]) -> None:
+    """A pipe gets the files' own bytes, whatever the locale."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", newline="\n")
-    emit(patch)
+    emit("".join(patches))

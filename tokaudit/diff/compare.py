@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import replace
+from typing import Any
 
 from tokaudit.corpus import read_corpus
 from tokaudit.diff.model import Change, Diff, Difference, changes
@@ -19,6 +20,9 @@ from tokaudit.report.finding import Witness
 from tokaudit.session import Session
 from tokaudit.target.spec import Target, parse_target
 from tokaudit.vectors.reference import reference
+
+_Prompts = tuple[dict[str, Any], str | Failure, str | Failure]
+"""A conversation, and what the old and the new side render."""
 
 
 def compare(old: str, new: str, options: Options, session: Session) -> Diff:
@@ -84,6 +88,7 @@ def _with_breaks(old: Side, new: Side, listed: Diff) -> Diff:
     breaks: list[Difference] = []
     notes: list[Difference] = []
     gaps: list[str] = []
+    prompts: list[_Prompts] = []
     searches = [BreakSearch((old, new), old.tokenizer, new.tokenizer, listed)]
     try:
         for found in searches[0].breaks():
@@ -94,7 +99,8 @@ def _with_breaks(old: Side, new: Side, listed: Diff) -> Diff:
             if breaks:
                 break
         breaks += [] if any(each.kind == "text" for each in breaks) else _lost_ids(old, new, listed)
-        notes += _prompt_changes(old, new)
+        prompts = _prompts(old, new)
+        notes += _prompt_changes(prompts)
     except Blocked as why:
         gaps.append(str(why))
     breaks += [_role_break(change) for change in listed.specials if change.name in ("bos_token", "eos_token")]
@@ -109,7 +115,7 @@ def _with_breaks(old: Side, new: Side, listed: Diff) -> Diff:
             Difference("no-effect", "Merges or scores changed, but no text was found whose ids depend on that.")
         )
     texts = len({text for comparison in comparisons for text in comparison.compared})
-    return replace(listed, breaks=breaks, notes=notes, gaps=gaps, texts=texts)
+    return replace(listed, breaks=breaks, notes=notes, gaps=gaps, texts=texts, conversations=len(prompts))
 
 
 def _other_pairs(old: Side, new: Side, listed: Diff, gaps: list[str]) -> Iterator[tuple[Tokenizer, Tokenizer]]:
@@ -143,16 +149,22 @@ def _role_break(change: Change) -> Difference:
     return Difference("role", f"The {change.name[:3].upper()} token was {old} and is {new}.")
 
 
-def _prompt_changes(old: Side, new: Side) -> Iterator[Difference]:
-    """The simplest conversation that the two sides render differently."""
+def _prompts(old: Side, new: Side) -> list[_Prompts]:
     if not (old.tokenizer.has_chat and new.tokenizer.has_chat):
-        return
+        return []
     asked = [{**each, "add_generation_prompt": on} for each in old.audit.conversations.values() for on in (True, False)]
     rendered = zip(asked, old.tokenizer.render_undated(asked), new.tokenizer.render_undated(asked), strict=True)
-    for conversation, before, after in rendered:
-        if before != after and not (isinstance(before, Failure) and isinstance(after, Failure)):
+    return [each for each in rendered if not all(isinstance(prompt, Failure) for prompt in each[1:])]
+
+
+def _prompt_changes(prompts: list[_Prompts]) -> Iterator[Difference]:
+    """The simplest conversation that the two sides render differently."""
+    for conversation, before, after in prompts:
+        if before != after:
             witness = _decodings({"old": before, "new": after}, Witness(messages=conversation["messages"]))
-            yield Difference("prompt", "A conversation is rendered differently, so chat prompts change.", witness)
+            arguments = {key: value for key, value in conversation.items() if key != "messages"}
+            message = "A conversation is rendered differently, so chat prompts change."
+            yield Difference("prompt", message, witness, arguments)
             return
 
 

@@ -1,7 +1,7 @@
 """The result of a comparison, as plain data."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from tokaudit.report.finding import Witness
@@ -52,6 +52,8 @@ class Difference:
     kind: str
     message: str
     witness: Witness | None = None
+    arguments: Mapping[str, Any] = field(default_factory=dict)
+    """For a prompt, what the template was given besides the witness's messages."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -74,6 +76,8 @@ class Diff:
     files: Sequence[str] = ()
     texts: int = 0
     """How many texts both sides encoded."""
+    conversations: int = 0
+    """How many conversations at least one side rendered, where both have a chat format."""
 
     @property
     def verdict(self) -> str:

@@ -2,12 +2,13 @@
 
 import json
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 from rich.text import Text
 
 from tokaudit.diff.model import Change, Described, Diff, Difference
+from tokaudit.render.changed_lines import Line, changed_lines, write_lines
 from tokaudit.render.json import dumps
 from tokaudit.render.markdown_text import code, fence, prose
 from tokaudit.render.page import INDENT, Page
@@ -15,13 +16,13 @@ from tokaudit.render.view import View
 from tokaudit.render.visible import defused
 from tokaudit.render.witness import witness_rows
 from tokaudit.report.document import witness_document
-from tokaudit.report.finding import Witness
 from tokaudit.version import VERSION
 from tokaudit.wording import counted
 
 SCHEMA_VERSION = 1
 MOST_ROWS = 10
 _LONGEST_VALUE = 100
+_PROMPT_CONTEXT = 4
 _STYLES = {"compatible": "bold green", "breaking": "bold red", "incomplete": "bold yellow"}
 
 Row = tuple[str, str]
@@ -33,17 +34,30 @@ def as_json(diff: Diff, view: View) -> str:
         return [vars(item) for item in items]
 
     def shown(items: Sequence[Difference]) -> list[dict[str, Any]]:
-        return [vars(each) | {"witness": each.witness and witness_document(each.witness)} for each in items]
+        return [_difference_document(each) for each in items]
 
+    templates = [vars(each) | {"lines": _numbered(changed_lines(each.old, each.new))} for each in diff.templates]
     head = {"schema_version": SCHEMA_VERSION, "tool": {"name": "tokaudit", "version": VERSION}, "verdict": diff.verdict}
     return dumps(
         head
-        | {"old": asdict(diff.old), "new": asdict(diff.new), "texts": diff.texts}
+        | {"old": asdict(diff.old), "new": asdict(diff.new), "texts": diff.texts, "conversations": diff.conversations}
         | {"breaks": shown(diff.breaks), "notes": shown(diff.notes), "gaps": list(diff.gaps)}
         | {"tokens": {name: listed(getattr(diff, name)) for name in ("added", "removed", "moved")}}
-        | {name: listed(getattr(diff, name)) for name in ("merges", "scores", "specials", "pipeline", "templates")}
-        | {"files": list(diff.files)}
+        | {name: listed(getattr(diff, name)) for name in ("merges", "scores", "specials", "pipeline")}
+        | {"templates": templates, "files": list(diff.files)}
     )
+
+
+def _difference_document(difference: Difference) -> dict[str, Any]:
+    witness = difference.witness and witness_document(difference.witness)
+    document = {"kind": difference.kind, "message": difference.message, "witness": witness}
+    if difference.kind == "prompt":
+        return document | {"arguments": difference.arguments, "lines": _numbered(_prompt_lines(difference, 0))}
+    return document
+
+
+def _numbered(lines: Sequence[Line]) -> list[dict[str, Any]]:
+    return [{"side": "old" if each.mark == "-" else "new", "line": each.number, "text": each.text} for each in lines]
 
 
 def as_text(diff: Diff, view: View) -> str:
@@ -55,10 +69,16 @@ def as_text(diff: Diff, view: View) -> str:
         for each in differences:
             page.gap()
             page.hang(Text(f"{page.glyph(glyph)} ", style), page.text(each.message))
-            _witness(page, each.witness, INDENT)
+            _proof(page, each, INDENT)
     for gap in diff.gaps:
         page.gap()
         page.hang(Text("? ", "yellow"), page.text(gap))
+    for template in diff.templates[:MOST_ROWS]:
+        page.gap()
+        page.paragraph(page.text(f"Chat template {template.name}: {_fate(template)}", "bold"))
+        write_lines(page, changed_lines(template.old, template.new, context=1), INDENT)
+    if rest := _rest(diff.templates):
+        page.hang(Text(" " * INDENT), Text(rest, "dim"))
     for title, rows, more in _sections(diff):
         page.gap()
         page.paragraph(Text(title, "bold"))
@@ -78,9 +98,14 @@ def as_markdown(diff: Diff, view: View) -> str:
         for each in differences:
             blocks.append(f"**{label}:** {prose(each.message, encoding)}")
             if each.witness:
-                _witness(page := Page(View(encoding=encoding)), each.witness, 0)
-                blocks.append(fence(str(page).splitlines(), "text"))
+                _proof(page := Page(View(encoding=encoding)), each, 0)
+                blocks.append(fence(str(page).splitlines(), "diff" if each.kind == "prompt" else "text"))
     blocks += [f"**Not compared:** {prose(gap, encoding)}" for gap in diff.gaps]
+    for template in diff.templates[:MOST_ROWS]:
+        write_lines(page := Page(View(encoding=encoding)), changed_lines(template.old, template.new, context=1), 0)
+        blocks.append(f"### Chat template {code(template.name, encoding)}: {_fate(template)}")
+        blocks.append(fence(str(page).splitlines(), "diff"))
+    blocks += filter(None, [_rest(diff.templates)])
     for title, rows, more in _sections(diff):
         items = [f"- {code(what, encoding)} {prose(how, encoding) if how else ''}".rstrip() for what, how in rows]
         blocks += [f"### {title}", "\n".join([*items, *([f"- {more}"] if more else [])])]
@@ -93,7 +118,10 @@ def _summary(diff: Diff) -> str:
     if diff.gaps:
         return "No break was found, but the comparison could not be finished."
     apart = ", apart from newly added tokens" if diff.added else ""
-    chat = " The chat template changed." if diff.templates or any(n.kind == "prompt" for n in diff.notes) else ""
+    prompts_differ = any(note.kind == "prompt" for note in diff.notes)
+    chat = " The chat template changed." if diff.templates or prompts_differ else ""
+    if diff.templates and diff.conversations and not prompts_differ:
+        chat += f" No prompt differs in the {counted(diff.conversations, 'conversation')} tried."
     return f"All {counted(diff.texts, 'text')} tried keep their ids{apart}.{chat}"
 
 
@@ -102,11 +130,25 @@ def _about(side: Described) -> str:
     return ", ".join([side.tokenizer_class, counted(side.tokens, "token"), *commit])
 
 
-def _witness(page: Page, witness: Witness | None, indent: int) -> None:
-    if witness:
-        width = len("messages" if witness.messages else "text") + 2
-        for label, value in witness_rows(page, witness, page.room(indent + width)):
-            page.hang(Text(" " * indent + label.ljust(width), "dim"), value)
+def _proof(page: Page, difference: Difference, indent: int) -> None:
+    if not (witness := difference.witness):
+        return
+    width = len("messages" if witness.messages else "text") + 2
+    lines, room = _prompt_lines(difference, _PROMPT_CONTEXT), page.room(indent + width)
+    rows = witness_rows(page, replace(witness, decoded={}) if lines else witness, room)
+    if given := [f"{key}={json.dumps(value, ensure_ascii=False)}" for key, value in difference.arguments.items()]:
+        rows.append(("with", page.cut(page.text(", ".join(sorted(given, key=len))), 2 * room)))
+    if lines:
+        rows.append(("prompt", Text("- old, + new", "dim")))
+    for label, value in rows:
+        page.hang(Text(" " * indent + label.ljust(width), "dim"), value)
+    write_lines(page, lines, indent)
+
+
+def _prompt_lines(difference: Difference, context: int) -> list[Line]:
+    """None where a side fails, which the witness shows."""
+    prompts = difference.witness.decoded if difference.kind == "prompt" and difference.witness else {}
+    return changed_lines(prompts["old"], prompts["new"], context) if len(prompts) == 2 else []
 
 
 def _sections(diff: Diff) -> Iterator[tuple[str, list[Row], str]]:
@@ -123,13 +165,19 @@ def _sections(diff: Diff) -> Iterator[tuple[str, list[Row], str]]:
         ("Scores", diff.scores, _changed),
         ("Special tokens", diff.specials, _changed),
         ("Pipeline", diff.pipeline, _changed),
-        ("Chat templates", diff.templates, _changed),
         ("Files that differ", diff.files, lambda name: (name, "")),
     ]
     for title, items, row in sections:
         if items:
-            more = f"and {len(items) - MOST_ROWS:,} more, which the JSON format lists" if len(items) > MOST_ROWS else ""
-            yield f"{title} ({len(items):,})", [row(each) for each in items[:MOST_ROWS]], more
+            yield f"{title} ({len(items):,})", [row(each) for each in items[:MOST_ROWS]], _rest(items)
+
+
+def _rest(items: Sequence[Any]) -> str:
+    return f"and {len(items) - MOST_ROWS:,} more, which the JSON format lists" if len(items) > MOST_ROWS else ""
+
+
+def _fate(template: Change) -> str:
+    return "added" if template.old is None else "removed" if template.new is None else "changed"
 
 
 def _rank(old: int | None, new: int | None) -> str:

@@ -7,19 +7,21 @@ from tokaudit.fix.verdict import faults
 from tokaudit.report.finding import Finding, Severity
 from tokaudit.wording import counted
 
+_LONGEST_EDIT = 200
+
 
 def account(outcome: Outcome) -> Iterator[str]:
     ranks = outcome.state.ranks
     for finding in outcome.mended:
         rank = max(ranks.get(fault, -1) for fault in faults(finding))
         result = f"Eased to a {list(Severity)[rank]}" if rank >= 0 else "Mended"
-        yield f"{result}: {_name(finding)}: {in_words(finding)}."
+        yield f"{result}: {_name(finding)}: {_remedy(finding)}."
     for finding in left(outcome):
         at = f" at {finding.location}" if finding.location else ""
         yield f"Left for you: {_name(finding)}{at}: {finding.message}"
         yield f"    {finding.fix}"
         if why := outcome.rejected.get(in_words(finding)):
-            yield f"    Tried: {in_words(finding)}. But on a patched copy, {why}."
+            yield f"    Tried: {_remedy(finding)}. But on a patched copy, {why}."
     unfinished: dict[str | None, list[str]] = {}
     for check in outcome.state.checks.values():
         if check.unfinished:
@@ -33,13 +35,25 @@ def left(outcome: Outcome) -> list[Finding]:
     return sorted(findings, key=lambda finding: -finding.severity.rank)
 
 
-def summary(outcome: Outcome, written: bool) -> str:
+def summary(outcome: Outcome, written: bool, piped: bool = True) -> str:
     files = counted(len(outcome.changes), "file")
     if not outcome.changes:
         done = "Nothing was changed: no finding has a safe remedy." if left(outcome) else "There is nothing to mend."
+    elif written:
+        done = f"Changed {files}."
+    elif piped:
+        done = f"The patch changes {files}. Apply it with --write or `git apply`."
     else:
-        done = f"Changed {files}." if written else f"The patch changes {files}. Apply it with --write or `git apply`."
+        done = f"These edits change {files}. Apply them with --write, or get a patch with `> FILE`."
     return f"{done} {counted(len(left(outcome)), 'finding is', 'findings are')} left." if left(outcome) else done
+
+
+def _remedy(finding: Finding) -> str:
+    """A value can be a whole template."""
+    return "; ".join(
+        str(edit) if len(str(edit)) <= _LONGEST_EDIT else f"change {'.'.join(map(str, edit.keys))} in {edit.file}"
+        for edit in finding.edits
+    )
 
 
 def _name(finding: Finding) -> str:

@@ -1,8 +1,9 @@
 """A unified diff that `git apply` and `patch -p1` accept."""
 
-import difflib
 import re
 from collections.abc import Iterator
+
+from tokaudit.render.difference import changed_stretches
 
 _CONTEXT = 3
 _LINE = re.compile(r"[^\n]*\n|[^\n]+")
@@ -16,11 +17,7 @@ def unified(path: str, before: str, after: str) -> str:
 
 
 def _hunks(old: list[str], new: list[str]) -> Iterator[str]:
-    # difflib takes long over a vocabulary's million lines, so it sees only the stretch that differs.
-    lead = _shared(old, new)
-    trail = _shared(old[lead:][::-1], new[lead:][::-1])
-    matcher = difflib.SequenceMatcher(None, old[lead : len(old) - trail], new[lead : len(new) - trail])
-    changes = [[lead + at for at in code[1:]] for code in matcher.get_opcodes() if code[0] != "equal"]
+    changes = [[gone.start, gone.stop, come.start, come.stop] for gone, come in changed_stretches(old, new)]
     while changes:
         count = 1
         while count < len(changes) and changes[count][0] - changes[count - 1][1] <= 2 * _CONTEXT:
@@ -37,8 +34,3 @@ def _hunks(old: list[str], new: list[str]) -> Iterator[str]:
         old_count, new_count = (sum(line[0] != other for line in lines) for other in "+-")
         yield f"@@ -{first},{old_count} +{first + shift},{new_count} @@\n"
         yield from (line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n" for line in lines)
-
-
-def _shared(old: list[str], new: list[str]) -> int:
-    pairs = enumerate(zip(old, new, strict=False))
-    return next((index for index, (one, other) in pairs if one != other), min(len(old), len(new)))

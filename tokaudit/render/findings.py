@@ -1,8 +1,11 @@
 """A finding on a terminal: in full, compact, or in brief."""
 
+from dataclasses import replace
+
 from rich.text import Text
 
 from tokaudit.render.page import INDENT, STYLES, Page
+from tokaudit.render.summary import first_sentence
 from tokaudit.render.witness import labels, witness_rows
 from tokaudit.report.finding import Finding, Severity
 from tokaudit.report.model import Verdict
@@ -11,6 +14,9 @@ _COLORS = {Verdict.PASS: "green", Verdict.FAIL: "red", Verdict.INCOMPLETE: "yell
 _MARKS = {Severity.ERROR: "✗", Severity.WARNING: "!", Severity.NOTE: "·"}
 _VERBOSE_LINES = 12
 """Even a verbose witness has a limit: one can be a million spaces. The JSON report holds it whole."""
+_MOST_LINES = 12
+"""For a message that fails nothing. Only one that quotes a very long text reaches it."""
+_MOST_SUBJECTS = 20
 
 
 def badge(verdict: Verdict) -> Text:
@@ -22,7 +28,10 @@ def write_full(page: Page, title: str, finding: Finding) -> None:
     label_width = _write_witness(page, finding, _VERBOSE_LINES if page.view.verbose else 1)
     unnamed = [subject for subject in finding.subjects if subject not in finding.message]
     if page.view.verbose and unnamed:
-        _row(page, "about", Text(" ").join(map(page.piece, finding.subjects)), label_width)
+        about = Text(" ").join(map(page.piece, finding.subjects[:_MOST_SUBJECTS]))
+        if rest := len(finding.subjects[_MOST_SUBJECTS:]):
+            about += Text(f" and {rest:,} more, which the JSON report lists", "dim")
+        _row(page, "about", about, label_width)
     if finding.location:
         _row(page, "where", page.text(finding.location), label_width)
     if finding.fix:
@@ -36,15 +45,28 @@ def write_full(page: Page, title: str, finding: Finding) -> None:
 
 
 def write_compact(page: Page, title: str, finding: Finding) -> None:
-    _write_message(page, title, finding, max(3, 400 // page.width))
-    label_width = _write_witness(page, finding, 1, compact=True)
-    where = page.text(f" ({finding.location})" if finding.location else "", "dim")
-    if finding.fix or where:
-        _row(page, "fix" if finding.fix else "where", page.text(finding.fix) + where, label_width)
+    _write_message(page, title, finding, _MOST_LINES)
+    _write_fix(page, finding, _write_witness(page, finding, 1, compact=True))
 
 
-def write_brief(page: Page, title: str, finding: Finding, lines: int) -> None:
-    _write_message(page, title, finding, lines)
+def write_gist(page: Page, title: str, finding: Finding) -> None:
+    """The first sentence, and for what calls for action its fix."""
+    write_brief(page, title, replace(finding, message=first_sentence(finding.message)))
+    if finding.severity is not Severity.NOTE and finding.ignored is None:
+        _write_fix(page, finding, len("fix" if finding.fix else "where"))
+
+
+def write_brief(page: Page, title: str, finding: Finding) -> None:
+    _write_message(page, title, finding, _MOST_LINES)
+
+
+def _write_fix(page: Page, finding: Finding, label_width: int) -> None:
+    place = str(finding.location or "")
+    if finding.fix:
+        where = page.text("" if place in finding.fix else f" ({place})", "dim")
+        _row(page, "fix", page.text(finding.fix) + where, label_width)
+    elif place:
+        _row(page, "where", page.text(place), label_width)
 
 
 def _write_message(page: Page, title: str, finding: Finding, lines: int | None) -> None:
@@ -63,7 +85,7 @@ def _write_witness(page: Page, finding: Finding, lines: int, *, compact: bool = 
     label_width = max(page.text(label).cell_len for label in ["where", *(labels(witness) if witness else [])])
     if witness:
         room = max(page.room(INDENT + label_width + 2) * lines, 60)
-        for label, value in witness_rows(page, witness, room, compact=compact):
+        for label, value in witness_rows(page, witness, room, compact=compact, subjects=finding.subjects):
             _row(page, label, value, label_width)
     return label_width
 

@@ -27,7 +27,7 @@ class Defect:
 
 @dataclass
 class Cohort:
-    """Audits with one verdict, the same defects and the same gaps."""
+    """Audits with one verdict, the same scope, the same defects and the same gaps."""
 
     defects: list[Defect]
     audits: list[AuditResult] = field(default_factory=list)
@@ -67,7 +67,7 @@ def fleet(report: Report) -> Fleet | None:
             (gap.what, gap.checks, gap.reason.replace(audit.target, "") if audit.reason else gap.reason)
             for gap in gaps(audit)
         )
-        cohort = cohorts.setdefault((audit.verdict, frozenset(own), missed), Cohort(own))
+        cohort = cohorts.setdefault((audit.verdict, summary.scope(audit), frozenset(own), missed), Cohort(own))
         cohort.audits.append(audit)
         cohort.places.append(place)
     ranked = sorted(defects.values(), key=lambda defect: (summary.urgency(defect.finding), -len(defect.audits)))

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from rich.text import Text
 
 from tokaudit.render import summary
-from tokaudit.render.findings import badge, write_brief, write_compact, write_full
+from tokaudit.render.findings import badge, write_compact, write_full, write_gist
 from tokaudit.render.fleet import Cohort, Defect, Fleet
 from tokaudit.render.page import INDENT, Page
 from tokaudit.report.finding import Severity
@@ -36,6 +36,8 @@ def _write_cohort(page: Page, cohort: Cohort) -> None:
     parts = [page.text(cohort.size if several else _name(first), "bold")]
     if first.reason is None:
         parts.append(Text(summary.counts(first) + (" each" if several and cohort.defects else "")))
+    if scope := summary.scope(first):
+        parts.append(Text(scope, "bold yellow"))
     if cohort.defects:
         parts.append(Text(" ".join(f"[{defect.number}]" for defect in cohort.defects), "dim"))
     page.pack(badge(first.verdict), parts, "  ")
@@ -55,7 +57,7 @@ def _write_defect(page: Page, defect: Defect) -> None:
     elif finding.ignored is None and finding.severity is Severity.WARNING:
         write_compact(page, label, finding)
     else:
-        write_brief(page, f"{label} ({size})", finding, 1)
+        write_gist(page, f"{label} ({size})", finding)
         return
     head = Text.assemble((f"{' ' * INDENT}in {size}  ", "bold"))
     page.pack(head, _names(page, defect.audits, _MOST_FOR_A_DEFECT), "  ")

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from tokaudit.render import summary
-from tokaudit.report.finding import Finding, Severity
+from tokaudit.report.finding import Finding
 from tokaudit.report.model import AuditResult, CheckResult, Report, Status
 
 
@@ -61,8 +61,8 @@ def _grid(audits: list[AuditResult]) -> Grid:
     rows = []
     for id in dict.fromkeys(id for table in tables for id in table):
         checks = [table.get(id) or CheckResult(id=id, status=Status.SKIP) for table in tables]
-        if (cells := tuple(map(_cell, checks))).count("skip") < len(cells):
-            found = {frozenset((each.kind, each.severity) for each in _counting(check)) for check in checks}
+        if (cells := tuple(map(summary.outcome, checks))).count("skip") < len(cells):
+            found = {frozenset((each.kind, each.severity) for each in summary.counting(check)) for check in checks}
             rows.append(Row(id, cells, len(set(cells)) > 1 or len(found) > 1))
     name = summary.name(replace(audits[0], environment={}))
     return Grid(name, tuple(map(_release, audits)), tuple(audit.verdict.value for audit in audits), tuple(rows))
@@ -71,13 +71,3 @@ def _grid(audits: list[AuditResult]) -> Grid:
 def _release(audit: AuditResult) -> str:
     ran = audit.environment.get("transformers") or audit.requested
     return str(ran) if ran == audit.requested else f"{ran} ({audit.requested})"
-
-
-def _counting(check: CheckResult) -> list[Finding]:
-    return [each for each in check.findings if each.ignored is None and each.severity is not Severity.NOTE]
-
-
-def _cell(check: CheckResult) -> str:
-    if check.status is Status.PASS and _counting(check):
-        return "warning"
-    return "crashed" if check.status is Status.ERROR else check.status.value

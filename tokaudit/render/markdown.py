@@ -13,7 +13,7 @@ from tokaudit.render.review import review
 from tokaudit.render.view import View
 from tokaudit.render.visible import defused, visible
 from tokaudit.report.finding import Finding, Severity
-from tokaudit.report.model import AuditResult, Report, Status, Verdict
+from tokaudit.report.model import AuditResult, Report, Verdict
 from tokaudit.wording import counted
 
 MOST_BYTES = 60_000
@@ -82,7 +82,8 @@ def _audit(audit: AuditResult, title: str, view: View, repeated: tuple[str, list
     need = _Need.PASSING_VERDICT if audit.verdict is Verdict.PASS else _Need.VERDICT
     yield need, f"{title} {code(summary.name(audit), encoding)}"
     if audit.reason is None:
-        yield need, f"**{summary.counts(audit).capitalize()}.** {prose(', '.join(summary.context(audit)), encoding)}"
+        verdict = " ".join(f"{part.capitalize()}." for part in (summary.counts(audit), summary.scope(audit)) if part)
+        yield need, f"**{verdict}** {prose(', '.join(summary.context(audit)), encoding)}"
     for gap in gaps(audit):
         yield _Need.GAP, f"> **{gap.what.capitalize()}:** {prose(gap.detail, encoding)}"
     places = Places(audit)
@@ -94,10 +95,10 @@ def _audit(audit: AuditResult, title: str, view: View, repeated: tuple[str, list
         checks = ", ".join(dict.fromkeys(id for id, finding in summary.ranked(audit) if finding in same))
         head = f"**{counted(len(same), 'finding')} as under** {code(release, encoding)}"
         yield _Need.FAILURE, f"{head}: {prose(checks, encoding)}"
-    for status, word in ((Status.PASS, "passed"), (Status.SKIP, "skipped")):
-        if ids := [check.id for check in audit.checks if check.status is status]:
+    for outcome, word in (("pass", summary.passed(audit)), ("warning", "warned"), ("skip", "skipped")):
+        if ids := summary.checks_that(audit, outcome):
             yield _Need.CONTEXT, f"**{len(ids)} {word}:** {prose(', '.join(ids), encoding)}"
-    if headlines := [check.headline for check in audit.checks if check.headline]:
+    if headlines := [line for line in map(summary.headline, audit.checks) if line]:
         yield _Need.CONTEXT, f"**Measured:** {prose('; '.join(headlines), encoding)}"
     yield from _review(audit, view)
 

@@ -7,7 +7,7 @@ from rich.console import Console
 from rich.text import Text
 
 from tokaudit.render.view import View
-from tokaudit.render.visible import command_marks, escape, exact, visible
+from tokaudit.render.visible import command_marks, escape, exact, exact_piece, visible
 from tokaudit.report.finding import Severity
 
 STYLES = {Severity.ERROR: "red", Severity.WARNING: "yellow", Severity.NOTE: "cyan"}
@@ -43,7 +43,7 @@ class Page:
 
     def piece(self, text: str, style: str = "") -> Text:
         """One id's text, to stand in a row that spaces divide."""
-        shown = exact(text, self.view.encoding).replace(" ", self.glyph("␣"))
+        shown = exact_piece(text, self.view.encoding).replace(" ", self.glyph("␣"))
         return Text.assemble((shown or '""', style))
 
     def line(self, line: Text) -> None:
@@ -61,12 +61,9 @@ class Page:
     def hang(self, head: Text, body: Text, *, lines: int | None = None) -> None:
         """Wraps `body` in a column after `head`, or below it where that would be too narrow."""
         room = self.room(head.cell_len)
-        if lines == 1:
-            wrapped = [self.cut(body, room)]
-        else:
-            wrapped = list(body.wrap(self.console, room, overflow="fold"))
-            if lines and len(wrapped) > lines:
-                wrapped[lines - 1 :] = [self.cut(wrapped[lines - 1] + wrapped[lines], room, always=True)]
+        wrapped = list(body.wrap(self.console, room, overflow="fold"))
+        if lines and len(wrapped) > lines:
+            wrapped[lines - 1 :] = [self.cut(wrapped[lines - 1] + wrapped[lines], room, always=True)]
         margin = Text(" " * (self.width - room))
         if head.cell_len != margin.cell_len:
             if head.plain.strip():
@@ -76,8 +73,6 @@ class Page:
 
     def run_in(self, mark: Text, title: Text, body: Text, *, lines: int | None = None) -> None:
         """Wraps `title` and `body` as one text after `mark`, so that a long title narrows only the first line."""
-        if lines and self.width - mark.cell_len - title.cell_len < _NARROWEST_COLUMN:
-            lines += 1
         self.hang(mark, Text.assemble(title, "  ", body), lines=lines)
 
     def paragraph(self, body: Text) -> None:

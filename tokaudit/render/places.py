@@ -22,7 +22,12 @@ class Place:
 
 class Places:
     def __init__(self, audit: AuditResult) -> None:
-        self._folder = PurePosixPath(_target_folder(audit.target), audit.subfolder or "")
+        try:
+            target = parse_target(audit.target, Options())
+            self.repo_id, folder = target.repo_id, _from_root(target.path)
+        except (TokauditError, OSError):
+            self.repo_id, folder = None, ""
+        self._folder = PurePosixPath(folder, audit.subfolder or "")
         known = [name for name in _MAIN_FILES if name in audit.files] or [*audit.files, _MAIN_FILES[0]]
         self._main = Location(known[0])
 
@@ -32,14 +37,11 @@ class Places:
         return Place(posixpath.normpath(self._folder / location.file.lstrip("/")), max(location.line or 1, 1))
 
 
-def _target_folder(name: str) -> str:
+def _from_root(folder: Path | None) -> str:
     """A local target's way down from its repository's root. A Hub target is a root itself."""
-    try:
-        folder, here = parse_target(name, Options()).path, Path.cwd()
-    except (TokauditError, OSError):
-        return ""
     if folder is None:
         return ""
+    here = Path.cwd()
     roots = (_git_root(here), _git_root(folder), here)
     root = next((root for root in roots if root and folder.is_relative_to(root)), folder)
     return folder.relative_to(root).as_posix()

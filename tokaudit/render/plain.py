@@ -15,7 +15,7 @@ def proof(finding: Finding, view: View) -> list[str]:
     if finding.witness is None:
         return []
     page = Page(view)
-    rows = witness_rows(page, finding.witness, _VERBOSE_ROOM if view.verbose else _ROOM)
+    rows = witness_rows(page, finding.witness, _VERBOSE_ROOM if view.verbose else _ROOM, subjects=finding.subjects)
     labelled = [(page.text(label).plain, value.plain) for label, value in rows]
     width = max((len(label) for label, _ in labelled), default=0)
     return [f"{label:<{width}}  {value}" for label, value in labelled]

@@ -1,5 +1,6 @@
 """SARIF 2.1.0, for code scanning: a rule for each check, and a result for each finding and each gap."""
 
+import hashlib
 from collections import Counter
 from dataclasses import replace
 from typing import Any
@@ -21,6 +22,8 @@ Object = dict[str, Any]
 
 _SCHEMA = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
 _FINGERPRINT = "tokaudit/v1"
+_GITHUB_FINGERPRINT = "primaryLocationLineHash"
+"""The only key that code scanning reads. Without it, upload-sarif hashes the line, which findings can share."""
 _GAP_RULE = "tokaudit/not-audited"
 _GAP_DOC = """The target was had, and every check that applies ran to its end.
 
@@ -44,9 +47,12 @@ def render(report: Report, view: View) -> str:
         for check, finding in summary.ranked(audit):
             lines = [*described(finding, view), visible(f"Kind: {summary.label(check, finding)}"), *about]
             results.append(_result(check, finding, places.of(finding.location), lines))
-        for result in results[first:] if audit.requested else ():
-            # An alert stays with its release, whichever others are audited beside it.
-            result["partialFingerprints"][_FINGERPRINT] += f"@{audit.requested}"
+        for result in results[first:]:
+            # An alert stays with its release and its Hub repository, whichever others are audited beside it.
+            fingerprints = result["partialFingerprints"]
+            fingerprints[_FINGERPRINT] += f"@{audit.requested}" if audit.requested else ""
+            identity = ascii((places.repo_id, _uri(result), fingerprints[_FINGERPRINT]))
+            fingerprints[_GITHUB_FINGERPRINT] = hashlib.sha256(identity.encode()).hexdigest()[:16]
     ids = [check.id for audit in report.audits for check in audit.checks]
     rules = {visible(id): _check_rule(id, view) for id in ids}
     rules[_GAP_RULE] = _rule(_GAP_RULE, _GAP_DOC)
@@ -110,13 +116,17 @@ def _gap_result(gap: Gap, place: Place, about: list[str]) -> Object:
 
 def _number(results: list[Object], rules: list[str]) -> None:
     """Findings of one kind in one file share a fingerprint, and a reader would merge them."""
-    seen: Counter[tuple[str, str]] = Counter()
+    seen: Counter[tuple[str, str, str]] = Counter()
     for result in results:
         fingerprints = result["partialFingerprints"]
-        key = result["locations"][0]["physicalLocation"]["artifactLocation"]["uri"], fingerprints[_FINGERPRINT]
-        seen[key] += 1
-        fingerprints[_FINGERPRINT] += f":{seen[key]}"
+        for name, value in fingerprints.items():
+            seen[key := (_uri(result), name, value)] += 1
+            fingerprints[name] += f":{seen[key]}"
         result["ruleIndex"] = rules.index(result["ruleId"])
+
+
+def _uri(result: Object) -> str:
+    return str(result["locations"][0]["physicalLocation"]["artifactLocation"]["uri"])
 
 
 def _message(lines: list[str]) -> Object:
@@ -136,5 +146,6 @@ def _audit(audit: AuditResult) -> Object:
         "revision": audit.revision,
         "transformers": audit.environment.get("transformers"),
         "verdict": audit.verdict.value,
+        "static": bool(summary.scope(audit)),
         "checks": {check.id: check.status.value for check in audit.checks},
     }

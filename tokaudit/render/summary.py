@@ -2,13 +2,13 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from tokaudit.render.measures import TABLE, measures_with
-from tokaudit.report.finding import Finding, Severity
-from tokaudit.report.model import AuditResult, Report, Status, Verdict
-from tokaudit.wording import counted
+from tokaudit.report.finding import Finding, Severity, Use
+from tokaudit.report.model import AuditResult, CheckResult, Report, Status, Verdict
+from tokaudit.wording import counted, listed
 
 _REMOTE_CODE = {
     "none": "no repository code",
@@ -16,6 +16,14 @@ _REMOTE_CODE = {
     "trusted": "repository code ran unconfined",
     "refused": "repository code was not run",
 }
+_STATIC = "static: nothing was loaded"
+_MODELS = {
+    Use.EMBED: "an embedder",
+    Use.SPEAK: "a speech synthesizer",
+    Use.TRANSCRIBE: "a transcriber",
+    Use.GENERATE: "a text generator",
+}
+_INPUTS = {Use.SEE: "images", Use.HEAR: "sound"}
 
 
 def name(audit: AuditResult) -> str:
@@ -39,7 +47,47 @@ def tally(report: Report) -> str:
     verdicts = Counter(audit.verdict for audit in report.audits)
     parts = ", ".join(f"{verdicts[verdict]} {verdict}" for verdict in Verdict if verdicts[verdict])
     cached = sum(audit.cached for audit in report.audits)
-    return f"{counted(len(report.audits), 'audit')}: {parts}" + (f" ({cached:,} cached)" if cached else "")
+    static = sum(bool(scope(audit)) for audit in report.audits)
+    asides = ", ".join(f"{count:,} {what}" for count, what in ((cached, "cached"), (static, _STATIC)) if count)
+    return f"{counted(len(report.audits), 'audit')}: {parts}" + (f" ({asides})" if asides else "")
+
+
+def scope(audit: AuditResult) -> str:
+    """What a verdict must be read with, if it rests on the files alone."""
+    return _STATIC if audit.environment.get("static") is True else ""
+
+
+def outcome(check: CheckResult) -> str:
+    """A check's status for people: `warning` for a pass with warnings, and `crashed` for an error."""
+    if check.status is Status.PASS and counting(check):
+        return "warning"
+    return "crashed" if check.status is Status.ERROR else check.status.value
+
+
+def counting(check: CheckResult) -> list[Finding]:
+    return [each for each in check.findings if each.ignored is None and each.severity is not Severity.NOTE]
+
+
+def checks_that(audit: AuditResult, ended: str) -> list[str]:
+    """The ids of the checks with this `outcome`."""
+    return [check.id for check in audit.checks if outcome(check) == ended]
+
+
+def passed(audit: AuditResult) -> str:
+    """`load` passes a static audit without loading anything, so the word alone would claim too much."""
+    return "passed on the files" if scope(audit) else "passed"
+
+
+def headline(check: CheckResult) -> str | None:
+    """A check that did not run to its end may have counted no losses because it saw no results."""
+    return check.headline if check.ran else None
+
+
+def first_sentence(message: str) -> str:
+    """A full stop in quotes or brackets is part of a text that the message cites."""
+    cited = r"""(?<!\w)'(?:[^'\\]|\\.){0,200}'|"(?:[^"\\]|\\.){0,200}"|`[^`]{0,200}`|\([^()]{0,200}\)"""
+    stops = (match for match in re.finditer(rf"{cited}|(?<=[^\s.])(\.) (?=\w)", message) if match[1])
+    return message[: stop.end(1)] if (stop := next(stops, None)) else message
 
 
 def fails(finding: Finding, fail_on: Severity) -> bool:
@@ -70,12 +118,14 @@ def counts(audit: AuditResult) -> str:
 
 
 def context(audit: AuditResult) -> list[str]:
-    """The class, the transformers version, the embedding rows and what happened to repository code."""
+    """The class, the transformers version, the model's use, its rows and what happened to repository code."""
     environment = audit.environment
     measures = measures_with(audit, TABLE)
     parts = [environment.get("tokenizer_class")]
     if version := environment.get("transformers"):
         parts.append(f"transformers {version}")
+    if isinstance(uses := environment.get("uses"), list | tuple):
+        parts.append(f"audited as {_model(uses)}")
     if isinstance(rows := measures.get("rows"), int):
         source = measures.get("rows_from")
         parts.append(counted(rows, "row") + (f" ({source})" if source else ""))
@@ -84,9 +134,29 @@ def context(audit: AuditResult) -> list[str]:
     return [str(part) for part in parts if part]
 
 
+def _model(uses: Sequence[str]) -> str:
+    model = next((name for use, name in _MODELS.items() if use in uses), "an encoder")
+    inputs = [name for use, name in _INPUTS.items() if use in uses]
+    if Use.CHAT in uses and model == _MODELS[Use.GENERATE]:
+        model = "a chat model"
+    elif Use.CHAT in uses:
+        inputs.insert(0, "chats")
+    return f"{model} that takes {listed(inputs)}" if inputs else model
+
+
 def measure(value: Any) -> str:
     if isinstance(value, Mapping):
-        return "(" + ", ".join(f"{key} {measure(item)}" for key, item in value.items()) + ")"
+        return f"({', '.join(f'{key} {measure(item)}' for key, item in value.items())})" if value else "none"
     if isinstance(value, list | tuple):
-        return "(" + ", ".join(map(measure, value)) + ")"
+        return f"({', '.join(map(_item, value))})" if value else "none"
     return f"{value:,}" if type(value) is int else str(value)
+
+
+def _item(value: Any) -> str:
+    """Numbers in a list are ids, and pairs of them are ranges. Commas inside them would read as the list's."""
+    match value:
+        case [int(first), int(last)] if first <= last:
+            return f"{first}-{last}" if first < last else str(first)
+        case int():
+            return str(value)
+    return measure(value)

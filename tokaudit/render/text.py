@@ -1,13 +1,13 @@
 """The terminal report: the verdict, then what needs action, then what was looked at."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from enum import IntEnum
 
 from rich.text import Text
 
 from tokaudit.render import summary
-from tokaudit.render.findings import badge, write_brief, write_compact, write_full
+from tokaudit.render.findings import badge, write_brief, write_compact, write_full, write_gist
 from tokaudit.render.fleet import fleet
 from tokaudit.render.fleet_text import write_fleet
 from tokaudit.render.gaps import UNFINISHED
@@ -21,17 +21,17 @@ from tokaudit.report.model import AuditResult, CheckResult, Report, Status, Verd
 from tokaudit.wording import counted
 
 SCREEN_LINES = 24
-_HINTS = "Add -v for every detail and code that reproduces it.", "`tokaudit explain CHECK/KIND` says more."
+_HINTS = "-v shows every detail and a script.", "`tokaudit explain CHECK/KIND` says more."
+_MOST_BEFORE_A_REASON = 3
 
 
 class _Density(IntEnum):
-    """How much a passing audit gives up to fit on one screen."""
+    """How much a passing audit gives up to fit on one screen. No sentence is cut, and no warning loses its fix."""
 
     ROOMY = 0
-    NOTES_NAMED = 1
-    NOTES_COUNTED = 2
-    WARNINGS_IN_TWO_LINES = 3
-    WARNINGS_IN_ONE_LINE = 4
+    NOTES_IN_A_SENTENCE = 1
+    NOTES_NAMED = 2
+    WARNINGS_IN_A_SENTENCE = 3
 
 
 def render(report: Report, view: View) -> str:
@@ -72,7 +72,8 @@ def _write_audit(page: Page, audit: AuditResult, density: _Density, repeated: tu
         page.hang(badge(audit.verdict), name)
         page.hang(Text("  "), page.text(audit.reason))
         return
-    page.pack(badge(audit.verdict), [name, Text(summary.counts(audit))], "  ")
+    verdict = [name, Text(summary.counts(audit)), Text(summary.scope(audit), "bold yellow")]
+    page.pack(badge(audit.verdict), list(filter(None, verdict)), "  ")
     page.pack(Text(), [page.text(part, "dim") for part in summary.context(audit)], f" {page.glyph('·')} ")
     release, same = repeated
     _write_findings(page, [pair for pair in summary.ranked(audit) if pair[1] not in same], density)
@@ -88,7 +89,7 @@ def _write_audit(page: Page, audit: AuditResult, density: _Density, repeated: tu
     if page.view.verbose:
         _write_every_check(page, audit)
     else:
-        _write_coverage(page, audit)
+        _write_coverage(page, audit, density)
     _write_review(page, audit)
 
 
@@ -115,7 +116,7 @@ def _write_findings(page: Page, findings: list[tuple[str, Finding]], density: _D
         if page.view.verbose or summary.fails(finding, page.view.fail_on):
             page.gap()
             write_full(page, label, finding)
-        elif counts and finding.severity is Severity.WARNING and density < _Density.WARNINGS_IN_TWO_LINES:
+        elif counts and finding.severity is Severity.WARNING and density < _Density.WARNINGS_IN_A_SENTENCE:
             page.gap()
             write_compact(page, label, finding)
         else:
@@ -125,12 +126,13 @@ def _write_findings(page: Page, findings: list[tuple[str, Finding]], density: _D
     for label, finding in brief:
         if density >= _Density.NOTES_NAMED and finding.severity is Severity.NOTE and finding.ignored is None:
             noted.append(label)
+        elif density is _Density.ROOMY:
+            write_brief(page, label, finding)
         else:
-            write_brief(page, label, finding, 2 if density is _Density.WARNINGS_IN_TWO_LINES else 1)
+            write_gist(page, label, finding)
     if noted:
         head = page.text(f"{page.glyph('·')} {counted(len(noted), 'note')}  ", "bold cyan")
-        lines = len(noted) if density is _Density.NOTES_NAMED else 1
-        page.hang(head, _listed(page, list(dict.fromkeys(noted)), page.room(head.cell_len), lines=lines))
+        page.hang(head, page.text(", ".join(dict.fromkeys(noted))))
 
 
 def _write_reasons(page: Page, head: Text, checks: Iterable[CheckResult], even_without: bool) -> None:
@@ -139,22 +141,30 @@ def _write_reasons(page: Page, head: Text, checks: Iterable[CheckResult], even_w
         if check.reason or even_without:
             by_reason[check.reason].append(check.id)
     for reason, ids in by_reason.items():
-        page.hang(head, page.text(", ".join(ids), "bold") + page.text(f": {reason}" if reason else ""))
+        why = page.text(f": {reason}" if reason else "")
+        if len(ids) <= _MOST_BEFORE_A_REASON:
+            page.hang(head, page.text(", ".join(ids), "bold") + why)
+        else:
+            page.hang(head, page.text(counted(len(ids), "check"), "bold") + why)
+            page.hang(Text(" " * head.cell_len), page.text(", ".join(ids), "dim"))
 
 
-def _write_coverage(page: Page, audit: AuditResult) -> None:
-    passed = [check.id for check in audit.checks if check.status is Status.PASS]
-    skipped = [check for check in audit.checks if check.status is Status.SKIP]
-    if passed:
-        head = Text.assemble((f"{page.glyph('✓')} {len(passed)} passed  ", "bold green"))
-        page.hang(head, _listed(page, passed, page.room(head.cell_len), lines=2))
-    if headlines := [page.text(check.headline, "dim") for check in audit.checks if check.headline]:
-        page.pack(Text("  "), sorted(headlines, key=len), f" {page.glyph('·')} ")
-    head = Text.assemble((f"- {len(skipped)} skipped  ", "dim"))
-    if len(skipped) == len(audit.checks):
-        _write_reasons(page, Text.assemble(("- skipped  ", "dim")), skipped, True)
-    elif skipped:
-        page.hang(head, _listed(page, [check.id for check in skipped], page.room(head.cell_len), lines=1))
+def _write_coverage(page: Page, audit: AuditResult, density: _Density) -> None:
+    groups = [
+        ("pass", page.glyph("✓"), summary.passed(audit), "bold green", 2 if density < _Density.NOTES_NAMED else 1),
+        ("warning", "!", "warned", "bold yellow", 1),
+        ("skip", "-", "skipped", "dim", 1),
+    ]
+    for outcome, mark, word, style, lines in groups:
+        ids = summary.checks_that(audit, outcome)
+        if outcome == "skip" and len(ids) == len(audit.checks):
+            _write_reasons(page, Text.assemble(("- skipped  ", style)), audit.checks, True)
+        elif ids:
+            head = Text.assemble((f"{mark} {len(ids)} {word}  ", style))
+            page.hang(head, _listed(page, ids, page.room(head.cell_len), lines=lines))
+    # Not under the tick: a check that failed or warned has a headline too.
+    if headlines := [page.text(line, "dim") for line in map(summary.headline, audit.checks) if line]:
+        page.pack(Text(), sorted(headlines, key=len), f" {page.glyph('·')} ")
 
 
 def _listed(page: Page, ids: list[str], room: int, *, lines: int) -> Text:
@@ -167,18 +177,23 @@ def _listed(page: Page, ids: list[str], room: int, *, lines: int) -> Text:
 
 
 def _write_every_check(page: Page, audit: AuditResult) -> None:
-    width = max((len(check.id) for check in audit.checks), default=0)
+    width, dot = max((len(check.id) for check in audit.checks), default=0), f" {page.glyph('·')} "
     for check in audit.checks:
-        style = {Status.PASS: "green", Status.FAIL: "red", Status.SKIP: "dim"}.get(check.status, "yellow")
-        details = [f"{key} {summary.measure(value)}" for key, value in check.measures.items()]
-        if check.status is not Status.SKIP:
-            details.insert(0, f"{check.seconds:.2f} s")
-        if check.reason and check.status not in UNFINISHED:
-            details.append(check.reason)
-        head = page.text(f"{check.status:<8}", style) + page.text(f"{check.id:<{width}}  ")
-        page.hang(head, page.text(", ".join(details), "dim"))
+        outcome = summary.outcome(check)
+        style = {"pass": "green", "fail": "red", "skip": "dim"}.get(outcome, "yellow")
+        if check.status is Status.SKIP:
+            details = [check.reason or ""]
+        else:
+            # Like its headline, the measures of an unfinished check may count what it never saw.
+            details = [f"{check.seconds:.2f} s", *(_facts(check.measures) if check.ran else [])]
+        head = page.text(f"{outcome:<9}", style) + page.text(f"{check.id:<{width}}  ")
+        page.pack(head, [page.text(each, "dim") for each in details], dot)
     page.gap()
-    facts = [f"{key} {summary.measure(value)}" for key, value in audit.environment.items() if value]
-    page.hang(Text("environment  "), page.text(", ".join(facts), "dim"))
+    facts = _facts({key: value for key, value in audit.environment.items() if value})
+    page.pack(Text("environment  "), [page.text(fact, "dim") for fact in facts], dot)
     if audit.files:
         page.hang(Text("files        "), page.text(", ".join(audit.files), "dim"))
+
+
+def _facts(values: Mapping[str, object]) -> list[str]:
+    return [f"{key} {summary.measure(value)}" for key, value in values.items()]

@@ -8,6 +8,7 @@ _BLANK = re.compile(
 )
 # GitHub's runner obeys `::` at the start of a line, after any indentation, and `##[` anywhere.
 _COMMAND = re.compile(r"^\s*(:):|##(\[)", re.MULTILINE)
+_BYTES = re.compile(r"(\\x[89a-f][0-9a-f])")
 
 
 def visible(text: str, encoding: str = "utf-8") -> str:
@@ -21,6 +22,12 @@ def visible(text: str, encoding: str = "utf-8") -> str:
 def exact(text: str, encoding: str = "utf-8") -> str:
     """Like `visible`, for token text: a backslash is doubled, so that no two texts look the same."""
     return visible(text.replace("\\", "\\\\"), encoding)
+
+
+def exact_piece(text: str, encoding: str = "utf-8") -> str:
+    """Like `exact`, for one id's text, in which a byte that is only part of a character is an escape already."""
+    parts = _BYTES.split(text)
+    return "".join(part if at % 2 else exact(part, encoding) for at, part in enumerate(parts))
 
 
 def escape(character: str) -> str:

@@ -1,7 +1,8 @@
 """A witness as labelled rows, with long values elided around the first difference."""
 
 import json
-from collections.abc import Sequence
+import re
+from collections.abc import Collection, Sequence
 
 from rich.text import Text
 
@@ -12,6 +13,7 @@ from tokaudit.wording import counted
 
 DIFFERENT = "bold magenta"
 _MOST_PIECES = 16
+_TEXT_LINES = 2
 
 Row = tuple[str, Text]
 
@@ -20,11 +22,17 @@ def labels(witness: Witness) -> list[str]:
     return [*witness.results, *witness.decoded, *witness.errors, *(["messages"] if witness.messages else [])]
 
 
-def witness_rows(page: Page, witness: Witness, room: int, *, compact: bool = False) -> list[Row]:
-    """Each value takes about `room` columns. A compact witness shows one path for each distinct outcome."""
+def witness_rows(
+    page: Page, witness: Witness, room: int, *, compact: bool = False, subjects: Collection[str] = ()
+) -> list[Row]:
+    """Each value takes about `room` columns. A compact witness shows one path for each distinct outcome.
+
+    Where no paths differ, the point is the last of the `subjects` among the pieces.
+    """
     rows = _input_rows(page, witness, room)
     results = [list(ids) for ids in witness.results.values()]
     start, tail = _shared_ends(results)
+    agree = all(ids == results[0] for ids in results)
     seen: list[object] = []
     spelt = set(witness.pieces) if page.view.verbose else set() if compact else _telling(page, witness, room)
     for path in dict.fromkeys([*witness.results, *witness.decoded, *witness.errors]):
@@ -34,16 +42,21 @@ def witness_rows(page: Page, witness: Witness, room: int, *, compact: bool = Fal
         seen.append((ids, decoded, error))
         values = []
         if ids is not None:
-            differing = range(start, len(ids) - tail)
-            values.append(_sequence(page, [Text(str(id)) for id in ids], differing, room, "id"))
-            if path in spelt and (pieces := witness.pieces.get(path)):
-                values.append(_sequence(page, [page.piece(piece, "dim") for piece in pieces], differing, room, "piece"))
+            pieces = witness.pieces.get(path, ())
+            differing, numbers = range(start, len(ids) - tail), [Text(str(id)) for id in ids]
+            named = [at for at, piece in enumerate(pieces) if piece in subjects]
+            if lost := agree and bool(named) and Text(" ").join(numbers).cell_len > room:
+                differing = range(named[-1], named[-1] + 1)
+            values.append(_sequence(page, numbers, differing, room, "id", fill=agree))
+            if pieces and (lost or path in spelt):
+                words = [page.piece(piece, "dim") for piece in pieces]
+                values.append(_sequence(page, words, differing, room, "piece", fill=agree))
         if decoded is not None:
-            shown = excerpt(page, decoded, _decoded_difference(witness) or 0, room - 11, quote=True)
+            shown = excerpt(page, decoded, _decoded_difference(witness), _TEXT_LINES * (room - 11), quote=True)
             verb = "renders as " if witness.messages is not None and not witness.results else "decodes to "
             values.append(Text.assemble((verb, "dim"), shown))
         if error is not None:
-            values.append(page.cut(Text.assemble(("fails: ", "red"), page.text(error)), room * (1 if compact else 2)))
+            values.append(page.cut(Text.assemble(("fails: ", "red"), page.text(error)), room * (2 if compact else 3)))
         if compact and sum(value.cell_len + 2 for value in values) <= room:
             values = [Text("  ").join(values)]
         rows += [("" if number else path, value) for number, value in enumerate(values)]
@@ -59,7 +72,8 @@ def excerpt(page: Page, text: str, focus: int, room: int, *, quote: bool = False
     dots = Text.assemble((page.glyph("…"), "dim"))
     budget = room - len(size) - 2 * (dots.cell_len + mark.cell_len)
     near = range(max(0, min(focus, len(text)) - room), min(len(text), focus + room))
-    kept = _window([page.token(text[at]).cell_len for at in near], focus - near.start, budget)
+    widths = [page.token(text[at]).cell_len for at in near]
+    kept = _window(widths, focus - near.start, budget, fill=True)
     start, stop = near.start + kept.start, near.start + kept.stop
     before, after = dots if start else "", dots if stop < len(text) else ""
     return Text.assemble(before, mark, page.token(text[start:stop]), mark, after, (size, "dim"))
@@ -80,29 +94,32 @@ def _telling(page: Page, witness: Witness, room: int) -> set[str]:
 
 def _input_rows(page: Page, witness: Witness, room: int) -> list[Row]:
     if witness.text is not None:
-        return [("text", excerpt(page, witness.text, _text_difference(witness, len(witness.text)), room))]
+        return [("text", excerpt(page, witness.text, _text_difference(witness, witness.text), room))]
     if witness.ids is not None:
         return [("ids", _sequence(page, [Text(str(id)) for id in witness.ids], range(0), room, "id"))]
     messages = [json.dumps(dict(message), ensure_ascii=False, default=str) for message in witness.messages or ()]
     return [("" if n else "messages", page.cut(page.text(message), 2 * room)) for n, message in enumerate(messages)]
 
 
-def _sequence(page: Page, items: list[Text], differing: range, room: int, noun: str) -> Text:
+def _sequence(page: Page, items: list[Text], differing: range, room: int, noun: str, *, fill: bool = False) -> Text:
     if not items:
         return Text.assemble((f"no {noun}s", "dim"))
     kept, size = range(len(items)), f"({counted(len(items), noun)})"
     widths = [item.cell_len + 1 for item in items]
     dots = page.glyph("…")
     if sum(widths) - 1 > room:
-        kept = _window(widths, differing.start, room - len(size) - 2 * (len(dots) + 1))
+        kept = _window(widths, differing.start, room - len(size) - 2 * (len(dots) + 1), fill=fill)
     shown = [Text(style=DIFFERENT if at in differing else "").append_text(items[at]) for at in kept]
     before = [dots] if kept.start else []
     after = ([dots] if kept.stop < len(items) else []) + ([size] if len(kept) < len(items) else [])
     return Text(" ").join([*(Text(part, "dim") for part in before), *shown, *(Text(part, "dim") for part in after)])
 
 
-def _window(widths: Sequence[int], focus: int, budget: int) -> range:
-    """The items that fit `budget`, with the one at `focus` a quarter of the way in, so that rows line up."""
+def _window(widths: Sequence[int], focus: int, budget: int, *, fill: bool) -> range:
+    """The items that fit `budget`, with the one at `focus` a quarter of the way in, so that rows line up.
+
+    With `fill`, room that is left at the end goes to earlier items.
+    """
     start = min(focus, len(widths) - 1)
     stop, used = start + 1, widths[start]
     while start and used - widths[stop - 1] + widths[start - 1] <= budget // 4:
@@ -111,6 +128,9 @@ def _window(widths: Sequence[int], focus: int, budget: int) -> range:
     while stop < len(widths) and used + widths[stop] <= budget:
         used += widths[stop]
         stop += 1
+    while fill and start and used + widths[start - 1] <= budget:
+        start -= 1
+        used += widths[start]
     return range(start, stop)
 
 
@@ -122,18 +142,35 @@ def _shared_ends(results: Sequence[list[int]]) -> tuple[int, int]:
     return start, shared_start([ids[start:][::-1] for ids in results])
 
 
-def _decoded_difference(witness: Witness) -> int | None:
-    texts = {*witness.decoded.values(), *([] if witness.text is None else [witness.text])}
-    return shared_start(list(texts)) if len(texts) > 1 else None
+def _decoded_difference(witness: Witness) -> int:
+    """Where the paths part from each other, or else from the text."""
+    texts = {*witness.decoded.values()}
+    if len(texts) == 1 and witness.text is not None:
+        texts.add(witness.text)
+    return shared_start(list(texts)) if len(texts) > 1 else 0
 
 
-def _text_difference(witness: Witness, length: int) -> int:
-    if (offset := _decoded_difference(witness)) is not None:
-        return offset
+def _text_difference(witness: Witness, text: str) -> int:
     start, _ = _shared_ends([list(ids) for ids in witness.results.values()])
+    if {*witness.decoded.values()} - {text}:
+        return shared_start([text, *witness.decoded.values()])
     if not start:
         return 0
     if pieces := next(iter(witness.pieces.values()), None):
-        return sum(map(len, pieces[:start]))
+        return _covered(text, pieces[:start])
     # Long results come without pieces, so the place is estimated.
-    return length * start // min(map(len, witness.results.values()))
+    return len(text) * start // min(map(len, witness.results.values()))
+
+
+def _covered(text: str, pieces: Sequence[str]) -> int:
+    """How much of the text these pieces spell. Their lengths don't tell: there are BOS, bytes and marks like `##`."""
+    at = 0
+    for piece in pieces:
+        # A character's first byte stands for it.
+        word = re.sub(r"\\x[c-f].|<0x[0-7C-F].>", "?", re.sub(r"\\x[89ab].|<0x[89AB].>|^##|</w>$", "", piece))
+        word = word.replace("▁", " ")
+        if (found := text.find(word.strip(" ") or word, at, at + len(word) + 1)) >= 0:
+            at = found + len(word.strip(" ") or word)
+        elif not re.fullmatch(r"<.+>|\[.+\]", word):
+            at += len(word)
+    return at

@@ -60,6 +60,7 @@ def _templates() -> Environment:
     templates.globals.update(summary=summary, version=VERSION, table_rows=table_rows, review=review, counted=counted)
     templates.globals.update(chips=chips, excerpt=excerpt, id_map=id_map, minting=minting, grids=grids)
     templates.filters.update(piece=piece, message_text=message_text, number=summary.measure, spans=_spans)
+    templates.filters.update(outcome=summary.outcome)
     return templates
 
 

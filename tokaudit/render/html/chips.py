@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from tokaudit.render.alignment import Cells, Column, cells_of
 from tokaudit.render.html.excerpts import shared_ends
-from tokaudit.render.visible import exact
+from tokaudit.render.visible import exact_piece
 from tokaudit.report.finding import Witness
 
 _LEAD, _MOST_COLUMNS, _MOST_FLOWING = 3, 12, 80
@@ -39,7 +39,7 @@ class Chips:
 
 
 def piece(text: str) -> str:
-    shown = exact(text[:_LONGEST_PIECE]).replace(" ", "␣")
+    shown = exact_piece(text[:_LONGEST_PIECE]).replace(" ", "␣")
     return shown + "…" * (len(text) > _LONGEST_PIECE)
 
 
