@@ -1,6 +1,7 @@
 """Turns the failures that a check did not expect into findings, one for each cause in the whole audit."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -8,11 +9,13 @@ from tokaudit.auditing.audit import Audit
 from tokaudit.auditing.backtracking import gave_up, suspects
 from tokaudit.auditing.failure_kinds import BACKTRACKING, CRASH, HANG
 from tokaudit.auditing.search import shrink
+from tokaudit.auditing.unusable import never_decodes, never_encodes
 from tokaudit.auditing.witnesses import show, show_decoded
 from tokaudit.engines.failure import Failure
 from tokaudit.engines.ledger import FailedInput
 from tokaudit.engines.paths import EncodePath
 from tokaudit.engines.tokenizer import Tokenizer
+from tokaudit.errors import Blocked, Skip
 from tokaudit.report.finding import Finding, Location, Severity, Witness
 from tokaudit.wording import listed
 
@@ -24,8 +27,29 @@ class Crashes:
     def __init__(self, audit: Audit) -> None:
         self._audit = audit
         self._reported: dict[str, Severity] = {}
+        self._probed = False
+        self._total: FailedInput | None = None
 
-    def findings(self, failed_inputs: Sequence[FailedInput]) -> Iterator[Finding]:
+    def total_failure(self) -> FailedInput | None:
+        """The proof that the audited tokenizer encodes no text at all. It is sought only once some text has raised."""
+        with suppress(Blocked, Skip):
+            if not self._probed and (tokenizer := self._audit.tokenizer).engine.has_raised:
+                self._total, self._probed = never_encodes(tokenizer.path), True
+        return self._total
+
+    def findings(self, failed_inputs: Sequence[FailedInput], total: FailedInput | None = None) -> Iterator[Finding]:
+        """`total` stands for whatever else that tokenizer, or a copy of it, raised."""
+        if total:
+            if "total" not in self._reported:
+                self._reported["total"] = Severity.ERROR
+                yield self._always(total)
+            library = _tokenizer(total).engine.library
+            failed_inputs = [
+                each
+                for each in failed_inputs
+                if each.failure.kind != "raised" or _tokenizer(each).engine.library != library
+            ]
+
         def precedence(failed: FailedInput) -> tuple[int, bool, int]:
             return -self._severity(failed).rank, _tokenizer(failed) is not self._audit.loaded, len(failed.input)
 
@@ -49,15 +73,13 @@ class Crashes:
 
     def _finding(self, failed: FailedInput, severity: Severity) -> Finding:
         tokenizer, failure = _tokenizer(failed), failed.failure
+        if failure.kind == "raised" and tokenizer is self._audit.loaded and (always := _on_any_input(failed)):
+            return self._always(always)
         where = failed.source.name if isinstance(failed.source, EncodePath) else failed.operation
         who = tokenizer.name if tokenizer.is_native else f"{tokenizer.class_name}'s {where}"
         what = {"hang": "hangs", "crash": "kills its process"}.get(failure.kind, "raises")
         harm = "on an input, so one request can bring a server down" if severity is Severity.ERROR else "on edge text"
-        if tokenizer.is_repository_code:
-            place, fix = self._audit.code.locate(), "Make the class return a result for every input."
-        else:
-            place = Location(file) if (file := tokenizer.file or self._audit.declared.base_file) else None
-            fix = CRASH.remedy
+        fix = "Make the class return a result for every input." if tokenizer.is_repository_code else CRASH.remedy
         if failure.kind == "hang":
             fix += f" {HANG.remedy}"
         found = (HANG if failure.kind == "hang" else CRASH)(
@@ -65,11 +87,37 @@ class Crashes:
             fix=fix,
             severity=severity,
             subjects=[failure.cause],
-            at=place,
+            at=self._place(tokenizer),
             witness=_witness(failed, self._shrunk(failed)),
         )
-        is_named = failure.kind == "raised" and failure.cause.isidentifier()
-        return replace(found, kind=f"{CRASH.name}:{failure.cause}") if is_named else found
+        return _named(found, failure)
+
+    def _always(self, failed: FailedInput) -> Finding:
+        tokenizer, failure = _tokenizer(failed), failed.failure
+        if failed.operation == "decode":
+            what = "raises on every id that was tried, so it decodes nothing"
+        elif failed.source is tokenizer.path:
+            what = "raises on every text that was tried, so it encodes nothing"
+        else:
+            what = f"raises on every text that was tried with {failed.source.name}, so that call is of no use"
+        under = "" if tokenizer.is_native else f" under transformers {self._audit.transformers_version}"
+        advice = "" if tokenizer.is_native else self._audit.release_advice(failure.message)
+        self._audit.ledger.strained |= bool(advice)  # It may quote a config's stamp, which no cache key holds.
+        mended = "class" if tokenizer.is_repository_code else "tokenizer's files"
+        found = CRASH(
+            f"{tokenizer.class_name} {what}{under}: {failure}",
+            fix=f"Mend what the error names in the {mended}. {advice}".strip(),
+            subjects=[failure.cause],
+            at=self._place(tokenizer),
+            witness=_witness(failed, failed.input),
+            same_as=["decode-coverage/decode-raises"] if failed.operation == "decode" and not advice else [],
+        )
+        return _named(found, failure)
+
+    def _place(self, tokenizer: Tokenizer) -> Location | None:
+        if tokenizer.is_repository_code:
+            return self._audit.code.locate()
+        return Location(file) if (file := tokenizer.file or self._audit.declared.base_file) else None
 
     def _backtracking(self, failed: FailedInput, severity: Severity) -> Finding:
         tokenizer, given = _tokenizer(failed), self._shrunk(failed)
@@ -112,6 +160,22 @@ class Crashes:
             ordinary = self._audit.is_ordinary
             return shrink(failed.input, test, ordinary if ordinary(failed.input) else bool)
         return shrink(failed.input, test)
+
+
+def _named(finding: Finding, failure: Failure) -> Finding:
+    is_named = failure.kind == "raised" and failure.cause.isidentifier()
+    return replace(finding, kind=f"{CRASH.name}:{failure.cause}") if is_named else finding
+
+
+def _on_any_input(failed: FailedInput) -> FailedInput | None:
+    """A plain input that fails for the same cause, where the operation does so whatever it is given."""
+    tokenizer, found = _tokenizer(failed), None
+    with suppress(Blocked):
+        if failed.operation in ("decode", "roundtrip"):
+            found = never_decodes(tokenizer)
+        elif failed.operation in tokenizer.paths and failed.operation != "chat":
+            found = never_encodes(tokenizer.paths[failed.operation])
+    return found if found and found.failure.cause == failed.failure.cause else None
 
 
 def _tokenizer(failed: FailedInput) -> Tokenizer:

@@ -9,7 +9,8 @@ CRASH = Kind(
     "An input makes the tokenizer raise or kills its process, so one request can bring a server down.",
     "Mend what the error names in the tokenizer's files. Until then, refuse such input before encoding.",
     detail="An exception is named in the kind, as in `crash:KeyError`. Where a native library fails on edge text "
-    "only, it is a warning, or a note if transformers does not use that library.",
+    "only, it is a warning, or a note if transformers does not use that library. A tokenizer that raises on every text "
+    "has one such error. Where there is evidence of a release of transformers that runs it, the fix names that.",
 )
 HANG = Kind(
     "hang",

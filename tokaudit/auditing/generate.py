@@ -1,13 +1,15 @@
 """Prints seeded random texts as JSON: `python generate.py SEED COUNT`.
 
 It is a process of its own because hypothesis writes to the working directory, and mixes constants from every imported
-module into what it generates, which would make a report depend on its caller.
+module into what it generates, which would make a report depend on its caller. It ends when its input does.
 """
 
 import gc
 import json
+import os
 import string
 import sys
+import threading
 from collections.abc import Sequence
 
 from hypothesis import HealthCheck, Phase, given, seed, settings
@@ -72,6 +74,12 @@ def generate(start: int, count: int) -> list[str]:
     return [text for text in found if text]
 
 
+def _exit_with_caller() -> None:
+    os.read(0, 1)
+    os._exit(1)
+
+
 if __name__ == "__main__":
+    threading.Thread(target=_exit_with_caller, daemon=True).start()
     gc.freeze()  # Spares the collector its walks over all that was imported.
     print(json.dumps(generate(int(sys.argv[1]), int(sys.argv[2]))))

@@ -1,12 +1,14 @@
 """Has hypothesis generate the audit's random texts while the workers import their libraries."""
 
 import json
+import os
 import subprocess
 import sys
 from functools import cached_property
 from pathlib import Path
 
 from tokaudit.engines.environment import worker_environment
+from tokaudit.engines.room import FULL, says_full
 from tokaudit.errors import Blocked
 
 COUNT, DEEP_COUNT = 500, 10_000
@@ -16,14 +18,19 @@ class RandomTexts:
     def __init__(self, seed: int, deep: bool, folder: Path) -> None:
         script = Path(__file__).with_name("generate.py")
         command = [sys.executable, "-P", str(script), str(seed), str(DEEP_COUNT if deep else COUNT)]
-        self._process = subprocess.Popen(
-            command,
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
-            cwd=folder,
-            env=worker_environment(folder),
-        )
+        # Never written to: it closes when this process dies. `communicate` would close a pipe of Popen's own.
+        theirs, self._lifeline = os.pipe()
+        try:
+            self._process = subprocess.Popen(
+                command,
+                stdin=theirs,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
+                cwd=folder,
+                env=worker_environment(folder),
+            )
+        finally:
+            os.close(theirs)
 
     @cached_property
     def _output(self) -> tuple[bytes, bytes]:
@@ -33,9 +40,12 @@ class RandomTexts:
         printed, complaint = self._output
         if self._process.returncode:
             said = complaint.decode(errors="replace").strip().rpartition("\n")[2] or "it was killed"
+            if says_full(said):
+                raise Blocked(FULL)
             raise Blocked(f"hypothesis could not generate texts: {said}. Check that `import hypothesis` works.")
         return list(json.loads(printed))
 
     def close(self) -> None:
         with self._process:
             self._process.kill()
+        os.close(self._lifeline)

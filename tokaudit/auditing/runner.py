@@ -13,6 +13,9 @@ from tokaudit.auditing.crashes import Crashes
 from tokaudit.auditing.failure_kinds import FAILURE_KINDS
 from tokaudit.auditing.registry import Check, Need
 from tokaudit.auditing.weighing import weighed, without_repeats
+from tokaudit.engines.failure import Failure
+from tokaudit.engines.ledger import FailedInput, Tally
+from tokaudit.engines.room import FULL, says_full
 from tokaudit.errors import Blocked, Skip
 from tokaudit.files.folder import Files
 from tokaudit.options import Options
@@ -22,6 +25,7 @@ from tokaudit.report.model import CheckResult, Status
 
 Progress = Callable[[str], None]
 ALLOCATIONS_PER_COLLECTION = 500_000
+_LOADED = {Need.TOKENIZER, Need.CHAT, Need.RELOAD}
 
 
 def run_checks(audit: Audit, checks: Iterable[Check], progress: Progress) -> list[CheckResult]:
@@ -84,10 +88,23 @@ def _run(check: Check, audit: Audit, crashes: Crashes) -> CheckResult:
     findings: list[Finding] = []
     status, reason = _collect(lambda: _findings(check, audit), findings)
     audit.ledger.new_tally()  # Shrinking a crash is no part of what the check tried.
-    crash_status, crash_reason = _collect(lambda: crashes.findings(tally.unexpected), findings)
+    if total := _total_failure(check, status, tally, crashes):
+        findings = [each for each in findings if not _shows(each, total.failure)]
+    # The error goes to a check that is about the loaded tokenizer, and not to one that only consults it.
+    reported = total if tally.unexpected or check.needs & _LOADED else None
+    crash_status, crash_reason = _collect(lambda: crashes.findings(tally.unexpected, reported), findings)
+    if total or tally.failed * 2 > tally.tried:
+        tally.measures.clear()
+        count = f"every text ({total.failure.cause})" if total else f"{tally.failed:,} of {tally.tried:,} inputs"
+        tally.blocked = f"The tokenizer failed on {count}. Mend that first."
+        if total and status is Status.BLOCKED:
+            reason = tally.blocked
+    elif tally.failed and tally.measures:
+        tally.measures["failed_inputs"] = tally.failed
+    for fault in sorted(audit.ledger.host_faults):  # A check may take a blocked request for the tokenizer's failure.
+        if any(fault in each.message for each in findings):
+            findings, tally.blocked = [each for each in findings if fault not in each.message], fault
     if status is Status.PASS:
-        if tally.failed * 2 > tally.tried:
-            tally.blocked = f"The tokenizer failed on {tally.failed:,} of {tally.tried:,} inputs. Mend that first."
         status, reason = (Status.BLOCKED, tally.blocked) if tally.blocked else (crash_status, crash_reason)
     elif status is Status.SKIP and tally.blocked:  # It may well apply to the tokenizer that it could not see.
         status, reason = Status.BLOCKED, tally.blocked
@@ -98,11 +115,23 @@ def _run(check: Check, audit: Audit, crashes: Crashes) -> CheckResult:
         status=status,
         reason=reason,
         measures=tally.measures,
-        headline=_headline(check, tally.measures),
+        headline=_headline(check, tally.measures) if status is Status.PASS and not tally.failed else None,
         seconds=round(time.perf_counter() - started, 3),
     )
     selected = (weighed(each, lambda: audit.uses) for each in findings if _is_wanted(check, each, audit.options))
     return result.judged((_signed(check, each, audit.files) for each in selected), audit.options.fail_on)
+
+
+def _total_failure(check: Check, status: Status, tally: Tally, crashes: Crashes) -> FailedInput | None:
+    """That of a tokenizer which encodes nothing, if this check rests on it: one that expects failures cannot tell."""
+    if tally.unexpected or (check.needs & _LOADED and not (Need.CHAT in check.needs and status is Status.SKIP)):
+        return crashes.total_failure()
+    total = crashes.total_failure() if tally.raised else None
+    return total if total and total.failure.message in tally.raised else None
+
+
+def _shows(finding: Finding, failure: Failure) -> bool:
+    return bool(finding.witness and failure.message in finding.witness.errors.values())
 
 
 def _is_wanted(check: Check, finding: Finding, options: Options) -> bool:
@@ -112,8 +141,7 @@ def _is_wanted(check: Check, finding: Finding, options: Options) -> bool:
 
 
 def _headline(check: Check, measures: Mapping[str, Any]) -> str | None:
-    """A check that ended early lacks some of the measures that its headline reads."""
-    with suppress(Exception):
+    with suppress(Exception):  # A check may return before it has every measure that its headline reads.
         if check.headline and (line := check.headline(measures)):
             return str(line)
     return None
@@ -136,11 +164,7 @@ def _applies(edit: Edit, files: Files) -> bool:
 
 
 def _findings(check: Check, audit: Audit) -> Iterable[Finding]:
-    if (
-        check.needs & {Need.TOKENIZER, Need.CHAT, Need.RELOAD}
-        and not audit.tokenizer.has_chat
-        and Need.CHAT in check.needs
-    ):
+    if check.needs & _LOADED and not audit.tokenizer.has_chat and Need.CHAT in check.needs:
         raise Skip("The tokenizer has no chat template.")
     return check.function(audit) or ()
 
@@ -157,6 +181,8 @@ def _collect(source: Callable[[], Iterable[Finding]], findings: list[Finding]) -
     except Blocked as why:
         return Status.BLOCKED, str(why)
     except (Exception, SystemExit) as error:
+        if isinstance(error, OSError) and says_full(error):
+            return Status.BLOCKED, FULL
         trace = error.__traceback__
         while trace and trace.tb_next:
             trace = trace.tb_next

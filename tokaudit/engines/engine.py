@@ -18,8 +18,11 @@ from tokaudit.engines.attempts import Attempt, read_attempts
 from tokaudit.engines.failure import UNTRIED, Failure
 from tokaudit.engines.launcher import Launcher
 from tokaudit.engines.ledger import Ledger
+from tokaudit.engines.packages import install_advice, module_names
 from tokaudit.engines.process import Died, Garbled, Process
 from tokaudit.engines.replies import Description, Shape, is_columns, parse_description, parse_results
+from tokaudit.engines.room import FULL, is_full, says_full
+from tokaudit.engines.worker.errors import NOT_INSTALLED
 from tokaudit.engines.worker.runtimes import RUNTIMES
 from tokaudit.errors import Blocked
 
@@ -74,6 +77,8 @@ class Engine:
         With `list_ahead` it lists the vocabulary there too, always before any other request.
         """
         self.host, self.library, self.arguments, self.readable = host, library, arguments, readable
+        self.has_raised = False
+        """Whether encoding a text has ever raised."""
         self._lock = threading.RLock()
         self._process: Process | None = None
         self._records: list[Path] = []
@@ -99,6 +104,8 @@ class Engine:
     def attempts(self) -> tuple[Attempt, ...]:
         """From every worker so far, the dead ones included."""
         self._background.join()
+        if self.arguments.get("run_code"):  # Without room, the record stays empty whatever the code tries.
+            self._require_room()
         return tuple(dict.fromkeys(each for record in self._records for each in read_attempts(record, self._scrub)))
 
     def run(self, operation: str, inputs: Sequence[Any], shape: Shape, **keywords: Any) -> list[Any]:
@@ -163,7 +170,10 @@ class Engine:
         return self._load()
 
     def _load(self, again: bool = True) -> Description | LoadFailure:
-        self._process = process = Process(self.host.launcher, self.host.folder, self.readable)
+        try:
+            self._process = process = Process(self.host.launcher, self.host.folder, self.readable)
+        except Blocked as why:
+            raise self._host_fault(str(why)) from None
         self._records.append(process.attempts)
         try:
             self.host.admit(process.layers, bool(self.arguments.get("run_code")))
@@ -173,8 +183,7 @@ class Engine:
             if "description" in reply:
                 return parse_description(reply["description"])
             frames = tuple((str(file), int(line)) for file, line in reply["frames"])
-            packages = tuple(name for name in map(str, reply["missing"]) if re.fullmatch(r"\w[\w.-]{0,60}", name))
-            failure = LoadFailure(self._scrub(str(reply["error"])), packages, frames)
+            failure = LoadFailure(self._scrub(str(reply["error"])), module_names(reply["missing"]), frames)
         except Died as death:
             if again and not death.hung:  # the host may have killed it
                 return self._load(again=False)
@@ -186,6 +195,7 @@ class Engine:
             raise
         self.stop()
         self.host.ledger.strained = True
+        self._require_room(failure.message)
         return failure
 
     def _run(self, operation: str, inputs: Sequence[Any], shape: Shape, keywords: dict[str, Any]) -> list[Any]:
@@ -228,14 +238,37 @@ class Engine:
         except (Died, Blocked):
             self.host.ledger.strained = True
             self.stop()
+            self._require_room()
             raise
         except ValueError as error:
             self.stop()
             raise Garbled(error) from None
-        if Failure in map(type, results) and any(type(each) is Failure and each.is_exhaustion for each in results):
-            self.host.ledger.strained = True
+        if Failure in map(type, results):
+            self._examine({each for each in results if type(each) is Failure})
+            self.has_raised |= _family(operation) == "call" or operation in ("chat", "chat_text")
         self._worked.add(_family(operation))
         return results
+
+    def _examine(self, failures: set[Failure]) -> None:
+        """Raises Blocked where inputs failed for want of a package or of room."""
+        lacking = sorted(each.message for each in failures if each.message.startswith(NOT_INSTALLED))
+        if modules := module_names(name for said in lacking for name in said.removeprefix(NOT_INSTALLED).split()):
+            raise self._host_fault(install_advice(modules))
+        if any(map(says_full, failures)):
+            raise self._host_fault(FULL)
+        if any(each.is_exhaustion for each in failures):
+            self.host.ledger.strained = True
+            self._require_room()
+        self.host.ledger.tally.raised.update(each.message for each in failures)
+
+    def _require_room(self, error: str = "") -> None:
+        if says_full(error) or is_full(self.host.folder):
+            raise self._host_fault(FULL)
+
+    def _host_fault(self, why: str) -> Blocked:
+        self.host.ledger.strained = True
+        self.host.ledger.host_faults.add(why)
+        return Blocked(why)
 
     def _limit(self, default: float) -> float:
         return self.host.timeout or default

@@ -1,19 +1,29 @@
 """Tells a load that failed for want of something on this machine from one that the files made fail."""
 
+from pathlib import Path
+
 from tokaudit.engines.engine import LoadFailure
+from tokaudit.engines.packages import install_advice
 from tokaudit.engines.recipes import Recipe
 from tokaudit.errors import Blocked
+from tokaudit.files.folder import Files
 
-_DISTRIBUTIONS = {"PIL": "pillow", "cv2": "opencv-python", "sklearn": "scikit-learn", "yaml": "pyyaml"}
-"""Packages whose name on PyPI is not the one that code imports."""
+_MECAB_DICTIONARIES = ("ipadic", "unidic_lite", "unidic")
 
 
 def blame_host(failure: LoadFailure, recipe: Recipe) -> None:
     """Raises Blocked, with the remedy, where the fault is this machine's."""
-    if (runtime := recipe.runtime) and runtime.extra and failure.missing_packages:
+    if not (modules := list(failure.missing_packages)):
+        return
+    if (runtime := recipe.runtime) and runtime.extra:
         raise Blocked(f"Reading {recipe.file} needs {runtime.name}, which this Python lacks. Run: {runtime.install}")
-    if names := [_DISTRIBUTIONS.get(name, name) for name in failure.missing_packages]:
-        raise Blocked(
-            f"The tokenizer needs {', '.join(names)}, which this Python lacks. "
-            f"If you trust that package: pip install {' '.join(names)}"
-        )
+    if not runtime:
+        files = Files(Path(recipe.arguments["root"], recipe.arguments["name"]))
+        # Its own module, imported as if it were installed: a package of that name would be a stranger's.
+        if not (modules := [name for name in modules if f"{name}.py" not in files]):
+            return
+        # All at once, since the next run would ask for the dictionary.
+        dictionary = files.get("tokenizer_config.json", "mecab_kwargs", "mecab_dic")
+        if modules == ["fugashi"] and dictionary in _MECAB_DICTIONARIES:
+            modules.append(dictionary)
+    raise Blocked(install_advice(modules))

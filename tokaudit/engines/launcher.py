@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from tokaudit.engines.environment import OWN_PYTHON, Python, worker_environment
+from tokaudit.engines.room import FULL, is_full, needing_room
 from tokaudit.engines.worker import wire
 from tokaudit.errors import Blocked
 
@@ -27,6 +28,7 @@ POLL_SECONDS = 0.1
 class Interpreter:
     """A Python process that runs the worker folder, in a process group of its own."""
 
+    @needing_room()
     def __init__(self, libraries: Sequence[str], folder: Path, python: Python) -> None:
         self._log = Path(tempfile.mkdtemp(dir=folder), "log")
         self.channel, theirs = socket.socketpair()
@@ -62,6 +64,8 @@ class Interpreter:
         try:
             return wire.receive(self.channel, waiting)
         except (EOFError, OSError, ValueError):
+            if is_full(self._log.parent):
+                raise Blocked(FULL) from None
             said = self._log.read_text("utf-8", "replace").strip().rpartition("\n")[2] or "it gave no reason"
             raise Blocked(
                 f"A worker process could not start: {said}. Check that `import transformers` works in this Python, "

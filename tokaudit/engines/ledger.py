@@ -28,6 +28,8 @@ class Tally:
     tried: int = 0
     failed: int = 0
     unexpected: list[FailedInput] = field(default_factory=list)
+    raised: set[str] = field(default_factory=set)
+    """The words of every failure that a worker gave, expected or not."""
     measures: dict[str, Any] = field(default_factory=dict)
     blocked: str | None = None
     """Why the check saw less than it asked for."""
@@ -39,6 +41,8 @@ class Ledger:
     """That of the running check."""
     strained: bool = False
     """Whether a load failed, a worker died or a limit was reached. On another day the result may differ."""
+    host_faults: set[str] = field(default_factory=set)
+    """What this machine lacked, in the words that blocked a request."""
 
     def new_tally(self) -> Tally:
         self.tally = Tally()

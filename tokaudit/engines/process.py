@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from tokaudit.engines.launcher import POLL_SECONDS, Launcher
+from tokaudit.engines.room import FULL, is_full, needing_room, says_full
 from tokaudit.engines.worker import wire
 from tokaudit.errors import Blocked
 
@@ -34,6 +35,7 @@ class Garbled(Died):
 
 
 class Process:
+    @needing_room()
     def __init__(self, launcher: Launcher, folder: Path, readable: Sequence[Path]) -> None:
         home = Path(tempfile.mkdtemp(dir=folder))
         self.scratch = home / "scratch"
@@ -54,8 +56,11 @@ class Process:
             # Sent before the worker has read anything of the target, so it can be believed.
             self.layers: dict[str, str | None] = self._receive(START_SECONDS, 1)
         except Died as death:
+            if is_full(folder):
+                raise Blocked(FULL) from None
             raise Blocked(f"A worker process could not start: {death}. Free some memory and try again.") from None
 
+    @needing_room()  # A file system that copies on write needs room to overwrite the position.
     def ask(self, request: object, seconds: float, inputs: int = 1) -> Any:
         """The worker's reply. It may spend `seconds` on each of the inputs."""
         with self._position.open("r+b") as file:
@@ -84,6 +89,8 @@ class Process:
         """Raises Blocked for an error that is this Python's fault, by what it said before it read the target."""
         absent, broken = self._imports["absent"], self._imports["errors"]
         if "error" in reply and library in broken and library not in absent:
+            if says_full(broken[library]):
+                raise Blocked(FULL)
             raise Blocked(
                 f"This Python cannot import {library} ({' '.join(broken[library].split())[:300]}). "
                 f"Mend it: pip install --force-reinstall {library}"

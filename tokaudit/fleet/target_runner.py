@@ -7,6 +7,7 @@ from functools import cache
 from tokaudit.auditing.registry import installed_checks
 from tokaudit.auditing.runner import Progress
 from tokaudit.auditor import audit_named
+from tokaudit.engines.room import FULL, says_full
 from tokaudit.engines.trust import Confirm
 from tokaudit.errors import UsageError
 from tokaudit.fleet.cache import AuditCache
@@ -36,6 +37,8 @@ class TargetRunner:
             self.close()  # An error in the middle of an audit ends the launcher.
             if isinstance(error, UsageError):
                 return [AuditResult(target=name, reason=str(error))]
+            if says_full(error) or str(error) == FULL:
+                return _without_result(name, Status.BLOCKED, FULL)
             return cut_short(name, f"{type(error).__name__}: {' '.join(str(error).split())[:300]}")
 
     def close(self) -> None:
@@ -52,7 +55,11 @@ def audit_in_this_process(name: str, options: Options) -> list[AuditResult]:
 def cut_short(name: str, cause: str) -> list[AuditResult]:
     """An incomplete audit, for a target that has no result."""
     reason = f"The audit was cut short ({cause}). Audit this target alone to see whether that repeats."
-    first = CheckResult(id=next(iter(installed_checks())), status=Status.ERROR, reason=reason)
+    return _without_result(name, Status.ERROR, reason)
+
+
+def _without_result(name: str, status: Status, reason: str) -> list[AuditResult]:
+    first = CheckResult(id=next(iter(installed_checks())), status=status, reason=reason)
     return [AuditResult(target=name, checks=(first,))]
 
 

@@ -16,6 +16,7 @@ from platformdirs import user_cache_path
 
 from tokaudit.atomic import write_atomically
 from tokaudit.engines.environment import Python, shell_word
+from tokaudit.engines.room import says_full
 from tokaudit.errors import Blocked
 from tokaudit.options import LATEST, RELEASE
 from tokaudit.userfiles import expanded
@@ -115,7 +116,9 @@ def _pinned(distribution: str) -> str | None:
 
 
 def _blocked(release: str, why: Exception, offline: bool) -> Blocked:
-    if isinstance(why, OSError):
+    if says_full(why):
+        remedy = "Free some room, or set TOKAUDIT_CACHE_DIR, UV_CACHE_DIR and TMPDIR to folders that have it"
+    elif isinstance(why, OSError):
         remedy = "Set TOKAUDIT_CACHE_DIR to a folder that you can write to"
     elif offline:
         remedy = "Run once without --offline"

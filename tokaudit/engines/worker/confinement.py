@@ -111,11 +111,21 @@ def interpreter_files() -> list[str]:
     return paths
 
 
+def _shared_libraries() -> list[str]:
+    """Those on LD_LIBRARY_PATH, which an import may load later. Their folders may hold secrets too."""
+    found = []
+    for folder in map(Path, os.environ.get("LD_LIBRARY_PATH", "").split(os.pathsep)):
+        if folder.is_absolute() and not any(map(folder.is_relative_to, SYSTEM_FILES)):
+            with contextlib.suppress(OSError):
+                found += [str(file) for name in ("*.so", "*.so.*") for file in folder.glob(name) if file.is_file()]
+    return found
+
+
 def _restrict_files(readable: list[str], scratch: str, canary: str) -> None:
     landlock = _library("py_landlock")
     access = landlock.AccessFs
     rules = landlock.Landlock(strict=False)
-    for path in map(Path, {*readable, *interpreter_files(), *SYSTEM_FILES}):
+    for path in map(Path, {*readable, *interpreter_files(), *_shared_libraries(), *SYSTEM_FILES}):
         if path.exists():
             rules.add_path_rule(path, access=access.READ_FILE | (access.READ_DIR if path.is_dir() else 0))
     rules.add_path_rule(os.devnull, access=access.READ_FILE | access.WRITE_FILE)

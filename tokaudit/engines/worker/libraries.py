@@ -2,11 +2,12 @@
 
 import contextlib
 import importlib
-import importlib.util
 import platform
 import sys
 from collections.abc import Iterator
 from typing import Any
+
+from .absent import is_installed, observe
 
 FRAMEWORKS = ("torch", "tensorflow", "jax", "flax")
 REPORTED = ("transformers", "tokenizers", "sentencepiece", "tiktoken")
@@ -16,6 +17,9 @@ EXPECTED = {name: name for name in (*REPORTED, "jinja2", "minijinja")} | {"proto
 
 def preload(names: list[str]) -> dict[str, Any]:
     errors = {}
+    observe()
+    for name in FRAMEWORKS:  # Hidden, they are never looked for, and so would not be noted as absent.
+        is_installed(name)
     with _frameworks_hidden():
         for name in names:
             try:
@@ -25,15 +29,8 @@ def preload(names: list[str]) -> dict[str, Any]:
             except Exception as error:
                 errors[name] = f"{type(error).__name__}: {error}"
     versions = {name: str(getattr(sys.modules[name], "__version__", "")) for name in REPORTED if name in sys.modules}
-    absent = [name for name, module in EXPECTED.items() if not _installed(module)]
+    absent = [name for name, module in EXPECTED.items() if not is_installed(module)]
     return {"python": platform.python_version(), "libraries": versions, "errors": errors, "absent": absent}
-
-
-def _installed(module: str) -> bool:
-    try:
-        return importlib.util.find_spec(module) is not None
-    except (ImportError, ValueError):
-        return False
 
 
 @contextlib.contextmanager

@@ -58,17 +58,17 @@ class Pretrained(Chatting, Backend):
         tokenizer, kind = self.tokenizer, type(self.tokenizer)
         roles = {role: text for role in ROLES if (text := getattr(tokenizer, role, None)) is not None}
         ids = {role: tokenizer.convert_tokens_to_ids(str(text)) for role, text in roles.items()}
-        own_framing = kind.apply_chat_template is not PreTrainedTokenizerBase.apply_chat_template
+        usual = getattr(PreTrainedTokenizerBase, "apply_chat_template", None)  # It came with 4.34.
+        own_framing = getattr(kind, "apply_chat_template", None) is not usual
         settings = {name: getattr(tokenizer, name, None) for name in SETTINGS}
         with contextlib.suppress(Exception):  # a class of the repository's own may have no working __len__
             settings["length"] = len(tokenizer)
         inner = getattr(tokenizer, "backend_tokenizer", None)
-        table = getattr(tokenizer, "added_tokens_decoder", None)
         return {
             "class_name": kind.__name__,
             "is_repository_code": kind.__module__.startswith("transformers_modules"),
             "declared": self._how_declared(),
-            "added": added_tokens(table) if isinstance(table, dict) else [],
+            "added": _added(tokenizer),
             "roles": {role: {"id": id, "text": str(roles[role])} for role, id in ids.items() if isinstance(id, int)},
             "special_ids": [id for id in tokenizer.all_special_ids if isinstance(id, int)],
             "has_chat": bool(getattr(tokenizer, "chat_template", None)) or own_framing,
@@ -106,7 +106,7 @@ class Pretrained(Chatting, Backend):
 
     def _apply_template(self, conversation: dict[str, Any], tokenize: bool) -> Any:
         keywords = {key: value for key, value in conversation.items() if key != "messages"}
-        with time_limit(keywords.get("chat_template") or self.tokenizer.chat_template, conversation):
+        with time_limit(keywords.get("chat_template") or getattr(self.tokenizer, "chat_template", None), conversation):
             return self.tokenizer.apply_chat_template(conversation["messages"], tokenize=tokenize, **keywords)
 
     def _declared_class(self) -> Any:
@@ -129,6 +129,22 @@ class Pretrained(Chatting, Backend):
             return "unknown"
         # A base class names no tokenizer, and cannot be loaded by itself.
         return "same" if isinstance(self.tokenizer, declared) or declared.__name__ == "PythonBackend" else "other"
+
+
+def _added(tokenizer: Any) -> list[dict[str, Any]]:
+    from transformers import PreTrainedTokenizer
+
+    if hasattr(PreTrainedTokenizer, "added_tokens_decoder"):
+        table = getattr(tokenizer, "added_tokens_decoder", None)
+        return added_tokens(table) if isinstance(table, dict) else []
+    # Before 4.34 the table holds bare texts, and lacks the special tokens that the vocabulary has.
+    special = {str(token): token for token in tokenizer.all_special_tokens_extended}
+    ids = {text: tokenizer.convert_tokens_to_ids(text) for text in special} | tokenizer.get_added_vocab()
+    unknown = tokenizer.unk_token
+    table = {id: special.get(text, text) for text, id in ids.items() if isinstance(id, int)}
+    if unknown in special and isinstance(ids[unknown], int):  # A token that the vocabulary lacks has this id too.
+        table[ids[unknown]] = special[unknown]
+    return [token | {"special": token["text"] in special} for token in added_tokens(table)]
 
 
 def _as_text(value: object) -> str:

@@ -17,13 +17,12 @@ class Serving:
 
     def stream(self, ids: list[int]) -> dict[str, Any]:
         """The text that each id releases, and what the same decoder makes of all the ids at once."""
-        from tokenizers import Tokenizer
-        from tokenizers.decoders import DecodeStream
+        from tokenizers import Tokenizer, decoders
 
         outer = getattr(self, "tokenizer", None)
         inner = getattr(outer, "backend_tokenizer", outer)
-        if isinstance(inner, Tokenizer):
-            stream = DecodeStream(skip_special_tokens=False)
+        if isinstance(inner, Tokenizer) and hasattr(decoders, "DecodeStream"):  # It came with tokenizers 0.21.
+            stream = decoders.DecodeStream(skip_special_tokens=False)
             chunks = [stream.step(inner, id) or "" for id in ids]
             return {"chunks": chunks, "whole": inner.decode(ids, skip_special_tokens=False)}
         # Servers turn clean-up off. Any keyword switches some classes to other code, so it is given only if needed.

@@ -1,6 +1,7 @@
 """Renders a chat template with the clock stopped: as transformers does, and as Rust servers do with minijinja."""
 
 import contextlib
+import importlib
 import json
 import re
 import signal
@@ -79,13 +80,14 @@ class _Clock:
 @contextlib.contextmanager
 def stopped_clock() -> Iterator[None]:
     """`strftime_now` gives NOW, so that two renderings differ only by their input."""
-    from transformers.utils import chat_template_utils
-
-    real, chat_template_utils.datetime = chat_template_utils.datetime, _Clock
+    names: dict[str, Any] = {}
+    with contextlib.suppress(ImportError):  # Old releases have neither the module nor a clock.
+        names = vars(importlib.import_module("transformers.utils.chat_template_utils"))
+    real, names["datetime"] = names.get("datetime"), _Clock
     try:
         yield
     finally:
-        chat_template_utils.datetime = real
+        names["datetime"] = real
 
 
 def render_minijinja(source: str, conversation: Mapping[str, Any], tokens: Mapping[str, Any]) -> str:
