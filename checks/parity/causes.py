@@ -1,19 +1,26 @@
 """Why two loaders disagree, as far as their pipelines show it, and what to change."""
 
 import json
-from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 from tokaudit import Audit, Edit, Location, Tokenizer, Witness, listed
 
-FILE, CONFIG, MODEL = "tokenizer.json", "tokenizer_config.json", "config.json"
-PLAIN_CLASS = "PreTrainedTokenizerFast"
-PLAIN_CLASSES = (PLAIN_CLASS, "TokenizersBackend")
-USE_THE_FILE = f'set "tokenizer_class": "{PLAIN_CLASS}" in {CONFIG}, which loads tokenizer.json as it is'
-NEED_THEIR_CLASS = ("processor_class", "src_lang", "tgt_lang", "language", "task")
-"""Keys that show that a processor demands the class, or that the class does more than tokenize."""
-USER_DEFINED_PIECE = 4
+from .plain_class import (
+    CONFIG,
+    FILE,
+    LAST_OF_4,
+    PLAIN_CLASSES,
+    declaring,
+    does_more,
+    is_transformers_5,
+    plain_class_edits,
+    use_the_file,
+)
+
+NORMAL_PIECE, USER_DEFINED_PIECE = 1, 4
+MODEL_SETTINGS = ("byte_fallback", "ignore_merges", "continuing_subword_prefix", "end_of_word_suffix")
 FLAGS = ("lstrip", "rstrip", "single_word", "normalized")
 CONFIG_KEYS = {
     "lowercase": "do_lower_case",
@@ -22,6 +29,24 @@ CONFIG_KEYS = {
     "add_prefix_space": "add_prefix_space",
 }
 """A step's setting -> the key of the config that overrides it."""
+
+EVERYDAY = (
+    "a，b",
+    "Ａ１",
+    "a…",
+    "m²",
+    "ﬁ",
+    "e\u0301",
+    "a\u00a0b",
+    "a\u3000b",
+    "a\u200cb",
+    "👩\u200d💻",
+    "a ",
+    "a\n",
+    "\na",
+    " a",
+)
+"""Edge text that users send every day, unlike control characters or piles of combining marks."""
 
 Step = dict[str, Any]
 
@@ -33,6 +58,8 @@ class Cause:
     fix: str
     at: Location | None
     edits: tuple[Edit, ...] = ()
+    upstream: str = ""
+    """The library at fault, where no change to the files helps."""
 
 
 def cause(audit: Audit, other: Tokenizer, witness: Witness) -> Cause:
@@ -40,7 +67,7 @@ def cause(audit: Audit, other: Tokenizer, witness: Witness) -> Cause:
     if not other.is_native:
         return _against_declared(audit, other)
     if other.traits.is_reference:
-        return _token_flags(audit, other, witness.text or "") or _against_file(audit, other)
+        return _token_flags(audit, other, witness.text or "") or _against_file(audit, other, witness)
     if fix := _not_the_class(other):
         return Cause("", fix, file_location(other))
     return _against_model(audit, other, witness)
@@ -64,6 +91,17 @@ def user_defined(audit: Audit, other: Tokenizer) -> list[str]:
     return [each.piece for each in pieces if each.type == USER_DEFINED_PIECE and isinstance(each.piece, str)]
 
 
+def adds_own_space(audit: Audit, other: Tokenizer) -> bool:
+    """Whether the class is set to put the space before a text, in place of a SentencePiece model that puts none.
+
+    `"legacy": false` does so on every release: it turns the model's dummy prefix off, and may save the model so.
+    """
+    if other.file != audit.declared.sentencepiece_file or audit.files.get(CONFIG, "legacy") is not False:
+        return False
+    spaced = [_spaces_a_word(each) for each in (audit.tokenizer, audit.reference or audit.tokenizer, other)]
+    return spaced == [True, True, False]
+
+
 def class_location(audit: Audit) -> Location | None:
     """Of the class that the repository names, whether or not AutoTokenizer picks it."""
     if reference := audit.code.reference:
@@ -75,14 +113,29 @@ def file_location(library: Tokenizer) -> Location | None:
     return Location(library.file) if library.file else None
 
 
+def _spaces_a_word(tokenizer: Tokenizer) -> bool:
+    (ids,) = tokenizer.path.bare.encode(["a"], may_fail=True)
+    return isinstance(ids, list) and "".join(map(tokenizer.spelling, ids)).startswith("▁")
+
+
+def _spelled(witness: Witness, tokenizer: Tokenizer) -> str:
+    return "".join(witness.pieces.get(tokenizer.path.name, ()))
+
+
+def _falls_back(witness: Witness, tokenizer: Tokenizer) -> bool:
+    return "<0x" in _spelled(witness, tokenizer) and "<0x" not in (witness.text or "")
+
+
+def _model(tokenizer: Tokenizer) -> Step:
+    model = tokenizer.pipeline.get("model", {})
+    return {"type": model.get("type"), **{key: model.get(key) or None for key in MODEL_SETTINGS}}
+
+
 def _changes(tokenizer: Tokenizer, reference: Tokenizer, whose: str) -> tuple[str, Step]:
     """What `tokenizer` does to the pipeline of `reference`, and the settings of the latter that it overrides."""
     if not tokenizer.pipeline or not reference.pipeline:
         return "", {}
-    ours, theirs = (
-        [*each.steps("normalizer", "pre_tokenizer"), {"type": each.pipeline.get("model", {}).get("type")}]
-        for each in (tokenizer, reference)
-    )
+    ours, theirs = ([*each.steps("normalizer", "pre_tokenizer"), _model(each)] for each in (tokenizer, reference))
     added = {str(step.get("type")): step for step in ours if step not in theirs}
     dropped = {str(step.get("type")): step for step in theirs if step not in ours}
     clauses = []
@@ -116,43 +169,52 @@ def _token_flags(audit: Audit, other: Tokenizer, text: str) -> Cause | None:
     return None
 
 
-def _against_file(audit: Audit, other: Tokenizer) -> Cause:
+def _against_file(audit: Audit, other: Tokenizer, witness: Witness) -> Cause:
     tokenizer = audit.tokenizer
     why, overridden = _changes(tokenizer, other, "the file's")
+    if _falls_back(witness, other) and not _falls_back(witness, tokenizer) and _model(tokenizer)["type"] == "Unigram":
+        # A Unigram model does not show that setting, and the other steps are not to blame for this witness.
+        why, overridden = f"{tokenizer.class_name} drops the file's byte_fallback, so rare characters become unk", {}
     otherwise = "If it was trained with the class, replace the file with what tok.backend_tokenizer.save writes."
     if keys := {CONFIG_KEYS[key]: value for key, value in overridden.items() if key in CONFIG_KEYS}:
         fix = f"If the model was trained with tokenizer.json, set {json.dumps(keys)[1:-1]} in {CONFIG}. {otherwise}"
         return Cause(why, fix, audit.files.locate(CONFIG, next(iter(keys))) if CONFIG in audit.files else None)
     at = class_location(audit) or Location(FILE)
-    if tokenizer.is_repository_code or not tokenizer.pipeline:
-        return Cause(why, f"Make {tokenizer.class_name} and tokenizer.json agree, or remove the file.", at)
+    if not tokenizer.pipeline:
+        fix = f"Make {tokenizer.class_name} and tokenizer.json agree, or remove the file."
+        if not tokenizer.is_repository_code:
+            fix = f"Make tokenizer.json normalize text as {tokenizer.class_name} does, or remove the file."
+        return Cause(_deleted(tokenizer, other, witness), fix, at)
     if tokenizer.class_name in PLAIN_CLASSES:
         fix = "Replace tokenizer.json with what tok.backend_tokenizer.save writes, or remove the setting of"
         return Cause(why, f"{fix} {CONFIG} that overrides it.", Location(FILE))
+    if tokenizer.is_repository_code:
+        return Cause(why, f"If the model was trained with tokenizer.json, {use_the_file(audit)}. {otherwise}", at)
+    why = _since_5(audit, why)
     declared = audit.declared.tokenizer_class
     if declared and declared[0].removesuffix("Fast") != tokenizer.class_name.removesuffix("Fast"):
         fix = f"AutoTokenizer picks {tokenizer.class_name} by model_type in config.json, whatever class is declared."
         return Cause(why, f"{fix} Load with PreTrainedTokenizerFast.from_pretrained to keep the file. {otherwise}", at)
-    fix = f"If the model was trained with tokenizer.json, {USE_THE_FILE}. {otherwise}"
-    return Cause(why, fix, at, tuple(_plain_class_edits(audit)))
+    if does_more(audit) and is_transformers_5(audit):
+        fix = f"{tokenizer.class_name} does more than tokenize, so it has to stay. If the model was trained with"
+        return Cause(why, f"{fix} tokenizer.json, require transformers {LAST_OF_4}.", at, upstream="transformers")
+    fix = f"If the model was trained with tokenizer.json, {use_the_file(audit)}. {otherwise}"
+    return Cause(why, fix, at, tuple(plain_class_edits(audit)))
 
 
-def _plain_class_edits(audit: Audit) -> Iterator[Edit]:
-    """What USE_THE_FILE takes. None where something else depends on the class."""
-    config = audit.files.json(CONFIG)
-    if audit.code.reference or any(map(config.get, NEED_THEIR_CLASS)):
-        return
-    yield Edit(CONFIG, ("tokenizer_class",), PLAIN_CLASS)
-    if audit.files.get(MODEL, "tokenizer_class"):
-        yield Edit(MODEL, ("tokenizer_class",), PLAIN_CLASS)
-    # What the old class supplied by default now has to be written down.
-    named = {role for roles in audit.declared.special.values() for role in roles}
-    yield from (Edit(CONFIG, (role,), token.text) for role, token in audit.tokenizer.roles.items() if role not in named)
-    if "model_input_names" not in config:
-        # The plain class returns token_type_ids under transformers 4, which generate() refuses, and none under 5.
-        segments = audit.files.get(MODEL, "type_vocab_size")
-        types = ["token_type_ids"] if type(segments) is int and segments > 1 else []
-        yield Edit(CONFIG, ("model_input_names",), ["input_ids", *types, "attention_mask"])
+def _since_5(audit: Audit, why: str) -> str:
+    if why and is_transformers_5(audit):
+        return f"{why}. Classes rebuild the file's steps in transformers 5, and not in {LAST_OF_4}"
+    return why
+
+
+def _deleted(tokenizer: Tokenizer, other: Tokenizer, witness: Witness) -> str:
+    """The cause where a class in Python takes characters out of a text before it cuts it."""
+    ours, theirs = _spelled(witness, tokenizer), _spelled(witness, other)
+    lost = [each for each in dict.fromkeys(witness.text or "") if each in theirs and each not in ours]
+    if not lost or not set(ours) <= set(theirs):
+        return ""
+    return f"{tokenizer.class_name} deletes {listed(map(repr, lost))}, which {other.file} keeps"
 
 
 def _against_declared(audit: Audit, other: Tokenizer) -> Cause:
@@ -160,7 +222,7 @@ def _against_declared(audit: Audit, other: Tokenizer) -> Cause:
     if other.is_repository_code:
         fix = f"Load {other.class_name} by name, or use a version of transformers whose AutoTokenizer picks it."
     elif audit.tokenizer.class_name in PLAIN_CLASSES and FILE in audit.files:
-        fix = f"To give every user the same ids, {USE_THE_FILE}."
+        why, fix = _since_5(audit, why), f"To give every user the same ids, {use_the_file(audit)}."
     else:
         fix = f'Set "tokenizer_class": "{audit.tokenizer.class_name}" in {CONFIG}, if the model was trained with it.'
     return Cause(why, fix, class_location(audit))
@@ -177,29 +239,83 @@ def _not_the_class(other: Tokenizer) -> str | None:
 
 def _against_model(audit: Audit, other: Tokenizer, witness: Witness) -> Cause:
     """Against a file that has no pipeline to read, such as a SentencePiece model or tiktoken ranks."""
-    tokenizer, at = audit.tokenizer, file_location(other)
-    if tokenizer.is_repository_code:
+    tokenizer, at, text = audit.tokenizer, file_location(other), witness.text or ""
+    if not tokenizer.pipeline:
+        why = _deleted(tokenizer, other, witness)
+        if not tokenizer.is_repository_code:
+            fix = f"Serve with {tokenizer.class_name}, which prepares text for {other.name} as in training."
+            if why or not audit.is_ordinary(text):
+                return Cause(why, fix, at, upstream="transformers")
+            return Cause(why, f"{fix} If its vocabulary lacks pieces of {other.file}, publish a matching pair.", at)
         fix = f"Make {tokenizer.class_name} pass text to {other.name} unchanged, unless the model was trained this way."
-        return Cause("", fix, class_location(audit) or at)
-    ours, theirs = ("".join(witness.pieces.get(each.path.name, ())) for each in (tokenizer, other))
-    if theirs and (ours == f"▁{theirs}" or theirs == f"▁{ours}") and (witness.text or " ")[0].isalnum():
-        wanted = len(theirs) > len(ours)
-        why = f"only {other.name if wanted else tokenizer.class_name} puts a space before the text"
-        fix = f'Set "add_prefix_space": {json.dumps(wanted)} in {CONFIG}'
-        if FILE in audit.files:
-            fix += ", and make the same change to the Metaspace or Prepend step of tokenizer.json"
-        return Cause(why, f"{fix}.", audit.files.locate(CONFIG, "add_prefix_space") if CONFIG in audit.files else at)
+        return Cause(why, fix, class_location(audit) or at)
+    if text[:1].isalnum() and _spaces_a_word(tokenizer) != _spaces_a_word(other) and not adds_own_space(audit, other):
+        return _prefix_space(audit, other)
     whole = set(user_defined(audit, other)) - {token.text for token in tokenizer.added}
     for piece in witness.pieces.get(other.path.name, ()):
         if piece in whole and piece not in witness.pieces.get(tokenizer.path.name, ()):
             why = f"{tokenizer.class_name} cuts up {piece}, a user-defined piece that {other.name} keeps whole"
-            fix = f"Pass the user-defined pieces of {other.file}, such as {piece}, to tok.add_tokens, and save."
+            fix = (
+                f"Pass the user-defined pieces of {other.file} that tok.get_added_vocab() lacks, such as {piece}, to "
+                "tok.add_tokens, and save. Passing one that it has would take away its special flag."
+            )
             return Cause(why, fix, at)
-    if not audit.is_ordinary(witness.text or ""):
-        return Cause("", "Serve with the library that the model was trained with, or clean such text first.", at)
+    if text.startswith(" ") and any(step.get("type") == "Metaspace" for step in tokenizer.steps("pre_tokenizer")):
+        why = f"Metaspace puts no space before a text that starts with one, and {other.name} does"
+        if _spelled(witness, other) == f"▁{_spelled(witness, tokenizer)}":
+            # The step that always adds one would add it after every control token too.
+            return Cause(why, "Strip leading spaces before encoding.", at, upstream="tokenizers")
+    if not audit.is_ordinary(text) and text not in EVERYDAY:
+        fix = "Serve with the library that the model was trained with, or clean such text first."
+        spells_added = any(token.text.strip() and token.text in text for token in tokenizer.added)
+        return Cause("", fix, at, upstream="" if spells_added else "tokenizers")
     if FILE in audit.files:
         return Cause("", _rebuild(other), at)
-    return Cause("", f"Ship a tokenizer.json that encodes as {other.file} does, and {USE_THE_FILE}.", at)
+    if _merges_by_id(audit, other):
+        why = (
+            f"with no tokenizer.json, {tokenizer.class_name} merges pieces in the order of their ids, and "
+            f"{other.name} by their scores. transformers 5 does that, and {LAST_OF_4} does not"
+        )
+        fix = f"Load and save it under transformers {LAST_OF_4}, and publish the tokenizer.json that this writes."
+        return Cause(why, fix, at)
+    return Cause("", _convert(audit, other), at)
+
+
+def _prefix_space(audit: Audit, other: Tokenizer) -> Cause:
+    tokenizer, wanted = audit.tokenizer, _spaces_a_word(other)
+    why = f"only {other.name if wanted else tokenizer.class_name} puts a space before the text"
+    at = audit.files.locate(CONFIG, "add_prefix_space") if CONFIG in audit.files else file_location(other)
+    setting = f'"add_prefix_space": {json.dumps(wanted)} in {CONFIG}'
+    if FILE in audit.files:
+        fix = (
+            f"If the model was trained with {other.file}, set {setting}, and make the same change to the Metaspace or "
+            f"Prepend step of tokenizer.json. Otherwise remove {other.file}."
+        )
+        return Cause(why, fix, at)
+    # The setting alone would leave the class's other departures, and its user-defined pieces cut up.
+    if is_transformers_5(audit) and not tokenizer.is_repository_code:
+        return Cause(why, _convert(audit, other), at)
+    return Cause(why, f"Set {setting}.", at)
+
+
+def _merges_by_id(audit: Audit, other: Tokenizer) -> bool:
+    """Whether the class made its own merges for a SentencePiece model whose scores are in another order."""
+    tokenizer = audit.tokenizer
+    if not is_transformers_5(audit) or tokenizer.class_name in PLAIN_CLASSES or _model(tokenizer)["type"] != "BPE":
+        return False
+    pieces = audit.files.pieces(other.file or "")
+    scores = (getattr(each, "score", 0) for each in pieces if each.type == NORMAL_PIECE and len(each.piece) > 1)
+    return any(first < second for first, second in pairwise(scores))
+
+
+def _convert(audit: Audit, other: Tokenizer) -> str:
+    """The plain class converts a SentencePiece model by that model's own settings, and a named class by its own."""
+    if audit.tokenizer.class_name in PLAIN_CLASSES or other.file != audit.declared.sentencepiece_file:
+        return f"Ship a tokenizer.json that encodes as {other.file} does, and {use_the_file(audit)}."
+    return (
+        f"If the model was trained with {other.file}, {declaring(audit)}. Then load it under transformers 5.27 or "
+        'later, which converts the file as it is, and publish what tok.backend_tokenizer.save("tokenizer.json") writes.'
+    )
 
 
 def _rebuild(other: Tokenizer) -> str:

@@ -34,14 +34,16 @@ class Comparison:
         unshared: Iterable[str] = (),
         renumbered: Iterable[str] | None = None,
         leave_out: Callable[[str], bool] | None = None,
+        spaced: bool = False,
     ) -> None:
         """`unshared` are tokens that only `first` can match: a text that spells or yields one is left out.
 
         With `renumbered`, ids may differ by a constant, and if they do, these pieces may have any id.
+        With `spaced`, `first` is meant to put a space before a text, so `second` is given one.
         """
         self.first, self.second = first, second
         self._renumbered = None if renumbered is None else set(renumbered)
-        self._leave_out = leave_out
+        self._leave_out, self._spaced = leave_out, spaced
         self._unshared = set(filter(None, unshared))
         self._spells_unshared = spells_any(self._unshared)
         unknown = first.roles.get("unk_token")
@@ -86,7 +88,8 @@ class Comparison:
         kept = [
             text for text in texts if not (self._spells_unshared(text) or (self._leave_out and self._leave_out(text)))
         ]
-        results = zip(kept, self.first.path.bare.encode(kept), self.second.path.bare.encode(kept), strict=True)
+        given = [f" {text}" if text[:1] not in " ▁" else text for text in kept] if self._spaced else kept
+        results = zip(kept, self.first.path.bare.encode(kept), self.second.path.bare.encode(given), strict=True)
         judged = {text: self._judge(ours, theirs) for text, ours, theirs in results}
         return [judged.get(text, Outcome.LEFT_OUT) for text in texts]
 
@@ -139,6 +142,10 @@ class Comparison:
             table[unknown.id] = self._unknown
         return table
 
+    def _is_unlisted(self, id: int) -> bool:
+        """A class in Python may keep control tokens past the library's ids, and leave them out of its vocabulary."""
+        return id >= len(self.second.vocabulary) and id not in self.first.pieces
+
     def _judge(self, ours: list[int] | Failure, theirs: list[int] | Failure) -> Outcome:
         if isinstance(ours, Failure) or isinstance(theirs, Failure) or not self._unshared_ids.isdisjoint(ours):
             return Outcome.LEFT_OUT
@@ -147,6 +154,8 @@ class Comparison:
         expected = [self._translation.get(id, id + (self.offset or 0)) for id in theirs]
         if ours == expected:
             return Outcome.SAME
+        if self.second.is_native and not self.first.pipeline and any(map(self._is_unlisted, ours)):
+            return Outcome.LEFT_OUT
         if self._is_unigram and Counter(ours) == Counter(expected):
             pieces = self.first.pieces
             if len({"".join(pieces.get(id, "") for id in ids if id is not None) for ids in (ours, expected)}) == 1:

@@ -1,3 +1,4 @@
+import unicodedata
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -22,11 +23,16 @@ from tokaudit import (
 
 from ..gguf import source_ids, source_roles
 from ..gguf.metadata import gguf_loader
+from ..serving.infilling import without_infilling
 from . import releases
 from .across_releases import with_releases
-from .causes import CONFIG, cause, cause_of_move, class_location, file_location
+from .causes import EVERYDAY, cause, cause_of_move, class_location, file_location
 from .comparison import Comparison, Outcome, described, own_texts
 from .pairs import pair, source_libraries, spells_marker
+from .plain_class import CONFIG
+
+UNTYPED = ("Cc", "Cn", "Co", "Zl", "Zp")
+"""Unicode's categories for control, unassigned and private characters, and its own line breaks."""
 
 DIFFERENT_IDS = Kind(
     "different-ids",
@@ -35,7 +41,8 @@ DIFFERENT_IDS = Kind(
     "Find out which loader the model was trained with, and make the others follow it.",
     detail="An error on ordinary text or a chat prompt, and a warning on edge text, such as a leading space. It is "
     "also a warning where one of transformers' Python classes prepares text in its own way for sentencepiece. "
-    "Where only the declared class departs, and `AutoTokenizer` agrees with the file, it is a warning. Most "
+    "Where only the declared class departs, and `AutoTokenizer` agrees with the file, it is a warning. It is a note "
+    "where only control characters show it, or where `tokenizers` cannot follow sentencepiece on edge text. Most "
     'often a class rebuilds the pipeline of `tokenizer.json`, and `"tokenizer_class": '
     '"PreTrainedTokenizerFast"` stops that.',
 )
@@ -44,7 +51,8 @@ MOVED_IDS = Kind(
     Severity.ERROR,
     "A token has different ids in two loaders, so under one the model reads the wrong token.",
     "Give each token its id from training, in every file that lists it.",
-    detail="Where only the declared class departs, and `AutoTokenizer` agrees with the file, it is a warning.",
+    detail="Where only the declared class departs, and `AutoTokenizer` agrees with the file, it is a warning. It is "
+    "a note for the unk token of a model with byte fallback, which no text needs.",
 )
 DECLARED_CLASS_FAILS = Kind(
     "declared-class-fails",
@@ -108,8 +116,7 @@ def _across_loaders(audit: Audit) -> Iterator[Finding]:
     audit.require_steady_ids(*others)
     texts = _texts(audit, pairs)
     audit.measure(texts=len(texts), prompts=len(audit.prompts))
-    for index, each in enumerate(pairs):
-        yield from _different_ids(audit, each, pairs[:index], pairs[index + 1 :], texts)
+    yield from _different_ids(audit, pairs, texts)
     yield from _tie(audit, pairs, texts)
     if llama:
         yield from source_ids.against_source(audit, source, llama, texts)
@@ -124,10 +131,11 @@ def _block_on_failed_conversion(audit: Audit) -> None:
 
 
 def _texts(audit: Audit, pairs: Sequence[Comparison]) -> list[str]:
-    texts = [*audit.texts, *audit.around_added, *(text for each in pairs for text in each.unmatched_texts)]
+    unmatched = (text for each in pairs for text in each.unmatched_texts)
+    texts = [*audit.texts, *EVERYDAY, *audit.around_added, *unmatched]
     if audit.options.deep:
         texts += own_texts(audit.tokenizer, audit.tokenizer.vocabulary, both=False)
-    return list(dict.fromkeys(texts))
+    return without_infilling(audit, dict.fromkeys(texts))
 
 
 def _declared_class_failure(audit: Audit) -> Iterator[Finding]:
@@ -158,23 +166,49 @@ def _moved_ids(audit: Audit, pairs: Sequence[Comparison]) -> Iterator[Finding]:
         why = cause_of_move(audit, other, each.moved[0])
         shifted = f" (all others are shifted by {each.offset})" if each.offset else ""
         ids = [f"{piece} ({ours.vocabulary[piece]} against {other.vocabulary[piece]})" for piece in each.moved[:3]]
+        severity = Severity.WARNING if only_declared_departs else Severity.ERROR
+        harm = "so the model reads the wrong token under one of them"
+        if each.moved == [_idle_unk(ours, other)]:
+            severity, harm = Severity.NOTE, "which is harmless, since byte fallback leaves no text unknown"
         yield MOVED_IDS(
             f"{counted(len(each.moved), 'token has', 'tokens have')} one id in {_named(audit, ours)} and another in "
-            f"{_named(audit, other)}{shifted}, so the model reads the wrong token under one of them: "
+            f"{_named(audit, other)}{shifted}, {harm}: "
             f"{listed(ids) if len(ids) == len(each.moved) else ', '.join(ids) + ' and more'}",
             fix=why.fix,
-            severity=Severity.WARNING if only_declared_departs else Severity.ERROR,
+            severity=severity,
             subjects=each.moved,
             at=why.at,
             witness=witness,
         )
 
 
-def _different_ids(
-    audit: Audit, this: Comparison, earlier: Sequence[Comparison], later: Sequence[Comparison], texts: Sequence[str]
-) -> Iterator[Finding]:
-    if not (found := _new_difference(audit, this, earlier, texts)):
-        return
+def _idle_unk(ours: Tokenizer, other: Tokenizer) -> str | None:
+    unknown = ours.roles.get("unk_token")
+    has_bytes = all(f"<0x{byte:02X}>" in each.vocabulary for each in (ours, other) for byte in range(256))
+    if not (unknown and has_bytes) or unknown == ours.roles.get("pad_token"):
+        return None
+    encoded = (each.path.bare.encode(["\U00020000"], may_fail=True)[0] for each in (ours, other))
+    spelled = (isinstance(ids, list) and len(ids) >= 4 for ids in encoded)
+    return unknown.text if all(spelled) else None
+
+
+def _different_ids(audit: Audit, pairs: Sequence[Comparison], texts: Sequence[str]) -> Iterator[Finding]:
+    named: dict[Tokenizer, Severity] = {}
+    for index, this in enumerate(pairs):
+        if found := _new_difference(audit, this, pairs[:index], texts):
+            also = [each.second for each in pairs[index + 1 :] if any(each.differs([found.text]))]
+            finding = _difference(audit, this, found, pairs[:index], also)
+            if this.second in named and named[this.second].rank >= finding.severity.rank:
+                finding = replace(finding, same_as=("loader-parity/different-ids",))
+            elif not finding.upstream:
+                named |= dict.fromkeys(also, finding.severity)
+            yield finding
+
+
+def _difference(
+    audit: Audit, this: Comparison, found: Found, earlier: Sequence[Comparison], also: Sequence[Tokenizer]
+) -> Finding:
+    """`also` are the later loaders that depart from the class on the same text."""
     tokenizer, other, severity = this.first, this.second, found.severity
     harm = "so under one of them the model gets input that it was not trained on"
     if not other.is_native and any(each.outcomes([found.text]) == [Outcome.SAME] for each in earlier):
@@ -183,12 +217,13 @@ def _different_ids(
         severity = Severity.WARNING  # Such a class runs this very file, after preparing text as in training.
     elif severity is not Severity.ERROR:
         harm = "so such input reaches the model differently under each"
-    departing = [other, *(each.second for each in later if any(each.differs([found.text])))]
+    if found.severity is not Severity.ERROR and not tokenizer.is_repository_code and _is_untyped(found.text):
+        severity, harm = Severity.NOTE, "which is harmless, since nobody types such characters"
     witness = this.show(found.text)
     why = cause(audit, other, witness)
-    yield DIFFERENT_IDS(
+    return DIFFERENT_IDS(
         f"{_named(audit, tokenizer)} encodes {described(found, _edge(audit, found.text))} differently from "
-        f"{listed(_named(audit, each) for each in departing)}, {harm}" + (f": {why.why}" if why.why else ""),
+        f"{listed(_named(audit, each) for each in (other, *also))}, {harm}" + (f": {why.why}" if why.why else ""),
         fix=why.fix,
         severity=severity,
         subjects=[other.file or other.class_name],
@@ -196,7 +231,23 @@ def _different_ids(
         witness=witness,
         # A difference on edge text alone is not worth another class.
         edits=why.edits if severity is Severity.ERROR else (),
+        upstream=why.upstream,
+        same_as=["path-agreement/encode-vs-call"] if _only_call_departs(this, found.text) else [],
     )
+
+
+def _only_call_departs(this: Comparison, text: str) -> bool:
+    """Whether the class's own `encode` sides with the library, so that the fault lies between its two methods."""
+    if not (this.first.is_repository_code and (encode := this.first.paths.get("encode"))):
+        return False
+    ours, called, theirs = (
+        path.encode([text], may_fail=True) for path in (encode, this.first.path, this.second.path.bare)
+    )
+    return ours == theirs != called
+
+
+def _is_untyped(text: str) -> bool:
+    return any(unicodedata.category(each) in UNTYPED and each not in "\t\n\r" for each in text)
 
 
 def _new_difference(
@@ -212,11 +263,19 @@ def _new_difference(
         return [text in failing for text in batch]
 
     found = audit.find(differs, texts, audit.prompts)
-    if not found or found.prompt or not (is_marked := spells_marker(audit, this.second))(found.text):
+    if not found or found.prompt:
         return found
-    # Among edge texts the marker stays the witness, since it shows the cause.
-    worse = audit.find(differs, texts, audit.prompts, is_edge=is_marked)
-    return worse if worse and worse.severity is Severity.ERROR else replace(found, ordinary=False)
+    if (is_marked := spells_marker(audit, this.second))(found.text):
+        # Among edge texts the marker stays the witness, since it shows the cause.
+        worse = audit.find(differs, texts, audit.prompts, is_edge=is_marked)
+        return worse if worse and worse.severity is Severity.ERROR else replace(found, ordinary=False)
+    if found.ordinary:
+        return found
+    # The shortest edge text may be one that nobody sends, and hide one that users do.
+    likely = [*EVERYDAY, *(text for text in audit.around_added if text in found.failing)]
+    if not (failing := list(compress(likely, differs(likely)))):
+        return found
+    return replace(found, text=failing[0])
 
 
 def _tie(audit: Audit, pairs: Sequence[Comparison], texts: Sequence[str]) -> Iterator[Finding]:

@@ -1,8 +1,9 @@
 """Where two checks can see one cause, one keeps quiet, but only in an audit where the other reports it."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
+from contextlib import suppress
 
-from tokaudit import Audit, LoadFailure
+from tokaudit import Audit, Blocked, LoadFailure, Tokenizer
 
 from .pairs import pair
 
@@ -13,6 +14,17 @@ def parity_shows(audit: Audit, files: Collection[str], moved: Collection[str]) -
         return False
     pairs = (pair(audit, other) for other in audit.others.values() if other.file in files)
     return any({*moved} <= {*each.moved} and each.show_moved() for each in pairs)
+
+
+def departs_from_files(audit: Audit, texts: Sequence[str]) -> bool:
+    """Whether the class encodes one of these otherwise than tokenizer.json does, or the model file without one."""
+    libraries = []
+    for loader in audit.other_loaders:
+        with suppress(Blocked):  # Unlike `audit.others`, this leaves the asking check free to pass.
+            if isinstance(other := loader.outcome, Tokenizer) and other.is_native and not other.traits.is_conversion:
+                libraries.append(other)
+    references = [other for other in libraries if other.traits.is_reference]
+    return any(any(pair(audit, other).differs(texts)) for other in references or libraries)
 
 
 def load_names(audit: Audit, file: str, tokens: Collection[str]) -> bool:

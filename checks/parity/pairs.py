@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from tokaudit import Audit, Tokenizer
 
-from .causes import user_defined
+from .causes import adds_own_space, user_defined
 from .comparison import Comparison, spells_any
 
 QUOTES = ("``", "''")
@@ -23,7 +23,7 @@ def pair(audit: Audit, other: Tokenizer) -> Comparison:
     elif tokenizer.settings.get("split_special_tokens"):  # Only transformers reads that setting.
         unshared |= {token.text for token in tokenizer.added if token.special}
     if not other.traits.renumbered:
-        return Comparison(tokenizer, other, unshared=unshared)
+        return Comparison(tokenizer, other, unshared=unshared, leave_out=_composed(tokenizer))
     is_rewritten = _rewritten(audit)
     return Comparison(
         tokenizer,
@@ -32,6 +32,7 @@ def pair(audit: Audit, other: Tokenizer) -> Comparison:
         renumbered=_controls(audit, other),
         # The class cuts a prompt at its markers, so such a library never gets a whole one.
         leave_out=lambda text: text in audit.prompts or is_rewritten(text),
+        spaced=adds_own_space(audit, other),
     )
 
 
@@ -70,6 +71,14 @@ def _controls(audit: Audit, other: Tokenizer) -> set[str]:
     """The added and control tokens of both."""
     theirs = {other.pieces[id] for id in other.special_ids & other.pieces.keys()}
     return theirs | {token.text for token in (*audit.tokenizer.added, *audit.controls)}
+
+
+def _composed(tokenizer: Tokenizer) -> Callable[[str], bool] | None:
+    """Whether a class in Python puts a text into NFC first, as Qwen's does. A file of ranks cannot say so."""
+    if tokenizer.pipeline:
+        return None
+    apart, composed = tokenizer.path.bare.encode(["e\u0301", "é"], may_fail=True)
+    return (lambda text: not unicodedata.is_normalized("NFC", text)) if apart == composed else None
 
 
 def _rewritten(audit: Audit) -> Callable[[str], bool]:

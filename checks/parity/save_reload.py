@@ -25,8 +25,10 @@ from tokaudit import (
     show_decoded,
 )
 
-from .causes import CONFIG
+from ..serving.infilling import without_infilling
 from .comparison import OWN_PROMPT, Comparison
+from .overlap import departs_from_files
+from .plain_class import CONFIG, FILE, LAST_OF_4, is_transformers_5, plain_class_edits, use_the_file
 
 HARM = "so a fine-tuned checkpoint feeds its model other ids than it was trained on"
 MOST_TEXTS = 400
@@ -102,12 +104,15 @@ def _failure(audit: Audit, failure: LoadFailure) -> Finding:
     if failure.message.startswith("PermissionError"):
         raise Blocked(f"Saving needs something that a confined worker may not do: {failure.message}")
     attempt = indent(audit.reloader.recipe.setup, "    ")
+    fix = f"Mend or delete the entry of {CONFIG} that the error names."
+    if audit.tokenizer.is_repository_code:
+        fix = "Make save_vocabulary write every file that the class reads, and keep its arguments plain JSON values."
+    elif audit.files.get(CONFIG, "fast_tokenizer_files"):
+        fix = f'Publish the file in use as {FILE}, and delete "fast_tokenizer_files": a save writes only {FILE}.'
     return RELOAD_FAILS(
         f"{audit.tokenizer.class_name} cannot be saved and loaded again, so a fine-tuned checkpoint has no working "
         f"tokenizer: {failure.message}",
-        fix="Make save_vocabulary write every file that the class reads, and keep its arguments plain JSON values."
-        if audit.tokenizer.is_repository_code
-        else f"Mend or delete the entry of {CONFIG} that the error names.",
+        fix=f"{fix} {audit.release_advice(failure.message)}".strip(),
         severity=Severity.WARNING if failure.message.startswith("NotImplementedError") else Severity.ERROR,
         subjects=[audit.tokenizer.class_name],
         at=Location(*failure.frames[-1]) if failure.frames else _place(audit),
@@ -173,7 +178,7 @@ def _different_ids(audit: Audit, pair: Comparison) -> Iterator[Finding]:
         paths = (before.path.using("original"), after.path.using("reloaded"))
         return show(text, *(path.bare if bare else path for path in paths))
 
-    texts = [*_sample(audit, audit.texts), *_sample(audit, audit.around_added)]
+    texts = without_infilling(audit, [*_sample(audit, audit.texts), *_sample(audit, audit.around_added)])
     found = audit.find(pair.differs, texts if same_table else texts + pair.unmatched_texts)
     prompts = list(compress(audit.plain_prompts, pair.differs(audit.plain_prompts)))
     framed = answered(["Hello"], before.path.encode(["Hello"]), after.path.encode(["Hello"]))
@@ -193,15 +198,40 @@ def _different_ids(audit: Audit, pair: Comparison) -> Iterator[Finding]:
     else:
         return
     steps = [step for step in ("normalizer", "pre_tokenizer") if before.pipeline.get(step) != after.pipeline.get(step)]
+    why, fix = _unsaved(audit, after, shown) or (
+        f"{after.class_name} comes back with another {listed(steps)}" if steps else "",
+        _fix(audit),
+    )
+    # A step that a class makes up shows on a plain word as well, where a library that lacks the markers can judge it.
+    probes = [shown.text or "", *(["Hello"] if steps else [])]
+    is_repeat = bool(before.pipeline) and departs_from_files(audit, probes)
+    can_swap = steps and severity is Severity.ERROR and FILE in audit.files and not is_repeat
     yield DIFFERENT_IDS(
-        f"Saving and reloading changes the ids of {where}, {HARM}"
-        + (f": {after.class_name} comes back with another {listed(steps)}" if steps else ""),
-        fix=_fix(audit),
+        f"Saving and reloading changes the ids of {where}, {HARM}" + (f": {why}" if why else ""),
+        fix=fix,
         severity=severity,
         subjects=[before.class_name],
         at=_place(audit),
         witness=shown,
+        edits=tuple(plain_class_edits(audit)) if can_swap else (),
+        same_as=["loader-parity/different-ids"] if is_repeat else [],
     )
+
+
+def _unsaved(audit: Audit, after: Tokenizer, shown: Witness) -> tuple[str, str] | None:
+    """The cause and its fix, where transformers 5 leaves a setting out of the config that it saves."""
+    before, config = audit.tokenizer, audit.files.json(CONFIG)
+    if not is_transformers_5(audit):
+        return None
+    why = f"transformers 5 leaves {{}} out of the saved {CONFIG}, and {LAST_OF_4} does not"
+    schemes = [step.get("prepend_scheme") for each in (before, after) for step in each.steps("pre_tokenizer")]
+    if config.get("legacy") and schemes == ["always", "first"]:
+        return why.format('"legacy": true'), _fix(audit)
+    flags = [f"{key}={config[key]}" for key in ("add_bos_token", "add_eos_token") if isinstance(config.get(key), bool)]
+    if flags and before.is_repository_code and before.path.bare(shown.text or "") == after.path.bare(shown.text or ""):
+        keys = listed(flag.partition("=")[0] for flag in flags)
+        return why.format(keys), f"Give {before.class_name}.__init__ the defaults {listed(flags)}."
+    return None
 
 
 def _different_text(audit: Audit, after: Tokenizer) -> Iterator[Finding]:
@@ -211,10 +241,14 @@ def _different_text(audit: Audit, after: Tokenizer) -> Iterator[Finding]:
     for keywords in ({}, {"skip_special_tokens": True}):
         decoded = answered(rows, *(each.decode(rows, may_fail=True, **keywords) for each in (before, after)))
         if failing := [ids for ids, old, new in decoded if old != new]:
+            fix = _fix(audit)
+            if keywords and (ids := before.special_ids ^ after.special_ids):
+                tokens = listed(before.spelling(id) for id in sorted(ids))
+                fix = f'Give {tokens} the same "special" flag in every file that lists added or special tokens.'
             yield DIFFERENT_TEXT(
                 "Saving and reloading changes the text that the same ids decode to, so a fine-tuned checkpoint "
                 "prints its answers differently",
-                fix=_fix(audit),
+                fix=fix,
                 subjects=[before.class_name],
                 at=_place(audit),
                 witness=show_decoded(min(failing, key=len), before, after, **keywords),
@@ -237,9 +271,7 @@ def _place(audit: Audit) -> Location | None:
 
 
 def _fix(audit: Audit) -> str:
-    if audit.tokenizer.is_repository_code:
+    if audit.tokenizer.is_repository_code and not (audit.tokenizer.pipeline and FILE in audit.files):
         return "Pass every setting on to super().__init__, and make save_vocabulary write all that the class reads."
-    return (
-        "Publish a tokenizer.json that gives the ids from training, and set "
-        f'"tokenizer_class": "PreTrainedTokenizerFast" in {CONFIG}, so that no class rebuilds it on loading.'
-    )
+    start = f"If {FILE} gives the ids from training," if FILE in audit.files else ""
+    return f"{start or f'Publish a {FILE} that gives the ids from training, and'} {use_the_file(audit)}."

@@ -1,14 +1,14 @@
 """Puts one input to a server and to the repository's tokenizer, and shows what each made of it."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 from tokaudit import Audit, Failure, Tokenizer, Witness, printing, show, show_decoded
 
-from .comparison import is_unigram
+from .comparison import is_unigram, spells_any
 from .pairs import finds_added, source_libraries
 
 if TYPE_CHECKING:
@@ -26,6 +26,21 @@ class ServerPair:
         """What the server made of each text so far, without BOS and EOS."""
         self.decoded: dict[tuple[int, ...], str | Failure] = {}
         self._is_unigram = is_unigram(self.tokenizer)
+
+    @cached_property
+    def runs_mistral_common(self) -> bool:
+        """Whether it is vLLM on Mistral's own file, which frames chats as ids and reads no control token in text."""
+        if self.server.name != "vLLM" or not self.audit.declared.mistral_file:
+            return False
+        ends = [token for role, token in self.tokenizer.roles.items() if role in ("bos_token", "eos_token")]
+        got = self.encode("".join(token.text for token in ends)) if ends else None
+        return isinstance(got, list) and not any(token.id in got for token in ends)
+
+    @cached_property
+    def hides_controls(self) -> bool:
+        """Older releases of vLLM can only decode with that library by leaving control tokens out."""
+        ends = [token.id for role, token in self.tokenizer.roles.items() if role in ("bos_token", "eos_token")]
+        return self.runs_mistral_common and self.decode(ends) == ""
 
     def encode(self, text: str) -> Ids | Failure:
         if text not in self.encoded:
@@ -52,14 +67,17 @@ class ServerPair:
         """The library that gives the server's ids from one of the repository's own files."""
         for other in self._libraries:
             # A library that does not find the added tokens would excuse a server that splits them.
-            fair = finds_added(other) or not any(token in text for token in self._added)
+            fair = finds_added(other) or not self._spells_added(text)
             if fair and other.path.bare.encode([text], may_fail=True) == [self.encode(text)]:
                 return other
         return None
 
     def departs(self, texts: Sequence[str]) -> list[bool]:
         """Whether the server gives other ids than the tokenizer does."""
-        return [self.unlike(ours, self.encode(text)) for text, ours in zip(texts, self.own(texts), strict=True)]
+        return [
+            not (self.runs_mistral_common and self._spells_added(text)) and self.unlike(ours, self.encode(text))
+            for text, ours in zip(texts, self.own(texts), strict=True)
+        ]
 
     def encodes_wrongly(self, texts: Sequence[str]) -> list[bool]:
         """Whether it gives ids that none of the repository's loaders gives."""
@@ -75,6 +93,11 @@ class ServerPair:
         if not self.tokenizer.is_native:
             readings.append(self.tokenizer.decode(lists, may_fail=True, clean_up_tokenization_spaces=False))
         readings += [other.decode(lists, may_fail=True) for other in self._libraries if other.traits.is_reference]
+        if self.hides_controls:
+            readings.append(self.tokenizer.decode(lists, may_fail=True, skip_special_tokens=True))
+        elif self.runs_mistral_common and not self.tokenizer.is_byte_level:
+            # Where it keeps control tokens, it joins SentencePiece's pieces as they are spelled.
+            readings.append(["".join(map(self.tokenizer.spelling, ids)) for ids in lists])
         wrong = []
         for ids, *ours in zip(lists, *readings, strict=True):
             theirs, right = self.decode(ids), [text for text in ours if isinstance(text, str)]
@@ -112,5 +135,5 @@ class ServerPair:
         return source_libraries(self.audit)
 
     @cached_property
-    def _added(self) -> set[str]:
-        return {token.text for token in (*self.audit.added, *self.audit.controls) if token.text.strip()}
+    def _spells_added(self) -> Callable[[str], bool]:
+        return spells_any({token.text for token in (*self.audit.added, *self.audit.controls) if token.text.strip()})

@@ -89,10 +89,14 @@ def _compare(pair: ServerPair) -> Iterator[Finding]:
     if isinstance(failure := pair.encode("Hi"), Failure):
         raise Blocked(f"{pair.named} does not encode the simplest text ({failure}). Look at its log.")
     untested = {} if server.adds_special_tokens else {"add_special_tokens": "it never adds BOS or EOS"}
+    if pair.runs_mistral_common:
+        untested["control tokens in text"] = "its Mistral tokenizer reads their names as plain text"
+    if pair.hides_controls:
+        untested["control ids"] = "it leaves them out of decoded text"
     untested["streaming"] = "it decodes only whole lists"
     audit.measure(not_tested=list(untested))
     texts, scan = _texts(audit), IdScan(pair)
-    prompts = [text for text in audit.prompts if 0 < len(text) <= LONGEST_TEXT]
+    prompts = [text for text in audit.prompts if 0 < len(text) <= LONGEST_TEXT and not pair.runs_mistral_common]
     audit.measure(texts=len(texts), prompts=len(prompts), reserved_ids=len(scan.special) + len(scan.empty))
 
     yield from repeated_texts(pair)

@@ -76,7 +76,7 @@ def shared_prefixes(pair: ServerPair, prompts: Sequence[str]) -> Iterator[Findin
     controls = [token.text for token in pair.audit.controls]
     for number, base in enumerate([SENTENCE, *prompts[-3:]]):
         warm = f"{number}\n{base}"
-        if pair.departs([f"{number}.{warm}"])[0]:
+        if (number and pair.runs_mistral_common) or pair.departs([f"{number}.{warm}"])[0]:
             continue
         # Caches cut after a control token, or wherever the last request ended.
         cuts = {start + len(text) for text in controls if text in warm for start in _starts(warm, text)}

@@ -20,6 +20,7 @@ from tokaudit import (
 )
 
 from ..ids.default_tokens import defaults
+from .infilling import fill_token, without_infilling
 
 LONG_RUN, LONG_TEXT = 25_000, 400_000
 """The lengths at which classes built on tiktoken cut a run and a text, to spare its regex engine."""
@@ -83,13 +84,14 @@ def path_agreement(audit: Audit) -> Iterator[Finding]:
 
     Training code tends to call `tok([text, ...])`, and servers `tok.encode(text)` or `tok(text)`. Where these differ,
     the model is served other ids than it learned from. They are compared on the corpora, on random text, around every
-    added token, and on very long text with a control token across the places where classes cut it.
+    added token, and on very long text with a control token across the places where classes cut it. Text
+    with the `fill_token` of a class for code infilling is left out, since such a class rearranges it by design.
     """
     tokenizer = audit.tokenizer
     if tokenizer.is_native:
         raise Skip(f"These are transformers' paths, and this tokenizer is read by {tokenizer.name}.")
     encode, call, batch = (tokenizer.paths[name] for name in PATH_CALLS)
-    texts = list(dict.fromkeys([*audit.texts, *audit.around_added]))
+    texts = without_infilling(audit, dict.fromkeys([*audit.texts, *audit.around_added]))
     audit.measure(texts=len(texts))
     default = defaults(audit)
     size = audit.rows.count if audit.rows else max(audit.vocabulary.values(), default=0) + 1
@@ -160,7 +162,7 @@ def _compare(audit: Audit, pair: Pair, texts: Sequence[str], size: int, explaine
 
 def _long_texts(audit: Audit, pair: Pair) -> Iterator[str]:
     """Cheapest first. transformers' own classes cut nothing, so they get the expensive ones only with --deep."""
-    added = [token.text for token in audit.controls if token.added]
+    added = [token.text for token in audit.controls if token.added and token.text != fill_token(audit)]
     token = max(added[:4], key=len, default="international")
 
     def across(cut: int, filler: str) -> str:

@@ -11,6 +11,7 @@ from tokaudit import (
     Skip,
     Stream,
     Tokenizer,
+    Use,
     Witness,
     answered,
     check,
@@ -44,18 +45,21 @@ STREAM_FAILS = Kind(
     "Streaming raises though the same ids decode at once, so a streamed answer breaks off.",
     "Remove the decoder step that rewrites text across tokens, such as a Replace after they are joined.",
     detail="Usually a decoder step after the tokens are joined rewrites text across two of them.",
+    affects=Use.GENERATE,
 )
 SPLIT_CHARACTER = Kind(
     "split-character",
     Severity.WARNING,
     "Half a character is sent, so a streamed answer shows garbage in its place.",
     "Decode unfinished UTF-8 to U+FFFD, which servers hold back.",
+    affects=Use.GENERATE,
 )
 STREAM_DIFFERS = Kind(
     "stream-differs",
     Severity.WARNING,
     "The chunks add up to another text, so a streamed answer differs from a whole one.",
     "Make each token's text independent of later tokens.",
+    affects=Use.GENERATE,
 )
 HARMS = {
     STREAM_FAILS: "raises an error, so a streamed answer breaks off",
@@ -71,7 +75,8 @@ def stream_decode(audit: Audit) -> Iterator[Finding]:
     A server sends text as each id arrives and cannot take it back, so a later id must never change earlier text. This
     streams the ids of real text as servers do: with `DecodeStream` where there is a `tokenizers` backend, and else by
     decoding a short window and sending what is new. Space clean-up is off, as it is in servers. CTC decoders and a
-    pipeline's tokenizers never stream, and are skipped. Only the first kind that applies is reported.
+    pipeline's tokenizers never stream, and are skipped. Only the first kind that applies is reported, and it is
+    a note for a model that does not generate.
     """
     tokenizer = audit.tokenizer
     steps = tokenizer.steps("decoder")
@@ -98,9 +103,13 @@ def stream_decode(audit: Audit) -> Iterator[Finding]:
     if steps:
         who = f"the decoder ({', '.join(str(step.get('type')) for step in steps)})"
         fix = STREAM_FAILS.remedy
+        if suffix := tokenizer.pipeline.get("model", {}).get("end_of_word_suffix"):
+            fix = f"Let a step of the decoder, and not the class, turn {suffix} into a space."
     else:
         who = tokenizer.class_name
-        fix = 'Make decode join the bytes, read them with errors="replace", and rewrite nothing across tokens.'
+        fix = 'Make decode join the bytes and read them with errors="replace".'
+        if kind is not SPLIT_CHARACTER:
+            fix = "Make decode only append each token's text, with no clean-up and no spaces around special tokens."
         if tokenizer.is_native:
             fix = f"Stream the bytes of each token and decode them as UTF-8, in place of {tokenizer.name}'s decoding."
     yield kind(

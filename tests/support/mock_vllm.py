@@ -70,3 +70,24 @@ class MockVllm:
     def __exit__(self, *error):
         self._server.shutdown()
         self._server.server_close()
+
+
+class MockMistralVllm(MockVllm):
+    """vLLM's MistralTokenizer, which hands text and ids to mistral-common. Older releases skip control tokens."""
+
+    def __init__(self, file, skips_special=False):
+        from mistral_common.tokens.tokenizers.base import SpecialTokenPolicy
+        from mistral_common.tokens.tokenizers.sentencepiece import SentencePieceTokenizer
+        from mistral_common.tokens.tokenizers.tekken import Tekkenizer
+
+        super().__init__()
+        self.tokenizers = {
+            "m": Tekkenizer.from_file(file) if str(file).endswith(".json") else SentencePieceTokenizer(file)
+        }
+        self.policy = SpecialTokenPolicy.IGNORE if skips_special else SpecialTokenPolicy.KEEP
+
+    def encode(self, tokenizer, text, add):
+        return tokenizer.encode(text, bos=add, eos=False)
+
+    def decode(self, tokenizer, ids):
+        return tokenizer.decode(ids, special_token_policy=self.policy)

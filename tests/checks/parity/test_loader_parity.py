@@ -1,5 +1,9 @@
 import io
+import re
+from contextlib import contextmanager
 from functools import cache
+from importlib import import_module
+from pathlib import Path
 
 import pytest
 import transformers
@@ -8,8 +12,9 @@ from sentencepiece.sentencepiece_model_pb2 import ModelProto
 from tokenizers import Tokenizer, models, normalizers, pre_tokenizers
 
 from support import tiny
-from support.auditing import kinds, run_check
+from support.auditing import audit, kinds, run_check
 from support.fixing import mend, mended
+from support.overriding import overriding
 from support.repo import Repo
 
 PLAIN = "PreTrainedTokenizerFast"
@@ -81,6 +86,7 @@ def test_a_class_that_drops_a_step_is_an_error_and_the_fix_works(tmp_path):
     assert (found.kind, found.severity, found.location.file) == ("different-ids", "error", CONFIG)
     assert "GPT2Tokenizer drops the file's Digits step" in found.message
     assert len(found.witness.text) <= 4 and PLAIN in found.fix
+    assert "in transformers 5, and not in 4.57.6" in found.message
     assert not parity(repo.set(CONFIG, tokenizer_class=PLAIN)).findings
 
 
@@ -174,6 +180,132 @@ def test_a_marker_that_only_sentencepiece_keeps_whole_is_a_warning(tmp_path):
     assert not parity(repo).findings
 
 
+def test_a_marker_that_is_added_already_is_not_to_be_added_again(tmp_path):
+    with edit_model(repo := two_formats(tmp_path)) as proto:
+        for text in ("<|turn|>", "<hole>"):
+            proto.pieces.add(piece=text, type=ModelProto.SentencePiece.USER_DEFINED)
+    repo.add_token("<|turn|>")
+    (found,) = parity(repo).findings
+    assert "that tok.get_added_vocab() lacks, such as <hole>" in found.fix
+
+
+@contextmanager
+def edit_model(repo):
+    proto = ModelProto.FromString((repo.path / "tokenizer.model").read_bytes())
+    yield proto
+    repo.write("tokenizer.model", proto.SerializeToString())
+
+
+def model_only(path, **settings):
+    return tiny.sentencepiece(path).remove("tokenizer.json").set(CONFIG, **settings)
+
+
+@needs_v5
+def test_merges_by_id_are_named_with_their_release(tmp_path):
+    repo = model_only(tmp_path)
+    assert not parity(repo).findings
+    with edit_model(repo) as proto:
+        for each in proto.pieces:
+            each.score = -each.score
+    (found,) = parity(repo).findings
+    assert found.severity == "error" and "by their scores. transformers 5" in found.message and "4.57.6" in found.fix
+
+
+@needs_v5
+def test_a_space_that_only_the_class_adds_is_mended_by_a_faithful_conversion(tmp_path):
+    repo = model_only(tmp_path, add_prefix_space=None, legacy=True, chat_template="<s>{{ messages[0].content }}")
+    both = ("loader-parity", "save-reload")
+    ours, saved = (check.findings[0] for check in map(audit(repo, select=both).check, both))
+    assert ours.severity == "error" and "only LlamaTokenizer puts a space" in ours.message and PLAIN in ours.fix
+    assert saved.severity == "note" and "same cause as loader-parity" in saved.message
+    repo.set(CONFIG, tokenizer_class=PLAIN, padding_side="left")
+    transformers.AutoTokenizer.from_pretrained(repo.path).backend_tokenizer.save(str(repo.path / "tokenizer.json"))
+    assert not audit(repo, select=both).findings
+
+
+@needs_v5
+def test_a_class_that_is_set_to_add_the_space_itself_may(tmp_path):
+    assert not parity(model_only(tmp_path, add_prefix_space=True, legacy=False)).findings
+
+
+@needs_v5
+def test_fix_keeps_the_left_padding_of_the_old_class(tmp_path):
+    repo = tiny.sentencepiece(tmp_path).remove("tokenizer.model")
+    repo.set("tokenizer.json", normalizer={"type": "Lowercase"})
+    assert mended(mend(repo, "loader-parity")) == {"different-ids"}
+    assert transformers.AutoTokenizer.from_pretrained(repo.path).padding_side == "left"
+
+
+@needs_v5
+def test_the_classes_that_pad_on_the_left_are_known():
+    files = Path(transformers.__file__).parent.glob("models/*/tokenization_*.py")
+    sources = [text for file in files if re.search(r'(?m)^    padding_side.*"left"', text := file.read_text("utf-8"))]
+    names = {name for text in sources for name in re.findall(r"(?m)^class (\w+)Tokenizer\(", text)}
+    assert "Llama" in names and names <= set(import_module("tokaudit_checks.parity.plain_class").PAD_LEFT)
+
+
+@needs_v5
+def test_byte_fallback_that_a_unigram_class_drops_is_named(tmp_path):
+    pieces = [("[UNK]", 0.0), ("▁", -1.0), *((f"<0x{byte:02X}>", 0.0) for byte in range(256))]
+    tokenizer = Tokenizer(models.Unigram(pieces, unk_id=0, byte_fallback=True))
+    tokenizer.pre_tokenizer = pre_tokenizers.Metaspace()
+    repo = Repo(tmp_path).write("tokenizer.json", tokenizer.to_str()).set(CONFIG, tokenizer_class="DebertaV2Tokenizer")
+    (found,) = parity(repo).findings
+    assert found.severity == "error" and "drops the file's byte_fallback" in found.message
+
+
+@needs_v5
+def test_byte_fallback_that_a_subclass_drops_is_named_and_the_advice_works(tmp_path):
+    repo = two_formats(tmp_path).remove("tokenizer.model")
+    repo.set(CONFIG, tokenizer_class="Own", auto_map={"AutoTokenizer": [None, "tokenization_own.Own"]})
+    source = f"from transformers import {PLAIN}\n\nclass Own({PLAIN}):\n    marker = '<image>'\n"
+    init = "    def __init__(self, **kwargs):\n        super().__init__(**kwargs)\n"
+    (found,) = parity(repo.write("tokenization_own.py", source + init)).findings
+    assert found.severity == "error" and "changes byte_fallback" in found.message and "no __init__" in found.fix
+    assert not parity(repo.write("tokenization_own.py", source)).findings
+
+
+@needs_v5
+@pytest.mark.parametrize(("old", "level"), [("\x85", "note"), ("\u00a0", "warning")])
+def test_a_dropped_step_is_a_note_where_nobody_types_what_it_changes(tmp_path, old, level):
+    step = {"type": "Replace", "pattern": {"String": old}, "content": " "}
+    repo = tiny.byte_level(tmp_path).set("tokenizer.json", normalizer=step)
+    assert kinds(parity(repo.set(CONFIG, tokenizer_class="GPT2Tokenizer"))) == {"different-ids": level}
+
+
+def test_a_normalizer_that_only_one_file_has_stays_a_warning(tmp_path):
+    (found,) = parity(two_formats(tmp_path).set("tokenizer.json", normalizer={"type": "NFKC"})).findings
+    assert (found.severity, found.witness.text) == ("warning", "a，b") and "afresh" in found.fix
+
+
+@needs_v5
+def test_a_class_that_departs_from_two_files_in_two_ways_is_one_finding(tmp_path):
+    repo = tiny.sentencepiece(tmp_path).set(CONFIG, add_prefix_space=True)
+    repo.set("tokenizer.json", normalizer={"type": "Replace", "pattern": {"Regex": "^(?=T)"}, "content": "▁"})
+    assert [each.severity for each in parity(repo).findings] == ["error", "note"]
+
+
+def test_unk_may_move_where_bytes_stand_in_for_it(tmp_path):
+    repo = two_formats(tmp_path)
+    with edit_model(repo) as proto:
+        proto.pieces.add(piece="<SEP>", type=ModelProto.SentencePiece.CONTROL)
+    with repo.edit("tokenizer.json") as file:
+        vocab = file["model"]["vocab"]
+        vocab["<pad>"], vocab["<unk>"] = 0, len(vocab)
+        file["added_tokens"][0]["id"] = vocab["<unk>"]
+    assert kinds(parity(repo.set(CONFIG, added_tokens_decoder={}))) == {"moved-ids": "note"}
+
+
+@pytest.mark.parametrize(("form", "found"), [("NFC", {}), ("NFKC", {"different-ids": "warning"})])
+def test_a_class_may_compose_text_for_its_ranks(tmp_path, form, found):
+    method = f"""
+    def _tokenize(self, text):
+        import unicodedata
+        return super()._tokenize(unicodedata.normalize({form!r}, text))
+    """
+    assert kinds(parity(overriding(tmp_path, method))) == found
+
+
 def test_a_constant_offset_is_fine_and_a_tie_is_a_note(tmp_path):
     assert kinds(parity(unigram(tmp_path, first=["<pad>"]))) == {"unigram-tie": "note"}
 
@@ -192,6 +324,15 @@ def test_a_class_that_departs_from_its_ranks(tmp_path):
     )
     (found,) = parity(repo, trust_remote_code=True).findings
     assert found.severity == "error" and "\t" in found.witness.text and found.location.file == tiny.CODE
+
+
+def test_a_call_that_departs_from_encode_as_well_is_left_to_path_agreement(tmp_path):
+    methods = """
+    def __call__(self, text, **kwargs):
+        return super().__call__(text.lower() if isinstance(text, str) else [each.lower() for each in text], **kwargs)
+    """
+    result = audit(overriding(tmp_path, methods), select=("loader-parity", "path-agreement"))
+    assert kinds(result) == {"encode-vs-call": "error", "different-ids": "note"}
 
 
 def test_dropout_is_no_disagreement(tmp_path):

@@ -5,10 +5,12 @@ import os
 from dataclasses import replace
 
 import pytest
-from tokenizers import Tokenizer, decoders, models, pre_tokenizers
+from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors
 
 from support import tiny
 from support.auditing import kinds, run_check
+from support.mock_vllm import MockMistralVllm
+from support.repo import Repo
 from tokaudit import Traits, byte_spelling
 from tokaudit.engines.worker.runtimes import RUNTIMES
 
@@ -17,16 +19,16 @@ CONTROLS = ["<unk>", "<s>", "</s>", "[INST]", "[/INST]"]
 TOKENS = [*(bytes([byte]) for byte in range(256)), b"th", b"12"]
 
 
-@pytest.mark.skipif(
+needs_mistral = pytest.mark.skipif(
     not importlib.util.find_spec("mistral_common") and not os.environ.get("CI"), reason="It needs the mistral extra."
 )
-@pytest.mark.parametrize(
-    ("pattern", "found"), [(PATTERN, {}), (PATTERN.replace(r" ?\p{N}+", r"\p{N}"), {"different-ids": "error"})]
-)
-def test_tekken_is_compared_on_text_that_spells_no_control_token(tmp_path, pattern, found):
+
+
+def with_tekken(tmp_path, pattern=PATTERN):
     pieces = [*CONTROLS, *map(byte_spelling, TOKENS)]
     fast = Tokenizer(models.BPE({piece: id for id, piece in enumerate(pieces)}, [("t", "h"), ("1", "2")]))
     fast.pre_tokenizer, fast.decoder = pre_tokenizers.ByteLevel(add_prefix_space=False), decoders.ByteLevel()
+    fast.post_processor = processors.TemplateProcessing("<s> $A", special_tokens=[("<s>", 1)])
     fast.add_special_tokens(CONTROLS)
     fast.save(str(tmp_path / "tokenizer.json"))
     (tmp_path / "tokenizer_config.json").write_text('{"tokenizer_class": "PreTrainedTokenizerFast"}')
@@ -40,8 +42,46 @@ def test_tekken_is_compared_on_text_that_spells_no_control_token(tmp_path, patte
         "special_tokens": [{"rank": rank, "token_str": text, "is_control": True} for rank, text in enumerate(CONTROLS)],
     }
     (tmp_path / "tekken.json").write_text(json.dumps(tekken))
-    result = run_check("loader-parity", tmp_path)
+    return Repo(tmp_path).set("tokenizer_config.json", bos_token="<s>", eos_token="</s>", add_bos_token=True)
+
+
+@needs_mistral
+@pytest.mark.parametrize(
+    ("pattern", "found"), [(PATTERN, {}), (PATTERN.replace(r" ?\p{N}+", r"\p{N}"), {"different-ids": "error"})]
+)
+def test_tekken_is_compared_on_text_that_spells_no_control_token(tmp_path, pattern, found):
+    result = run_check("loader-parity", with_tekken(tmp_path, pattern))
     assert "mistral-common" in result.measures["compared_with"] and kinds(result) == found
+
+
+def served(repo, mock):
+    with mock:
+        result = run_check("server-parity", repo, server=mock.url)
+    return {kind: level for kind, level in kinds(result).items() if level != "note"}, result.measures["not_tested"]
+
+
+@needs_mistral
+@pytest.mark.parametrize("skips_special", [False, True])
+def test_vllm_on_mistral_common_reads_no_control_token_in_text(tmp_path, skips_special):
+    repo = with_tekken(tmp_path).set("tokenizer_config.json", chat_template="<s>[INST]{{ messages[0].content }}[/INST]")
+    faults, untested = served(repo, MockMistralVllm(tmp_path / "tekken.json", skips_special))
+    assert faults == {} and "control tokens in text" in untested and ("control ids" in untested) == skips_special
+
+
+@needs_mistral
+def test_its_moved_control_ids_are_still_found(tmp_path):
+    stale = with_tekken(tmp_path).json("tekken.json")
+    stale["special_tokens"][3]["token_str"], stale["special_tokens"][4]["token_str"] = "[/INST]", "[INST]"
+    file = Repo(tmp_path / "stale").write("tekken.json", stale).path / "tekken.json"
+    mock = MockMistralVllm(file)
+    file.unlink()
+    assert served(Repo(tmp_path), mock)[0] == {"control-ids": "error"}
+
+
+@needs_mistral
+def test_without_a_mistral_file_a_server_must_read_control_tokens(tmp_path):
+    mock = MockMistralVllm(with_tekken(tmp_path).path / "tekken.json")
+    assert served(Repo(tmp_path).remove("tekken.json"), mock)[0]["control-ids"] == "error"
 
 
 UNUSUAL = {"reads_controls": False, "knows_added": False, "renumbered": True, "is_conversion": True}

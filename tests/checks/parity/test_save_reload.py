@@ -1,7 +1,9 @@
 import pytest
+import transformers
 
 from support import tiny
 from support.auditing import kinds, run_check
+from support.fixing import mend, mended
 
 ON_SAVE = """
     def save_pretrained(self, folder, **kwargs):
@@ -56,3 +58,14 @@ def test_what_a_save_loses(tmp_path, statement, kind, level):
 )
 def test_a_class_that_comes_back_changed(tmp_path, old, new, expected):
     assert kinds(run(saving(tmp_path, "config['saved'] = True").replace(tiny.CODE, old, new))) == expected
+
+
+@pytest.mark.skipif(transformers.__version__.startswith("4."), reason="transformers 4 saves the setting")
+def test_a_lost_legacy_setting_is_named_and_mended(tmp_path):
+    repo = tiny.sentencepiece(tmp_path).remove("tokenizer.model")
+    repo.set("tokenizer_config.json", legacy=True, add_prefix_space=None, chat_template="<s>{{ messages[0].content }}")
+    with repo.edit("tokenizer.json") as file:
+        file["pre_tokenizer"]["prepend_scheme"] = "always"
+    (found,) = run(repo).findings
+    assert found.severity == "error" and 'transformers 5 leaves "legacy": true out' in found.message
+    assert not found.same_as and mended(mend(repo, "save-reload")) == {"different-ids"}

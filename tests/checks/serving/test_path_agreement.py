@@ -1,7 +1,7 @@
 import pytest
 
 from support import tiny
-from support.auditing import kinds, run_check
+from support.auditing import audit, kinds, run_check
 from support.defaults import with_default
 from support.fixing import mend, mended
 
@@ -66,3 +66,12 @@ def test_fix_deletes_the_key_that_brings_in_default_tokens(tmp_path):
     repo = with_default(tmp_path)
     assert mended(mend(repo, "path-agreement")) == {"one-path-past-table"}
     assert "extra_special_tokens" not in repo.json("tokenizer_config.json")
+
+
+def test_infilling_is_by_design_and_leaves_no_trace(tmp_path):
+    repo = tiny.sentencepiece(tmp_path).remove("tokenizer.model")
+    for text in ("▁<PRE>", "▁<MID>", "▁<SUF>", "▁<EOT>", "<FILL_ME>"):
+        repo.add_token(text)
+    repo.set("tokenizer_config.json", tokenizer_class="CodeLlamaTokenizer", add_prefix_space=None)
+    result = audit(repo, select=("path-agreement", "special-atomicity", "save-reload"))
+    assert [result.check(id).findings for id in ("path-agreement", "save-reload")] == [(), ()]

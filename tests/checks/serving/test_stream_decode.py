@@ -26,3 +26,9 @@ def test_a_rewrite_fails_only_across_tokens(tmp_path, old, kind):
 def test_a_class_that_changes_what_it_sent(tmp_path, change, kind):
     methods = f"def _decode(self, *ids, **flags):\n    return super()._decode(*ids, **flags).replace({change})"
     assert kinds(run_check("stream-decode", overriding(tmp_path, methods))) == {kind: "warning"}
+
+
+def test_it_is_a_note_for_a_model_that_does_not_generate(tmp_path):
+    methods = "def _decode(self, *ids, **flags):\n    return super()._decode(*ids, **flags).replace(', ', '; ')"
+    repo = overriding(tmp_path, methods).set("config.json", architectures=["LlamaForSequenceClassification"])
+    assert kinds(run_check("stream-decode", repo)) == {"stream-differs": "note"}
