@@ -242,9 +242,9 @@ def _different_text(audit: Audit, after: Tokenizer) -> Iterator[Finding]:
         decoded = answered(rows, *(each.decode(rows, may_fail=True, **keywords) for each in (before, after)))
         if failing := [ids for ids, old, new in decoded if old != new]:
             fix = _fix(audit)
-            if keywords and (ids := before.special_ids ^ after.special_ids):
-                tokens = listed(before.spelling(id) for id in sorted(ids))
-                fix = f'Give {tokens} the same "special" flag in every file that lists added or special tokens.'
+            shown = {id for ids in failing for id in ids}
+            if keywords and (tokens := listed(token.text for token in audit.controls if token.id in shown)):
+                fix = f'Give {tokens} the same "special" flag in {FILE} and in added_tokens_decoder of {CONFIG}.'
             yield DIFFERENT_TEXT(
                 "Saving and reloading changes the text that the same ids decode to, so a fine-tuned checkpoint "
                 "prints its answers differently",
