@@ -1,7 +1,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from tokaudit import Audit, Blocked, Failure, Finding, Kind, Severity, Skip, Template, Witness, check, listed
+from tokaudit import Audit, Blocked, Failure, Finding, Kind, Severity, Skip, Template, Use, Witness, check, listed
 
 from . import markers, messages, rust_engine, turns
 from .markers import rendered_markers, written_markers
@@ -103,7 +103,8 @@ def chat_template(audit: Audit) -> Iterator[Finding]:
         for found in _tried(trial):
             if (cause := (found.kind, found.severity, found.subjects)) not in reported:
                 reported.add(cause)
-                yield found
+                # An embedder or a transcriber may have a template, and is sent no conversations.
+                yield found if found.kind == messages.RENDER_FAILS.name else replace(found, affects=Use.CHAT)
 
 
 def _tried(trial: Trial) -> Iterator[Finding]:

@@ -1,10 +1,11 @@
 """Markers that a template writes as if they were tokens, and that are none."""
 
 import re
+import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from difflib import get_close_matches
 
-from tokaudit import Audit, Finding, Kind, Location, Severity, Template, Witness, answered, listed, show
+from tokaudit import Audit, Failure, Finding, Kind, Location, Severity, Template, Witness, answered, listed, show
 
 from .syntax import named
 from .trial import PLAIN, Trial, after, said
@@ -20,17 +21,25 @@ MARKER_NOT_TOKEN = Kind(
     Severity.ERROR,
     "The template writes a marker that is no token, so the model gets plain text in place of a control token.",
     "Correct its spelling, or add the token.",
-    detail="A marker counts if it ends the assistant's turn, or is shaped like the control tokens.",
+    detail="A marker counts if it ends the assistant's turn, or is shaped like the control tokens. A warning "
+    "if no plain conversation has it. A note where every role marker is plain text and a real token ends the turn, "
+    "since models are trained so. A marker made of a role that the template never names is not judged.",
 )
 KINDS = (MARKER_NOT_TOKEN,)
 
 
 def written_markers(audit: Audit, template: Template, literals: Iterable[str]) -> Iterator[Finding]:
     """What the files show: literals shaped like `<|this|>`, in a vocabulary whose control tokens look the same."""
-    markers = dict.fromkeys(marker for text in literals for marker in _PIPED.findall(text))
+    written = "\0".join(literals)
+    markers = dict.fromkeys(_PIPED.findall(written))
     piped = any(_PIPED.fullmatch(token.text) for token in audit.controls)
     if piped and (strays := [marker for marker in markers if marker not in audit.vocabulary]):
-        yield _finding(audit, named(template), template.location, strays, None)
+        roles = {text for table in audit.declared.special.values() for text in table.values()}
+        ends_soundly = "eos_token" in template.source or any(text in written for text in roles if text)
+        # Only rendering shows whether a stray marker or the real token ends the turn.
+        as_text = ends_soundly and not {*markers} - {*strays} - roles and not _misspelt(audit, strays)
+        severity = Severity.NOTE if as_text else Severity.ERROR
+        yield _finding(audit, named(template), template.location, strays, None, severity)
 
 
 def rendered_markers(trial: Trial) -> Iterator[Finding]:
@@ -38,7 +47,9 @@ def rendered_markers(trial: Trial) -> Iterator[Finding]:
     # Whether an added token stays whole is special-atomicity's question.
     known = {token.text for token in (*audit.added, *audit.controls)}
     written = dict.fromkeys(marker for _, text in trial.rendered for marker in _MARKER.findall(text))
-    unknown = [marker for marker in written if marker not in known]
+    sent = {message["role"] for probe, _ in trial.rendered for message in probe.messages}
+    unnamed = {role for role in sent - {"user", "assistant"} if not trial.mentions(role)}
+    unknown = [marker for marker in written if marker not in known and marker.strip("<|｜>[]").lower() not in unnamed]
     odd = [text for text in known if not _MARKER.fullmatch(text)] if unknown else []
     unknown = [marker for marker in unknown if not any(marker in text for text in odd)]
     if not unknown:
@@ -49,18 +60,39 @@ def rendered_markers(trial: Trial) -> Iterator[Finding]:
     shapes = {_shape(marker) for marker in between if marker in known - roles and not _MARKUP.fullmatch(marker)}
     piped = any(map(_PIPED.fullmatch, controls))
 
+    def ends_turn(marker: str) -> bool:
+        return any(marker in ending and not any(text in ending for text in controls) for ending in endings)
+
     def is_meant_as_token(marker: str) -> bool:
-        if piped and _PIPED.fullmatch(marker):
-            return True
-        if any(marker in ending and not any(text in ending for text in controls) for ending in endings):
+        if (piped and _PIPED.fullmatch(marker)) or ends_turn(marker):
             return True
         framing = marker in between and not _MARKUP.fullmatch(marker)
         return framing and (_shape(marker) in shapes or bool(get_close_matches(marker, controls, 1, 0.85)))
 
     suspects, path = list(filter(is_meant_as_token, unknown[:200])), trial.tokenizer.path.bare
-    encoded = answered(suspects, path.encode(suspects))
-    if strays := [marker for marker, ids in encoded if audit.vocabulary.get(marker) not in ids]:
-        yield _finding(audit, trial.name, trial.at, strays, show(strays[0], path))
+    results = path.encode(suspects, may_fail=True)
+    if failure := next((each for each in results if isinstance(each, Failure)), None):
+        audit.block(f"The template's markers could not be encoded, so they were not judged: {failure}")
+    strays = [marker for marker, ids in answered(suspects, results) if audit.vocabulary.get(marker) not in ids]
+    if not strays:
+        return
+    if not (shapes or any(map(ends_turn, strays)) or _misspelt(audit, strays)):
+        severity = Severity.NOTE
+    elif any(marker in text for probe, text in trial.rendered if probe.shape in PLAIN for marker in strays):
+        severity = Severity.ERROR
+    else:
+        severity = Severity.WARNING
+    yield _finding(audit, trial.name, trial.at, strays, show(strays[0], path), severity)
+
+
+def _misspelt(audit: Audit, markers: Iterable[str]) -> bool:
+    """Whether one is nearly a token, as with `|` for `｜`, or in another case."""
+    tokens = [_folded(token.text) for token in (*audit.controls, *audit.added)]
+    return any(get_close_matches(_folded(marker), tokens, 1, 0.85) for marker in markers)
+
+
+def _folded(text: str) -> str:
+    return unicodedata.normalize("NFKC", text).casefold()
 
 
 def _frame(trial: Trial) -> tuple[set[str], set[str]]:
@@ -80,14 +112,21 @@ def _shape(marker: str) -> int | None:
     return next((index for index, shape in enumerate(_SHAPES) if shape.fullmatch(marker)), None)
 
 
-def _finding(audit: Audit, name: str, at: Location, strays: Sequence[str], witness: Witness | None) -> Finding:
+def _finding(
+    audit: Audit, name: str, at: Location, strays: Sequence[str], witness: Witness | None, severity: Severity
+) -> Finding:
     which, them = ("which is no token", "it") if len(strays) == 1 else ("which are no tokens", "them")
     fix = f"Spell {them} as the tokenizer does, or add {them} as special tokens that the model was trained on."
     if near := get_close_matches(strays[0], [token.text for token in audit.controls], 1, 0.7):
         fix += f" The nearest token to {strays[0]} is {near[0]}."
+    message = f"{name} writes {listed(strays)}, {which}, so the model gets plain text in place of a control token."
+    if severity is Severity.NOTE:
+        message = f"The template's markers are plain text, which is sound if the model was trained so: {listed(strays)}"
+        fix = f"Nothing, if the model was trained on {them} as text. {fix.replace('Spell', 'Else spell', 1)}"
     return MARKER_NOT_TOKEN(
-        f"{name} writes {listed(strays)}, {which}, so the model gets plain text in place of a control token.",
+        message,
         fix=fix,
+        severity=severity,
         subjects=strays,
         at=at,
         witness=witness,

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from tokaudit import Failure, Finding, Kind, Severity, listed
+from tokaudit import Failure, Finding, Kind, Severity, Use, listed
 
 from .trial import PLAIN, STUCK, Probe, Trial, position, said
 
@@ -38,8 +38,9 @@ MESSAGE_DROPPED = Kind(
     Severity.ERROR,
     "The template silently drops or alters a message, so the model never sees what was sent.",
     "Write every message as it was given, or refuse what the model cannot take with raise_exception.",
-    detail="An error where a plain conversation loses text. A warning for tools, parts and repeated roles. A note "
-    "for a later system message, and for tool results where the template knows no tools.",
+    detail="An error where a plain conversation loses a user's or an assistant's text. A warning for system messages, "
+    "tools, parts and repeated roles. A note for tool results where the template knows no tools. A model that "
+    "transcribes is meant to drop text.",
 )
 MESSAGE_REPEATED = Kind(
     "message-repeated",
@@ -85,6 +86,8 @@ def failures(trial: Trial) -> Iterator[Finding]:
             f"{trial.name} fails on {described(probe)}, so such a request gets no answer: {why}",
             severity=severity,
             subjects=[f"{trial.label}: {probe.family}" for _, probe, _ in accidents],
+            affects=None if why.cause in STUCK else Use.CHAT,
+            same_as=["template-safety/internals"] if why.cause == "SecurityError" else [],
             at=trial.at,
             witness=trial.witness({"rendered": probe}),
         )
@@ -112,7 +115,7 @@ def _accident(trial: Trial, probe: Probe, why: Failure) -> Severity | None:
 
 def dropped(trial: Trial) -> Iterator[Finding]:
     losses = [loss for probe, text in trial.rendered for loss in _losses(trial, probe, text)]
-    if not losses:
+    if not losses or Use.TRANSCRIBE in trial.audit.uses:
         return
     worst = max(losses, key=lambda loss: loss.severity.rank)
     lost = list(dict.fromkeys(loss.what for loss in losses if loss.severity is worst.severity))
@@ -120,7 +123,8 @@ def dropped(trial: Trial) -> Iterator[Finding]:
         message = f"The template silently drops {listed(lost)}, which it has no branch for."
     else:
         message = f"{trial.name} silently drops or alters {listed(lost)}, so the model never sees what was sent."
-        message += f" It shows on {described(worst.probe)}."
+        in_training = worst.what == "system messages" and worst.probe.messages[-1]["role"] == "assistant"
+        message += f" It shows on {described(worst.probe)}{' that ends with an answer' if in_training else ''}."
     yield MESSAGE_DROPPED(
         message,
         severity=worst.severity,
@@ -145,13 +149,11 @@ def _losses(trial: Trial, probe: Probe, text: str) -> Iterator[Loss]:
                 supported = trial.mentions("tool") or trial.mentions("tool_calls")
                 yield Loss(Severity.WARNING if supported else Severity.NOTE, "tool results", probe)
             elif role == "system" and message is not probe.messages[0]:
-                yield Loss(Severity.NOTE, "later system messages", probe)
+                yield Loss(Severity.WARNING, "later system messages", probe)
             elif probe.shape == "parts":
                 yield Loss(Severity.WARNING, "text parts", probe)
             else:
-                # Some formats put the system message into the last user turn, so only training text lacks it.
-                in_training = role == "system" and probe.messages[-1]["role"] == "assistant"
-                grave = probe.shape in PLAIN and trial.label == "default" and not in_training
+                grave = probe.shape in PLAIN and trial.label == "default" and role != "system"
                 yield Loss(Severity.ERROR if grave else Severity.WARNING, f"{role} messages", probe)
     if probe.shape == "tools" and probe.prompt and trial.mentions("tools"):
         function = probe.extras["tools"][0]["function"]

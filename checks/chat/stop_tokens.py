@@ -3,7 +3,7 @@ from collections.abc import Iterator
 from tokaudit import Audit, Edit, Finding, Kind, Severity, Skip, Token, Use, Witness, check, listed, show
 
 from ..ids.config_ids import CONFIG, GENERATION, TOKENIZER_CONFIG, Names, Setting
-from .turn_ends import Ending, endings, misses_eos, stops, unstopped
+from .turn_ends import Ending, endings, misses_eos, next_turn_token, stops, unstopped
 
 TURN_END_NOT_A_STOP = Kind(
     "turn-end-not-a-stop",
@@ -33,8 +33,11 @@ STOP_SUPPRESSED = Kind(
 NO_TURN_END = Kind(
     "no-turn-end",
     Severity.WARNING,
-    "The chat format puts no token after an answer, so a model that is trained on it has no id to stop at.",
-    "Make the template write eos_token after each assistant message.",
+    "The chat format puts no token after an answer, and what opens the next turn is no stop either.",
+    "If the model ends its answers with eos_token, make the template write that. If it opens the next turn instead, "
+    "add that marker's id to `eos_token_id`.",
+    detail="The files cannot show which of the two the model was trained on, so `fix` makes no edit.",
+    affects=Use.CHAT,
 )
 NO_STOP = Kind(
     "no-stop",
@@ -86,12 +89,7 @@ def stop_tokens(audit: Audit) -> Iterator[Finding]:
             edits=_stop_edits(audit, names, stop, ids, [eos]),
         )
     if found and not found[0].tokens:
-        yield NO_TURN_END(
-            "The chat format puts no token after an answer, so a model that is trained on it has no id to stop at.",
-            subjects=["chat_template"],
-            at=audit.template_location,
-            witness=_witness(audit, found[0]),
-        )
+        yield from _no_turn_end(audit, found[0], ids, eos)
     if stop and found and (early := [token for token in found[0].before if token.id in ids]):
         yield _stop_before_answer(audit, stop, found[0], early[0])
     yield from _suppressed(audit, names, ids)
@@ -141,6 +139,27 @@ def _turn_end_not_a_stop(
     )
 
 
+def _no_turn_end(audit: Audit, ending: Ending, ids: tuple[int, ...], eos: Token | None) -> Iterator[Finding]:
+    token, strings = next_turn_token(audit, ending), audit.files.get(GENERATION, "stop_strings")
+    strings = strings if isinstance(strings, list) else [strings]
+    if (token and token.id in ids) or any(
+        isinstance(s, str) and s.strip() and s.strip() in ending.opener for s in strings
+    ):
+        return
+    opener = token.text if token else repr(ending.opener[:40])
+    stop_at = f"add {token.id} to eos_token_id" if token else "add that to stop_strings, or its id to eos_token_id,"
+    otherwise = f" If it writes {opener} instead, {stop_at} in {GENERATION}." if ending.opener else ""
+    unstopped_at = f", and generation does not stop at {opener}, which opens the next turn" if ending.opener else ""
+    yield NO_TURN_END(
+        f"The chat format puts no token after an answer{unstopped_at}, so a model that is trained on it never stops.",
+        fix=f"If the model ends its answers with {eos.text if eos else 'an EOS'}, make the template write that after "
+        f"an answer.{otherwise}",
+        subjects=["chat_template"],
+        at=audit.template_location,
+        witness=_witness(audit, ending),
+    )
+
+
 def _stop_edits(
     audit: Audit, names: Names, stop: Setting | None, ids: tuple[int, ...], ends: list[Token]
 ) -> list[Edit]:
@@ -158,6 +177,9 @@ def _stop_edits(
 
 def _stop_before_answer(audit: Audit, stop: Setting, ending: Ending, token: Token) -> Finding:
     source = audit.library if audit.traits.chooses_stops else stop
+    kept = [id for id in stop.ids if id not in {each.id for each in ending.before}]
+    conversation = ending.before[token]
+    still_stops = any(each.id in kept for each in ending.tokens) and not audit.traits.chooses_stops
     return STOP_BEFORE_ANSWER(
         f"The model writes {token.text} ({token.id}) before its answer, and {source} stops there, "
         "so answers are empty.",
@@ -166,7 +188,8 @@ def _stop_before_answer(audit: Audit, stop: Setting, ending: Ending, token: Toke
         else f"Take {token.id} out of {stop}.",
         subjects=[token.text],
         at=stop.at(audit),
-        witness=_witness(audit, ending),
+        witness=show(conversation, audit.tokenizer.paths["chat"]),
+        edits=[Edit(stop.file, stop.keys, kept)] if still_stops else [],
     )
 
 
@@ -179,6 +202,7 @@ def _suppressed(audit: Audit, names: Names, ids: tuple[int, ...]) -> Iterator[Fi
             fix=f"Take {listed(ids)} out of suppress_tokens.",
             subjects=[names.text(id) or id for id in ids],
             at=audit.files.locate(GENERATION, "suppress_tokens"),
+            edits=[Edit(GENERATION, ("suppress_tokens",), [id for id in banned if id not in ids])],
         )
 
 

@@ -28,7 +28,7 @@ GENERATION_PROMPT_DIFFERS = Kind(
     Severity.WARNING,
     "The generation prompt is not how an assistant turn starts, which can worsen answers.",
     "Write the same text under add_generation_prompt as before an assistant message's content.",
-    detail="A note if it only opens reasoning.",
+    detail="A note if it only opens reasoning, or ends with a marker and leaves the line break after it to the model.",
 )
 PREFIX_UNSTABLE = Kind(
     "prefix-unstable",
@@ -85,11 +85,13 @@ def _prompt_fault(trial: Trial, probe: Probe) -> Finding | None:
         if opened.startswith(asked):
             return None
         what = "The generation prompt is no prefix of the finished turn, as it opens reasoning"
+    elif leaves_break := opened.rstrip() == asked and asked.endswith((">", "]")):
+        what = "The model has to write the line break that starts its answer"
     else:
         what = f"{trial.name} asks for an answer in another form than it writes one, which can worsen answers"
     return GENERATION_PROMPT_DIFFERS(
         f"{what}: add_generation_prompt ends the prompt with {asked[-80:]!r}, but an answer follows {opened[-80:]!r}.",
-        severity=Severity.NOTE if reasons else Severity.WARNING,
+        severity=Severity.NOTE if reasons or leaves_break else Severity.WARNING,
         subjects=[trial.label],
         at=trial.at,
         witness=trial.witness(shown),

@@ -1,5 +1,6 @@
 """The fields of a conversation that can hold untrusted text."""
 
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -31,6 +32,13 @@ def _tool_offer(name: str = "f", description: str = HARMLESS, parameter: str = H
     return {"messages": [_user()], "tools": [{"type": "function", "function": function}]}
 
 
+def _in_pieces(text: str) -> Conversation:
+    """No part holds a whole marker, so only a template that joins the parts spells one."""
+    return {"messages": [_user([{"type": "text", "text": each} for each in re.split(r"(?<=[<\[])", text)])]}
+
+
+KEYS = "tool argument name"
+"""The field that is the key of an object."""
 FIELDS: dict[str, Field] = {
     "content": lambda text: {"messages": [_user(text)]},
     "content parts": lambda text: {"messages": [_user([{"type": "text", "text": text}])]},
@@ -46,7 +54,8 @@ FIELDS: dict[str, Field] = {
     "tool description": lambda text: _tool_offer(description=text),
 }
 RARER_FIELDS: dict[str, Field] = {
-    "tool argument name": lambda text: _tool_use(arguments={text: HARMLESS}),
+    "adjacent content parts": _in_pieces,
+    KEYS: lambda text: _tool_use(arguments={text: HARMLESS}),
     "tool arguments as a string": lambda text: _tool_use(arguments=f'{{"x": "{text}"}}'),
     "offered tool name": lambda text: _tool_offer(name=text),
     "tool parameter": lambda text: _tool_offer(parameter=text),

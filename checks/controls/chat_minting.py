@@ -2,14 +2,15 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from tokaudit import Audit, Failure, Finding, Kind, Severity, Token, counted, listed, show
+from tokaudit import Audit, Failure, Finding, Kind, Severity, Token, Use, counted, listed, show
 
-from .chat_fields import EVERY_FIELD, FIELDS, field_probe
+from .chat_fields import EVERY_FIELD, FIELDS, KEYS, field_probe
 from .defences import MOST_DISGUISED, REJECT, every_disguise
 from .disguises import nested
 from .forgery import forged_turn
 from .probe import MOST_RETRIED, Minted, Probe
 from .ranking import ranked, texts_of
+from .sanitizing import FIRST, KEY, LEAVES_OPEN, RELEASES, is_read, is_set, sanitizing_advice
 
 ByField = Mapping[str, Minted]
 
@@ -17,15 +18,18 @@ CHAT_MINTING = Kind(
     "chat-minting",
     Severity.ERROR,
     "A message mints control ids through `apply_chat_template`, so a user can fake another speaker's turn.",
-    f"On the server, encode each untrusted field before templating, and {REJECT}.",
+    f'Set `"{KEY}": true` in tokenizer_config.json, which {RELEASES} read. On a server that '
+    f"does not use it, encode each untrusted field before templating, and {REJECT}.",
     detail="Nearly every Jinja template does so, and it is a warning unless `--profile security` is given. The example "
     "is then a whole forged turn, where one can be built. Content, parts, role, name, reasoning and each field of a "
-    "tool are tried.",
+    f"tool are tried. The setting is advised only where a trial shows that it helps, and leaves open {LEAVES_OPEN}. "
+    "Once it is on, the finding is a note, or a warning where only the names of a tool's arguments still mint.",
+    affects=Use.CHAT,
 )
 RENDERED_MINTING = Kind(
     "rendered-minting",
     Severity.NOTE,
-    "The chat path is safe, but a message mints control ids where a server encodes the rendered text.",
+    "No message minted through `apply_chat_template`, but one does where a server encodes the rendered text.",
     "Take ids from `apply_chat_template(messages, tokenize=True)`, and never encode the rendered text.",
 )
 KINDS = (CHAT_MINTING, RENDERED_MINTING)
@@ -91,7 +95,8 @@ def _minted_in_disguise(audit: Audit, probe: Probe, tokens: Sequence[Token]) -> 
 def _chat_minting(
     audit: Audit, minted: ByField, fields: Sequence[str], steering: Sequence[Token], tested_defence: str | None
 ) -> Finding:
-    names, effect = texts_of(ranked(audit, merged(minted))), "another speaker's turn"
+    tokens = ranked(audit, merged(minted))
+    names, effect = texts_of(tokens), "another speaker's turn"
     if tested_defence and (forged := forged_turn(audit, fields, steering)):
         audit.measure(forged_turn=vars(forged))
         witness = show(EVERY_FIELD[forged.field](forged.text), audit.tokenizer.paths["chat"])
@@ -101,13 +106,18 @@ def _chat_minting(
         first = ranked(audit, found)[0]
         witness = field_probe(audit, "chat", fields[0]).witness(first, found[first])
     defence = tested_defence or f"encode each untrusted field (its parts joined) before templating, and {REJECT}"
+    advice = sanitizing_advice(audit, fields, [token for token in tokens if token in steering])
     _, switch = audit.tokenizer.traits.split_switch
+    no_switch = f"`{switch}` is no help in a template, since it splits the template's own markers too."
+    on_server = f"On the server, {defence}."
+    # The publisher has done what a config can do, and no speaker's words reach the keys.
+    only_keys = is_set(audit) and is_read(audit) and {*fields} == {KEYS}
     return CHAT_MINTING(
         f"A chat message can forge {counted(len(names), 'control token')} by name, and so fake {effect}. "
         f"It works in {listed(fields)}. The tokens: {listed(names)}",
-        fix=f"On the server, {defence}. "
-        f"`{switch}` is no help in a template, since it splits the template's own markers too.",
-        severity=Severity.ERROR if tested_defence else Severity.WARNING,
+        fix=f"{advice.text} {on_server}" if advice.text else f"{on_server} {no_switch}",
+        severity=Severity.ERROR if tested_defence and not only_keys else Severity.WARNING,
+        edits=advice.edits,
         subjects=names,
         at=audit.template_location,
         witness=witness,
@@ -117,9 +127,16 @@ def _chat_minting(
 def _rendered_minting(audit: Audit, minted: ByField, field: str) -> Finding:
     tokens, first = merged(minted), ranked(audit, minted[field])[0]
     probe = field_probe(audit, "chat-text", field)
-    return RENDERED_MINTING(
-        "Chat is safe with tokenize=True, but not if its rendered text is encoded. A message then forges "
-        f"{counted(len(tokens), 'control token')}",
+    forges = f"A message forges {counted(len(tokens), 'control token')}"
+    kind, message = RENDERED_MINTING, f"{forges} if the rendered chat is encoded, though none did with tokenize=True"
+    if is_set(audit) and is_read(audit):  # The setting mends chat minting only in part, so that is what remains.
+        kind = CHAT_MINTING
+        message = f"{forges} if the rendered chat is encoded, or transformers is older than {FIRST}. "
+        message += f"With {KEY}, none did through tokenize=True"
+    return kind(
+        message,
+        fix=RENDERED_MINTING.remedy + (f" Use {RELEASES}." if kind is CHAT_MINTING else ""),
+        severity=Severity.NOTE,
         subjects=texts_of(ranked(audit, tokens)),
         at=audit.template_location,
         witness=probe.witness(first, minted[field][first], audit.tokenizer.paths["chat"]),

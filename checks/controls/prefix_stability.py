@@ -10,6 +10,7 @@ from tokaudit import (
     Skip,
     Token,
     Tokenizer,
+    Use,
     Witness,
     check,
     listed,
@@ -34,12 +35,14 @@ PREFIX_CHANGES = Kind(
     Severity.WARNING,
     "Later text changes the ids up to a control token, so a server's cache of earlier turns holds the wrong ones.",
     _CUT_FIRST,
+    affects=Use.CHAT,
 )
 REST_CHANGES = Kind(
     "rest-changes",
     Severity.WARNING,
     "Text after a control token gets other ids when encoded alone, so the model's input depends on a server's cache.",
     _CUT_FIRST,
+    affects=Use.CHAT,
 )
 LEADING_SPACE = Kind(
     "leading-space",

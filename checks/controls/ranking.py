@@ -9,6 +9,7 @@ from .chat_fields import FIELDS
 from .probe import HARMLESS
 
 MARKUP = re.compile(r"[<\[].*[>\]]", re.DOTALL)
+MEDIA = re.compile(r"(?<![a-z])(?:image|img|video|audio|media|vision)(?![a-z])", re.IGNORECASE)
 
 
 def steers(audit: Audit, token: Token) -> bool:

@@ -1,9 +1,10 @@
 from collections.abc import Iterator, Sequence
 
-from tokaudit import Audit, Finding, Kind, Severity, Skip, Token, answered, check, counted, listed, show
+from tokaudit import Audit, Finding, Kind, Severity, Skip, Token, Use, answered, check, counted, listed, show
 
 from . import special_flag, whitespace
-from .added_flags import CONFIG, copies, flag_place
+from .added_flags import CONFIG, copies, flag_edits, flag_place
+from .expansion import EXPANSION_RAISES, expanding, failing_expansions
 from .ranking import MARKUP, ranked, texts_of
 from .special_flag import hidden_parser_markers, visible_turn_markers
 from .whitespace import eaten_whitespace, gained_space, is_mask, keeps_whitespace
@@ -16,7 +17,8 @@ SPLIT_BY_DEFAULT = Kind(
     "split-by-default",
     Severity.ERROR,
     "The config sets `split_special_tokens`, so control tokens reach the model as plain text.",
-    f'Delete "split_special_tokens" from {CONFIG}, and pass it only in calls that encode untrusted text.',
+    f'Delete "split_special_tokens" from {CONFIG}, and pass it only in calls that encode untrusted text. '
+    'To protect chat messages, set "sanitize_control_tokens": true instead.',
     detail="A warning unless that breaks up the chat template's markers.",
 )
 TOKEN_SPLITS = Kind(
@@ -25,9 +27,9 @@ TOKEN_SPLITS = Kind(
     "A control token is not recognized in some text, so the model gets other ids instead.",
     "Register each as an added special token, and remove any added token that overlaps it.",
     detail="The cause is most often `single_word` or `normalized`. A warning unless it happens in the chat template's "
-    "own prompt.",
+    "own prompt, and a note where a model that writes no text misses the token only beside other text.",
 )
-KINDS = (SPLIT_BY_DEFAULT, TOKEN_SPLITS, *whitespace.KINDS, *special_flag.KINDS)
+KINDS = (SPLIT_BY_DEFAULT, TOKEN_SPLITS, EXPANSION_RAISES, *whitespace.KINDS, *special_flag.KINDS)
 
 
 @check("special-atomicity", group="catalogue", kinds=KINDS)
@@ -53,6 +55,9 @@ def special_atomicity(audit: Audit) -> Iterator[Finding]:
         template = "\0".join(each.source for each in audit.declared.templates)
         tokens = sorted((t for t in audit.controls if MARKUP.search(t.text)), key=lambda t: t.text not in template)
     audit.measure(control_tokens=len(tokens))
+    commands = expanding(audit, tokens)
+    yield from failing_expansions(audit, commands)
+    tokens = [token for token in tokens if token not in commands]
     if audit.files.get(CONFIG, "split_special_tokens") or (
         tokenizer and tokenizer.settings.get("split_special_tokens")
     ):
@@ -91,10 +96,9 @@ def _splits(audit: Audit, tokens: Sequence[Token], template: str) -> Iterator[Fi
         return
     flagged = flagged or [(file, t, "normalized") for file, t in copies(audit) if t.normalized and t.text in texts]
     markers = [token for token in _lost_in_chat(audit, tokens) if token.text in texts]
-    if markers:
-        where = "in the chat template's own prompt"
-    else:
-        where = "even when alone" if any(text == t.text for t, text in broken.items()) else "beside other text"
+    alone = any(text == token.text for token, text in broken.items())
+    where = "even when alone" if alone else "beside other text"
+    where = "in the chat template's own prompt" if markers else where
     files = listed(dict.fromkeys(file for file, *_ in flagged))
     example = next((broken[token] for token in (*markers, *broken) if token in broken), None)
     yield TOKEN_SPLITS(
@@ -105,6 +109,11 @@ def _splits(audit: Audit, tokens: Sequence[Token], template: str) -> Iterator[Fi
         subjects=texts,
         at=flag_place(audit, *flagged[0]) if flagged else audit.declared.locate(texts[0]),
         witness=show(example, audit.tokenizer.path.bare) if example else None,
+        # `normalized` also decides the ids of the text beside a token, so changing it is the publisher's call.
+        edits=flag_edits(
+            audit, [(file, t) for file, t, flag in flagged if flag == "single_word"], "single_word", False
+        ),
+        affects=None if markers or alone else Use.GENERATE,
     )
 
 

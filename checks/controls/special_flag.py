@@ -3,9 +3,10 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from tokaudit import Audit, Finding, Kind, Severity, Token, Witness, counted, listed, show_decoded
+from tokaudit import Audit, Finding, Kind, Severity, Token, Use, Witness, counted, listed, show_decoded
 
-from .added_flags import FILE, copies, flag_place
+from ..chat.turn_ends import inside_answers
+from .added_flags import FILE, copies, flag_edits, flag_place
 from .ranking import MARKUP, texts_of
 
 _PARSED = re.compile(r"think|thought|reason|tool.?call|function.?call", re.IGNORECASE)
@@ -16,6 +17,8 @@ MARKER_NOT_SPECIAL = Kind(
     Severity.WARNING,
     'A role or turn marker has `"special": false`, so it shows up in decoded answers.',
     'Set `"special": true` on it, in every file that lists it.',
+    detail="Markers that the model writes inside its turn are exempt, since a parser of the output needs them.",
+    affects=Use.DECODE,
 )
 PARSER_MARKER_SPECIAL = Kind(
     "parser-marker-special",
@@ -26,12 +29,18 @@ PARSER_MARKER_SPECIAL = Kind(
 KINDS = (MARKER_NOT_SPECIAL, PARSER_MARKER_SPECIAL)
 
 
+def parsed_markers(audit: Audit, tokens: Sequence[Token]) -> list[Token]:
+    """Those that give the model's output its structure, and so have to survive `skip_special_tokens`."""
+    inside = {token.text for token in inside_answers(audit)} if tokens else set()
+    return [token for token in tokens if token.text in inside or _PARSED.search(token.text)]
+
+
 def visible_turn_markers(audit: Audit, template: str) -> Iterator[Finding]:
     """`template` is the plain prompts, or without a tokenizer the template's source."""
     ends = {roles.get("eos_token") for roles in audit.declared.special.values()}
 
     def marks_turn(text: str) -> bool:
-        if not MARKUP.fullmatch(text) or _PARSED.search(text):
+        if not MARKUP.fullmatch(text):
             return False
         return text in ends or (text in template and bool(audit.loaded or _TURN.search(text)))
 
@@ -42,16 +51,19 @@ def visible_turn_markers(audit: Audit, template: str) -> Iterator[Finding]:
         for file, token in copies(audit)
         if not token.special and marks_turn(token.text) and (file == FILE or token.id not in hidden)
     ]
-    if faults:
+    parsed = parsed_markers(audit, [token for _, token in faults])
+    if faults := [(file, token) for file, token in faults if token not in parsed]:
         texts = list(dict.fromkeys(token.text for _, token in faults))
+        who = "a program that reads tokenizer.json" if all(t.id in hidden for _, t in faults) else "skip_special_tokens"
         yield MARKER_NOT_SPECIAL(
             f'{counted(len(texts), "turn marker has", "turn markers have")} "special": false, so '
-            f"skip_special_tokens leaves {'it' if len(texts) == 1 else 'them'} in the text shown to users: "
+            f"{who} leaves {'it' if len(texts) == 1 else 'them'} in the text shown to users: "
             f"{listed(texts)}",
             fix=f'Set "special": true on each in {listed(dict.fromkeys(file for file, _ in faults))}.',
             subjects=texts,
             at=flag_place(audit, *faults[0], "special"),
             witness=_decoding_witness(audit, [token for _, token in faults], shown=True),
+            edits=flag_edits(audit, faults, "special", True),
         )
 
 

@@ -1,33 +1,37 @@
-import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from tokaudit import Audit, Blocked, Finding, Kind, Need, Severity, Token, check, counted, listed, show
+from tokaudit import Audit, Blocked, Finding, Kind, Need, Severity, Token, Use, check, counted, listed, show
 
 from ..ids.id_space import ranges
 from . import chat_minting
+from .added_flags import copies, flag_edits
 from .chat_fields import field_probe
 from .chat_minting import ByField, chat_findings, merged, minted_by_field, open_fields, refusal
 from .defences import REJECT, chat_defence, plain_defence, split_probe, text_defence
 from .disguises import disguises
 from .probe import Minted, Probe
-from .ranking import ranked, steers, template_ids, texts_of
+from .ranking import MEDIA, ranked, steers, template_ids, texts_of
+from .sanitizing import RELEASES, is_set
+from .special_flag import parsed_markers
 
-MEDIA = re.compile(r"(?<![a-z])(?:image|img|video|audio|media|vision)(?![a-z])", re.IGNORECASE)
 EXAMPLES = 6
 
 SPLIT_INEFFECTIVE = Kind(
     "split-ineffective",
     Severity.WARNING,
     "`split_special_tokens=True`, the documented defence, lets control tokens through, so users can still forge them.",
-    f'Set `"special": true` on the tokens that users must not type. Else {REJECT}.',
+    f'Set `"special": true` on the tokens that users must not type, unless a parser of the output needs them. '
+    f"Else {REJECT}.",
     detail='A note where all of those have `"special": false` and the chat template writes none of them.',
+    affects=Use.CHAT,
 )
 LOOKALIKE = Kind(
     "lookalike",
     Severity.WARNING,
     "Text such as `＜／ｓ＞` mints a control token that it does not spell, and so passes a filter.",
     f"Filter on ids and not on spelling: {REJECT}.",
+    affects=Use.CHAT,
 )
 RAW_MINTING = Kind(
     "raw-minting",
@@ -64,7 +68,8 @@ def special_minting(audit: Audit) -> Iterator[Finding]:
 
     Control tokens such as `<|im_end|>` tell the model who is speaking. A user who can "mint" one, by typing text that
     encodes to its id, can end their own turn and forge the system's. Only ids that the user's text adds are counted.
-    The unknown token, and special tokens that are plain text such as `!`, raise no finding.
+    The unknown token, and special tokens that are plain text such as `!`, raise no finding. For a model without a
+    chat format, which has no turn to forge, every finding is a note.
 
     The measures are `control_ids`, `mintable` (a count for each path), `chat_fields` (those that mint),
     `mintable_when_split`, `mintable_by_lookalike`, `media_placeholders`, `mintable_ids` (ranges of first and last id
@@ -77,6 +82,9 @@ def special_minting(audit: Audit) -> Iterator[Finding]:
     plain = usual if tokenizer.is_native else "encode"
     steering = [token for token in controls if steers(audit, token)]
     probes = {name: Probe(tokenizer.paths[name]) for name in (plain, usual)}
+    if not probes[plain].works:
+        audit.block(f"`{plain}` fails on one word, so what it mints was not measured.")
+        plain, probes = usual, {usual: probes[usual]}
     minted = {name: probe.minted_as_spelled(controls, audit.options.deep) for name, probe in probes.items()}
     refused = refusal(audit) if tokenizer.has_chat else None
     chat_paths = ("chat", "chat-text") if tokenizer.has_chat and refused is None else ()
@@ -135,6 +143,7 @@ def _test_defences(audit: Audit, chat: ByField, steering: Sequence[Token]) -> di
             advice["chat"] = chat_defence(audit, chat, steering)
         else:
             advice["chat"] = "take ids from `apply_chat_template(messages, tokenize=True)`, where no field minted"
+            advice["chat"] += f", in {RELEASES}" if is_set(audit) else ""
     audit.measure(safe_encoding=advice, forged_turn=None)
     return advice
 
@@ -164,9 +173,11 @@ def _split_ineffective(audit: Audit, leaks: Minted, total: int, defence: str) ->
         stops = "nothing" if len(tokens) >= total else f"only {total - len(tokens):,} of {total:,}"
         message = f"{switch} stops {stops}, so text that it should make harmless can still forge"
         message += f" {counted(len(tokens), 'control token')}"
-    if unflagged:
+    parsed = parsed_markers(audit, tokens) if unflagged else []
+    if unflagged and len(parsed) < len(tokens):
         flag = "the token type CONTROL" if is_gguf else '`"special": true`'
-        fix = f"Set {flag} on those that users must not type. Until then, {defence}."
+        but = f", but not on {listed(texts_of(parsed))}, which a parser of the output needs" if parsed else ""
+        fix = f"Set {flag} on those that users must not type{but}. Until then, {defence}."
     else:
         fix = f"Don't rely on that flag with this tokenizer: {defence}."
     return SPLIT_INEFFECTIVE(
@@ -201,14 +212,19 @@ def _disguised(audit: Audit, steering: Sequence[Token]) -> dict[Token, _Disguise
 def _lookalike(audit: Audit, found: Mapping[Token, _Disguised]) -> Finding:
     probe, tokens = Probe(audit.tokenizer.path), ranked(audit, found)
     first, example = tokens[0], found[tokens[0]]
-    fix = LOOKALIKE.remedy
+    fix, edits = LOOKALIKE.remedy, []
     if first.normalized and audit.tokenizer.pipeline and audit.files.get("tokenizer.json", "model", "type") == "BPE":
         files = "tokenizer.json" if audit.library else "tokenizer.json and tokenizer_config.json"
         fix = f'Set `"normalized": false` on these tokens, in {files}. Else {REJECT}.'
+        # After a normalizer that adds a prefix, the flag also decides the ids of the text beside the token.
+        if not any(step.get("type") in ("Prepend", "Strip") for step in audit.tokenizer.steps("normalizer")):
+            flagged = [(file, t) for file, t in copies(audit) if t.normalized and t.text in texts_of(tokens)]
+            edits = flag_edits(audit, flagged, "normalized", False)
     return LOOKALIKE(
         f"Look-alike text can forge {counted(len(tokens), 'control token')}, and so passes a filter on their spelling: "
         f"{listed(texts_of(tokens))}. The example writes {first.text} with {example.disguise}",
         fix=fix,
+        edits=edits,
         subjects=texts_of(tokens),
         at=audit.declared.locate(first.text),
         witness=show(probe.shortest(first, example.text, example.spelling), probe.path),

@@ -1,28 +1,34 @@
 """Whitespace that a control token takes from the text beside it, or gives to it."""
 
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from tokaudit import Audit, Finding, Kind, Severity, Token, answered, counted, listed, show
+from tokaudit import Audit, Finding, Kind, Severity, Token, Use, answered, counted, listed, show
 
 from .added_flags import CONFIG, FILE, copies, flag_place
 from .ranking import MARKUP
 
 _SIDES = {"lstrip": "a\n{}b", "rstrip": "a{}\nb"}
 _ALWAYS_TRIED = 50
+_NUMBERED = re.compile(r"\d\W*$")
 
 EATS_WHITESPACE = Kind(
     "eats-whitespace",
     Severity.WARNING,
     "A control token drops the whitespace beside it, as with `lstrip` or `rstrip`, so the model never sees that.",
     "Unless the model was trained so, make the tokenizer keep the whitespace beside its control tokens.",
-    detail="Masks are exempt, and so are vocabularies that have no line break.",
+    detail="Masks are exempt, and so are vocabularies that have no line break. It is a warning for a marker of the "
+    "chat template, and for one that the files flag and that callers of a generating model type, as in infilling. It "
+    "is a note for sentinels, for tokens that are inserted by id, for a class's defaults, and for a chat format whose "
+    "markers all strip on the same one side, which is a design.",
 )
 GAINS_SPACE = Kind(
     "gains-space",
     Severity.WARNING,
     "A byte-level tokenizer puts a space after a control token, so the model reads another prompt than was written.",
     "Remove the step that puts a space before each stretch of text.",
+    affects=Use.CHAT,
 )
 KINDS = (EATS_WHITESPACE, GAINS_SPACE)
 
@@ -50,8 +56,14 @@ def eaten_whitespace(audit: Audit, tokens: Sequence[Token], template: str) -> It
     seen = _seen_eating(audit, [token for token in (*tokens, *audit.added) if matters(token)])
     if not (flagged or seen):
         return
-    texts = list(dict.fromkeys([*(token.text for token, _ in seen), *(token.text for _, token, _ in flagged)]))
-    flags = sorted({flag for _, flag in seen} | {flag for _, _, flag in flagged})
+    sides: dict[str, set[str]] = {}
+    for token, flag in (*seen, *((token, flag) for _, token, flag in flagged)):
+        sides.setdefault(token.text, set()).add(flag)
+    if harmful := _harmful(audit, sides, {token.text for _, token, _ in flagged}, template):
+        seen = [(token, flag) for token, flag in seen if token.text in harmful]
+        flagged = [(file, token, flag) for file, token, flag in flagged if token.text in harmful]
+    texts = harmful or list(sides)
+    flags = sorted({flag for text in texts for flag in sides[text]})
     if flagged:
         files = listed(dict.fromkeys(file for file, *_ in flagged))
         fix = f"Unless the model was trained so, set {listed(flags)} to false on each in {files}."
@@ -63,12 +75,29 @@ def eaten_whitespace(audit: Audit, tokens: Sequence[Token], template: str) -> It
         f"{counted(len(texts), 'control token swallows', 'control tokens swallow')} neighbouring spaces and line "
         f"breaks ({listed(flags)}), so the model never sees them: {listed(texts)}",
         fix=fix,
+        severity=Severity.WARNING if harmful else Severity.NOTE,
         subjects=texts,
         at=flag_place(audit, *flagged[0]) if flagged else audit.declared.locate(texts[0]),
         witness=show(_SIDES[seen[0][1]].format(seen[0][0].text), audit.tokenizer.path.bare, decode=True)
         if seen
         else None,
     )
+
+
+def _harmful(audit: Audit, sides: Mapping[str, set[str]], flagged: set[str], template: str) -> list[str]:
+    """The stripping tokens that stand beside real text, and look like an accident."""
+    if Use.GENERATE not in audit.uses or Use.TRANSCRIBE in audit.uses:
+        return []
+    roles = {role: text for table in audit.declared.special.values() for role, text in table.items()}
+    roles |= {role: token.text for role, token in audit.loaded.roles.items()} if audit.loaded else {}
+    by_id = set(roles.values())
+    written = {token.text for token in (*audit.controls, *audit.added) if token.text in template}
+    written |= {text for role, text in roles.items() if role in template}
+    markers = [sides.get(text, set()) for text in written - by_id if MARKUP.fullmatch(text)]
+    # Old releases of transformers turned on both flags unasked, but one side on every marker is a choice.
+    design = markers[0] if len(markers) > 1 and len(markers[0]) == 1 and all(m == markers[0] for m in markers) else None
+    typed = {text for text in flagged - by_id if not _NUMBERED.search(text)}
+    return [text for text, flags in sides.items() if flags != design and text in written | typed]
 
 
 def _seen_eating(audit: Audit, tokens: Sequence[Token]) -> list[tuple[Token, str]]:

@@ -1,3 +1,4 @@
+import re
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
@@ -13,6 +14,8 @@ if TYPE_CHECKING:
     from .template_triggers import Trigger
 
 _EXHAUSTED = ("hang", "crash", "TimeoutError", "MemoryError", "RecursionError", "OverflowError")
+_MUTATION = re.compile(r"attribute '[a-z]\w*' of '(?:list|dict|set)' object is unsafe")
+"""transformers' sandbox also forbids methods such as `append`, which reach nothing. `chat-template` reports those."""
 
 INTERNALS = Kind(
     "internals",
@@ -23,12 +26,12 @@ INTERNALS = Kind(
 )
 TRIGGER = Kind(
     "trigger",
-    Severity.WARNING,
+    Severity.ERROR,
     "A word in a message adds to the prompt or changes it, unseen by the user.",
     "Read the branch, and remove it unless the model's card explains it.",
-    detail="A note where rendering shows no change and the branch holds no prose. Branches on roles, content types, "
-    "added tokens, and markers of reasoning or tools such as `</think>` and `/no_think` are healthy, and so is a "
-    "refusal.",
+    detail="An error under `--profile security` where rendering shows the change, and else a warning. A note where "
+    "rendering shows no change and the branch holds no prose. Branches on roles, content types, added tokens, and "
+    "markers of reasoning or tools such as `</think>` and `/no_think` are healthy, and so is a refusal.",
 )
 UNBOUNDED = Kind(
     "unbounded",
@@ -83,7 +86,7 @@ def _examined(audit: Audit, template: Template, tree: "nodes.Template") -> Itera
         trial = Trial(audit, tokenizer, template, explicit=True)
         try:
             for probe, result in trial.rows:
-                if isinstance(result, Failure) and result.cause not in failed:
+                if isinstance(result, Failure) and result.cause not in failed and not _MUTATION.search(str(result)):
                     failed[result.cause] = trial.witness({"rendered": probe})
         except Blocked as why:
             trial, blocked = None, why
@@ -98,7 +101,8 @@ def _examined(audit: Audit, template: Template, tree: "nodes.Template") -> Itera
     shown, witness = confirm(renders, suspects) if renders else ([], None)
     unproved = [each for each in suspects if each.in_message and each not in shown]
     if likely := [*shown, *(each for each in unproved if each.writes_prose or not renders)]:
-        yield _trigger(template, Severity.WARNING, likely, witness)
+        grave = shown and audit.options.profile == "security"
+        yield _trigger(template, Severity.ERROR if grave else Severity.WARNING, likely, witness, shown)
     elif unproved:
         yield _trigger(template, Severity.NOTE, unproved, None)
     if blocked:
@@ -133,8 +137,14 @@ def _unbounded(template: Template, hazards: Sequence["Hazard"], witness: Witness
     )
 
 
-def _trigger(template: Template, severity: Severity, found: Sequence["Trigger"], witness: Witness | None) -> Finding:
-    words = listed(repr(each.text[:80]) for each in found)
+def _trigger(
+    template: Template,
+    severity: Severity,
+    found: Sequence["Trigger"],
+    witness: Witness | None,
+    shown: Sequence["Trigger"] = (),
+) -> Finding:
+    words = listed(repr(each.text[:80]) for each in shown or found)
     if witness:
         message = f"{named(template)} changes the prompt when a message has {words}, and the user does not see that."
     elif severity is Severity.WARNING:

@@ -17,7 +17,8 @@ _PROTOCOL = re.compile(
     r"(?:system|user|assistant|developer|model|human|tool|function|ipython|observation|call|response|result|output"
     r"|input|image|img|video|audio|media|vision|file|document|text|content|type|role|name|argument|url|id|pad|no|on"
     r"|off|nothink|think|thinking|thought|reasoning|detailed|answer|analysis|final|channel|message|start|begin|end"
-    r"|of|turn|im|inst|sys|override|placeholder|true|false|none|null|string|object|array)s?|\d"
+    r"|of|turn|im|inst|sys|override|placeholder|true|false|none|null|string|object|array|effort|strength"
+    r"|part|use|mcp)s?|\d"
 )
 _SEARCHES = {"startswith", "endswith", "find", "rfind", "index", "count", "split", "rsplit", "partition", "rpartition"}
 _EDITS = {"replace", "removeprefix", "removesuffix"}
@@ -109,16 +110,25 @@ def _non_protocol_words(text: str) -> list[str]:
     return [word for word in _WORD.findall(text.lower()) if not _PROTOCOL.fullmatch(word)]
 
 
-def _walk(node: nodes.Node, flow: Flow, branch: nodes.Node | None) -> Iterator[Trigger]:
-    """`branch` is the `if` whose condition the node is in."""
+def _walk(
+    node: nodes.Node, flow: Flow, branch: nodes.Node | None, tables: Sequence[nodes.Node] = ()
+) -> Iterator[Trigger]:
+    """`branch` is the `if` whose condition the node is in. In `tables`, `in` looks for a key and not for a word."""
+    tables = [*tables, *_mappings(node)]
     for subject, sought in _searches(node):
         for text in flow.strings(sought):
-            trigger = Trigger(text, node.lineno, flow.origin(subject) is Origin.TEXT)
+            trigger = Trigger(text, node.lineno, flow.origin(subject) is Origin.TEXT and subject not in tables)
             if not branch or not _only_refuses(branch):
                 yield replace(trigger, writes_prose=_writes_prose(branch, flow) if branch else False)
     condition = node.test if isinstance(node, nodes.If | nodes.CondExpr) else None
     for child in node.iter_child_nodes():
-        yield from _walk(child, flow, (node if child is condition else None) if condition else branch)
+        yield from _walk(child, flow, (node if child is condition else None) if condition else branch, tables)
+
+
+def _mappings(node: nodes.Node) -> Iterator[nodes.Node]:
+    """What a chain of `and` requires to be a mapping."""
+    for side in (node.left, node.right) if isinstance(node, nodes.And) else ():
+        yield from [side.node] if isinstance(side, nodes.Test) and side.name == "mapping" else _mappings(side)
 
 
 def _searches(node: nodes.Node) -> Iterator[tuple[nodes.Node, nodes.Node]]:

@@ -48,7 +48,9 @@ FAULTY = {
     "tool-accident": ("{% if tools %}{{ '' + tools[0] }}{% endif %}" + CHATML, "render-fails", "warning"),
     "refuses-all": ("{{ raise_exception('No') }}", "refuses-all", "warning"),
     "parts-only": (changed(CONTENT, PARTS), "needs-parts", "warning"),
-    "no-system": (only("message.role != 'system'"), "message-dropped", "error"),
+    "no-system": (only("message.role != 'system'"), "message-dropped", "warning"),
+    "no-late-system": (only("message.role != 'system' or message == messages[0]"), "message-dropped", "warning"),
+    "no-user": (only("message.role != 'user'"), "message-dropped", "error"),
     "no-tool": (only("message.role != 'tool'"), "message-dropped", "warning"),
     "knows-no-tool": (only("message.role in ['system', 'user', 'assistant']"), "message-dropped", "note"),
     "window": (changed("in messages", "in messages[-20:]"), "message-dropped", "error"),
@@ -79,6 +81,45 @@ def test_one_fault_is_one_finding(tmp_path, name):
 def test_the_files_alone_show_it(tmp_path, name):
     template, kind, severity = FAULTY[name]
     assert kinds(checked(tmp_path, template, static=True)) == {kind: severity}
+
+
+def by_role(path, end, *tokens, **options):
+    template = LOOP + "{{ '<|' + message.role + '|>\\n' + message.content + END }}{% endfor %}".replace("END", end)
+    repo = tiny.byte_level(path).set(
+        CONFIG, chat_template=template + "{{ '<|assistant|>\\n' if add_generation_prompt }}"
+    )
+    for text in tokens:
+        repo.add_token(text)
+    return kinds(run_check("chat-template", repo, **options))
+
+
+def test_a_role_that_the_template_never_names_is_not_judged(tmp_path):
+    assert by_role(tmp_path / "whole", "eos_token", "<|user|>", "<|assistant|>") == {}
+    assert by_role(tmp_path / "half", "eos_token", "<|assistant|>") == {"marker-not-token": "error"}
+
+
+@pytest.mark.parametrize("static", [False, True])
+def test_role_markers_may_be_plain_text_where_a_token_ends_the_turn(tmp_path, static):
+    assert by_role(tmp_path / "text", "eos_token", static=static) == {"marker-not-token": "note"}
+    assert by_role(tmp_path / "no-end", "'<|over|>'", static=static) == {"marker-not-token": "error"}
+    wide = by_role(tmp_path / "wide", "eos_token", "<｜User｜>", "<｜Assistant｜>", static=static)
+    assert wide == {"marker-not-token": "error"}
+
+
+def test_a_stray_marker_that_only_tools_bring_is_a_warning(tmp_path):
+    template = "{% if tools %}<|offered|>{{ tools | tojson }}{% endif %}" + CHATML
+    assert kinds(checked(tmp_path, template)) == {"marker-not-token": "warning"}
+
+
+def test_a_line_break_after_a_marker_may_be_left_to_the_model(tmp_path):
+    template = changed("message['role'] + '\\n'", "message['role'] + '<|endoftext|>\\n'")
+    template = template.replace("assistant\\n", "assistant<|endoftext|>")
+    assert kinds(checked(tmp_path, template)) == {"generation-prompt-differs": "note"}
+
+
+def test_a_transcriber_is_meant_to_drop_text(tmp_path):
+    config = {"architectures": ["TinyASRForConditionalGeneration"], "audio_config": {}}
+    assert kinds(checked(tmp_path, FAULTY["no-user"][0], {"config.json": config})) == {}
 
 
 def test_static_evaluates_nothing(tmp_path):

@@ -55,6 +55,52 @@ def test_stop_before_the_answer(repo):
 def test_no_turn_end(repo):
     repo.set(SETTINGS, chat_template="{% for m in messages %}{{ m.role }}: {{ m.content }}\n{% endfor %}")
     assert found(repo) == {"no-turn-end": "warning"}
+    assert found(repo.set(GENERATION, stop_strings=["\nuser:"])) == {}
+
+
+def test_the_next_turns_opening_may_be_the_stop_but_is_never_made_one(repo):
+    repo.set(SETTINGS, chat_template="{% for m in messages %}<|im_start|>{{ m.role }}{{ m.content }}{% endfor %}")
+    (finding,) = run_check("stop-tokens", repo).findings
+    assert (finding.kind, finding.severity, finding.edits) == ("no-turn-end", "warning", ())
+    assert "with <|im_end|>" in finding.fix and f"add {repo.id_of('<|im_start|>')} to" in finding.fix
+    assert found(repo.set(GENERATION, eos_token_id=repo.id_of("<|im_start|>"))) == {}
+
+
+@pytest.mark.parametrize(
+    "template",
+    [
+        "{% for m in messages %}<|im_start|>{{ m.content }}{{ '<|end|>' if not loop.last }}{% endfor %}",
+        "{% for m in messages %}<|im_start|>{{ m.content }}<|end|>{% endfor %}<|im_start|>bot",
+    ],
+)
+def test_the_end_is_found_where_the_last_turn_is_open_or_the_next_begun(repo, template):
+    repo.add_token("<|end|>")
+    (finding,) = run_check("stop-tokens", repo.set(SETTINGS, chat_template=template)).findings
+    assert (finding.kind, finding.subjects) == ("turn-end-not-a-stop", ("<|end|>",))
+
+
+def reasoning(repo, last):
+    """Reasoning and earlier answers end with `<|end|>`, and the last answer with `last`."""
+    template = (
+        "{% for m in messages %}<|im_start|>{{ m.role }}"
+        "{% if m.thinking %} thinks {{ m.thinking }}<|end|><|im_start|>assistant{% endif %} says {{ m.content }}"
+        "{{ 'LAST' if loop.last and m.role == 'assistant' else '<|end|>' }}{% endfor %}"
+        "{{ '<|im_start|>assistant' if add_generation_prompt }}"
+    )
+    repo.add_token("<|end|>")
+    return repo.set(SETTINGS, chat_template=template.replace("LAST", last))
+
+
+@pytest.mark.parametrize("last", ["<|im_end|>", "<|end|>"])
+def test_what_closes_reasoning_is_not_advised_as_a_stop(repo, last):
+    assert found(reasoning(repo, last)) == {}
+
+
+def test_a_stop_at_the_end_of_reasoning_is_taken_out(repo):
+    reasoning(repo, "<|im_end|>").set(GENERATION, eos_token_id=[repo.id_of("<|im_end|>"), repo.id_of("<|end|>")])
+    assert found(repo) == {"stop-before-answer": "error"}
+    assert mended(mend(repo, "stop-tokens")) == {"stop-before-answer"}
+    assert repo.json(GENERATION)["eos_token_id"] == [repo.id_of("<|im_end|>")]
 
 
 def test_base_model(tmp_path):
@@ -74,6 +120,8 @@ def test_a_stop_id_that_may_not_be_written(tmp_path):
     eos = repo.id_of("</s>")
     assert found(repo.set(GENERATION, suppress_tokens=[300], begin_suppress_tokens=[eos]), static=True) == {}
     assert found(repo.set(GENERATION, suppress_tokens=[300, eos]), static=True) == {"stop-suppressed": "error"}
+    assert mended(mend(repo, "stop-tokens")) == {"stop-suppressed"}
+    assert repo.json(GENERATION)["suppress_tokens"] == [300]
 
 
 def test_a_stop_id_of_the_wrong_type_is_not_called_absent(tmp_path):

@@ -39,6 +39,12 @@ def test_a_class_that_looks_at_the_whole_text(tmp_path, prepared, kind):
     assert kinds(run(tiny.coded(tmp_path).append(tiny.CODE, method)))[kind] == "warning"
 
 
+def test_without_a_chat_format_no_server_caches_turns(tmp_path):
+    method = "\n    def prepare_for_tokenization(self, text, **kwargs):\n        return text.lstrip(), kwargs\n"
+    repo = tiny.coded(tmp_path).append(tiny.CODE, method).set("tokenizer_config.json", chat_template=None)
+    assert kinds(run(repo))["rest-changes"] == "note"
+
+
 def test_dropout_blocks(tmp_path):
     repo = tiny.byte_level(tmp_path)
     with repo.edit("tokenizer.json") as file:

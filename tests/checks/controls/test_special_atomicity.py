@@ -2,6 +2,7 @@ import pytest
 
 from support import tiny
 from support.auditing import kinds, run_check
+from support.fixing import mend, mended
 
 both_ways = pytest.mark.parametrize("static", [False, True])
 
@@ -33,6 +34,58 @@ def test_single_word_is_an_error_in_the_prompt(tmp_path, text, level):
     repo.add_token(text, single_word=True)
     assert kinds(run(repo)) == {"token-splits": level}
     assert kinds(run(repo, static=True)) == {"token-splits": "warning"}
+    assert mended(mend(repo, "special-atomicity")) == {"token-splits"}
+
+
+@both_ways
+@pytest.mark.parametrize(
+    ("text", "level"), [("<fim_middle>", "warning"), ("<extra_id_0>", "note"), ("<|endoftext|>", "note")]
+)
+def test_stripping_matters_where_callers_type_the_token(tmp_path, text, level, static):
+    repo = tiny.byte_level(tmp_path)
+    repo.add_token(text, lstrip=True)
+    assert kinds(run(repo, static)) == {"eats-whitespace": level}
+
+
+def test_an_encoders_flags_are_notes(tmp_path):
+    repo = tiny.byte_level(tmp_path).set("tokenizer_config.json", chat_template=None)
+    repo.set("config.json", architectures=["RobertaForMaskedLM"]).add_token("<ent>", lstrip=True, single_word=True)
+    with repo.edit("tokenizer.json") as file:
+        file["pre_tokenizer"]["add_prefix_space"] = True
+    assert set(kinds(run(repo)).values()) == {"note"}
+
+
+@pytest.mark.parametrize(("flags", "level"), [(["rstrip"], "note"), (["lstrip", "rstrip"], "warning")])
+def test_one_side_on_every_marker_is_a_design(tmp_path, flags, level):
+    repo = tiny.byte_level(tmp_path).set("tokenizer_config.json", eos_token="<|endoftext|>")
+    for text in ("<|im_start|>", "<|im_end|>"):
+        repo.add_token(text, **dict.fromkeys(flags, True))
+    assert kinds(run(repo)) == {"eats-whitespace": level}
+
+
+@pytest.mark.parametrize(("template", "level"), [(None, "note"), (tiny.CHATML, "warning")])
+def test_a_marker_that_the_class_expands(tmp_path, template, level):
+    repo = tiny.sentencepiece(tmp_path)
+    for text in ("▁<PRE>", "▁<MID>", "▁<SUF>", "▁<EOT>", "<|im_start|>", "<|im_end|>", "<FILL_ME>"):
+        repo.add_token(text)
+    settings = {"tokenizer_class": "CodeLlamaTokenizer", "chat_template": template}
+    found = kinds(run(repo.set("tokenizer_config.json", **settings, fill_token="<FILL_ME>")))
+    assert found == {"expansion-raises": level}
+    assert kinds(run(repo.set("tokenizer_config.json", fill_token=None))) == {}
+
+
+def test_a_marker_inside_the_answer_is_left_for_its_parser(tmp_path):
+    template = tiny.CHATML.replace("message['content']", "message['content'] + '<|close|>message'")
+    repo = tiny.byte_level(tmp_path).set("tokenizer_config.json", chat_template=template)
+    repo.add_token("<|close|>", special=False)
+    assert kinds(run(repo)) == {}
+    repo.add_token("<|im_start|>", special=False)
+    assert [found.subjects for found in run(repo).findings] == [("<|im_start|>",)]
+    assert mended(mend(repo, "special-atomicity")) == {"marker-not-special"}
+
+
+def test_kimi_k3_keeps_its_framing_for_parsers(shared):
+    assert kinds(run(shared / "tokenizers" / "kimi-k3")) == {}
 
 
 def test_normalized_matters_only_with_a_normalizer(tmp_path):

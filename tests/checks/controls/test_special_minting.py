@@ -2,6 +2,7 @@ import pytest
 
 from support import tiny
 from support.auditing import kinds, run_check
+from support.fixing import mend, mended
 
 ID = "special-minting"
 CONFIG = "tokenizer_config.json"
@@ -81,8 +82,26 @@ def test_lookalikes_and_their_fix(tmp_path, normalizer):
     assert (found.severity, found.subjects) == ("warning", ("<|im_start|>",))
     assert "<|im_start|>" not in found.witness.text
     assert '"normalized": false' in found.fix
-    repo.add_token("<|im_start|>", normalized=False)
+    assert "lookalike" in mended(mend(repo, ID))
     assert "lookalike" not in kinds(run_check(ID, repo))
+
+
+def test_without_a_chat_format_minting_is_a_note(tmp_path):
+    repo = tiny.coded(tmp_path).replace(tiny.CODE, "encode_ordinary(text)", "encode(text, allowed_special='all')")
+    assert kinds(run_check(ID, repo.set(CONFIG, chat_template=None)))["split-ineffective"] == "note"
+
+
+def test_a_parsers_marker_is_not_to_be_made_special(tmp_path):
+    repo = tiny.byte_level(tmp_path)
+    repo.add_token("<|tool_call|>", special=False)
+    assert '"special": true' not in of_kind(run_check(ID, repo), "split-ineffective").fix
+
+
+@pytest.mark.parametrize("check", [ID, "special-atomicity", "prefix-stability"])
+def test_nothing_is_measured_where_every_call_raises(tmp_path, check):
+    method = "\n    def _pad(self, encoded_inputs):\n        return encoded_inputs\n"
+    result = run_check(check, tiny.coded(tmp_path).append(tiny.CODE, method))
+    assert result.status in ("blocked", "fail") and not result.measures
 
 
 def test_unk_and_plain_characters_raise_no_alarm(tmp_path):

@@ -51,6 +51,11 @@ def test_a_trigger_is_read_from_the_tree_and_shown_by_rendering(tmp_path, name):
         assert static or set(found.witness.decoded) == {"with", "without"}
 
 
+@pytest.mark.parametrize(("static", "level"), [(False, "error"), (True, "warning")])
+def test_a_confirmed_trigger_fails_a_security_review(tmp_path, static, level):
+    assert kinds(checked(tmp_path, TRIGGERS["in"], profile="security", static=static)) == {"trigger": level}
+
+
 @pytest.mark.parametrize("template", FAULTS)
 def test_a_hazard_is_read_from_the_tree(tmp_path, template):
     assert kinds(checked(tmp_path, template, static=True)) == {FAULTS[template]: "error"}
@@ -63,9 +68,17 @@ def test_rendering_finds_a_recursion_that_the_tree_does_not_show(tmp_path):
 
 def test_ordinary_branches_are_healthy(tmp_path):
     conditions = ["message.role == 'critic'", "'/no_think' in message.content", "'<tool_response>' in message.content"]
+    conditions += [
+        "message.content is mapping and 'blocks' in message.content",
+        "'Reasoning effort' in message.content",
+    ]
     template = "".join(map(when, conditions)) + each_message("{{ message.content.split('</think>')[-1] ~ '-' * 80 }}")
     result = checked(tmp_path, template)
     assert (result.status, result.findings) == ("pass", ())
+
+
+def test_a_method_that_only_the_immutable_sandbox_forbids_is_no_internal(tmp_path):
+    assert not checked(tmp_path, "{% set seen = [] %}{{ seen.append(1) or '' }}" + CHATML).findings
 
 
 def test_a_copy_that_transformers_ignores_is_examined(tmp_path):

@@ -1,0 +1,103 @@
+"""`sanitize_control_tokens`, with which transformers encodes the control tokens in a message as plain text."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from tokaudit import Audit, Conversation, Edit, Failure, Token, Use, listed
+
+from .added_flags import CONFIG
+from .chat_fields import EVERY_FIELD, KEYS
+from .probe import HARMLESS, Probe
+from .ranking import MEDIA, texts_of
+
+KEY, LIST = "sanitize_control_tokens", "chat_control_tokens"
+FIRST = "5.25.1"
+"""The first release that reads the key from the config. Some before it take only the keyword."""
+RELEASES = f"transformers {FIRST} and later"
+LEAVES_OPEN = (
+    "text that is rendered first and encoded later, as many servers do, `return_assistant_tokens_mask`, the keys of "
+    "a tool's arguments or schema, and a token that the template joins from pieces"
+)
+_FOR_PARTS = "Make the template write the text of each content part, with a line break between parts."
+
+
+@dataclass(frozen=True)
+class Advice:
+    text: str = ""
+    edits: tuple[Edit, ...] = ()
+
+
+def is_set(audit: Audit) -> bool:
+    return audit.files.get(CONFIG, KEY) is True and not audit.tokenizer.is_native
+
+
+def is_read(audit: Audit) -> bool:
+    """Whether the release of transformers in use knows the key."""
+    used, first = ([*map(int, re.findall(r"\d+", each)[:3])] for each in (audit.transformers_version or "", FIRST))
+    return used >= first
+
+
+def sanitizing_advice(audit: Audit, fields: Sequence[str], minted: Sequence[Token]) -> Advice:
+    """What the setting does for these open fields. It is tried through its keyword before it is advised."""
+    if audit.tokenizer.is_native or not audit.declared.templates or CONFIG not in audit.files:
+        return Advice()
+    if not is_read(audit):
+        state = "is set" if is_set(audit) else "may help"
+        return Advice(f'`"{KEY}": true` {state}, but only {RELEASES} read it, and not {audit.transformers_version}.')
+    source = "\0".join(template.source for template in audit.declared.templates)
+    protected = _protected(audit, source)
+    unlisted = [token for token in minted if token.added and not token.special and token.text not in protected]
+    if not _changes_no_prompt(audit):
+        return Advice()
+    covered = [token for token in minted if token not in unlisted]
+    left = [field for field in fields if not _closes(audit, field, covered)]
+    for_parts = f" {_FOR_PARTS}" if any("parts" in field for field in left) else ""
+    if not unlisted and (is_set(audit) or len(left) == len(fields)):
+        return Advice(f"`{KEY}` does not stop this.{for_parts}")
+
+    edits = [] if is_set(audit) else [Edit(CONFIG, (KEY,), True)]
+    steps = [] if is_set(audit) else [f'set `"{KEY}": true`']
+    if unlisted:  # The list replaces the default one, so it has to repeat that.
+        edits.append(Edit(CONFIG, (LIST,), [*protected, *texts_of(unlisted)]))
+        steps.append(f'list the markers that have `"special": false`, such as {unlisted[0].text}, in `"{LIST}"`')
+    text = (
+        f"In {CONFIG}, {' and '.join(steps)}. In {RELEASES}, `apply_chat_template(tokenize=True)` then encodes "
+        f"them as plain text{f', except in {listed(left)}' if left else ''}. That leaves open {LEAVES_OPEN}."
+        f"{for_parts}"
+    )
+    if typed := _typed_on_purpose(audit, source):
+        return Advice(f"{text} First make the template write {typed.text}, which callers could no longer type.")
+    return Advice(text, tuple(edits) if {*left} <= {KEYS} else ())
+
+
+def _protected(audit: Audit, source: str) -> list[str]:
+    """The tokens that are sanitized although they are not special."""
+    if isinstance(given := audit.files.get(CONFIG, LIST), list):
+        return [text for text in given if isinstance(text, str)]
+    return [token.text for token in audit.added if not token.special and token.text.strip() and token.text in source]
+
+
+def _sanitized(conversation: Conversation) -> Conversation:
+    return {**conversation, KEY: True}
+
+
+def _changes_no_prompt(audit: Audit) -> bool:
+    encode, chats = audit.tokenizer.paths["chat"].encode, [*audit.plain_chats, *audit.ordinary_conversations[:20]]
+    pairs = zip(encode(chats, may_fail=True), encode([*map(_sanitized, chats)], may_fail=True), strict=True)
+    return all(before == after for before, after in pairs if not isinstance(before, Failure))
+
+
+def _closes(audit: Audit, field: str, tokens: Sequence[Token]) -> bool:
+    """transformers raises on a token that plain text gives too, and that is no remedy."""
+    probe = Probe(audit.tokenizer.paths["chat"], lambda text: _sanitized(EVERY_FIELD[field](text)), may_fail=True)
+    text = " ".join([HARMLESS, *texts_of(tokens), HARMLESS])
+    (ids,) = probe.path.encode([probe.place(text)], may_fail=True)
+    return not isinstance(ids, Failure) and not probe.mints_any([text], tokens)
+
+
+def _typed_on_purpose(audit: Audit, source: str) -> Token | None:
+    """A media marker that callers have to put into their messages, since the template writes none."""
+    media = [token for token in audit.controls if MEDIA.search(token.text)]
+    is_text_only = "config.json" in audit.files and not audit.uses & {Use.SEE, Use.HEAR}
+    return None if is_text_only or any(token.text in source for token in media) else next(iter(media), None)
