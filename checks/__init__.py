@@ -6,6 +6,7 @@ from .controls.prefix_stability import prefix_stability
 from .controls.special_atomicity import special_atomicity
 from .controls.special_minting import special_minting
 from .files.load import load
+from .files.loaded_files import loaded_files
 from .files.saved_state import saved_state
 from .files.settings import settings
 from .gguf.gguf_metadata import gguf_metadata
@@ -42,6 +43,7 @@ CHECKS = (
     stop_tokens,
     framing,
     saved_state,
+    loaded_files,
     text_roundtrip,
     settings,
     chat_template,

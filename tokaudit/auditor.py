@@ -7,6 +7,7 @@ from typing import Protocol
 
 from tokaudit.auditing.placing import placed
 from tokaudit.auditing.registry import Check
+from tokaudit.auditing.renaming import renamed
 from tokaudit.auditing.runner import not_run, run_checks
 from tokaudit.auditing.selection import checks_for
 from tokaudit.errors import Unavailable
@@ -31,12 +32,19 @@ def audit_target(
     """Target, snapshot, engines, checks, report: one result for each release of transformers."""
     if not cache:  # A cache hit needs no process.
         session.warm_up(options)
-    with session.fetch(target, options, split=split) as fetched:
+    results: list[AuditResult] = []
+
+    def attempt(fetched: Fetched) -> set[str]:
         named = session.pythons(fetched) if options.transformers or options.python else []
         audit = partial(_audit_snapshot, session, fetched, checks)
-        results = cache.through(fetched, named, audit) if cache else audit()
-        results = [placed(each, target, fetched.snapshot, fetched.files, options) for each in results]
-        return [python.marked(each) for python, each in zip(named, results, strict=False)] or results
+        found = cache.through(fetched, named, audit) if cache else audit()
+        found = [placed(each, target, fetched.snapshot, fetched.files, options) for each in found]
+        results[:] = [python.marked(each) for python, each in zip(named, found, strict=False)] or found
+        # Read from the result, since a stored one may be that of a target which lacked a file that this one has.
+        return {name for each in found for name in each.environment.get("loader_files", {}).get("asked", ())}
+
+    with session.settled(target, options, attempt, split=split):
+        return results
 
 
 def audit_named(
@@ -81,5 +89,9 @@ def _audit_under(
         return AuditResult(checks=tuple(not_run(check, fetched.options, python.unbuilt) for check in checks))
     with session.view(fetched, python, releases) as opened:
         results = run_checks(opened.audit, checks, lambda id: session.progress(f"{python.label(fetched.name)}: {id}"))
+        results = [
+            replace(check, findings=tuple(renamed(each, opened.snapshot.redirects) for each in check.findings))
+            for check in results
+        ]
         result = AuditResult(checks=tuple(map(python.with_remedy, results)), environment=opened.environment())
         return replace(result, repeatable=not opened.audit.ledger.strained)

@@ -1,8 +1,8 @@
 """The processes that the audits of one run share, and the view of a target that they give."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,8 +14,10 @@ from tokaudit.engines.ledger import Ledger
 from tokaudit.engines.loaders import Loaders
 from tokaudit.engines.tokenizer import Tokenizer
 from tokaudit.engines.trust import Confirm
-from tokaudit.errors import Blocked, UsageError
+from tokaudit.errors import Blocked, Unavailable, UsageError
 from tokaudit.files.folder import Files
+from tokaudit.files.names import is_weights
+from tokaudit.files.redirects import LoadedFiles, redirects, substitutes
 from tokaudit.options import Options
 from tokaudit.report.finding import Use
 from tokaudit.snapshot.model import Snapshot, private_root
@@ -24,6 +26,7 @@ from tokaudit.target.spec import Target
 from tokaudit.versions.pythons import WorkerPython, WorkerPythons
 
 Releases = Callable[[], Mapping[str, Tokenizer]]
+MOST_FETCHES = 6
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,16 @@ class Fetched:
     @cached_property
     def files(self) -> Files:
         return Files(self.snapshot.folder)
+
+    def lacking(self, asked: Iterable[str]) -> set[str]:
+        """The target's files that a loader asked for, or for whose folder it did, and that were not copied."""
+        snapshot, names = self.snapshot, set(asked)
+        folders = names - {name.rpartition("/")[0] for name in snapshot.hashes}
+        return {
+            name
+            for name in snapshot.unread
+            if name in names or (name.rpartition("/")[0] in folders and not is_weights(name))
+        } - snapshot.unfetched.keys()
 
 
 class Opened(NamedTuple):
@@ -70,11 +83,31 @@ class Session(ExitStack):
             self._pythons.single(options)
 
     @contextmanager
-    def fetch(self, target: Target, options: Options, *, split: bool = False) -> Iterator[Fetched]:
+    def fetch(
+        self, target: Target, options: Options, *, split: bool = False, asked: Collection[str] = ()
+    ) -> Iterator[Fetched]:
         """Raises Unavailable, or with `split` Pipeline. The user is asked once, for all releases."""
         self.progress(f"{target.name}: fetching")
-        with take_snapshot(target, options, split=split) as snapshot:
+        with take_snapshot(target, options, split=split, asked=asked) as snapshot:
             yield Fetched(target.name, snapshot, options, cache(self._confirm) if self._confirm else None)
+
+    def settled(
+        self, target: Target, options: Options, attempt: Callable[[Fetched], Iterable[str]], *, split: bool = False
+    ) -> AbstractContextManager[Fetched]:
+        """Like `fetch`, with a snapshot that lacks none of the files which `attempt` saw a loader ask for."""
+        asked: set[str] = set()
+        for _ in range(MOST_FETCHES):
+            with ExitStack() as stack:
+                fetched = stack.enter_context(self.fetch(target, options, split=split, asked=asked))
+                if not (lacking := fetched.lacking(attempt(fetched))):
+                    return _holding(stack.pop_all(), fetched)
+            asked |= lacking
+            if target.repo_id:
+                target = replace(target, revision=fetched.snapshot.revision)
+        raise Unavailable(
+            f"A loader still asks for more of the files of {target.name} after {MOST_FETCHES} tries, last for "
+            f"{min(lacking)}. Name each file in vocab_files_names, or in full in the code."
+        )
 
     def pythons(self, fetched: Fetched) -> list[WorkerPython]:
         """One for each release of transformers that the options name, or else the only one."""
@@ -87,14 +120,15 @@ class Session(ExitStack):
         """What checks get, with the loaders at work in the background. Raises Blocked for an unbuilt release."""
         if python.unbuilt:
             raise Blocked(python.unbuilt)
-        snapshot, options = fetched.snapshot, fetched.options
+        files, options = _as_loaded(fetched, python), fetched.options
+        snapshot = replace(fetched.snapshot, redirects=files.redirects if isinstance(files, LoadedFiles) else {})
         with ExitStack() as stack:
-            if loaders := _loaders(fetched, python):
+            if loaders := _loaders(fetched, python, files):
                 self.progress(f"{python.label(fetched.name)}: loading")
                 stack.enter_context(loaders).start(everything=not options.select)
             audit = Audit(
                 snapshot,
-                fetched.files,
+                files,
                 options,
                 loaders,
                 lambda: self._random_texts(options).texts(),
@@ -109,8 +143,20 @@ class Session(ExitStack):
         require_one_release(options)
         if not options.transformers:
             self._pythons.single(options)
-        with self.fetch(target, options) as fetched, self.view(fetched, self.pythons(fetched)[0]) as opened:
-            yield opened
+        views: list[Opened] = []
+        with ExitStack() as stack:
+
+            def attempt(fetched: Fetched) -> Collection[str]:
+                with ExitStack() as trial:
+                    opened = trial.enter_context(self.view(fetched, self.pythons(fetched)[0]))
+                    asked = _asked_by_main(opened.loaders) or ()
+                    if not fetched.lacking(asked):
+                        views.append(opened)
+                        stack.enter_context(trial.pop_all())
+                return asked
+
+            with self.settled(target, options, attempt), stack:  # The workers end before their folder goes.
+                yield views[0]
 
     @cached_property
     def _folder(self) -> Path:
@@ -155,7 +201,32 @@ def under_each(fetched: Fetched, pythons: Sequence[WorkerPython]) -> Iterator[Re
         yield cache(load)
 
 
-def _loaders(fetched: Fetched, python: WorkerPython) -> Loaders | None:
+@contextmanager
+def _holding(stack: ExitStack, fetched: Fetched) -> Iterator[Fetched]:
+    with stack:
+        yield fetched
+
+
+def _as_loaded(fetched: Fetched, python: WorkerPython) -> Files:
+    """Where a config offers substitutes for a file, a trial load shows which one this release takes."""
+    if not any(substitutes(fetched.files)):
+        return fetched.files
+    with ExitStack() as stack:
+        loaders = _loaders(fetched, python)
+        asked = _asked_by_main(stack.enter_context(loaders) if loaders else None)
+    chosen = redirects(fetched.files, asked, python.release)
+    return LoadedFiles(fetched.files, chosen) if chosen else fetched.files
+
+
+def _asked_by_main(loaders: Loaders | None) -> Collection[str] | None:
+    """None where no load was seen."""
+    with suppress(Blocked):
+        return (loaders.main.requests.asked or None) if loaders else None
+    return None
+
+
+def _loaders(fetched: Fetched, python: WorkerPython, files: Files | None = None) -> Loaders | None:
     if not python.launcher:
         return None
-    return Loaders(python.launcher, fetched.snapshot, fetched.files, fetched.options, fetched.confirm, fetched.ledger)
+    files = files or fetched.files
+    return Loaders(python.launcher, fetched.snapshot, files, fetched.options, fetched.confirm, fetched.ledger)

@@ -2,15 +2,20 @@
 
 import ast
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
 from tokaudit import Location
 
 from . import code_capabilities as known
 from .code_names import IMPORTERS, Names, resolved
 
-_SAVING = {"save_vocabulary", "save_pretrained", "_save_pretrained"}
+_SAVING = {"save_vocabulary", "save_pretrained", "_save_pretrained", "to_json_file"}
+_LOADING = {"__init__", "__new__", "__post_init__", "__init_subclass__", "from_pretrained", "from_dict"}
+_DOWNLOADS = {"requests.get", "httpx.get", "urllib.request.urlopen"}
+_DOWNLOAD_KEYWORDS = {"stream", "timeout", "follow_redirects", "allow_redirects"}
+_OWN_REPOSITORY = "pretrained_model_name_or_path"
 _PATH_KEYWORDS = ("file", "path", "name", "filename", "src", "dst", "tiktoken_bpe_file")
 _PAYLOAD_CHARACTERS = 24
 _OFF_SCREEN_COLUMN = 200
@@ -25,11 +30,12 @@ class Site:
     at: Location
 
 
-def sites(trees: Mapping[str, ast.Module]) -> list[Site]:
+def sites(trees: Mapping[str, ast.Module], processors: Collection[str] = ()) -> list[Site]:
+    """`processors` are the modules that prepare pictures and sound, which callers may give by address."""
     found = {
         Site(capability, what, Location(file, getattr(node, "lineno", None)))
         for file, names in resolved(trees).items()
-        for finder in [_SiteFinder(names)]
+        for finder in [_SiteFinder(names, file in processors)]
         for node in names.nodes
         for capability, what in finder.uses(node)
     }
@@ -37,9 +43,9 @@ def sites(trees: Mapping[str, ast.Module]) -> list[Site]:
 
 
 class _SiteFinder:
-    def __init__(self, names: Names) -> None:
-        self.names = names
-        self._saving = _saving_functions(names)
+    def __init__(self, names: Names, is_processor: bool) -> None:
+        self.names, self._is_processor = names, is_processor
+        self._saving = _saving_functions(names, is_processor)
         self._returns: dict[str, list[ast.AST]] = {}
         for node in names.nodes:
             if isinstance(node, ast.Return) and (function := next(names.functions_around(node), None)):
@@ -70,6 +76,8 @@ class _SiteFinder:
                 continue
             if name.startswith("builtins.") and self._is_parameter(node):
                 continue
+            if name in _DOWNLOADS and call and self._downloads_an_input(call):
+                continue
             if name in IMPORTERS and not (call and call.args and self.names.text(call.args[0])):
                 yield "eval", f"{_short(name)} of a computed name"
             for capability, pattern in known.BY_CAPABILITY.items():
@@ -86,7 +94,8 @@ class _SiteFinder:
         decoder = self._decoder(call)
         if decoder and call.args and len(self.names.text(call.args[0]) or "") >= _PAYLOAD_CHARACTERS:
             yield "hidden", f"{decoder} of a string in the code"
-        if any(each.arg == "trust_remote_code" and _is(each.value, True) for each in call.keywords):
+        trusts = any(each.arg == "trust_remote_code" and _is(each.value, True) for each in call.keywords)
+        if trusts and not self._loads_own_part(call):
             yield "eval", f"{method or 'a call'} with trust_remote_code=True"
         if method == "from_pretrained" and call.args:
             source = self.names.text(call.args[0]) or ""
@@ -103,6 +112,37 @@ class _SiteFinder:
                 yield from self._file(call, method, [call.func.value], method in known.WRITING_METHODS)
             elif method == "open":
                 yield from self._file(call, method, [call.func.value], self._writes(call, 0))
+
+    def _downloads_an_input(self, call: ast.Call) -> bool:
+        """Whether a processor fetches an address as its caller gave it, and sends nothing along."""
+        around = list(self.names.functions_around(call))
+        if not self._is_processor or not around or any(each.name in _LOADING for each in around):
+            return False
+        if len(call.args) != 1 or not {each.arg for each in call.keywords} <= _DOWNLOAD_KEYWORDS:
+            return False
+        address = call.args[0]
+        while isinstance(address, ast.Subscript):
+            address = address.value
+        return isinstance(address, ast.Name) and address.id not in ("self", "cls") and not self._has_own_address
+
+    @cached_property
+    def _has_own_address(self) -> bool:
+        """Whether the module spells a host, apart from its documentation and messages, that it could pass itself."""
+        texts = (
+            self.names.text(node) or ""
+            for node in self.names.nodes
+            if isinstance(node, ast.Constant | ast.BinOp) and not isinstance(self.names.parents[node], ast.Expr)
+        )
+        return any(re.fullmatch(r"(?:https?|ftp)://\S+", text) for text in texts)
+
+    def _loads_own_part(self, call: ast.Call) -> bool:
+        """The repository that is being loaded is trusted already, and its classes are read."""
+        match call:
+            case ast.Call(func=ast.Attribute(attr="from_pretrained", value=ast.Name(id=loader)), args=[source, *_]):
+                is_own = isinstance(source, ast.Name) and source.id == _OWN_REPOSITORY
+                is_own = is_own and not self.names.values.get(_OWN_REPOSITORY)
+                return is_own and self._is_processor and "Model" not in loader
+        return False
 
     def _file(self, call: ast.Call, name: str, paths: list[ast.expr], writes: bool) -> Iterator[Use]:
         place = next(filter(None, map(self._outside_place, paths)), None)
@@ -174,13 +214,16 @@ class _SiteFinder:
         return any(each.arg == node.id for args in signatures for each in (*args.args, *args.kwonlyargs))
 
 
-def _saving_functions(names: Names) -> set[str]:
+def _saving_functions(names: Names, is_processor: bool) -> set[str]:
     """The methods that transformers calls to save, and the functions that only they call."""
     callers: dict[str, set[str]] = {}
     for node in names.nodes:
         if name := _called_name(node):
             callers.setdefault(name, set()).add(next((each.name for each in names.functions_around(node)), ""))
     saving = set(_SAVING)
+    if is_processor:  # It may offer its caller a method such as save_audio.
+        defined = {node.name for node in names.nodes if isinstance(node, ast.FunctionDef)}
+        saving |= {name for name in defined - callers.keys() if name.startswith("save_")}
     for _ in range(4):
         saving |= {name for name, among in callers.items() if among <= saving}
     return saving

@@ -113,6 +113,7 @@ _DISGUISES = {
         r"\A(?:.*\n)?[ \t\f]*#.*coding[:=][ \t]*(?:utf.?7|u7|(?:raw.)?unicode.escape|punycode|idna)", re.IGNORECASE
     ),
 }
+_TEXT_LOADERS = ("AutoTokenizer", "AutoConfig")
 _TEXT = "Hello, world. 你好 123"
 
 
@@ -120,10 +121,12 @@ _TEXT = "Hello, world. 你好 123"
 def repo_code(audit: Audit) -> Iterator[Finding]:
     """The repository's Python does nothing but tokenize.
 
-    With `trust_remote_code=True` it runs with all of the user's privileges. The check reads the files that the
-    tokenizer's class imports, through aliases. Unless `--static` is given, it also loads, uses and saves the
+    With `trust_remote_code=True` it runs with all of the user's privileges. The check reads every module that
+    `AutoTokenizer`, `AutoConfig` and `AutoProcessor` would import, in this repository or another, through aliases.
+    It runs only the tokenizer's. Unless `--static` is given, it also loads, uses and saves the
     tokenizer in a worker, and adds what the code tried there, even if it caught the refusal or then died.
-    Reading the vocabulary and writing it in `save_vocabulary` are normal.
+    Reading the vocabulary and writing it in `save_vocabulary` are normal, and so is a processor that downloads the
+    picture or sound whose address its caller gives.
 
     Read each line that is named before you trust the repository. A pass is no proof: code can disguise a call, and
     can tell that it is being audited.
@@ -136,13 +139,34 @@ def repo_code(audit: Audit) -> Iterator[Finding]:
             subjects=unread,
             at=Location(unread[0]),
         )
-    written = [*sites(trees), *_disguises(audit)]
+    written = [*sites(trees, _processor_modules(audit)), *_disguises(audit)]
     tried = [_site_of(audit, each) for each in _attempts(audit)]
     audit.measure(files=sorted(trees), sites=len(written), attempts=len(tried))
     for name, capability in _CAPABILITIES.items():
         can, did = ([site for site in among if site.capability == name] for among in (written, tried))
         if can or did:
             yield _finding(capability, can, did)
+    _require_all_read(audit)
+
+
+def _require_all_read(audit: Audit) -> None:
+    unfetched = {name: why for name, why in audit.unfetched.items() if name.endswith(".py")}
+    for name, why in unfetched.items():
+        audit.block(why if name.endswith("*.py") else f"A loader would import {name}, which was not read. {why}")
+    for repo_id, foreign, file in (each.rpartition("--") for each in audit.imported_modules):
+        copies = (name for name in audit.files.names if name.startswith(f"{repo_id}@") and name.endswith(f"/{file}"))
+        if foreign and not unfetched and not any(copies):
+            audit.block(f"A loader would import {file} from {repo_id}, which was not read. Audit that repository too.")
+
+
+def _processor_modules(audit: Audit) -> set[str]:
+    """All but the tokenizer's and the config's own, where the configs name a processor."""
+    references = audit.code.references
+    if all(each.loader in _TEXT_LOADERS for each in references):
+        return set()
+    entries = {f"{each.module}.py" for each in references if each.loader in _TEXT_LOADERS}
+    others = (name for name in audit.code.trees if name.rpartition("/")[2] not in entries)
+    return {*others} - {*audit.code.tokenizer_modules}
 
 
 def _finding(capability: _Capability, can: list[Site], did: list[Site]) -> Finding:
@@ -167,14 +191,10 @@ def _places(among: list[Site]) -> str:
 
 
 def _foreign(audit: Audit) -> Iterator[Finding]:
-    """AutoTokenizer imports the config's class too."""
     found: dict[str, Location] = {}
-    for file in ("tokenizer_config.json", "config.json"):
-        for way in (("auto_map",), ("auto_map", "AutoTokenizer"), ("auto_map", "AutoConfig")):
-            value = audit.files.get(file, *way)
-            for reference in value if isinstance(value, list) else [value]:
-                if isinstance(reference, str) and "--" in reference:
-                    found.setdefault(reference, audit.files.locate(file, *way))
+    for each in audit.code.references:
+        if each.repo_id is not None:
+            found.setdefault(each.text, audit.files.locate(each.file, *each.keys))
     if found:
         yield FOREIGN_CODE(
             f"auto_map runs code from another repository ({listed(found)}), which its owner can change even after "

@@ -49,7 +49,7 @@ def test_copies_tokenizer_files_only_and_cleans_up(folder):
     [
         {"tokenizer_config.json": '{"auto_map": {"AutoTokenizer": [null, "tok.T"], "AutoModel": "modeling.M"}}'},
         {"tokenizer_config.json": '{"auto_map": ["org/name--tok.T", 7]}'},
-        {"config.json": '{"auto_map": {"AutoTokenizer": "tok.T", "AutoConfig": "modeling.C"}}'},
+        {"config.json": '{"auto_map": {"AutoTokenizer": "tok.T", "AutoModelForCausalLM": "modeling.M"}}'},
     ],
 )
 def test_copies_what_the_tokenizer_code_needs(folder, config):

@@ -11,6 +11,7 @@ from tokaudit.auditing import search
 from tokaudit.auditing.working_release import release_advice
 from tokaudit.corpus import Corpus, read_corpus
 from tokaudit.engines import recipes
+from tokaudit.engines.attempts import Requests
 from tokaudit.engines.engine import LoadFailure
 from tokaudit.engines.ledger import Ledger
 from tokaudit.engines.loaders import Loader, Loaders
@@ -22,6 +23,8 @@ from tokaudit.errors import Blocked, Skip
 from tokaudit.files.code import Code
 from tokaudit.files.declared import Declared
 from tokaudit.files.folder import Files
+from tokaudit.files.redirects import LoadedFiles, Substitute, substitutes
+from tokaudit.files.references import TOKENIZER_CONFIGS, path_settings
 from tokaudit.files.uses import model_uses
 from tokaudit.files.vocabulary import Token
 from tokaudit.options import Options
@@ -60,7 +63,9 @@ class Audit:
         releases: Callable[[], Mapping[str, Tokenizer]] = dict,
     ) -> None:
         self.files = files
-        """The target's files."""
+        """The target's files. Where transformers loads another in place of a usual one, that name gives the other."""
+        self.files_as_written = files.written if isinstance(files, LoadedFiles) else files
+        """The same with each file under its own name, as programs other than transformers see them."""
         self.declared = loaders.declared if loaders else Declared(files)
         """What the files say, before any loader has interpreted them."""
         self.code = loaders.code if loaders else Code(files)
@@ -211,6 +216,38 @@ class Audit:
     def release_advice(self, error: str) -> str:
         """A sentence that names a release of transformers without this error, or nothing where none is known."""
         return release_advice(error, self.files, self.transformers_version, self.releases)
+
+    # What the loaders read
+
+    @property
+    def substitutes(self) -> tuple[Substitute, ...]:
+        """The files that some release of transformers takes for tokenizer.json or config.json."""
+        return tuple(substitutes(self.files_as_written))
+
+    @property
+    def path_settings(self) -> tuple[tuple[str, Location], ...]:
+        """Each path that a setting of the tokenizer holds, such as `vocab_file`, and where."""
+        settings = ((name, *each) for name in TOKENIZER_CONFIGS for each in path_settings(self.files.json(name)))
+        return tuple((path, self.files.locate(name, key)) for name, key, path in settings)
+
+    @property
+    def requests(self) -> Requests:
+        """The files that AutoTokenizer, AutoConfig and AutoProcessor were seen to look for. None with `--static`."""
+        return self._loaders.requests if self._loaders else Requests()
+
+    @property
+    def unfetched(self) -> dict[str, str]:
+        """File, or module as `org/repo--file.py` -> why it was not read, though one of those loaders would read it."""
+        return dict(self._snapshot.unfetched)
+
+    @property
+    def imported_modules(self) -> tuple[str, ...]:
+        """What AutoConfig and AutoProcessor were about to import, in the same form. Blocked if that was not seen."""
+        return surveyed.modules if self._loaders and (surveyed := self._loaders.surveyed) else ()
+
+    def file_loader(self, file: str) -> Loader:
+        """The attempt to load one of `files_as_written` with the tokenizers library."""
+        return self._running.tokenizers_file(file)
 
     # Random ids
 

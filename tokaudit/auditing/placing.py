@@ -2,16 +2,17 @@
 
 from dataclasses import replace
 
+from tokaudit.auditing.renaming import renamed
 from tokaudit.auditing.scripts import standalone
 from tokaudit.auditing.unexamined import unexamined
 from tokaudit.files.code import Code
 from tokaudit.files.folder import Files
 from tokaudit.options import Options
 from tokaudit.report.edit import Edit
-from tokaudit.report.finding import Finding
+from tokaudit.report.finding import Finding, Location
 from tokaudit.report.model import AuditResult
 from tokaudit.snapshot import adapter
-from tokaudit.snapshot.model import Snapshot
+from tokaudit.snapshot.model import ForeignCode, Snapshot
 from tokaudit.target.spec import Target
 
 
@@ -33,7 +34,8 @@ def placed(result: AuditResult, target: Target, snapshot: Snapshot, files: Files
 
 def own_edits(finding: Finding, snapshot: Snapshot) -> tuple[Edit, ...]:
     """A base model's file, or another component's, is not this folder's to change."""
-    return () if any(edit.file in snapshot.origins for edit in finding.edits) else finding.edits
+    edits = renamed(finding, snapshot.redirects).edits
+    return () if any(edit.file in snapshot.origins for edit in edits) else edits
 
 
 def _name(name: str, snapshot: Snapshot) -> str:
@@ -42,15 +44,23 @@ def _name(name: str, snapshot: Snapshot) -> str:
     return origin.relative or origin.shown if (origin := snapshot.origins.get(name)) else name
 
 
+def _entry_naming(code: ForeignCode, snapshot: Snapshot, files: Files) -> Location | None:
+    if code == snapshot.foreign:
+        return Code(files).location
+    entries = (each for each in Code(files).references if each.repo_id == code.repo_id)
+    return next((files.locate(each.file, *each.keys) for each in entries), None)
+
+
 def _finding(finding: Finding, target: Target, snapshot: Snapshot, files: Files) -> Finding:
     finding = replace(
         finding, reproduce=standalone(finding.reproduce, target, snapshot), edits=own_edits(finding, snapshot)
     )
     if finding.location and snapshot.gguf and finding.location.file == snapshot.gguf.name:
         return replace(finding, location=replace(finding.location, file=_name(snapshot.gguf.name, snapshot)))
-    if (at := finding.location) and snapshot.foreign and at.file.startswith(f"{snapshot.foreign.folder}/"):
-        message = finding.message if at.file in finding.message else f"{finding.message} See {at}."
-        return replace(finding, message=message, location=Code(files).location)
+    for code in snapshot.all_foreign:
+        if (at := finding.location) and at.file.startswith(f"{code.folder}/"):
+            message = finding.message if at.file in finding.message else f"{finding.message} See {at}."
+            return replace(finding, message=message, location=_entry_naming(code, snapshot, files))
     if not (at := finding.location) or not (origin := snapshot.origins.get(at.file)):
         return finding
     if origin.relative:

@@ -69,14 +69,15 @@ def standalone(script: str, target: Target, snapshot: Snapshot) -> str:
     files = [name for name in snapshot.hashes if not copy or name != copy.name]
     if copy and not (snapshot.is_gguf or repr(copy.name)[1:-1] in script):
         copy = None
-    home = f"{snapshot.foreign.folder}/" if snapshot.foreign else None
-    modules = [name.removeprefix(home) for name in files if home and name.startswith(home)]
-    files = [name for name in files if not (home and name.startswith(home))]
-    if (code := snapshot.foreign) and code.folder in script:
+    files = [name for name in files if not name.startswith(tuple(f"{code.folder}/" for code in snapshot.all_foreign))]
+    if shown := [code for code in snapshot.all_foreign if code.folder in script]:
         prelude = _gathered(replace(target, revision=revision), snapshot, files, copy)
-        pinned = f"revision={code.commit!r}, local_dir=folder / {code.folder!r}"
-        prelude += ["from huggingface_hub import hf_hub_download", f"for name in {modules!r}:"]
-        prelude.append(f"    hf_hub_download({code.repo_id!r}, name, {pinned})")
+        for code in shown:
+            home = f"{code.folder}/"
+            modules = [name.removeprefix(home) for name in snapshot.hashes if name.startswith(home)]
+            pinned = f"revision={code.commit!r}, local_dir=folder / {code.folder!r}"
+            prelude += ["from huggingface_hub import hf_hub_download", f"for name in {modules!r}:"]
+            prelude.append(f"    hf_hub_download({code.repo_id!r}, name, {pinned})")
     elif snapshot.origins or snapshot.encoding or (copy and not _loads_in_place(copy, target)):
         if used & {"repo", "pin", "folder"}:
             prelude = _gathered(replace(target, revision=revision), snapshot, files, copy)

@@ -8,6 +8,8 @@ from pathlib import Path
 MAX_RECORD_BYTES = 2**20
 MAX_ATTEMPTS = 300
 _KINDS = ("program", "network", "read", "write", "eval", "pickle", "native")
+REQUESTS = ("ask", "open", "stray")
+"""The kinds of entry that tell which files a loader looked for, and are no attempts of repository code."""
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,18 @@ class Attempt:
     line: int
 
 
+@dataclass(frozen=True)
+class Requests:
+    """The files that a loader looked for while it loaded."""
+
+    asked: frozenset[str] = frozenset()
+    """Names in the repository, whether or not it has them."""
+    opened: frozenset[str] = frozenset()
+    """Those that Python opened. A native library opens a file unseen, once the loader has asked for it."""
+    strays: frozenset[str] = frozenset()
+    """Relative paths that it looked for in the working folder."""
+
+
 def read_attempts(record: Path, scrub: Callable[[str], str]) -> list[Attempt]:
     with record.open("rb") as file:
         return list(_parse(file.read(MAX_RECORD_BYTES), scrub))
@@ -36,7 +50,10 @@ def _parse(data: bytes, scrub: Callable[[str], str]) -> Iterator[Attempt]:
             values = json.loads(entry)
         except (ValueError, RecursionError):
             continue
-        if type(values) is list and list(map(type, values)) == [str, str, str, str, int] and values[0] in _KINDS:
+        if type(values) is dict and type(requests := values.get("requests")) is list:
+            pairs = (each for each in requests if type(each) is list and list(map(type, each)) == [str, str])
+            yield from (Attempt(kind, "", path, "", 0) for kind, path in pairs if kind in REQUESTS)
+        elif type(values) is list and list(map(type, values)) == [str, str, str, str, int] and values[0] in _KINDS:
             kind, event, detail, file, line = values
             name = file.rpartition("/")[2][:255]
             yield Attempt(kind, scrub(event[:40]), scrub(detail[:300])[:120], name, line if 0 < line < 2**31 else 0)

@@ -1,19 +1,21 @@
 """Which loaders a snapshot calls for, each in a worker of its own."""
 
 import json
+from collections.abc import Mapping
 from contextlib import ExitStack, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from tokaudit.engines import recipes
-from tokaudit.engines.attempts import Attempt
+from tokaudit.engines.attempts import REQUESTS, Attempt, Requests
 from tokaudit.engines.engine import Engine, Host, LoadFailure
 from tokaudit.engines.host_faults import blame_host
 from tokaudit.engines.launcher import Launcher
 from tokaudit.engines.ledger import Ledger
 from tokaudit.engines.process import Process
 from tokaudit.engines.recipes import WITHHELD_FROM, WITHHELD_KEY, Recipe
+from tokaudit.engines.replies import Description
 from tokaudit.engines.tokenizer import Tokenizer
 from tokaudit.engines.trust import Confirm, Trust
 from tokaudit.engines.worker.runtime import Repository
@@ -21,6 +23,7 @@ from tokaudit.errors import Blocked, Skip
 from tokaudit.files.code import Code
 from tokaudit.files.declared import Declared
 from tokaudit.files.folder import Files
+from tokaudit.files.references import PROCESSOR_CONFIGS
 from tokaudit.options import Options
 from tokaudit.snapshot.model import Snapshot, private_root
 
@@ -45,7 +48,13 @@ class Loader:
     @property
     def attempts(self) -> tuple[Attempt, ...]:
         """What repository code has tried so far, even in a load that failed. Waits for the load. The code can lie."""
-        return self.engine.attempts
+        return tuple(each for each in self.engine.attempts if each.kind not in REQUESTS)
+
+    @cached_property
+    def requests(self) -> Requests:
+        """The files that transformers looked for, even in a load that failed. Waits for the load."""
+        entries = self.engine.attempts
+        return Requests(*(frozenset(each.detail for each in entries if each.kind == kind) for kind in REQUESTS))
 
 
 class Loaders(ExitStack):
@@ -61,25 +70,27 @@ class Loaders(ExitStack):
         ledger: Ledger,
     ) -> None:
         super().__init__()
-        self.declared, self.code, self.ledger = Declared(files), Code(files), ledger
+        self.declared, self.code, self.ledger = Declared(files, self._held_templates), Code(files), ledger
         self._snapshot, self._files, self._options, self._confirm = snapshot, files, options, confirm
         self._repository = Repository(files, self.declared, self.code)
         self._trust = Trust(options)
         self._host = Host(launcher, self.enter_context(private_root()), options.timeout, self._trust.admit, ledger)
         self._started: list[Loader] = []
+        self._aside: list[Loader] = []
+        """Those that are no path of the audited tokenizer."""
         self._everything = False
 
     def __exit__(self, *exception: Any) -> bool:
         if exception[0] is not None:  # A worker may be in the middle of a request.
             self._host.launcher.close()
-        for loader in self._started:
+        for loader in (*self._started, *self._aside):
             loader.engine.close(killed=exception[0] is not None)
         return bool(super().__exit__(*exception))
 
     def start(self, everything: bool) -> None:
         """Load in the background what the checks will ask for."""
         self._everything = everything
-        for name in ("main", "fallback", "natives") if everything else ("main",):
+        for name in ("main", "survey", "fallback", "natives") if everything else ("main",):
             with suppress(Blocked):
                 getattr(self, name)
         # A repository's class may keep state, so checks ask for a newly loaded one.
@@ -98,6 +109,45 @@ class Loaders(ExitStack):
                 probe.stop()
                 self._trust.ask(probe.layers, self._confirm)
         return self._load(recipes.auto(self._snapshot, self._declared_class, bool(reference)))
+
+    @cached_property
+    def survey(self) -> Loader | None:
+        """What AutoConfig and AutoProcessor ask for. Their import takes a second, which a text model is spared."""
+        files = self._files
+        has_processor = any(name in files for name in (*PROCESSOR_CONFIGS, "chat_template.json")) or any(
+            files.get(name, "processor_class") for name in ("tokenizer_config.json", "config.json")
+        )
+        if self._sole or not (has_processor or self._options.profile == "security"):
+            return None
+        return self._load_aside(recipes.survey(self._snapshot))
+
+    @property
+    def surveyed(self) -> Description | None:
+        """None where there is no `survey`. Raises Blocked where it did not finish."""
+        outcome = self.survey.engine.outcome if self.survey else None
+        if isinstance(outcome, LoadFailure):
+            raise Blocked(f"What AutoProcessor would load could not be seen: {outcome.message}")
+        return outcome
+
+    @cached_property
+    def requests(self) -> Requests:
+        """Those of the main loader and the survey together."""
+        seen = []
+        for name in ("main", "survey"):
+            with suppress(Blocked):
+                seen += [loader.requests] if (loader := getattr(self, name)) else []
+        return Requests(
+            frozenset(name for each in seen for name in each.asked),
+            frozenset(name for each in seen for name in each.opened),
+            frozenset(name for each in seen for name in each.strays),
+        )
+
+    def tokenizers_file(self, file: str) -> Loader:
+        """The tokenizers library on one file, whatever transformers would take in its place."""
+        known = next((each for each in self._aside if each.file == file), None)
+        return known or self._load_aside(
+            recipes.tokenizers_file(self._snapshot.folder, file, f"file{len(self._aside)}")
+        )
 
     @cached_property
     def fallback(self) -> Loader | None:
@@ -165,12 +215,28 @@ class Loaders(ExitStack):
                 copies = ("fallback", "reloaded")
                 others = [loader.name for loader in self._started[1:] if loader.name not in copies and _works(loader)]
                 facts["paths"] = [*main.paths, *others]
+        if asked := self.requests.asked:
+            facts["loader_files"] = {"asked": sorted(asked), "opened": sorted(self.requests.opened)}
         held = [layer for layer, why_not in self._trust.layers.items() if why_not is None]
         return facts | {"remote_code": self._trust.outcome, "confinement": held}
 
     @property
     def _declared_class(self) -> str | None:
         return self.code.reference or (self.declared.tokenizer_class[0] if self.declared.tokenizer_class else None)
+
+    def _held_templates(self) -> dict[str, Mapping[str, str]]:
+        held = {}
+        with suppress(Blocked):
+            if isinstance(main := self.main.outcome, Tokenizer) and not main.is_native:
+                held["tokenizer"] = main.templates
+        with suppress(Blocked):
+            if (surveyed := self.surveyed) and surveyed.templates:
+                held["processor"] = surveyed.templates
+        return held
+
+    def _load_aside(self, recipe: Recipe) -> Loader:
+        self._aside.append(loader := Loader(self._host, recipe, self._snapshot.root))
+        return loader
 
     def _load(self, recipe: Recipe, snapshot: Snapshot | None = None, **timing: Any) -> Loader:
         root = (snapshot or self._snapshot).root

@@ -4,14 +4,16 @@ That Python may use `repo` and `pin`, the arguments of `from_pretrained`, and `f
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from tokaudit.engines.worker.runtime import Plan, Repository, Runtime, Traits
 from tokaudit.engines.worker.runtimes import RUNTIMES
+from tokaudit.engines.worker.runtimes.tokenizers import plan_for
 from tokaudit.errors import Blocked
 from tokaudit.files.folder import Files
+from tokaudit.files.redirects import LoadedFiles
 from tokaudit.snapshot.model import Snapshot
 
 WITHHELD_KEY = "additional_special_tokens"
@@ -114,7 +116,19 @@ reloaded = AutoTokenizer.from_pretrained(saved{trust})"""
 def natives(folder: Path, repository: Repository) -> list[Recipe]:
     """One for each runtime that has a file here."""
     plans = ((name, runtime.plan(repository)) for name, runtime in RUNTIMES.items())
-    return [_native(name, plan, folder) for name, plan in plans if plan]
+    files = repository.files
+    loaded = files.redirects if isinstance(files, LoadedFiles) else {}
+    return [_native(name, plan, folder / loaded.get(plan.file, plan.file)) for name, plan in plans if plan]
+
+
+def survey(snapshot: Snapshot) -> Recipe:
+    """AutoConfig and AutoProcessor, stopped before any code of the repository."""
+    return Recipe("survey", "survey", {"root": str(snapshot.root), "name": snapshot.name}, "", "")
+
+
+def tokenizers_file(folder: Path, file: str, variable: str) -> Recipe:
+    """The tokenizers library on any one file of its format, which gives the loader its name."""
+    return replace(_native("tokenizers", plan_for(file, variable), folder / file), name=file)
 
 
 def sole(folder: Path, repository: Repository) -> Recipe | None:
@@ -124,8 +138,8 @@ def sole(folder: Path, repository: Repository) -> Recipe | None:
     return next((recipe for recipe in reversed(natives(folder, repository)) if recipe.alone), None)
 
 
-def _native(name: str, plan: Plan, folder: Path) -> Recipe:
-    arguments = {"file": str(folder / plan.file), **plan.arguments}
+def _native(name: str, plan: Plan, path: Path) -> Recipe:
+    arguments = {"file": str(path), **plan.arguments}
     return Recipe(name, name, arguments, plan.variable, plan.setup, plan.expressions, plan.file, plan.alone)
 
 

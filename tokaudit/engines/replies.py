@@ -62,6 +62,8 @@ class Description:
     has_chat: bool = False
     settings: Mapping[str, float] = field(default_factory=dict)
     pipeline: Mapping[str, Any] = field(default_factory=dict)
+    templates: Mapping[str, str] = field(default_factory=dict)
+    modules: tuple[str, ...] = ()
 
 
 def parse_description(data: Any) -> Description:
@@ -76,6 +78,8 @@ def parse_description(data: Any) -> Description:
             has_chat=bool(data.get("has_chat")),
             settings={key: value for key, value in data.get("settings", {}).items() if _is_number(value)},
             pipeline=dict(data.get("pipeline", {})),
+            templates={name: source for name, source in data.get("templates", {}).items() if is_text(source)},
+            modules=tuple(map(str, data.get("modules", ()))),
         )
     except (AttributeError, LookupError, OverflowError, TypeError) as error:
         raise ValueError("it does not describe a tokenizer") from error

@@ -48,6 +48,8 @@ class Tokenizer:
         """The ids that `skip_special_tokens` leaves out."""
         self.has_chat = description.has_chat
         """Whether it has a chat template, or frames chats in Python."""
+        self.templates = description.templates
+        """Name -> source of the chat templates that it holds."""
         self.settings = description.settings
         """Its numbers and flags, such as `model_max_length`."""
         self.pipeline = description.pipeline

@@ -9,6 +9,7 @@ from tokaudit.files.constants import Constants, Text
 from tokaudit.files.fallbacks import fallbacks, parameter_defaults
 from tokaudit.files.folder import Files
 from tokaudit.files.names import ENCODING_SETTINGS
+from tokaudit.files.references import Reference, is_loader_config, references
 from tokaudit.files.scopes import Assignment, Modules, Scope, dotted, imported_path, statements, targets
 from tokaudit.report.finding import Location
 
@@ -35,6 +36,17 @@ class Code:
     def reference(self) -> str | None:
         """The class that `auto_map` names for AutoTokenizer: "module.Class" or "org/repo--module.Class"."""
         return self._entry[0] if self._entry else None
+
+    @cached_property
+    def references(self) -> tuple[Reference, ...]:
+        """Every class that the configs name for AutoTokenizer, AutoConfig, AutoProcessor or a part of a processor."""
+        configs = sorted(filter(is_loader_config, self._files.names), key=lambda name: name != _CONFIGS[0])
+        return tuple(each for name in configs for each in references(name, self._files.json(name)))
+
+    @cached_property
+    def tokenizer_modules(self) -> tuple[str, ...]:
+        """The module of the tokenizer's class, and those that its relative imports reach."""
+        return tuple(name for name in self._needed if name in self._files)
 
     @cached_property
     def location(self) -> Location | None:

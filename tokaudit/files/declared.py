@@ -1,8 +1,8 @@
 """What the files say about the tokenizer, before any loader has interpreted them."""
 
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -16,6 +16,7 @@ _TOKENIZER = "tokenizer.json"
 _CONFIG = "tokenizer_config.json"
 _SPECIAL_FILES = (_CONFIG, "special_tokens_map.json")
 _SPECIAL_LISTS = ("additional_special_tokens", "extra_special_tokens")
+_LOOSE_DEFAULT = "chat_template.jinja"
 _NAMED_TEMPLATE = re.compile(r"additional_chat_templates/([^/]+)\.jinja")
 _ID = re.compile(r"-?[0-9]{1,30}")
 
@@ -29,6 +30,12 @@ class Template:
     name: str
     source: str
     location: Location
+    used_by: tuple[str, ...] = field(default=(), compare=False)
+    """`tokenizer` and `processor`, for each that would hold this copy. Empty for one that other copies replace."""
+
+
+def _by_name(templates: Iterable[Template]) -> dict[str, Template]:
+    return {each.name: each for each in reversed([*templates])}
 
 
 def _members(value: Any) -> Iterator[tuple[str | int, Any]]:
@@ -68,8 +75,9 @@ def _mistral_precedence(name: str) -> tuple[bool, bool, list[int], str]:
 class Declared:
     """Entries of the wrong type are left out, and so is a file that has nothing to say on a subject."""
 
-    def __init__(self, files: Files) -> None:
-        self._files = files
+    def __init__(self, files: Files, held: Callable[[], Mapping[str, Mapping[str, str]]] = dict) -> None:
+        """`held` gives the templates that the loaded `tokenizer` and `processor` were seen to hold, by name."""
+        self._files, self._held = files, held
         self._vocabularies: dict[str, dict[str, int]] = {}
 
     @cached_property
@@ -170,16 +178,41 @@ class Declared:
 
     @cached_property
     def templates(self) -> tuple[Template, ...]:
-        """Every copy of every chat template. Of those that share a name, transformers uses the first."""
+        """Every copy of every chat template. Of those that share a name, a tokenizer uses the first, if any."""
         files = self._files
-        loose = {"chat_template.jinja": "default"} if "chat_template.jinja" in files else {}
-        loose |= {name: match[1] for name in files.names if (match := _NAMED_TEMPLATE.fullmatch(name))}
+        loose = {name: match[1] for name in files.names if (match := _NAMED_TEMPLATE.fullmatch(name))}
+        if _LOOSE_DEFAULT in files:
+            loose = (
+                {name: "default" for name in loose if loose[name] == "default"} | {_LOOSE_DEFAULT: "default"} | loose
+            )
         # transformers opens these files in text mode, which turns every line end into LF.
         found = [Template(loose[name], re.sub(r"\r\n?", "\n", files.text(name)), Location(name, 1)) for name in loose]
         for name in self._own_gguf:
             keys = gguf.template_keys(files.gguf(name))
             found += [Template(keys[key], files.get(name, key), files.locate(name, key)) for key in keys]
-        return (*found, *self._embedded_templates(_CONFIG), *self._embedded_templates("chat_template.json"))
+        legacy, config, processor, processor_legacy = (
+            [*self._embedded_templates(name)]
+            for name in (_SPECIAL_FILES[1], _CONFIG, "processor_config.json", "chat_template.json")
+        )
+        # Each source replaces the next as a whole. Every key of an old special_tokens_map.json overrides the config.
+        overriding = [] if "added_tokens_decoder" in files.json(_CONFIG) else legacy
+        holders = {
+            "tokenizer": _by_name(overriding or found or config),
+            "processor": _by_name(
+                processor or processor_legacy or sorted(found, key=lambda each: each.location.file != _LOOSE_DEFAULT)
+            ),
+        }
+        copies = [*dict.fromkeys([*overriding, *found, *config, *processor, *processor_legacy, *legacy])]
+        for holder, sources in self._held().items():
+            holders[holder] = {
+                name: self._copy_of(name, text, holders[holder], copies) for name, text in sources.items()
+            }
+            copies += [each for each in holders[holder].values() if each not in copies]
+        used = [
+            replace(each, used_by=tuple(holder for holder, held in holders.items() if each in held.values()))
+            for each in copies
+        ]
+        return tuple(sorted(used, key=lambda each: "tokenizer" not in each.used_by))
 
     def locate(self, text: str) -> Location | None:
         """The best place where this token is declared: added tables, special lists, then the vocabulary files."""
@@ -300,6 +333,16 @@ class Declared:
             (name, (role,), text) for name in _SPECIAL_FILES for role, text in self.special.get(name, {}).items()
         ]
         return {text: (name, keys) for name, keys, text in reversed(entries)}
+
+    def _copy_of(self, name: str, source: str, expected: Mapping[str, Template], copies: list[Template]) -> Template:
+        """Where a template that a loader holds is written, as nearly as that can be told."""
+        alike = [each for each in (*expected.values(), *copies) if each.source == source]
+        if alike:
+            return next((each for each in alike if each.name == name), replace(alike[0], name=name))
+        line = max(source.splitlines(), key=len, default="")[:60]
+        others = (file for file in self._files.names if file.endswith((".py", ".jinja", ".j2", ".txt", "config.json")))
+        places = (self._files.find(file, line) for file in others)
+        return Template(name, source, next((at for at in places if at.line), Location(_CONFIG)))
 
     def _embedded_templates(self, file: str) -> Iterator[Template]:
         value = self._files.get(file, "chat_template")

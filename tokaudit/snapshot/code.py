@@ -1,13 +1,14 @@
-"""Which of a repository's files its tokenizer code needs, worked out without running it."""
+"""Which of a repository's files its code needs, worked out without running it."""
 
 import ast
 import posixpath
 import re
 import warnings
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 
 from tokaudit.files.names import is_weights
+from tokaudit.files.references import Reference
 
 # A syntax tree takes some hundred times its source's size in memory.
 _MAX_PARSED_BYTES = 4_000_000
@@ -15,17 +16,10 @@ _MAX_PARSED_BYTES = 4_000_000
 _RELATIVE_IMPORT = re.compile(r"^[ \t]*(?:from|import)[ \t]+(\.[\w.]+)", re.MULTILINE)
 
 
-def entry_modules(config: object, files: Collection[str]) -> set[str]:
-    """The files that a config's `auto_map` names for AutoTokenizer."""
-    auto_map = config.get("auto_map") if isinstance(config, dict) else None
-    # The oldest form is the bare pair of a slow and a fast class.
-    entry = auto_map.get("AutoTokenizer") if isinstance(auto_map, dict) else auto_map
-    found: set[str] = set()
-    for reference in entry if isinstance(entry, list) else [entry]:
-        if isinstance(reference, str):
-            module = reference.rpartition("--")[2].rpartition(".")[0]
-            found.update(_module_files("", module.replace("/", ".")))
-    return {name for name in found if name in files}
+def entry_modules(references: Iterable[Reference], files: Collection[str]) -> set[str]:
+    """The files that importing these classes starts with."""
+    modules = (each.module.replace("/", ".") for each in references)
+    return {name for module in modules for name in _module_files("", module) if name in files}
 
 
 def needed_by(name: str, source: bytes, files: Collection[str]) -> set[str]:

@@ -2,11 +2,14 @@
 
 import json
 from collections.abc import Collection
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from tokaudit.errors import Unavailable
-from tokaudit.files.names import OTHER_CONFIGS, is_wanted, marks_a_tokenizer
+from tokaudit.files.names import OTHER_CONFIGS, is_wanted, is_weights, marks_a_tokenizer
+from tokaudit.files.redirects import plain_name
+from tokaudit.files.references import is_loader_config, path_settings, references
 from tokaudit.snapshot.code import entry_modules, needed_by
 from tokaudit.snapshot.model import private_root
 from tokaudit.snapshot.rows import config_rows
@@ -14,6 +17,8 @@ from tokaudit.target import limits
 from tokaudit.target.source import NotCached, Source
 
 _TEMPLATES = "additional_chat_templates"
+_ASKED_WEIGHTS_BYTES = 64 * 2**20
+"""Up to this size, a file that is named like weights and that a loader asks for is taken to be its data."""
 
 
 def has_tokenizer(source: Source) -> bool:
@@ -21,27 +26,59 @@ def has_tokenizer(source: Source) -> bool:
         return True
     # A tokenizer may be nothing but a class that config.json points to.
     has_code = any(name.endswith(".py") for name in source.files)
-    return has_code and bool(entry_modules(read_object(source, "config.json"), source.files))
+    named = references("config.json", read_object(source, "config.json")) if has_code else ()
+    return bool(entry_modules((each for each in named if each.loader == "AutoTokenizer"), source.files))
 
 
-def copy_tokenizer(source: Source, folder: Path) -> set[str]:
-    """Copy the vocabularies, the configs and the code that they name, and return their names."""
+def copy_tokenizer(source: Source, folder: Path, asked: Collection[str] = ()) -> set[str]:
+    """Copy the vocabularies, the configs, what those name and what a loader `asked` for, and return their names."""
     if _TEMPLATES in source.files:  # A link to a folder outside is listed as a file, and reading it is refused.
         source.read(_TEMPLATES, 0, 1)
     wanted = _wanted(source)
     _require_totals(source, wanted)
     copied = {name for name in wanted if copy(source, name, folder)}
-    pending: set[str] = set()
-    for config in copied & {"tokenizer_config.json", "config.json"}:
-        pending |= entry_modules(_object(folder / config), source.files)
-    while pending := pending - copied - set(OTHER_CONFIGS):
-        _require_totals(source, copied | pending)
-        name = min(pending)
-        copy(source, name, folder)
-        copied.add(name)
-        if name.endswith(".py"):
-            pending |= needed_by(name, (folder / name).read_bytes(), source.files)
+    paths = {plain_name(path) for config in _configs(folder, copied).values() for _, path in path_settings(config)}
+    named = {name for name in paths & source.files.keys() if not is_weights(name)}
+    _copy_with_imports(source, folder, copied, named, source.files)
+    classes = [each for item in _configs(folder, copied).items() for each in references(*item)]
+    own = entry_modules((each for each in classes if each.loader == "AutoTokenizer"), source.files)
+    _copy_with_imports(source, folder, copied, own, source.files)
+    for name in filter(is_weights, asked):
+        limits.require(f"A loader asks for {name}, which has", source.files.get(name, 0), "bytes", _ASKED_WEIGHTS_BYTES)
+    # The other classes are only read, so they need no data files. A cache that AutoTokenizer filled may lack them.
+    modules = {name for name in source.files if name.endswith(".py")}
+    others = entry_modules(classes, modules) | (source.files.keys() & asked)
+    _copy_with_imports(source, folder, copied, others, modules, may_lack=True)
     return copied
+
+
+def uncached(source: Source, folder: Path, copied: set[str], asked: Collection[str]) -> set[str]:
+    """The files that a loader reads and `copy_tokenizer` had to do without."""
+    classes = [each for item in _configs(folder, copied).items() for each in references(*item)]
+    modules = {name for name in source.files if name.endswith(".py")}
+    needed = entry_modules(classes, modules) | (source.files.keys() & asked)
+    for name in copied & modules if modules - copied else ():
+        needed |= needed_by(name, (folder / name).read_bytes(), modules)
+    return needed - copied
+
+
+def _configs(folder: Path, copied: set[str]) -> dict[str, dict[str, Any]]:
+    return {name: _object(folder / name) for name in sorted(filter(is_loader_config, copied))}
+
+
+def _copy_with_imports(
+    source: Source, folder: Path, copied: set[str], pending: set[str], among: Collection[str], may_lack: bool = False
+) -> None:
+    """Adds to `copied` the `pending` files, and those of `among` that the modules among them need."""
+    tried = set(copied)
+    while pending := pending - tried:
+        _require_totals(source, copied | pending)
+        tried.add(name := min(pending))
+        with suppress(*[NotCached] * may_lack):
+            if copy(source, name, folder):
+                copied.add(name)
+        if name in copied and name.endswith(".py"):
+            pending |= needed_by(name, (folder / name).read_bytes(), among)
 
 
 def copy(source: Source, name: str, folder: Path) -> bool:

@@ -42,7 +42,7 @@ class GgufCopy:
 
 @dataclass(frozen=True)
 class ForeignCode:
-    """The other repository from which `auto_map` takes the tokenizer's class."""
+    """Another repository from which `auto_map` takes a class."""
 
     repo_id: str
     commit: str
@@ -77,6 +77,16 @@ class Snapshot:
     foreign: ForeignCode | None = None
     code_unavailable: str | None = None
     """Why the code that `auto_map` names in another repository could not be had."""
+    other_code: tuple[ForeignCode, ...] = ()
+    """The repositories, besides the tokenizer's, of classes that are only read: a config's or a processor's."""
+    unfetched: Mapping[str, str] = field(default_factory=dict)
+    """File or module -> why it could not be had, though a loader would read it."""
+    redirects: Mapping[str, str] = field(default_factory=dict)
+    """Usual name -> the file that one release of transformers loads in its place."""
+
+    @property
+    def all_foreign(self) -> tuple[ForeignCode, ...]:
+        return (*filter(None, [self.foreign]), *self.other_code)
 
     @property
     def is_gguf(self) -> bool:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
+from tokaudit.files.references import PROCESSOR_CONFIGS
 from tokaudit.options import Options
 from tokaudit.snapshot.copying import copy, has_tokenizer, read_object
 from tokaudit.snapshot.model import Origin, Snapshot
@@ -15,6 +16,7 @@ from tokaudit.target.spec import Target
 
 INDEX = "model_index.json"
 _TOKENIZER = re.compile(r"(?:prior_)?tokenizer[\w.-]*", re.ASCII)
+_ATTRIBUTE = re.compile(r"[a-z]\w*_tokenizer", re.ASCII)
 
 
 class Pipeline(Exception):
@@ -27,7 +29,7 @@ class Pipeline(Exception):
 def tokenizer_folders(source: Source) -> list[str]:
     """A pipeline's tokenizers. One that the index promises counts even if it is absent, and is then unavailable."""
     if INDEX not in source.files:
-        return []
+        return _processor_folders(source)
     index = read_object(source, INDEX)
     promised = {name for name, part in index.items() if isinstance(part, list) and part and all(part)}
     present = {name.partition("/")[0] for name in source.files if "/" in name}
@@ -37,6 +39,15 @@ def tokenizer_folders(source: Source) -> list[str]:
         if name in promised or has_tokenizer(Subfolder(source, name))
     ]
     return ["", *folders] if folders and has_tokenizer(source) else folders
+
+
+def _processor_folders(source: Source) -> list[str]:
+    """A processor keeps each tokenizer but its first in a folder named after the attribute: `qformer_tokenizer`."""
+    if not any(name in source.files for name in PROCESSOR_CONFIGS):
+        return []
+    present = {name.partition("/")[0] for name in source.files if name.partition("/")[2] == "tokenizer_config.json"}
+    folders = sorted(filter(_ATTRIBUTE.fullmatch, present))
+    return ["", *folders] if folders and has_tokenizer(source) else []
 
 
 def with_encoder(snapshot: Snapshot, target: Target, options: Options) -> Snapshot:

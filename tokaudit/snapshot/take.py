@@ -1,15 +1,16 @@
 """Copy what an audit needs out of a target."""
 
+import re
 import shlex
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from tokaudit.errors import Unavailable, UsageError
 from tokaudit.files.names import is_mistral, marks_a_tokenizer
 from tokaudit.options import Options
-from tokaudit.snapshot.adapter import takes_a_base, with_base
-from tokaudit.snapshot.copying import copy_tokenizer, has_tokenizer
+from tokaudit.snapshot.adapter import CONFIG, takes_a_base, with_base
+from tokaudit.snapshot.copying import copy_tokenizer, has_tokenizer, uncached
 from tokaudit.snapshot.encoding import encoding_snapshot
 from tokaudit.snapshot.foreign import with_foreign_code
 from tokaudit.snapshot.gguf import models_among, with_conversion, with_gguf
@@ -21,13 +22,18 @@ from tokaudit.target.source import Source, Subfolder
 from tokaudit.target.spec import Target
 
 _SUGGESTIONS = 4
+_CHECKPOINT = re.compile(r"(checkpoint-(\d{1,18}))/([^/]+)")
+_NOT_CACHED = "It is not in the cache. Audit once without --offline."
 
 
 @contextmanager
-def take_snapshot(target: Target, options: Options, *, split: bool = False) -> Iterator[Snapshot]:
+def take_snapshot(
+    target: Target, options: Options, *, split: bool = False, asked: Collection[str] = ()
+) -> Iterator[Snapshot]:
     """A private copy of the target's tokenizer, removed on exit. Raises Unavailable if there is none to be had.
 
     With `split`, a target that holds several tokenizers raises Pipeline, which names them.
+    `asked` are more files to copy, which a loader was seen to look for.
     """
     with private_root() as root:
         if target.encoding:
@@ -36,7 +42,7 @@ def take_snapshot(target: Target, options: Options, *, split: bool = False) -> I
             with open_source(target, offline=options.offline) as source:
                 folders = tokenizer_folders(source) if split and not target.file else []
                 if not folders:
-                    snapshot = _copied(root, _narrowed(source, target), target, options)
+                    snapshot = _copied(root, _narrowed(source, target), target, options, asked)
             if folders:  # Raised out here, so that the cache remembers the revision.
                 raise Pipeline([target.below(folder, source.commit) for folder in folders])
         if options.base is not None and (snapshot.gguf or snapshot.encoding):
@@ -44,16 +50,17 @@ def take_snapshot(target: Target, options: Options, *, split: bool = False) -> I
         yield with_conversion(snapshot, options)
 
 
-def _copied(root: Path, source: Source, target: Target, options: Options) -> Snapshot:
+def _copied(root: Path, source: Source, target: Target, options: Options, asked: Collection[str]) -> Snapshot:
     name = target.repo_id or "model"
     (folder := root / name).mkdir(parents=True)
     if target.file or not (has_tokenizer(source) or takes_a_base(source, options)):
         if not target.file and not _offers_gguf(source):
             raise Unavailable(_no_tokenizer(target, source))
         return with_gguf(Snapshot(root, name, {}, (), {}, source.commit), source, target)
-    copied = copy_tokenizer(source, folder)
+    copied = copy_tokenizer(source, folder, asked)
+    lacking = dict.fromkeys(sorted(uncached(source, folder, copied, asked)), _NOT_CACHED)
     unread = tuple(sorted(source.files.keys() - copied))
-    snapshot = Snapshot(root, name, hash_files(folder, copied), unread, {}, source.commit)
+    snapshot = Snapshot(root, name, hash_files(folder, copied), unread, {}, source.commit, unfetched=lacking)
     snapshot = with_tables(snapshot, source)
     snapshot = with_base(with_encoder(snapshot, target, options), source, target, options)
     return with_foreign_code(snapshot, target, options)
@@ -74,12 +81,29 @@ def _offers_gguf(source: Source) -> bool:
     return bool(models) and not any(marks_a_tokenizer(name.rpartition("/")[2]) for name in source.files)
 
 
+def _checkpoint_advice(source: Source, prefix: str) -> str | None:
+    """Until its run ends, a Trainer's output folder holds nothing but a folder for each saved step."""
+    saved = [match for name in source.files if (match := _CHECKPOINT.fullmatch(name))]
+    if usable := [match for match in saved if marks_a_tokenizer(match[3]) or match[3] == CONFIG]:
+        latest = shlex.quote(prefix + max(usable, key=lambda match: int(match[2]))[1])
+        return f"It holds a Trainer's checkpoints. Audit the latest with --subfolder {latest}."
+    if saved and not any(marks_a_tokenizer(name.rpartition("/")[2]) for name in source.files):
+        latest = shlex.quote(prefix + max(saved, key=lambda match: int(match[2]))[1])
+        return (
+            "It holds a Trainer's checkpoints, which were saved without one. "
+            f"Name the model that has it, as in --subfolder {latest} --base org/name."
+        )
+    return None
+
+
 def _no_tokenizer(target: Target, source: Source) -> str:
     where = f"the subfolder {target.subfolder} of {target.name}" if target.subfolder else target.name
     prefix = f"{target.subfolder}/" if target.subfolder else ""
     paths = (name.rpartition("/") for name in source.files)
     folders = {prefix + folder for folder, _, base in paths if folder and marks_a_tokenizer(base)}
-    if folders:
+    if advice := _checkpoint_advice(source, prefix):
+        remedy = advice
+    elif folders:
         nearest = sorted(folders, key=lambda folder: (folder.count("/"), folder))[:_SUGGESTIONS]
         remedy = "Try " + " or ".join(f"--subfolder {shlex.quote(folder)}" for folder in nearest) + "."
     else:

@@ -13,7 +13,9 @@ from . import confinement, wire
 from .backend import Backend, Unusable
 from .errors import described, load_error
 from .pretrained import Pretrained
+from .requests import watching_requests
 from .runtimes import RUNTIMES
+from .survey import held_templates, survey
 from .watching import Watch
 
 SLOW_FAILURE_SECONDS = 1.0
@@ -31,9 +33,7 @@ def serve(channel: socket.socket, settings: dict[str, Any]) -> None:
     if spec["arguments"].get("run_code"):
         watch.start()
     try:
-        load = Pretrained if spec["library"] == "transformers" else RUNTIMES[spec["library"]].backend
-        backend = load(**spec["arguments"])
-        description = backend.describe()
+        backend, description = _load(spec["library"], spec["arguments"], watch, not any(layers.values()))
     except Unusable as why:
         wire.send(channel, {"unusable": str(why)})
         return
@@ -41,11 +41,27 @@ def serve(channel: socket.socket, settings: dict[str, Any]) -> None:
         wire.send(channel, load_error(error))
         return
     wire.send(channel, {"description": description})
+    if backend is None:
+        return
     gc.freeze()
     gc.set_threshold(100_000)  # A batch is tens of thousands of lists, and none of them is garbage.
     gc.enable()
     while True:
         wire.send(channel, _answer(backend, wire.receive(channel), position))
+
+
+def _load(
+    library: str, arguments: dict[str, Any], watch: Watch, confined: bool
+) -> tuple[Backend | None, dict[str, Any]]:
+    if library in RUNTIMES:
+        backend = RUNTIMES[library].backend(**arguments)
+        return backend, backend.describe()
+    with watching_requests(arguments["root"], arguments["name"], watch.note_requests):
+        if library == "survey":
+            return None, survey(**arguments, confined=confined)
+        pretrained = Pretrained(**arguments)
+    templates = held_templates(getattr(pretrained.tokenizer, "chat_template", None))
+    return pretrained, pretrained.describe() | {"templates": templates}
 
 
 def _enter(settings: dict[str, Any]) -> mmap.mmap:

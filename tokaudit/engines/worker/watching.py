@@ -56,6 +56,11 @@ class Watch:
 
         sys.addaudithook(hook)
 
+    def note_requests(self, requests: list[tuple[str, str]]) -> None:
+        """One line for them all, so that they crowd out no attempt."""
+        with contextlib.suppress(OSError):
+            os.write(self._record, f"\n{json.dumps({'requests': requests})}\n".encode())
+
     def _notice(self, event: str, arguments: tuple[Any, ...], innermost: FrameType) -> None:
         kind, stack = KINDS[event], _stack(innermost)
         depth = next((i for i, frame in enumerate(stack) if self._is_repository(frame)), len(stack))

@@ -78,16 +78,18 @@ class TokenizersFile(Backend):
 
 def _plan(repository: Repository) -> Plan | None:
     alone = FILE in repository.files and repository.names_no_class
-    if not (alone or repository.files.json(FILE)):
-        return None
-    setup = f"from tokenizers import Tokenizer\nraw = Tokenizer.from_file(str(folder / {FILE!r}))\n"
-    setup += "raw.no_padding()\nraw.no_truncation()"
+    return plan_for(FILE, "raw", alone) if alone or repository.files.json(FILE) else None
+
+
+def plan_for(file: str, variable: str, alone: bool = False) -> Plan:
+    setup = f"from tokenizers import Tokenizer\n{variable} = Tokenizer.from_file(str(folder / {file!r}))\n"
+    setup += f"{variable}.no_padding()\n{variable}.no_truncation()"
     expressions = {
         "call": "{tok}.encode({input}{keywords}).ids",
         "split": "(setattr({tok}, 'encode_special_tokens', True) or {tok}.encode({input}{keywords}).ids)",
         "decode": "{tok}.decode({input}, **dict({{'skip_special_tokens': False}}{keywords}))",
     }
-    return Plan(file=FILE, variable="raw", setup=setup, expressions=expressions, alone=alone)
+    return Plan(file=file, variable=variable, setup=setup, expressions=expressions, alone=alone)
 
 
 TOKENIZERS = Runtime(
