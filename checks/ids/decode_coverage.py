@@ -1,4 +1,5 @@
 import re
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
 from typing import Any
@@ -11,6 +12,8 @@ from tokaudit import (
     Location,
     Need,
     Severity,
+    Tokenizer,
+    Use,
     check,
     counted,
     listed,
@@ -18,6 +21,7 @@ from tokaudit import (
     stretches,
 )
 
+from ..text.alphabet import raw_bytes
 from .decoding import Raised, raising_in_context, shrunk, silent_in_context
 from .id_space import RESERVED_NAME
 
@@ -31,13 +35,15 @@ DECODE_RAISES = Kind(
     Severity.ERROR,
     "Decoding an id raises, hangs or kills the process, so a request crashes when the model emits it.",
     "Make the decoder accept every row.",
+    affects=Use.DECODE,
 )
 DECODES_TO_NOTHING = Kind(
     "decodes-to-nothing",
     Severity.ERROR,
     "A token that the tokenizer or its files name decodes to nothing, so the model's output silently loses text.",
     "Mend the decoder, or the class that lost the token.",
-    detail="Whitespace pieces, timestamps such as `<|0.00|>` and a CTC blank are silent by design.",
+    detail="Whitespace, part of a character, timestamps such as `<|0.00|>` and a CTC blank are silent by design.",
+    affects=Use.DECODE,
 )
 PADDING_ROWS = Kind(
     "padding-rows",
@@ -50,6 +56,8 @@ PADDING_ROWS = Kind(
 
 def _headline(measures: Mapping[str, Any]) -> str:
     total, bad = measures["ids"], measures["undecodable"]
+    if measures["tried"] < total:
+        return f"{measures['tried'] - bad:,} of {measures['tried']:,} ids tried decode, out of {total:,}"
     return f"{total - bad:,} of {total:,} ids decode" if bad else f"all {total:,} ids decode"
 
 
@@ -73,8 +81,8 @@ def decode_coverage(audit: Audit) -> Iterator[Finding]:
     """
     tokenizer, rows = audit.tokenizer, audit.rows
     known = sorted(id for id in tokenizer.pieces if id >= 0 and (not rows or id < rows.count))
-    total = rows.count if rows else len(known)
-    spare = _spare(known, total, DEEP_SPARE_SAMPLE if audit.options.deep else SPARE_SAMPLE) if rows else []
+    total = rows.count if rows else _own_size(tokenizer, known)
+    spare = _spare(known, total, DEEP_SPARE_SAMPLE if audit.options.deep else SPARE_SAMPLE)
     lost = _named_elsewhere(audit, spare)
     ids = [*known, *spare]
 
@@ -88,13 +96,17 @@ def decode_coverage(audit: Audit) -> Iterator[Finding]:
 
     empty = [id for id in ids if alone[id] == "" and id not in raised]
     names = {id: tokenizer.spelling(id) for id in empty if id in tokenizer.pieces} | lost
-    silent = silent_in_context(tokenizer, [id for id in empty if _should_show(audit, names.get(id, ""))], beside)
+    due = [id for id in empty if _should_show(audit, names.get(id, "")) and not _is_fragment(tokenizer, id)]
+    silent = silent_in_context(tokenizer, due, beside)
     padding = [id for id in empty if id not in names]
+    # A row that decodes to a text of its own has a token, though get_vocab() leaves it out.
+    texts = Counter(text for id in spare if id not in lost and isinstance(text := alone[id], str) and text)
+    tokenless = total - len(known) - len(lost) - sum(count == 1 for count in texts.values())
     audit.measure(
         ids=total,
         tried=len(ids),
         reserved=_reserved(audit, known, lost),
-        padding=total - len(known) - len(lost),
+        padding=tokenless,
         undecodable=len(raised) + len(silent),
     )
 
@@ -104,7 +116,7 @@ def decode_coverage(audit: Audit) -> Iterator[Finding]:
         yield _vanishes(audit, {id: names[id] for id in silent})
     if padding and rows:
         sampled = len(ids) < total
-        count = total - len(known) - len(lost) if sampled else len(padding)
+        count = tokenless if sampled else len(padding)
         which = "judging by a sample" if sampled else f"ids {listed(stretches(padding))}"
         yield PADDING_ROWS(
             f"{counted(count, 'padding row decodes', 'padding rows decode')} to nothing, as is usual: {which}. "
@@ -113,6 +125,12 @@ def decode_coverage(audit: Audit) -> Iterator[Finding]:
             at=_rows_location(audit),
             witness=show_decoded(padding[:1], tokenizer),
         )
+
+
+def _own_size(tokenizer: Tokenizer, known: Sequence[int]) -> int:
+    """A class may leave its control tokens out of get_vocab() and still count them."""
+    length = int(tokenizer.settings.get("length", 0))
+    return length if known and length > known[-1] else len(known)
 
 
 def _spare(known: Sequence[int], rows: int, most: int) -> list[int]:
@@ -145,6 +163,15 @@ def _should_show(audit: Audit, name: str) -> bool:
     if not (tokenizer := audit.tokenizer).reads_controls and tokenizer.vocabulary.get(name) in tokenizer.special_ids:
         return False
     return bool(tokenizer.pipeline) or name not in audit.declared.sentencepiece_controls
+
+
+def _is_fragment(tokenizer: Tokenizer, id: int) -> bool:
+    """Whether a token holds only bytes of a longer character. The round-trip checks see that those come back whole."""
+    piece, raw = tokenizer.pieces.get(id, ""), raw_bytes(tokenizer, id)
+    if len(piece) == 1 and "\x80" <= piece <= "\xff" and not tokenizer.is_byte_level:
+        (ids,) = tokenizer.path.bare.encode(["é"], may_fail=True)  # ByT5 names each byte by its Latin-1 character.
+        return isinstance(ids, list) and [*map(tokenizer.pieces.get, ids)] == [*"é".encode().decode("latin-1")]
+    return bool(raw) and not raw.decode(errors="ignore").strip()
 
 
 def _reserved(audit: Audit, known: Sequence[int], lost: dict[int, str]) -> int:

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from tokaudit import Audit, Edit, Location, Severity, Tokenizer
 
 CONFIG, LIST, TRIGGER = "tokenizer_config.json", "additional_special_tokens", "extra_special_tokens"
-FIRST_HIT, LAST_HIT = (5, 3), (5, 17)
+FIRST_HIT, LAST_HIT = (5, 1), (5, 17)
 """Beside an empty TRIGGER, these releases of transformers drop the config's LIST."""
-HIT = "transformers 5.3.0 to 5.17.0"
+HIT = "transformers 5.1.0 to 5.17.0"
 
 
 @dataclass(frozen=True)

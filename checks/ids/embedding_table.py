@@ -14,6 +14,7 @@ EMITTED_PAST_TABLE = Kind(
     Severity.ERROR,
     "Encoding emits an id that no token has and that lies past the embedding table, so the model crashes.",
     "Make the post-processor or the class use the vocabulary's ids.",
+    detail="A warning where the repository's class emits it and only the tokenizer's own size is known.",
 )
 KINDS = (EMITTED_PAST_TABLE,)
 
@@ -56,10 +57,12 @@ def emitted_past_table(audit: Audit, table: Table, reported: set[int]) -> Iterat
     in_code = tokenizer and tokenizer.is_repository_code
     at = audit.code.location if in_code else audit.files.locate(FILE, "post_processor")
     culprit = audit.code.reference if in_code else "the post_processor"
+    is_sure = not in_code or table.source != OWN_SIZE
     yield EMITTED_PAST_TABLE(
         f"Encoding emits {'id' if len(found) == 1 else 'ids'} {listed(sorted(found))}, which no token has, "
-        f"past {table}, so the model crashes.",
+        f"past {table}, so {'the model' if is_sure else 'a model sized by len(tokenizer)'} crashes.",
         fix=f"Make {culprit} use the ids that the vocabulary gives its tokens.",
+        severity=Severity.ERROR if is_sure else Severity.WARNING,
         subjects=[culprit] if in_code else sorted(found),
         at=at if at and at.file in audit.files else table.at,
         witness=witness,

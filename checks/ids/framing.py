@@ -1,7 +1,7 @@
 from collections.abc import Iterator
 from itertools import pairwise
 
-from tokaudit import Audit, Failure, Finding, Kind, Location, Severity, Skip, Use, Witness, check, listed, show
+from tokaudit import Audit, Edit, Failure, Finding, Kind, Location, Severity, Skip, Use, Witness, check, listed, show
 
 from .config_ids import CONFIG, TOKENIZER_CONFIG, Names
 from .post_processor import FILE, Frame, file_frame, written_ids
@@ -47,6 +47,7 @@ EOS_AFTER_PROMPT = Kind(
     Severity.WARNING,
     "Each prompt gets an EOS at its end, so a model that continues text starts a new one instead.",
     "Turn `add_eos_token` off, and take the EOS out of the post-processor.",
+    affects=Use.GENERATE,
 )
 DOUBLE_BOS = Kind(
     "double-bos",
@@ -125,6 +126,7 @@ def _lost(audit: Audit, names: Names, written: Frame | None, seen: Frame | None)
     if not (missing := [id for id in needed if id not in written.ids]):
         return None
     who = "programs that read the file directly give" if seen and set(missing) <= set(seen.ids) else "encoding gives"
+    built = audit.tokenizer.pipeline.get("post_processor") if seen and set(missing) <= set(seen.ids) else None
     return FRAME_LOST(
         f"The post_processor of {FILE} does not add {_spelled(names, missing)}, so {who} the model text without the "
         "markers that it was trained with.",
@@ -133,6 +135,7 @@ def _lost(audit: Audit, names: Names, written: Frame | None, seen: Frame | None)
         subjects=[_spelled(names, [id]) for id in missing],
         at=_place(audit),
         witness=_witness(audit, with_file=True),
+        edits=[Edit(FILE, ("post_processor",), built)] if built else [],
     )
 
 
@@ -140,6 +143,8 @@ def _flags(audit: Audit, names: Names, frame: Frame) -> Finding | None:
     faults, severity = {}, Severity.WARNING
     for role, side, verb in (("bos_token", frame.before, "starts"), ("eos_token", frame.after, "ends")):
         flag, token = audit.files.get(TOKENIZER_CONFIG, key := f"add_{role}"), names.roles.get(role)
+        if flag is False and token and token in map(names.roles.get, ("cls_token", "sep_token")):
+            continue  # RoBERTa inherits the setting from GPT-2, and adds the token in its other role.
         if flag is True and not token and audit.loaded and not side:
             faults[key] = f"{key} is true, but there is no {role}"
         elif token and isinstance(flag, bool) and flag != (token.id in side):
@@ -150,8 +155,14 @@ def _flags(audit: Audit, names: Names, frame: Frame) -> Finding | None:
     if not faults:
         return None
     fix = f"Make the post_processor of {FILE} do" if FILE in audit.files else "Use a class that does"
+    said = f"In {TOKENIZER_CONFIG}, {listed(faults.values())}, so programs that follow the setting give other ids."
+    if FILE in audit.files and not audit.library:
+        said += (
+            f" transformers 5 ignores it where there is a {FILE}. Some classes of transformers 4, such as "
+            "LlamaTokenizerFast in 4.57.6, follow it."
+        )
     return FLAG_NOT_FOLLOWED(
-        f"In {TOKENIZER_CONFIG}, {listed(faults.values())}, so programs that follow the setting give other ids.",
+        said,
         fix=f"{fix} what {listed(faults)} says, or change the setting if the model was trained the other way.",
         severity=severity,
         subjects=faults,

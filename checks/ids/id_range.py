@@ -18,6 +18,7 @@ from tokaudit import (
     show_decoded,
 )
 
+from ..text.alphabet import Alphabet
 from . import embedding_table
 from .default_tokens import Defaults, defaults
 from .embedding_table import OWN_SIZE, Table, emitted_past_table
@@ -39,7 +40,7 @@ DEFAULT_PAST_TABLE = Kind(
     Severity.ERROR,
     "The repository's class adds default special tokens that have no embedding row, so the model crashes on them.",
     'Delete `"extra_special_tokens": {}`, and replace the default list with tokens that the vocabulary has.',
-    detail="transformers 5.3.0 to 5.17.0 fall back on the defaults when `tokenizer_config.json` has "
+    detail="transformers 5.1.0 to 5.17.0 fall back on the defaults when `tokenizer_config.json` has "
     '`"extra_special_tokens": {}`, so that is an error whichever version is installed. Defaults that nothing '
     "triggers are a warning. Where the code may not run, they are read from its syntax tree.",
 )
@@ -90,8 +91,7 @@ def id_range(audit: Audit) -> Iterator[Finding]:
     if rows := audit.rows:
         table = Table(rows.count, str(rows), _place(audit, rows))
     else:
-        size = max(known.values(), default=-1) + 1 if audit.traits.sized_by_highest_id else len(known)
-        table = Table(size, OWN_SIZE, None)
+        table = Table(_own_size(audit, known), OWN_SIZE, None)
         yield _rows_unknown(audit, table)
     audit.measure(rows=table.size, rows_from=table.source, tokens=len(audit.vocabulary))
 
@@ -106,6 +106,15 @@ def id_range(audit: Audit) -> Iterator[Finding]:
         yield emitted
         past = {id: "" for id in _ids_in(emitted) if table.lacks(id)} | past
     measure_id_space(audit, table.size, past)
+
+
+def _own_size(audit: Audit, known: dict[str, int]) -> int:
+    """`known` is the vocabulary without the class's default tokens."""
+    if audit.traits.sized_by_highest_id or Alphabet(audit).is_label_set:
+        return max(known.values(), default=-1) + 1
+    # A class may leave its control tokens out of get_vocab() and still count them.
+    length = int(tokenizer.settings.get("length", 0)) if (tokenizer := audit.loaded) else 0
+    return len(known) + max(0, length - len(audit.vocabulary))
 
 
 def _ids_in(emitted: Finding) -> list[int]:
@@ -138,6 +147,7 @@ def _past_table(audit: Audit, table: Table, strays: Sequence[Stray]) -> Finding:
         at=at,
         also=[table.at] if at != table.at else [],
         witness=_witness(audit.loaded, table, strays),
+        same_as=[] if audit.rows else ["vocabulary/id-hole"],
     )
 
 

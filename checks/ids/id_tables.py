@@ -50,6 +50,7 @@ ADDED_TOKEN_MISSING = Kind(
     Severity.WARNING,
     "One table of added tokens lacks a token of another, so a program that reads only that one cuts it into pieces.",
     "List the same added tokens in every table.",
+    detail="A note where only added_tokens.json lacks it, since loaders prefer the table in tokenizer_config.json.",
 )
 POST_PROCESSOR_ID = Kind(
     "post-processor-id",
@@ -227,6 +228,7 @@ def _missing(audit: Audit, reported: set[str]) -> Iterator[Finding]:
             f"{'; '.join(f'{file} lacks {listed(gone)}' for file, gone in gaps.items())}, which another file adds, so "
             f"a program that reads only {listed(gaps)} cuts {'it' if len({*subjects}) == 1 else 'them'} into pieces.",
             fix=f"List the same added tokens in {listed(tables)}.",
+            severity=Severity.NOTE if [*gaps] == [ADDED] and TOKENIZER_CONFIG in tables else Severity.WARNING,
             subjects=subjects,
             at=declared.locate(subjects[0]),
             witness=_witness(audit, subjects[0]),

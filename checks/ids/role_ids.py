@@ -1,11 +1,12 @@
 """The ids that the configs give roles such as BOS and padding, against the tokenizer's tokens for those roles."""
 
+import re
 from collections.abc import Iterator
 
-from tokaudit import Audit, Edit, Finding, Kind, Severity, listed
+from tokaudit import Audit, Edit, Finding, Kind, Severity, Use, listed
 
-from ..chat.turn_ends import never_stops
-from .config_ids import GENERATION, TOKENIZER_CONFIG, Names, Setting, is_made_up
+from ..chat.turn_ends import endings, never_stops, stops
+from .config_ids import CONFIG, GENERATION, TOKENIZER_CONFIG, Names, Setting, is_made_up
 
 HARM = {
     "bos": "texts start with different tokens",
@@ -15,15 +16,28 @@ HARM = {
     **dict.fromkeys(["sep", "cls", "unk", "mask", "forced_bos", "forced_eos"], "the model looks for the wrong token"),
 }
 STAND_INS = {"bos": ("bos", "cls"), "eos": ("eos", "sep"), "forced_eos": ("eos", "sep")}
+ONLY_IN_GENERATION = ("bos", "eos", "decoder_start", "forced_bos", "forced_eos")
+DELIBERATE = {
+    "bos": "That is usual for a chat model, whose prompts start with that token.",
+    "eos": "That is usual for a chat model, which stops at the end of its turn.",
+    "pad": "That is harmless: generation only fills finished answers with it.",
+}
+DETAILS = {
+    "bos": " A note where it is the token that opens a chat.",
+    "eos": " An error where a model without a chat format stops only at tokens that end nothing, and a note where a "
+    "chat model stops at the end of its turn.",
+    "pad": " A note where generation only fills finished answers with another control token.",
+}
+ENDS_SOMETHING = re.compile(r"end|eo[a-z](?![a-z])|stop|sep|return|/|user|human", re.IGNORECASE)
 
 ROLE_KINDS = {
     role: Kind(
         f"{role.replace('_', '-')}-id",
-        Severity.WARNING,
+        Severity.ERROR if role == "eos" else Severity.WARNING,
         f"A config's `{role}_token_id` does not fit the tokenizer, so {harm}.",
         "Set it to the id of the token that the model was trained with, and give the tokenizer the same token.",
         detail="A config, or the text model's config inside it, has another id for the role than the tokenizer, or the "
-        "id of ordinary text, or of no token.",
+        "id of ordinary text, or of no token." + DETAILS.get(role, ""),
     )
     for role, harm in HARM.items()
 }
@@ -47,6 +61,11 @@ def mismatches(audit: Audit, names: Names, found: list[Setting]) -> Iterator[Fin
             wrong = given
         if not wrong:
             continue
+        severity, edits = Severity.WARNING, []
+        if harmful := [each for each in wrong if not _is_deliberate(audit, names, each, bool(own))]:
+            wrong, edits = harmful, _edits(audit, names, given, harmful)
+        else:
+            severity = Severity.NOTE
         said = listed(f"{each} is {listed(map(names.describe, each.ids))}" for each in wrong)
         if own:
             said += f", but the tokenizer's {keys[0]} is {own.text} ({own.id})"
@@ -56,14 +75,58 @@ def mismatches(audit: Audit, names: Names, found: list[Setting]) -> Iterator[Fin
         if own and role == "eos" and all(names.is_marker(id) for each in wrong for id in each.ids):
             both = sorted({own.id, *(id for each in wrong for id in each.ids)})
             fix = f"Make the token that ends an answer the eos_token, or set {listed(wrong)} to {both}."
+        message = f"{said}, so {harm}."
+        if severity is Severity.NOTE:
+            message, fix = f"{said}. {DELIBERATE[role]}", f"None is needed. To make them agree: {fix}"
+        elif own and role == "eos" and _runs_on(audit, names, wrong):
+            severity, fix = Severity.ERROR, f"Set {listed(wrong)} to {own.id}."
+            message = f"Generation never stops at the end of a text: {said}."
+            if names.agreed_id(own.text) is not None:
+                edits = [Edit(each.file, each.keys, [*each.ids, own.id]) for each in wrong if own.id not in each.ids]
         yield ROLE_KINDS[role](
-            f"{said}, so {harm}.",
+            message,
             fix=fix,
+            severity=severity,
             subjects=wrong,
             at=wrong[0].at(audit),
             also=[*(each.at(audit) for each in wrong[1:]), audit.declared.locate(own.text) if own else None],
-            edits=_edits(audit, names, given, wrong),
+            edits=edits,
+            affects=Use.GENERATE if role in ONLY_IN_GENERATION and not _pools_at_eos(audit, role) else None,
         )
+
+
+def _is_deliberate(audit: Audit, names: Names, setting: Setting, has_own: bool) -> bool:
+    """Whether the setting names another control token for a usual reason, which `DELIBERATE` gives."""
+    if not all(map(names.is_marker, setting.ids)):
+        return False
+    if setting.role == "pad":
+        return setting.file == GENERATION or not has_own
+    if setting.role not in DELIBERATE:
+        return False
+    texts = [names.text(id) or "" for id in setting.ids]
+    if not audit.loaded:  # Without rendering, a token's place in the chat format is unknown.
+        return any(text in template.source for template in audit.declared.templates for text in texts)
+    if setting.role == "bos":
+        return any(prompt.startswith(text) for prompt in audit.plain_prompts for text in texts)
+    return any(token.id in setting.ids for ending in endings(audit)[:1] for token in ending.tokens)
+
+
+def _runs_on(audit: Audit, names: Names, wrong: list[Setting]) -> bool:
+    """Whether a model without a chat format stops only at control tokens that have no role and end nothing."""
+    if Use.CHAT in audit.uses or (stop := stops(audit)) is None or stop not in wrong:
+        return False
+    has_role = {token.id for token in names.roles.values()}
+    return all(
+        names.is_marker(id) and id not in has_role and not ENDS_SOMETHING.search(names.text(id) or "")
+        for id in stop.ids
+    )
+
+
+def _pools_at_eos(audit: Audit, role: str) -> bool:
+    """Text towers such as CLIP's, and encoder-decoder classifiers, find a text's vector by `eos_token_id`."""
+    config = audit.files.json(CONFIG)
+    is_tower = Use.SEE in audit.uses or "text_model" in str(config.get("model_type"))
+    return role == "eos" and (is_tower or config.get("is_encoder_decoder") is True)
 
 
 def _fits(audit: Audit, names: Names, setting: Setting, holders: list[int], demanded: bool) -> bool:

@@ -1,15 +1,17 @@
+import re
 from collections.abc import Iterator
 
-from tokaudit import Audit, Finding, Kind, Severity, Skip, check, listed, script
+from tokaudit import Audit, Edit, Finding, Kind, Severity, Skip, check, listed, script, show
 
+from ..text.alphabet import Alphabet
 from . import id_tables, placeholders, role_ids
-from .config_ids import Names, is_made_up, settings
+from .config_ids import TOKENIZER_CONFIG, Names, is_made_up, settings
 
 ROLES_DIFFER = Kind(
     "roles-differ",
     Severity.WARNING,
     "tokenizer_config.json and special_tokens_map.json give a role to different tokens, so programs disagree on it.",
-    "Give the role the same token in both files, or delete special_tokens_map.json.",
+    "Give the role the same token in both files.",
 )
 EMPTY_SPECIAL_TOKEN = Kind(
     "empty-special-token",
@@ -23,6 +25,13 @@ UNKNOWN_SPECIAL_TOKEN = Kind(
     "A special token is in no vocabulary, so loading makes up an id that the model was not trained on.",
     "Name a token of the vocabulary in tokenizer_config.json, or add the token and save the tokenizer.",
 )
+PAD_IS_TEXT = Kind(
+    "pad-is-text",
+    Severity.WARNING,
+    "`pad_token` is ordinary text, such as `!`, so that text in a prompt is read as padding.",
+    "Pad with a token that ordinary text never gives.",
+    detail="The blank of a speech model's alphabet is left out.",
+)
 
 
 @check(
@@ -35,6 +44,7 @@ UNKNOWN_SPECIAL_TOKEN = Kind(
         ROLES_DIFFER,
         EMPTY_SPECIAL_TOKEN,
         UNKNOWN_SPECIAL_TOKEN,
+        PAD_IS_TEXT,
     ],
 )
 def token_ids(audit: Audit) -> Iterator[Finding]:
@@ -54,6 +64,7 @@ def token_ids(audit: Audit) -> Iterator[Finding]:
     yield from _empty(audit)
     yield from _unknown(audit)
     if (names := Names(audit)).are_known:
+        yield from _pad_is_text(audit, names)
         found = settings(audit)
         audit.measure(config_ids=len(found))
         yield from role_ids.mismatches(audit, names, found)
@@ -67,13 +78,42 @@ def _roles_differ(audit: Audit) -> Iterator[Finding]:
     (first, ours), (second, theirs) = special.items()
     if roles := [role for role, text in ours.items() if text and theirs.get(role) not in (None, "", text)]:
         said = listed(f"{role} is {ours[role]} in {first} but {theirs[role]} in {second}" for role in roles)
+        in_use = {role: token.text for role, token in tokenizer.roles.items()} if (tokenizer := audit.loaded) else {}
+        # Where transformers already follows the first file, the edit changes nothing for it.
+        is_settled = all(in_use.get(role) == ours[role] for role in roles)
         yield ROLES_DIFFER(
             f"{said}, so which one is used depends on the program and its version.",
-            fix=f"Give {listed(roles)} the same value in both files, or delete {second}.",
+            fix=f"Give {listed(roles)} the same value in both files."
+            + (f" transformers follows {first}, so correct {second}." if is_settled else ""),
             subjects=roles,
             at=audit.files.locate(second, roles[0]),
             also=[audit.files.locate(first, roles[0])],
+            edits=[Edit(second, (role,), ours[role]) for role in roles if is_settled],
         )
+
+
+def _pad_is_text(audit: Audit, names: Names) -> Iterator[Finding]:
+    pad = names.roles.get("pad_token")
+    if not pad or not pad.text.isprintable() or re.search(r"[<\[].*[>\]]", pad.text) or Alphabet(audit).is_label_set:
+        return
+    if not (len(pad.text) == 1 and pad.text.isascii()) and not any(pad.text in text for text in audit.corpus("prose")):
+        return
+    text, witness = f"a{pad.text}b", None
+    if tokenizer := audit.loaded:
+        (ids,) = tokenizer.path.bare.encode([text], may_fail=True)
+        if not isinstance(ids, list) or pad.id not in ids:
+            return
+        witness = show(text, tokenizer.path.bare)
+    files = [file for file, roles in audit.declared.special.items() if "pad_token" in roles] or [TOKENIZER_CONFIG]
+    yield PAD_IS_TEXT(
+        f"pad_token is the ordinary text {pad.text!r}, so each one in a prompt gets the padding id {pad.id}, and code "
+        "that masks padding by id or skips special tokens drops it.",
+        fix=f"Set pad_token in {listed(files)} to a control token, and list {pad.text!r} as no added token. If "
+        f"the model reads its padding, as a diffusion model does, go on filling with id {pad.id} in the calling code.",
+        subjects=["pad_token"],
+        at=audit.files.locate(files[0], "pad_token") if files[0] in audit.files else audit.declared.locate(pad.text),
+        witness=witness,
+    )
 
 
 def _empty(audit: Audit) -> Iterator[Finding]:
@@ -103,11 +143,14 @@ def _unknown(audit: Audit) -> Iterator[Finding]:
         unknown = [text for text in unknown if tokenizer and text not in tokenizer.vocabulary]
     if unknown:
         at = declared.locate(unknown[0])
+        # The class cuts a prompt at its fill_token, which is meant to have no id.
+        is_cut_mark = all(named[text] == "fill_token " for text in unknown)
         yield UNKNOWN_SPECIAL_TOKEN(
             f"No vocabulary file has {listed(named[text] + text for text in unknown)}, so transformers makes up an id "
             "that the model was not trained on, and other programs have none.",
             subjects=unknown,
             at=at,
+            upstream="transformers" if is_cut_mark else "",
             script=script([tokenizer], f"print({tokenizer.recipe.variable}.convert_tokens_to_ids({unknown!r}))")
             if tokenizer
             else "",

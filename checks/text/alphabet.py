@@ -6,10 +6,12 @@ from functools import cached_property
 from itertools import chain, islice
 from typing import Any
 
-from tokaudit import Audit, Location, Tokenizer, byte_spelling, pipeline_steps, spelled_bytes
+from tokaudit import Audit, Location, Tokenizer, Use, byte_spelling, pipeline_steps, spelled_bytes
 
 FILE, CONFIG = "tokenizer.json", "tokenizer_config.json"
 NEVER_IN_UTF8 = frozenset([0xC0, 0xC1, *range(0xF5, 0x100)])
+FLAG_TAGS = range(0xE0061, 0xE007B)
+"""They spell the flags of regions, and are among the few assigned characters that start with the byte F3."""
 BYTE_PIECE = re.compile(r"<0x([0-9A-F]{2})>")
 
 
@@ -71,6 +73,33 @@ class Alphabet:
         return self.has_step("decoder", "CTC") or "CTC" in str(names)
 
     @cached_property
+    def is_label_set(self) -> bool:
+        """Whether this is a speech model's closed set of letters or phonemes, which is not meant to spell all text."""
+        return not self.has_bytes and (self.is_ctc or Use.SPEAK in self._audit.uses)
+
+    @cached_property
+    def is_imposed(self) -> bool:
+        """Whether the class reads the vocabulary of tokenizer.json as that of another family."""
+        written = self._audit.files.json(FILE)
+        if not self.pipeline or not (kind := self._audit.files.get(FILE, "model", "type")):
+            return False
+        steps = [step for stage in ("normalizer", "pre_tokenizer") for step in pipeline_steps(written.get(stage))]
+        runs_on_bytes = self.has_step("pre_tokenizer", "ByteLevel") or self.has_step("normalizer", "ByteLevel")
+        return kind != self.model.get("type") or runs_on_bytes != any(s.get("type") == "ByteLevel" for s in steps)
+
+    @cached_property
+    def marks_gaps(self) -> bool:
+        """Whether the ids can tell where words end. Single characters without a space among them cannot."""
+        pieces = self.vocabulary.keys() - {token.text for token in self._audit.added}
+        has_words = any(len(piece) > 1 and piece[0] not in "<[" for piece in pieces)
+        return has_words or " " in self.vocabulary or self.has_step("pre_tokenizer", "Metaspace", "ByteLevel")
+
+    @cached_property
+    def spells_spaces(self) -> bool:
+        """Whether pieces hold the space before a word, as SentencePiece's do. Others may have ▁ as a mere symbol."""
+        return sum(piece.startswith("▁") for piece in islice(self.vocabulary, 5000)) > 5
+
+    @cached_property
     def characters(self) -> frozenset[str]:
         return frozenset("".join(self.vocabulary))
 
@@ -87,7 +116,7 @@ class Alphabet:
     def unspellable(self) -> Iterator[str]:
         """Characters that need a missing byte: some for each such byte that text can hold."""
         if self.missing_bytes - NEVER_IN_UTF8:
-            codes = chain(range(0x800), range(0x800, 0xD800, 61), range(0xE000, 0x110000, 1021))
+            codes = chain(range(0x800), range(0x800, 0xD800, 61), FLAG_TAGS, range(0xE000, 0x110000, 1021))
             yield from filter(self.lacks_byte_of, map(chr, codes))
 
     @cached_property

@@ -2,9 +2,15 @@
 
 from typing import NamedTuple
 
-from tokaudit import Audit, Location, Tokenizer
+from tokaudit import Audit, Edit, Location, Tokenizer, Use, listed
 
-from .alphabet import FILE, Alphabet, raw_bytes
+from .alphabet import CONFIG, FILE, Alphabet, byte_piece
+from .fidelity import decoded_unk, skeleton
+
+PARITY = "loader-parity/different-ids"
+PLAIN_CLASSES = ("PreTrainedTokenizerFast", "TokenizersBackend")
+USE_THE_FILE = f'set "tokenizer_class": "{PLAIN_CLASSES[0]}" in {CONFIG}'
+BYTE_LEVEL_DECODER = {"type": "ByteLevel", "add_prefix_space": True, "trim_offsets": True, "use_regex": True}
 
 
 class Culprit(NamedTuple):
@@ -12,32 +18,92 @@ class Culprit(NamedTuple):
     """A class, a step of the pipeline or a setting."""
     fix: str
     at: Location | None
+    affects: Use | None = None
+    same_as: tuple[str, ...] = ()
+    edits: tuple[Edit, ...] = ()
 
 
-def loader_culprit(audit: Audit, alphabet: Alphabet, text: str, class_should: str) -> Culprit | None:
-    """The library or the class, where no step of tokenizer.json is at fault. `class_should` ends "Make CLASS ..."."""
-    name = audit.tokenizer.class_name
+def culprit(audit: Audit, alphabet: Alphabet, text: str, ids_are_right: bool) -> Culprit:
+    """Where the ids are right, only a model that decodes is harmed."""
+    found = _loader(audit, alphabet, text) or (_decoder(alphabet) if ids_are_right else _encoder(audit, alphabet, text))
+    return found._replace(affects=Use.DECODE) if ids_are_right else found
+
+
+def class_culprit(audit: Audit, alphabet: Alphabet, text: str) -> Culprit | None:
+    """A class that gives a text other ids than tokenizer.json, which does the text no harm."""
+    if not (reference := audit.reference):
+        return None
+    tokenizer = audit.tokenizer
+    differs = reference.path.bare.encode([text], may_fail=True) != tokenizer.path.bare.encode([text], may_fail=True)
+    if not alphabet.is_imposed and not (differs and _keeps(reference, text)):
+        return None
+    if tokenizer.is_repository_code:
+        fix, at = f"Make {tokenizer.class_name} encode text as {FILE} does.", audit.code.location
+    else:
+        fix, at = f"{tokenizer.class_name} departs from {FILE} here: {USE_THE_FILE}.", audit.class_setting
+    return Culprit(tokenizer.class_name, fix, at or alphabet.locate(), same_as=(PARITY,))
+
+
+def _keeps(reference: Tokenizer, text: str) -> bool:
+    (back,) = reference.roundtrip([text], may_fail=True)
+    if not isinstance(back, str) or reference.is_byte_level or "<0x80>" in reference.vocabulary:
+        return back == text
+    return skeleton(back) in (skeleton(text), skeleton(decoded_unk(reference)) or None)
+
+
+def _loader(audit: Audit, alphabet: Alphabet, text: str) -> Culprit | None:
+    """The library or the class, where no step of tokenizer.json is at fault."""
+    tokenizer = audit.tokenizer
+    name = tokenizer.class_name
     if remedy := audit.library_remedy:
         return Culprit(name, *remedy)
-    if audit.tokenizer.is_repository_code:
-        return Culprit(name, f"Make {name} {class_should}.", audit.code.location)
+    if departing := class_culprit(audit, alphabet, text):
+        return departing
+    if tokenizer.is_repository_code:
+        fix = f"Make {name} keep every character when it encodes, and join bytes before it decodes them."
+        return Culprit(name, fix, audit.code.location)
+    at = audit.class_setting or alphabet.locate()
     if (reference := audit.reference) and reference.roundtrip([text], may_fail=True) == [text]:
-        fix = f"{FILE} keeps this text and {name} does not: set `tokenizer_class` to `PreTrainedTokenizerFast`."
-        return Culprit(name, fix, audit.class_setting or alphabet.locate())
+        return Culprit(name, f"{FILE} keeps this text and {name} does not: {USE_THE_FILE}.", at)
+    if FILE not in audit.files and not alphabet.missing_bytes:
+        return Culprit(name, f"Check that {name} and its settings in {CONFIG} are those of training.", at)
     return None
 
 
-def byte_fallback_off(alphabet: Alphabet) -> Culprit:
-    fix = "Set `byte_fallback` to true: the vocabulary has the byte tokens."
-    return Culprit("byte_fallback", fix, alphabet.locate("model", "byte_fallback"))
+def _decoder(alphabet: Alphabet) -> Culprit:
+    wanted = "a decoder that undoes `pre_tokenizer`"
+    if alphabet.has_bytes:
+        wanted = "a `ByteLevel` decoder" if alphabet.is_byte_level else "a decoder with `ByteFallback` and `Fuse`"
+    fix = f"The ids are right and decoding is not: use {wanted}, with no step that rewrites text."
+    is_absent = alphabet.is_byte_level and not alphabet.steps("decoder")
+    edits = (Edit(FILE, ("decoder",), BYTE_LEVEL_DECODER),) if is_absent else ()
+    return Culprit("decoder", fix, alphabet.locate("decoder"), edits=edits)
 
 
-def step_culprit(alphabet: Alphabet, fix: str, *keys: str) -> Culprit:
-    """The part of tokenizer.json at `keys`."""
-    return Culprit(keys[-1], fix, alphabet.locate(*keys))
+def _encoder(audit: Audit, alphabet: Alphabet, text: str) -> Culprit:
+    tokenizer = audit.tokenizer
+    is_byte_level = alphabet.is_byte_level
+    if alphabet.has_bytes:
+        pieces = {f"0x{byte:02X}": byte_piece(byte, is_byte_level) for byte in sorted(text.encode())}
+        if absent := [name for name, piece in pieces.items() if piece not in alphabet.vocabulary]:
+            fix = f"Give every byte a token: the vocabulary lacks {listed(absent)}."
+            return Culprit("vocab", fix, alphabet.locate("model", "vocab"), same_as=("vocabulary/missing-byte",))
+        if not is_byte_level and not alphabet.model.get("byte_fallback") and not {*text} <= alphabet.characters:
+            return _byte_fallback(tokenizer, alphabet)
+    elif (alphabet.missing_unk or not decoded_unk(tokenizer)) and not {*text} <= alphabet.characters:
+        fix = "Give the model an `unk_token` or byte fallback, so that nothing is dropped unseen."
+        return Culprit("model", fix, alphabet.locate("model"), same_as=("vocabulary/missing-unk",))
+    stage = "normalizer" if alphabet.steps("normalizer") else "pre_tokenizer"
+    fix = f"The text is changed before it becomes ids: look for the rule in `{stage}`, and remove it."
+    return Culprit(stage, fix, alphabet.locate(stage))
 
 
-def encoded_bytes(tokenizer: Tokenizer, text: str) -> bytes:
-    """What the ids of a text spell without the decoder. If that is the text, the decoder is at fault."""
-    ids = tokenizer.path.bare(text)
-    return b"".join(raw_bytes(tokenizer, id) for id in ids) if isinstance(ids, list) else b""
+def _byte_fallback(tokenizer: Tokenizer, alphabet: Alphabet) -> Culprit:
+    keys, decodes = ("model", "byte_fallback"), alphabet.has_step("decoder", "ByteFallback")
+    fix = f'The vocabulary has byte tokens and nothing uses them: set "byte_fallback": true under "model" in {FILE}'
+    if not decodes:
+        fix += ", and put a `ByteFallback` step first in a `Sequence` decoder"
+    if tokenizer.class_name not in PLAIN_CLASSES:
+        fix += f". {tokenizer.class_name} builds its own model and may drop byte_fallback, so also {USE_THE_FILE}"
+    edits = (Edit(FILE, keys, True),) if decodes and tokenizer.class_name in PLAIN_CLASSES else ()
+    return Culprit(keys[-1], f"{fix}.", alphabet.locate(*keys), edits=edits)

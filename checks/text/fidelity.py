@@ -1,17 +1,21 @@
 """Tells damage to a text from what a tokenizer's family changes by design, and from what other checks explain."""
 
 import re
+import string
 import unicodedata
 from collections.abc import Sequence
 from itertools import groupby
 
-from tokaudit import Audit, Tokenizer, answered
+from tokaudit import Audit, Tokenizer, Use, answered
 
-from .alphabet import Alphabet
+from .alphabet import BYTE_PIECE, Alphabet, raw_bytes
 from .han_split import HAN
 
 FORMS = ("NFC", "NFD", "NFKC", "NFKD")
 WORD_GAP = re.compile(r"[a-z]\s+(?=[a-z])")
+SPACED, CLEANED = "a . b , c", "a. b, c"
+CLEANED_SPACE = re.compile(r"\s+(?=[.?!,']|n't)|(?<=')\s+")
+PIECE_MARKS = re.compile(rb"^##(?=.)|(?<=.)(?:</w>|@@)$")
 UNKNOWN_REMEDY = "None is needed, unless the model must read them: then it needs a vocabulary with byte fallback."
 
 
@@ -38,6 +42,15 @@ def is_subsequence(part: str, whole: str) -> bool:
     return all(character in remaining for character in part)
 
 
+def spelled(tokenizer: Tokenizer, texts: Sequence[str]) -> dict[str, str]:
+    """Text -> what its ids spell without the decoder. If that is the text, the decoder is at fault."""
+    rows = answered(texts, tokenizer.path.bare.encode(texts, may_fail=True))
+    return {
+        text: b"".join(PIECE_MARKS.sub(b"", raw_bytes(tokenizer, id)) for id in ids).decode(errors="replace")
+        for text, ids in rows
+    }
+
+
 class Fidelity:
     """Encodes and decodes, and judges what comes back by the standard of the tokenizer's family."""
 
@@ -54,7 +67,12 @@ class Fidelity:
         """Whether the family promises to keep spacing and every character."""
         self.cuts_syllables = audit.files.get(tokenizer.file or "", "tokenizer.ggml.model") == "bert"
         """llama.cpp's WordPiece strips accents by keeping the first part of each character, whatever the rest is."""
-        self._forms = [form for form in FORMS if alphabet.has_step("normalizer", form)]
+        self.answered: set[str] = set()
+        """The texts that were encoded and decoded without an error."""
+        self.forms = [form for form in FORMS if alphabet.has_step("normalizer", form)] or self._forms_in_code()
+        self.cleans_up = self.changes([SPACED]).get(SPACED, "").strip() == CLEANED
+        """Whether decoding deletes spaces before punctuation, whatever it is told."""
+        self.drops_punctuation = self._drops_punctuation(audit)
         self._lowers = self.changes(["A"]).get("A", "").strip() == "a"
         self.unk = "" if alphabet.has_bytes else decoded_unk(tokenizer)
         added = sorted({token.text for token in (*audit.added, *audit.controls) if token.text.strip()})
@@ -64,32 +82,59 @@ class Fidelity:
         """The text without what other checks answer for: Han, added tokens, and characters with no token."""
         alphabet = self._alphabet
         text = self._added.sub("", HAN.sub("", text))
+        if alphabet.has_bytes and alphabet.model.get("type") == "Unigram":  # It reads a byte token's name as the token.
+            text = BYTE_PIECE.sub("", text)
+        if self.drops_punctuation:
+            text = "".join(c for c in text if skeleton(c).strip(string.punctuation) == skeleton(c))
         if alphabet.missing_bytes:
             text = text.translate({ord(c): None for c in {*text} if alphabet.lacks_byte_of(c)})
-        if self._lowers or self._forms:  # The tokenizer's Unicode tables may fold what Python's do not know yet.
+        if self._lowers or self.forms:  # The tokenizer's Unicode tables may fold what Python's do not know yet.
             text = "".join(c for c in text if c > "\U0001ffff" or unicodedata.category(c) != "Cn")
         if self.cuts_syllables:
             text = "".join(c for c in text if skeleton(c) == skeleton(unicodedata.normalize("NFD", c)[0]))
-        if alphabet.missing_unk:
+        if alphabet.missing_unk or alphabet.is_label_set:
             text = "".join(c for c in text if c in alphabet.vocabulary or c == " ")
-        return text
+        return CLEANED_SPACE.sub("", text) if self.cleans_up else text
 
     def changes(self, texts: Sequence[str]) -> dict[str, str]:
         """Text -> what came back, for those that changed."""
         encoded = dict(answered(texts, self.tokenizer.path.bare.encode(texts)))
         decoded = self.tokenizer.decode([*encoded.values()], **self.keywords)
-        return {text: back for text, back in answered([*encoded], decoded) if back != text}
+        results = dict(answered([*encoded], decoded))
+        self.answered.update(results)
+        return {text: back for text, back in results.items() if back != text}
 
     def damages(self, texts: Sequence[str]) -> list[bool]:
         changed = self.changes(texts)
         return [text in changed and self.is_damage(text, changed[text]) for text in texts]
 
+    def damages_ids(self, texts: Sequence[str]) -> list[bool]:
+        """Whether the harm is done before decoding, so that the model itself misses part of the text."""
+        read = spelled(self.tokenizer, texts)
+        shows_spaces = self.is_exact or self._alphabet.spells_spaces
+        rows = ((text, read.get(text, "")) for text in texts)
+        lost = [self.is_damage(text, got) and (shows_spaces or skeleton(text) != skeleton(got)) for text, got in rows]
+        return [*map(all, zip(lost, self.damages(texts), strict=True))]
+
     def is_damage(self, text: str, back: str) -> bool:
         same = self._same_exactly(text, back) if self.is_exact else self._same_loosely(text, back)
         return not same and self.in_scope(text) == text and not self._added.search(unicodedata.normalize("NFKC", text))
 
+    def _forms_in_code(self) -> list[str]:
+        """A Python class declares no normalizer, so it is asked."""
+        probe = "e\u0301 \xe9 \ufb01"
+        back = None if self.tokenizer.pipeline else self.changes([probe]).get(probe)
+        return [form for form in FORMS if back == unicodedata.normalize(form, probe)]  # type: ignore[arg-type]
+
+    def _drops_punctuation(self, audit: Audit) -> bool:
+        """One of transformers' Python classes that strips it all prepares text for an encoder, as in training."""
+        tokenizer = self.tokenizer
+        if tokenizer.pipeline or tokenizer.is_repository_code or tokenizer.is_native or Use.DECODE in audit.uses:
+            return False
+        return skeleton(self.changes([probe := f"a{string.punctuation}b"]).get(probe, "")) == "ab"
+
     def _same_exactly(self, text: str, back: str) -> bool:
-        for form in self._forms:
+        for form in self.forms:
             text, back = (unicodedata.normalize(form, each) for each in (text, back))  # type: ignore[arg-type]
         if self._lowers:
             text, back = text.casefold(), back.casefold()
@@ -108,7 +153,8 @@ class Fidelity:
         if "▁" in back and "▁" not in text:
             return False
         if (
-            text.isascii()
+            self._alphabet.marks_gaps
+            and text.isascii()
             and text.isprintable()
             and WORD_GAP.findall(" ".join(text.lower().split())) != (WORD_GAP.findall(" ".join(back.lower().split())))
         ):

@@ -3,12 +3,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from tokaudit import Audit, Finding, Kind, Need, Severity, Tokenizer, answered, check, listed, show, stretches
+from tokaudit import Audit, Finding, Kind, Need, Severity, Tokenizer, Use, answered, check, listed, show, stretches
 from tokaudit_corpora import han_characters
 
-from .alphabet import FILE, Alphabet, byte_piece
-from .culprit import Culprit, byte_fallback_off, encoded_bytes, loader_culprit, step_culprit
-from .fidelity import UNKNOWN_REMEDY, chunks, decoded_unk, is_subsequence
+from .alphabet import Alphabet
+from .culprit import Culprit, culprit
+from .fidelity import UNKNOWN_REMEDY, chunks, decoded_unk, is_subsequence, spelled
 from .han_split import HAN, HAN_SPLIT, han_split
 
 RUN = 256
@@ -16,6 +16,8 @@ STRIDE = 97
 """A prime, so that the sample meets every value of each UTF-8 byte."""
 NEIGHBOURS = ("a", "1", "の")
 SEARCHED = 100
+RARE = "丂"
+"""Few vocabularies have a token for it."""
 
 HAN_DAMAGED = Kind(
     "han-damaged",
@@ -23,12 +25,13 @@ HAN_DAMAGED = Kind(
     "Chinese characters are dropped or garbled by encoding and decoding, with no error to tell the user.",
     "Mend the step that the finding names.",
     detail="This includes characters that become the unknown token though the vocabulary has bytes to spell them. A "
-    "warning where only compatibility or very new characters are hit.",
+    "warning where only compatibility or very new characters are hit. A note where the ids are right and the model "
+    "never decodes.",
 )
 HAN_UNKNOWN = Kind(
     "han-unknown",
     Severity.NOTE,
-    "Chinese characters become the unknown token, in a vocabulary that has no bytes to fall back on.",
+    "Chinese characters become the unknown token, or a speech model drops them, as the vocabulary has no bytes.",
     UNKNOWN_REMEDY,
 )
 
@@ -38,8 +41,10 @@ _fold = partial(unicodedata.normalize, "NFKC")
 class RoundTrip:
     """Encodes and decodes, and tells damage from what this kind of tokenizer does by design."""
 
-    def __init__(self, tokenizer: Tokenizer) -> None:
-        self.tokenizer = tokenizer
+    def __init__(self, tokenizer: Tokenizer, alphabet: Alphabet) -> None:
+        self.tokenizer, self._alphabet = tokenizer, alphabet
+        self.tried: set[str] = set()
+        """The characters of the texts that were encoded and decoded without an error."""
         self.has_bytes = tokenizer.is_byte_level or all(f"<0x{byte:X}>" in tokenizer.vocabulary for byte in b"\x80\xbf")
         """Unlike `Alphabet.has_bytes`, this asks only for the first and last byte that continue a Han character."""
         self.unk = decoded_unk(tokenizer)
@@ -52,16 +57,24 @@ class RoundTrip:
 
     def __call__(self, texts: Sequence[str]) -> dict[str, str]:
         """Text -> what came back, for those that did not survive."""
-        rows = answered(texts, self.tokenizer.roundtrip(texts))
+        rows = list(answered(texts, self.tokenizer.roundtrip(texts)))
+        self.tried.update(*(text for text, _ in rows))
         return {text: back for text, back in rows if back != text and self._plain(back) != self._plain(text)}
 
     def is_damage(self, text: str, back: str) -> bool:
         """Whether a change is more than unk in place of what a vocabulary without bytes cannot spell."""
+        if self._alphabet.is_label_set and not self._alphabet.characters.issuperset(text):
+            return False
         if self.has_bytes or not self.unk:
             return True
         if self.unk not in back:  # BERT's Python cleaner drops what its Unicode tables lack.
             return all(unicodedata.category(character) != "Cn" for character in text)
         return not is_subsequence(self._plain(back.replace(self.unk, "")), self._plain(text))
+
+    def misread(self, texts: Sequence[str]) -> list[str]:
+        """Those whose ids already spell something else, so that the decoder is not the cause."""
+        read = spelled(self.tokenizer, texts)
+        return [text for text in texts if self._plain(read.get(text, "")) != self._plain(text)]
 
     def _plain(self, text: str) -> str:
         return _fold("".join(text.split()) if self._adds_spaces else text.strip()).casefold()
@@ -88,20 +101,20 @@ def han_roundtrip(audit: Audit) -> Iterator[Finding]:
     sample of the rest are also tried alone and beside Latin letters, digits and kana; `--deep` does so with all.
     Folding compatibility ideographs (NFC, NFKC) and BERT's spaces around Han are healthy.
 
-    The measures are `characters`, `lost` (for either reason) and `lost_to_unk`.
+    The measures are `characters` (those tried without an error), `lost` (for either reason) and `lost_to_unk`.
     """
     tokenizer, everything = audit.tokenizer, han_characters()
-    trip = RoundTrip(tokenizer)
+    trip = RoundTrip(tokenizer, alphabet := Alphabet(audit))
     common = "".join(dict.fromkeys("".join(HAN.findall("".join(audit.corpus("chinese"))))))
     sample = everything if audit.options.deep else "".join(dict.fromkeys(common + everything[::STRIDE]))
 
     changed = trip(chunks(everything, RUN))
     missing = _missing(changed)
     # One unknown character can take a whole word with it, so those that the vocabulary has are judged alone.
-    spelled = set() if trip.has_bytes or not missing else missing & {*_fold("".join(tokenizer.vocabulary))}
-    singles = list(dict.fromkeys([*sample, *sorted(spelled)]))
+    known = set() if trip.has_bytes or not missing else missing & {*_fold("".join(tokenizer.vocabulary))}
+    singles = list(dict.fromkeys([*sample, *sorted(known)]))
     changed |= (alone := trip(singles))
-    lost = (missing - spelled) | _missing(alone)
+    lost = (missing - known) | _missing(alone)
     intact = "".join(character for character in sample if character not in lost)
     for neighbour in NEIGHBOURS:
         if not trip([neighbour]):
@@ -112,16 +125,20 @@ def han_roundtrip(audit: Audit) -> Iterator[Finding]:
         {text: back for text, back in damaged.items() if trip.has_bytes or not trip.unk or trip.unk not in back}
     )
     unknown = lost - broken
-    audit.measure(characters=len(everything), lost=len(lost | broken), lost_to_unk=len(unknown))
+    if tried := trip.tried.intersection(everything):
+        audit.measure(characters=len(tried), lost=len(lost | broken), lost_to_unk=len(unknown))
     if damaged:
-        yield from _damage(audit, trip, list(damaged), broken)
+        yield from _damage(audit, alphabet, trip, list(damaged), broken)
     if unknown:
+        example = next(c for c in common + everything if c in unknown)
+        fate = f"become {trip.unk}" if trip.unk and trip.unk in changed.get(example, trip.unk) else "are dropped"
+        unk = tokenizer.roles.get("unk_token")
         yield HAN_UNKNOWN(
-            f"{len(unknown):,} of {len(everything):,} Chinese characters become {trip.unk}, by design: the vocabulary "
-            "lacks them and has no bytes to spell them with",
-            subjects=[trip.unk],
-            at=audit.declared.locate(unk.text if (unk := tokenizer.roles.get("unk_token")) else trip.unk),
-            witness=show(next(c for c in common + everything if c in unknown), tokenizer.path.bare, decode=True),
+            f"{len(unknown):,} of {len(tried):,} Chinese characters {fate}, by design: the vocabulary lacks them and "
+            "has no bytes to spell them with",
+            subjects=[trip.unk or "dropped"],
+            at=audit.declared.locate(unk.text if unk else trip.unk),
+            witness=show(example, tokenizer.path.bare, decode=True),
         )
     yield from han_split(audit, common if audit.options.deep else common[:64])
 
@@ -135,49 +152,40 @@ def _missing(changed: dict[str, str]) -> set[str]:
     return missing
 
 
-def _damage(audit: Audit, trip: RoundTrip, texts: list[str], broken: set[str]) -> Iterator[Finding]:
+def _damage(audit: Audit, alphabet: Alphabet, trip: RoundTrip, texts: list[str], broken: set[str]) -> Iterator[Finding]:
     def fails(texts: Sequence[str]) -> list[bool]:
         changed = trip(texts)
         return [text in changed and bool(HAN.search(text)) and trip.is_damage(text, changed[text]) for text in texts]
 
     # The commonest block leads, and its characters are ordinary text.
     ordered = [character for character in han_characters() if character in broken]
+    if Use.DECODE not in audit.uses:  # What the ids lose must not hide behind a fault of the decoder.
+        ordered = list(dict.fromkeys([*trip.misread(ordered), *ordered]))
     candidates = [*ordered[:SEARCHED], *sorted(texts, key=lambda text: not audit.is_ordinary(text))[:SEARCHED]]
     found = audit.find(fails, candidates)
     text = found.text if found else texts[0]  # A tokenizer with dropout or state may not fail twice.
-    culprit = _culprit(audit, trip, text)
+    cause = culprit(audit, alphabet, text, ids_are_right=not trip.misread([text]))
     if broken:
         what = f"{len(broken):,} of {len(han_characters()):,} Chinese characters are dropped or garbled"
     else:
         what = "Chinese text is changed"
+    how = "because byte_fallback is off" if cause.name == "byte_fallback" else "by encoding and decoding"
     yield HAN_DAMAGED(
-        f"{what} by encoding and decoding, with no error to tell the user{': ' * bool(broken)}{listed(ordered)}",
-        fix=culprit.fix,
+        f"{what} {how}, with no error to tell the user{': ' * bool(broken)}{listed(ordered)}",
+        fix=cause.fix,
         severity=Severity.ERROR if audit.is_ordinary(text) else Severity.WARNING,
         subjects=stretches(map(ord, broken), "U+{:04X}".format) or ["in context"],
-        at=culprit.at,
+        at=cause.at,
         witness=show(text, trip.tokenizer.path.bare, decode=True),
+        edits=cause.edits,
+        affects=cause.affects,
+        same_as=cause.same_as,
     )
 
 
-def _culprit(audit: Audit, trip: RoundTrip, text: str) -> Culprit:
-    tokenizer, alphabet = trip.tokenizer, Alphabet(audit)
-    if culprit := loader_culprit(audit, alphabet, text, "keep every byte, and join bytes before it decodes them"):
-        return culprit
-    if encoded_bytes(tokenizer, text).strip() == text.encode():
-        decoder = "a `ByteLevel` decoder" if tokenizer.is_byte_level else "a decoder with `ByteFallback` and `Fuse`"
-        fix = f"The ids are right and decoding is not: use {decoder}, with no step that rewrites text."
-        return step_culprit(alphabet, fix, "decoder")
-    if trip.has_bytes:
-        pieces = {f"0x{byte:02X}": byte_piece(byte, tokenizer.is_byte_level) for byte in sorted(text.encode())}
-        if absent := [name for name, piece in pieces.items() if piece not in tokenizer.vocabulary]:
-            fix = f"Give every byte a token: the vocabulary lacks {listed(absent)}."
-            return step_culprit(alphabet, fix, "model", "vocab")
-        if not tokenizer.is_byte_level and audit.files.get(FILE, "model", "byte_fallback") is False:
-            return byte_fallback_off(alphabet)
-    elif not trip.unk:
-        fix = "Give the model an `unk_token` or byte fallback, so that nothing is dropped unseen."
-        return step_culprit(alphabet, fix, "model")
-    stage = "normalizer" if tokenizer.pipeline.get("normalizer") else "pre_tokenizer"
-    fix = f"The text is changed before it becomes ids: look for the rule in `{stage}`, and remove it."
-    return step_culprit(alphabet, fix, stage)
+def han_culprit(audit: Audit, alphabet: Alphabet) -> Culprit | None:
+    """What damages rare Han characters at large, if anything does."""
+    trip = RoundTrip(audit.tokenizer, alphabet)
+    if (back := trip([RARE]).get(RARE)) is None or not trip.is_damage(RARE, back):
+        return None
+    return culprit(audit, alphabet, RARE, ids_are_right=not trip.misread([RARE]))

@@ -60,6 +60,7 @@ def han_split(audit: Audit, characters: str) -> Iterator[Finding]:
             subjects=[tokenizer.class_name],
             at=place,
             witness=show(found.text, path, declared),
+            same_as=["loader-parity/different-ids"],
         )
 
 

@@ -8,6 +8,7 @@ from tokaudit import Audit, Finding, Kind, Severity, Tokenizer, Witness, answere
 
 from ..parity.overlap import load_names
 from .alphabet import Alphabet
+from .culprit import class_culprit
 from .merges import Merges, merge_lists
 
 SAMPLE, RUN, FEWEST = 100, 500, 5
@@ -117,7 +118,11 @@ def _trials(audit: Audit, alphabet: Alphabet, tokenizer: Tokenizer, exempt: set[
         spelled = [*texts.values()]
         gap = "\n" if alphabet.is_byte_level else ""
         runs = [gap.join(spelled[start : start + RUN]) for start in range(0, len(spelled), RUN)]
-        seen = {id for _, ids in answered(runs, tokenizer.path.bare.encode(runs, may_fail=True)) for id in ids}
+        encoded = dict(answered(runs, tokenizer.path.bare.encode(runs, may_fail=True)))
+        if runs and not encoded:
+            audit.block(f"The tokenizer failed on the text of its own tokens ({shape}). Mend that first.")
+            continue
+        seen = {id for ids in encoded.values() for id in ids}
         # A neighbour in the run may have taken part of a token, so the few that did not show are tried alone.
         missed = [piece for piece in texts if vocabulary[piece] not in seen]
         yield Trial(shape, len(texts), [*_cut(alphabet, tokenizer, missed)])
@@ -164,13 +169,16 @@ def _wrong_split(audit: Audit, alphabet: Alphabet, trials: Sequence[Trial]) -> F
     fix = f"Restore {step} as it was in training. If it is, check `tokenizer_class` and the order of the merges."
     if audit.library:
         fix = remedy[0] if (remedy := audit.library_remedy) else f"Restore {step} and the merges as in training."
+    witness = _witness(audit, alphabet, trials[0].cut)
+    cause = class_culprit(audit, alphabet, witness.text) if witness and witness.text else None
     return WRONG_SPLIT(
         f"Text is cut inside the vocabulary's own tokens, so they are unreachable and the model gets pieces that it "
         f"was not trained on. This hits {shares}.",
-        fix=fix,
+        fix=cause.fix if cause else fix,
         subjects=[trial.shape for trial in trials],
         at=audit.code.location if in_code else alphabet.locate("pre_tokenizer"),
-        witness=_witness(audit, alphabet, trials[0].cut),
+        witness=witness,
+        same_as=cause.same_as if cause else (),
     )
 
 

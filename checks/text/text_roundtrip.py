@@ -2,25 +2,13 @@ import unicodedata
 from collections.abc import Iterator, Sequence
 from itertools import chain
 
-from tokaudit import (
-    Audit,
-    Finding,
-    Found,
-    Kind,
-    Severity,
-    Skip,
-    answered,
-    check,
-    counted,
-    listed,
-    show,
-    spelled_bytes,
-    stretches,
-)
+from tokaudit import Audit, Finding, Found, Kind, Severity, Skip, Use, check, listed, show, stretches
 
 from .alphabet import Alphabet
-from .culprit import Culprit, byte_fallback_off, encoded_bytes, loader_culprit, step_culprit
-from .fidelity import UNKNOWN_REMEDY, Fidelity, chunks, skeleton
+from .culprit import Culprit, culprit
+from .fidelity import CLEANED, SPACED, UNKNOWN_REMEDY, Fidelity, chunks
+from .garbled_tokens import ADDED_TOKEN_GARBLED, garbled_tokens
+from .han_roundtrip import han_culprit
 
 RUN = 256
 SYLLABLE = "한"
@@ -33,27 +21,26 @@ TEXT_CHANGED = Kind(
     Severity.ERROR,
     "Text is lost or rewritten by encoding and decoding, with no error to tell the user.",
     "Mend the step that the finding names.",
-    detail="A warning where only edge text shows it.",
+    detail="A warning where only edge text shows it. A note where the ids are right and the model never decodes.",
 )
-ADDED_TOKEN_GARBLED = Kind(
-    "added-token-garbled",
+CLEAN_UP_FORCED = Kind(
+    "clean-up-forced",
     Severity.WARNING,
-    "An added token decodes to other text, which users see in the model's output.",
-    "Remove such tokens from the added tokens, or rename them in ASCII: the decoder takes them for pieces of "
-    "the vocabulary, where a letter such as ü stands for one byte.",
-    detail="`Zürich` does so when a byte-level decoder reads its `ü` as one byte. To keep such a token, add it to the "
-    "vocabulary with merges. `--static` finds this kind too.",
+    "Decoding deletes spaces before punctuation even with `clean_up_tokenization_spaces=False`, which changes code.",
+    "Take the clean-up out of the class's `convert_tokens_to_string` or `decode`, or out of the decoder.",
+    detail="Only for a vocabulary with bytes, which could return text exactly.",
+    affects=Use.DECODE,
 )
 SYLLABLES_CUT = Kind(
     "syllables-cut",
-    Severity.WARNING,
+    Severity.NOTE,
     "llama.cpp's WordPiece keeps only the first letter of a Hangul syllable, so the model cannot read Korean.",
     "The fault is llama.cpp's, not the file's. Encode Korean with the source tokenizer, and send the ids.",
 )
 TEXT_NORMALIZED = Kind(
     "text-normalized",
     Severity.NOTE,
-    "A tokenizer with byte tokens applies a Unicode normal form, so some text comes back in other code points.",
+    "A tokenizer applies a Unicode normal form or strips punctuation by design, so some text comes back changed.",
     "None is needed if the model was trained so. Otherwise remove that step from `normalizer`.",
 )
 TEXT_UNKNOWN = Kind(
@@ -62,7 +49,7 @@ TEXT_UNKNOWN = Kind(
     "Ordinary text becomes the unknown token, in a vocabulary that has no bytes to fall back on.",
     UNKNOWN_REMEDY,
 )
-KINDS = (TEXT_CHANGED, ADDED_TOKEN_GARBLED, SYLLABLES_CUT, TEXT_NORMALIZED, TEXT_UNKNOWN)
+KINDS = (TEXT_CHANGED, ADDED_TOKEN_GARBLED, CLEAN_UP_FORCED, SYLLABLES_CUT, TEXT_NORMALIZED, TEXT_UNKNOWN)
 
 
 @check("text-roundtrip", group="catalogue", kinds=KINDS)
@@ -72,14 +59,15 @@ def text_roundtrip(audit: Audit) -> Iterator[Finding]:
     What a tokenizer drops the model never reads, and what it garbles the user gets. The corpora, random texts, the
     strings that the pipeline replaces and a sample of Unicode are tried; `--deep` tries every Unicode scalar. A
     tokenizer with byte tokens must return text exactly, but for its declared Unicode form and one leading space.
-    Others, such as BERT and T5, must keep letters, digits, symbols and the gaps between words. Missing bytes belong to
-    `vocabulary`, casing and space clean-up to `settings`, and Chinese to `han-roundtrip`.
+    Others, such as BERT and T5, must keep letters, digits, symbols and the gaps between words, and a speech model's
+    alphabet its own letters. Missing bytes belong to `vocabulary`, casing and the setting for space clean-up to
+    `settings`, and Chinese to `han-roundtrip`.
     """
     alphabet = Alphabet(audit)
     if not (tokenizer := audit.loaded):
         if audit.options.static and not (alphabet.has_step("decoder", "ByteLevel") and audit.added):
             raise Skip("--static loads no tokenizer, and the files have no added tokens of a byte-level one.")
-        yield from _garbled(audit, _misread_as_bytes(audit, alphabet), None)
+        yield from garbled_tokens(audit, alphabet, None)
         return
     fidelity = Fidelity(audit, alphabet, tokenizer)
     yield from _cut_syllables(alphabet, fidelity)
@@ -88,16 +76,22 @@ def text_roundtrip(audit: Audit) -> Iterator[Finding]:
     texts = list(dict.fromkeys(filter(None, map(fidelity.in_scope, [*fixed, *audit.texts]))))
     changed = fidelity.changes([*texts, *runs])
     damaged = dict.fromkeys(text for text, back in changed.items() if fidelity.is_damage(text, back))
-    audit.measure(texts=len(texts), characters=len({*"".join(runs)}), changed=len(changed), damaged=len(damaged))
+    if fidelity.answered:
+        characters = {*"".join(fidelity.answered.intersection(runs))}
+        tried = len(fidelity.answered.intersection(texts))
+        audit.measure(texts=tried, characters=len(characters), changed=len(changed), damaged=len(damaged))
 
     halves = _bisected(fidelity, [run for run in runs if run in damaged])
     # A space or a line break is ordinary only between other characters.
     suspects = [*halves, *(f"a{half}b" for half in halves), *damaged]
-    if found := audit.find(fidelity.damages, suspects):
+    # What a model that never decodes loses in its ids must not hide behind a fault of the decoder.
+    found = None if Use.DECODE in audit.uses else audit.find(fidelity.damages_ids, suspects)
+    if found := found or audit.find(fidelity.damages, suspects):
         yield _changed(audit, alphabet, fidelity, found, [half for half in halves if len(half) == 1])
         if found.ordinary:  # What garbles ordinary text garbles added tokens too.
             return
-    yield from _garbled(audit, _misdecoded(audit, fidelity), fidelity)
+    yield from garbled_tokens(audit, alphabet, fidelity)
+    yield from _forced_clean_up(audit, alphabet, fidelity)
     yield from _by_design(audit, alphabet, fidelity, {text: changed[text] for text in fixed if text in changed})
 
 
@@ -142,61 +136,42 @@ def _bisected(fidelity: Fidelity, runs: list[str]) -> list[str]:
 def _changed(audit: Audit, alphabet: Alphabet, fidelity: Fidelity, found: Found, hit: Sequence[str]) -> Finding:
     witness = show(found.text, fidelity.tokenizer.path.bare, decode=True, **fidelity.keywords)
     back = next(iter(witness.decoded.values()), "")
-    culprit = _culprit(audit, alphabet, fidelity, found.text)
+    cause = culprit(audit, alphabet, found.text, ids_are_right=not fidelity.damages_ids([found.text])[0])
     characters = stretches(map(ord, hit), "U+{:04X}".format)
     return TEXT_CHANGED(
         f"{'Text' if found.ordinary else 'Unusual text'} is changed by encoding and decoding, with no error: "
         f"{found.text[:60]!r} comes back as {back[:60]!r}."
         + (f" The characters hit include {listed(characters)}." if hit else ""),
-        fix=culprit.fix,
+        fix=cause.fix,
         severity=found.severity,
-        subjects=[culprit.name, *characters],
-        at=culprit.at,
+        subjects=[cause.name, *characters],
+        at=cause.at,
         witness=witness,
+        edits=cause.edits,
+        affects=cause.affects,
+        same_as=_repeats(audit, alphabet, cause),
     )
 
 
-def _culprit(audit: Audit, alphabet: Alphabet, fidelity: Fidelity, text: str) -> Culprit:
-    if culprit := loader_culprit(audit, alphabet, text, "encode and decode text without changing it"):
-        return culprit
-    spelled = encoded_bytes(fidelity.tokenizer, text).decode(errors="replace").replace("##", "")
-    if not fidelity.is_damage(text, spelled):
-        fix = "The ids are right: make `decoder` undo `pre_tokenizer`, with no step that rewrites text."
-        return step_culprit(alphabet, fix, "decoder")
-    if alphabet.has_bytes and not alphabet.is_byte_level and alphabet.model.get("byte_fallback") is False:
-        return byte_fallback_off(alphabet)
-    stage = "normalizer" if alphabet.steps("normalizer") else "pre_tokenizer"
-    return step_culprit(alphabet, f"The text is changed before it becomes ids: remove that rule from `{stage}`.", stage)
+def _repeats(audit: Audit, alphabet: Alphabet, cause: Culprit) -> list[str]:
+    """A normalizer has many rules, so two losses that it causes need not be one."""
+    han = None if cause.name in ("normalizer", "pre_tokenizer") else han_culprit(audit, alphabet)
+    is_shared = han and (han.name, han.affects) == (cause.name, cause.affects)
+    return [*cause.same_as, *(["han-roundtrip/han-damaged"] if is_shared else [])]
 
 
-def _misread_as_bytes(audit: Audit, alphabet: Alphabet) -> dict[str, str]:
-    tokens = audit.added if alphabet.has_step("decoder", "ByteLevel") else ()
-    read = {token.text: raw.decode(errors="replace") for token in tokens if (raw := spelled_bytes(token.text))}
-    return {text: back for text, back in read.items() if back != text}
-
-
-def _misdecoded(audit: Audit, fidelity: Fidelity) -> dict[str, str]:
-    """Added token -> what it decodes to. Ids that raise or give nothing are for `decode-coverage`."""
-    decoded = fidelity.tokenizer.decode([[token.id] for token in audit.added], may_fail=True, **fidelity.keywords)
-    names = {(token.id, token.text) for token in audit.added}  # tiktoken allows an id two names.
-    return {
-        token.text: back
-        for token, back in answered(audit.added, decoded)
-        if back and (token.id, back) not in names and (skeleton(back) != skeleton(token.text) or "\ufffd" in back)
-    }
-
-
-def _garbled(audit: Audit, garbled: dict[str, str], fidelity: Fidelity | None) -> Iterator[Finding]:
-    if not garbled:
-        return
-    first = next(iter(garbled))
-    yield ADDED_TOKEN_GARBLED(
-        f"{counted(len(garbled), 'added token decodes', 'added tokens decode')} to other text, which users see in the "
-        f"model's output: {listed(f'{text!r} as {back!r}' for text, back in garbled.items())}.",
-        subjects=garbled,
-        at=audit.declared.locate(first),
-        witness=show(first, fidelity.tokenizer.path.bare, decode=True, **fidelity.keywords) if fidelity else None,
-    )
+def _forced_clean_up(audit: Audit, alphabet: Alphabet, fidelity: Fidelity) -> Iterator[Finding]:
+    tokenizer = fidelity.tokenizer
+    if fidelity.cleans_up and alphabet.has_bytes and (fidelity.is_exact or tokenizer.is_repository_code):
+        in_code = tokenizer.is_repository_code and not tokenizer.pipeline
+        yield CLEAN_UP_FORCED(
+            f"{tokenizer.class_name} deletes spaces before punctuation when it decodes, and no setting turns that "
+            f"off: {SPACED!r} comes back as {CLEANED!r}, which changes code that the model writes.",
+            subjects=[tokenizer.class_name],
+            at=audit.code.locate("clean_up_tokenization(") if in_code else alphabet.locate("decoder"),
+            witness=show(SPACED, tokenizer.path.bare, decode=True, **fidelity.keywords),
+            upstream=audit.library or "",
+        )
 
 
 def _by_design(audit: Audit, alphabet: Alphabet, fidelity: Fidelity, changed: dict[str, str]) -> Iterator[Finding]:
@@ -208,14 +183,23 @@ def _by_design(audit: Audit, alphabet: Alphabet, fidelity: Fidelity, changed: di
             at=audit.declared.locate(unk) or alphabet.locate(),
             witness=show(min(unknown, key=len), path, decode=True, **fidelity.keywords),
         )
+    if fidelity.drops_punctuation:
+        yield TEXT_NORMALIZED(
+            f"{fidelity.tokenizer.class_name} strips punctuation before it encodes, by design.",
+            fix="None is needed if the model was trained so.",
+            subjects=["punctuation"],
+            at=audit.class_setting or alphabet.locate(),
+            witness=show("a, b", path, decode=True, **fidelity.keywords),
+        )
     for form in ("NFKC", "NFKD", "NFC", "NFD") if fidelity.is_exact else ():
         folded = [text for text in changed if not unicodedata.is_normalized(form, text)]
-        if folded and alphabet.has_step("normalizer", form):
+        if folded and form in fidelity.forms:
+            where = "`normalizer`" if alphabet.pipeline else fidelity.tokenizer.class_name
             yield TEXT_NORMALIZED(
                 f"Text is put in Unicode form {form}, so some comes back in other code points.",
-                fix=f"None is needed if the model was trained so. Otherwise remove {form} from `normalizer`.",
+                fix=f"None is needed if the model was trained so. Otherwise remove {form} from {where}.",
                 subjects=[form],
-                at=alphabet.locate("normalizer"),
+                at=alphabet.locate("normalizer") if alphabet.pipeline else audit.locate_class(form),
                 witness=show(min(folded, key=len), path, decode=True, **fidelity.keywords),
             )
             return

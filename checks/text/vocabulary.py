@@ -1,10 +1,12 @@
+import unicodedata
 from collections import Counter
 from collections.abc import Iterator
 from itertools import pairwise
 
-from tokaudit import Audit, Finding, Kind, Location, Severity, Skip, check, counted, listed, show
+from tokaudit import Audit, Edit, Finding, Kind, Location, Severity, Skip, check, counted, listed, show
 
 from .alphabet import FILE, Alphabet
+from .culprit import class_culprit
 from .reachability import KINDS as REACHABILITY_KINDS
 from .reachability import reachability
 
@@ -27,19 +29,21 @@ ID_HOLE = Kind(
     Severity.WARNING,
     "Ids below the highest have no token, so `len(tokenizer)` is too small to size the model.",
     "Restore the tokens that had these ids, or give each id a placeholder token.",
+    detail="A note for a speech model's table of letters or phonemes, which is often a subset of a larger one.",
 )
 MISSING_BYTE = Kind(
     "missing-byte",
     Severity.ERROR,
     "A vocabulary of bytes lacks some, so the characters that need them are lost from the text.",
     "Give each byte a token and an embedding row.",
-    detail="A warning where only control or unassigned characters need them.",
+    detail="A warning where only control characters need them, and a note where only unassigned or private ones do.",
 )
 MISSING_UNK = Kind(
     "missing-unk",
     Severity.ERROR,
     "A vocabulary without bytes has no unknown token, so a new character raises or vanishes.",
     "Put an unknown token in the vocabulary itself, and name it as the `unk_token`.",
+    detail="A note for a speech model's table of letters or phonemes that sets none, and so drops other characters.",
 )
 WRONG_PREFIX = Kind(
     "wrong-prefix",
@@ -131,6 +135,9 @@ def _holes(audit: Audit, alphabet: Alphabet, repeats: dict[int, str]) -> Iterato
     top = max(used) if whole else max(declared.base.values(), default=0)
     if min(used) == -1 and len(used) == max(used) + 2:
         return
+    # A class may leave tokens out of get_vocab() and still count them.
+    if (tokenizer := audit.loaded) and not tokenizer.pipeline and tokenizer.settings.get("length", 0) > top:
+        return
     ids = sorted(id for id in used if -1 <= id <= top)
     gaps = [(low + 1, high - 1) for low, high in pairwise(ids) if high - low > 1] if len(ids) < top + 2 else []
     if not gaps:
@@ -140,6 +147,7 @@ def _holes(audit: Audit, alphabet: Alphabet, repeats: dict[int, str]) -> Iterato
     yield ID_HOLE(
         f"{counted(sum(last - first + 1 for first, last in gaps), 'id has', 'ids have')} no token though higher ids "
         f"do, so len(tokenizer) is too small to size the model, and a new token may get an id in use: {listed(names)}.",
+        severity=Severity.NOTE if alphabet.is_label_set else Severity.WARNING,
         subjects=names,
         at=declared.locate(after) or alphabet.locate("model", "vocab"),
     )
@@ -149,20 +157,24 @@ def _missing_bytes(audit: Audit, alphabet: Alphabet) -> Iterator[Finding]:
     texts = [f"a{character}b" for character in alphabet.unspellable()]
     if not texts:
         return
-    text = next(filter(audit.is_ordinary, texts), texts[0])
+    assigned = [text for text in texts if unicodedata.category(text[1]) not in ("Cn", "Co")]
+    text = next(filter(audit.is_ordinary, texts), (assigned or texts)[0])
     ordinary, tokenizer = audit.is_ordinary(text), audit.loaded
+    cause = class_culprit(audit, alphabet, text) if alphabet.is_imposed else None
     needed = [byte for byte in text[1].encode() if byte in alphabet.missing_bytes]
     names = [f"0x{byte:02X}" for byte in dict.fromkeys([*needed, *sorted(alphabet.missing_bytes)])]
     spelling = "as `ByteLevel.alphabet()` spells it" if alphabet.is_byte_level else f"such as <{names[0]}>"
+    fix = f"Give each byte a token ({spelling}) at a new id, and a row, or clean such characters out before encoding."
     yield MISSING_BYTE(
         f"{counted(len(names), 'byte has', 'bytes have')} no token, so {'' if ordinary else 'rare '}characters such as "
         f"{text[1]!r} (U+{ord(text[1]):04X}) are lost from the text: {listed(names)}.",
-        fix=f"Give each byte a token ({spelling}) and an embedding row, or clean such characters out before encoding.",
-        severity=Severity.ERROR if ordinary else Severity.WARNING,
+        fix=cause.fix if cause else fix,
+        severity=Severity.ERROR if ordinary else Severity.WARNING if assigned else Severity.NOTE,
         subjects=sorted(names),
         at=alphabet.locate("model", "vocab"),
         witness=show(text, tokenizer.path.bare, decode=True) if tokenizer else None,
         script="" if tokenizer else _bytes_script(audit, alphabet),
+        same_as=cause.same_as if cause else (),
     )
 
 
@@ -188,6 +200,7 @@ def _wrong_prefix(audit: Audit) -> Iterator[Finding]:
             subjects=[keys[-1]],
             at=audit.files.locate(FILE, *keys),
             witness=show(word, reference.path.bare, decode=True) if (reference := audit.reference) else None,
+            edits=[Edit(FILE, keys, "##")],
         )
 
 
@@ -198,10 +211,12 @@ def _missing_unk(audit: Audit, alphabet: Alphabet) -> Iterator[Finding]:
     text = next((character for character in UNCOMMON if character not in alphabet.characters), UNCOMMON)
     # A class may put an unknown token of its own in place of the file's.
     tokenizer = audit.reference or audit.loaded
-    what = f"The unknown token {name!r} is not in the vocabulary" if name else "No unknown token is set"
+    what = f"The unknown token {name!r} is not in the vocabulary of" if name else "No unknown token is set in"
+    only_drops = not name and alphabet.model.get("type", "BPE") == "BPE"
     yield MISSING_UNK(
-        f"{what} of {at.file}, so a character that the vocabulary lacks makes encoding raise, or vanishes.",
+        f"{what} {at.file}, so a character that the vocabulary lacks makes encoding raise, or vanishes.",
         fix=f"Put an unknown token in the vocabulary itself, and name it in {_unk_key(at)}.",
+        severity=Severity.NOTE if only_drops and alphabet.is_label_set else Severity.ERROR,
         subjects=[name or "unk_token"],
         at=at,
         witness=show(text, tokenizer.path.bare) if tokenizer else None,

@@ -28,7 +28,7 @@ def the_seven(result):
     assert result.verdict == "fail"
     assert (finding.kind, finding.severity, finding.subjects) == ("default-past-table", "error", tuple(SEVEN))
     assert all(f"{text} ({id})" in finding.message for text, id in SEVEN.items())
-    assert "transformers 5.3.0 to 5.17.0" in finding.message
+    assert "transformers 5.1.0 to 5.17.0" in finding.message
     assert 'Delete "extra_special_tokens": {} at tokenizer_config.json:146' in finding.fix
     assert re.search(r"replace the default list .* tokenization_kimi\.py:\d+", finding.fix)
     assert str(finding.location) == "tokenizer_config.json:146"
@@ -38,7 +38,7 @@ def the_seven(result):
 
 def test_it_names_the_seven_and_says_whether_this_version_is_hit(result):
     version = transformers.__version__
-    hit = (5, 3) <= tuple(map(int, version.split(".")[:2])) <= (5, 17)
+    hit = (5, 1) <= tuple(map(int, version.split(".")[:2])) <= (5, 17)
     assert f"the installed {version} is {'hit' if hit else 'not hit'}" in the_seven(result).message
 
 

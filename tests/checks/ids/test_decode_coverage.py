@@ -2,6 +2,7 @@ import pytest
 
 from support import tiny
 from support.auditing import kinds, run_check
+from support.repo import Repo
 
 ID = "decode-coverage"
 DECODE = "        ids = [token_ids] if isinstance(token_ids, int) else token_ids\n"
@@ -28,6 +29,7 @@ def test_padding_is_a_note_and_is_sampled_when_huge(tmp_path, extra):
     assert result.measures["padding"] == extra
     assert result.measures["tried"] < 5000
     assert kinds(result) == {"padding-rows": "note"}
+    assert result.headline.startswith("all ") == (extra == 9)
 
 
 def test_padding_that_raises(tmp_path):
@@ -74,3 +76,21 @@ def test_hidden_timestamps_are_healthy(tmp_path):
     with repo.edit("tokenizer_config.json") as config:
         config["added_tokens_decoder"][str(repo.id_of("<|im_end|>") + 1)] = {"content": "<|0.00|>"}
     assert kinds(run_check(ID, repo)) == {}
+
+
+def test_one_byte_of_a_longer_character_may_decode_to_nothing(tmp_path):
+    assert (
+        kinds(run_check(ID, Repo(tmp_path / "byt5").set("tokenizer_config.json", tokenizer_class="ByT5Tokenizer")))
+        == {}
+    )
+    repo = tiny.coded(tmp_path / "coded").replace(tiny.CODE, 'errors="replace"', 'errors="ignore"')
+    assert kinds(run_check(ID, repo)) == {}
+    assert kinds(run_check(ID, decoding(repo, f"ids = [id for id in ids if id != {repo.id_of('q')}]"))) == {
+        "decodes-to-nothing": "error"
+    }
+
+
+def test_an_encoder_never_decodes_its_padding(tmp_path):
+    repo = tiny.coded(tmp_path)
+    repo.set("config.json", vocab_size=len(repo.vocabulary()) + 2, architectures=["BertForSequenceClassification"])
+    assert kinds(run_check(ID, repo)) == {"decode-raises": "note"}

@@ -2,6 +2,7 @@ import pytest
 
 from support import tiny
 from support.auditing import kinds, run_check
+from support.fixing import mend, mended
 
 SETTINGS, FILE = "tokenizer_config.json", "tokenizer.json"
 START, END = "<|im_start|>", "<|im_end|>"
@@ -50,6 +51,7 @@ def test_flag(repo):
 def test_lost_post_processor(tmp_path):
     repo = tiny.wordpiece(tmp_path).set(FILE, post_processor=None)
     assert found(repo) == found(repo, static=True) == {"frame-lost": "error"}
+    assert mended(mend(repo, "framing")) == {"frame-lost"} and found(repo, static=True) == {}
 
 
 def test_class_and_file_differ(tmp_path):
@@ -61,3 +63,18 @@ def test_class_and_file_differ(tmp_path):
 def test_bos_twice_in_chat(repo):
     assert found(framed(repo, START, "A")) == {"double-bos": "note"}
     assert found(repo.set(SETTINGS, chat_template="{{ bos_token }}" + tiny.CHATML)) == {"added-twice": "error"}
+
+
+def test_the_release_that_ignores_the_flag_is_named_and_the_advice_works(repo):
+    (finding,) = run_check("framing", repo.set(SETTINGS, add_bos_token=True)).findings
+    assert "transformers 5 ignores it" in finding.message
+    assert found(framed(repo, START, "A")) == {"double-bos": "note"}
+
+
+def test_a_flag_does_not_forbid_the_cls_token(tmp_path):
+    assert found(tiny.wordpiece(tmp_path).set(SETTINGS, bos_token="[CLS]", add_bos_token=False)) == {}
+
+
+def test_an_embedder_may_end_its_text_with_eos(repo):
+    repo.write("sentence_bert_config.json", {"max_seq_length": 512})
+    assert found(framed(repo, "A", END), static=True) == {"eos-after-prompt": "note"}

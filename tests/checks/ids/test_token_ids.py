@@ -1,7 +1,7 @@
 import pytest
 
 from support import tiny
-from support.auditing import kinds, run_check
+from support.auditing import audit, kinds, run_check
 from support.fixing import mend, mended
 from support.repo import added_token
 from tokaudit import Edit
@@ -61,6 +61,8 @@ def test_added_tables(repo):
     assert found(repo.write("added_tokens.json", ids)) == {}
     assert found(repo.write("added_tokens.json", ids | {"<|im_end|>": 999})) == {"added-ids-differ": "error"}
     assert found(repo.write("added_tokens.json", ids | {"<|new|>": 999})) == {"added-token-missing": "warning"}
+    repo.write("added_tokens.json", ids).add_token("<|new|>")
+    assert found(repo) == {"added-token-missing": "note"}
 
 
 def test_a_gap_moves_a_token_on_loading(repo):
@@ -95,6 +97,7 @@ def edits(repo, **options):
 @pytest.mark.parametrize("role", ["bos", "eos", "pad", "sep", "cls", "unk", "mask"])
 def test_a_roles_id_is_mended(tmp_path, role):
     repo = tiny.wordpiece(tmp_path).set(SETTINGS, bos_token="[CLS]", eos_token="[SEP]")
+    repo.set(CONFIG, architectures=["BertLMHeadModel"], eos_token_id=repo.id_of("[SEP]"))
     repo.set(CONFIG, text_config={f"{role}_token_id": 70})
     assert mended(mend(repo, "token-ids")) == {f"{role}-id"}
     assert repo.json(CONFIG)["text_config"] == {f"{role}_token_id": repo.id_of(repo.json(SETTINGS)[f"{role}_token"])}
@@ -162,3 +165,54 @@ def test_the_legacy_table_is_mended_where_both_newer_ones_agree(repo):
     with repo.write("added_tokens.json", ids | {"<|im_end|>": 999}).edit(SETTINGS) as settings:
         del settings["added_tokens_decoder"]
     assert "added-ids-differ" in found(repo) and edits(repo, static=True) == []
+
+
+@pytest.mark.parametrize("static", [False, True])
+def test_a_chat_model_starts_and_stops_with_its_turns(repo, static):
+    repo.set(SETTINGS, eos_token="<|endoftext|>", bos_token="<|endoftext|>")
+    repo.set(GENERATION, bos_token_id=repo.id_of("<|im_start|>"))
+    assert found(repo, static) == {"bos-id": "note", "eos-id": "note"}
+    repo.set(CONFIG, eos_token_id=repo.add_token("<|other|>"))
+    assert found(repo, static) == {"bos-id": "note", "eos-id": "warning"}
+
+
+@pytest.mark.parametrize(("stop", "severity"), [("<|title|>", "error"), ("<|eot_id|>", "warning")])
+def test_a_base_model_that_stops_at_a_token_which_ends_nothing(tmp_path, stop, severity):
+    repo = tiny.sentencepiece(tmp_path)
+    repo.set(GENERATION, eos_token_id=repo.add_token(stop))
+    result = audit(repo, select=("token-ids", "stop-tokens"))
+    assert [each.severity for each in result.findings if each.severity != "note"] == [severity]
+    if severity == "error":
+        assert mended(mend(repo, "token-ids", "stop-tokens"))
+        assert audit(repo, select=("token-ids", "stop-tokens")).verdict == "pass"
+
+
+def test_an_encoder_has_no_use_for_a_stop_unless_it_pools_there(tmp_path):
+    repo = tiny.wordpiece(tmp_path).set(CONFIG, eos_token_id=70)
+    assert found(repo) == {"eos-id": "note"}
+    assert found(repo.set(CONFIG, vision_config={})) == {"eos-id": "warning"}
+
+
+def test_generation_may_pad_with_another_control_token(repo):
+    assert found(repo.set(GENERATION, pad_token_id=repo.id_of("<|im_end|>"))) == {"pad-id": "note"}
+    assert found(repo.set(CONFIG, pad_token_id=repo.id_of("<|im_end|>"))) == {"pad-id": "warning"}
+
+
+@pytest.mark.parametrize("static", [False, True])
+def test_padding_with_ordinary_text(repo, static):
+    repo.set(SETTINGS, pad_token="!")
+    for file in (CONFIG, GENERATION):
+        repo.set(file, pad_token_id=repo.id_of("!"))
+    (finding,) = run_check("token-ids", repo, static=static).findings
+    assert (finding.kind, finding.severity) == ("pad-is-text", "warning") and "pad_token" in finding.message
+    assert static or repo.id_of("!") in finding.witness.results["call"]
+
+
+def test_the_older_file_of_roles_is_mended(repo):
+    repo.set("special_tokens_map.json", eos_token="<|endoftext|>")
+    assert mended(mend(repo, "token-ids")) == {"roles-differ"}
+    assert repo.json("special_tokens_map.json") == {"eos_token": "<|im_end|>"}
+
+
+def test_a_mark_that_the_class_cuts_at_needs_no_id(repo):
+    assert found(repo.set(SETTINGS, fill_token="<FILL_ME>")) == {"unknown-special-token": "note"}

@@ -1,7 +1,8 @@
 import pytest
 
 from support import tiny
-from support.auditing import kinds, run_check
+from support.auditing import audit, kinds, run_check
+from support.fixing import mend, mended
 
 ID = "han-roundtrip"
 FILE = "tokenizer.json"
@@ -60,6 +61,49 @@ def test_byte_fallback_switched_off(tmp_path):
         file["model"]["byte_fallback"] = False
     (found,) = run_check(ID, repo).findings
     assert found.severity == "error" and "byte_fallback" in found.fix
+    assert mended(mend(repo, ID)) == {"han-damaged"} and repo.json(FILE)["model"]["byte_fallback"] is True
+
+
+def test_unused_byte_tokens_are_one_error_even_for_an_encoder(tmp_path):
+    repo = tiny.sentencepiece(tmp_path).set("tokenizer_config.json", tokenizer_class="PreTrainedTokenizerFast")
+    with repo.set("config.json", architectures=["BertForMaskedLM"]).edit(FILE) as file:
+        del file["model"]["byte_fallback"]
+    result = audit(repo, select=(ID, "text-roundtrip"))
+    assert kinds(result) == {"han-damaged": "error", "text-changed": "note"}
+    assert "byte_fallback" in result.check(ID).findings[0].message
+
+
+def test_a_missing_decoder_is_one_error_and_is_mended(tmp_path):
+    repo = tiny.byte_level(tmp_path).set(FILE, decoder=None)
+    assert kinds(audit(repo, select=(ID, "text-roundtrip"))) == {"han-damaged": "error", "text-changed": "note"}
+    assert kinds(run_check("text-roundtrip", repo)) == {"text-changed": "error"}
+    assert mended(mend(repo, ID, "text-roundtrip")) == {"han-damaged"}
+    assert audit(repo, select=(ID, "text-roundtrip")).findings == ()
+
+
+def test_an_encoder_needs_no_decoder_but_must_read_its_text(tmp_path):
+    repo = tiny.byte_level(tmp_path).set(FILE, decoder=None).set("config.json", architectures=["BertForMaskedLM"])
+    assert kinds(run_check(ID, repo)) == {"han-damaged": "note"}
+    (found,) = run_check(ID, replacing(repo, "中", "", build=lambda same: same)).findings
+    assert (found.severity, found.witness.text) == ("error", "中")
+
+
+def test_a_class_of_another_family_is_loader_paritys_one_error(tmp_path):
+    repo = tiny.wordpiece(tmp_path).set("tokenizer_config.json", tokenizer_class="RobertaTokenizer")
+    repo.set("tokenizer_config.json", bos_token="[CLS]", eos_token="[SEP]").set("config.json", model_type="roberta")
+    checks = (ID, "text-roundtrip", "vocabulary", "loader-parity")
+    found = audit(repo, select=checks).findings
+    assert [each.check for each in found if each.severity != "note"] == ["loader-parity"]
+    assert all("PreTrainedTokenizerFast" in each.fix for each in found if each.kind in ("han-damaged", "missing-byte"))
+    repo.set("tokenizer_config.json", tokenizer_class="PreTrainedTokenizerFast")
+    assert {*kinds(audit(repo, select=checks)).values()} == {"note"}
+
+
+def test_nothing_is_claimed_where_every_call_raises(tmp_path):
+    repo = tiny.coded(tmp_path).replace(tiny.CODE, "self.model.encode_ordinary(text)", "self.absent(text)")
+    for check in audit(repo, select=(ID, "text-roundtrip", "vocabulary")).checks:
+        assert check.status != "pass" and not check.headline
+        assert not any(check.measures.get(key) for key in ("characters", "texts", "encoded"))
 
 
 @pytest.mark.parametrize("obeyed", [True, False])

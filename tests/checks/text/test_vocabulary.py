@@ -1,7 +1,9 @@
 import pytest
 
 from support import tiny
-from support.auditing import kinds, run_check
+from support.auditing import audit, kinds, run_check
+from support.fixing import mend, mended
+from support.repo import Repo
 
 
 def edited(repo, change):
@@ -20,7 +22,9 @@ def test_healthy_families_pass(tmp_path, build):
 
 
 @pytest.mark.parametrize("static", [False, True])
-@pytest.mark.parametrize(("piece", "severity"), [("ĉ", "error"), ("Ą", "warning"), ("ÿ", None)])
+@pytest.mark.parametrize(
+    ("piece", "severity"), [("ĉ", "error"), ("Ą", "warning"), ("ñ", "note"), ("ó", "warning"), ("ÿ", None)]
+)
 def test_a_missing_byte_is_as_grave_as_the_text_that_needs_it(tmp_path, piece, severity, static):
     repo = edited(tiny.byte_level(tmp_path), lambda model: rename(model, piece, "中"))
     assert kinds(run_check("vocabulary", repo, static=static)).get("missing-byte") == severity
@@ -72,3 +76,35 @@ def test_a_continuation_prefix_that_no_token_has(tmp_path):
     (found,) = run_check("vocabulary", repo).findings
     assert found.kind == "wrong-prefix" and list(found.witness.decoded.values()) == ["[UNK]"]
     assert kinds(run_check("vocabulary", repo.replace("tokenizer.json", '"##', '"@@'), static=True)) == {}
+
+
+def test_a_wrong_prefix_is_mended(tmp_path):
+    repo = edited(tiny.wordpiece(tmp_path), lambda model: model.update(continuing_subword_prefix="@@"))
+    assert mended(mend(repo, "vocabulary")) == {"wrong-prefix"}
+
+
+@pytest.mark.parametrize(
+    ("head", "levels"), [("VitsModel", {"note"}), ("LlamaForCausalLM", {"error", "warning", "note"})]
+)
+def test_a_table_of_phonemes_has_holes_and_no_unknown_token(tmp_path, head, levels):
+    model = {"type": "BPE", "vocab": {"$": 0, "a": 1, "ə": 4, "θ": 9}, "merges": []}
+    repo = Repo(tmp_path).set("tokenizer.json", version="1.0", added_tokens=[], model=model, decoder={"type": "Fuse"})
+    repo.set("tokenizer_config.json", tokenizer_class="PreTrainedTokenizerFast", pad_token="$")
+    repo.set("config.json", model_type=head[:4].lower(), architectures=[head])
+    result = audit(repo, select=("vocabulary", "id-range", "token-ids", "han-roundtrip", "text-roundtrip"))
+    assert {"id-hole", "missing-unk"} <= kinds(result).keys() and {*kinds(result).values()} == levels
+    assert {each.kind for each in result.findings if each.severity == "error"} <= {"missing-unk"}
+
+
+def test_control_tokens_that_only_len_and_decode_know(tmp_path):
+    listing = "return self.ids | self.added_tokens_encoder"
+    hiding = "return {t: id for t, id in self.ids.items() if t not in self.controls}\n\n    def __len__(self):\n"
+    repo = (
+        tiny.coded(tmp_path).remove("config.json").replace(tiny.CODE, listing, f"{hiding}        return len(self.ids)")
+    )
+    last = len(repo.vocabulary()) - 1
+    with repo.edit("tokenizer_config.json") as config:
+        config["added_tokens_decoder"][str(last)] = {"content": "<|last|>", "special": True}
+    result = audit(repo, select=("vocabulary", "id-range", "decode-coverage"))
+    assert kinds(result) == {"rows-unknown": "note"}
+    assert {"ids": last + 1, "padding": 0}.items() <= result.check("decode-coverage").measures.items()
