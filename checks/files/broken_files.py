@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from functools import partial
 
-from tokaudit import Audit, Finding, Kind, Location, Severity, listed
+from tokaudit import Audit, Edit, Finding, Kind, Location, Severity, listed
 
 _LOADED = re.compile(
     r"(tokenizer|tokenizer_config|config|special_tokens_map|added_tokens|vocab)\.json|(vocab|merges)\.txt"
@@ -29,7 +29,7 @@ BROKEN_JSON = _unreadable(
 BROKEN_FILE = _unreadable(
     "broken-file",
     Severity.ERROR,
-    "A file is damaged or is not what its name says, so whatever reads it fails.",
+    "A file is damaged or is not what its name says, so whatever reads it fails or gets the wrong content.",
     "Mend the file, or restore it.",
 )
 EMPTY = _unreadable(
@@ -47,7 +47,7 @@ ENCODING = _unreadable(
 BYTE_ORDER_MARK = _unreadable(
     "byte-order-mark",
     Severity.ERROR,
-    "A JSON file starts with a byte order mark, so whatever reads it fails.",
+    "A file starts with a byte order mark, which breaks JSON and becomes part of a prompt or a token.",
     "Save the file as UTF-8 without a byte order mark.",
 )
 KINDS = (LFS_POINTER, BROKEN_JSON, BROKEN_FILE, EMPTY, ENCODING, BYTE_ORDER_MARK)
@@ -94,10 +94,24 @@ def broken_files(audit: Audit, failed: bool) -> Iterator[Finding]:
             at = Location(problem.file, problem.line)
             mend = f"Mend {{}}{' at that line' * bool(at.line)}, or restore it."
             mend = "Download or convert {} again." if problem.file.endswith(".gguf") else mend
+            if problem.is_reply:
+                mend = "Download {} again with a tool that stops at an error, or delete it if the original has none."
+            is_config = problem.is_reply and problem.file.endswith("config.json")
+            state = "is damaged" if problem.harm else "cannot be read"
+            effect = f"so {problem.harm}" if problem.harm and not failed else harm(problem.file)
             yield kind(
-                f"{problem.file} cannot be read ({problem.detail}), {harm(problem.file)}.",
+                f"{problem.file} {state} ({problem.detail}), {effect}.",
                 fix=_FIXES.get(kind, mend).format(problem.file),
-                severity=severity(problem.file),
+                severity=Severity.ERROR if is_config else severity(problem.file),
                 subjects=[problem.file],
                 at=at,
+                edits=_without_mark(audit, problem.file) if kind is BYTE_ORDER_MARK else (),
             )
+
+
+def _without_mark(audit: Audit, file: str) -> list[Edit]:
+    text = audit.files.text(file)
+    # `fix` keeps no edit that changes what loads, and the model's own configs take edits only by key.
+    if stops_a_load(audit, file, False) or file == "generation_config.json" or text.encode() != audit.files.bytes(file):
+        return []
+    return [Edit(file, (), text.removeprefix("\ufeff"))]

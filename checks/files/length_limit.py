@@ -4,13 +4,16 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from tokaudit import Audit, Edit, Finding, Kind, Location, Severity
+from tokaudit import Audit, Edit, Finding, Kind, Location, Severity, Use
 
 from ..text.alphabet import CONFIG
+from .class_causes import class_name
 
 KEY = "model_max_length"
 NO_LIMIT = 10**9
 """transformers writes 1e30 for no limit, and publishers use other huge numbers."""
+CLASS_LIMITS = {"MarianTokenizer": 512, "marian": 512}
+"""The default of a class, for an audit that does not load it."""
 SECTIONS = ("text_config", "llm_config", "language_config", "decoder")
 POSITION_KEYS = ("max_position_embeddings", "n_positions", "max_target_positions", "max_seq_len", "seq_length")
 # A config does not say how its architecture counts positions. These start after the padding id.
@@ -22,7 +25,7 @@ LEARNED = (
     *AFTER_PADDING,
     *("bert", "distilbert", "albert", "electra", "mobilebert", "megatron-bert", "big_bird", "ernie", "layoutlm"),
     *("gpt2", "openai-gpt", "gpt_neo", "gpt_bigcode", "opt", "biogpt", "bart", "mbart", "blenderbot", "marian"),
-    *("pegasus", "xlm", "clip_text_model", "siglip_text_model"),
+    *("pegasus", "xlm", "clip_text_model", "siglip_text_model", "whisper"),
 )
 
 PAST_POSITIONS = Kind(
@@ -31,13 +34,14 @@ PAST_POSITIONS = Kind(
     "`model_max_length` is above the model's positions, so truncation lets through text that is too long for it.",
     "Set `model_max_length` to the number of positions.",
     detail="A warning if the positions are a table, which a long text overruns, and a note otherwise. RoBERTa and its "
-    "kin reserve two rows of that table.",
+    "kin reserve two rows of that table. A note too for a model that is given no text, as in OCR.",
 )
 NOT_SET = Kind(
     "length-unset",
     Severity.WARNING,
     "A model with a table of positions has no length limit, so truncation does nothing and a long text crashes it.",
     "Set `model_max_length` to the number of positions.",
+    detail="Not reported for a model that is given no text, as in OCR.",
 )
 SHORT = Kind(
     "length-short",
@@ -82,10 +86,16 @@ def length_limit(audit: Audit) -> Iterator[Finding]:
             at=at,
         )
         return
-    if not (positions := _positions(audit)):
+    if not (positions := model_positions(audit)):
         return
     if limit is None and (tokenizer := audit.loaded):
         limit = tokenizer.settings.get(KEY)
+    elif limit is None:
+        limit = CLASS_LIMITS.get(class_name(audit) or "")
+    reads_text = _reads_text(audit)
+    crashes = positions.learned and reads_text
+    # A server's error in the config's place has taken the limit with it.
+    same_as = [f"load/{problem.kind}"] if (problem := files.problem(CONFIG)) else []
 
     def report(kind: Kind, severity: Severity, message: str) -> Finding:
         fix = f'Set "{KEY}": {positions.usable} in {CONFIG}'
@@ -98,15 +108,16 @@ def length_limit(audit: Audit) -> Iterator[Finding]:
             at=at or positions.at,
             also=[positions.at] if at else [],
             edits=[Edit(CONFIG, (KEY,), positions.usable)] if positions.usable > 0 else [],
+            same_as=same_as,
         )
 
     if limit is None or limit >= NO_LIMIT:
-        if positions.learned:
+        if crashes:
             message = (
                 f"{KEY} is not set, so truncation=True cuts nothing, and a text longer than {positions} crashes it."
             )
             yield report(NOT_SET, Severity.WARNING, message)
-    elif limit > positions.usable and positions.learned:
+    elif limit > positions.usable and crashes:
         message = f"{KEY} is {limit:,}, above {positions}, so a long text crashes the model even with truncation=True."
         yield report(PAST_POSITIONS, Severity.WARNING, message)
     elif limit > positions.usable * positions.rope_factor:
@@ -116,11 +127,18 @@ def length_limit(audit: Audit) -> Iterator[Finding]:
         yield report(PAST_POSITIONS, Severity.NOTE, message)
     elif 2 * limit <= positions.usable:
         message = f"{KEY} is only {limit:,}, so truncation=True drops text that fits {positions}."
-        far = 8 * limit * positions.rope_factor <= positions.usable
+        far = reads_text and 8 * limit * positions.rope_factor <= positions.usable
         yield report(SHORT, Severity.WARNING if far else Severity.NOTE, message)
 
 
-def _positions(audit: Audit) -> Positions | None:
+def _reads_text(audit: Audit) -> bool:
+    """A model that only writes down what it sees or hears is given no text. Whisper's decoder takes a prompt."""
+    model_type = audit.files.get("config.json", "model_type")
+    only_writes = Use.TRANSCRIBE in audit.uses or model_type in ("vision-encoder-decoder", "speech-encoder-decoder")
+    return not only_writes or model_type == "whisper"
+
+
+def model_positions(audit: Audit) -> Positions | None:
     for path in (*((name,) for name in SECTIONS), ()):
         section = audit.files.get("config.json", *path)
         for key in POSITION_KEYS if isinstance(section, dict) else ():

@@ -1,5 +1,7 @@
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from itertools import chain
 from textwrap import indent
 
 from tokaudit import (
@@ -19,11 +21,20 @@ from tokaudit import (
     show,
 )
 
+from ..text.alphabet import CONFIG, FILE
 from .broken_files import KINDS as BROKEN_KINDS
 from .broken_files import broken_files, stops_a_load
+from .cause import Cause
+from .class_causes import class_causes
+from .code_causes import code_causes
+from .config_causes import config_causes
+from .damaged_files import KINDS as DAMAGE_KINDS
+from .damaged_files import damaged_files
 from .missing_files import MISSING_FILE, missing_files
+from .tokenizer_file import file_misfit
 
 _NO_SUCH_CLASS = re.compile(r"Tokenizer class \S+ does not exist")
+_NO_BACKEND = "Couldn't instantiate the backend tokenizer"
 FEWEST_TOKENS = 16
 SAMPLE = "Hello world"
 
@@ -40,7 +51,8 @@ LOAD_FAILED = Kind(
     Severity.ERROR,
     "Loading raises, exits or hangs, so no program can use the tokenizer.",
     "Mend the code, the setting or the file that the error names.",
-    detail="The location is the line of repository code, if any.",
+    detail="The location is the key or the line of repository code at fault, where that can be told. `--static` finds "
+    "a value of the wrong type, and a class that is not named or lacks its files.",
 )
 EMPTY_VOCABULARY = Kind(
     "empty-vocabulary",
@@ -59,6 +71,7 @@ FILE_REJECTED = Kind(
     Severity.ERROR,
     "A native library, such as `tokenizers` or llama.cpp, refuses its file, so programs built on it cannot load it.",
     "Mend what the error names, or export the file again.",
+    detail="`--static` finds a key of `tokenizer.json` that is missing or has the wrong type.",
 )
 NOT_COMPARED = Kind(
     "not-compared",
@@ -68,6 +81,7 @@ NOT_COMPARED = Kind(
 )
 KINDS = (
     *BROKEN_KINDS,
+    *DAMAGE_KINDS,
     MISSING_FILE,
     UNKNOWN_CLASS,
     LOAD_FAILED,
@@ -84,7 +98,8 @@ def load(audit: Audit) -> Iterator[Finding]:
 
     Nothing works without this, and the loaders' own errors seldom name the file at fault. transformers 5 can even load
     a tokenizer that has lost its vocabulary without a word. A broken file and the load error that it causes are one
-    finding. With `--static`, only the files are checked.
+    finding. Files that load, though a download or an editor has spoiled them, count too. With `--static`, nothing is
+    loaded, and the files are held against the keys and types that the loaders require.
     """
     outcome: Tokenizer | LoadFailure | None = None
     blocked = None
@@ -96,6 +111,7 @@ def load(audit: Audit) -> Iterator[Finding]:
     failed = isinstance(outcome, LoadFailure) or nearly_empty
 
     yield from broken_files(audit, failed)
+    yield from damaged_files(audit, outcome if isinstance(outcome, Tokenizer) else None)
     if isinstance(outcome, Tokenizer):
         yield from _vocabulary_fails(audit, outcome)
     yield from (missing := list(missing_files(audit, works=outcome is not None and not failed)))
@@ -105,6 +121,8 @@ def load(audit: Audit) -> Iterator[Finding]:
     elif isinstance(outcome, LoadFailure):
         yield _failure(audit, outcome)
         return
+    elif outcome is None:
+        yield from _foreseen_failure(audit)
     elif outcome and nearly_empty:
         yield _empty_vocabulary(audit, outcome)
     if isinstance(outcome, Tokenizer) and outcome.declared == "unknown":
@@ -112,39 +130,73 @@ def load(audit: Audit) -> Iterator[Finding]:
         yield _unknown_class(audit, Severity.WARNING, harm)
     if not audit.options.static:
         yield from (_not_compared(file, command) for file, command in audit.unread_files.items())
-        yield from (_rejected(loader, why) for loader, why in _rejections(audit))
+        yield from (_rejected(audit, loader, why) for loader, why in _rejections(audit))
     if blocked:
         raise blocked
 
 
+def _foreseen_failure(audit: Audit) -> Iterator[Finding]:
+    """What the files alone show, where no load was tried."""
+    content = audit.files.json(FILE)
+    # A repository's class may keep a format of its own under this name.
+    if "model" in content and (misfit := file_misfit(content)):
+        yield FILE_REJECTED(
+            f"The tokenizers library cannot load {FILE}, since {misfit.name or 'it'} {misfit.what}.",
+            fix=f"Correct {misfit.name or 'that'} in {FILE}, or export the file again.",
+            subjects=[FILE],
+            at=misfit.locate(audit.files, FILE),
+        )
+    elif not audit.library and (cause := next(chain(config_causes(audit), class_causes(audit)), None)):
+        yield _load_failed(f"AutoTokenizer cannot load the tokenizer, since {cause.what}.", cause)
+
+
+def _load_failed(message: str, cause: Cause, script: str = "", same_as: Iterable[str] = ()) -> Finding:
+    return LOAD_FAILED(
+        message,
+        fix=cause.fix,
+        subjects=["AutoTokenizer"],
+        at=cause.at,
+        script=script,
+        same_as=same_as,
+    )
+
+
 def _failure(audit: Audit, failure: LoadFailure) -> Finding:
     if audit.library:
-        return _rejected(audit.loader, failure)
+        return _rejected(audit, audit.loader, failure)
     if _NO_SUCH_CLASS.search(failure.message) and audit.declared.tokenizer_class:
         return _unknown_class(audit, Severity.ERROR, "the tokenizer does not load")
     frames = [Location(file, line) for file, line in failure.frames if file in audit.files]
     if not frames and (rejections := _rejections(audit)):
-        return _rejected(*rejections[0], "so the tokenizer does not load")
-    if frames:
-        at, fix = frames[-1], f"Mend the code at {frames[-1]}, or the file or setting that it reads there."
-    elif audit.code.reference:
-        at = audit.code.location or Location("tokenizer_config.json")
-        fix = f"Make {audit.code.reference} load without an error, an exit or a wait."
-    else:
-        at = Location("tokenizer_config.json" if "tokenizer_config.json" in audit.files else audit.files.names[0])
-        fix = "Correct the setting or the file that the error names, or save the tokenizer again with save_pretrained."
-    if "did not finish" in failure.message:
-        fix += " If it is only slow, raise --timeout."
+        return _rejected(audit, *rejections[0], "so the tokenizer does not load")
     said = re.sub(r"transformers_modules\.(?:\w+\.)*", "", failure.message)  # Where transformers copied the code.
     if "MemoryError" in said:
         said = f"it ran out of memory ({said.rstrip(': ')})"
-    return LOAD_FAILED(
-        f"AutoTokenizer of transformers {audit.transformers_version} cannot load the tokenizer: {said}",
-        fix=fix,
-        subjects=["AutoTokenizer"],
-        at=at,
-        script=_load_script(audit.loader),
-    )
+    causes = chain(code_causes(audit, failure, frames), config_causes(audit), class_causes(audit, _NO_BACKEND in said))
+    who = f"AutoTokenizer of transformers {audit.transformers_version}"
+    if cause := next(causes, None):
+        # That error advises installing packages, which does not help.
+        error = "" if _NO_BACKEND in said else f" The error is {said}"
+        message = f"{who} cannot load the tokenizer, since {cause.what}.{error}"
+    else:
+        cause, message = _unexplained(audit, said, frames), f"{who} cannot load the tokenizer: {said}"
+    cause = replace(cause, fix=f"{cause.fix} {audit.release_advice(failure.message)}".rstrip())
+    names_a_merge = "out of vocabulary" in said
+    return _load_failed(message, cause, _load_script(audit.loader), ["vocabulary/broken-merge"] * names_a_merge)
+
+
+def _unexplained(audit: Audit, said: str, frames: list[Location]) -> Cause:
+    if frames:
+        at, fix = frames[-1], f"Mend the code at {frames[-1]}, or the file or setting that it reads there."
+    elif audit.code.reference:
+        at = audit.code.location or Location(CONFIG)
+        fix = f"Make {audit.code.reference} load without an error, an exit or a wait."
+    else:
+        at = Location(CONFIG if CONFIG in audit.files else audit.files.names[0])
+        fix = "Correct the setting or the file that the error names, or save the tokenizer again with save_pretrained."
+    if "did not finish" in said:
+        fix += " If it is only slow, raise --timeout."
+    return Cause(said, fix, at)
 
 
 def _unknown_class(audit: Audit, severity: Severity, harm: str) -> Finding:
@@ -213,14 +265,21 @@ def _rejections(audit: Audit) -> list[tuple[Loader, LoadFailure]]:
     return [(loader, loader.outcome) for loader in natives if isinstance(loader.outcome, LoadFailure)]
 
 
-def _rejected(loader: Loader, failure: LoadFailure, harm: str = "so programs built on it cannot load it") -> Finding:
+def _rejected(
+    audit: Audit, loader: Loader, failure: LoadFailure, harm: str = "so programs built on it cannot load it"
+) -> Finding:
+    file = str(loader.file)
     line = re.search(r"at line (\d{1,9}) column", failure.message)
+    why, key, at = failure.message, "what the error names", Location(file, int(line[1]) if line else None)
+    # The library's own error names a type of its source code, and the line where the whole step ends.
+    if loader.traits.is_reference and audit.files.json(file) and (misfit := file_misfit(audit.files.json(file))):
+        why = f"{misfit.name or 'it'} {misfit.what}. The error is {why}"
+        key, at = misfit.name or key, misfit.locate(audit.files, file)
     return FILE_REJECTED(
-        f"The {loader.name} library rejects {loader.file}, {harm}: {failure.message}",
-        fix=f"Mend what the error names in {loader.file}, or export the file again. "
-        f"If a newer {loader.name} wrote it, upgrade that.",
-        subjects=[loader.file],
-        at=Location(str(loader.file), int(line[1]) if line else None),
+        f"The {loader.name} library rejects {file}, {harm}: {why}",
+        fix=f"Mend {key} in {file}, or export the file again. If a newer {loader.name} wrote it, upgrade that.",
+        subjects=[file],
+        at=at,
         script=_load_script(loader),
     )
 

@@ -40,7 +40,7 @@ def missing_files(audit: Audit, works: bool) -> Iterator[Finding]:
             subjects=["tokenizer.json"],
             at=files.locate("tokenizer.json", "model"),
         )
-    elif not code.reference and _needs_merges(audit) and not files.bytes("merges.txt").strip():
+    elif not code.reference and needs_merges(audit) and not files.bytes("merges.txt").strip():
         yield MISSING_FILE(
             f"merges.txt is {'empty' if 'merges.txt' in files else 'missing'}, and vocab.json is a BPE vocabulary, "
             "which cannot join characters into tokens without it.",
@@ -53,7 +53,7 @@ def missing_files(audit: Audit, works: bool) -> Iterator[Finding]:
 def _no_vocabulary(audit: Audit) -> Iterator[Finding]:
     name, at = audit.declared.tokenizer_class or (audit.files.get("config.json", "model_type"), None)
     if audit.code.reference:
-        if (names := _files_in_code(audit)) and not any(name in audit.files for name in names):
+        if (names := files_in_code(audit)) and not any(name in audit.files for name in names):
             yield _missing(names, f"{audit.code.reference} reads its vocabulary from", audit.code.location)
     elif "merges.txt" in audit.files:
         yield _missing(["vocab.json"], "merges.txt is only half of a tokenizer without", Location("merges.txt"))
@@ -87,14 +87,14 @@ def _lacks_a_model(audit: Audit) -> bool:
     return not isinstance(files.get("tokenizer.json", "model"), dict)
 
 
-def _needs_merges(audit: Audit) -> bool:
+def needs_merges(audit: Audit) -> bool:
     """Character and SentencePiece tokenizers have a vocab.json too, but no marks of BPE in it."""
     if "tokenizer.json" in audit.files or audit.declared.base_file != "vocab.json":
         return False
     return any(len(piece) > 4 and (piece[0] == "Ġ" or piece.endswith("</w>")) for piece in audit.declared.base)
 
 
-def _files_in_code(audit: Audit) -> list[str]:
+def files_in_code(audit: Audit) -> list[str]:
     """The values of `vocab_files_names`, by which a class tells transformers what to fetch."""
     names = []
     for node in (node for tree in audit.code.trees.values() for node in ast.walk(tree)):

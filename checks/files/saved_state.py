@@ -1,8 +1,10 @@
-import json
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any
 
-from tokaudit import Audit, Edit, Finding, Kind, Severity, Skip, check, listed
+from tokaudit import Audit, Edit, Finding, Kind, Severity, Skip, Use, check, listed
+
+from .length_limit import NO_LIMIT, model_positions
 
 FILE, CONFIG = "tokenizer.json", "tokenizer_config.json"
 _LOAD = f"from tokenizers import Tokenizer\nraw = Tokenizer.from_file(str(folder / {FILE!r}))\n"
@@ -13,7 +15,9 @@ SAVED_LIMITS = Kind(
     "saved-limits",
     Severity.WARNING,
     "tokenizer.json cuts long text short or pads it, in programs that read it without transformers.",
-    "Set `truncation` and `padding` to null.",
+    "Set `truncation` and `padding` to null. For an encoder, truncate at the model's limit and pad by batch instead.",
+    detail="An encoder needs its input cut to fit, so truncation at its limit is healthy, and padding to the longest "
+    "text of a batch is a note.",
 )
 DROPOUT = Kind(
     "dropout",
@@ -45,27 +49,89 @@ def saved_state(audit: Audit) -> Iterator[Finding]:
     yield from _sampling(audit)
 
 
+@dataclass(frozen=True)
+class _Leftover:
+    key: str
+    effect: str
+    remedy: str
+    edit: Edit | None
+    shown_by: str
+    harms: bool = True
+
+
 def _limits(audit: Audit) -> Iterator[Finding]:
-    files, effects, lines = audit.files, {}, []
-    if isinstance(files.get(FILE, "truncation"), dict):
-        most = _count(files.get(FILE, "truncation", "max_length"))
-        effects["truncation"] = f"silently cut text off at {most:,} tokens" if most else "silently cut long text off"
-        words = min(most or 0, _LONGEST_SHOWN) + 100
-        lines.append(f"print('ids for {words} words:', len(raw.encode('a ' * {words}).ids))")
-    if isinstance(files.get(FILE, "padding"), dict):
-        size = _count(files.get(FILE, "padding", "strategy", "Fixed"))
-        effects["padding"] = f"pad every text to {size:,} tokens" if size else "pad each batch to its longest text"
-        lines.append("print('one word, in a batch:', raw.encode_batch(['a', 'a b c d'])[0].tokens[:20])")
-    if effects:
-        yield SAVED_LIMITS(
-            f"{FILE} was saved with {listed(effects)} on, so programs that read it without transformers "
-            f"{listed(effects.values())}",
-            fix=f"Set {listed(map(json.dumps, effects))} to null in {FILE}.",
-            subjects=effects,
-            at=files.locate(FILE, next(iter(effects))),
-            script=_LOAD + "\n".join(lines),
-            edits=[Edit(FILE, (key,), None) for key in effects],
-        )
+    leftovers = [*_truncation(audit), *_padding(audit)]
+    if not (leftovers := [each for each in leftovers if each.harms] or leftovers):
+        return
+    keys, edits = [each.key for each in leftovers], [each.edit for each in leftovers if each.edit]
+    yield SAVED_LIMITS(
+        f"{FILE} was saved with {listed(keys)} on, so programs that read it without transformers "
+        f"{listed(each.effect for each in leftovers)}",
+        fix=f"In {FILE}, set {listed(each.remedy for each in leftovers)}.",
+        severity=Severity.WARNING if leftovers[0].harms else Severity.NOTE,
+        subjects=keys,
+        at=audit.files.locate(FILE, keys[0]),
+        script=_LOAD + "\n".join(each.shown_by for each in leftovers),
+        edits=edits if len(edits) == len(leftovers) else (),
+    )
+
+
+def _truncation(audit: Audit) -> Iterator[_Leftover]:
+    if not isinstance(audit.files.get(FILE, "truncation"), dict):
+        return
+    most = _count(audit.files.get(FILE, "truncation", "max_length"))
+    effect = f"silently cut text off at {most:,} tokens" if most else "silently cut long text off"
+    words = min(most or 0, _LONGEST_SHOWN) + 100
+    shown_by = f"print('ids for {words} words:', len(raw.encode('a ' * {words}).ids))"
+    edit = None
+    if not _encodes(audit):
+        remedy, edit = '"truncation" to null', Edit(FILE, ("truncation",), None)
+    elif not (limit := _input_limit(audit)):
+        remedy = "truncation.max_length to the number of tokens that the model takes"
+    elif most == limit:
+        return
+    else:
+        if most and most > limit:
+            effect = f"let {most:,} tokens through"
+        effect += f" (the model takes {limit:,})"
+        remedy = f"truncation.max_length to {limit} (with no truncation, longer text would reach the model)"
+        edit = Edit(FILE, ("truncation", "max_length"), limit)
+    yield _Leftover("truncation", effect, remedy, edit, shown_by)
+
+
+def _padding(audit: Audit) -> Iterator[_Leftover]:
+    if not isinstance(audit.files.get(FILE, "padding"), dict):
+        return
+    size = _count(audit.files.get(FILE, "padding", "strategy", "Fixed"))
+    effect = f"pad every text to {size:,} tokens" if size else "pad each batch to its longest text"
+    shown_by = "print('one word, in a batch:', raw.encode_batch(['a', 'a b c d'])[0].tokens[:20])"
+    remedy, edit = '"padding" to null', Edit(FILE, ("padding",), None)
+    if not _encodes(audit):
+        yield _Leftover("padding", effect, remedy, edit, shown_by)
+    elif not size:  # An encoder's batch must be padded, and its mask hides that.
+        yield _Leftover("padding", effect, f"{remedy}, if they pad by themselves", None, shown_by, harms=False)
+    elif not (Use.SEE in audit.uses and size == _input_limit(audit)):  # A text tower is trained at its full length.
+        remedy, edit = 'padding.strategy to "BatchLongest"', Edit(FILE, ("padding", "strategy"), "BatchLongest")
+        yield _Leftover("padding", effect, remedy, edit, shown_by)
+
+
+def _encodes(audit: Audit) -> bool:
+    """Whether text goes into an encoder, whose input is cut to fit. A prompt that is cut loses its question."""
+    if Use.GENERATE not in audit.uses:
+        return True
+    positions = model_positions(audit)
+    is_pair = audit.files.get("config.json", "is_encoder_decoder") is True and Use.TRANSCRIBE not in audit.uses
+    return bool(is_pair and positions and positions.learned)
+
+
+def _input_limit(audit: Audit) -> int | None:
+    """The least of the limits that the other files set."""
+    files, positions = audit.files, model_positions(audit)
+    limits = [
+        files.get("sentence_bert_config.json", "max_seq_length") or files.get(CONFIG, "model_max_length"),
+        positions.usable if positions else None,
+    ]
+    return min((limit for limit in map(_count, limits) if limit and limit < NO_LIMIT), default=None)
 
 
 def _dropout(audit: Audit) -> Iterator[Finding]:

@@ -1,9 +1,10 @@
 import re
 from collections.abc import Iterator
 
-from tokaudit import Audit, Edit, Finding, Kind, Location, Severity, Witness, check, show
+from tokaudit import Audit, Edit, Finding, Kind, Location, Severity, Use, Witness, check, show
 
 from ..text.alphabet import CONFIG, FILE, Alphabet
+from .class_causes import class_name
 from .length_limit import KINDS as LENGTH_KINDS
 from .length_limit import length_limit
 
@@ -19,6 +20,8 @@ CASED_LOWERCASED = Kind(
     Severity.ERROR,
     "Text loses capitals that the vocabulary has words for, so the model gets other ids than in training.",
     "Turn off `do_lower_case`, or remove that step from the normalizer.",
+    detail="The text tower of an image model, such as SigLIP's, borrows a cased vocabulary and is trained on "
+    "lower-cased text, so it gets the note `uncased`.",
 )
 ACCENTS_STRIPPED = Kind(
     "accents-stripped",
@@ -35,7 +38,7 @@ UNCASED_NOT_LOWERCASED = Kind(
 UNCASED = Kind(
     "uncased",
     Severity.NOTE,
-    "Text is lower-cased, as the vocabulary expects, so the model never sees case.",
+    "Text is lower-cased, as in training, so the model never sees case.",
     "None is needed, unless case matters to the task: then use a cased model.",
 )
 SPACE_CLEAN_UP = Kind(
@@ -43,8 +46,9 @@ SPACE_CLEAN_UP = Kind(
     Severity.WARNING,
     f"`{CLEAN_UP}` deletes spaces before punctuation on decoding, which changes what the model wrote.",
     f'Set "{CLEAN_UP}": false in {CONFIG}.',
-    detail="A warning where the tokenizer is otherwise lossless, even if the installed transformers ignores the "
-    "setting, and a note for families such as BERT and T5.",
+    detail="A warning where the tokenizer is otherwise lossless and some release of transformers applies the setting. "
+    "A note for families such as BERT and T5.",
+    affects=Use.DECODE,
 )
 KINDS = (CASED_LOWERCASED, ACCENTS_STRIPPED, UNCASED_NOT_LOWERCASED, UNCASED, SPACE_CLEAN_UP, *LENGTH_KINDS)
 
@@ -73,9 +77,10 @@ def _casing(audit: Audit, alphabet: Alphabet) -> Iterator[Finding]:
     capitalized = [word for word in words if word.isascii() and word != word.lower()]
     accented = [word for word in words if re.search("[àáâäçèéêíñóôöúü]", word)]
     is_cased = len(capitalized) > TRAINED_SHARE * len(words)
-    word = next((word for word in capitalized if word.istitle() and len(word) > 3), "Hello") if is_cased else "The"
+    titles = (word for word in capitalized if word.istitle() and len(word) > 3)
+    word = next(titles, capitalized[0]) if is_cased else "The"
     lowers = _folds(audit, word, word.lower(), _declares_lowercase(audit, alphabet))
-    if lowers and is_cased:
+    if lowers and is_cased and not _is_image_tower(audit):
         setting, fix, at = _folding_setting(audit, alphabet, "do_lower_case", "lowercase", "Lowercase")
         yield CASED_LOWERCASED(
             f"Text is lower-cased by {setting}, but {len(capitalized) / len(words):.0%} of the vocabulary's words have "
@@ -99,7 +104,10 @@ def _casing(audit: Audit, alphabet: Alphabet) -> Iterator[Finding]:
         )
     elif lowers:
         yield UNCASED(
-            "Text is lower-cased, by design: the vocabulary has no capitalized words.",
+            "Text is lower-cased, by design: "
+            + (
+                "image models are trained on such captions." if is_cased else "the vocabulary has no capitalized words."
+            ),
             subjects=["do_lower_case"],
             at=_folding_setting(audit, alphabet, "do_lower_case", "lowercase", "Lowercase")[2],
             witness=_round_trip(audit, word),
@@ -114,19 +122,29 @@ def _casing(audit: Audit, alphabet: Alphabet) -> Iterator[Finding]:
         )
 
 
+def _is_image_tower(audit: Audit) -> bool:
+    """SigLIP's classes lower-case whatever vocabulary they are given, and may be published without the model."""
+    named = (class_name(audit) or "").lower().startswith("siglip")
+    return named or (Use.SEE in audit.uses and Use.DECODE not in audit.uses)
+
+
 def _folds(audit: Audit, word: str, plain: str, declared: bool) -> bool:
     """Whether both words get the same ids. A class may ignore what the files declare, so running it decides."""
     if not (tokenizer := audit.loaded):
         return declared
     back, plain_back = tokenizer.roundtrip([word, plain], may_fail=True)
-    # Two unknown tokens are equal too, so the word itself must come back.
-    return isinstance(back, str) and back == plain_back and back.strip().lower() == plain
+    if not isinstance(back, str) or back != plain_back:
+        return False
+    # Two unknown tokens are equal too, so the plain word must come back, or the word must lose a token that it has.
+    return back.strip() == plain or (word in tokenizer.vocabulary and word not in back)
 
 
 def _bert_setting(audit: Audit, alphabet: Alphabet, key: str, flag: str) -> object:
     """BERT's classes put the config's value in place of the file's. Most others ignore the config's."""
     steps = [step for step in alphabet.steps("normalizer") if step.get("type") == "BertNormalizer"]
-    if (steps or audit.declared.base_file == "vocab.txt") and key in audit.files.json(CONFIG):
+    # Where no class is named, or the repository has its own, nothing tells what the key does.
+    is_bert = audit.declared.base_file == "vocab.txt" and class_name(audit) and not audit.code.reference
+    if (steps or is_bert) and key in audit.files.json(CONFIG):
         return audit.files.get(CONFIG, key)
     return steps[0].get(flag) if steps else None
 
@@ -174,10 +192,14 @@ def _clean_up(audit: Audit, alphabet: Alphabet) -> Iterator[Finding]:
     tokenizer = audit.loaded
     is_on = tokenizer and tokenizer.settings.get(CLEAN_UP)
     applies = bool(tokenizer and is_on and "a, b" in str(tokenizer.roundtrip([SPACED], may_fail=True)[0]))
-    if not applies and not (audit.files.get(CONFIG, CLEAN_UP) and (alphabet.has_bytes or not tokenizer)):
+    # transformers 5 spares a BPE model of `tokenizers`. Any other class that ignores the key does so in every release.
+    is_spared = alphabet.has_bytes and alphabet.model.get("type", "BPE" * ("merges" in alphabet.model)) == "BPE"
+    if not applies and not (audit.files.get(CONFIG, CLEAN_UP) and (is_spared or not tokenizer)):
         return
     # A vocabulary that marks the ends of words, as CLIP's does, has lost the spacing before it decodes.
     harms = alphabet.has_bytes and "a</w>" not in alphabet.vocabulary
+    if harms and not tokenizer and audit.code.reference:  # Such a class often decodes in its own way.
+        return
     message = f"{CLEAN_UP} deletes spaces from decoded text: {SPACED!r} becomes 'a, b'"
     message += ", which changes code and what the model wrote." if harms else ", as usual in this family."
     if tokenizer and not applies:

@@ -15,6 +15,9 @@ from tokaudit.files.problems import (
     Problem,
     conflict_problem,
     encoding_problem,
+    lines_problem,
+    merges_problem,
+    padding_problem,
     parse_json,
     parse_python,
     stand_in_problem,
@@ -121,7 +124,7 @@ class Files:
         elif name.endswith(".py"):
             parsed = self._python(name)
         elif name.endswith((".jinja", "vocab.txt", "merges.txt")):
-            parsed = encoding_problem(name, raw) or conflict_problem(name, raw)
+            parsed = self._text_problem(name, raw)
         elif models.is_model_name(name):
             parsed = self._ranks(name) or self._unknown_model(name)
         return parsed if isinstance(parsed, Problem) else None
@@ -132,6 +135,13 @@ class Files:
         except OSError as error:
             self._unreadable[name] = Problem("broken-file", name, None, f"it cannot be read: {error.strerror}")
             return b""
+
+    def _text_problem(self, name: str, raw: builtins.bytes) -> Problem | None:
+        problem = encoding_problem(name, raw) or conflict_problem(name, raw) or padding_problem(name, raw)
+        if problem or name.endswith(".jinja"):
+            return problem
+        may_be_cut = name == "merges.txt" and not raw.endswith(b"\n")
+        return lines_problem(name, raw) or (merges_problem(name, raw, self.json("vocab.json")) if may_be_cut else None)
 
     def _parse_ranks(self, name: str) -> dict[str, int] | Problem:
         try:
@@ -153,8 +163,11 @@ class Files:
 
     def _unknown_model(self, name: str) -> Problem | None:
         # A repository's own class may read a format of its own from a file of any name.
-        if name not in models.USUAL_NAMES or self.pieces(name):
+        raw = self.bytes(name)
+        may_be_own = self.get("tokenizer_config.json", "auto_map") and not raw.startswith(b"\n")
+        is_usual = name in models.USUAL_NAMES and not may_be_own
+        if not (is_usual or models.starts_as_pieces(raw)) or self.pieces(name):
             return None
-        if self.get("tokenizer_config.json", "auto_map") and not self.bytes(name).startswith(b"\n"):
-            return None
+        if raw.startswith(b"\r\n"):
+            return Problem("broken-file", name, None, "it is binary, and its LF bytes were converted to CRLF")
         return Problem("broken-file", name, None, "it is neither a whole SentencePiece model nor tiktoken ranks")

@@ -17,6 +17,7 @@ USUAL_NAMES = (
 )
 _NAME = re.compile(r"[^/]*\.(?:model|model\.v\w+|spm|tiktoken)")
 _RANKS_START = re.compile(rb"\s*[A-Za-z0-9+/]+={0,2}[ \t]+\d+[ \t]*(?:[\r\n]|\Z)")
+_PIECES_START = re.compile(rb"\r?\n.\r?\n.", re.DOTALL)  # The first piece and its text, each with a length.
 UNKNOWN_PIECE, CONTROL_PIECE = 2, 3
 
 
@@ -39,6 +40,10 @@ def starts_as_ranks(raw: bytes) -> bool:
     return _RANKS_START.match(raw) is not None
 
 
+def starts_as_pieces(raw: bytes) -> bool:
+    return _PIECES_START.match(raw) is not None
+
+
 def read_ranks(raw: bytes) -> dict[str, int]:
     """Each token, in the GPT-2 byte spelling, with its rank. Raises BrokenRanks where tiktoken would raise."""
     ranks = {}
@@ -53,17 +58,19 @@ def read_ranks(raw: bytes) -> dict[str, int]:
 
 
 def read_pieces(raw: bytes) -> Sequence[Piece]:
-    """The pieces of a SentencePiece model in order of id; none if `raw` is something else."""
+    """The pieces of a SentencePiece model in order of id; none if `raw` is something else, or is cut short."""
     if not raw or starts_as_ranks(raw):
         return ()
     from google.protobuf.message import DecodeError
     from sentencepiece.sentencepiece_model_pb2 import ModelProto
 
     try:
-        pieces: Sequence[Piece] = ModelProto.FromString(raw).pieces
+        model = ModelProto.FromString(raw)
     except (DecodeError, UnicodeDecodeError):
         return ()
-    return pieces
+    # The specs come last, and what is cut off between two pieces still parses.
+    pieces: Sequence[Piece] = model.pieces
+    return pieces if model.HasField("trainer_spec") or model.HasField("normalizer_spec") else ()
 
 
 def piece_text(piece: Piece) -> str:

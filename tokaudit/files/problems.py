@@ -5,6 +5,7 @@ import codecs
 import json
 import re
 import warnings
+from collections.abc import Container
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -13,6 +14,16 @@ Kind = Literal["lfs-pointer", "empty", "broken-json", "byte-order-mark", "encodi
 _LFS = re.compile(rb"version https://(?:git-lfs|hawser)\.github\.com/spec/")
 _ANNEX = re.compile(rb"(?:/|(?:\.\./)*\.git/)annex/objects/")
 _HTML = re.compile(rb"\s*<(?:!doctype\s+html|html[\s>]\s*(?:<head|<body|lang=|xmlns=))", re.IGNORECASE)
+_TEXT_REPLY = re.compile(
+    rb"\s*(?:(?:(?:Entry|Repository|Revision) not found|Invalid (?:username or password|credentials)"
+    rb"|Access to (?:model|dataset) \S+ is restricted|(?:HTTP |Error )?[45]\d\d:? [A-Z][a-z]+|Not Found|Unauthorized"
+    rb"|Forbidden|Access Denied|Bad Gateway|Too Many Requests|Internal Server Error|Service Unavailable"
+    rb"|(?:Found|Moved Permanently|Temporary Redirect)\. Redirecting to)[^\n{]*\s*\Z"
+    rb"|(?:<\?xml[^>]*>\s*)?<Error>\s*<Code>)"
+)
+_REPLY_TEXTS = frozenset({"error", "errors", "message", "detail", "msg", "error_description"})
+_REPLY_KEYS = _REPLY_TEXTS | {"code", "status", "statuscode", "status_code", "success", "data", "title", "type"}
+_REPLY_KEYS |= {"documentation_url", "requestid", "request_id", "timestamp", "path"}
 _CONFLICT = re.compile(rb"^<{7} \S", re.MULTILINE)
 _WIDE_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)
 _JSON_TYPES = {list: "a list", str: "a string", bool: "a boolean", type(None): "null"}
@@ -39,6 +50,10 @@ class Problem:
     file: str
     line: int | None
     detail: str
+    harm: str = ""
+    """What happens where a loader reads the file all the same. Empty where it fails."""
+    is_reply: bool = False
+    """Whether a server's error was saved in the file's place."""
 
 
 def _line_at(raw: bytes, offset: int) -> int:
@@ -51,10 +66,63 @@ def stand_in_problem(name: str, raw: bytes) -> Problem | None:
         return Problem("lfs-pointer", name, 1, "it is a Git LFS pointer, not the file itself")
     if _ANNEX.match(raw):
         return Problem("lfs-pointer", name, 1, "it is a git-annex pointer, not the file itself")
-    if _HTML.match(raw) and not name.endswith((".jinja", ".html", ".md")):
-        kind: Kind = "broken-json" if name.endswith(".json") else "broken-file"
-        return Problem(kind, name, 1, "it is an HTML page, such as a server's error page, not the file itself")
+    if name.endswith((".html", ".md")) or (name.endswith(".jinja") and b"{%" in raw):
+        return None
+    if _HTML.match(raw):
+        return _reply(name, "it is an HTML page, such as a server's error page, not the file itself")
+    if len(raw) < 4096 and (_TEXT_REPLY.match(raw) or _is_json_reply(raw)):
+        said = " ".join(raw.decode(errors="replace").split())[:80]
+        return _reply(name, f"it is a server's error, not the file itself: {said}", _is_json_reply(raw))
     return None
+
+
+def _reply(name: str, detail: str, is_json: bool = False) -> Problem:
+    parses = is_json if name.endswith(".json") else name.endswith((".jinja", "vocab.txt"))
+    kind: Kind = "broken-json" if name.endswith(".json") and not parses else "broken-file"
+    return Problem(kind, name, 1, detail, "what it should hold is silently lost" * parses, is_reply=True)
+
+
+def _is_json_reply(raw: bytes) -> bool:
+    try:
+        value = json.loads(raw) if raw.lstrip().startswith(b"{") else {}
+    except (ValueError, RecursionError):
+        return False
+    # A table of tokens may have the word "error" too, with an id.
+    texts = [key for key in value if key.lower() in _REPLY_TEXTS and isinstance(value[key], str | dict | list)]
+    return bool(texts) and {*map(str.lower, value)} <= _REPLY_KEYS
+
+
+def padding_problem(name: str, raw: bytes, kind: Kind = "broken-file") -> Problem | None:
+    """A download that reserves its space first leaves NULs where it stopped. A token may be one NUL, or a few."""
+    start = len(raw.rstrip(b"\0")) if raw.endswith(b"\0\0") else raw.find(b"\0" * 256)
+    if start < 0:
+        return None
+    harm = "the NULs are read in place of what it should hold" * name.endswith((".jinja", "vocab.txt"))
+    return Problem(kind, name, _line_at(raw, start), "it is padded with NUL bytes, as a download that stopped is", harm)
+
+
+def lines_problem(name: str, raw: bytes) -> Problem | None:
+    """What an editor does to a file with a token or a merge on each line. Loaders take plain CRLF for LF."""
+    if raw.startswith(codecs.BOM_UTF8) and raw[3:4] not in b"\r\n":
+        harm = "its first token is not the model's" * name.endswith("vocab.txt")
+        return Problem("byte-order-mark", name, 1, "it starts with a UTF-8 byte order mark", harm)
+    if 1 < raw.count(b"\r\r\n") == raw.count(b"\n"):
+        detail = "its line ends were converted twice, to CR CR LF"
+        return Problem("broken-file", name, 1, detail, "Python reads an empty line after each one")
+    return None
+
+
+def merges_problem(name: str, raw: bytes, vocabulary: Container[str]) -> Problem | None:
+    """Whether a file without a final line end stops within a merge. Its first merge shows how they are written."""
+    _, first, *_ = [*raw.split(b"\n", 2), b""]
+    made = [line.count(b" ") == 1 and _joined(line) in vocabulary for line in (first, raw.rpartition(b"\n")[2])]
+    if made == [True, False] and not raw.endswith(b"\n"):
+        return Problem("broken-file", name, _line_at(raw, len(raw)), "it is cut short in the middle of a merge")
+    return None
+
+
+def _joined(merge: bytes) -> str:
+    return merge.rstrip(b"\r").replace(b" ", b"").decode(errors="replace")
 
 
 def conflict_problem(name: str, raw: bytes, kind: Kind = "broken-file") -> Problem | None:
@@ -84,7 +152,8 @@ def parse_json(name: str, raw: bytes) -> dict[str, Any] | Problem:
     except RecursionError:
         return Problem("broken-json", name, None, "it is nested too deeply to parse")
     except ValueError as error:
-        if cause := encoding_problem(name, raw) or conflict_problem(name, raw, "broken-json"):
+        cause = encoding_problem(name, raw) or conflict_problem(name, raw, "broken-json")
+        if cause := cause or padding_problem(name, raw, "broken-json"):
             return cause
         if isinstance(error, json.JSONDecodeError):
             return Problem(

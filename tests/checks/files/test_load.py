@@ -2,21 +2,9 @@ import pytest
 
 from support import tiny
 from support.auditing import kinds, run_check
+from support.loading import only, slow_gpt2
 
 POINTER = f"version https://git-lfs.github.com/spec/v1\noid sha256:{'0' * 64}\nsize 2104556\n"
-
-
-def only(repo, **options):
-    (finding,) = run_check("load", repo, **options).findings
-    return finding
-
-
-def slow_gpt2(path):
-    repo = tiny.byte_level(path)
-    model = repo.json("tokenizer.json")["model"]
-    merges = "".join(f"{' '.join(pair)}\n" for pair in model["merges"])
-    repo.write("vocab.json", model["vocab"]).write("merges.txt", f"#version: 0.2\n{merges}").remove("tokenizer.json")
-    return repo.set("tokenizer_config.json", tokenizer_class="GPT2Tokenizer")
 
 
 @pytest.mark.parametrize("build", [tiny.byte_level, tiny.coded, tiny.sentencepiece, tiny.wordpiece, slow_gpt2])

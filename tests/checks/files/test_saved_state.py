@@ -1,4 +1,5 @@
 import pytest
+from tokenizers import Tokenizer
 
 from support import tiny
 from support.auditing import kinds, run_check
@@ -62,3 +63,27 @@ def test_fix_deletes_sampling_and_keeps_the_other_arguments(tmp_path):
     repo = tiny.sentencepiece(tmp_path).set("tokenizer_config.json", sp_model_kwargs=arguments)
     assert mended(mend(repo, "saved-state")) == {"sampling"}
     assert repo.json("tokenizer_config.json")["sp_model_kwargs"] == {"alpha": 0.1}
+
+
+@pytest.mark.parametrize(("saved", "sentence_limit", "limit"), [(8, None, 512), (4096, None, 512), (8, 256, 256)])
+def test_fix_keeps_an_encoders_input_within_its_limit(tmp_path, saved, sentence_limit, limit):
+    state = {"truncation": {**TRUNCATION, "max_length": saved}, "padding": {**PADDING, "strategy": {"Fixed": saved}}}
+    repo = tiny.wordpiece(tmp_path).set("tokenizer.json", **state)
+    if sentence_limit:
+        repo.set("sentence_bert_config.json", max_seq_length=sentence_limit)
+    assert mended(mend(repo, "saved-state")) == {"saved-limits"}
+    raw = Tokenizer.from_file(str(tmp_path / "tokenizer.json"))
+    assert (len(raw.encode("a " * 9999).ids), len(raw.encode("a").ids)) == (limit, 3)
+    assert kinds(run(repo)) == {"saved-limits": "note"}
+
+
+def test_an_encoder_may_truncate_at_its_limit(tmp_path):
+    assert not run(
+        tiny.wordpiece(tmp_path).set("tokenizer.json", truncation={**TRUNCATION, "max_length": 512})
+    ).findings
+
+
+def test_an_encoder_of_unknown_length_gets_no_edit(tmp_path):
+    repo = tiny.wordpiece(tmp_path).remove("config.json").set("tokenizer_config.json", model_max_length=1e30)
+    (finding,) = run(repo.set("tokenizer.json", truncation=TRUNCATION)).findings
+    assert not finding.edits and "null" not in finding.fix

@@ -1,3 +1,5 @@
+from itertools import product
+
 import pytest
 
 from support import tiny
@@ -73,3 +75,57 @@ def test_fix_sets_the_limit_to_the_usable_positions(tmp_path, family, limit, kin
     repo.set("config.json", model_type=family, max_position_embeddings=514, pad_token_id=1)
     assert mended(mend(repo, "settings")) == {kind}
     assert repo.json(CONFIG)["model_max_length"] == usable
+
+
+@pytest.mark.parametrize("static", [False, True])
+def test_an_image_models_text_tower_lower_cases_by_design(tmp_path, static):
+    repo = tiny.byte_level(tmp_path).set("tokenizer.json", normalizer={"type": "Lowercase"})
+    repo.set("config.json", vision_config={})
+    assert kinds(run_check("settings", repo, static=static)) == {"cased-lowercased": "error"}
+    repo.remove("generation_config.json").set("config.json", architectures=["TwoTowerModel"])
+    assert kinds(run_check("settings", repo, static=static)) == {"uncased": "note"}
+
+
+@pytest.mark.parametrize("static", [False, True])
+def test_a_vocabulary_of_capitals_is_judged_only_where_the_class_is_known(tmp_path, static):
+    words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *map("".join, product("ACGT", repeat=3))]
+    repo = tiny.Repo(tmp_path).write("vocab.txt", "\n".join(words)).set(CONFIG, do_lower_case=True)
+    assert not run_check("settings", repo, static=static).findings
+    repo.set(CONFIG, tokenizer_class="BertTokenizer")
+    assert kinds(run_check("settings", repo, static=static))["cased-lowercased"] == "error"
+    assert "cased-lowercased" not in kinds(run_check("settings", repo.set(CONFIG, do_lower_case=False), static=static))
+
+
+def test_clean_up_is_a_note_for_a_model_that_never_decodes(tmp_path):
+    repo = tiny.byte_level(tmp_path).set(CONFIG, clean_up_tokenization_spaces=True)
+    repo.set("config.json", architectures=["LlamaForSequenceClassification"])
+    assert kinds(run_check("settings", repo)) == {"space-clean-up": "note"}
+
+
+def test_clean_up_that_a_class_never_applies(tmp_path):
+    own_decode = "TinyTokenizer.clean_up_tokenization = staticmethod(lambda text: text)\n"
+    repo = tiny.coded(tmp_path).append(tiny.CODE, own_decode).set(CONFIG, clean_up_tokenization_spaces=True)
+    assert not run_check("settings", repo).findings
+
+
+WHISPER = {"model_type": "whisper", "max_target_positions": 448, "num_mel_bins": 80}
+OCR = {
+    "architectures": ["VisionEncoderDecoderModel"],
+    "decoder": {"model_type": "mbart", "max_position_embeddings": 448},
+}
+
+
+@pytest.mark.parametrize(
+    ("config", "limit", "expected"),
+    [
+        (WHISPER, 1024, {"length-past-positions": "warning"}),
+        (WHISPER, 1e30, {"length-unset": "warning"}),
+        (WHISPER, 448, {}),
+        (OCR, 1024, {"length-past-positions": "note"}),
+        (OCR, 1e30, {}),
+    ],
+)
+def test_a_limit_matters_where_text_is_read(tmp_path, config, limit, expected):
+    repo = tiny.byte_level(tmp_path).set(CONFIG, model_max_length=limit)
+    repo.write("config.json", {**config, "is_encoder_decoder": True})
+    assert kinds(run_check("settings", repo, static=True)) == expected

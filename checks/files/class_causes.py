@@ -1,0 +1,63 @@
+"""Whether the files name a class of transformers, and hold what that class reads."""
+
+from collections.abc import Iterator
+
+from tokaudit import Audit, Location, listed
+
+from ..text.alphabet import CONFIG, FILE
+from .cause import Cause
+
+_GENERIC = ("PreTrainedTokenizer", "TokenizersBackend")
+_PLAIN = ("vocab.txt", "vocab.json")
+_BPE = ("vocab.json", "merges.txt")
+_WITH_PIECES = ("vocab.json", "sentencepiece.bpe.model")
+NEEDED = {
+    "MarianTokenizer": ("source.spm", "target.spm", "vocab.json"),
+    "FSMTTokenizer": ("vocab-src.json", "vocab-tgt.json", "merges.txt"),
+    "BartphoTokenizer": ("sentencepiece.bpe.model", "dict.txt"),
+    "SpeechT5Tokenizer": ("spm_char.model",),
+    "RoCBertTokenizer": ("vocab.txt", "word_shape.json", "word_pronunciation.json"),
+    **dict.fromkeys(("M2M100Tokenizer", "Speech2TextTokenizer"), _WITH_PIECES),
+    **dict.fromkeys(("BertweetTokenizer", "PhobertTokenizer"), ("vocab.txt", "bpe.codes")),
+    **dict.fromkeys(("BioGptTokenizer", "CTRLTokenizer", "FlaubertTokenizer", "XLMTokenizer"), _BPE),
+    **dict.fromkeys(("Wav2Vec2CTCTokenizer", "VitsTokenizer", "MgpstrTokenizer"), ("vocab.json",)),
+    **dict.fromkeys(("EsmTokenizer", "TapasTokenizer"), ("vocab.txt",)),
+    **dict.fromkeys(("BertGenerationTokenizer", "GPTSw3Tokenizer"), ("spiece.model",)),
+}
+"""The classes that cannot read tokenizer.json, and the files that they read instead."""
+
+
+def class_name(audit: Audit) -> str | None:
+    """The class that the files name, else the type of model, which implies one."""
+    if named := audit.declared.tokenizer_class:
+        return named[0].removesuffix("Fast")
+    model_type = audit.files.get("config.json", "model_type")
+    return model_type if model_type and isinstance(model_type, str) else None
+
+
+def class_causes(audit: Audit, found_no_file: bool = False) -> Iterator[Cause]:
+    """`found_no_file` says that a load has ended in the generic class, with nothing for it to read."""
+    if audit.code.reference:
+        return
+    name, file = class_name(audit), audit.declared.base_file
+    if lacking := [each for each in NEEDED.get(name or "", ()) if each not in audit.files]:
+        what = f"{name} reads {listed(lacking)}, which the repository lacks"
+        fix = f"Add {listed(lacking)}, under exactly {'that name' if len(lacking) == 1 else 'those names'}"
+        other = f', or set "tokenizer_class" to "PreTrainedTokenizerFast", which reads {FILE}' * (FILE in audit.files)
+        yield Cause(what, f"{fix}{other}.", audit.class_setting or Location(CONFIG))
+    elif file in _PLAIN and FILE not in audit.files and (found_no_file or name is None or name in _GENERIC):
+        yield _no_reader(audit, file, name)
+
+
+def _no_reader(audit: Audit, file: str, name: str | None) -> Cause:
+    if name:
+        what = f"transformers has no class for {name} that reads {file}, and there is no {FILE}"
+    else:
+        what = f"no tokenizer_class in {CONFIG} and no model_type in config.json says which class reads {file}"
+    is_bert = file == "vocab.txt" and {"[CLS]", "[SEP]", "[UNK]"} <= audit.declared.base.keys()
+    reader = '"BertTokenizer"' if is_bert else f"the class that wrote {file}"
+    return Cause(
+        what,
+        f'Set "tokenizer_class" to {reader} in {CONFIG}, or add a {FILE}.',
+        audit.class_setting or Location(CONFIG if CONFIG in audit.files else file),
+    )
