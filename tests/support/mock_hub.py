@@ -29,6 +29,9 @@ class MockHub(ThreadingHTTPServer):
         """A part of a request's path -> (status, X-Error-Code or None)."""
         self.hiccups = []
         """(method, a part of the path, status, headers), each of which answers one request."""
+        self.faults = []
+        """(a part of the path, a fault), each of which spoils one GET. `_spoil` names the faults."""
+        self.stopped = threading.Event()
         self.waits = []
         """The seconds that tokaudit, in this process, would have slept before asking again."""
         self.requests = []
@@ -60,6 +63,7 @@ class MockHub(ThreadingHTTPServer):
         }
 
     def stop(self):
+        self.stopped.set()
         self.shutdown()
         self.server_close()
 
@@ -117,18 +121,44 @@ class _Handler(BaseHTTPRequestHandler):
         headers = {"X-Repo-Commit": commit, "ETag": f'"{hashlib.sha1(files[name]).hexdigest()}"'}
         if self.command == "GET" and name.endswith(".gguf") and not urlsplit(self.path).query:
             return self._send(302, b"", {"Location": f"{path}?stored"})  # Large files are served from elsewhere.
+        status, body, size = 200, files[name], len(files[name])
         if self.server.ranges and (span := re.fullmatch(r"bytes=(\d+)-(\d+)", self.headers.get("Range", ""))):
-            return self._send(206, files[name][int(span[1]) : int(span[2]) + 1], headers)
-        return self._send(200, files[name], headers)
+            if (start := int(span[1])) >= size:
+                return self._send(416, b"", {"Content-Range": f"bytes */{size}"})
+            status, body = 206, body[start : int(span[2]) + 1]
+            headers["Content-Range"] = f"bytes {start}-{start + len(body) - 1}/{size}"
+        for fault in self.server.faults if self.command == "GET" else ():
+            if fault[0] in path:
+                self.server.faults.remove(fault)
+                return self._spoil(fault[1], status, body, headers)
+        return self._send(status, body, headers)
 
     do_HEAD = do_GET
+
+    def _spoil(self, fault, status, body, headers):
+        match fault:
+            case "drop":
+                pass
+            case "stall":
+                self.server.stopped.wait(30)
+            case "cut":
+                self._send(status, body[:4], headers, promised=len(body))
+            case "short":
+                self._send(status, body[:4], headers)
+            case "elsewhere":
+                self._send(status, body, headers | {"Content-Range": f"bytes 1-{len(body)}/*"})
+            case "endless":  # The range is ignored, and a client that waits for the body times out.
+                self._send(200, b"", {}, promised=2**40)
+                self.server.stopped.wait(30)
+            case _:
+                self._refuse(int(fault), None)
 
     def _refuse(self, status, code):
         self._send(status, b"{}", {"X-Error-Code": code} if code else {})
 
-    def _send(self, status, body, headers):
+    def _send(self, status, body, headers, promised=None):
         self.send_response(status)
-        for name, value in {**headers, "Content-Length": len(body)}.items():
+        for name, value in {**headers, "Content-Length": promised or len(body)}.items():
             self.send_header(name, str(value))
         self.end_headers()
         if self.command != "HEAD":

@@ -72,7 +72,8 @@ def test_reads_are_pinned_and_take_only_the_header_of_the_right_shard(hub, monke
 def test_unreadable_weights_do_not_stop_a_snapshot(hub, refusals):
     hub.publish("org/name", FILES | {"model.safetensors": "version https://git-lfs.github.com/spec/v1\n"})
     hub.refusals = refusals
-    assert take("org/name").tensors == {}
+    snapshot = take("org/name")
+    assert (snapshot.tensors, bool(snapshot.rows_unknown)) == ({}, bool(refusals))
 
 
 @pytest.mark.parametrize("revision", ["main", "refs/pr/3"])
@@ -157,6 +158,7 @@ def test_an_unreachable_hub(hub):
     hub.stop()
     with pytest.raises(Unavailable, match=r"could not be reached.*--offline"):
         take("org/name")
+    assert not hub.waits
 
 
 def test_a_cache_that_cannot_be_written(hub):

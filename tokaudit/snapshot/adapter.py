@@ -12,7 +12,7 @@ from tokaudit.files.names import is_weights
 from tokaudit.options import Options
 from tokaudit.snapshot.copying import copy, copy_tokenizer, has_tokenizer, read_object
 from tokaudit.snapshot.model import Origin, Snapshot, private_root
-from tokaudit.snapshot.tables import ADAPTER_WEIGHTS, read_tables, role_of
+from tokaudit.snapshot.tables import ADAPTER_WEIGHTS, role_of, with_tables
 from tokaudit.target.opening import boundary_of, open_source
 from tokaudit.target.source import Refused, Source
 from tokaudit.target.spec import Target, hub_target, parse_target
@@ -32,6 +32,8 @@ def with_base(snapshot: Snapshot, source: Source, target: Target, options: Optio
         return snapshot
     config, own_tokenizer = read_object(source, CONFIG), has_tokenizer(source)
     own_rows = _is_whole_model(source) or any(role_of(name) == "tokens" for name in snapshot.tensors)
+    if snapshot.rows_unknown:
+        own_rows = True  # The weights that could not be read may hold a table, which would win over the base's.
     if own_tokenizer and not own_rows and _saves_embedding(config) and not source.tensor_shapes(ADAPTER_WEIGHTS):
         own_rows = True  # They may be more than the base's, so those would raise a false alarm.
         why = (
@@ -101,11 +103,9 @@ def _borrow(snapshot: Snapshot, base: Target, options: Options, *, tokenizer: bo
         names = (
             copy_tokenizer(source, scratch) if tokenizer else {n for n in _MODEL_CONFIGS if copy(source, n, scratch)}
         )
-        tables = snapshot.tensors
         if rows:
-            found = read_tables(source)
-            tables = {name: replace(table, file=_shown(base, table.file)) for name, table in found.items()}
-            if not (tables or "config.json" in names or options.vocab_size):
+            snapshot = with_tables(snapshot, source, _shown(base, ""))
+            if not (snapshot.tensors or snapshot.rows_unknown or "config.json" in names or options.vocab_size):
                 raise Unavailable(f"{base.name} has neither config.json nor safetensors weights.")
         names -= {CONFIG, *snapshot.hashes}
         for name in names:
@@ -115,7 +115,7 @@ def _borrow(snapshot: Snapshot, base: Target, options: Options, *, tokenizer: bo
             except OSError as error:
                 raise Unavailable(f"{name} could not be copied: {error.strerror}.") from error
         pinned = replace(base, revision=source.commit)
-    return replace(snapshot.borrowing({name: Origin(pinned, _shown(base, name)) for name in names}), tensors=tables)
+    return snapshot.borrowing({name: Origin(pinned, _shown(base, name)) for name in names})
 
 
 def _shown(base: Target, name: str) -> str:

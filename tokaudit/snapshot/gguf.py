@@ -12,9 +12,10 @@ from tokaudit.files.gguf_copy import FAULT_NOTE
 from tokaudit.files.gguf_header import BrokenGguf, Header, OversizedGguf, read_header
 from tokaudit.options import Options
 from tokaudit.snapshot.model import GgufCopy, Snapshot, Tensor, hash_files
+from tokaudit.snapshot.tables import with_unread_weights
 from tokaudit.target.limits import require_rows
 from tokaudit.target.opening import open_source
-from tokaudit.target.source import Refused, Source
+from tokaudit.target.source import NotCached, Refused, Source
 from tokaudit.target.spec import Target, is_gguf_name, parse_target
 
 TOKEN_TABLE = "token_embd.weight"
@@ -48,10 +49,16 @@ def with_gguf(snapshot: Snapshot, source: Source, target: Target) -> Snapshot:
         (snapshot.folder / name).write_bytes(header.without_tensors() + note)
     except OSError as error:
         raise Unavailable(f"{file} could not be copied: {error.strerror}. Check TMPDIR and its free room.") from error
+    try:
+        snapshot = replace(snapshot, tensors={**snapshot.tensors, **_token_table(source, file, header)})
+    except Unavailable as error:
+        # Beside its source's files, the rows that would be called unknown are the source's.
+        if snapshot.hashes or isinstance(error, Refused):
+            raise
+        snapshot = with_unread_weights(snapshot, error)
     return replace(
         snapshot,
         hashes=dict(sorted({**snapshot.hashes, **hash_files(snapshot.folder, [name])}.items())),
-        tensors={**snapshot.tensors, **_token_table(source, file, header)},
         gguf=GgufCopy(name, replace(target, file=file, revision=source.commit), len(header.raw), header.blanks),
     )
 
@@ -111,9 +118,7 @@ def _token_table(source: Source, file: str, header: Header) -> dict[str, Tensor]
     for part in parts[:_MAX_PARTS]:
         try:
             shape = (header if part == file else _read(source, part)).shapes.get(TOKEN_TABLE, ())
-        except Refused:
-            raise
-        except (BrokenGguf, Unavailable):
+        except (BrokenGguf, NotCached):
             continue
         if len(shape) == 2 and all(shape):
             require_rows(f"{TOKEN_TABLE} in {part}", shape[0])

@@ -1,6 +1,7 @@
 """The shapes of a model's embedding tables, from as few safetensors headers as possible."""
 
 import json
+import posixpath
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -9,7 +10,7 @@ from typing import Literal
 from tokaudit.errors import Unavailable
 from tokaudit.snapshot.model import Snapshot, Tensor, private_root
 from tokaudit.target import limits
-from tokaudit.target.source import Refused, Source
+from tokaudit.target.source import NotCached, Refused, Source
 
 Role = Literal["tokens", "head", "positions"]
 
@@ -53,12 +54,26 @@ def role_of(name: str) -> Role | None:
     return None
 
 
-def with_tables(snapshot: Snapshot, source: Source) -> Snapshot:
-    return replace(snapshot, tensors=read_tables(source))
+def with_tables(snapshot: Snapshot, source: Source, folder: str = "") -> Snapshot:
+    """The snapshot with the source's tables, or with why they are unknown. Reports place their files in `folder`."""
+    try:
+        tables = read_tables(source)
+    except Refused:
+        raise
+    except Unavailable as error:
+        return with_unread_weights(snapshot, error)
+    placed = {name: replace(table, file=posixpath.join(folder, table.file)) for name, table in tables.items()}
+    return replace(snapshot, tensors=placed)
+
+
+def with_unread_weights(snapshot: Snapshot, error: Unavailable) -> Snapshot:
+    """The config's size may not stand in for weights that exist: that the two differ is one of the defects sought."""
+    why = f"The number of embedding rows could not be read from the weights. {error} Or give it with --vocab-size."
+    return replace(snapshot, rows_unknown=why)
 
 
 def read_tables(source: Source) -> dict[str, Tensor]:
-    """The tables of the first checkpoint that has any. Weights that cannot be read give none."""
+    """The tables of the first checkpoint that has any. Raises Unavailable for weights that cannot be read."""
     headers_left = _MAX_HEADERS
     for shards in _checkpoints(source):
         tables = {
@@ -108,8 +123,6 @@ def _weight_map(source: Source, index: str) -> dict[str, str]:
             raw = (scratch / "index").read_bytes()
         limits.require_json(index, raw)
         entries = json.loads(raw)["weight_map"].items()
-    except Refused:
-        raise
-    except (Unavailable, ValueError, RecursionError, LookupError, TypeError, AttributeError):
+    except (NotCached, ValueError, RecursionError, LookupError, TypeError, AttributeError):
         return {}
     return {name: file for name, file in entries if isinstance(file, str) and file in source.files}

@@ -1,7 +1,7 @@
-"""Asks a busy Hub again, on the schedule of huggingface_hub's `http_backoff`.
+"""Asks a busy or unsteady Hub again, on the schedule of huggingface_hub's `http_backoff`.
 
 The client applies that to parts of a download only, differently in each release, and never to a listing or a
-safetensors header. `http_backoff` takes a URL, so it cannot wrap those calls.
+ranged read. `http_backoff` takes a URL, so it cannot wrap those calls.
 """
 
 import re
@@ -11,28 +11,42 @@ from typing import Any, TypeVar
 
 T = TypeVar("T")
 
-_BUSY = (408, 429, 500, 502, 503, 504)
+_BUSY = (408, 429, *range(500, 600))
+# Each major release of huggingface_hub raises the errors of another of these.
+_HTTP_LIBRARIES = ("httpx", "httpcore", "requests", "urllib3")
 _WAITS = (1, 2, 4, 8, 8)
 # The Hub counts requests in windows of five minutes. A much longer wait is an outage, and is better reported.
 _LONGEST_WAIT = 600
 
 
-def patiently(ask: Callable[[], T]) -> T:
-    """What `ask` returns, or its last error."""
+def patiently(ask: Callable[[], T], *, reached: bool = True, by_client: bool = True) -> T:
+    """What `ask` returns, or its last error.
+
+    A connection that fails is tried again only once the Hub has been `reached`, so that a machine without a network
+    is told at once. `by_client` is whether `ask` goes through huggingface_hub, which may have tried again itself.
+    """
     for usual in _WAITS:
         started = monotonic()
         try:
             return ask()
         except Exception as error:
             response = _response(error)
-            if getattr(response, "status_code", None) not in _BUSY:
+            if not (reached and _is_dropped(error) if response is None else response.status_code in _BUSY):
                 raise
-            wait = _asked_wait(response.headers) or usual
+            wait = _asked_wait({} if response is None else response.headers) or usual
             # An attempt as long as the whole schedule is one in which the client went through it.
-            if wait > _LONGEST_WAIT or monotonic() - started >= sum(_WAITS):
+            if wait > _LONGEST_WAIT or (by_client and monotonic() - started >= sum(_WAITS)):
                 raise
         sleep(wait)
     return ask()
+
+
+def _is_dropped(error: BaseException) -> bool:
+    """Whether the connection was refused, broke or timed out."""
+    return any(
+        isinstance(each, ConnectionError | TimeoutError) or type(each).__module__.startswith(_HTTP_LIBRARIES)
+        for each in (error, error.__cause__)
+    )
 
 
 def _response(error: BaseException) -> Any:

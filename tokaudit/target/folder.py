@@ -1,16 +1,16 @@
 """A folder on this machine, as a source of files."""
 
-import json
 import os
 import shutil
 import stat
 from collections import deque
+from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
 from tokaudit.errors import Unavailable
-from tokaudit.target import limits
 from tokaudit.target.links import Boundary
+from tokaudit.target.safetensors import read_shapes
 from tokaudit.target.source import Refused, Shapes
 
 # The listing goes level by level and stops here, so a home directory given by mistake is refused quickly.
@@ -63,6 +63,9 @@ def read_range(path: Path, start: int, length: int) -> bytes:
     """A part of a regular file, or raise Unavailable."""
     try:
         with _open_regular(path) as file:
+            # The numbers may be a header's, and `read` reserves the memory before it looks at the file.
+            if (length := min(length, os.fstat(file.fileno()).st_size - start)) <= 0:
+                return b""
             file.seek(start)
             return file.read(length)
     except OSError as error:
@@ -70,26 +73,14 @@ def read_range(path: Path, start: int, length: int) -> bytes:
 
 
 def read_header(path: Path) -> Shapes:
-    """The shapes in a safetensors file. The safetensors library would map the whole file, and refuses a partial one."""
+    """The shapes in a safetensors file, as `Source.tensor_shapes` gives them."""
     try:
-        with _open_regular(path) as file:
-            length = int.from_bytes(file.read(8), "little")
-            # A Git LFS pointer or another format, read as a header, declares more than the file holds.
-            if length > os.fstat(file.fileno()).st_size or file.read(1) != b"{":
-                return {}
-            limits.require(f"The header of {path.name} has", length, "bytes", limits.HEADER_BYTES)
-            raw = b"{" + file.read(max(length - 1, 0))
-        limits.require_json(f"The header of {path.name}", raw)
-        header = json.loads(raw)
-    except Refused:
-        raise
-    except (OSError, ValueError):
+        size = path.stat().st_size
+    except FileNotFoundError:  # git-annex and DVC leave a link to nothing where Git LFS leaves a pointer.
         return {}
-    return {
-        name: tuple(entry["shape"])
-        for name, entry in header.items()
-        if isinstance(entry, dict) and isinstance(entry.get("shape"), list)
-    }
+    except OSError:
+        size = None  # Reading it says what is wrong.
+    return read_shapes(path.name, partial(read_range, path), size)
 
 
 def _open_regular(path: Path) -> BinaryIO:

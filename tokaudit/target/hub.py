@@ -4,6 +4,7 @@ import logging
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 from huggingface_hub import HfApi, constants, errors, hf_hub_download, hf_hub_url
@@ -12,8 +13,9 @@ from huggingface_hub.utils.tqdm import are_progress_bars_disabled, disable_progr
 from tokaudit.errors import Unavailable
 from tokaudit.target.backoff import patiently
 from tokaudit.target.cache import COMMIT, remember, storage_of
-from tokaudit.target.folder import copy_file, read_header, read_range
-from tokaudit.target.ranges import fetch_range
+from tokaudit.target.folder import copy_file, read_range
+from tokaudit.target.ranges import RangeIgnored, fetch_range
+from tokaudit.target.safetensors import read_shapes
 from tokaudit.target.source import Shapes, below
 from tokaudit.target.spec import Target
 
@@ -28,12 +30,13 @@ class HubSource:
         self._repo_id = repo_id
         self._revision = target.revision or "main"
         self._prefix = f"{target.subfolder}/" if target.subfolder else ""
-        self._api = HfApi()
+        self._shapes: dict[str, Shapes] = {}
         with self._asking():
             info = patiently(
-                lambda: self._api.model_info(
+                lambda: HfApi().model_info(
                     repo_id, revision=target.revision, files_metadata=True, timeout=_LISTING_SECONDS
-                )
+                ),
+                reached=False,
             )
             if not COMMIT.fullmatch(info.sha or ""):
                 raise ValueError("its answer names no commit")
@@ -51,20 +54,12 @@ class HubSource:
             return read_range(cached, start, length)
         with self._asking():
             url = hf_hub_url(self._repo_id, self._prefix + name, revision=self.commit)
-            return patiently(lambda: fetch_range(url, start, length))
+            return patiently(lambda: fetch_range(url, start, length, self.files.get(name) or None), by_client=False)
 
     def tensor_shapes(self, name: str) -> Shapes:
-        name = self._prefix + name
-        if shapes := read_header(self._snapshot / name):
-            return shapes
-        try:
-            with self._asking():
-                header = patiently(
-                    lambda: self._api.parse_safetensors_file_metadata(self._repo_id, name, revision=self.commit)
-                )
-                return {key: tuple(tensor.shape) for key, tensor in header.tensors.items()}
-        except Unavailable:
-            return {}
+        if name in self.files and name not in self._shapes:
+            self._shapes[name] = read_shapes(name, partial(self.read, name), self.files[name] or None)
+        return self._shapes.get(name, {})
 
     def keep_for_offline(self) -> None:
         """Call when every file has arrived, so that the revision never points at half a snapshot."""
@@ -85,6 +80,11 @@ def _explain(error: BaseException, repo_id: str, revision: str) -> str:
     # A download hides the Hub's answer behind "not in the cache".
     if isinstance(error, errors.LocalEntryNotFoundError) and error.__cause__:
         error = error.__cause__
+    if isinstance(error, RangeIgnored):
+        return (
+            f"The Hub at {constants.ENDPOINT} ignores range requests for {repo_id}, and an audit downloads no weights. "
+            "Set HF_ENDPOINT to a server that honours them, or `hf download` the weights first."
+        )
     status = getattr(getattr(error, "response", None), "status_code", None)
     if isinstance(error, errors.GatedRepoError):
         return f"{repo_id} is gated. Ask for access at https://huggingface.co/{repo_id}, then {_LOG_IN}."

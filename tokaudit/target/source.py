@@ -32,10 +32,16 @@ class Source(Protocol):
         """Write the file's bytes to `destination`, or raise Unavailable."""
 
     def read(self, name: str, start: int, length: int) -> bytes:
-        """A part of a file, shorter only at the file's end. Raises Unavailable."""
+        """Exactly this part of a file, shorter only at the file's end, or else it raises Unavailable.
+
+        On the Hub it is one range request, tried again if it fails, and the rest of the file is never downloaded.
+        """
 
     def tensor_shapes(self, name: str) -> Shapes:
-        """The shapes in a safetensors file's header; empty if that cannot be read. Raises Refused."""
+        """The shapes in a safetensors file's header. Raises Unavailable for weights that cannot be read.
+
+        Empty where there are no weights to read: a Git LFS pointer, another format, a file that was never fetched.
+        """
 
 
 class Subfolder:
