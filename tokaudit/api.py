@@ -53,14 +53,17 @@ def run(
     checks_for(options)
     gate = Gate(options, config or Config())
     # Read once and now: a pipe cannot be read again, and a wrong file should cost no wait.
-    options = replace(options, corpus_content=read_corpus(options.corpus))
+    corpus = read_corpus(options.corpus)
+    options = replace(options, corpus_content=corpus)
     if len(targets) != 1 or options.dask:
         from tokaudit.fleet.dispatch import audit_fleet
 
-        return gate.judge([each for own in audit_fleet(targets, options, done, progress, confirm) for each in own])
-    with Session(progress, confirm) as session:
-        audits = audit_named(session, targets[0], options)
-    return gate.judge(audits)
+        audits = [each for own in audit_fleet(targets, options, done, progress, confirm) for each in own]
+    else:
+        with Session(progress, confirm) as session:
+            audits = audit_named(session, targets[0], options)
+    report = gate.judge(audits)
+    return replace(report, notices=(*report.notices, corpus.notice)) if corpus.rows else report
 
 
 @dataclass(frozen=True)

@@ -7,11 +7,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from tokaudit.corpus_row import Row, is_turns
 from tokaudit.errors import UsageError
 from tokaudit.userfiles import expanded, read_text
+from tokaudit.wording import counted
 
 _JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
-_SHAREGPT_ROLES = {"human": "user", "gpt": "assistant"}
 _FORMS = 'Write one record a line: a string, {"text": "..."} or {"messages": [{"role": "user", "content": "..."}]}.'
 
 
@@ -21,114 +22,82 @@ class Corpus:
     """What the conversations say is among them."""
     conversations: tuple[Mapping[str, Any], ...] = ()
     """Shortest first."""
+    rows: int = 0
+    """The lines or records that they come from."""
+
+    @property
+    def notice(self) -> str:
+        return (
+            f"Read {counted(self.rows, 'row')} of the corpus: {counted(len(self.texts), 'text')} and "
+            f"{counted(len(self.conversations), 'conversation')}, not counting repeats."
+        )
 
 
 def read_corpus(names: Iterable[str]) -> Corpus:
     texts: list[str] = []
     conversations: dict[str, Mapping[str, Any]] = {}
+    rows = 0
     for path in map(expanded, names):
         before = len(texts)
         for where, record in _records(path):
             try:
-                said, conversation = _read(record)
-                spelled = json.dumps(conversation or said, ensure_ascii=False)
-                spelled.encode()
+                row = Row(record)
+                spelled = {json.dumps(each, ensure_ascii=False): each for each in row.conversations}
+                "".join([*row.texts, *spelled]).encode()
             except UnicodeEncodeError:
                 raise _refusal(path, where, "it holds half of a surrogate pair, which is no text. Remove it.") from None
+            except RecursionError:
+                raise _refusal(path, where, f"it is nested too deeply. {_FORMS}") from None
             except ValueError as error:
                 raise _refusal(path, where, f"{error}. {_FORMS}") from None
-            texts += filter(None, said)
-            if conversation:
-                conversations[spelled] = conversation
+            rows += 1
+            texts += filter(None, row.texts)
+            conversations |= spelled
         if len(texts) == before:
             raise UsageError(f"The corpus {path} holds no text. Give a file with one text a line.")
-    return Corpus(tuple(dict.fromkeys(texts)), tuple(conversations[key] for key in sorted(conversations, key=len)))
+    shortest_first = tuple(conversations[key] for key in sorted(conversations, key=len))
+    return Corpus(tuple(dict.fromkeys(texts)), shortest_first, rows)
 
 
 def _records(path: Path) -> Iterator[tuple[str, Any]]:
     text = read_text(path, "corpus")
     # Not splitlines, which also cuts at characters that are worth trying, such as U+2028.
     lines = [(f"line {number}", line) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
-    if path.suffix.lower() not in _JSON_SUFFIXES:
-        with suppress(ValueError, RecursionError):  # A pipe has no extension to tell by.
-            if all(line.lstrip().startswith("{") for _, line in lines):
-                lines = [(where, json.loads(line)) for where, line in lines]
+    if not _is_json(path, text, [line for _, line in lines]):
         yield from lines
         return
     try:
         whole = json.loads(text)
-    except (ValueError, RecursionError):
+    except (ValueError, RecursionError) as error:
+        if isinstance(error, json.JSONDecodeError) and lines and lines[0][1].strip() in ("[", "{"):
+            # One value over many lines, of which the first is not at fault.
+            raise _refusal(path, f"line {error.lineno}", f"it is not JSON ({error.msg}). {_FORMS}") from None
         for where, line in lines:
             try:
                 yield where, json.loads(line)
             except (ValueError, RecursionError) as error:
                 raise _refusal(path, where, f"it is not JSON ({getattr(error, 'msg', error)}). {_FORMS}") from None
     else:
-        records = whole if isinstance(whole, list) and not _is_turns(whole) else [whole]
+        records = whole if isinstance(whole, list) and not is_turns(whole) else [whole]
         yield from ((f"record {number}", record) for number, record in enumerate(records, 1))
 
 
-def _is_turns(value: Any) -> bool:
-    return isinstance(value, list) and any(isinstance(turn, dict) and turn.keys() & {"role", "from"} for turn in value)
+def _is_json(path: Path, text: str, lines: list[str]) -> bool:
+    """A pipe has no extension to tell by. One bad record must not turn all the others into lines of escapes."""
+    if path.suffix.lower() in _JSON_SUFFIXES:
+        return True
+    if path.suffix.lower() == ".txt":
+        return all(isinstance(_parsed(line), dict) for line in lines)
+    if isinstance(_parsed(text), dict | list):
+        return True
+    starts_as_json = bool(lines) and isinstance(_parsed(lines[0]), str | dict | list)
+    return starts_as_json and any(isinstance(record, dict) or is_turns(record) for record in map(_parsed, lines))
 
 
-def _read(record: Any) -> tuple[list[str], dict[str, Any] | None]:
-    if isinstance(record, str):
-        return [record], None
-    if isinstance(record, list):
-        record = {"messages": record}
-    if not isinstance(record, dict):
-        raise ValueError(f"{json.dumps(record)} is neither a text nor a conversation")
-    key = "messages" if "messages" in record else next((key for key in record if _is_turns(record[key])), None)
-    if key is None:
-        if isinstance(record.get("text"), str):
-            return [record["text"]], None
-        if "text" not in record and (said := [value for value in record.values() if isinstance(value, str)]):
-            return said, None
-        raise ValueError("it has no text")
-    if not _is_turns(record[key]):
-        raise ValueError("its messages are not a list of objects with a role")
-    # Any other key, such as an id, would reach apply_chat_template as a keyword.
-    conversation = {"messages": [_message(turn) for turn in record[key]]}
-    if tools := _unpacked(record.get("tools")):
-        if not isinstance(tools, list) or not all(isinstance(tool, dict) for tool in tools):
-            raise ValueError("its tools are not a list of objects")
-        conversation["tools"] = tools
-    return [message["content"] for message in conversation["messages"]], conversation
-
-
-def _message(turn: Any) -> dict[str, Any]:
-    """A turn as chat templates take it."""
-    if isinstance(turn, dict) and "role" not in turn and isinstance(speaker := turn.get("from"), str):
-        turn = {"role": _SHAREGPT_ROLES.get(speaker, speaker), "content": turn.get("value")}
-    if not isinstance(turn, dict) or not isinstance(turn.get("role"), str):
-        raise ValueError("a message has no role")
-    message = {key: value for key, value in turn.items() if value is not None}
-    if calls := message.pop("tool_calls", None):
-        message["tool_calls"] = [_tool_call(call) for call in (calls if isinstance(calls, list) else [calls])]
-    content = message.get("content", "" if calls else None)
-    if isinstance(content, list) and all(isinstance(part, dict) for part in content):
-        content = "\n".join(part["text"] for part in content if isinstance(part.get("text"), str))
-    if not isinstance(content, str):
-        raise ValueError("a message has no content that is a string or a list of parts")
-    return message | {"content": content}
-
-
-def _tool_call(call: Any) -> dict[str, Any]:
-    function = call.get("function", call) if isinstance(call, dict) else None
-    if not isinstance(function, dict) or not isinstance(function.get("name"), str):
-        raise ValueError("a tool call names no function")
-    if not isinstance(arguments := _unpacked(function.get("arguments")) or {}, dict):
-        raise ValueError("the arguments of a tool call are not a JSON object")
-    outer = call if "function" in call else {"type": "function"}
-    return {**outer, "function": function | {"arguments": arguments}}
-
-
-def _unpacked(value: Any) -> Any:
-    """OpenAI's format and many data sets keep JSON in a string, where templates expect the value."""
+def _parsed(text: str) -> Any:
     with suppress(ValueError, RecursionError):
-        return json.loads(value) if isinstance(value, str) else value
-    return value
+        return json.loads(text)
+    return None
 
 
 def _refusal(path: Path, where: str, why: str) -> UsageError:

@@ -1,10 +1,11 @@
+import gzip
 import json
 
 import pytest
 
 from support import tiny
 from support.auditing import run_check, run_own
-from tokaudit import UsageError, check
+from tokaudit import UsageError, audit, check
 from tokaudit.corpus import read_corpus
 
 HELLO = {"messages": [{"role": "user", "content": "Grüß dich"}]}
@@ -25,7 +26,7 @@ def test_text_is_one_input_a_line_and_keeps_its_spaces(tmp_path):
 @pytest.mark.parametrize(
     "record",
     [
-        HELLO | {"id": 7, "chat_template": "x"},
+        HELLO | {"id": 7, "chat_template": "Grüß dich"},
         {"conversations": [{"from": "human", "value": "Grüß dich"}]},
         {"messages": [{"role": "user", "content": [{"type": "image"}, {"type": "text", "text": "Grüß dich"}]}]},
     ],
@@ -86,3 +87,95 @@ def test_a_defect_that_only_the_users_text_shows(tmp_path):
     assert run_check("text-roundtrip", repo).status == "pass"
     result = run_check("text-roundtrip", repo, corpus=corpus(tmp_path, "Order SKU-1234 today", name="own.txt"))
     assert result.status == "fail" and "SKU-" in result.findings[0].witness.text
+
+
+def turn(role, content):
+    return {"role": role, "content": content}
+
+
+ASK, YES, NO = turn("user", "Ask"), turn("assistant", "Yes"), turn("assistant", "No")
+
+
+@pytest.mark.parametrize(
+    "record",
+    [
+        {"chosen": [ASK, YES], "rejected": [ASK, NO]},
+        {"prompt": "Ask", "chosen": [ASK, YES], "rejected": [ASK, NO], "messages": [ASK, YES], "score": 1.5},
+        {"prompt": [ASK], "chosen": [YES], "rejected": [NO]},
+        {"prompt": "Ask", "chosen": [YES], "rejected": [NO]},
+        {"prompt": [ASK], "chosen": "Yes", "rejected": "No"},
+        {"messages": [ASK, YES], "chosen": YES, "rejected": NO},
+        {
+            "conversations": [{"from": "human", "value": "Ask"}],
+            "chosen": {"from": "gpt", "value": "Yes"},
+            "rejected": NO,
+        },
+        {"input": {"messages": [ASK]}, "preferred_output": [YES], "non_preferred_output": [NO]},
+        {"chosen": json.dumps([ASK, YES]), "rejected": json.dumps([ASK, NO])},
+        {"data": [{"prompt": [ASK], "completion": [YES]}, {"dialogs": [[ASK, NO]]}]},
+    ],
+)
+def test_preference_data_gives_both_whole_conversations(tmp_path, record):
+    read = read_corpus([corpus(tmp_path, record)])
+    assert (read.rows, read.texts) == (1, ("Ask", "Yes", "No"))
+    assert read.conversations == ({"messages": [ASK, NO]}, {"messages": [ASK, YES]})
+
+
+@pytest.mark.parametrize(
+    "record",
+    [
+        {"prompt": "a", "chosen": "b", "rejected": "c d"},
+        {"id": "row-1", "translation": {"en": "a", "de": "b", "id": "c d"}},
+        {"text": "a", "meta": {"title": "b", "pages": [[1, {"note": "c d"}]]}},
+        {"text": ["a", "b"], "cast": [{"role": "c d"}]},
+        {"mail": [{"from": "me", "subject": "a", "body": "b"}], "messages": ["c d"]},
+    ],
+)
+def test_every_nested_string_is_a_text(tmp_path, record):
+    read = read_corpus([corpus(tmp_path, record)])
+    assert (read.texts, read.conversations) == (("a", "b", "c d"), ())
+
+
+def test_what_lies_beside_a_messages_content_is_text_too(tmp_path):
+    parts = [{"type": "thinking", "thinking": "e"}, {"type": "image_url", "image_url": {"url": "data:"}}, "b"]
+    calls = [{"id": "1", "function": {"name": "f", "arguments": '{"query": "c"}'}}]
+    answer = turn("assistant", parts) | {"tool_calls": calls, "reasoning_content": "d"}
+    assert read_corpus([corpus(tmp_path, {"system": "a", "messages": [answer]})]).texts == tuple("abcde")
+
+
+def test_json_in_a_pipe_is_never_taken_for_lines_of_text(tmp_path):
+    (pipe := tmp_path / "pipe").write_text(json.dumps([{"text": "é"}, "b"], indent=2))
+    assert read_corpus([str(pipe)]).texts == ("é", "b")
+    pipe.write_text('{"text": "a"}\n{"text": "cut')
+    with pytest.raises(UsageError, match="line 2"):
+        read_corpus([str(pipe)])
+
+
+def test_the_wrong_line_of_an_indented_array_is_named(tmp_path):
+    (tmp_path / "own.json").write_text('[\n  "a",\n  b\n]')
+    with pytest.raises(UsageError, match="line 3"):
+        read_corpus([str(tmp_path / "own.json")])
+
+
+@pytest.mark.parametrize("name", ["own.txt", "own.jsonl"])
+@pytest.mark.parametrize(
+    ("content", "says"),
+    [
+        (b"version https://git-lfs.github.com/spec/v1\r\noid sha256:00\r\nsize 9\r\n", "Git LFS pointer.*git lfs pull"),
+        (b"PAR1\x15\x04\x15\x10PAR1", "Parquet.*JSON Lines"),
+        (gzip.compress(b'"a"', mtime=0), "gzip.*gunzip"),
+    ],
+    ids=["lfs", "parquet", "gzip"],
+)
+def test_a_file_that_is_not_the_text_is_named(tmp_path, name, content, says):
+    (tmp_path / name).write_bytes(content)
+    with pytest.raises(UsageError, match=f"{name} is a {says}"):
+        read_corpus([str(tmp_path / name)])
+
+
+def test_the_report_says_how_much_was_read(tmp_path):
+    model, quick = tiny.byte_level(tmp_path / "model"), {"static": True, "select": "id-range"}
+    own = corpus(tmp_path, "Ask", {"prompt": [ASK], "chosen": [YES], "rejected": [NO]})
+    (notice,) = audit(model, corpus=own, **quick).notices
+    assert notice.startswith("Read 2 rows of the corpus: 3 texts and 2 conversations")
+    assert audit(model, **quick).notices == ()
