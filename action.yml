@@ -53,6 +53,8 @@ outputs:
 runs:
   using: composite
   steps:
+    # This Python finds libpython by itself only in /opt/hostedtoolcache, and a container job mounts that elsewhere.
+    # With the job's environment left alone, each step below sets LD_LIBRARY_PATH as setup-python would have.
     - id: python
       uses: actions/setup-python@v6
       with:
@@ -70,6 +72,7 @@ runs:
         INPUT_PACKAGES: ${{ inputs.packages }}
       run: |
         unset PYTHONPATH
+        export LD_LIBRARY_PATH="${PYTHON%/bin/*}/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"
         home=$(mktemp -d "$RUNNER_TEMP/tokaudit.XXXXXX")
         cd "$home"
         printf '%s\n' "transformers==$INPUT_TRANSFORMERS" "$INPUT_PACKAGES" > requirements.txt
@@ -84,6 +87,7 @@ runs:
       working-directory: ${{ inputs.working-directory }}
       env:
         PYTHON: ${{ steps.install.outputs.python }}
+        BASE_PYTHON: ${{ steps.python.outputs.python-path }}
         BASE_COMMIT: ${{ github.event.pull_request.base.sha || github.event.merge_group.base_sha }}
         INPUT_TARGET: ${{ inputs.target }}
         INPUT_CONFIG: ${{ inputs.config }}
@@ -93,4 +97,5 @@ runs:
         INPUT_TOKEN: ${{ inputs.token }}
       run: |
         unset PYTHONPATH
+        export LD_LIBRARY_PATH="${BASE_PYTHON%/bin/*}/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"
         "$PYTHON" -I "$GITHUB_ACTION_PATH/action"

@@ -114,6 +114,7 @@ def test_a_baseline_counts_once_it_is_on_the_base(origin, run):
 def test_lfs_gives_what_the_code_names_and_no_other_folder(origin, workspace, run):
     model = tiny.coded(origin.path / "my model").append(tiny.CODE, '\nEXTRA = "extra.table"\n')
     model.write("extra.table", "named").write("other.table", "not named").write("model.safetensors", "weights")
+    model.write("own.table", "named by a setting").set("tokenizer_config.json", table_file="own.table")
     publish(origin)
     done = run({"args": "--static --select id-range --subfolder 'my model'"}, env={"GIT_LFS_SKIP_SMUDGE": "1"})
     assert done.code == 0, done.log
@@ -171,3 +172,16 @@ def test_a_hub_model_needs_no_checkout(origin, workspace, tmp_path, token, sent)
 
 def test_inputs_reach_the_shell_only_as_variables():
     assert [step["id"] for step in STEPS.values() if "${{" in step.get("run", "")] == []
+
+
+@pytest.mark.parametrize("installing", [True, False])
+@pytest.mark.parametrize("before", ["", "/job/lib"])
+def test_a_relocated_python_finds_its_library(workspace, tmp_path, monkeypatch, installing, before):
+    workspace.mkdir()
+    (python := tmp_path / "tool cache/bin/python").parent.mkdir(parents=True)
+    python.write_text('#!/bin/sh\nprintf %s "$LD_LIBRARY_PATH"\nexit 1\n')
+    python.chmod(0o755)
+    monkeypatch.setattr("sys.executable", str(python))
+    done = run_action(workspace, tmp_path, install_from=installing and tmp_path, env={"LD_LIBRARY_PATH": before})
+    # An empty entry would mean the working directory, which is the audited repository.
+    assert done.log.split(":") == [str(tmp_path / "tool cache/lib"), *filter(None, [before])]

@@ -24,6 +24,11 @@ def test_the_page_and_the_action_agree():
     assert set(re.findall(r"\b5\.\d+\.\d+", PAGE)) == {ACTION["inputs"]["transformers"]["default"]}
 
 
+def test_a_private_repository_may_upload_sarif():
+    (workflow,) = (each for each in documented("jobs") if "upload-sarif" in str(each))
+    assert workflow["permissions"] == {"actions": "read", "contents": "read", "security-events": "write"}
+
+
 def test_the_gitlab_job(tmp_path):
     origin = tiny.byte_level(tmp_path / "origin").write("model.safetensors", "weights")
     origin.write("tokaudit.toml", 'select = ["id-range"]\n')
@@ -52,3 +57,20 @@ def test_the_release_script_uploads_only_a_sound_folder(tmp_path, sound):
     done = subprocess.run(command, cwd=tmp_path, env=os.environ | {"PATH": PATH}, capture_output=True, text=True)
     assert (done.returncode == 0, "upload org/model" in done.stdout) == (sound, sound), done.stdout + done.stderr
     assert (tmp_path / "tokenizer-audit.html").is_file()
+
+
+def test_the_release_script_passes_a_chat_model_once_it_is_fixed(tmp_path):
+    model = tiny.byte_level(tmp_path / "model").write("chat_template.jinja", tiny.CHATML)
+    (script,) = examples("sh")
+    script = 'hf() { echo "$1 $2"; }\n' + script.replace("--deep", "")
+
+    def run(*command):
+        command = [*command, "--select", "special-minting"]
+        return subprocess.run(command, cwd=tmp_path, env=os.environ | {"PATH": PATH}, capture_output=True, text=True)
+
+    release = ("sh", "-c", script, "release.sh", model, "org/model")
+    before = run(*release)
+    assert (before.returncode, "chat-minting" in before.stdout) == (1, True), before.stdout + before.stderr
+    run("tokaudit", "fix", model, "--write")
+    after = run(*release)
+    assert "upload org/model" in after.stdout, after.stdout + after.stderr
