@@ -14,7 +14,8 @@
         (tokenizer|vocab|chat_template|tokenization_|tokaudit)[^/]*
       | [^/]*\.(model|spm|tiktoken|tokenizer)
       | [^/]*(tekken[^/]*\.json|\.model\.v[0-9][^/]*)
-      | ((generation|processor|preprocessor|video_preprocessor|adapter)_)?config\.json
+      | ((generation|processor|preprocessor|video_preprocessor|adapter|sentence_bert)_)?config\.json
+      | config_sentence_transformers\.json
       | (special_tokens_map|added_tokens|model_index|normalizer|byte_maps|entity_vocab|target_vocab)\.json
       | (artists|emoji|genres|lyrics|word_pronunciation|word_shape)\.json
       | merges\.txt | dict\.txt | bpe\.codes

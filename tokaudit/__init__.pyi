@@ -16,6 +16,7 @@ from .auditing.witnesses import script as script
 from .auditing.witnesses import show as show
 from .auditing.witnesses import show_decoded as show_decoded
 from .engines.attempts import Attempt as Attempt
+from .engines.attempts import Requests as Requests
 from .engines.engine import LoadFailure as LoadFailure
 from .engines.failure import Failure as Failure
 from .engines.failure import answered as answered
@@ -36,6 +37,8 @@ from .files.declared import Declared as Declared
 from .files.declared import Template as Template
 from .files.folder import Files as Files
 from .files.pipeline import pipeline_steps as pipeline_steps
+from .files.redirects import Substitute as Substitute
+from .files.references import Reference as Reference
 from .files.vocabulary import Token as Token
 from .files.vocabulary import byte_spelling as byte_spelling
 from .files.vocabulary import spelled_bytes as spelled_bytes

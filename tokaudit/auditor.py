@@ -13,7 +13,7 @@ from tokaudit.auditing.selection import checks_for
 from tokaudit.errors import Unavailable
 from tokaudit.options import Options
 from tokaudit.report.model import AuditResult
-from tokaudit.session import Fetched, Releases, Session, under_each
+from tokaudit.session import Fetched, Releases, Session, asked_files, under_each
 from tokaudit.snapshot.pipeline import Pipeline
 from tokaudit.target.spec import Target, parse_target
 from tokaudit.versions.pythons import WorkerPython
@@ -41,7 +41,7 @@ def audit_target(
         found = [placed(each, target, fetched.snapshot, fetched.files, options) for each in found]
         results[:] = [python.marked(each) for python, each in zip(named, found, strict=False)] or found
         # Read from the result, since a stored one may be that of a target which lacked a file that this one has.
-        return {name for each in found for name in each.environment.get("loader_files", {}).get("asked", ())}
+        return {name for each in found for name in asked_files(each.environment)}
 
     with session.settled(target, options, attempt, split=split):
         return results

@@ -173,6 +173,11 @@ class Session(ExitStack):
         return self._random[key]
 
 
+def asked_files(environment: Mapping[str, Any]) -> list[str]:
+    """The files that an audit's loaders asked for, present or not."""
+    return list(environment.get("loader_files", {}).get("asked", ()))
+
+
 def require_one_release(options: Options) -> None:
     if len(options.transformers) > 1:
         raise UsageError("This works under one release of transformers. Give one to --transformers.")

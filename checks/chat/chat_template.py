@@ -11,8 +11,6 @@ from .syntax import COMPILE, Broken, literals, named, parse, place, reading
 from .trial import Trial
 from .turns import generation_prompt, prefixes
 
-PROCESSORS_COPY = "chat_template.json"
-
 SYNTAX = Kind(
     "syntax",
     Severity.ERROR,
@@ -80,7 +78,7 @@ def chat_template(audit: Audit) -> Iterator[Finding]:
             continue
         seen.add((template.name, template.source))
         first, tree = used[template.name], parsed[template.source]
-        in_use = template is first or template.location.file == PROCESSORS_COPY
+        in_use = template is first or bool(template.used_by)
         if isinstance(tree, Broken):
             yield _syntax(template, tree, in_use)
             continue
@@ -90,7 +88,7 @@ def chat_template(audit: Audit) -> Iterator[Finding]:
                 continue
             yield _copies_differ(audit, first, template)
         if in_use and tokenizer and (tokenizer.has_chat or not tokenizer.is_native):
-            explicit = len(used) > 1 or template.name != "default" or template.location.file == PROCESSORS_COPY
+            explicit = len(used) > 1 or template.name != "default" or "tokenizer" not in template.used_by
             trials.append(Trial(audit, tokenizer, template, explicit))
         elif in_use:
             yield from written_markers(audit, template, literals(tree))

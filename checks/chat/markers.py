@@ -13,6 +13,7 @@ from .trial import PLAIN, Trial, after, said
 _PIPED = re.compile(r"<[|｜][^<>\s]{1,60}[|｜]>")
 _SHAPES = (_PIPED, re.compile(r"<[^<>\s]{1,60}>"), re.compile(r"\[/?[A-Z_]{2,40}\]"))
 _MARKER = re.compile("|".join([*(shape.pattern for shape in _SHAPES), r"<[|｜]\w{1,60}[|｜]?"]))
+_STEM = 5
 _MARKUP = re.compile(r"</?(?:think|answer|tool)\w*>")
 """Tags that many models read as plain text."""
 
@@ -86,9 +87,10 @@ def rendered_markers(trial: Trial) -> Iterator[Finding]:
 
 
 def _misspelt(audit: Audit, markers: Iterable[str]) -> bool:
-    """Whether one is nearly a token, as with `|` for `｜`, or in another case."""
+    """Whether one is nearly a token, as with `|` for `｜` or another case, or has the stem of a family such as `<|im_`."""
     tokens = [_folded(token.text) for token in (*audit.controls, *audit.added)]
-    return any(get_close_matches(_folded(marker), tokens, 1, 0.85) for marker in markers)
+    stems = {token[:_STEM] for token in tokens if len(token) > _STEM}
+    return any(get_close_matches(each, tokens, 1, 0.85) or each[:_STEM] in stems for each in map(_folded, markers))
 
 
 def _folded(text: str) -> str:

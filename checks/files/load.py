@@ -147,15 +147,17 @@ def _foreseen_failure(audit: Audit) -> Iterator[Finding]:
             at=misfit.locate(audit.files, FILE),
         )
     elif not audit.library and (cause := next(chain(config_causes(audit), class_causes(audit)), None)):
-        yield _load_failed(f"AutoTokenizer cannot load the tokenizer, since {cause.what}.", cause)
+        yield _load_failed(f"AutoTokenizer cannot load the tokenizer, since {cause.what}.", cause, _start(audit, []))
 
 
-def _load_failed(message: str, cause: Cause, script: str = "", same_as: Iterable[str] = ()) -> Finding:
+def _load_failed(message: str, cause: Cause, at: Location, script: str = "", same_as: Iterable[str] = ()) -> Finding:
+    elsewhere = cause.at if cause.at and cause.at.file != at.file else None
     return LOAD_FAILED(
         message,
-        fix=cause.fix,
+        fix=f"{cause.fix} See {elsewhere}." if elsewhere else cause.fix,
         subjects=["AutoTokenizer"],
-        at=cause.at,
+        at=at if elsewhere else cause.at or at,
+        also=[elsewhere],
         script=script,
         same_as=same_as,
     )
@@ -182,21 +184,28 @@ def _failure(audit: Audit, failure: LoadFailure) -> Finding:
         cause, message = _unexplained(audit, said, frames), f"{who} cannot load the tokenizer: {said}"
     cause = replace(cause, fix=f"{cause.fix} {audit.release_advice(failure.message)}".rstrip())
     names_a_merge = "out of vocabulary" in said
-    return _load_failed(message, cause, _load_script(audit.loader), ["vocabulary/broken-merge"] * names_a_merge)
+    return _load_failed(
+        message, cause, _start(audit, frames), _load_script(audit.loader), ["vocabulary/broken-merge"] * names_a_merge
+    )
+
+
+def _start(audit: Audit, frames: list[Location]) -> Location:
+    """Where a failed load is placed, whatever its cause: the file is part of the fingerprint."""
+    if frames or audit.code.reference:
+        return frames[-1] if frames else audit.code.location or Location(CONFIG)
+    return Location(CONFIG if CONFIG in audit.files else audit.files.names[0])
 
 
 def _unexplained(audit: Audit, said: str, frames: list[Location]) -> Cause:
     if frames:
-        at, fix = frames[-1], f"Mend the code at {frames[-1]}, or the file or setting that it reads there."
+        fix = f"Mend the code at {frames[-1]}, or the file or setting that it reads there."
     elif audit.code.reference:
-        at = audit.code.location or Location(CONFIG)
         fix = f"Make {audit.code.reference} load without an error, an exit or a wait."
     else:
-        at = Location(CONFIG if CONFIG in audit.files else audit.files.names[0])
         fix = "Correct the setting or the file that the error names, or save the tokenizer again with save_pretrained."
     if "did not finish" in said:
         fix += " If it is only slow, raise --timeout."
-    return Cause(said, fix, at)
+    return Cause(said, fix, _start(audit, frames))
 
 
 def _unknown_class(audit: Audit, severity: Severity, harm: str) -> Finding:

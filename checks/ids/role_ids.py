@@ -61,7 +61,7 @@ def mismatches(audit: Audit, names: Names, found: list[Setting]) -> Iterator[Fin
             wrong = given
         if not wrong:
             continue
-        severity, edits = Severity.WARNING, []
+        severity, edits, mismatched = Severity.WARNING, [], wrong
         if harmful := [each for each in wrong if not _is_deliberate(audit, names, each, bool(own))]:
             wrong, edits = harmful, _edits(audit, names, given, harmful)
         else:
@@ -87,9 +87,9 @@ def mismatches(audit: Audit, names: Names, found: list[Setting]) -> Iterator[Fin
             message,
             fix=fix,
             severity=severity,
-            subjects=wrong,
-            at=wrong[0].at(audit),
-            also=[*(each.at(audit) for each in wrong[1:]), audit.declared.locate(own.text) if own else None],
+            subjects=mismatched,
+            at=mismatched[0].at(audit),  # Also where that one is deliberate, since its file is in the fingerprint.
+            also=[*(each.at(audit) for each in mismatched[1:]), audit.declared.locate(own.text) if own else None],
             edits=edits,
             affects=Use.GENERATE if role in ONLY_IN_GENERATION and not _pools_at_eos(audit, role) else None,
         )

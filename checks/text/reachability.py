@@ -198,4 +198,5 @@ def _unreachable(audit: Audit, alphabet: Alphabet, unmade: dict[str, Merges], cu
         subjects=pieces,
         at=audit.declared.locate(pieces[0]),
         witness=_witness(audit, alphabet, pieces),
+        same_as=["load/cut-short"],
     )

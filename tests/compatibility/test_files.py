@@ -74,7 +74,7 @@ def test_the_config_applies_and_its_unknown_kinds_stay_notices(document, today):
     (audit,) = today.audits
     assert audit.check("long-input").status == "skip"
     assert audit.check("saved-state").findings[0].severity == "error"
-    assert len(today.notices) == len(document["notices"])
+    assert len([each for each in today.notices if "corpus" not in each]) == len(document["notices"])
     assert all(any(kind in notice for notice in today.notices) for kind in ("past-tabel", "no-such-kind"))
 
 

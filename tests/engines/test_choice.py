@@ -100,7 +100,7 @@ def test_a_fault_in_a_gguf_template(tmp_path, gguf_files, old, new, kind):
 
 def test_llama_cpps_own_loss_of_korean_is_no_error_of_the_file(shared, gguf_files):
     found = kinds(run_check("text-roundtrip", shared / "gguf" / "ggml-vocab-bert-bge.gguf"))
-    assert found == {"syllables-cut": "warning", "text-unknown": "note"}
+    assert found == {"syllables-cut": "note", "text-unknown": "note"}
 
 
 def test_a_tiktoken_encoding_with_gaps_and_an_alias(monkeypatch):

@@ -1,4 +1,3 @@
-
 import pytest
 
 from tokaudit import Declared

@@ -179,11 +179,12 @@ def test_the_hub_sends_no_weights_to_an_audit_or_its_snippet(hub, tmp_path, monk
     assert snippet_sees_the_copy(tmp_path / "source", gguf="org/name/Q4/m.gguf")
 
 
-def test_a_mirror_that_ignores_ranges_gives_the_same_copy(hub, tmp_path):
+def test_a_mirror_that_ignores_ranges_is_refused(hub, tmp_path):
     long = gguf_files.write(tmp_path / "m.gguf", {"general.description": "x" * 2**20, **gguf_files.byte_level()})
     hub.publish("org/name", {"m.gguf": long.read_bytes()})
     hub.ranges = False
-    assert take("org/name/m.gguf").hashes == take(long).hashes
+    with pytest.raises(Unavailable, match="ignores range requests"):
+        take("org/name/m.gguf")
 
 
 def test_what_the_hub_refuses_is_explained(hub, model):

@@ -29,7 +29,7 @@ def test_healthy_clip_and_t5_raise_no_false_alarm(repo, folder):
     assert result.verdict == "pass"
     assert f"in {folder.replace('tokenizer', 'text_encoder')}/" in result.check("id-range").measures["rows_from"]
     warned = {check.id for check in result.checks for each in check.findings if each.severity != "note"}
-    assert warned <= {"special-minting", "loader-parity"}  # Both families do have look-alikes and edge differences.
+    assert warned <= {"token-ids", "loader-parity"}  # This CLIP pads with "!", and T5 has edge differences.
 
 
 def test_another_wrong_id_in_a_clip_config_is_reported(repo):

@@ -1,6 +1,6 @@
 """Audits a target, tries the remedies on copies, and keeps those that hold."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from tokaudit.auditing.placing import own_edits
@@ -11,7 +11,7 @@ from tokaudit.fix.verdict import State, objections
 from tokaudit.options import Options
 from tokaudit.report.edit import Edit
 from tokaudit.report.finding import Finding, Severity
-from tokaudit.session import Fetched, Session, require_one_release
+from tokaudit.session import Fetched, Session, asked_files, require_one_release
 from tokaudit.target.spec import Target
 from tokaudit.versions.pythons import WorkerPython
 
@@ -40,7 +40,13 @@ def mend(session: Session, target: Target, options: Options) -> Outcome:
     require_one_release(options)
     checks_for(options)
     session.warm_up(whole := replace(options, select=()))
-    with session.fetch(target, whole) as fetched:
+    states: list[State] = []
+
+    def attempt(fetched: Fetched) -> Iterable[str]:
+        states.append(_state(session, fetched, session.pythons(fetched)[0]))
+        return states[-1].asked
+
+    with session.settled(target, whole, attempt) as fetched:
         (python,), files = session.pythons(fetched), fetched.files
 
         def audited(edits: Sequence[Edit]) -> State:
@@ -48,14 +54,15 @@ def mend(session: Session, target: Target, options: Options) -> Outcome:
             with fetched.snapshot.edited(applied(files, edits)) as copy:
                 return _state(session, replace(fetched, name=f"{target.name}, patched", snapshot=copy), python)
 
-        outcome = Outcome(_state(session, fetched, python))
+        outcome = Outcome(states[-1])
         _improve(outcome, audited, options)
         outcome.changes = {name: (files.bytes(name), new) for name, new in applied(files, outcome.edits).items()}
         return outcome
 
 
 def _state(session: Session, fetched: Fetched, python: WorkerPython) -> State:
-    with session.view(fetched, python) as (audit, snapshot, _):
+    with session.view(fetched, python) as opened:
+        audit, snapshot, _ = opened
         results = run_checks(audit, checks_for(audit.options), lambda id: session.progress(f"{fetched.name}: {id}"))
         by_id = {result.id: python.with_remedy(result) for result in results}
         # A note is normal for the family, and without transformers' tokenizer there is nothing to verify on.
@@ -65,10 +72,11 @@ def _state(session: Session, fetched: Fetched, python: WorkerPython) -> State:
             for result in by_id.values()
             for each in result.findings
         ]
+        asked = asked_files(opened.environment())
         if not tokenizer:
-            return State(by_id, findings, {}, {}, None)
+            return State(by_id, findings, {}, {}, None, asked)
         roles = {role: token.id for role, token in tokenizer.roles.items()}
-        return State(by_id, findings, tokenizer.vocabulary, roles, tokenizer.path.encode([""], may_fail=True))
+        return State(by_id, findings, tokenizer.vocabulary, roles, tokenizer.path.encode([""], may_fail=True), asked)
 
 
 def _improve(outcome: Outcome, audited: Callable[[Sequence[Edit]], State], options: Options) -> None:

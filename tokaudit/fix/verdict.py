@@ -23,6 +23,8 @@ class State:
     roles: Mapping[str, int]
     frame: object
     """The ids that are put around a text."""
+    asked: Sequence[str] = ()
+    """The files that the loaders asked for."""
 
     @property
     def ranks(self) -> dict[tuple[str, str, str], int]:

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
 
+from tokaudit.engines.room import needing_room
 from tokaudit.target.spec import Target
 
 
@@ -125,7 +126,7 @@ class Snapshot:
 @contextmanager
 def private_root() -> Iterator[Path]:
     """An empty folder that only this user can enter, removed on exit."""
-    with tempfile.TemporaryDirectory(prefix="tokaudit-", ignore_cleanup_errors=True) as root:
+    with needing_room(), tempfile.TemporaryDirectory(prefix="tokaudit-", ignore_cleanup_errors=True) as root:
         yield Path(root).resolve()
 
 

@@ -9,7 +9,7 @@ from tokaudit.files.references import PROCESSOR_CONFIGS
 from tokaudit.options import Options
 from tokaudit.snapshot.copying import copy, has_tokenizer, read_object
 from tokaudit.snapshot.model import Origin, Snapshot
-from tokaudit.snapshot.tables import read_tables
+from tokaudit.snapshot.tables import with_tables
 from tokaudit.target.opening import open_source
 from tokaudit.target.source import Source, Subfolder
 from tokaudit.target.spec import Target
@@ -71,5 +71,4 @@ def with_encoder(snapshot: Snapshot, target: Target, options: Options) -> Snapsh
         if copy(encoder, "config.json", snapshot.folder):
             config = f"{folder}/config.json"
             origins["config.json"] = Origin(pipeline.below(folder, source.commit), config, f"../{config}")
-        tables = {key: replace(table, file=f"{folder}/{table.file}") for key, table in read_tables(encoder).items()}
-    return replace(snapshot.borrowing(origins), tensors=tables)
+        return with_tables(snapshot.borrowing(origins), encoder, folder)

@@ -51,7 +51,7 @@ def old_gpt2(path):
 def test_a_value_that_stops_the_load_is_named(tmp_path, build, file, keys, value, words, static):
     finding = only(change(build(tmp_path), file, keys, value), static=static)
     assert (finding.kind, finding.severity) == ("file-rejected" if file == FILE else "load-failed", "error")
-    assert finding.location.file == file and words in finding.message
+    assert (finding.location.file == file or f"See {file}" in finding.fix) and words in finding.message
 
 
 @pytest.mark.parametrize("static", [False, True])
@@ -108,7 +108,7 @@ def test_a_merge_of_a_lost_token_is_one_error(tmp_path):
 @pytest.mark.parametrize("static", [False, True])
 def test_a_line_that_is_no_merge(tmp_path, static):
     repo = slow_gpt2(tmp_path).replace("merges.txt", "0.2\n", "0.2\n\n")
-    assert str(only(repo, static=static).location) == "merges.txt:2"
+    assert "See merges.txt:2" in only(repo, static=static).fix
 
 
 def nameless(path):

@@ -11,7 +11,7 @@ def saved_and_reloaded(tokenizer: Any, source: str, keywords: dict[str, Any]) ->
 
     saved = tempfile.mkdtemp()
     # A checkpoint holds the model's config too, and AutoTokenizer picks the class by it.
-    if (config := Path(source, "config.json")).exists():
+    for config in [*Path(source).glob("config.json"), *Path(source).glob("config.*.json")]:
         shutil.copyfile(config, Path(saved, config.name))
     tokenizer.save_pretrained(saved)
     return transformers.AutoTokenizer.from_pretrained(saved, **keywords)

@@ -42,7 +42,7 @@ class TokenizersFile(Backend):
         self.tokenizer.no_truncation()
 
     def describe(self) -> dict[str, Any]:
-        added, unknown = added_tokens(self.tokenizer.get_added_tokens_decoder()), self._unknown()
+        added, unknown = self._added(), self._unknown()
         return {
             "class_name": "tokenizers.Tokenizer",
             "added": added,
@@ -65,6 +65,11 @@ class TokenizersFile(Backend):
 
     def decode(self, ids: list[int], skip_special_tokens: bool = False, **_: Any) -> str:
         return str(self.tokenizer.decode(ids, skip_special_tokens=skip_special_tokens))
+
+    def _added(self) -> list[dict[str, Any]]:
+        if hasattr(self.tokenizer, "get_added_tokens_decoder"):  # It came with tokenizers 0.14.
+            return added_tokens(self.tokenizer.get_added_tokens_decoder())
+        return [token | {"text": token["content"]} for token in json.loads(self.tokenizer.to_str())["added_tokens"]]
 
     def _unknown(self) -> dict[str, Any] | None:
         """The only role that the file names. A Unigram model tells it only in its saved form."""
