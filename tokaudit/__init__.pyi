@@ -27,6 +27,7 @@ from .engines.serving import Call as Call
 from .engines.serving import Cost as Cost
 from .engines.serving import Stream as Stream
 from .engines.tokenizer import Tokenizer as Tokenizer
+from .engines.tracing import Trace as Trace
 from .engines.worker.runtime import Traits as Traits
 from .errors import Blocked as Blocked
 from .errors import Skip as Skip

@@ -41,6 +41,7 @@ NEEDS_PARTS = Kind(
 @check(
     "chat-template",
     group="catalogue",
+    on_template=True,
     kinds=[
         SYNTAX,
         COPIES_DIFFER,
@@ -120,7 +121,8 @@ def _tried(trial: Trial) -> Iterator[Finding]:
     yield from failures(trial)
     yield from (losses := list(dropped(trial)))
     yield from disordered(trial)
-    yield from rendered_markers(trial)
+    if trial.tokenizer.traits.encodes:
+        yield from rendered_markers(trial)
     yield from generation_prompt(trial)
     if not any(loss.severity is Severity.ERROR for loss in losses):  # A turn that goes missing is no prefix either.
         yield from prefixes(trial)

@@ -87,7 +87,7 @@ def rendered_markers(trial: Trial) -> Iterator[Finding]:
 
 
 def _misspelt(audit: Audit, markers: Iterable[str]) -> bool:
-    """Whether one is nearly a token, as with `|` for `｜` or another case, or has the stem of a family such as `<|im_`."""
+    """Whether one is nearly a token, as with `|` for `｜`, or has the stem of a family such as `<|im_`."""
     tokens = [_folded(token.text) for token in (*audit.controls, *audit.added)]
     stems = {token[:_STEM] for token in tokens if len(token) > _STEM}
     return any(get_close_matches(each, tokens, 1, 0.85) or each[:_STEM] in stems for each in map(_folded, markers))

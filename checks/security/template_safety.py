@@ -41,7 +41,7 @@ UNBOUNDED = Kind(
 )
 
 
-@check("template-safety", group="security", kinds=[INTERNALS, TRIGGER, UNBOUNDED])
+@check("template-safety", group="security", on_template=True, kinds=[INTERNALS, TRIGGER, UNBOUNDED])
 def template_safety(audit: Audit) -> Iterator[Finding]:
     """A template touches no internals, has no trigger words and ends in time.
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 import tokaudit_corpora
 from tokaudit.auditing import search
@@ -31,6 +31,8 @@ from tokaudit.options import Options
 from tokaudit.report.finding import Location, Use
 from tokaudit.snapshot.model import Snapshot
 from tokaudit.snapshot.rows import EmbeddingRows, embedding_rows, rows_conflict
+
+Fact = TypeVar("Fact")
 
 _CONTROL_SHAPE = re.compile(r"<[|｜].+[|｜]>", re.DOTALL)
 _MARKUP = re.compile(r"[<\[].*[>\]]", re.DOTALL)
@@ -78,6 +80,7 @@ class Audit:
         """The release of transformers that this audit is for, under `--transformers`."""
         self.ledger = loaders.ledger if loaders else Ledger()
         self._snapshot, self._loaders, self._random_texts, self._releases = snapshot, loaders, random_texts, releases
+        self._shared: dict[object, Any] = {}
         self._random: dict[Tokenizer, Location | None] = {}
 
     def measure(self, **measures: Any) -> None:
@@ -87,6 +90,13 @@ class Audit:
     def block(self, reason: str) -> None:
         """Let this check go on, but not pass: it sees less than it needs."""
         self.ledger.tally.blocked = reason
+
+    def shared(self, compute: Callable[["Audit"], Fact]) -> Fact:
+        """`compute(audit)`, worked out once for all the checks that ask."""
+        if compute not in self._shared:
+            self._shared[compute] = compute(self)
+        fact: Fact = self._shared[compute]
+        return fact
 
     # The model
 

@@ -129,6 +129,8 @@ def _is_witness(witness: Any) -> bool:
         (witness.pieces, _list_of(_is_text)),
         (witness.decoded, _is_text),
         (witness.errors, _is_text),
+        (witness.keywords, _is_json),
+        (witness.marks, lambda span: is_ids(span) and len(span) == 2),
     ]
     return (
         [holds(value) for value, holds in inputs if value is not None] == [True]

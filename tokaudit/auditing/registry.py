@@ -59,6 +59,8 @@ class Check:
     reads: frozenset[str] = frozenset()
     """Options that are a usage error unless a check that reads them is selected."""
     headline: Headline | None = None
+    on_template: bool = False
+    """Whether it also runs on a chat template that has no tokenizer."""
 
     @property
     def all_kinds(self) -> tuple[Kind, ...]:
@@ -88,11 +90,13 @@ def check(
     kinds: Iterable[Kind] = (),
     reads: Iterable[str] = (),
     headline: Headline | None = None,
+    on_template: bool = False,
 ) -> Callable[[Function], Check]:
     """Make a check of a function that takes an Audit and yields findings.
 
     Its docstring, in Markdown, is its manual, and the first paragraph its summary. `reads` names the options that it
     exists to use, such as `gguf`. `headline` turns its measures into a line for a report with nothing wrong.
+    With `on_template` it also runs on a chat template alone, where `audit.tokenizer` only renders.
     """
     if not isinstance(id, str) or not re.fullmatch(r"[a-z][a-z0-9]*(?:[-.][a-z0-9]+)*", id):
         raise UsageError(f'A check needs an id in lower case, as in @check("house-rule"), not {id!r}.')
@@ -107,7 +111,7 @@ def check(
     if not (options := frozenset(reads)) <= {*NAMES}:
         raise UsageError(f'What {id} reads must be a list of options, as in reads=["gguf"].')
     return lambda function: Check(
-        id, function, frozenset(listed), group, inspect.getdoc(function) or id, declared, options, headline
+        id, function, frozenset(listed), group, inspect.getdoc(function) or id, declared, options, headline, on_template
     )
 
 
@@ -116,7 +120,7 @@ def as_plugin(each: Check) -> Check:
     remake = check(
         each.id, needs=each.needs, group=each.group, kinds=each.kinds, reads=each.reads, headline=each.headline
     )
-    return replace(remake(guarded(each.function)), doc=str(each.doc))
+    return replace(remake(guarded(each.function)), doc=str(each.doc), on_template=each.on_template)
 
 
 @dataclass(frozen=True)

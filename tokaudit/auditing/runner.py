@@ -74,6 +74,8 @@ def _not_selected(check: Check, audit: Audit) -> str | None:
         return "It was not selected."
     if check.group == "security" and options.profile != "security" and not options.names(check.id):
         return "It runs with --profile security."
+    if audit.declared.lone_template and not check.on_template:
+        return "A template alone has no tokenizer."
     if options.static and not check.static:
         return "--static loads no tokenizer."
     if Need.DEEP in check.needs and not options.deep:

@@ -11,6 +11,7 @@ from tokaudit.engines.paths import Conversation, EncodePath, as_conversation
 from tokaudit.engines.recipes import Recipe
 from tokaudit.engines.replies import Description, is_text
 from tokaudit.engines.serving import Call, Cost, Stream, is_cost, is_result, is_stream
+from tokaudit.engines.tracing import Trace, as_trace, is_trace
 from tokaudit.errors import Blocked
 from tokaudit.files.pipeline import pipeline_steps
 from tokaudit.files.vocabulary import spelled_bytes
@@ -145,6 +146,12 @@ class Tokenizer:
     def render_undated(self, conversations: Sequence[Conversation], source: str | None = None) -> list[str | Failure]:
         """Like `render` at a fixed date, perhaps with another template. Every Failure is left to the caller."""
         return self._texts("render_undated", conversations, True, {} if source is None else {"chat_template": source})
+
+    def trace(self, conversations: Sequence[Conversation], source: str | None = None) -> list[Trace | Failure]:
+        """Like `render_undated`, with the mask and with the line of the template that wrote each part."""
+        keywords = {} if source is None else {"chat_template": source}
+        results = self.engine.run("trace", list(conversations), is_trace, **keywords)
+        return [got if isinstance(got, Failure) else as_trace(got) for got in results]
 
     def render_minijinja(self, conversations: Sequence[Conversation], source: str) -> list[str | Failure]:
         """Each conversation as a Rust server writes it at that date. Every Failure is left to the caller."""

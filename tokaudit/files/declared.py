@@ -118,6 +118,12 @@ class Declared:
         return self._files.names == (self.gguf_file,)
 
     @cached_property
+    def lone_template(self) -> str | None:
+        """The Jinja file that is the whole target."""
+        names = self._files.names
+        return names[0] if len(names) == 1 and names[0].lower().endswith(".jinja") else None
+
+    @cached_property
     def mistral_file(self) -> str | None:
         """The file for mistral-common: a Tekken file, else the versioned SentencePiece model of the latest version."""
         names = filter(is_mistral, self._files.names)
@@ -185,6 +191,8 @@ class Declared:
             loose = (
                 {name: "default" for name in loose if loose[name] == "default"} | {_LOOSE_DEFAULT: "default"} | loose
             )
+        if self.lone_template:
+            loose = {self.lone_template: "default"}
         # transformers opens these files in text mode, which turns every line end into LF.
         found = [Template(loose[name], re.sub(r"\r\n?", "\n", files.text(name)), Location(name, 1)) for name in loose]
         for name in self._own_gguf:

@@ -28,7 +28,8 @@ def to_document(report: "Report") -> Document:
 def witness_document(witness: Witness) -> Document:
     inputs = {"text": witness.text, "ids": witness.ids, "messages": witness.messages}
     given = [(name, value) for name, value in inputs.items() if value is not None]
-    outputs = {"pieces": witness.pieces, "decoded": witness.decoded, "errors": witness.errors}
+    outputs: Document = {"pieces": witness.pieces, "decoded": witness.decoded, "errors": witness.errors}
+    outputs |= {"keywords": witness.keywords, "marks": witness.marks, "source_line": witness.source_line}
     document = dict(given[:1], results=witness.results) | {name: value for name, value in outputs.items() if value}
     return {name: _plain(value) for name, value in document.items()}
 

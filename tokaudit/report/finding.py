@@ -69,6 +69,12 @@ class Witness:
     """Path -> what it raised."""
     script: str = field(default="", compare=False, repr=False)
     """Python that prints these results. It becomes the finding's `reproduce`."""
+    keywords: Mapping[str, Any] = field(default_factory=dict)
+    """What `messages` are rendered with, such as `tools`."""
+    marks: Mapping[str, tuple[int, int]] = field(default_factory=dict)
+    """Path -> the stretch of its text in `decoded` that is at fault. An empty one is where something is missing."""
+    source_line: tuple[int, str] | None = None
+    """The number and the text of the template's line that causes it."""
 
 
 @dataclass(frozen=True, kw_only=True)

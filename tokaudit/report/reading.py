@@ -79,4 +79,6 @@ def _witness(document: Mapping[str, Any]) -> Witness:
     inputs = {name: document.get(name) for name in ("text", "ids", "messages")}
     outputs = {name: dict(document.get(name, {})) for name in ("results", "pieces", "decoded", "errors")}
     fields: Document = inputs | outputs
-    return Witness(**fields)
+    marks = {path: (start, end) for path, (start, end) in document.get("marks", {}).items()}
+    line = tuple(document["source_line"]) if "source_line" in document else None
+    return Witness(**fields, keywords=dict(document.get("keywords", {})), marks=marks, source_line=line)

@@ -10,7 +10,7 @@ from tokaudit.errors import Unavailable, UsageError
 from tokaudit.files.names import is_mistral, marks_a_tokenizer
 from tokaudit.options import Options
 from tokaudit.snapshot.adapter import CONFIG, takes_a_base, with_base
-from tokaudit.snapshot.copying import copy_tokenizer, has_tokenizer, uncached
+from tokaudit.snapshot.copying import copy, copy_tokenizer, has_tokenizer, uncached
 from tokaudit.snapshot.encoding import encoding_snapshot
 from tokaudit.snapshot.foreign import with_foreign_code
 from tokaudit.snapshot.gguf import models_among, with_conversion, with_gguf
@@ -53,6 +53,9 @@ def take_snapshot(
 def _copied(root: Path, source: Source, target: Target, options: Options, asked: Collection[str]) -> Snapshot:
     name = target.repo_id or "model"
     (folder := root / name).mkdir(parents=True)
+    if (target.named or "").lower().endswith(".jinja") and not has_tokenizer(source):
+        copy(source, file := str(target.named), folder)
+        return Snapshot(root, name, hash_files(folder, [file]), (), {}, source.commit)
     if target.file or not (has_tokenizer(source) or takes_a_base(source, options)):
         if not target.file and not _offers_gguf(source):
             raise Unavailable(_no_tokenizer(target, source))

@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 class Traits:
     """How a library differs from transformers by design. The defaults are those of transformers."""
 
+    encodes: bool = True
+    """It turns text into ids. One that does not only renders chats, and only checks of templates run on it."""
     reads_controls: bool = True
     """Text that spells a control token gives its id."""
     adds_framing: bool = True
@@ -56,6 +58,8 @@ class Repository:
     def lacks_tokenizer_config(self) -> bool:
         """Whether no file was written for transformers' tokenizer classes."""
         own = ("tokenizer_config.json", "special_tokens_map.json", "added_tokens.json", "chat_template.jinja")
+        if self.declared.lone_template:
+            return True
         return not self.code.reference and not any(name in self.files for name in own)
 
     @property

@@ -14,6 +14,8 @@ from functools import lru_cache
 from types import FrameType
 from typing import Any
 
+from .tracing import traced
+
 NOW = datetime(2025, 3, 14, 15, 9, 26)
 GENERATION_TAG = r"(\{%[-+]?\s*(?:end)?)generation(\s*[-+]?%\})"
 """minijinja lacks this tag, so servers rewrite it. It only marks text for training."""
@@ -35,6 +37,9 @@ class Chatting(ABC):
     def render_undated(self, conversation: dict[str, Any], **keywords: Any) -> str:
         with stopped_clock():
             return self.render(conversation | keywords)
+
+    def trace(self, conversation: dict[str, Any], **keywords: Any) -> dict[str, Any]:
+        return traced(lambda: self.render_undated(conversation, **keywords))
 
     def chat_text(self, conversation: dict[str, Any], **keywords: Any) -> list[int]:
         return self.call(self.render(conversation), **keywords)

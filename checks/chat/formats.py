@@ -1,0 +1,248 @@
+"""Each way in which a target writes conversations: what it makes of one, and its conventions, learned by rendering."""
+
+import json
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from tokaudit import Audit, Blocked, Failure, Finding, Location, Skip, Template, Tokenizer, Witness, printing, script
+
+from .conversations import EXCHANGE, QUESTION, TWO_EXCHANGES, Chat
+from .syntax import Broken, named, parse, place, reading
+
+Span = tuple[int, int]
+Fails = Callable[[Chat, str], object]
+"""Whether a conversation, rendered as this text, shows the defect."""
+
+STUCK = ("hang", "crash", "TimeoutError", "MemoryError")
+"""The causes of a rendering that never ends."""
+TAG = re.compile(r"<[^<>\s]{1,60}>|\[/?[A-Z_]{2,40}\]")
+"""What markers look like, where no vocabulary lists them."""
+STOP_CLOCK = """\
+from datetime import datetime
+from types import SimpleNamespace
+from transformers.utils import chat_template_utils
+now = datetime(2025, 3, 14, 15, 9, 26)
+chat_template_utils.datetime = SimpleNamespace(now=lambda: now)"""
+
+
+@dataclass(frozen=True)
+class Turns:
+    """The text around the messages of a plain conversation."""
+
+    after_question: str
+    """What closes a user's turn."""
+    before_answer: str
+    """All between a question and its answer."""
+    after_answer: str
+    """What closes the last assistant turn."""
+    before_question: str
+    """All between an answer and the next question."""
+
+
+@dataclass(eq=False)
+class Format:
+    """One template, or a class's framing in Python. Renderings are at a fixed date, and each is made once."""
+
+    audit: Audit
+    tokenizer: Tokenizer
+    template: Template | None
+    explicit: bool
+    """Whether the template has to be passed, since the tokenizer would not choose it for every conversation."""
+    _rendered: dict[str, str | Failure] = field(default_factory=dict)
+
+    @property
+    def name(self) -> str:
+        """Words that start a sentence."""
+        return named(self.template) if self.template else f"{self.tokenizer.class_name}'s chat framing"
+
+    @property
+    def label(self) -> str:
+        return self.template.name if self.template else "default"
+
+    @property
+    def at(self) -> Location:
+        in_config = self.audit.files.locate("tokenizer_config.json", "chat_template")
+        return self.template.location if self.template else self.audit.code.location or in_config
+
+    # Rendering
+
+    def render(self, chats: Sequence[Chat]) -> list[str | Failure]:
+        """As they are given. Every Failure is left to the caller."""
+        keys = [json.dumps(each.conversation) for each in chats]
+        if new := {key: each.conversation for key, each in zip(keys, chats, strict=True) if key not in self._rendered}:
+            results = self.tokenizer.render_undated(list(new.values()), self._source)
+            self._rendered.update(zip(new, results, strict=True))
+        return [self._rendered[key] for key in keys]
+
+    def fitted(self, chat: Chat) -> Chat:
+        """With its text in parts, where the template takes no plain strings."""
+        return chat.in_parts() if self.needs_parts else chat
+
+    def text(self, chat: Chat) -> str | None:
+        """What it makes of the fitted conversation, unless it fails or refuses."""
+        return next((text for _, text in self.accepted([chat])), None)
+
+    def accepted(self, chats: Iterable[Chat]) -> list[tuple[Chat, str]]:
+        """Each fitted conversation that renders, with its text."""
+        fitted = list(map(self.fitted, chats))
+        return [(each, text) for each, text in zip(fitted, self.render(fitted), strict=True) if isinstance(text, str)]
+
+    def accidents(self, chats: Iterable[Chat]) -> list[tuple[Chat, Failure]]:
+        """Each fitted conversation on which it fails without meaning to."""
+        fitted = list(map(self.fitted, chats))
+        rows = zip(fitted, self.render(fitted), strict=True)
+        return [(each, why) for each, why in rows if isinstance(why, Failure) and self._is_accident(why)]
+
+    def refuses(self, failure: Failure) -> bool:
+        """`raise_exception` raises TemplateError itself; Jinja's own errors are its subclasses."""
+        in_python = self.tokenizer.is_repository_code and failure.cause in ("ValueError", "NotImplementedError")
+        return failure.cause == "TemplateError" or in_python
+
+    def find(self, chats: Iterable[Chat], fails: Fails) -> tuple[Chat, str] | None:
+        """The first conversation that renders and `fails`, made as short as it can be, with its text."""
+        found = next((row for row in self.accepted(chats) if fails(*row)), None)
+        while found and (shorter := next((row for row in self.accepted(found[0].shorter()) if fails(*row)), None)):
+            found = shorter
+        return found
+
+    def mask(self, chat: Chat) -> tuple[Span, ...] | None:
+        """The stretches of its text that `{% generation %}` marks, unless it fails."""
+        (trace,) = self.tokenizer.trace([self.fitted(chat).conversation], self._source)
+        return None if isinstance(trace, Failure) else trace.mask
+
+    # Conventions
+
+    def mentions(self, word: str) -> bool:
+        """Whether the template has this word, and so means to handle what it names. Python framing may have any."""
+        return self.template is None or bool(re.search(rf"\b{word}\b", self.template.source))
+
+    @cached_property
+    def is_stuck(self) -> bool:
+        """Whether it hangs or dies on the simplest conversation."""
+        (first,) = self.render([QUESTION])
+        return isinstance(first, Failure) and first.cause in STUCK
+
+    @cached_property
+    def needs_parts(self) -> bool:
+        """Whether it keeps a question only when that is a list of parts."""
+        if self.is_stuck:
+            return False
+        as_text, as_parts = self.render([QUESTION, QUESTION.in_parts()])
+        return not _has_question(as_text) and _has_question(as_parts)
+
+    @cached_property
+    def turns(self) -> Turns | None:
+        """None where it does not write a plain conversation's messages in order."""
+        alone, answered, longer = (self.text(each) or "" for each in (QUESTION, EXCHANGE, TWO_EXCHANGES))
+        between = re.search(r"question_1(.*)answer_1(.*)question_2", longer, re.DOTALL)
+        if not between or "answer_1" not in answered:
+            return None
+        return Turns(alone.partition("question_1")[2], between[1], answered.partition("answer_1")[2], between[2])
+
+    def tags(self, text: str) -> list[re.Match[str]]:
+        """The markers in a text, in order: added tokens, and whatever is shaped like one."""
+        return list(self._tags.finditer(text))
+
+    # Proof
+
+    def proof(self, chat: Chat, mark: str | Span | None = None, *others: tuple[str, Chat], about: str = "") -> Witness:
+        """A conversation as it is given, and its rendering, then `others` under their labels.
+
+        `mark` is the text or the stretch at fault. The line shown is the one that wrote it, else the first that matches
+        the regex `about`, as for a field that was lost.
+        """
+        shown = {"rendered": chat, **dict(others)}
+        results = dict(zip(shown, self.render(list(shown.values())), strict=True))
+        text = result if isinstance(result := results["rendered"], str) else ""
+        span = mark if not isinstance(mark, str) else (at, at + len(mark)) if (at := text.find(mark)) >= 0 else None
+        lines = ["import json", f"source = {reading(self.template)}"] if self.template and self.explicit else []
+        lines += [STOP_CLOCK] if self.template and self.mentions("strftime_now") else []
+        lines += [printing(label, self._python(shown[label]), isinstance(results[label], Failure)) for label in shown]
+        return Witness(
+            messages=list(chat.messages),
+            keywords=dict(chat.keywords),
+            decoded={label: result for label, result in results.items() if isinstance(result, str)},
+            errors={label: str(result) for label, result in results.items() if isinstance(result, Failure)},
+            marks={"rendered": span} if span else {},
+            source_line=self._line(chat, text, span, about),
+            script=script([self.tokenizer], *lines),
+        )
+
+    def place(self, witness: Witness) -> Location:
+        """Where a proof's line is."""
+        return place(self.template, witness.source_line[0]) if self.template and witness.source_line else self.at
+
+    @property
+    def _source(self) -> str | None:
+        return self.template.source if self.template and self.explicit else None
+
+    @cached_property
+    def _tags(self) -> re.Pattern[str]:
+        source = self.template.source if self.template else None
+        odd = {each.text for each in self.audit.added if each.text.strip() and not TAG.fullmatch(each.text)}
+        written = sorted((text for text in odd if len(text) > 3 and (source is None or text in source)), key=len)
+        return re.compile("|".join([*map(re.escape, reversed(written)), TAG.pattern]))
+
+    def _is_accident(self, failure: Failure) -> bool:
+        return failure.kind != "untried" and not self.refuses(failure)
+
+    def _python(self, chat: Chat) -> str:
+        keywords = dict(chat.conversation)
+        given = "".join([repr(keywords.pop("messages")), *(f", {key}={value!r}" for key, value in keywords.items())])
+        return self.tokenizer.recipe.expression("render", given + ", chat_template=source" * bool(self._source))
+
+    def _line(self, chat: Chat, text: str, span: Span | None, about: str) -> tuple[int, str] | None:
+        if not self.template:
+            return None
+        lines, number = self.template.source.split("\n"), None
+        if (span and span[0] < span[1]) or not text:
+            (trace,) = self.tokenizer.trace([chat.conversation], self._source)
+            number = None if isinstance(trace, Failure) else trace.line_of(span)
+        if number is None and about:
+            number = next((at for at, line in enumerate(lines, 1) if re.search(about, line)), None)
+        if number is None or not 0 < number <= len(lines):
+            return None
+        line = lines[number - 1].strip()
+        start = max(found.start() - 60, 0) if len(line) > 200 and about and (found := re.search(about, line)) else 0
+        return number, line[start : start + 200]
+
+
+def formats(audit: Audit) -> list[Format]:
+    """The templates in use that compile, the default first, or else the class's own framing."""
+    return audit.shared(_formats)
+
+
+def for_each_format(audit: Audit, findings: Callable[[Format], Iterable[Finding]]) -> Iterator[Finding]:
+    """What `findings` gives for each format. Copies mostly share their text, so each fault is given once."""
+    if not (found := formats(audit)):
+        if audit.declared.templates:
+            raise Blocked("The chat template does not compile. Mend what the `chat-template` check reports.")
+        raise Skip("The tokenizer has no chat template.")
+    reported = set()
+    for each in found:
+        if each.is_stuck:
+            raise Blocked(f"{each.name} does not finish. Mend what the `chat-template` check reports.")
+        for finding in findings(each):
+            if (cause := (finding.kind, finding.severity, finding.subjects)) not in reported:
+                reported.add(cause)
+                yield finding
+
+
+def _formats(audit: Audit) -> list[Format]:
+    tokenizer, templates = audit.tokenizer, audit.declared.templates
+    if not templates:
+        return [Format(audit, tokenizer, None, explicit=False)] if tokenizer.has_chat else []
+    several = len({each.name for each in templates if each.used_by}) > 1
+    found: dict[tuple[str, str], Format] = {}
+    for each in sorted(templates, key=lambda each: each.name != "default"):
+        renders = each.used_by and (tokenizer.has_chat or not tokenizer.is_native)
+        if renders and (each.name, each.source) not in found and not isinstance(parse(each), Broken):
+            explicit = several or each.name != "default" or "tokenizer" not in each.used_by
+            found[each.name, each.source] = Format(audit, tokenizer, each, explicit)
+    return list(found.values())
+
+
+def _has_question(result: str | Failure) -> bool:
+    return isinstance(result, str) and "question_1" in result

@@ -1,0 +1,65 @@
+"""transformers' Jinja on a chat template that has no tokenizer."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from ..backend import Backend
+from ..runtime import Plan, Repository, Runtime, Traits
+from ..templating import Chatting, render_minijinja, time_limit
+
+_TOKEN_VARIABLE = re.compile(r"(?<![\w.])(?!(?:add|use|skip|is|has)_)\w{1,40}_token\b")
+
+
+def stand_ins(source: str) -> dict[str, str]:
+    """A marker for each token that a tokenizer would supply, such as `eos_token`."""
+    names = sorted({"bos_token", "eos_token", *_TOKEN_VARIABLE.findall(source)[:100]})
+    return {name: f"<|{name}|>" for name in names}
+
+
+class TemplateFile(Chatting, Backend):
+    def __init__(self, file: str) -> None:
+        from tokenizers import Tokenizer, models
+        from transformers import PreTrainedTokenizerFast
+
+        self.source = Path(file).read_text("utf-8")
+        self.tokens = stand_ins(self.source)
+        self.blank = PreTrainedTokenizerFast(tokenizer_object=Tokenizer(models.BPE()), chat_template=self.source)
+
+    def describe(self) -> dict[str, Any]:
+        roles = {role: {"id": id, "text": self.tokens[role]} for id, role in enumerate(("bos_token", "eos_token"))}
+        return {"class_name": "a template alone", "has_chat": True, "roles": roles}
+
+    def token_ids(self) -> dict[str, int]:
+        return {}
+
+    def call(self, text: str, **_: Any) -> list[int]:
+        raise NotImplementedError("a template alone encodes nothing")
+
+    def decode(self, ids: list[int], **_: Any) -> str:
+        raise NotImplementedError("a template alone decodes nothing")
+
+    def render(self, conversation: dict[str, Any]) -> str:
+        keywords = {**self.tokens, **conversation}
+        with time_limit(keywords.get("chat_template") or self.source, conversation):
+            return str(self.blank.apply_chat_template(keywords.pop("messages"), tokenize=False, **keywords))
+
+    def render_minijinja(self, conversation: Mapping[str, Any], source: str) -> str:
+        return render_minijinja(source, conversation, self.tokens)
+
+
+def _plan(repository: Repository) -> Plan | None:
+    if not (file := repository.declared.lone_template):
+        return None
+    setup = f"""\
+from tokenizers import Tokenizer, models
+from transformers import PreTrainedTokenizerFast
+template = (folder / {file!r}).read_text("utf-8")
+blank = PreTrainedTokenizerFast(tokenizer_object=Tokenizer(models.BPE()), chat_template=template)
+tokens = {stand_ins(repository.files.text(file))!r}"""
+    expressions = {"render": "{tok}.apply_chat_template({input}, tokenize=False, **tokens)"}
+    return Plan(file=file, variable="blank", setup=setup, expressions=expressions, alone=True)
+
+
+TEMPLATE = Runtime(name="jinja", plan=_plan, backend=TemplateFile, traits=Traits(encodes=False))
