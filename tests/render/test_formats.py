@@ -127,6 +127,34 @@ def test_notices_and_reasons_for_ignoring_are_shown(format):
     assert "a stale ignore" in output and "resized later" in output
 
 
+@pytest.mark.parametrize("format", [name for name in FORMATS if name != "json"])
+def test_a_chat_finding_shows_its_conversation_its_place_and_its_line(format):
+    output = render(reports.template(), format)
+    seen = comparable(output if format == "markdown" else read(format, output)[1])
+    marked = "lookup TWICE<|end|>" if format == "html" else "lookup »TWICE«<|end|>"
+    rows = [r'calls lookup("{\"city\": \"Oslo\"}")', "tools lookup", "with enable_thinking=false", marked]
+    for row in [*rows, "line 36 {{- call.arguments | tojson }}"]:
+        assert comparable(row) in seen
+
+
+@pytest.mark.parametrize("format", FORMATS)
+def test_marks_out_of_range_mark_nothing(format):
+    def shown(**marks):
+        return render(reports.report_of(reports.finding(witness=reports.chat_witness(marks=marks))), format)
+
+    for span in [(-5, 2), (9, 3), (10**6, 10**6), (1,), ("a", None)]:
+        assert (shown(rendered=span, absent=(0, 1)) == shown()) == (format != "json"), span
+
+
+@pytest.mark.parametrize("format", ["text", "markdown", "html"])
+@pytest.mark.parametrize("verbose", [False, True])
+def test_a_template_alone_names_no_class_and_no_skipped_check(format, verbose):
+    output = render(reports.template(), format, View(verbose=verbose))
+    assert "chat template, no tokenizer" in output and "han-roundtrip" not in output
+    assert "a template alone" not in output.partition("environment")[0]
+    assert ("It needs a tokenizer." in output) == (format == "html" or (verbose and format == "text"))
+
+
 def only(status):
     return Report((reports.audit(CheckResult(id="framing", status=status, reason="the cause")),))
 

@@ -38,6 +38,9 @@ def test_a_document_fits_the_schema_and_reads_back(report):
         {"witness": {"text": "a"}},
         {"witness": {"results": {}}},
         {"witness": {"text": "a", "ids": [1], "results": {}}},
+        {"witness": {"messages": [], "results": {}, "keywords": []}},
+        {"witness": {"messages": [], "results": {}, "marks": {"rendered": [1]}}},
+        {"witness": {"messages": [], "results": {}, "source_line": ["a", 1]}},
         {"location": {"file": "a", "line": 0}},
         {"edits": [{"file": "a"}]},
         {"edits": [{"file": "a", "keys": [None]}]},
@@ -48,6 +51,13 @@ def test_the_schema_rejects_a_malformed_finding(damage):
     document = to_document(reports.failing())
     first_finding(document).update(damage)
     assert not VALIDATOR.is_valid(document)
+
+
+def test_the_schema_describes_the_loaders_files():
+    document = to_document(reports.failing())
+    for files, valid in (({"asked": ["a.json"], "opened": []}, True), (["a.json"], False)):
+        document["audits"][0]["environment"]["loader_files"] = files
+        assert VALIDATOR.is_valid(document) == valid
 
 
 def test_edits_and_a_headline_fit_the_schema_and_read_back():

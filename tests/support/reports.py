@@ -94,6 +94,38 @@ def healthy():
     return Report((audit(*(check(id, *found.get(id, ())) for id in CHECK_IDS)),))
 
 
+def chat_witness(**changes):
+    """A call whose arguments were encoded twice, after a long preamble."""
+    function = {"name": "lookup", "arguments": '{"city": "Oslo"}'}
+    call = {"id": "call00001", "type": "function", "function": function}
+    text = "<|system|>" + "Be helpful. " * 60 + "\n<|user|>Weather?\n<|bot|>lookup TWICE<|end|>\n"
+    fields = {
+        "messages": [{"role": "user", "content": "Weather?"}, {"role": "assistant", "tool_calls": [call]}],
+        "keywords": {
+            "tools": [{"type": "function", "function": {"name": "lookup", "description": "Finds a city"}}],
+            "enable_thinking": False,
+        },
+        "decoded": {"rendered": text},
+        "marks": {"rendered": (text.index("TWICE"), text.index("<|end|>"))},
+        "source_line": (36, "{{- call.arguments | tojson }}"),
+    }
+    return Witness(**fields | changes)
+
+
+def template(warnings=1):
+    """A chat template alone."""
+    found = finding(Severity.WARNING, witness=chat_witness(), location=Location("chat.jinja", 36))
+    example = {"text": "<|user|>Hi\n<|bot|>Hello<|end|>\n", "mask": [[18, 30]]}
+    checks = (
+        *(CheckResult(id=id, status=Status.SKIP, reason="It needs a tokenizer.") for id in CHECK_IDS),
+        check("first", *[found] * warnings, measures={"supports": {"system": True, "tools": True, "parts": False}}),
+        check("second", measures={"supports": {"image": True, "audio": False, "mask": True}, "example": example}),
+    )
+    environment = {"transformers": "5.27.1", "remote_code": "none", "tokenizer_class": "a template alone"}
+    files = {"chat.jinja": "ab" * 32}
+    return Report((audit(*checks, target="chat.jinja", revision=None, files=files, environment=environment),))
+
+
 def incomplete():
     refused = "the repository's code cannot be confined here. Pass --trust-remote-code to run it"
     checks = (
@@ -118,7 +150,18 @@ def hostile(text):
     findings = [
         finding(level, witness=Witness(**given, **outcomes), **fields) for level in Severity for given in inputs
     ]
+    call = {"id": text, "function": {"name": text, "arguments": text}}
+    chat = Witness(
+        messages=[{"role": text, "content": [{"type": text}], "tool_calls": [call], text: text}],
+        keywords={"tools": [{"name": text}], text: text},
+        decoded={"rendered": text * 3, "other": text},
+        marks={"rendered": (len(text), 2 * len(text)), "other": (0, 0)},
+        source_line=(1, text),
+    )
+    findings.append(finding(witness=chat, **fields))
+    example = {"text": text * 2, "mask": [[0, len(text)]]}
     checks = (
+        check("chat-template", measures={"supports": {"system": True, text: False}, "example": example}),
         check("id-range", *findings, finding(ignored=text), measures={"rows": 5, "rows_from": text}, reason=text),
         check("special-minting", measures={"control_ids": 1, "mintable": {text: 1}}),
         *(CheckResult(id=text, status=status, reason=text) for status in Status),
@@ -130,4 +173,4 @@ def hostile(text):
 
 
 def samples():
-    return [failing(), healthy(), incomplete(), unavailable(), hostile("".join(HOSTILE))]
+    return [failing(), healthy(), template(), incomplete(), unavailable(), hostile("".join(HOSTILE))]

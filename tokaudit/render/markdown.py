@@ -10,6 +10,7 @@ from tokaudit.render.markdown_text import advice, code, fence, prose
 from tokaudit.render.places import Places
 from tokaudit.render.plain import proof, snippet
 from tokaudit.render.review import review
+from tokaudit.render.supports import supports_line
 from tokaudit.render.view import View
 from tokaudit.render.visible import defused, visible
 from tokaudit.report.finding import Finding, Severity
@@ -84,6 +85,8 @@ def _audit(audit: AuditResult, title: str, view: View, repeated: tuple[str, list
     if audit.reason is None:
         verdict = " ".join(f"{part.capitalize()}." for part in (summary.counts(audit), summary.scope(audit)) if part)
         yield need, f"**{verdict}** {prose(', '.join(summary.context(audit)), encoding)}"
+    if supported := supports_line(audit):
+        yield _Need.CONTEXT, f"**Supports:** {prose(supported, encoding)}"
     for gap in gaps(audit):
         yield _Need.GAP, f"> **{gap.what.capitalize()}:** {prose(gap.detail, encoding)}"
     places = Places(audit)
@@ -96,7 +99,7 @@ def _audit(audit: AuditResult, title: str, view: View, repeated: tuple[str, list
         head = f"**{counted(len(same), 'finding')} as under** {code(release, encoding)}"
         yield _Need.FAILURE, f"{head}: {prose(checks, encoding)}"
     for outcome, word in (("pass", summary.passed(audit)), ("warning", "warned"), ("skip", "skipped")):
-        if ids := summary.checks_that(audit, outcome):
+        if (ids := summary.checks_that(audit, outcome)) and not (outcome == "skip" and summary.is_template(audit)):
             yield _Need.CONTEXT, f"**{len(ids)} {word}:** {prose(', '.join(ids), encoding)}"
     if headlines := [line for line in map(summary.headline, audit.checks) if line]:
         yield _Need.CONTEXT, f"**Measured:** {prose('; '.join(headlines), encoding)}"

@@ -11,7 +11,7 @@ from tokaudit.render.visible import command_marks, escape, exact, exact_piece, v
 from tokaudit.report.finding import Severity
 
 STYLES = {Severity.ERROR: "red", Severity.WARNING: "yellow", Severity.NOTE: "cyan"}
-_ASCII = {"✗": "x", "✓": "+", "…": "...", "·": "-", "•": "*", "␣": "\\x20"}
+_ASCII = {"✗": "x", "✓": "+", "…": "...", "·": "-", "•": "*", "␣": "\\x20", "»": "[>", "«": "<]"}
 _NARROWEST_COLUMN = 24
 INDENT = 4
 

@@ -17,6 +17,7 @@ _REMOTE_CODE = {
     "refused": "repository code was not run",
 }
 _STATIC = "static: nothing was loaded"
+_TEMPLATE = "chat template, no tokenizer"
 _MODELS = {
     Use.EMBED: "an embedder",
     Use.SPEAK: "a speech synthesizer",
@@ -55,6 +56,21 @@ def tally(report: Report) -> str:
 def scope(audit: AuditResult) -> str:
     """What a verdict must be read with, if it rests on the files alone."""
     return _STATIC if audit.environment.get("static") is True else ""
+
+
+def is_template(audit: AuditResult) -> bool:
+    """Whether the target is a chat template alone. Most checks then do not apply, and naming them says nothing."""
+    return len(audit.files) == 1 and next(iter(audit.files)).lower().endswith(".jinja")
+
+
+def worth_listing(audit: AuditResult) -> list[CheckResult]:
+    return [check for check in audit.checks if check.status is not Status.SKIP or not is_template(audit)]
+
+
+def unlisted(audit: AuditResult) -> Counter[str]:
+    """How many of the other checks were skipped for each reason."""
+    skipped = [check for check in audit.checks if check.status is Status.SKIP and is_template(audit)]
+    return Counter(check.reason or "It does not apply." for check in skipped)
 
 
 def outcome(check: CheckResult) -> str:
@@ -121,7 +137,7 @@ def context(audit: AuditResult) -> list[str]:
     """The class, the transformers version, the model's use, its rows and what happened to repository code."""
     environment = audit.environment
     measures = measures_with(audit, TABLE)
-    parts = [environment.get("tokenizer_class")]
+    parts = [_TEMPLATE if is_template(audit) else environment.get("tokenizer_class")]
     if version := environment.get("transformers"):
         parts.append(f"transformers {version}")
     if isinstance(uses := environment.get("uses"), list | tuple):
@@ -129,7 +145,8 @@ def context(audit: AuditResult) -> list[str]:
     if isinstance(rows := measures.get("rows"), int):
         source = measures.get("rows_from")
         parts.append(counted(rows, "row") + (f" ({source})" if source else ""))
-    parts.append(_REMOTE_CODE.get(environment.get("remote_code", "")))
+    if not is_template(audit):
+        parts.append(_REMOTE_CODE.get(environment.get("remote_code", "")))
     parts.append("cached" if audit.cached else None)
     return [str(part) for part in parts if part]
 

@@ -15,6 +15,7 @@ from tokaudit.render.grid import grids, repeats
 from tokaudit.render.grid_text import write_grid
 from tokaudit.render.page import Page
 from tokaudit.render.review import review
+from tokaudit.render.supports import supports_line
 from tokaudit.render.view import View
 from tokaudit.report.finding import Finding, Severity
 from tokaudit.report.model import AuditResult, CheckResult, Report, Status, Verdict
@@ -37,9 +38,11 @@ class _Density(IntEnum):
 def render(report: Report, view: View) -> str:
     fits_a_screen = len(report.audits) == 1 and report.verdict is Verdict.PASS and not view.verbose
     fits_a_screen = fits_a_screen and report.audits[0].not_examined is None
+    # A template's warnings are all that its author came for, so they keep their witnesses.
+    densest = _Density.NOTES_IN_A_SENTENCE if all(map(summary.is_template, report.audits)) else max(_Density)
     for density in _Density:
         text = _render(report, view, density)
-        if not fits_a_screen or text.count("\n") <= SCREEN_LINES:
+        if not fits_a_screen or density is densest or text.count("\n") <= SCREEN_LINES:
             break
     return text
 
@@ -75,6 +78,8 @@ def _write_audit(page: Page, audit: AuditResult, density: _Density, repeated: tu
     verdict = [name, Text(summary.counts(audit)), Text(summary.scope(audit), "bold yellow")]
     page.pack(badge(audit.verdict), list(filter(None, verdict)), "  ")
     page.pack(Text(), [page.text(part, "dim") for part in summary.context(audit)], f" {page.glyph('·')} ")
+    if supported := supports_line(audit):
+        page.hang(Text.assemble(("supports ", "dim")), page.text(supported, "dim"))
     release, same = repeated
     _write_findings(page, [pair for pair in summary.ranked(audit) if pair[1] not in same], density)
     if same:
@@ -159,7 +164,7 @@ def _write_coverage(page: Page, audit: AuditResult, density: _Density) -> None:
         ids = summary.checks_that(audit, outcome)
         if outcome == "skip" and len(ids) == len(audit.checks):
             _write_reasons(page, Text.assemble(("- skipped  ", style)), audit.checks, True)
-        elif ids:
+        elif ids and not (outcome == "skip" and summary.is_template(audit)):
             head = Text.assemble((f"{mark} {len(ids)} {word}  ", style))
             page.hang(head, _listed(page, ids, page.room(head.cell_len), lines=lines))
     # Not under the tick: a check that failed or warned has a headline too.
@@ -177,17 +182,21 @@ def _listed(page: Page, ids: list[str], room: int, *, lines: int) -> Text:
 
 
 def _write_every_check(page: Page, audit: AuditResult) -> None:
-    width, dot = max((len(check.id) for check in audit.checks), default=0), f" {page.glyph('·')} "
-    for check in audit.checks:
+    checks = summary.worth_listing(audit)
+    width, dot = max((len(check.id) for check in checks), default=0), f" {page.glyph('·')} "
+    for check in checks:
         outcome = summary.outcome(check)
         style = {"pass": "green", "fail": "red", "skip": "dim"}.get(outcome, "yellow")
         if check.status is Status.SKIP:
             details = [check.reason or ""]
         else:
             # Like its headline, the measures of an unfinished check may count what it never saw.
-            details = [f"{check.seconds:.2f} s", *(_facts(check.measures) if check.ran else [])]
+            measures = {key: value for key, value in check.measures.items() if check.ran and key != "example"}
+            details = [f"{check.seconds:.2f} s", *_facts(measures)]
         head = page.text(f"{outcome:<9}", style) + page.text(f"{check.id:<{width}}  ")
         page.pack(head, [page.text(each, "dim") for each in details], dot)
+    for reason, count in summary.unlisted(audit).items():
+        page.hang(page.text(f"{'skip':<9}", "dim"), page.text(f"{counted(count, 'check')}: {reason}", "dim"))
     page.gap()
     facts = _facts({key: value for key, value in audit.environment.items() if value})
     page.pack(Text("environment  "), [page.text(fact, "dim") for fact in facts], dot)

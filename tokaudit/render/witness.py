@@ -1,12 +1,13 @@
 """A witness as labelled rows, with long values elided around the first difference."""
 
-import json
 import re
 from collections.abc import Collection, Sequence
 
 from rich.text import Text
 
+from tokaudit.render import conversation
 from tokaudit.render.difference import shared_start
+from tokaudit.render.marks import marked, span_in
 from tokaudit.render.page import Page
 from tokaudit.report.finding import Witness
 from tokaudit.wording import counted
@@ -19,7 +20,8 @@ Row = tuple[str, Text]
 
 
 def labels(witness: Witness) -> list[str]:
-    return [*witness.results, *witness.decoded, *witness.errors, *(["messages"] if witness.messages else [])]
+    line = [f"line {witness.source_line[0]}"] if witness.source_line else []
+    return [*witness.results, *witness.decoded, *witness.errors, *(["messages"] if witness.messages else []), *line]
 
 
 def witness_rows(
@@ -29,17 +31,21 @@ def witness_rows(
 
     Where no paths differ, the point is the last of the `subjects` among the pieces.
     """
-    rows = _input_rows(page, witness, room)
+    rows = _input_rows(page, witness, room) + _keyword_rows(page, witness, room)
     results = [list(ids) for ids in witness.results.values()]
     start, tail = _shared_ends(results)
     agree = all(ids == results[0] for ids in results)
-    seen: list[object] = []
+    seen: dict[object, str] = {}
     spelt = set(witness.pieces) if page.view.verbose else set() if compact else _telling(page, witness, room)
     for path in dict.fromkeys([*witness.results, *witness.decoded, *witness.errors]):
         ids, decoded, error = witness.results.get(path), witness.decoded.get(path), witness.errors.get(path)
-        if compact and (ids, decoded, error) in seen:
+        first = seen.setdefault((None if ids is None else tuple(ids), decoded, error), path)
+        if first == conversation.RENDERED != path and path not in witness.marks:
+            # That two conversations render alike is the point, as with a switch that does nothing.
+            rows.append((path, Text("the same", "dim")))
             continue
-        seen.append((ids, decoded, error))
+        if compact and first != path and path not in witness.marks:
+            continue
         values = []
         if ids is not None:
             pieces = witness.pieces.get(path, ())
@@ -52,14 +58,15 @@ def witness_rows(
                 words = [page.piece(piece, "dim") for piece in pieces]
                 values.append(_sequence(page, words, differing, room, "piece", fill=agree))
         if decoded is not None:
-            shown = excerpt(page, decoded, _decoded_difference(witness), _TEXT_LINES * (room - 11), quote=True)
-            verb = "renders as " if witness.messages is not None and not witness.results else "decodes to "
-            values.append(Text.assemble((verb, "dim"), shown))
+            values.append(_decoded(page, witness, path, _TEXT_LINES * (room - 11)))
         if error is not None:
             values.append(page.cut(Text.assemble(("fails: ", "red"), page.text(error)), room * (2 if compact else 3)))
         if compact and sum(value.cell_len + 2 for value in values) <= room:
             values = [Text("  ").join(values)]
         rows += [("" if number else path, value) for number, value in enumerate(values)]
+    if witness.source_line:
+        line, source = witness.source_line
+        rows.append((f"line {line}", page.cut(page.text(source), _TEXT_LINES * room)))
     return rows
 
 
@@ -97,8 +104,33 @@ def _input_rows(page: Page, witness: Witness, room: int) -> list[Row]:
         return [("text", excerpt(page, witness.text, _text_difference(witness, witness.text), room))]
     if witness.ids is not None:
         return [("ids", _sequence(page, [Text(str(id)) for id in witness.ids], range(0), room, "id"))]
-    messages = [json.dumps(dict(message), ensure_ascii=False, default=str) for message in witness.messages or ()]
-    return [("" if n else "messages", page.cut(page.text(message), 2 * room)) for n, message in enumerate(messages)]
+    messages = [
+        page.text(f"{conversation.speaker(each)}: ", "bold")
+        + page.text(conversation.said(each, verbose=page.view.verbose))
+        for each in witness.messages or ()
+    ]
+    return _under(page, "messages", messages, room)
+
+
+def _keyword_rows(page: Page, witness: Witness, room: int) -> list[Row]:
+    tools = conversation.tools(witness, verbose=page.view.verbose)
+    values = {"tools": tools if page.view.verbose else [", ".join(tools)]}
+    values["with"] = [", ".join(conversation.switches(witness))]
+    shown = {label: [page.text(line) for line in lines if line] for label, lines in values.items()}
+    return [row for label, lines in shown.items() for row in _under(page, label, lines, room)]
+
+
+def _under(page: Page, label: str, values: Sequence[Text], room: int) -> list[Row]:
+    return [("" if number else label, page.cut(value, _TEXT_LINES * room)) for number, value in enumerate(values)]
+
+
+def _decoded(page: Page, witness: Witness, path: str, room: int) -> Text:
+    text, verb = witness.decoded[path], conversation.verb(witness)
+    if span := span_in(text, witness.marks.get(path)):
+        shown = marked(page, text, span, room)
+    else:
+        shown = excerpt(page, text, _decoded_difference(witness), room, quote=True)
+    return Text.assemble((verb and f"{verb} ", "dim"), shown)
 
 
 def _sequence(page: Page, items: list[Text], differing: range, room: int, noun: str, *, fill: bool = False) -> Text:
@@ -143,8 +175,10 @@ def _shared_ends(results: Sequence[list[int]]) -> tuple[int, int]:
 
 
 def _decoded_difference(witness: Witness) -> int:
-    """Where the paths part from each other, or else from the text."""
+    """Where the paths part from each other, or else from the text. A lone rendering starts with its preamble."""
     texts = {*witness.decoded.values()}
+    if len(texts) == 1 and conversation.RENDERED in witness.decoded:
+        return len(texts.pop())
     if len(texts) == 1 and witness.text is not None:
         texts.add(witness.text)
     return shared_start(list(texts)) if len(texts) > 1 else 0

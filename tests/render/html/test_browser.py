@@ -104,3 +104,17 @@ def test_kimi_k3s_seven_strays_are_on_the_first_screen(opened, shared):
         page.set_viewport_size({"width": width, "height": height})
         box = strays.last.bounding_box()
         assert box["height"] >= 12 and box["y"] + box["height"] <= height
+
+
+def test_a_template_has_its_table_its_mask_and_its_marked_place(opened):
+    page = opened(reports.template())
+    rows = [[cell.text_content() for cell in row.locator("th, td").all()] for row in page.locator(".supports tr").all()]
+    assert [row[:2] for row in rows] == [
+        *(["system", "yes"], ["tools", "yes"], ["parallel calls", "not measured"], ["reasoning", "not measured"]),
+        *(["parts", "no"], ["media", "yes"], ["mask", "yes"]),
+    ]
+    assert rows[5][2] == "image: yes, audio: no, video: not measured"
+    assert page.locator(".example mark").all_inner_texts() == ["Hello<|end|>"]
+    assert page.locator(".witness mark").all_inner_texts() == ["TWICE"]
+    page.click(".witness summary")
+    assert "Finds a city" in page.inner_text(".witness")

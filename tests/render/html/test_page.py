@@ -34,7 +34,8 @@ def with_token(text):
         reports.check("id-range", reports.finding(witness=witness), measures=space | {"past_table_names": {2: text}}),
         reports.check("special-minting", measures=minted | {"control_names": {1: text}}),
     )
-    return render(Report((figures, *reports.hostile(text).audits), notices=(text,)), "html")
+    audits = (figures, *reports.hostile(text).audits, *reports.template().audits)
+    return render(Report(audits, notices=(text,)), "html")
 
 
 @settings(max_examples=15, deadline=None, derandomize=True, database=None)

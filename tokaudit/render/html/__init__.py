@@ -9,14 +9,16 @@ from importlib.resources import files
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from tokaudit.render import summary
+from tokaudit.render import conversation, summary
 from tokaudit.render.fleet import fleet
 from tokaudit.render.grid import grids
 from tokaudit.render.html.chips import chips, piece
-from tokaudit.render.html.excerpts import excerpt, message_text
+from tokaudit.render.html.example import example
+from tokaudit.render.html.excerpts import clipped, excerpt
 from tokaudit.render.html.id_map import id_map, table_rows
 from tokaudit.render.html.minting import minting
 from tokaudit.render.review import review
+from tokaudit.render.supports import features
 from tokaudit.render.view import View
 from tokaudit.render.visible import command_marks, visible
 from tokaudit.report.model import Report
@@ -59,7 +61,8 @@ def _templates() -> Environment:
     )
     templates.globals.update(summary=summary, version=VERSION, table_rows=table_rows, review=review, counted=counted)
     templates.globals.update(chips=chips, excerpt=excerpt, id_map=id_map, minting=minting, grids=grids)
-    templates.filters.update(piece=piece, message_text=message_text, number=summary.measure, spans=_spans)
+    templates.globals.update(conversation=conversation, features=features, example=example)
+    templates.filters.update(piece=piece, clipped=clipped, number=summary.measure, spans=_spans)
     templates.filters.update(outcome=summary.outcome)
     return templates
 
