@@ -19,5 +19,5 @@
       | (special_tokens_map|added_tokens|model_index|normalizer|byte_maps|entity_vocab|target_vocab)\.json
       | (artists|emoji|genres|lyrics|word_pronunciation|word_shape)\.json
       | merges\.txt | dict\.txt | bpe\.codes
-      | additional_chat_templates/[^/]*\.jinja
+      | [^/]*\.(jinja2?|j2)
     )$

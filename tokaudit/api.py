@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
@@ -13,14 +14,16 @@ from tokaudit.corpus import read_corpus
 from tokaudit.engines.engine import LoadFailure
 from tokaudit.engines.paths import EncodePath
 from tokaudit.engines.trust import Confirm
-from tokaudit.errors import Blocked, UsageError
+from tokaudit.errors import Blocked, TokauditError, UsageError
 from tokaudit.gate.config import Config, configured
 from tokaudit.gate.judge import Gate
 from tokaudit.options import NAMES, Options
 from tokaudit.report.finding import Witness
 from tokaudit.report.model import Report
 from tokaudit.session import Session
+from tokaudit.snapshot.template import given_template, may_be_lone
 from tokaudit.target.spec import parse_target
+from tokaudit.vectors.reference import require_tokenizer
 
 
 def audit(target: str | os.PathLike[str], *more: str | os.PathLike[str], **options: Any) -> Report:
@@ -50,17 +53,22 @@ def run(
     done: Callable[[str], None] = lambda target: None,
 ) -> Report:
     """`options` and `config` are what `configured` returns. `done` hears of each finished target of several."""
-    checks_for(options)
-    gate = Gate(options, config or Config())
-    # Read once and now: a pipe cannot be read again, and a wrong file should cost no wait.
-    corpus = read_corpus(options.corpus)
-    options = replace(options, corpus_content=corpus)
-    if len(targets) != 1 or options.dask:
-        from tokaudit.fleet.dispatch import audit_fleet
+    is_fleet = len(targets) != 1 or options.dask
+    with Session(progress, confirm) as session:
+        # The import of transformers is most of a template's audit, so it runs during that of the checks.
+        with suppress(TokauditError):
+            if not is_fleet and may_be_lone(parse_target(targets[0], options)):
+                session.warm_up(options, lone_template=True)
+        checks_for(options)
+        gate = Gate(options, config or Config())
+        # Read once and now: a pipe cannot be read again, and a wrong file should cost no wait.
+        corpus = read_corpus(options.corpus)
+        options = replace(options, corpus_content=corpus, template_content=given_template(options))
+        if is_fleet:
+            from tokaudit.fleet.dispatch import audit_fleet
 
-        audits = [each for own in audit_fleet(targets, options, done, progress, confirm) for each in own]
-    else:
-        with Session(progress, confirm) as session:
+            audits = [each for own in audit_fleet(targets, options, done, progress, confirm) for each in own]
+        else:
             audits = audit_named(session, targets[0], options)
     report = gate.judge(audits)
     return replace(report, notices=(*report.notices, corpus.notice)) if corpus.rows else report
@@ -77,6 +85,7 @@ class Encoded:
 
 def encode(target: str, text: str, options: Options, *, confirm: Confirm | None = None) -> Encoded:
     with Session(confirm=confirm) as session, session.opened(parse_target(target, options), options) as (view, *_):
+        require_tokenizer(view, target)
         paths: list[EncodePath] = []
         missing: dict[str, str] = {}
         for loader in (None, *view.other_loaders):

@@ -15,6 +15,7 @@ from tokaudit.options import Options
 from tokaudit.report.model import AuditResult
 from tokaudit.session import Fetched, Releases, Session, asked_files, under_each
 from tokaudit.snapshot.pipeline import Pipeline
+from tokaudit.snapshot.template import may_be_lone
 from tokaudit.target.spec import Target, parse_target
 from tokaudit.versions.pythons import WorkerPython
 
@@ -31,7 +32,7 @@ def audit_target(
 ) -> list[AuditResult]:
     """Target, snapshot, engines, checks, report: one result for each release of transformers."""
     if not cache:  # A cache hit needs no process.
-        session.warm_up(options)
+        session.warm_up(options, may_be_lone(target))
     results: list[AuditResult] = []
 
     def attempt(fetched: Fetched) -> set[str]:
@@ -76,7 +77,7 @@ def audit_named(
 
 
 def _audit_snapshot(session: Session, fetched: Fetched, checks: Sequence[Check]) -> list[AuditResult]:
-    session.warm_up(fetched.options)
+    session.warm_up(fetched.options, fetched.snapshot.is_lone_template)
     pythons = session.pythons(fetched)
     with under_each(fetched, pythons) as releases:
         return [_audit_under(session, fetched, python, checks, releases) for python in pythons]

@@ -16,6 +16,16 @@ RELEASE = re.compile(r"\d{1,4}\.\d{1,4}(?:\.\d{1,4}(?:(?:a|b|rc|\.post|\.dev)\d{
 """Nothing but a number gets through to the installer, since a config may name it."""
 
 
+@dataclass(frozen=True)
+class TemplateFile:
+    """A chat template that the user names."""
+
+    name: str
+    content: bytes
+    path: str | None = None
+    """Where it can be read again, which a pipe cannot."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Options:
     """The options of `tokaudit check`, under the same names."""
@@ -26,6 +36,7 @@ class Options:
     vocab_size: int | None = None
     base: str | None = None
     follow_symlinks: bool = False
+    template: str | None = None
 
     select: tuple[str, ...] = ()
     skip: tuple[str, ...] = ()
@@ -58,6 +69,8 @@ class Options:
 
     corpus_content: "Corpus | None" = field(default=None, repr=False)
     """What the files of `corpus` hold, once they are read. It is no option of the command."""
+    template_content: TemplateFile | None = field(default=None, repr=False)
+    """The same for `template`."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "transformers", _releases(self.transformers))
@@ -67,7 +80,7 @@ class Options:
             given = getattr(self, name)
             paths = [given] if isinstance(given, str | os.PathLike) else given
             object.__setattr__(self, name, tuple(_path(name, path) for path in paths or ()))
-        for name in ("config", "baseline", "write_baseline", "python", "gguf"):
+        for name in ("config", "baseline", "write_baseline", "python", "gguf", "template"):
             if (path := getattr(self, name)) is not None:
                 object.__setattr__(self, name, _path(name, path))
         if self.fail_on not in list(Severity):
@@ -126,7 +139,7 @@ class Options:
         return any(each.partition("/")[0] == check for each in self.select)
 
 
-NAMES = tuple(each.name for each in fields(Options) if each.name != "corpus_content")
+NAMES = tuple(each.name for each in fields(Options) if not each.name.endswith("_content"))
 """The options that a user can give."""
 
 

@@ -22,11 +22,14 @@ from tokaudit.options import Options
 from tokaudit.report.finding import Use
 from tokaudit.snapshot.model import Snapshot, private_root
 from tokaudit.snapshot.take import take_snapshot
+from tokaudit.snapshot.template import may_be_lone, unused_template
 from tokaudit.target.spec import Target
 from tokaudit.versions.pythons import WorkerPython, WorkerPythons
+from tokaudit_corpora.chats import QUESTION
 
 Releases = Callable[[], Mapping[str, Tokenizer]]
 MOST_FETCHES = 6
+_SIGN = "written_by_the_template"
 
 
 @dataclass(frozen=True)
@@ -75,12 +78,12 @@ class Session(ExitStack):
         self.progress, self._confirm = progress or (lambda _: None), confirm
         self._random: dict[tuple[int, bool], RandomTexts] = {}
 
-    def warm_up(self, options: Options) -> None:
+    def warm_up(self, options: Options, lone_template: bool = False) -> None:
         """Start the imports that an audit will wait for, so that they run while its files arrive."""
-        if not options.static:
+        if not (options.static or lone_template):
             self._random_texts(options)
         if not options.transformers:  # Nothing is installed for a target that cannot be had.
-            self._pythons.single(options)
+            self._pythons.single(options, lone_template)
 
     @contextmanager
     def fetch(
@@ -113,11 +116,14 @@ class Session(ExitStack):
         """One for each release of transformers that the options name, or else the only one."""
         if fetched.options.transformers:
             return self._pythons.matrix(fetched.options, fetched.files)
-        return [self._pythons.single(fetched.options)]
+        return [self._pythons.single(fetched.options, fetched.snapshot.is_lone_template)]
 
     @contextmanager
     def view(self, fetched: Fetched, python: WorkerPython, releases: Releases = dict) -> Iterator[Opened]:
-        """What checks get, with the loaders at work in the background. Raises Blocked for an unbuilt release."""
+        """What checks get, with the loaders at work in the background. Raises Blocked for an unbuilt release.
+
+        Raises Unavailable for a tokenizer that would pass over the template that it was given.
+        """
         if python.unbuilt:
             raise Blocked(python.unbuilt)
         files, options = _as_loaded(fetched, python), fetched.options
@@ -135,14 +141,18 @@ class Session(ExitStack):
                 release=python.release,
                 releases=releases,
             )
-            yield Opened(audit, snapshot, loaders)
+            if not (snapshot.template and (why := _passes_over_template(audit, snapshot))):
+                yield Opened(audit, snapshot, loaders)
+                return
+        # Raised out here, so that the launcher lives on for other targets.
+        raise Unavailable(unused_template(fetched.name, why, snapshot.template.file))
 
     @contextmanager
     def opened(self, target: Target, options: Options) -> Iterator[Opened]:
         """`fetch` and `view` in one, for commands that work under one release."""
         require_one_release(options)
         if not options.transformers:
-            self._pythons.single(options)
+            self._pythons.single(options, may_be_lone(target))
         views: list[Opened] = []
         with ExitStack() as stack:
 
@@ -221,6 +231,20 @@ def _as_loaded(fetched: Fetched, python: WorkerPython) -> Files:
         asked = _asked_by_main(stack.enter_context(loaders) if loaders else None)
     chosen = redirects(fetched.files, asked, python.release)
     return LoadedFiles(fetched.files, chosen) if chosen else fetched.files
+
+
+def _passes_over_template(audit: Audit, snapshot: Snapshot) -> str | None:
+    """Why a given template would not be the one that is audited."""
+    if not (tokenizer := audit.loaded) or not tokenizer.is_repository_code:
+        return None
+    held = (each for each in audit.declared.templates if "tokenizer" in each.used_by)
+    if snapshot.template and any(each.location.file != snapshot.template.name for each in held):
+        return f"{tokenizer.class_name} sets a template of its own"
+    with suppress(Blocked):
+        (text,) = tokenizer.render_undated([QUESTION.conversation], _SIGN)
+        if isinstance(text, str) and _SIGN not in text:
+            return f"{tokenizer.class_name} frames chats in Python"
+    return None
 
 
 def _asked_by_main(loaders: Loaders | None) -> Collection[str] | None:

@@ -8,7 +8,7 @@ from tokaudit import Audit, Edit, Finding, Kind, Location, Severity, listed
 
 _LOADED = re.compile(
     r"(tokenizer|tokenizer_config|config|special_tokens_map|added_tokens|vocab)\.json|(vocab|merges)\.txt"
-    r"|tekken.*\.json|.+\.(py|jinja|model(\.v\w+)?|spm|tiktoken|gguf)"
+    r"|tekken.*\.json|.+\.(py|(?i:jinja2?|j2)|model(\.v\w+)?|spm|tiktoken|gguf)"
 )
 _AUDITED = ("generation_config.json", "chat_template.json", "model_index.json")
 _FOR_OTHERS = re.compile(r".*(processor|adapter)_config\.json")

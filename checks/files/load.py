@@ -92,15 +92,20 @@ KINDS = (
 )
 
 
-@check("load", group="core", kinds=KINDS, reads=["gguf"])
+@check("load", group="core", kinds=KINDS, reads=["gguf"], on_template=True)
 def load(audit: Audit) -> Iterator[Finding]:
     """The files parse, and the tokenizer loads with its vocabulary.
 
     Nothing works without this, and the loaders' own errors seldom name the file at fault. transformers 5 can even load
     a tokenizer that has lost its vocabulary without a word. A broken file and the load error that it causes are one
     finding. Files that load, though a download or an editor has spoiled them, count too. With `--static`, nothing is
-    loaded, and the files are held against the keys and types that the loaders require.
+    loaded, and the files are held against the keys and types that the loaders require. Of a chat template alone, it
+    checks that the file is whole and in UTF-8.
     """
+    if audit.declared.lone_template:
+        yield from broken_files(audit, failed=False)
+        yield from damaged_files(audit, None)
+        return
     outcome: Tokenizer | LoadFailure | None = None
     blocked = None
     try:

@@ -1,6 +1,10 @@
 """An audit's result knows nothing of where the files came from. This adds that."""
 
+import os
+import re
+from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 
 from tokaudit.auditing.renaming import renamed
 from tokaudit.auditing.scripts import standalone
@@ -12,7 +16,7 @@ from tokaudit.report.edit import Edit
 from tokaudit.report.finding import Finding, Location
 from tokaudit.report.model import AuditResult
 from tokaudit.snapshot import adapter
-from tokaudit.snapshot.model import ForeignCode, Snapshot
+from tokaudit.snapshot.model import ForeignCode, GivenTemplate, Snapshot
 from tokaudit.target.spec import Target
 
 
@@ -26,16 +30,51 @@ def placed(result: AuditResult, target: Target, snapshot: Snapshot, files: Files
         target=target.name,
         subfolder=target.subfolder,
         revision=snapshot.revision,
-        files={_name(name, snapshot): digest for name, digest in snapshot.hashes.items()},
+        files=_hashes(target, snapshot),
         checks=checks,
         not_examined=unexamined(snapshot) if options.profile == "security" else None,
     )
 
 
 def own_edits(finding: Finding, snapshot: Snapshot) -> tuple[Edit, ...]:
-    """A base model's file, or another component's, is not this folder's to change."""
+    """A base model's file, or another component's, is not this folder's to change, and nor is a given template."""
     edits = renamed(finding, snapshot.redirects).edits
-    return () if any(edit.file in snapshot.origins for edit in edits) else edits
+    foreign = {*snapshot.origins, *([snapshot.template.name] if snapshot.template else [])}
+    return () if any(edit.file in foreign for edit in edits) else edits
+
+
+def _hashes(target: Target, snapshot: Snapshot) -> dict[str, str]:
+    """Those of the files as the user has them."""
+    hashes, given = dict(snapshot.hashes), {}
+    if template := snapshot.template:
+        given = {_template_path(template, target): hashes.pop(template.name)}
+        hashes |= template.originals
+    return {_name(name, snapshot): digest for name, digest in sorted(hashes.items())} | given
+
+
+def _template_path(template: GivenTemplate, target: Target) -> str:
+    """From a local target's folder, as every location is."""
+    if target.path and (path := template.file.path):
+        folder, name = os.path.split(path)
+        with suppress(ValueError):  # It is on another drive.
+            way = os.path.relpath(os.path.realpath(folder), target.path / (target.subfolder or ""))
+            return Path(way, name).as_posix()
+    return template.file.name
+
+
+def _naming_template(finding: Finding, template: GivenTemplate, target: Target) -> Finding:
+    def in_words(text: str) -> str:
+        return re.sub(rf"(?<![\w./-]){re.escape(template.name)}(?!\w)", lambda _: template.file.name, text)
+
+    if not (at := finding.location) or at.file != template.name:
+        return replace(finding, message=in_words(finding.message))
+    return replace(
+        finding,
+        message=in_words(finding.message),
+        fix=in_words(finding.fix),
+        subjects=tuple(template.file.name if each == template.name else each for each in finding.subjects),
+        location=replace(at, file=_template_path(template, target)),
+    )
 
 
 def _name(name: str, snapshot: Snapshot) -> str:
@@ -55,6 +94,8 @@ def _finding(finding: Finding, target: Target, snapshot: Snapshot, files: Files)
     finding = replace(
         finding, reproduce=standalone(finding.reproduce, target, snapshot), edits=own_edits(finding, snapshot)
     )
+    if snapshot.template:
+        finding = _naming_template(finding, snapshot.template, target)
     if finding.location and snapshot.gguf and finding.location.file == snapshot.gguf.name:
         return replace(finding, location=replace(finding.location, file=_name(snapshot.gguf.name, snapshot)))
     for code in snapshot.all_foreign:

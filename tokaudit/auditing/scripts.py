@@ -9,7 +9,7 @@ from dataclasses import replace
 from tokaudit.files.names import ENCODING_SETTINGS
 from tokaudit.report.finding import Location
 from tokaudit.snapshot.encoding import ranks_name
-from tokaudit.snapshot.model import GgufCopy, Snapshot
+from tokaudit.snapshot.model import GgufCopy, GivenTemplate, Snapshot
 from tokaudit.target.spec import Target
 
 _REPEAT = re.compile(r"(.{1,12}?)\1{40,}", re.DOTALL)
@@ -67,6 +67,8 @@ def standalone(script: str, target: Target, snapshot: Snapshot) -> str:
         return script
     prelude, revision, copy = [], snapshot.revision, snapshot.gguf
     files = [name for name in snapshot.hashes if not copy or name != copy.name]
+    if snapshot.template:
+        files.remove(snapshot.template.name)
     if copy and not (snapshot.is_gguf or repr(copy.name)[1:-1] in script):
         copy = None
     files = [name for name in files if not name.startswith(tuple(f"{code.folder}/" for code in snapshot.all_foreign))]
@@ -78,7 +80,7 @@ def standalone(script: str, target: Target, snapshot: Snapshot) -> str:
             pinned = f"revision={code.commit!r}, local_dir=folder / {code.folder!r}"
             prelude += ["from huggingface_hub import hf_hub_download", f"for name in {modules!r}:"]
             prelude.append(f"    hf_hub_download({code.repo_id!r}, name, {pinned})")
-    elif snapshot.origins or snapshot.encoding or (copy and not _loads_in_place(copy, target)):
+    elif snapshot.origins or snapshot.encoding or snapshot.template or (copy and not _loads_in_place(copy, target)):
         if used & {"repo", "pin", "folder"}:
             prelude = _gathered(replace(target, revision=revision), snapshot, files, copy)
     elif target.repo_id:
@@ -128,7 +130,27 @@ def _gathered(target: Target, snapshot: Snapshot, files: list[str], copy: GgufCo
             original = f"hf_hub_download({place.repo_id!r}, name, {pin})"
         lines += [f"for name in {names!r}:", "    (folder / name).parent.mkdir(parents=True, exist_ok=True)"]
         lines.append(f"    shutil.copyfile({original}, folder / name)")
-    return [*lines, *(_gguf_metadata(copy) if copy else ()), "repo, pin = str(folder), {}"]
+    lines += _gguf_metadata(copy) if copy else ()
+    lines += _given_template(snapshot.template, copy) if snapshot.template else ()
+    return [*lines, "repo, pin = str(folder), {}"]
+
+
+def _given_template(template: GivenTemplate, copy: GgufCopy | None) -> list[str]:
+    file = template.file
+    lines = ["# This chat template takes the place of the target's own.", "folder.mkdir(parents=True, exist_ok=True)"]
+    lines.append(f"given = Path({file.path!r}).read_bytes()" if file.path else f"given = {file.content!r}")
+    lines.append(f"(folder / {template.name!r}).write_bytes(given)")
+    if template.configs:
+        lines += ["import json", f"for name in {list(template.configs)!r}:"]
+        lines += ["    config = json.loads((folder / name).read_bytes())", "    del config['chat_template']"]
+        lines.append("    (folder / name).write_text(json.dumps(config, indent=2))")
+    if copy and template.splices:
+        *cuts, (start, end, opening) = template.splices
+        lines += [f"del head[{start}:{end}]" for start, end, _ in cuts]
+        lines += ["import re", r"given = re.sub(rb'\r\n?', b'\n', given)"]
+        lines.append(f"head[{start}:{end}] = {opening!r} + len(given).to_bytes(8, 'little') + given")
+        lines.append(f"(folder / {copy.name!r}).write_bytes(head)")
+    return lines
 
 
 def _encoding_files(name: str) -> list[str]:

@@ -29,7 +29,9 @@ def check(
     targets: Annotated[
         list[str] | None,
         typer.Argument(
-            metavar="TARGET", help="A Hub id such as openai-community/gpt2, or a folder.", show_default=False
+            metavar="TARGET",
+            help="A Hub id such as openai-community/gpt2, a folder, or a chat template.",
+            show_default=False,
         ),
     ] = None,
     revision: flags.Revision = None,
@@ -40,6 +42,9 @@ def check(
     ] = None,
     base: Annotated[
         str | None, flag(TARGET, "--base", "An adapter's base model, for its rows and a missing tokenizer.", "TARGET")
+    ] = None,
+    template: Annotated[
+        str | None, flag(TARGET, "--template", "Audit with this chat template in place of the target's own.", "FILE")
     ] = None,
     follow_symlinks: flags.FollowSymlinks = False,
     select: Annotated[
@@ -127,10 +132,10 @@ def check(
 
         options, settings = configured(flags.given_options(context.params), discover=True, targets=targets)
         _spare_inputs(files, options, lists or [])
-        checks = available_checks(options.plugin)
         result = run(
             targets, options, settings, progress=progress.show, confirm=progress.confirm, done=progress.advance
         )
+        checks = available_checks(options.plugin)
     # Files first: stdout may be a pager that waits.
     written = [_save(result, file, View(verbose=verbose, fail_on=options.fail_on, checks=checks)) for file in files]
     _show(result, format, replace(stdout_view(), verbose=verbose, fail_on=options.fail_on, checks=checks))
@@ -150,6 +155,7 @@ def _spare_inputs(files: list[ReportFile], options: Options, lists: list[str]) -
         "baseline": [options.baseline, options.write_baseline],
         "corpus": options.corpus,
         "config": [options.config],
+        "template": [options.template],
         "GGUF file": [options.gguf],
         "list of targets": lists,
     }

@@ -19,7 +19,7 @@ class DiffFormat(StrEnum):
 
 def diff(
     context: typer.Context,
-    old: Annotated[str, typer.Argument(metavar="OLD", help="Any target, such as org/name@revision.")],
+    old: Annotated[str, typer.Argument(metavar="OLD", help="Any target, such as org/name@revision or old.jinja.")],
     new: Annotated[str, typer.Argument(metavar="NEW", help="The target that is to take its place.")],
     revision: flags.Revision = None,
     subfolder: flags.Subfolder = None,
@@ -38,6 +38,7 @@ def diff(
 ) -> None:
     """Say whether one tokenizer can take another's place, and show where not.
 
+    Where their chat templates differ, it shows the shortest conversation that they render differently.
     Exits 0 if every old text keeps its ids apart from newly added tokens, and 1 if not.
     Exits 2 if a target could not be had, and 3 if one could not run.
     """

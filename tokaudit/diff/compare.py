@@ -3,15 +3,14 @@
 from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import replace
-from typing import Any
 
 from tokaudit.corpus import read_corpus
 from tokaudit.diff.model import Change, Diff, Difference, changes
+from tokaudit.diff.prompts import PromptSearch, decodings
 from tokaudit.diff.search import BreakSearch
 from tokaudit.diff.side import Side
 from tokaudit.diff.tables import merge_changes, score_changes, token_changes
 from tokaudit.engines.engine import LoadFailure
-from tokaudit.engines.failure import Failure
 from tokaudit.engines.loaders import Loader
 from tokaudit.engines.tokenizer import Tokenizer
 from tokaudit.errors import Blocked, TokauditError, UsageError
@@ -20,9 +19,6 @@ from tokaudit.report.finding import Witness
 from tokaudit.session import Session
 from tokaudit.target.spec import Target, parse_target
 from tokaudit.vectors.reference import reference
-
-_Prompts = tuple[dict[str, Any], str | Failure, str | Failure]
-"""A conversation, and what the old and the new side render."""
 
 
 def compare(old: str, new: str, options: Options, session: Session) -> Diff:
@@ -36,6 +32,8 @@ def compare(old: str, new: str, options: Options, session: Session) -> Diff:
                 Side(name, audit, snapshot, reference(audit, name))
                 for name, (audit, snapshot, _) in zip((old, new), opened, strict=True)
             )
+            if before.is_lone_template or after.is_lone_template:
+                return _of_templates(before, after)
             return _with_breaks(before, after, _listed_changes(before, after))
         except TokauditError as error:  # Raised through `opened`, it would end the session's launcher too.
             refusal = error
@@ -53,6 +51,23 @@ def _targets(names: tuple[str, str], options: Options) -> list[Target]:
     return [
         parse_target(name, options) if free else each for name, each, free in zip(names, targets, unpinned, strict=True)
     ]
+
+
+def _of_templates(old: Side, new: Side) -> Diff:
+    """Where a side has no ids to compare."""
+    prompts, sides = PromptSearch(old, new), {"old": old, "new": new}
+    notes = list(prompts.differences())
+    silent = [side for name, side in sides.items() if name not in prompts.rendering]
+    gaps = [f"{side.name} has no chat template." for side in silent if not side.tokenizer.has_chat]
+    return Diff(
+        old=old.described,
+        new=new.described,
+        notes=notes,
+        gaps=gaps or [f"{side.name} renders no conversation. Run `tokaudit check` on it." for side in silent],
+        templates=changes(old.templates, new.templates),
+        conversations=len(prompts.compared),
+        templates_only=True,
+    )
 
 
 def _listed_changes(old: Side, new: Side) -> Diff:
@@ -88,7 +103,7 @@ def _with_breaks(old: Side, new: Side, listed: Diff) -> Diff:
     breaks: list[Difference] = []
     notes: list[Difference] = []
     gaps: list[str] = []
-    prompts: list[_Prompts] = []
+    prompts = PromptSearch(old, new)
     searches = [BreakSearch((old, new), old.tokenizer, new.tokenizer, listed)]
     try:
         for found in searches[0].breaks():
@@ -99,8 +114,7 @@ def _with_breaks(old: Side, new: Side, listed: Diff) -> Diff:
             if breaks:
                 break
         breaks += [] if any(each.kind == "text" for each in breaks) else _lost_ids(old, new, listed)
-        prompts = _prompts(old, new)
-        notes += _prompt_changes(prompts)
+        notes += prompts.differences()
     except Blocked as why:
         gaps.append(str(why))
     breaks += [_role_break(change) for change in listed.specials if change.name in ("bos_token", "eos_token")]
@@ -115,7 +129,7 @@ def _with_breaks(old: Side, new: Side, listed: Diff) -> Diff:
             Difference("no-effect", "Merges or scores changed, but no text was found whose ids depend on that.")
         )
     texts = len({text for comparison in comparisons for text in comparison.compared})
-    return replace(listed, breaks=breaks, notes=notes, gaps=gaps, texts=texts, conversations=len(prompts))
+    return replace(listed, breaks=breaks, notes=notes, gaps=gaps, texts=texts, conversations=len(prompts.compared))
 
 
 def _other_pairs(old: Side, new: Side, listed: Diff, gaps: list[str]) -> Iterator[tuple[Tokenizer, Tokenizer]]:
@@ -140,36 +154,10 @@ def _lost_ids(old: Side, new: Side, listed: Diff) -> Iterator[Difference]:
     if lost := [change.old for change in (*listed.moved, *listed.removed) if change.old is not None]:
         sides = {"old": old.tokenizer, "new": new.tokenizer}
         results = {name: each.decode([lost[:1]], may_fail=True)[0] for name, each in sides.items()}
-        witness = _decodings(results, Witness(ids=lost[:1]))
+        witness = decodings(results, Witness(ids=lost[:1]))
         yield Difference("ids", f"Id {lost[0]} no longer stands for the same token.", witness)
 
 
 def _role_break(change: Change) -> Difference:
     old, new = (f"{each['token']} ({each['id']})" if each else "none" for each in (change.old, change.new))
     return Difference("role", f"The {change.name[:3].upper()} token was {old} and is {new}.")
-
-
-def _prompts(old: Side, new: Side) -> list[_Prompts]:
-    if not (old.tokenizer.has_chat and new.tokenizer.has_chat):
-        return []
-    asked = [{**each, "add_generation_prompt": on} for each in old.audit.conversations.values() for on in (True, False)]
-    rendered = zip(asked, old.tokenizer.render_undated(asked), new.tokenizer.render_undated(asked), strict=True)
-    return [each for each in rendered if not all(isinstance(prompt, Failure) for prompt in each[1:])]
-
-
-def _prompt_changes(prompts: list[_Prompts]) -> Iterator[Difference]:
-    """The simplest conversation that the two sides render differently."""
-    for conversation, before, after in prompts:
-        if before != after:
-            witness = _decodings({"old": before, "new": after}, Witness(messages=conversation["messages"]))
-            arguments = {key: value for key, value in conversation.items() if key != "messages"}
-            message = "A conversation is rendered differently, so chat prompts change."
-            yield Difference("prompt", message, witness, arguments)
-            return
-
-
-def _decodings(results: dict[str, str | Failure], witness: Witness) -> Witness:
-    decoded = {name: text for name, text in results.items() if isinstance(text, str)}
-    return replace(
-        witness, decoded=decoded, errors={name: str(results[name]) for name in results if name not in decoded}
-    )

@@ -78,6 +78,8 @@ class Diff:
     """How many texts both sides encoded."""
     conversations: int = 0
     """How many conversations at least one side rendered, where both have a chat format."""
+    templates_only: bool = False
+    """Whether a side is a template alone, so that no ids were compared."""
 
     @property
     def verdict(self) -> str:

@@ -117,8 +117,11 @@ def _summary(diff: Diff) -> str:
         return "The new tokenizer cannot take the old one's place."
     if diff.gaps:
         return "No break was found, but the comparison could not be finished."
-    apart = ", apart from newly added tokens" if diff.added else ""
     prompts_differ = any(note.kind == "prompt" for note in diff.notes)
+    if diff.templates_only:
+        same = f"No prompt differs in the {counted(diff.conversations, 'conversation')} tried."
+        return f"{'Chat prompts change.' if prompts_differ else same} A template alone has no ids to compare."
+    apart = ", apart from newly added tokens" if diff.added else ""
     chat = " The chat template changed." if diff.templates or prompts_differ else ""
     if diff.templates and diff.conversations and not prompts_differ:
         chat += f" No prompt differs in the {counted(diff.conversations, 'conversation')} tried."
@@ -127,7 +130,7 @@ def _summary(diff: Diff) -> str:
 
 def _about(side: Described) -> str:
     commit = [f"commit {side.revision[:12]}"] if side.revision else []
-    return ", ".join([side.tokenizer_class, counted(side.tokens, "token"), *commit])
+    return ", ".join([side.tokenizer_class, *[counted(side.tokens, "token")] * bool(side.tokens), *commit])
 
 
 def _proof(page: Page, difference: Difference, indent: int) -> None:

@@ -32,6 +32,10 @@ class Side:
         size = len(tokenizer.vocabulary)
         return Described(self.name, self.snapshot.revision, tokenizer.path.name, tokenizer.class_name, size)
 
+    @property
+    def is_lone_template(self) -> bool:
+        return self.snapshot.is_lone_template
+
     @cached_property
     def merges(self) -> dict[str, list[Merge]]:
         """File -> its merges, in order of authority."""

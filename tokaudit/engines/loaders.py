@@ -1,8 +1,10 @@
 """Which loaders a snapshot calls for, each in a worker of its own."""
 
 import json
+import re
 from collections.abc import Mapping
 from contextlib import ExitStack, suppress
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -240,8 +242,17 @@ class Loaders(ExitStack):
 
     def _load(self, recipe: Recipe, snapshot: Snapshot | None = None, **timing: Any) -> Loader:
         root = (snapshot or self._snapshot).root
+        if self._snapshot.template and not recipe.runtime:
+            recipe = _with_template(recipe, self._snapshot.template.name, self._files)
         self._started.append(loader := Loader(self._host, recipe, root, sole=recipe is self._sole, **timing))
         return loader
+
+
+def _with_template(recipe: Recipe, name: str, files: Files) -> Recipe:
+    """Releases of transformers before 4.47 read no template from a file of its own."""
+    extra = recipe.arguments["extra"] | {"chat_template": re.sub(r"\r\n?", "\n", files.text(name))}
+    setup = f"{recipe.setup}\n{recipe.variable}.chat_template = (folder / {name!r}).read_text('utf-8')"
+    return replace(recipe, arguments={**recipe.arguments, "extra": extra}, setup=setup)
 
 
 def _works(loader: Loader) -> bool:

@@ -8,7 +8,7 @@ from typing import Any
 
 from tokaudit.files import gguf, models, tekken
 from tokaudit.files.folder import Files
-from tokaudit.files.names import ENCODING_SETTINGS, is_mistral
+from tokaudit.files.names import ENCODING_SETTINGS, GGUF_TEMPLATE, is_mistral, is_template
 from tokaudit.files.vocabulary import Token
 from tokaudit.report.finding import Location
 
@@ -115,13 +115,13 @@ class Declared:
     @cached_property
     def is_gguf(self) -> bool:
         """Whether the GGUF file is the target. Beside a repository it is no part of what that declares."""
-        return self._files.names == (self.gguf_file,)
+        return [name for name in self._files.names if name != GGUF_TEMPLATE] == [self.gguf_file]
 
     @cached_property
     def lone_template(self) -> str | None:
         """The Jinja file that is the whole target."""
         names = self._files.names
-        return names[0] if len(names) == 1 and names[0].lower().endswith(".jinja") else None
+        return names[0] if len(names) == 1 and is_template(names[0]) else None
 
     @cached_property
     def mistral_file(self) -> str | None:
@@ -193,9 +193,11 @@ class Declared:
             )
         if self.lone_template:
             loose = {self.lone_template: "default"}
+        elif self.is_gguf and GGUF_TEMPLATE in files:
+            loose = {GGUF_TEMPLATE: "default"}
         # transformers opens these files in text mode, which turns every line end into LF.
         found = [Template(loose[name], re.sub(r"\r\n?", "\n", files.text(name)), Location(name, 1)) for name in loose]
-        for name in self._own_gguf:
+        for name in () if loose else self._own_gguf:
             keys = gguf.template_keys(files.gguf(name))
             found += [Template(keys[key], files.get(name, key), files.locate(name, key)) for key in keys]
         legacy, config, processor, processor_legacy = (
@@ -233,7 +235,7 @@ class Declared:
 
     @property
     def _own_gguf(self) -> tuple[str, ...]:
-        return self._files.names if self.is_gguf else ()
+        return (self.gguf_file,) if self.gguf_file and self.is_gguf else ()
 
     @cached_property
     def _model_files(self) -> list[str]:

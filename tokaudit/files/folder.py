@@ -11,6 +11,7 @@ from typing import Any
 from tokaudit.files import models
 from tokaudit.files.gguf_copy import read_copy
 from tokaudit.files.jsonspan import Spans
+from tokaudit.files.names import is_template
 from tokaudit.files.problems import (
     Problem,
     conflict_problem,
@@ -114,7 +115,9 @@ class Files:
         if problem := self._unreadable.get(name) or stand_in_problem(name, raw):
             return problem
         if not raw or raw.isspace():
-            needs_content = name.endswith((".json", ".jinja", ".gguf", "vocab.txt")) or models.is_model_name(name)
+            needs_content = (
+                name.endswith((".json", ".gguf", "vocab.txt")) or is_template(name) or models.is_model_name(name)
+            )
             return Problem("empty", name, None, "it is empty") if needs_content else None
         parsed: object = None
         if name.endswith(".json"):
@@ -123,7 +126,7 @@ class Files:
             parsed = (fault := self._gguf(name).fault) and Problem("broken-file", name, None, fault)
         elif name.endswith(".py"):
             parsed = self._python(name)
-        elif name.endswith((".jinja", "vocab.txt", "merges.txt")):
+        elif is_template(name) or name.endswith(("vocab.txt", "merges.txt")):
             parsed = self._text_problem(name, raw)
         elif models.is_model_name(name):
             parsed = self._ranks(name) or self._unknown_model(name)
@@ -138,7 +141,7 @@ class Files:
 
     def _text_problem(self, name: str, raw: builtins.bytes) -> Problem | None:
         problem = encoding_problem(name, raw) or conflict_problem(name, raw) or padding_problem(name, raw)
-        if problem or name.endswith(".jinja"):
+        if problem or is_template(name):
             return problem
         may_be_cut = name == "merges.txt" and not raw.endswith(b"\n")
         return lines_problem(name, raw) or (merges_problem(name, raw, self.json("vocab.json")) if may_be_cut else None)

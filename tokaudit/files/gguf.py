@@ -6,7 +6,7 @@ from typing import Any
 from tokaudit.files.vocabulary import Token
 
 TOKENS = "tokenizer.ggml.tokens"
-_TEMPLATE = "tokenizer.chat_template"
+TEMPLATE = "tokenizer.chat_template"
 _UNKNOWN, _CONTROL, _USER_DEFINED = 2, 3, 4
 # The misspelling is the format's.
 _ROLES = {"bos": "bos", "eos": "eos", "unk": "unknown", "sep": "seperator", "pad": "padding", "mask": "mask"}
@@ -33,8 +33,8 @@ def special(metadata: Mapping[str, Any]) -> dict[str, str]:
 
 def template_keys(metadata: Mapping[str, Any]) -> dict[str, str]:
     """Each chat template's key -> its name."""
-    keys = (key for key in sorted(metadata) if f"{key}.".startswith(f"{_TEMPLATE}."))
-    return {key: key[len(_TEMPLATE) + 1 :] or "default" for key in keys if isinstance(metadata[key], str)}
+    keys = (key for key in sorted(metadata) if f"{key}.".startswith(f"{TEMPLATE}."))
+    return {key: key[len(TEMPLATE) + 1 :] or "default" for key in keys if isinstance(metadata[key], str)}
 
 
 def _tokens(metadata: Mapping[str, Any]) -> list[str]:

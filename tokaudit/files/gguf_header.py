@@ -48,6 +48,8 @@ class Header:
     """The spans of `raw` that promise tensors and further files. With zeros there, it is a whole GGUF file."""
     fault: str | None = None
     """What is wrong after the metadata, such as weights that are cut short."""
+    entries: dict[str, tuple[int, int]] = field(default_factory=dict)
+    """Key -> the span of `raw` that holds it and its value."""
 
     def without_tensors(self) -> bytes:
         copy = bytearray(self.raw)
@@ -62,15 +64,16 @@ def read_header(fetch: Fetch, size: int | None) -> Header:
     _require_format(reader)
     tensors, keys = reader.count("tensors", _MAX_TENSORS), reader.count("metadata keys", _MAX_KEYS)
     metadata: dict[str, Any] = {}
-    blanks = [_TENSOR_COUNT]
+    blanks, entries = [_TENSOR_COUNT], {}
     for number in range(1, keys + 1):
         reader.place = f"metadata key {number} of {keys}"
-        key = reader.string(_MAX_NAME)
+        begin, key = reader.at, reader.string(_MAX_NAME)
         reader.place = f"the value of {key[:80]!r}"
         if key in metadata:
             raise BrokenGguf(f"it is corrupt: it has the key {key[:80]!r} twice")
         kind, start = reader.number("I"), reader.at
         metadata[key] = reader.value(kind)
+        entries[key] = begin, reader.at
         if key == "split.count" and kind in _SCALARS:
             blanks.append((start, reader.at))
     raw, fault = bytes(reader.data[: reader.at]), None
@@ -83,7 +86,7 @@ def read_header(fetch: Fetch, size: int | None) -> Header:
         raise
     except BrokenGguf as error:
         fault = str(error)
-    return Header(metadata, shapes, raw, tuple(blanks), fault)
+    return Header(metadata, shapes, raw, tuple(blanks), fault, entries)
 
 
 def _require_format(reader: "_Reader") -> None:

@@ -5,6 +5,9 @@ from fnmatch import fnmatchcase
 
 ENCODING_SETTINGS = "encoding.json"
 """Holds the name, split pattern and special tokens of a `tiktoken:NAME` target."""
+DEFAULT_TEMPLATE = "chat_template.jinja"
+GGUF_TEMPLATE = "given_chat_template.jinja"
+"""What a snapshot calls the template that takes the place of a GGUF file's own."""
 # Any one of these makes a folder a tokenizer's, however broken it is.
 _TOKENIZER = (
     "tokenizer.json",
@@ -65,6 +68,10 @@ def is_mistral(name: str) -> bool:
 def is_embedder_config(name: str) -> bool:
     """Whether sentence-transformers wrote it."""
     return name in ("sentence_bert_config.json", "config_sentence_transformers.json", "1_Pooling/config.json")
+
+
+def is_template(name: str) -> bool:
+    return name.lower().endswith((".jinja", ".jinja2", ".j2"))
 
 
 def is_weights(name: str) -> bool:

@@ -9,6 +9,8 @@ from collections.abc import Container
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from tokaudit.files.names import is_template
+
 Kind = Literal["lfs-pointer", "empty", "broken-json", "byte-order-mark", "encoding", "broken-file"]
 
 _LFS = re.compile(rb"version https://(?:git-lfs|hawser)\.github\.com/spec/")
@@ -66,7 +68,7 @@ def stand_in_problem(name: str, raw: bytes) -> Problem | None:
         return Problem("lfs-pointer", name, 1, "it is a Git LFS pointer, not the file itself")
     if _ANNEX.match(raw):
         return Problem("lfs-pointer", name, 1, "it is a git-annex pointer, not the file itself")
-    if name.endswith((".html", ".md")) or (name.endswith(".jinja") and b"{%" in raw):
+    if name.endswith((".html", ".md")) or (is_template(name) and b"{%" in raw):
         return None
     if _HTML.match(raw):
         return _reply(name, "it is an HTML page, such as a server's error page, not the file itself")
@@ -77,9 +79,13 @@ def stand_in_problem(name: str, raw: bytes) -> Problem | None:
 
 
 def _reply(name: str, detail: str, is_json: bool = False) -> Problem:
-    parses = is_json if name.endswith(".json") else name.endswith((".jinja", "vocab.txt"))
+    parses = is_json if name.endswith(".json") else _takes_any_text(name)
     kind: Kind = "broken-json" if name.endswith(".json") and not parses else "broken-file"
     return Problem(kind, name, 1, detail, "what it should hold is silently lost" * parses, is_reply=True)
+
+
+def _takes_any_text(name: str) -> bool:
+    return is_template(name) or name.endswith("vocab.txt")
 
 
 def _is_json_reply(raw: bytes) -> bool:
@@ -97,7 +103,7 @@ def padding_problem(name: str, raw: bytes, kind: Kind = "broken-file") -> Proble
     start = len(raw.rstrip(b"\0")) if raw.endswith(b"\0\0") else raw.find(b"\0" * 256)
     if start < 0:
         return None
-    harm = "the NULs are read in place of what it should hold" * name.endswith((".jinja", "vocab.txt"))
+    harm = "the NULs are read in place of what it should hold" * _takes_any_text(name)
     return Problem(kind, name, _line_at(raw, start), "it is padded with NUL bytes, as a download that stopped is", harm)
 
 

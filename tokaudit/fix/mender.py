@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from tokaudit.auditing.placing import own_edits
 from tokaudit.auditing.runner import run_checks
 from tokaudit.auditing.selection import checks_for
+from tokaudit.errors import UsageError
 from tokaudit.fix.editing import applied
 from tokaudit.fix.verdict import State, objections
 from tokaudit.options import Options
@@ -43,6 +44,8 @@ def mend(session: Session, target: Target, options: Options) -> Outcome:
     states: list[State] = []
 
     def attempt(fetched: Fetched) -> Iterable[str]:
+        if given := fetched.snapshot.template:  # A patch of this snapshot would carry it into the target.
+            raise UsageError(f"fix mends a tokenizer's own files, and {given.file.name} is none. Give only the folder.")
         states.append(_state(session, fetched, session.pythons(fetched)[0]))
         return states[-1].asked
 

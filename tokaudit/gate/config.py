@@ -51,7 +51,7 @@ _IGNORE_KEYS: dict[str, _Shape] = {
     "reason": _TEXT,
 }
 _NEVER = {"plugin": "--plugin", "plugins": "--plugin", "trust-remote-code": "--trust-remote-code"}
-_NOT_ITS_CHOICE = ("python", "gguf", "server", "server-model")
+_NOT_ITS_CHOICE = ("python", "gguf", "template", "server", "server-model")
 """A config may be the audited repository's, and these would start its program, read any file or send a request."""
 _NARROWING = ("select", "skip", "static", "vocab_size", "transformers")
 """The options with which a config can keep a defect from being seen."""

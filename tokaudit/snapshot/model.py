@@ -9,6 +9,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
 
 from tokaudit.engines.room import needing_room
+from tokaudit.files.names import GGUF_TEMPLATE, is_template
+from tokaudit.options import TemplateFile
 from tokaudit.target.spec import Target
 
 
@@ -55,6 +57,21 @@ class ForeignCode:
 
 
 @dataclass(frozen=True)
+class GivenTemplate:
+    """How a template was put in the place of the target's own."""
+
+    file: TemplateFile
+    name: str
+    """What the snapshot calls it."""
+    originals: Mapping[str, str]
+    """The SHA-256 that each file had which was changed or left out for it."""
+    configs: tuple[str, ...] = ()
+    """Those that lost their `chat_template`."""
+    splices: tuple[tuple[int, int, bytes], ...] = ()
+    """The spans of the GGUF copy that were replaced, and with what, last first. The template follows the last."""
+
+
+@dataclass(frozen=True)
 class Snapshot:
     """Real copies of the files, in `folder`, below a temporary `root` that holds nothing else."""
 
@@ -84,6 +101,7 @@ class Snapshot:
     """File or module -> why it could not be had, though a loader would read it."""
     redirects: Mapping[str, str] = field(default_factory=dict)
     """Usual name -> the file that one release of transformers loads in its place."""
+    template: GivenTemplate | None = None
 
     @property
     def all_foreign(self) -> tuple[ForeignCode, ...]:
@@ -92,7 +110,11 @@ class Snapshot:
     @property
     def is_gguf(self) -> bool:
         """Whether a GGUF file is the tokenizer under audit, and not a conversion of it."""
-        return self.gguf is not None and len(self.hashes) == 1
+        return self.gguf is not None and len(self.hashes.keys() - {GGUF_TEMPLATE}) == 1
+
+    @property
+    def is_lone_template(self) -> bool:
+        return len(self.hashes) == 1 and all(map(is_template, self.hashes))
 
     @property
     def folder(self) -> Path:

@@ -10,13 +10,21 @@ from tokaudit.errors import Unavailable, UsageError
 from tokaudit.files.names import is_mistral, marks_a_tokenizer
 from tokaudit.options import Options
 from tokaudit.snapshot.adapter import CONFIG, takes_a_base, with_base
-from tokaudit.snapshot.copying import copy, copy_tokenizer, has_tokenizer, uncached
+from tokaudit.snapshot.copying import copy_tokenizer, has_tokenizer, uncached
 from tokaudit.snapshot.encoding import encoding_snapshot
 from tokaudit.snapshot.foreign import with_foreign_code
 from tokaudit.snapshot.gguf import models_among, with_conversion, with_gguf
 from tokaudit.snapshot.model import Snapshot, hash_files, private_root
 from tokaudit.snapshot.pipeline import Pipeline, tokenizer_folders, with_encoder
 from tokaudit.snapshot.tables import with_tables
+from tokaudit.snapshot.template import (
+    copy_template,
+    given_template,
+    named_template,
+    only_template,
+    other_template,
+    with_template,
+)
 from tokaudit.target.opening import open_source
 from tokaudit.target.source import Source, Subfolder
 from tokaudit.target.spec import Target
@@ -35,26 +43,31 @@ def take_snapshot(
     With `split`, a target that holds several tokenizers raises Pipeline, which names them.
     `asked` are more files to copy, which a loader was seen to look for.
     """
+    template = given_template(options)
     with private_root() as root:
         if target.encoding:
             snapshot = encoding_snapshot(root, target.encoding, offline=options.offline)
         else:
             with open_source(target, offline=options.offline) as source:
-                folders = tokenizer_folders(source) if split and not target.file else []
+                folders = tokenizer_folders(source) if split and not (target.file or named_template(target)) else []
                 if not folders:
                     snapshot = _copied(root, _narrowed(source, target), target, options, asked)
+                    template = template or other_template(source, target, snapshot)
             if folders:  # Raised out here, so that the cache remembers the revision.
                 raise Pipeline([target.below(folder, source.commit) for folder in folders])
         if options.base is not None and (snapshot.gguf or snapshot.encoding):
             raise UsageError(f"{target.name} has no base model. Leave out --base, or give --vocab-size.")
-        yield with_conversion(snapshot, options)
+        if options.gguf is not None and snapshot.is_lone_template:
+            raise UsageError(f"--gguf compares a tokenizer, and {target.name} is a template. Use `tokaudit diff`.")
+        yield with_conversion(with_template(snapshot, target, template), options)
 
 
 def _copied(root: Path, source: Source, target: Target, options: Options, asked: Collection[str]) -> Snapshot:
     name = target.repo_id or "model"
     (folder := root / name).mkdir(parents=True)
-    if (target.named or "").lower().endswith(".jinja") and not has_tokenizer(source):
-        copy(source, file := str(target.named), folder)
+    file = named_template(target) or (None if target.file or options.base else only_template(source))
+    if file and not has_tokenizer(source):
+        copy_template(source, target, file, folder)
         return Snapshot(root, name, hash_files(folder, [file]), (), {}, source.commit)
     if target.file or not (has_tokenizer(source) or takes_a_base(source, options)):
         if not target.file and not _offers_gguf(source):

@@ -15,7 +15,8 @@ _REPO_ID = re.compile(rf"(?!.*(?:--|\.\.|\.git$))(?:{_ID_PART}/)?{_ID_PART}", re
 # These revisions hold slashes, so they have to be told apart from the subfolder that follows them.
 _SPECIAL_REF = re.compile(r"refs/(?:pr/\d+|convert/[^/]+)(?=/|$)")
 _HUB_HOSTS = ("huggingface.co", "www.huggingface.co", "hf.co")
-_FILE_ENDINGS = (".json", ".txt", ".model", ".tiktoken", ".jinja", ".safetensors", ".gguf")
+_TEMPLATE_ENDINGS = (".jinja", ".jinja2", ".j2")
+_FILE_ENDINGS = (".json", ".txt", ".model", ".tiktoken", *_TEMPLATE_ENDINGS, ".safetensors", ".gguf")
 _HUB_GGUF = re.compile(r"([^/@]+/[^/@]+)/([^@]+\.gguf)", re.IGNORECASE)
 _FORMS = "Give a folder, a GGUF file, a Hub id such as openai-community/gpt2, its address, or tiktoken:NAME."
 
@@ -34,7 +35,7 @@ class Target:
     encoding: str | None = None
     """The name after `tiktoken:`."""
     named: str | None = field(default=None, compare=False)
-    """Any other file by which a folder on this machine was named."""
+    """Any other file by which a folder on this machine was named, or a template on the Hub."""
     follow_symlinks: bool = field(default=False, compare=False)
 
     def below(self, folder: str, commit: str | None) -> "Target":
@@ -89,11 +90,13 @@ def parse_target(text: str, options: Options) -> Target:
     revision = _agreed("--revision", revision, options.revision)
     if revision is not None and not _is_revision(revision):
         raise UsageError(f"{revision!r} is not a revision. Give a branch, a tag or a commit.")
-    subfolder, name = _inside(inner), None
+    subfolder, name, template = _inside(inner), None, None
     if subfolder and is_gguf_name(subfolder):
         subfolder, _, name = subfolder.rpartition("/")
+    elif subfolder and subfolder.endswith(_TEMPLATE_ENDINGS):
+        subfolder, _, template = subfolder.rpartition("/")
     subfolder = _agreed("--subfolder", subfolder or None, _inside(options.subfolder))
-    return Target(text, None, repo_id, revision, subfolder, name)
+    return Target(text, None, repo_id, revision, subfolder, name, named=template)
 
 
 def _encoding(text: str, options: Options) -> Target:
@@ -134,7 +137,7 @@ def _split_hf_uri(text: str) -> tuple[str, str | None, str | None]:
     else:
         parts = rest.split("/")
         repo_id, revision, subfolder = "/".join(parts[:2]), None, unquote("/".join(parts[2:]))
-    names_a_file = subfolder.endswith(_FILE_ENDINGS) and not is_gguf_name(subfolder)
+    names_a_file = subfolder.endswith(_FILE_ENDINGS) and not _is_a_target(subfolder)
     return repo_id, revision, subfolder.rpartition("/")[0] if names_a_file else subfolder
 
 
@@ -149,10 +152,15 @@ def _split_url(text: str) -> tuple[str, str | None, str | None]:
     _require_model(text, path)
     if view := re.fullmatch(r"([^/]+/[^/]+|[^/]+)/(tree|blob|resolve|raw|commit)/(.+)", path):
         revision, inner = _split_revision(view[3])
-        return view[1], revision, inner if view[2] == "tree" or is_gguf_name(inner) else inner.rpartition("/")[0]
+        return view[1], revision, inner if view[2] == "tree" or _is_a_target(inner) else inner.rpartition("/")[0]
     if file := _HUB_GGUF.fullmatch(path):
         return file[1], None, unquote(file[2])
     return path.removesuffix(".git"), None, None
+
+
+def _is_a_target(file: str) -> bool:
+    """Any other file stands for its folder."""
+    return is_gguf_name(file) or file.endswith(_TEMPLATE_ENDINGS)
 
 
 def _require_model(text: str, path: str) -> None:

@@ -10,7 +10,7 @@ from tokaudit.session import Session
 from tokaudit.target.spec import parse_target
 from tokaudit.vectors.other_paths import other_paths
 from tokaudit.vectors.records import Record, chat_vectors, id_vectors, text_vectors
-from tokaudit.vectors.reference import reference
+from tokaudit.vectors.reference import reference, require_tokenizer
 from tokaudit.version import VERSION
 
 FORMAT, FORMAT_VERSION = "tokaudit-vectors", 1
@@ -33,6 +33,7 @@ class Vectors:
 def make_vectors(target: str, options: Options, session: Session) -> Vectors:
     options = replace(options, corpus_content=read_corpus(options.corpus))
     with session.opened(parse_target(target, options), options) as (audit, snapshot, loaders):
+        require_tokenizer(audit, target)
         tokenizer = reference(audit, target)
         others, missing = other_paths(audit)
         records = [*text_vectors(audit, others), *id_vectors(audit), *chat_vectors(audit)]

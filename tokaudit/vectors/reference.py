@@ -3,8 +3,13 @@
 from tokaudit.auditing.audit import Audit
 from tokaudit.engines.engine import LoadFailure
 from tokaudit.engines.tokenizer import Tokenizer
-from tokaudit.errors import Blocked
+from tokaudit.errors import Blocked, UsageError
 from tokaudit.files.names import OTHER_CONFIGS
+
+
+def require_tokenizer(audit: Audit, name: str) -> None:
+    if audit.declared.lone_template:
+        raise UsageError(f"{name} is a chat template alone, which encodes nothing. Give a tokenizer.")
 
 
 def reference(audit: Audit, name: str) -> Tokenizer:
@@ -15,7 +20,7 @@ def reference(audit: Audit, name: str) -> Tokenizer:
         raise Blocked(f"{name} cannot be run. {why}") from why
     if isinstance(outcome, LoadFailure):
         raise Blocked(f"{name} did not load: {_cause(audit, outcome).rstrip('.')}. `tokaudit check` says what to mend.")
-    if audit.randomness(outcome):
+    if outcome.traits.encodes and audit.randomness(outcome):
         raise Blocked(f"{name} gives random ids, since dropout or sampling is saved in it. Turn that off.")
     return outcome
 

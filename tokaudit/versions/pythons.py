@@ -19,6 +19,8 @@ from tokaudit.versions.environments import Environments
 from tokaudit.versions.interpreters import existing_python
 
 LIBRARIES = ("transformers", "tokenizers", "sentencepiece", "tiktoken")
+TEMPLATE_LIBRARIES = ("transformers:PreTrainedTokenizerFast", "tokenizers", "jinja2.sandbox", "minijinja")
+"""For a template alone, which is spared the import of `AutoTokenizer` and of every model's config."""
 
 
 @dataclass(frozen=True)
@@ -60,16 +62,17 @@ class WorkerPythons(ExitStack):
         super().__init__()
         self._folder, self._environments = folder, Environments(progress)
         self._named: dict[str, Python] = {}
-        self._launchers: dict[Python, Launcher] = {}
+        self._launchers: dict[tuple[Python, bool], Launcher] = {}
         self._unbuilt: dict[tuple[object, ...], WorkerPython] = {}
 
-    def single(self, options: Options) -> WorkerPython:
+    def single(self, options: Options, lone_template: bool = False) -> WorkerPython:
         """For options without `--transformers`. Its launcher starts to import at once."""
         if options.static:
             return WorkerPython()
         if options.python and options.python not in self._named:
             self._named[options.python] = existing_python(options.python)
-        return WorkerPython(self._launcher(self._named[options.python] if options.python else OWN_PYTHON))
+        python = self._named[options.python] if options.python else OWN_PYTHON
+        return WorkerPython(self._launcher(python, lone_template))
 
     def matrix(self, options: Options, files: Files) -> list[WorkerPython]:
         """One for each release, though `latest` may name one of the others again."""
@@ -77,23 +80,23 @@ class WorkerPythons(ExitStack):
         extras = tuple(each.package for each in RUNTIMES.values() if each.package and each.plan(repository))
         pythons: dict[str, WorkerPython] = {}
         for requested in options.transformers:
-            python = self._under(requested, options.offline, extras)
+            python = self._under(requested, options.offline, extras, bool(repository.declared.lone_template))
             pythons.setdefault(python.release or requested, python)
         return list(pythons.values())
 
-    def _under(self, requested: str, offline: bool, extras: tuple[str, ...]) -> WorkerPython:
+    def _under(self, requested: str, offline: bool, extras: tuple[str, ...], lone_template: bool) -> WorkerPython:
         if (key := (requested, offline, extras)) not in self._unbuilt:
             try:
                 release = self._environments.release(requested, offline)
-                return WorkerPython(
-                    self._launcher(self._environments.python(release, offline, extras)), requested, release
-                )
+                python = self._environments.python(release, offline, extras)
+                return WorkerPython(self._launcher(python, lone_template), requested, release)
             except Blocked as why:
                 self._unbuilt[key] = WorkerPython(requested=requested, unbuilt=str(why))
         return self._unbuilt[key]
 
-    def _launcher(self, python: Python) -> Launcher:
-        if python not in self._launchers:
-            self._launchers[python] = Launcher(LIBRARIES, self._folder, python)
-            self.callback(self._launchers[python].close)
-        return self._launchers[python]
+    def _launcher(self, python: Python, lone_template: bool) -> Launcher:
+        light = lone_template and (python, False) not in self._launchers
+        if (key := (python, light)) not in self._launchers:
+            self._launchers[key] = Launcher(TEMPLATE_LIBRARIES if light else LIBRARIES, self._folder, python)
+            self.callback(self._launchers[key].close)
+        return self._launchers[key]

@@ -16,16 +16,17 @@ EXPECTED = {name: name for name in (*REPORTED, "jinja2", "minijinja")} | {"proto
 
 
 def preload(names: list[str]) -> dict[str, Any]:
+    """A name may be `module:attribute`, where the attribute is what imports the part that is needed."""
     errors = {}
     observe()
     for name in FRAMEWORKS:  # Hidden, they are never looked for, and so would not be noted as absent.
         is_installed(name)
     with _frameworks_hidden():
-        for name in names:
+        for name, _, attribute in (each.partition(":") for each in names):
             try:
                 module = importlib.import_module(name)
-                if name == "transformers":
-                    module.AutoTokenizer  # noqa: B018 (the attribute is what imports it)
+                if attribute or name == "transformers":
+                    getattr(module, attribute or "AutoTokenizer")
             except Exception as error:
                 errors[name] = f"{type(error).__name__}: {error}"
     versions = {name: str(getattr(sys.modules[name], "__version__", "")) for name in REPORTED if name in sys.modules}

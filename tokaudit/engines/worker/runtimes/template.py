@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from ..backend import Backend
+from ..backend import Backend, Unusable
 from ..runtime import Plan, Repository, Runtime, Traits
 from ..templating import Chatting, render_minijinja, time_limit
 
@@ -19,10 +19,15 @@ def stand_ins(source: str) -> dict[str, str]:
 
 
 class TemplateFile(Chatting, Backend):
-    def __init__(self, file: str) -> None:
+    def __init__(self, file: str, fault: str | None = None) -> None:
+        """`fault` says why the file is no template, though Jinja would take it for one."""
         from tokenizers import Tokenizer, models
         from transformers import PreTrainedTokenizerFast
 
+        if fault:
+            raise ValueError(fault)
+        if not hasattr(PreTrainedTokenizerFast, "apply_chat_template"):
+            raise Unusable("This release of transformers has no chat templates. Use 4.34 or later.")
         self.source = Path(file).read_text("utf-8")
         self.tokens = stand_ins(self.source)
         self.blank = PreTrainedTokenizerFast(tokenizer_object=Tokenizer(models.BPE()), chat_template=self.source)
@@ -59,7 +64,8 @@ template = (folder / {file!r}).read_text("utf-8")
 blank = PreTrainedTokenizerFast(tokenizer_object=Tokenizer(models.BPE()), chat_template=template)
 tokens = {stand_ins(repository.files.text(file))!r}"""
     expressions = {"render": "{tok}.apply_chat_template({input}, tokenize=False, **tokens)"}
-    return Plan(file=file, variable="blank", setup=setup, expressions=expressions, alone=True)
+    arguments = {"fault": problem.detail} if (problem := repository.files.problem(file)) else {}
+    return Plan(file=file, variable="blank", setup=setup, expressions=expressions, arguments=arguments, alone=True)
 
 
 TEMPLATE = Runtime(name="jinja", plan=_plan, backend=TemplateFile, traits=Traits(encodes=False))
