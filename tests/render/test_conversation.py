@@ -50,6 +50,7 @@ def test_a_second_conversation_that_renders_alike_says_so():
     assert "switched off  the same\n" in render(
         reports.report_of(reports.finding(Severity.WARNING, witness=witness)), "text"
     )
+    assert ">the same<" in render(reports.report_of(reports.finding(witness=witness)), "html")
 
 
 def test_a_rendering_with_no_mark_shows_its_end():

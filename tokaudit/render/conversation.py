@@ -11,7 +11,7 @@ from typing import Any
 from tokaudit.report.finding import Message, Witness
 
 RENDERED = "rendered"
-"""The path whose name already says what its text is."""
+"""The path of the witness's own conversation, beside which others may be shown."""
 _WORD = re.compile(r"[\w-]+", re.ASCII)
 
 
@@ -40,10 +40,14 @@ def switches(witness: Witness) -> list[str]:
 
 
 def verb(witness: Witness) -> str:
-    """What stands before each text in `decoded`."""
-    if witness.messages is None or witness.results:
-        return "decodes to"
-    return "" if RENDERED in witness.decoded else "renders as"
+    """What stands before each text in `decoded`. A rendering under its conversation needs no word."""
+    return "decodes to" if witness.messages is None or witness.results else ""
+
+
+def repeats_rendering(witness: Witness, path: str) -> bool:
+    """That two conversations render alike can be the point, as with a switch that does nothing."""
+    alike = RENDERED in witness.decoded and witness.decoded.get(path) == witness.decoded[RENDERED]
+    return alike and path != RENDERED and path not in witness.marks and path not in witness.results
 
 
 def _content(content: Any) -> str:

@@ -40,8 +40,7 @@ def witness_rows(
     for path in dict.fromkeys([*witness.results, *witness.decoded, *witness.errors]):
         ids, decoded, error = witness.results.get(path), witness.decoded.get(path), witness.errors.get(path)
         first = seen.setdefault((None if ids is None else tuple(ids), decoded, error), path)
-        if first == conversation.RENDERED != path and path not in witness.marks:
-            # That two conversations render alike is the point, as with a switch that does nothing.
+        if conversation.repeats_rendering(witness, path):
             rows.append((path, Text("the same", "dim")))
             continue
         if compact and first != path and path not in witness.marks:
