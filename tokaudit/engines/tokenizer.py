@@ -157,6 +157,14 @@ class Tokenizer:
         """Each conversation as a Rust server writes it at that date. Every Failure is left to the caller."""
         return self._texts("render_minijinja", conversations, True, {"source": source})
 
+    def parse_response(self, response: str, declared: str, **keywords: Any) -> str | Failure | None:
+        """The message, as JSON, that transformers parses from a model's output. A Failure is left to the caller.
+
+        None where this release is too old for the `declared` key, `response_template` or `response_schema`.
+        """
+        (parsed,) = self.engine.run("parse_response", [response], _is_message, declared=declared, **keywords)
+        return parsed if isinstance(parsed, Failure) else parsed or None
+
     def memory(self, operation: str, keywords: Mapping[str, Any]) -> dict[str, Any]:
         """The results that a path has given so far."""
         return self._memory.setdefault(json.dumps([operation, keywords], sort_keys=True), {})
@@ -170,3 +178,11 @@ class Tokenizer:
         if not may_fail:
             self.engine.host.ledger.record(self, operation, keywords, inputs, results)
         return results
+
+
+def _is_message(value: Any) -> bool:
+    """JSON, or empty for none."""
+    try:
+        return is_text(value) and (not value or json.loads(value) is not None)
+    except (ValueError, RecursionError):
+        return False

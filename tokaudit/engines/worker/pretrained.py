@@ -1,6 +1,7 @@
 """A tokenizer as transformers loads it."""
 
 import contextlib
+import inspect
 import json
 import os
 from collections.abc import Mapping
@@ -103,6 +104,14 @@ class Pretrained(Chatting, Backend):
     def chat(self, conversation: dict[str, Any]) -> list[int]:
         result = self._apply_template(conversation, tokenize=True)
         return as_ids(result["input_ids"] if isinstance(result, Mapping) else result)
+
+    def parse_response(self, response: str, declared: str, **keywords: Any) -> str:
+        if not any(hasattr(self.tokenizer, key) for key in (declared, "response_template")):
+            return ""
+        parse = self.tokenizer.parse_response
+        if "tools" not in inspect.signature(parse).parameters:  # Not every release takes them.
+            keywords.pop("tools", None)
+        return json.dumps(parse(response, **keywords), default=repr)
 
     def _apply_template(self, conversation: dict[str, Any], tokenize: bool) -> Any:
         keywords = {key: value for key, value in conversation.items() if key != "messages"}
