@@ -25,6 +25,8 @@ NEEDED = {
     **dict.fromkeys(("BertGenerationTokenizer", "GPTSw3Tokenizer"), ("spiece.model",)),
 }
 """The classes that cannot read tokenizer.json, and the files that they read instead."""
+_DOES_MORE = ("Wav2Vec2CTC", "Vits", "Mgpstr", "Tapas", "Marian", "M2M100", "Speech2Text", "FSMT", "RoCBert")
+"""Those of them whose decoding or inputs the plain class would lose."""
 
 
 def class_name(audit: Audit) -> str | None:
@@ -43,7 +45,8 @@ def class_causes(audit: Audit, found_no_file: bool = False) -> Iterator[Cause]:
     if lacking := [each for each in NEEDED.get(name or "", ()) if each not in audit.files]:
         what = f"{name} reads {listed(lacking)}, which the repository lacks"
         fix = f"Add {listed(lacking)}, under exactly {'that name' if len(lacking) == 1 else 'those names'}"
-        other = f', or set "tokenizer_class" to "PreTrainedTokenizerFast", which reads {FILE}' * (FILE in audit.files)
+        can_swap = FILE in audit.files and not str(name).startswith(_DOES_MORE)
+        other = f', or set "tokenizer_class" to "PreTrainedTokenizerFast", which reads {FILE}' * can_swap
         yield Cause(what, f"{fix}{other}.", audit.class_setting or Location(CONFIG))
     elif file in _PLAIN and FILE not in audit.files and (found_no_file or name is None or name in _GENERIC):
         yield _no_reader(audit, file, name)
@@ -56,8 +59,16 @@ def _no_reader(audit: Audit, file: str, name: str | None) -> Cause:
         what = f"no tokenizer_class in {CONFIG} and no model_type in config.json says which class reads {file}"
     is_bert = file == "vocab.txt" and {"[CLS]", "[SEP]", "[UNK]"} <= audit.declared.base.keys()
     reader = '"BertTokenizer"' if is_bert else f"the class that wrote {file}"
-    return Cause(
-        what,
-        f'Set "tokenizer_class" to {reader} in {CONFIG}, or add a {FILE}.',
-        audit.class_setting or Location(CONFIG if CONFIG in audit.files else file),
-    )
+    fix = f'Set "tokenizer_class" to {reader} in {CONFIG}, or add a {FILE}.'
+    if is_bert and audit.files.get(CONFIG, "do_lower_case") is not False and _is_cased(audit):
+        fix = (
+            f'Set "tokenizer_class" to {reader} and "do_lower_case" to false in {CONFIG}, or add a {FILE}. '
+            f"Otherwise that class lower-cases text, and never finds the tokens of {file} that have capitals."
+        )
+    return Cause(what, fix, audit.class_setting or Location(CONFIG if CONFIG in audit.files else file))
+
+
+def _is_cased(audit: Audit) -> bool:
+    """An uncased vocabulary has capitals too, in its markers and in a few strays."""
+    words = [piece for piece in audit.declared.base if piece.lower() != piece.upper() and piece[0] not in "[<"]
+    return sum(word != word.lower() for word in words) * 20 > len(words)

@@ -15,6 +15,7 @@ from .plain_class import (
     declaring,
     does_more,
     is_transformers_5,
+    must_stay,
     plain_class_edits,
     use_the_file,
 )
@@ -192,7 +193,8 @@ def _against_file(audit: Audit, other: Tokenizer, witness: Witness) -> Cause:
         return Cause(why, f"If the model was trained with tokenizer.json, {use_the_file(audit)}. {otherwise}", at)
     why = _since_5(audit, why)
     declared = audit.declared.tokenizer_class
-    if declared and declared[0].removesuffix("Fast") != tokenizer.class_name.removesuffix("Fast"):
+    is_overruled = declared and declared[0].removesuffix("Fast") != tokenizer.class_name.removesuffix("Fast")
+    if is_overruled and not must_stay(audit):
         fix = f"AutoTokenizer picks {tokenizer.class_name} by model_type in config.json, whatever class is declared."
         return Cause(why, f"{fix} Load with PreTrainedTokenizerFast.from_pretrained to keep the file. {otherwise}", at)
     if does_more(audit) and is_transformers_5(audit):
@@ -243,7 +245,7 @@ def _against_model(audit: Audit, other: Tokenizer, witness: Witness) -> Cause:
     if not tokenizer.pipeline:
         why = _deleted(tokenizer, other, witness)
         if not tokenizer.is_repository_code:
-            fix = f"Serve with {tokenizer.class_name}, which prepares text for {other.name} as in training."
+            fix = f"Don't serve with {other.name} alone: {tokenizer.class_name} prepares text for it as in training."
             if why or not audit.is_ordinary(text):
                 return Cause(why, fix, at, upstream="transformers")
             return Cause(why, f"{fix} If its vocabulary lacks pieces of {other.file}, publish a matching pair.", at)
@@ -310,7 +312,8 @@ def _merges_by_id(audit: Audit, other: Tokenizer) -> bool:
 
 def _convert(audit: Audit, other: Tokenizer) -> str:
     """The plain class converts a SentencePiece model by that model's own settings, and a named class by its own."""
-    if audit.tokenizer.class_name in PLAIN_CLASSES or other.file != audit.declared.sentencepiece_file:
+    stays = audit.tokenizer.class_name in PLAIN_CLASSES or must_stay(audit)
+    if stays or other.file != audit.declared.sentencepiece_file:
         return f"Ship a tokenizer.json that encodes as {other.file} does, and {use_the_file(audit)}."
     return (
         f"If the model was trained with {other.file}, {declaring(audit)}. Then load it under transformers 5.27 or "

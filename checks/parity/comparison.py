@@ -20,6 +20,8 @@ class Outcome(Enum):
     DIFFERENT = "different"
     TIE = "tie"
     """A Unigram model found the same pieces in another order, which scores the same."""
+    KNOWS_MORE = "knows more"
+    """A class with an id table of its own has an id for a character that its library calls unknown."""
     LEFT_OUT = "left out"
 
 
@@ -99,6 +101,9 @@ class Comparison:
     def ties(self, texts: Sequence[str]) -> list[bool]:
         return [outcome is Outcome.TIE for outcome in self.outcomes(texts)]
 
+    def knows_more(self, texts: Sequence[str]) -> list[bool]:
+        return [outcome is Outcome.KNOWS_MORE for outcome in self.outcomes(texts)]
+
     def show(self, text: str) -> Witness:
         return show(text, self.first.path.bare, self.second.path.bare)
 
@@ -146,6 +151,17 @@ class Comparison:
         """A class in Python may keep control tokens past the library's ids, and leave them out of its vocabulary."""
         return id >= len(self.second.vocabulary) and id not in self.first.pieces
 
+    def _fills_unknown(self, ours: list[int], theirs: list[int], expected: list[int | None]) -> bool:
+        unknown = self.second.roles.get("unk_token")
+        if self._renumbered is None or self.first.pipeline or not unknown or len(ours) != len(theirs):
+            return False
+        known, pieces = self.second.vocabulary, self.first.pieces
+        return all(
+            their == unknown.id and our in pieces and pieces[our] not in known and pieces[our] not in self._renumbered
+            for our, their, wanted in zip(ours, theirs, expected, strict=True)
+            if our != wanted
+        )
+
     def _judge(self, ours: list[int] | Failure, theirs: list[int] | Failure) -> Outcome:
         if isinstance(ours, Failure) or isinstance(theirs, Failure) or not self._unshared_ids.isdisjoint(ours):
             return Outcome.LEFT_OUT
@@ -156,6 +172,8 @@ class Comparison:
             return Outcome.SAME
         if self.second.is_native and not self.first.pipeline and any(map(self._is_unlisted, ours)):
             return Outcome.LEFT_OUT
+        if self._fills_unknown(ours, theirs, expected):
+            return Outcome.KNOWS_MORE
         if self._is_unigram and Counter(ours) == Counter(expected):
             pieces = self.first.pieces
             if len({"".join(pieces.get(id, "") for id in ids if id is not None) for ids in (ours, expected)}) == 1:

@@ -42,7 +42,8 @@ DIFFERENT_IDS = Kind(
     detail="An error on ordinary text or a chat prompt, and a warning on edge text, such as a leading space. It is "
     "also a warning where one of transformers' Python classes prepares text in its own way for sentencepiece. "
     "Where only the declared class departs, and `AutoTokenizer` agrees with the file, it is a warning. It is a note "
-    "where only control characters show it, or where `tokenizers` cannot follow sentencepiece on edge text. Most "
+    "where only control characters show it, where `tokenizers` cannot follow sentencepiece on edge text, or where a "
+    "class's own table has an id for a character that sentencepiece calls unknown. Most "
     'often a class rebuilds the pipeline of `tokenizer.json`, and `"tokenizer_class": '
     '"PreTrainedTokenizerFast"` stops that.',
 )
@@ -113,6 +114,15 @@ def _across_loaders(audit: Audit) -> Iterator[Finding]:
     ranked = sorted(others, key=lambda other: (other.traits.is_conversion, not other.traits.is_reference))
     pairs = [pair(audit, other) for other in ranked if other is not llama]
     yield from _moved_ids(audit, pairs)
+    if unsteady := _unsteady(audit, others):
+        others = [other for other in others if other not in unsteady]
+        if not others:
+            raise Skip(
+                "The only other loaders apply the BPE dropout that `saved-state` reports, so no text was compared."
+            )
+        pairs = [each for each in pairs if each.second in others]
+        source, llama = audit.tokenizer if source in unsteady else source, llama if llama in others else None
+        audit.measure(compared_with=[other.name for other in others])
     audit.require_steady_ids(*others)
     texts = _texts(audit, pairs)
     audit.measure(texts=len(texts), prompts=len(audit.prompts))
@@ -120,6 +130,13 @@ def _across_loaders(audit: Audit) -> Iterator[Finding]:
     yield from _tie(audit, pairs, texts)
     if llama:
         yield from source_ids.against_source(audit, source, llama, texts)
+
+
+def _unsteady(audit: Audit, others: Sequence[Tokenizer]) -> list[Tokenizer]:
+    """The loaders that apply a dropout which the class ignores, where another check reports that setting."""
+    if audit.randomness() or not audit.options.selects("saved-state/dropout"):
+        return []
+    return [other for other in others if (setting := audit.randomness(other)) and setting.keys[-1] == "dropout"]
 
 
 def _block_on_failed_conversion(audit: Audit) -> None:
@@ -203,6 +220,18 @@ def _different_ids(audit: Audit, pairs: Sequence[Comparison], texts: Sequence[st
             elif not finding.upstream:
                 named |= dict.fromkeys(also, finding.severity)
             yield finding
+        elif (
+            this.second.traits.renumbered and not this.first.pipeline and (found := audit.find(this.knows_more, texts))
+        ):
+            yield DIFFERENT_IDS(
+                f"{_named(audit, this.first)} has ids of its own for characters that {_named(audit, this.second)} "
+                "calls unknown, which is harmless: the model reads the ids of the class's table",
+                fix="None is needed.",
+                severity=Severity.NOTE,
+                subjects=[this.second.file or this.second.class_name],
+                at=cause(audit, this.second, witness := this.show(found.text)).at,
+                witness=witness,
+            )
 
 
 def _difference(

@@ -26,7 +26,20 @@ def does_more(audit: Audit) -> bool:
     config = audit.files.json(CONFIG)
     # The class brings a fill token even to a model that never learned infilling.
     infills = fill_token(audit) and (config.get("fill_token") or "▁<PRE>" in audit.declared.base)
-    return bool(infills) or any(map(config.get, PREFIX_KEYS))
+    return bool(infills) or any(map(config.get, PREFIX_KEYS)) or must_stay(audit)
+
+
+def must_stay(audit: Audit) -> bool:
+    """Whether the plain class would lose its way of decoding, as with CTC, or an input such as `boxes`."""
+    tokenizer = audit.tokenizer
+    is_special = any(key == "decodes_itself" or key.startswith("takes_") for key in tokenizer.settings)
+    return is_special and not tokenizer.is_repository_code
+
+
+def is_plain(audit: Audit) -> bool:
+    """Whether the plain class is both declared and in use, so that advising it would change nothing."""
+    declared = audit.declared.tokenizer_class
+    return audit.tokenizer.class_name in PLAIN_CLASSES and bool(declared and declared[0] in PLAIN_CLASSES)
 
 
 def use_the_file(audit: Audit) -> str:
@@ -36,6 +49,10 @@ def use_the_file(audit: Audit) -> str:
             f"derive {audit.tokenizer.class_name} from {PLAIN_CLASS} and give it no __init__ of its own, since only "
             f"then does transformers 5 load {FILE} as it is"
         )
+    if must_stay(audit):
+        return f"make the settings of {CONFIG} agree with it, and keep {audit.tokenizer.class_name}, which does more"
+    if is_plain(audit):
+        return f"remove any setting of {CONFIG} that overrides it"
     return f"{declaring(audit)}, which loads {FILE} as it is"
 
 

@@ -25,13 +25,15 @@ from tokaudit import (
     show_decoded,
 )
 
+from ..ids.config_ids import is_made_up
 from ..serving.infilling import without_infilling
 from .comparison import OWN_PROMPT, Comparison
 from .overlap import departs_from_files
-from .plain_class import CONFIG, FILE, LAST_OF_4, is_transformers_5, plain_class_edits, use_the_file
+from .plain_class import CONFIG, FILE, LAST_OF_4, is_transformers_5, must_stay, plain_class_edits, use_the_file
 
 HARM = "so a fine-tuned checkpoint feeds its model other ids than it was trained on"
 MOST_TEXTS = 400
+MADE_UP = "token-ids/unknown-special-token"
 _SURVIVE = (
     "Decide which of the two is right, and publish files that load that way and survive a save. In a class of your "
     "own, pass every setting on to `super().__init__`, which is what gets saved."
@@ -49,6 +51,7 @@ MOVED_IDS = Kind(
     Severity.ERROR,
     "A token changes its id or disappears in a save, so a fine-tuned checkpoint reads the wrong token.",
     _SURVIVE,
+    detail="A warning where only special tokens that no vocabulary file has move, and real text keeps its ids.",
 )
 DIFFERENT_IDS = Kind(
     "different-ids",
@@ -86,7 +89,7 @@ def save_reload(audit: Audit) -> Iterator[Finding]:
     model is served with other ids than it was trained on. The tokenizer is saved beside the model's config in a
     worker's scratch folder, loaded again with `AutoTokenizer`, and compared with the original.
     """
-    before, after = audit.tokenizer, audit.reloader.outcome
+    before, after = audit.tokenizer, audit.reloaded
     if isinstance(after, LoadFailure):
         yield _failure(audit, after)
         return
@@ -124,13 +127,40 @@ def _moved_ids(audit: Audit, pair: Comparison) -> Iterator[Finding]:
     ours, theirs = pair.first.vocabulary, pair.second.vocabulary
     if ours != theirs and (moved := [piece for piece, id in ours.items() if theirs.get(piece) != id]):
         changes = (f"{piece} ({ours[piece]} to {theirs.get(piece, 'none')})" for piece in moved)
+        is_minor = _made_up(audit).issuperset(moved) and _keeps_real_text(audit, pair)
+        harm = "which no vocabulary file has, though real text keeps its ids" if is_minor else HARM
         yield MOVED_IDS(
-            f"Saving and reloading changes the id of {counted(len(moved), 'token')}, {HARM}: {listed(changes)}",
-            fix=_fix(audit),
+            f"Saving and reloading changes the id of {counted(len(moved), 'token')}, {harm}: {listed(changes)}",
+            fix=_list_them(audit) if is_minor else _fix(audit),
+            severity=Severity.WARNING if is_minor else Severity.ERROR,
+            same_as=[MADE_UP] if is_minor else [],
             subjects=moved,
             at=audit.declared.locate(moved[0]) or _place(audit),
             script=_printing(pair.first, pair.second, [f"get_vocab().get({moved[0]!r})"]),
         )
+
+
+def _made_up(audit: Audit) -> set[str]:
+    """The special tokens whose ids transformers makes up on each load."""
+    if audit.tokenizer.is_repository_code:  # The class may define tokens itself.
+        return set()
+    declared = audit.declared
+    named = [*map(dict.values, declared.special.values()), *declared.listed_special.values()]
+    named.append(tuple(token.text for token in audit.tokenizer.roles.values()))
+    return {text for texts in named for text in texts if text and is_made_up(audit, text)}
+
+
+def _keeps_real_text(audit: Audit, pair: Comparison) -> bool:
+    """By id and with BOS and EOS, since a token that no text spells may still frame every text, or part its words."""
+    own = [f"{piece} {piece}" for piece in _sample(audit, list(audit.declared.base))]
+    texts = [*filter(audit.is_ordinary, [*_sample(audit, audit.corpus()), *own]), *audit.plain_prompts]
+    results = zip(*(each.path.encode(texts, may_fail=True) for each in (pair.first, pair.second)), strict=True)
+    kept = [old == new for old, new in results if isinstance(old, list)]
+    return bool(kept) and all(kept)
+
+
+def _list_them(audit: Audit) -> str:
+    return f"List each special token in {audit.declared.base_file} with its id from training, or stop naming it."
 
 
 def _settings(audit: Audit, after: Tokenizer) -> Iterator[Finding]:
@@ -206,6 +236,10 @@ def _different_ids(audit: Audit, pair: Comparison) -> Iterator[Finding]:
     probes = [shown.text or "", *(["Hello"] if steps else [])]
     is_repeat = bool(before.pipeline) and departs_from_files(audit, probes)
     can_swap = steps and severity is Severity.ERROR and FILE in audit.files and not is_repeat
+    same_as = ["loader-parity/different-ids"] if is_repeat else []
+    if severity is Severity.WARNING and not steps and (shown.text or "").strip() in _made_up(audit):
+        where, why, fix = "text that spells a special token", "no vocabulary file has that token", _list_them(audit)
+        same_as.append(MADE_UP)
     yield DIFFERENT_IDS(
         f"Saving and reloading changes the ids of {where}, {HARM}" + (f": {why}" if why else ""),
         fix=fix,
@@ -214,7 +248,7 @@ def _different_ids(audit: Audit, pair: Comparison) -> Iterator[Finding]:
         at=_place(audit),
         witness=shown,
         edits=tuple(plain_class_edits(audit)) if can_swap else (),
-        same_as=["loader-parity/different-ids"] if is_repeat else [],
+        same_as=same_as,
     )
 
 
@@ -273,5 +307,10 @@ def _place(audit: Audit) -> Location | None:
 def _fix(audit: Audit) -> str:
     if audit.tokenizer.is_repository_code and not (audit.tokenizer.pipeline and FILE in audit.files):
         return "Pass every setting on to super().__init__, and make save_vocabulary write all that the class reads."
+    if must_stay(audit):
+        name = audit.tokenizer.class_name
+        return (
+            f"Keep {name}. Save it, correct the saved files until they give the ids from training, and publish those."
+        )
     start = f"If {FILE} gives the ids from training," if FILE in audit.files else ""
     return f"{start or f'Publish a {FILE} that gives the ids from training, and'} {use_the_file(audit)}."

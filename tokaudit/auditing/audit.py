@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 import tokaudit_corpora
 from tokaudit.auditing import search
+from tokaudit.auditing.documents import as_called
 from tokaudit.auditing.working_release import release_advice
 from tokaudit.corpus import Corpus, read_corpus
 from tokaudit.engines import recipes
@@ -153,7 +154,7 @@ class Audit:
         """What `loader` gives. Where there is none, asking ends the check as blocked."""
         if isinstance(outcome := self.loader.outcome, LoadFailure):
             raise Blocked("The tokenizer did not load. Mend what the `load` check reports.")
-        return outcome
+        return as_called(outcome)
 
     @property
     def loaded(self) -> Tokenizer | None:
@@ -181,6 +182,11 @@ class Audit:
         return self._running.reloaded
 
     @property
+    def reloaded(self) -> Tokenizer | LoadFailure:
+        """What `reloader` gives."""
+        return outcome if isinstance(outcome := self.reloader.outcome, LoadFailure) else as_called(outcome)
+
+    @property
     def declared_loader(self) -> Loader | None:
         """The attempt to load the class that the repository names, where `AutoTokenizer` chose another."""
         return self._running.declared_class if self.loaded else None
@@ -203,7 +209,7 @@ class Audit:
         for loader in self.other_loaders:
             try:
                 if isinstance(loader.outcome, Tokenizer):
-                    found[loader.name] = loader.outcome
+                    found[loader.name] = as_called(loader.outcome)
             except Blocked as why:
                 self.block(str(why))
         return found
@@ -216,7 +222,7 @@ class Audit:
     @property
     def releases(self) -> Mapping[str, Tokenizer]:
         """Where `--transformers` names several, the tokenizer under each release that loads it."""
-        return self._releases()
+        return {release: as_called(tokenizer) for release, tokenizer in self._releases().items()}
 
     @property
     def transformers_version(self) -> str | None:
@@ -359,7 +365,11 @@ class Audit:
         tokens = (*self._declared_added, *self.added)
         markers = (token for token in tokens if token.special or _MARKUP.search(token.text))
         # A letter or a word stays ordinary text, whatever table lists it.
-        return search.Ordinary(token.text for token in (*markers, *self.controls))
+        texts = [token.text for token in (*markers, *self.controls)]
+        # A token with a role may be in no table, or have no embedding row.
+        texts += [text for roles in self.declared.special.values() for text in roles.values()]
+        texts += [token.text for token in tokenizer.roles.values()] if (tokenizer := self.loaded) else []
+        return search.Ordinary(texts)
 
     def find(
         self,

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 from tokaudit.auditing.audit import Audit
 from tokaudit.auditing.backtracking import gave_up, suspects
+from tokaudit.auditing.documents import takes_no_text
 from tokaudit.auditing.failure_kinds import BACKTRACKING, CRASH, HANG
+from tokaudit.auditing.lacking_unknown import lacks_unknown
 from tokaudit.auditing.search import shrink
 from tokaudit.auditing.unusable import never_decodes, never_encodes
 from tokaudit.auditing.witnesses import show, show_decoded
@@ -23,10 +25,21 @@ COSTLY_TRIES = 12
 """How many candidates shrinking may try where each can make a regex backtrack to its limit."""
 
 
+@dataclass(frozen=True)
+class _Shown:
+    """An exception with its shrunk input."""
+
+    failed: FailedInput
+    given: Any
+    severity: Severity
+    lacks_unknown: bool
+
+
 class Crashes:
     def __init__(self, audit: Audit) -> None:
         self._audit = audit
         self._reported: dict[str, Severity] = {}
+        self._shown: list[_Shown] = []
         self._probed = False
         self._total: FailedInput | None = None
 
@@ -40,7 +53,7 @@ class Crashes:
     def findings(self, failed_inputs: Sequence[FailedInput], total: FailedInput | None = None) -> Iterator[Finding]:
         """`total` stands for whatever else that tokenizer, or a copy of it, raised."""
         if total:
-            if "total" not in self._reported:
+            if "total" not in self._reported and not takes_no_text(_tokenizer(total)):
                 self._reported["total"] = Severity.ERROR
                 yield self._always(total)
             library = _tokenizer(total).engine.library
@@ -59,7 +72,8 @@ class Crashes:
             severity = self._severity(failed)
             if cause not in self._reported or self._reported[cause].rank < severity.rank:
                 self._reported[cause] = severity
-                yield (self._backtracking if cause == "regex" else self._finding)(failed, severity)
+                if finding := (self._backtracking if cause == "regex" else self._finding)(failed, severity):
+                    yield finding
 
     def _severity(self, failed: FailedInput) -> Severity:
         if not _tokenizer(failed).is_native or not isinstance(failed.input, str):
@@ -71,10 +85,17 @@ class Crashes:
         # A library that is used alone has no class before it to keep such text away.
         return Severity.WARNING if failed.failure.kind == "raised" else Severity.ERROR
 
-    def _finding(self, failed: FailedInput, severity: Severity) -> Finding:
+    def _finding(self, failed: FailedInput, severity: Severity) -> Finding | None:
+        """None where another exception has shown this defect already."""
         tokenizer, failure = _tokenizer(failed), failed.failure
         if failure.kind == "raised" and tokenizer is self._audit.loaded and (always := _on_any_input(failed)):
             return self._always(always)
+        given = self._shrunk(failed)
+        shown = _Shown(failed, given, severity, lacks_unknown(self._audit, tokenizer, given, failure))
+        if failure.kind == "raised" and isinstance(given, str):
+            if any(_is_repeat(shown, earlier) for earlier in self._shown):
+                return None
+            self._shown.append(shown)
         where = failed.source.name if isinstance(failed.source, EncodePath) else failed.operation
         who = tokenizer.name if tokenizer.is_native else f"{tokenizer.class_name}'s {where}"
         what = {"hang": "hangs", "crash": "kills its process"}.get(failure.kind, "raises")
@@ -82,13 +103,18 @@ class Crashes:
         fix = "Make the class return a result for every input." if tokenizer.is_repository_code else CRASH.remedy
         if failure.kind == "hang":
             fix += f" {HANG.remedy}"
+        if shown.lacks_unknown:
+            harm = "on a character that the vocabulary lacks, since it has no unknown token to stand for it"
+            file = tokenizer.file or self._audit.declared.base_file or "the vocabulary"
+            fix = f"Put an unknown token in {file} itself, at an id that the model has, and name it as unk_token."
         found = (HANG if failure.kind == "hang" else CRASH)(
             f"{who} {what} {harm}: {failure}",
             fix=fix,
             severity=severity,
             subjects=[failure.cause],
             at=self._place(tokenizer),
-            witness=_witness(failed, self._shrunk(failed)),
+            witness=_witness(failed, given),
+            same_as=["vocabulary/missing-unk"] if shown.lacks_unknown else [],
         )
         return _named(found, failure)
 
@@ -143,11 +169,7 @@ class Crashes:
             return failed.input
 
         def fails(inputs: Sequence[Any]) -> list[bool]:
-            if isinstance(failed.source, EncodePath):
-                results = failed.source.encode(inputs, may_fail=True)
-            else:
-                results = getattr(failed.source, failed.operation)(inputs, may_fail=True, **failed.keywords)
-            return [isinstance(result, Failure) and result.cause == failed.failure.cause for result in results]
+            return _fail_alike(failed, inputs)
 
         tries = iter(range(COSTLY_TRIES))
 
@@ -160,6 +182,30 @@ class Crashes:
             ordinary = self._audit.is_ordinary
             return shrink(failed.input, test, ordinary if ordinary(failed.input) else bool)
         return shrink(failed.input, test)
+
+
+def _fail_alike(failed: FailedInput, inputs: Sequence[Any]) -> list[bool]:
+    """Whether the same operation fails on each of these inputs, for the same cause."""
+    if isinstance(failed.source, EncodePath):
+        results = failed.source.encode(inputs, may_fail=True)
+    else:
+        results = getattr(failed.source, failed.operation)(inputs, may_fail=True, **failed.keywords)
+    return [isinstance(result, Failure) and result.cause == failed.failure.cause for result in results]
+
+
+def _is_repeat(new: _Shown, old: _Shown) -> bool:
+    """Whether one input shows both, or the new one needs the old one's input inside it."""
+    if old.severity.rank < new.severity.rank:
+        return False
+    if new.lacks_unknown and old.lacks_unknown:
+        return True
+    with suppress(Blocked):
+        if _fail_alike(old.failed, [new.given])[0]:
+            return True
+        if old.given and old.given in new.given:
+            # A longer input may need a stand-in to keep its shape, so deleting the old input would prove nothing.
+            return not any(_fail_alike(new.failed, [new.given.replace(old.given, each) for each in ("", "a")]))
+    return False
 
 
 def _named(finding: Finding, failure: Failure) -> Finding:

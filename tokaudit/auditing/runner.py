@@ -10,6 +10,7 @@ from typing import Any
 
 from tokaudit.auditing.audit import Audit
 from tokaudit.auditing.crashes import Crashes
+from tokaudit.auditing.documents import takes_no_text
 from tokaudit.auditing.failure_kinds import FAILURE_KINDS
 from tokaudit.auditing.registry import Check, Need
 from tokaudit.auditing.weighing import weighed, without_repeats
@@ -94,8 +95,14 @@ def _run(check: Check, audit: Audit, crashes: Crashes) -> CheckResult:
         findings = [each for each in findings if not _shows(each, total.failure)]
     # The error goes to a check that is about the loaded tokenizer, and not to one that only consults it.
     reported = total if tally.unexpected or check.needs & _LOADED else None
+    by_design = takes_no_text(audit.tokenizer) if total else None
     crash_status, crash_reason = _collect(lambda: crashes.findings(tally.unexpected, reported), findings)
-    if total or tally.failed * 2 > tally.tried:
+    if by_design:
+        tally.measures.clear()
+        tally.blocked = None
+        if status is not Status.ERROR:
+            status, reason = (Status.PASS, None) if findings else (Status.SKIP, by_design)
+    elif total or tally.failed * 2 > tally.tried:
         tally.measures.clear()
         count = f"every text ({total.failure.cause})" if total else f"{tally.failed:,} of {tally.tried:,} inputs"
         tally.blocked = f"The tokenizer failed on {count}. Mend that first."

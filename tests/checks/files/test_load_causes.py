@@ -175,3 +175,20 @@ def test_the_fix_names_a_release_that_works(tmp_path, monkeypatch):
     monkeypatch.setattr(Audit, "release_advice", lambda self, error: f"Advice on {error}.")
     finding = only(tiny.coded(tmp_path).append(tiny.CODE, "raise ValueError('no')\n"))
     assert finding.fix.endswith("there. Advice on ValueError: no.")
+
+
+def test_a_cased_vocabulary_is_not_to_be_lower_cased(tmp_path):
+    repo = nameless(tmp_path)
+    assert "do_lower_case" not in only(repo, static=True).fix
+    repo.write("vocab.txt", repo.read("vocab.txt").upper())
+    assert '"do_lower_case" to false' in only(repo, static=True).fix
+
+
+@pytest.mark.skipif(transformers.__version__.startswith("4."), reason="Only transformers 5 checks a config's types.")
+def test_every_integer_in_a_float_field_is_named(tmp_path):
+    repo = tiny.wordpiece(tmp_path).set(
+        "config.json", model_type="grounding-dino", class_cost=1, giou_cost=2, dropout=0
+    )
+    finding = only(repo)
+    assert "class_cost as 1.0, giou_cost as 2.0." in finding.fix and finding.location.file == CONFIG
+    assert run_check("load", repo.set("config.json", class_cost=1.0, giou_cost=2.0)).status == "pass"

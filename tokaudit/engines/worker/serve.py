@@ -11,8 +11,9 @@ from typing import Any
 
 from . import confinement, wire
 from .backend import Backend, Unusable
+from .documents import AnyPretrained
 from .errors import described, load_error
-from .pretrained import Pretrained
+from .float_fields import with_float_fields
 from .requests import watching_requests
 from .runtimes import RUNTIMES
 from .survey import held_templates, survey
@@ -38,7 +39,8 @@ def serve(channel: socket.socket, settings: dict[str, Any]) -> None:
         wire.send(channel, {"unusable": str(why)})
         return
     except BaseException as error:
-        wire.send(channel, load_error(error))
+        reply = load_error(error)
+        wire.send(channel, reply | {"error": with_float_fields(reply["error"], spec["arguments"])})
         return
     wire.send(channel, {"description": description})
     if backend is None:
@@ -59,7 +61,7 @@ def _load(
     with watching_requests(arguments["root"], arguments["name"], watch.note_requests):
         if library == "survey":
             return None, survey(**arguments, confined=confined)
-        pretrained = Pretrained(**arguments)
+        pretrained = AnyPretrained(**arguments)
     templates = held_templates(getattr(pretrained.tokenizer, "chat_template", None))
     return pretrained, pretrained.describe() | {"templates": templates}
 
