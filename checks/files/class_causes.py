@@ -25,7 +25,7 @@ NEEDED = {
     **dict.fromkeys(("BertGenerationTokenizer", "GPTSw3Tokenizer"), ("spiece.model",)),
 }
 """The classes that cannot read tokenizer.json, and the files that they read instead."""
-_DOES_MORE = ("Wav2Vec2CTC", "Vits", "Mgpstr", "Tapas", "Marian", "M2M100", "Speech2Text", "FSMT", "RoCBert")
+_DOES_MORE = ("Wav2Vec2CTC", "Vits", "Mgpstr", "Tapas", "RoCBert")
 """Those of them whose decoding or inputs the plain class would lose."""
 
 
