@@ -4,6 +4,7 @@ from typing import Any
 
 from tokaudit import Audit, Edit, Finding, Kind, Severity, Skip, Use, check, listed
 
+from ..text.labels import FOR_TRANSCRIBERS, in_encoding
 from .length_limit import NO_LIMIT, model_positions
 
 FILE, CONFIG = "tokenizer.json", "tokenizer_config.json"
@@ -24,13 +25,15 @@ DROPOUT = Kind(
     Severity.ERROR,
     "BPE dropout is on, so one text gets other ids each time.",
     f'Set "dropout": null under "model" in {FILE}.',
+    detail=f"A warning where AutoTokenizer's class drops the setting. {FOR_TRANSCRIBERS}",
 )
 SAMPLING = Kind(
     "sampling",
     Severity.ERROR,
     "SentencePiece's sampling is on, so one text gets other ids each time.",
     f'Delete "enable_sampling" from "sp_model_kwargs" in {CONFIG}.',
-    detail="A warning where `tokenizer.json` is there, since only the classes that run sentencepiece read that key.",
+    detail="A warning where `tokenizer.json` is there, since only the classes that run sentencepiece read that key. "
+    + FOR_TRANSCRIBERS,
 )
 
 
@@ -45,8 +48,7 @@ def saved_state(audit: Audit) -> Iterator[Finding]:
     if not (audit.files.json(FILE) or audit.files.json(CONFIG)):
         raise Skip(f"There is no readable {FILE} or {CONFIG} to hold such state.")
     yield from _limits(audit)
-    yield from _dropout(audit)
-    yield from _sampling(audit)
+    yield from (in_encoding(audit, finding) for finding in (*_dropout(audit), *_sampling(audit)))
 
 
 @dataclass(frozen=True)
@@ -138,8 +140,15 @@ def _dropout(audit: Audit) -> Iterator[Finding]:
     rate = audit.files.get(FILE, "model", "dropout")
     if type(rate) in (int, float) and rate > 0 and audit.files.get(FILE, "model", "type") in ("BPE", None):
         effect = "the same text gets different, random ids each time" if rate < 1 else "all text falls into characters"
+        who, severity = "Programs that read the file with `tokenizers` apply it", Severity.ERROR
+        if (tokenizer := audit.loaded) and not audit.randomness():
+            who += f", as do the fast classes of transformers 4. {tokenizer.class_name} drops it here"
+            severity = Severity.WARNING
+        elif tokenizer and not audit.library:
+            who += f", and so does AutoTokenizer's {tokenizer.class_name}"
         yield DROPOUT(
-            f"{FILE} has BPE dropout of {rate} left on from training, so {effect}",
+            f"{FILE} has BPE dropout of {rate} left on from training, so {effect}. {who}.",
+            severity=severity,
             subjects=["dropout"],
             at=audit.files.locate(FILE, "model", "dropout"),
             script=f"{_LOAD}for _ in range(5):\n    print(raw.encode({_SAMPLE!r}).tokens)",

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from tokaudit import Audit, Edit, Finding, Kind, Location, Severity, Use, Witness, check, show
 
 from ..text.alphabet import CONFIG, FILE, Alphabet
+from ..text.labels import in_encoding
 from .class_causes import class_name
 from .length_limit import KINDS as LENGTH_KINDS
 from .length_limit import length_limit
@@ -47,7 +48,7 @@ SPACE_CLEAN_UP = Kind(
     f"`{CLEAN_UP}` deletes spaces before punctuation on decoding, which changes what the model wrote.",
     f'Set "{CLEAN_UP}": false in {CONFIG}.',
     detail="A warning where the tokenizer is otherwise lossless and some release of transformers applies the setting. "
-    "A note for families such as BERT and T5.",
+    "A note for families such as BERT and T5, and for a transcriber.",
     affects=Use.DECODE,
 )
 KINDS = (CASED_LOWERCASED, ACCENTS_STRIPPED, UNCASED_NOT_LOWERCASED, UNCASED, SPACE_CLEAN_UP, *LENGTH_KINDS)
@@ -61,7 +62,7 @@ def settings(audit: Audit) -> Iterator[Finding]:
     whether training kept capitals and accents, and `config.json` how many positions the model has.
     """
     alphabet = Alphabet(audit)
-    yield from _casing(audit, alphabet)
+    yield from (in_encoding(audit, finding) for finding in _casing(audit, alphabet))
     yield from _clean_up(audit, alphabet)
     yield from length_limit(audit)
 
@@ -200,8 +201,10 @@ def _clean_up(audit: Audit, alphabet: Alphabet) -> Iterator[Finding]:
     harms = alphabet.has_bytes and "a</w>" not in alphabet.vocabulary
     if harms and not tokenizer and audit.code.reference:  # Such a class often decodes in its own way.
         return
+    usual = "in a transcript" if harms else "in this family"
+    harms = harms and Use.TRANSCRIBE not in audit.uses
     message = f"{CLEAN_UP} deletes spaces from decoded text: {SPACED!r} becomes 'a, b'"
-    message += ", which changes code and what the model wrote." if harms else ", as usual in this family."
+    message += ", which changes code and what the model wrote." if harms else f", as usual {usual}."
     if tokenizer and not applies:
         message += f" transformers {audit.transformers_version} ignores it here, but transformers 4 applies it."
     yield SPACE_CLEAN_UP(

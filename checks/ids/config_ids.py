@@ -64,6 +64,11 @@ def is_made_up(audit: Audit, text: str) -> bool:
     return is_complete and not any(token.text == text for table in declared.added.values() for token in table)
 
 
+def has_no_row(audit: Audit, id: int) -> bool:
+    """Whether an id is known to lie past the embedding table. No advice and no edit may give such an id."""
+    return bool((rows := audit.rows) and id >= rows.count)
+
+
 class Names:
     """What ids stand for: by the loaded tokenizer, else by the files."""
 
@@ -114,6 +119,8 @@ class Names:
     def agreed_id(self, text: object) -> int | None:
         """A token's id, if the tokenizer and every table that lists it give the same. An edit writes no other."""
         if not self.are_known or not isinstance(text, str) or (id := self._audit.vocabulary.get(text)) is None:
+            return None
+        if has_no_row(self._audit, id):
             return None
         declared = self._audit.declared
         claims = {token.id for table in declared.added.values() for token in table if token.text == text}

@@ -28,6 +28,8 @@ from .id_space import RESERVED_NAME
 SPARE_SAMPLE, DEEP_SPARE_SAMPLE = 4_096, 200_000
 MOST_ROWS = 2**32
 """Native libraries hold an id in 32 bits. A larger table is a mistake in the config, and not in the decoder."""
+CONTROL_PIECE = 3
+"""The type that a SentencePiece model gives `<s>` and `</s>`."""
 TIMESTAMP = re.compile(r"<\|\d+\.\d+\|>")
 
 DECODE_RAISES = Kind(
@@ -42,7 +44,8 @@ DECODES_TO_NOTHING = Kind(
     Severity.ERROR,
     "A token that the tokenizer or its files name decodes to nothing, so the model's output silently loses text.",
     "Mend the decoder, or the class that lost the token.",
-    detail="Whitespace, part of a character, timestamps such as `<|0.00|>` and a CTC blank are silent by design.",
+    detail="Whitespace, part of a character, timestamps such as `<|0.00|>`, SentencePiece's control pieces and a CTC "
+    "blank are silent by design.",
     affects=Use.DECODE,
 )
 PADDING_ROWS = Kind(
@@ -96,7 +99,8 @@ def decode_coverage(audit: Audit) -> Iterator[Finding]:
 
     empty = [id for id in ids if alone[id] == "" and id not in raised]
     names = {id: tokenizer.spelling(id) for id in empty if id in tokenizer.pieces} | lost
-    due = [id for id in empty if _should_show(audit, names.get(id, "")) and not _is_fragment(tokenizer, id)]
+    hidden = _hidden_pieces(audit) if names else set()
+    due = [id for id in empty if _should_show(audit, names.get(id, ""), hidden) and not _is_fragment(tokenizer, id)]
     silent = silent_in_context(tokenizer, due, beside)
     padding = [id for id in empty if id not in names]
     # A row that decodes to a text of its own has a token, though get_vocab() leaves it out.
@@ -156,13 +160,21 @@ def _named_elsewhere(audit: Audit, spare: Sequence[int]) -> dict[int, str]:
     return {id: names[id] for id in spare if id in names}
 
 
-def _should_show(audit: Audit, name: str) -> bool:
-    if not name.replace("▁", " ").strip() or TIMESTAMP.fullmatch(name):
+def _hidden_pieces(audit: Audit) -> set[str]:
+    """The control pieces of every SentencePiece model that the class may run. A translation model has two."""
+    if audit.tokenizer.pipeline:
+        return set()
+    models = (audit.files.pieces(name) for name in audit.files.names if name.endswith((".spm", ".model")))
+    controls = {str(each.piece) for pieces in models for each in pieces if each.type == CONTROL_PIECE}
+    return controls | audit.declared.sentencepiece_controls.keys()
+
+
+def _should_show(audit: Audit, name: str, hidden: set[str]) -> bool:
+    if name in hidden or not name.replace("▁", " ").strip() or TIMESTAMP.fullmatch(name):
         return False
     # SentencePiece itself hides its control pieces.
-    if not (tokenizer := audit.tokenizer).reads_controls and tokenizer.vocabulary.get(name) in tokenizer.special_ids:
-        return False
-    return bool(tokenizer.pipeline) or name not in audit.declared.sentencepiece_controls
+    tokenizer = audit.tokenizer
+    return tokenizer.reads_controls or tokenizer.vocabulary.get(name) not in tokenizer.special_ids
 
 
 def _is_fragment(tokenizer: Tokenizer, id: int) -> bool:

@@ -1,12 +1,17 @@
+import re
 from collections.abc import Iterator
 from itertools import pairwise
 
 from tokaudit import Audit, Edit, Failure, Finding, Kind, Location, Severity, Skip, Use, Witness, check, listed, show
 
+from ..text.labels import in_encoding
 from .config_ids import CONFIG, TOKENIZER_CONFIG, Names
 from .post_processor import FILE, Frame, file_frame, written_ids
 
 TEXT = "a"
+PREFIX_START = "<|startoftranscript|>"
+PREFIX_SETTINGS = {"language": r"<\|([a-z]{2,3})\|>", "task": r"<\|(transcribe|translate)\|>"}
+"""The settings from which Whisper's classes build the tokens before a text, and the token that each gives."""
 
 FRAME_LOST = Kind(
     "frame-lost",
@@ -68,6 +73,7 @@ def framing(audit: Audit) -> Iterator[Finding]:
     Most models were trained with fixed tokens around each text, such as `<s>` first or `[SEP]` last, and get worse
     without them, with no error. Three places decide on them: the `post_processor` of `tokenizer.json`, `add_bos_token`
     and `add_eos_token` in `tokenizer_config.json`, and the class. Each loader reads only some, so make them agree.
+    For a transcriber the worst is a warning, since it encodes only its fine-tuning labels.
     """
     names, written, seen = Names(audit), file_frame(audit), _loaded_frame(audit)
     if (frame := seen or written) is None:
@@ -85,7 +91,8 @@ def framing(audit: Audit) -> Iterator[Finding]:
         or _differ(audit, names, written, seen)
         or _wrong(audit, names, frame)
     )
-    yield from filter(None, [cause, _eos_after_prompt(audit, names, frame), _in_chat(audit, names, frame)])
+    findings = [cause, _eos_after_prompt(audit, names, frame), _in_chat(audit, names, frame)]
+    yield from (in_encoding(audit, finding) for finding in findings if finding)
 
 
 def _loaded_frame(audit: Audit) -> Frame | None:
@@ -182,10 +189,24 @@ def _differ(audit: Audit, names: Names, written: Frame | None, seen: Frame | Non
     return FRAMES_DIFFER(
         f"{audit.tokenizer.class_name} encodes a text as {ours}, and the post_processor of {FILE} as {theirs}, so "
         "some programs give the model other ids than it was trained on.",
-        fix=f"Make the post_processor agree with add_bos_token, add_eos_token and the class in {TOKENIZER_CONFIG}.",
+        fix=_agreement(names, written, seen),
         subjects=[_spelled(names, [id]) for id in sorted({*seen.ids} ^ {*written.ids} or {*seen.ids})],
         at=_place(audit),
         witness=_witness(audit, with_file=True),
+    )
+
+
+def _agreement(names: Names, written: Frame, seen: Frame) -> str:
+    if PREFIX_START not in map(names.text, seen.before):
+        return f"Make the post_processor agree with add_bos_token, add_eos_token and the class in {TOKENIZER_CONFIG}."
+    prefix = "".join(names.text(id) or "" for id in written.before)
+    found = {key: re.search(pattern, prefix) for key, pattern in PREFIX_SETTINGS.items()}
+    values = [f'"{key}": "{match[1]}"' if match else f'"{key}": null' for key, match in found.items()]
+    if "<|notimestamps|>" not in prefix:
+        values.append('"predict_timestamps": true')
+    return (
+        f"The class builds this prefix from `language`, `task` and `predict_timestamps`. If {FILE} is right, set "
+        f"{listed(values)} in {TOKENIZER_CONFIG}. Otherwise load the tokenizer with those of training, and save it."
     )
 
 

@@ -19,6 +19,7 @@ from tokaudit import (
 )
 
 from ..text.alphabet import Alphabet
+from ..text.labels import in_encoding
 from . import embedding_table
 from .default_tokens import Defaults, defaults
 from .embedding_table import OWN_SIZE, Table, emitted_past_table
@@ -33,7 +34,7 @@ PAST_TABLE = Kind(
     "A token has no embedding row, so a prompt that contains it crashes the model.",
     "Resize the embeddings, or remove the token.",
     detail="The token may be in the vocabulary or in a table of added tokens. A warning where only the tokenizer's "
-    "own size is known.",
+    "own size is known, and for the added tokens of a transcriber, which only its fine-tuning labels can hold.",
 )
 DEFAULT_PAST_TABLE = Kind(
     "default-past-table",
@@ -98,12 +99,15 @@ def id_range(audit: Audit) -> Iterator[Finding]:
     strays = {(id, text) for text, id in known.items() if not 0 <= id < table.size}
     strays |= {(t.id, t.text) for tokens in audit.declared.added.values() for t in tokens if table.lacks(t.id)}
     if strays:
-        yield _past_table(audit, table, sorted(strays))
+        finding = _past_table(audit, table, sorted(strays))
+        # A vocabulary that is itself too large may be another model's, and then decodes wrongly too.
+        are_added = {text for _, text in strays} <= {token.text for token in audit.added} - audit.declared.base.keys()
+        yield in_encoding(audit, finding) if are_added else finding
     if default:
         yield from _defaults_past_table(audit, table, default)
     past = {id: text for text, id in by_default.items() if table.lacks(id)} | dict(sorted(strays))
     for emitted in emitted_past_table(audit, table, {id for id, _ in strays} | {*by_default.values()}):
-        yield emitted
+        yield in_encoding(audit, emitted)
         past = {id: "" for id in _ids_in(emitted) if table.lacks(id)} | past
     measure_id_space(audit, table.size, past)
 
@@ -126,7 +130,10 @@ def _ids_in(emitted: Finding) -> list[int]:
 def _past_table(audit: Audit, table: Table, strays: Sequence[Stray]) -> Finding:
     declared = audit.declared.locate(strays[0][1])
     added = any(token.text == strays[0][1] for token in audit.added)
-    them, needed = "it" if len(strays) == 1 else "them", max(table.size, strays[-1][0] + 1)
+    needed = max(table.size, strays[-1][0] + 1)
+    # Loading may renumber a token, which is still one token.
+    strays = sorted((id, text) for text, id in {text: id for id, text in reversed(strays)}.items())
+    them = "it" if len(strays) == 1 else "them"
     resize = f"resize the embeddings to {needed:,} rows and set vocab_size to match"
     if not audit.rows:
         harm, fix = "a model sized by len(tokenizer) crashes", "Close the gaps in the ids, or pass --vocab-size."

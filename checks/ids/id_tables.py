@@ -7,7 +7,7 @@ from itertools import islice, zip_longest
 from tokaudit import Audit, Edit, Finding, Kind, Location, Severity, Witness, counted, listed, show
 
 from ..parity.overlap import parity_shows
-from .config_ids import TOKENIZER_CONFIG, Names
+from .config_ids import TOKENIZER_CONFIG, Names, has_no_row
 from .post_processor import FILE, WrittenId, written_ids
 
 ADDED = "added_tokens.json"
@@ -43,7 +43,7 @@ ADDED_IDS_DIFFER = Kind(
     "The files disagree on an added token's id, so some programs give the model the wrong token.",
     "Give each token the id that the model was trained with, in every table and with no gaps.",
     detail="The tables of added tokens are compared with each other, with the vocabulary, and with the ids that "
-    "loading gives.",
+    "loading gives. A note where all those ids lie past the embedding table, which `id-range` reports.",
 )
 ADDED_TOKEN_MISSING = Kind(
     "added-token-missing",
@@ -187,8 +187,17 @@ def added_tables(audit: Audit) -> Iterator[Finding]:
             also=[_table_entry(audit, subjects)],
             witness=_witness(audit, subjects[0]),
             edits=_legacy_table_edits(audit, subjects),
+            same_as=_past_table(audit, subjects),
         )
     yield from _missing(audit, set(subjects))
+
+
+def _past_table(audit: Audit, texts: list[str]) -> list[str]:
+    """Which id a token has is of no account while none of them has a row."""
+    wanted = set(texts)
+    ids = [token.id for table in audit.declared.added.values() for token in table if token.text in wanted]
+    ids += [table[text] for table in (audit.vocabulary, audit.declared.base) for text in wanted if text in table]
+    return ["id-range/past-table"] if all(has_no_row(audit, id) for id in ids) else []
 
 
 def _legacy_table_edits(audit: Audit, texts: list[str]) -> Iterator[Edit]:
@@ -196,7 +205,9 @@ def _legacy_table_edits(audit: Audit, texts: list[str]) -> Iterator[Edit]:
     tables = {file: {token.text: token.id for token in table} for file, table in audit.declared.added.items()}
     for text in dict.fromkeys(texts):
         id = audit.vocabulary.get(text)
-        outvoted = id is not None and all(tables.get(file, {}).get(text) == id for file in (FILE, TOKENIZER_CONFIG))
+        if id is None or has_no_row(audit, id):
+            continue
+        outvoted = all(tables.get(file, {}).get(text) == id for file in (FILE, TOKENIZER_CONFIG))
         if outvoted and tables.get(ADDED, {}).get(text, id) != id:
             yield Edit(ADDED, (text,), id)
 
@@ -232,6 +243,7 @@ def _missing(audit: Audit, reported: set[str]) -> Iterator[Finding]:
             subjects=subjects,
             at=declared.locate(subjects[0]),
             witness=_witness(audit, subjects[0]),
+            same_as=_past_table(audit, subjects),
         )
 
 

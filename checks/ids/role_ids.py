@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from tokaudit import Audit, Edit, Finding, Kind, Severity, Use, listed
 
 from ..chat.turn_ends import endings, never_stops, stops
-from .config_ids import CONFIG, GENERATION, TOKENIZER_CONFIG, Names, Setting, is_made_up
+from .config_ids import CONFIG, GENERATION, TOKENIZER_CONFIG, Names, Setting, has_no_row, is_made_up
 
 HARM = {
     "bos": "texts start with different tokens",
@@ -23,7 +23,8 @@ DELIBERATE = {
     "pad": "That is harmless: generation only fills finished answers with it.",
 }
 DETAILS = {
-    "bos": " A note where it is the token that opens a chat.",
+    "bos": " A note where it is the token that opens a chat. Not reported where the tokenizer has no BOS and the "
+    "decoder starts from `decoder_start_token_id`.",
     "eos": " An error where a model without a chat format stops only at tokens that end nothing, and a note where a "
     "chat model stops at the end of its turn.",
     "pad": " A note where generation only fills finished answers with another control token.",
@@ -53,6 +54,8 @@ def mismatches(audit: Audit, names: Names, found: list[Setting]) -> Iterator[Fin
         own = names.roles.get(keys[0])
         if own and is_made_up(audit, own.text):
             continue
+        if role == "bos" and not own and _has_decoder_start(audit, found):
+            continue
         wrong = [each for each in given if not _fits(audit, names, each, [token.id for token in holders], bool(own))]
         if role == "eos" and wrong:
             reported = never_stops(audit, names)
@@ -76,9 +79,14 @@ def mismatches(audit: Audit, names: Names, found: list[Setting]) -> Iterator[Fin
             both = sorted({own.id, *(id for each in wrong for id in each.ids)})
             fix = f"Make the token that ends an answer the eos_token, or set {listed(wrong)} to {both}."
         message = f"{said}, so {harm}."
+        if not own and len({each.ids for each in given}) == 1:
+            message = f"{said}, and the tokenizer has no {keys[0]}, so the model gives that role to no control token."
+        if is_past := own and has_no_row(audit, own.id):
+            fix = f"Set {keys[0]} in {TOKENIZER_CONFIG} to the token that the model was trained with: "
+            fix += "the present one has no embedding row."
         if severity is Severity.NOTE:
             message, fix = f"{said}. {DELIBERATE[role]}", f"None is needed. To make them agree: {fix}"
-        elif own and role == "eos" and _runs_on(audit, names, wrong):
+        elif own and not is_past and role == "eos" and _runs_on(audit, names, wrong):
             severity, fix = Severity.ERROR, f"Set {listed(wrong)} to {own.id}."
             message = f"Generation never stops at the end of a text: {said}."
             if names.agreed_id(own.text) is not None:
@@ -93,6 +101,12 @@ def mismatches(audit: Audit, names: Names, found: list[Setting]) -> Iterator[Fin
             edits=edits,
             affects=Use.GENERATE if role in ONLY_IN_GENERATION and not _pools_at_eos(audit, role) else None,
         )
+
+
+def _has_decoder_start(audit: Audit, found: list[Setting]) -> bool:
+    """An encoder-decoder reads `bos_token_id` only where it has no `decoder_start_token_id`."""
+    is_pair = CONFIG not in audit.files or audit.files.get(CONFIG, "is_encoder_decoder") is True
+    return is_pair and any(each.role == "decoder_start" for each in found)
 
 
 def _is_deliberate(audit: Audit, names: Names, setting: Setting, has_own: bool) -> bool:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from tokaudit import Audit, Edit, Finding, Kind, Severity, Skip, check, listed, script, show
 
 from ..text.alphabet import Alphabet
+from ..text.labels import in_encoding
 from . import id_tables, placeholders, role_ids
 from .config_ids import TOKENIZER_CONFIG, Names, is_made_up, settings
 
@@ -57,9 +58,9 @@ def token_ids(audit: Audit) -> Iterator[Finding]:
     if not audit.vocabulary and audit.options.static:
         raise Skip("The files list no vocabulary, and --static loads no tokenizer.")
     yield from id_tables.vocabulary_files(audit)
-    yield from id_tables.merges(audit)
+    yield from (in_encoding(audit, each) for each in id_tables.merges(audit))
     yield from id_tables.added_tables(audit)
-    yield from id_tables.post_processor(audit)
+    yield from (in_encoding(audit, each) for each in id_tables.post_processor(audit))
     yield from _roles_differ(audit)
     yield from _empty(audit)
     yield from _unknown(audit)

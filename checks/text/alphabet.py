@@ -47,6 +47,11 @@ class Alphabet:
     def has_step(self, stage: str, *types: str) -> bool:
         return any(step.get("type") in types for step in self.steps(stage))
 
+    def patterns(self, *stages: str) -> list[str]:
+        """The plain strings that the steps of these stages look for."""
+        patterns = (step.get("pattern") for stage in stages for step in self.steps(stage))
+        return [text for each in patterns if isinstance(each, dict) and isinstance(text := each.get("String"), str)]
+
     def locate(self, *keys: str) -> Location | None:
         """A place in tokenizer.json, else the file that holds the vocabulary."""
         if FILE in self._audit.files:

@@ -22,6 +22,11 @@ class Culprit(NamedTuple):
     same_as: tuple[str, ...] = ()
     edits: tuple[Edit, ...] = ()
 
+    @property
+    def only_encodes(self) -> bool:
+        """Whether decoding never runs it."""
+        return self.name in ("normalizer", "pre_tokenizer", "model")
+
 
 def culprit(audit: Audit, alphabet: Alphabet, text: str, ids_are_right: bool) -> Culprit:
     """Where the ids are right, only a model that decodes is harmed."""
@@ -94,8 +99,8 @@ def _encoder(audit: Audit, alphabet: Alphabet, text: str) -> Culprit:
         fix = "Give the model an `unk_token` or byte fallback, so that nothing is dropped unseen."
         return Culprit("model", fix, alphabet.locate("model"), same_as=("vocabulary/missing-unk",))
     stage = "normalizer" if alphabet.steps("normalizer") else "pre_tokenizer"
-    fix = f"The text is changed before it becomes ids: look for the rule in `{stage}`, and remove it."
-    return Culprit(stage, fix, alphabet.locate(stage))
+    fix = f"The text is changed before it becomes ids: look for the rule in `{stage}`, and remove it"
+    return Culprit(stage, f"{fix} unless the model was trained with it.", alphabet.locate(stage))
 
 
 def _byte_fallback(tokenizer: Tokenizer, alphabet: Alphabet) -> Culprit:

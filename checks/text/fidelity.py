@@ -10,6 +10,7 @@ from tokaudit import Audit, Tokenizer, Use, answered
 
 from .alphabet import BYTE_PIECE, Alphabet, raw_bytes
 from .han_split import HAN
+from .punctuation import folds
 
 FORMS = ("NFC", "NFD", "NFKC", "NFKD")
 WORD_GAP = re.compile(r"[a-z]\s+(?=[a-z])")
@@ -73,6 +74,9 @@ class Fidelity:
         self.cleans_up = self.changes([SPACED]).get(SPACED, "").strip() == CLEANED
         """Whether decoding deletes spaces before punctuation, whatever it is told."""
         self.drops_punctuation = self._drops_punctuation(audit)
+        replaced = (text.strip() for text in alphabet.patterns("normalizer"))
+        self.folds = folds(audit, tokenizer, replaced, self.is_exact, skeleton)
+        """Punctuation that becomes other punctuation by design."""
         self._lowers = self.changes(["A"]).get("A", "").strip() == "a"
         self.unk = "" if alphabet.has_bytes else decoded_unk(tokenizer)
         added = sorted({token.text for token in (*audit.added, *audit.controls) if token.text.strip()})
@@ -84,6 +88,8 @@ class Fidelity:
         text = self._added.sub("", HAN.sub("", text))
         if alphabet.has_bytes and alphabet.model.get("type") == "Unigram":  # It reads a byte token's name as the token.
             text = BYTE_PIECE.sub("", text)
+        for mark in self.folds:
+            text = text.replace(mark, "")
         if self.drops_punctuation:
             text = "".join(c for c in text if skeleton(c).strip(string.punctuation) == skeleton(c))
         if alphabet.missing_bytes:
@@ -115,6 +121,10 @@ class Fidelity:
         rows = ((text, read.get(text, "")) for text in texts)
         lost = [self.is_damage(text, got) and (shows_spaces or skeleton(text) != skeleton(got)) for text, got in rows]
         return [*map(all, zip(lost, self.damages(texts), strict=True))]
+
+    def damages_in_decoding(self, texts: Sequence[str]) -> list[bool]:
+        """Whether the ids are right, and the text still comes back damaged."""
+        return [harm and not early for harm, early in zip(self.damages(texts), self.damages_ids(texts), strict=True)]
 
     def is_damage(self, text: str, back: str) -> bool:
         same = self._same_exactly(text, back) if self.is_exact else self._same_loosely(text, back)

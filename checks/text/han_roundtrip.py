@@ -10,6 +10,7 @@ from .alphabet import Alphabet
 from .culprit import Culprit, culprit
 from .fidelity import UNKNOWN_REMEDY, chunks, decoded_unk, is_subsequence, spelled
 from .han_split import HAN, HAN_SPLIT, han_split
+from .labels import in_encoding
 
 RUN = 256
 STRIDE = 97
@@ -170,7 +171,7 @@ def _damage(audit: Audit, alphabet: Alphabet, trip: RoundTrip, texts: list[str],
     else:
         what = "Chinese text is changed"
     how = "because byte_fallback is off" if cause.name == "byte_fallback" else "by encoding and decoding"
-    yield HAN_DAMAGED(
+    finding = HAN_DAMAGED(
         f"{what} {how}, with no error to tell the user{': ' * bool(broken)}{listed(ordered)}",
         fix=cause.fix,
         severity=Severity.ERROR if audit.is_ordinary(text) else Severity.WARNING,
@@ -181,6 +182,7 @@ def _damage(audit: Audit, alphabet: Alphabet, trip: RoundTrip, texts: list[str],
         affects=cause.affects,
         same_as=cause.same_as,
     )
+    yield in_encoding(audit, finding) if cause.only_encodes else finding
 
 
 def han_culprit(audit: Audit, alphabet: Alphabet) -> Culprit | None:

@@ -70,6 +70,7 @@ class Trial:
 def reachability(audit: Audit, alphabet: Alphabet) -> Iterator[Finding]:
     exempt = {token.text for token in (*audit.added, *audit.controls)}
     exempt |= {token.text for table in audit.declared.added.values() for token in table}
+    exempt |= _target_only(audit)
     unmade: dict[str, Merges] = {}
     for merges in merge_lists(audit, alphabet):
         if merges.broken:
@@ -90,6 +91,12 @@ def reachability(audit: Audit, alphabet: Alphabet) -> Iterator[Finding]:
         cut = []
     if unmade or cut:
         yield _unreachable(audit, alphabet, unmade, cut)
+
+
+def _target_only(audit: Audit) -> set[str]:
+    """A translation model's vocabulary joins two languages, and plain encoding reaches only the source's pieces."""
+    source, target = ({str(each.piece) for each in audit.files.pieces(name)} for name in ("source.spm", "target.spm"))
+    return target - source
 
 
 def _text(alphabet: Alphabet, piece: str) -> str:

@@ -9,6 +9,7 @@ from .culprit import Culprit, culprit
 from .fidelity import CLEANED, SPACED, UNKNOWN_REMEDY, Fidelity, chunks
 from .garbled_tokens import ADDED_TOKEN_GARBLED, garbled_tokens
 from .han_roundtrip import han_culprit
+from .labels import encodes_only_labels, in_encoding
 
 RUN = 256
 SYLLABLE = "한"
@@ -21,14 +22,15 @@ TEXT_CHANGED = Kind(
     Severity.ERROR,
     "Text is lost or rewritten by encoding and decoding, with no error to tell the user.",
     "Mend the step that the finding names.",
-    detail="A warning where only edge text shows it. A note where the ids are right and the model never decodes.",
+    detail="A warning where only edge text shows it, or only a transcriber's fine-tuning labels. A note where the ids "
+    "are right and the model never decodes.",
 )
 CLEAN_UP_FORCED = Kind(
     "clean-up-forced",
     Severity.WARNING,
     "Decoding deletes spaces before punctuation even with `clean_up_tokenization_spaces=False`, which changes code.",
     "Take the clean-up out of the class's `convert_tokens_to_string` or `decode`, or out of the decoder.",
-    detail="Only for a vocabulary with bytes, which could return text exactly.",
+    detail="Only for a vocabulary with bytes, which could return text exactly. A note for a transcriber.",
     affects=Use.DECODE,
 )
 SYLLABLES_CUT = Kind(
@@ -40,8 +42,10 @@ SYLLABLES_CUT = Kind(
 TEXT_NORMALIZED = Kind(
     "text-normalized",
     Severity.NOTE,
-    "A tokenizer applies a Unicode normal form or strips punctuation by design, so some text comes back changed.",
+    "A tokenizer applies a Unicode normal form, or strips or folds punctuation by design, so some text is changed.",
     "None is needed if the model was trained so. Otherwise remove that step from `normalizer`.",
+    detail="Punctuation may become other punctuation in a model that never decodes, and two backticks or apostrophes "
+    "a double quote in any family that does not keep text exactly.",
 )
 TEXT_UNKNOWN = Kind(
     "text-unknown",
@@ -86,6 +90,9 @@ def text_roundtrip(audit: Audit) -> Iterator[Finding]:
     suspects = [*halves, *(f"a{half}b" for half in halves), *damaged]
     # What a model that never decodes loses in its ids must not hide behind a fault of the decoder.
     found = None if Use.DECODE in audit.uses else audit.find(fidelity.damages_ids, suspects)
+    if encodes_only_labels(audit):  # Nor must a transcriber's decoder hide behind a fault of its labels.
+        found = audit.find(fidelity.damages_in_decoding, suspects)
+        found = found if found and found.ordinary else None
     if found := found or audit.find(fidelity.damages, suspects):
         yield _changed(audit, alphabet, fidelity, found, [half for half in halves if len(half) == 1])
         if found.ordinary:  # What garbles ordinary text garbles added tokens too.
@@ -116,9 +123,7 @@ def _runs(audit: Audit, alphabet: Alphabet, fidelity: Fidelity) -> list[str]:
 
 def _replaced(alphabet: Alphabet) -> Iterator[str]:
     """A text around each string that a step of the pipeline looks for."""
-    for step in (*alphabet.steps("normalizer"), *alphabet.steps("pre_tokenizer"), *alphabet.steps("decoder")):
-        if isinstance(pattern := step.get("pattern"), dict) and isinstance(text := pattern.get("String"), str):
-            yield f"a {text[:1000]} b"
+    return (f"a {text[:1000]} b" for text in alphabet.patterns("normalizer", "pre_tokenizer", "decoder"))
 
 
 def _bisected(fidelity: Fidelity, runs: list[str]) -> list[str]:
@@ -138,7 +143,7 @@ def _changed(audit: Audit, alphabet: Alphabet, fidelity: Fidelity, found: Found,
     back = next(iter(witness.decoded.values()), "")
     cause = culprit(audit, alphabet, found.text, ids_are_right=not fidelity.damages_ids([found.text])[0])
     characters = stretches(map(ord, hit), "U+{:04X}".format)
-    return TEXT_CHANGED(
+    finding = TEXT_CHANGED(
         f"{'Text' if found.ordinary else 'Unusual text'} is changed by encoding and decoding, with no error: "
         f"{found.text[:60]!r} comes back as {back[:60]!r}."
         + (f" The characters hit include {listed(characters)}." if hit else ""),
@@ -151,6 +156,7 @@ def _changed(audit: Audit, alphabet: Alphabet, fidelity: Fidelity, found: Found,
         affects=cause.affects,
         same_as=_repeats(audit, alphabet, cause),
     )
+    return in_encoding(audit, finding) if cause.only_encodes else finding
 
 
 def _repeats(audit: Audit, alphabet: Alphabet, cause: Culprit) -> list[str]:
@@ -167,6 +173,7 @@ def _forced_clean_up(audit: Audit, alphabet: Alphabet, fidelity: Fidelity) -> It
         yield CLEAN_UP_FORCED(
             f"{tokenizer.class_name} deletes spaces before punctuation when it decodes, and no setting turns that "
             f"off: {SPACED!r} comes back as {CLEANED!r}, which changes code that the model writes.",
+            severity=Severity.NOTE if Use.TRANSCRIBE in audit.uses else Severity.WARNING,
             subjects=[tokenizer.class_name],
             at=audit.code.locate("clean_up_tokenization(") if in_code else alphabet.locate("decoder"),
             witness=show(SPACED, tokenizer.path.bare, decode=True, **fidelity.keywords),
@@ -190,6 +197,15 @@ def _by_design(audit: Audit, alphabet: Alphabet, fidelity: Fidelity, changed: di
             subjects=["punctuation"],
             at=audit.class_setting or alphabet.locate(),
             witness=show("a, b", path, decode=True, **fidelity.keywords),
+        )
+    if fidelity.folds:
+        yield TEXT_NORMALIZED(
+            "Some punctuation is folded before encoding, by design: "
+            f"{listed(f'{mark!r} becomes {to!r}' for mark, to in fidelity.folds.items())}.",
+            fix="None is needed. Keep the rule if the model was trained with it: without it, the ids change.",
+            subjects=fidelity.folds,
+            at=alphabet.locate("normalizer") if alphabet.pipeline else audit.locate_class(),
+            witness=show(f"a{next(iter(fidelity.folds))}b", path, decode=True, **fidelity.keywords),
         )
     for form in ("NFKC", "NFKD", "NFC", "NFD") if fidelity.is_exact else ():
         folded = [text for text in changed if not unicodedata.is_normalized(form, text)]

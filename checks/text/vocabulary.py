@@ -1,3 +1,4 @@
+import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterator
@@ -5,12 +6,14 @@ from itertools import pairwise
 
 from tokaudit import Audit, Edit, Finding, Kind, Location, Severity, Skip, check, counted, listed, show
 
-from .alphabet import FILE, Alphabet
+from .alphabet import CONFIG, FILE, Alphabet
 from .culprit import class_culprit
+from .labels import FOR_TRANSCRIBERS, in_encoding
 from .reachability import KINDS as REACHABILITY_KINDS
 from .reachability import reachability
 
 UNCOMMON = "ᚠᏣ𐐷ஔ☃"
+UNK_NAME = re.compile(r"[<\[]\|?unk(?:nown)?\|?[>\]]", re.IGNORECASE)
 
 SHARED_ID = Kind(
     "shared-id",
@@ -42,8 +45,9 @@ MISSING_UNK = Kind(
     "missing-unk",
     Severity.ERROR,
     "A vocabulary without bytes has no unknown token, so a new character raises or vanishes.",
-    "Put an unknown token in the vocabulary itself, and name it as the `unk_token`.",
-    detail="A note for a speech model's table of letters or phonemes that sets none, and so drops other characters.",
+    "Name the vocabulary's unknown token as the `unk_token`. If it has none, put one in first.",
+    detail="A note for a speech model's table of letters or phonemes that sets none, and so drops other characters. "
+    + FOR_TRANSCRIBERS,
 )
 WRONG_PREFIX = Kind(
     "wrong-prefix",
@@ -76,8 +80,7 @@ def vocabulary(audit: Audit) -> Iterator[Finding]:
     aborts = audit.files.get(audit.declared.base_file or "", "tokenizer.ggml.model") == "llama"
     if not (aborts and audit.options.selects("gguf-metadata/missing-byte-token")):
         yield from _missing_bytes(audit, alphabet)
-    yield from _missing_unk(audit, alphabet)
-    yield from _wrong_prefix(audit)
+    yield from (in_encoding(audit, each) for each in (*_missing_unk(audit, alphabet), *_wrong_prefix(audit)))
     yield from reachability(audit, alphabet)
 
 
@@ -215,7 +218,7 @@ def _missing_unk(audit: Audit, alphabet: Alphabet) -> Iterator[Finding]:
     only_drops = not name and alphabet.model.get("type", "BPE") == "BPE"
     yield MISSING_UNK(
         f"{what} {at.file}, so a character that the vocabulary lacks makes encoding raise, or vanishes.",
-        fix=f"Put an unknown token in the vocabulary itself, and name it in {_unk_key(at)}.",
+        fix=_unk_fix(audit, at),
         severity=Severity.NOTE if only_drops and alphabet.is_label_set else Severity.ERROR,
         subjects=[name or "unk_token"],
         at=at,
@@ -223,5 +226,14 @@ def _missing_unk(audit: Audit, alphabet: Alphabet) -> Iterator[Finding]:
     )
 
 
-def _unk_key(at: Location) -> str:
-    return f"`model.unk_token` of {FILE} (`unk_id` for Unigram)" if at.file == FILE else "`unk_token` of the config"
+def _unk_fix(audit: Audit, at: Location) -> str:
+    declared = audit.declared
+    if not (own := next(filter(UNK_NAME.fullmatch, declared.base), None)):
+        key = f"`model.unk_token` of {FILE} (`unk_id` for Unigram)" if at.file == FILE else "`unk_token` of the config"
+        return f"Put an unknown token in the vocabulary itself, and name it in {key}."
+    if at.file != FILE:
+        files = [file for file, roles in declared.special.items() if "unk_token" in roles]
+        return f'The vocabulary has {own}: set "unk_token": "{own}" in {listed(files or [CONFIG])}.'
+    is_unigram = isinstance(audit.files.get(FILE, "model", "vocab"), list)
+    setting = f'"unk_id": {declared.base[own]}' if is_unigram else f'"unk_token": "{own}"'
+    return f'The vocabulary has {own}: set {setting} under "model" in {FILE}.'

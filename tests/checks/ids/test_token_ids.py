@@ -216,3 +216,21 @@ def test_the_older_file_of_roles_is_mended(repo):
 
 def test_a_mark_that_the_class_cuts_at_needs_no_id(repo):
     assert found(repo.set(SETTINGS, fill_token="<FILL_ME>")) == {"unknown-special-token": "note"}
+
+
+@pytest.mark.parametrize("role", ["pad", "bos"])
+def test_an_id_past_the_table_is_never_advised(repo, role):
+    id = repo.add_token("<|new|>", grow=False)
+    repo.remove(GENERATION).set(SETTINGS, chat_template=None, **{f"{role}_token": "<|new|>"})
+    findings = run_check("token-ids", repo.set(CONFIG, **{f"{role}_token_id": 70}), static=True).findings
+    (finding,) = (each for each in findings if each.kind == f"{role}-id")
+    assert not finding.edits and str(id) not in finding.fix and "no embedding row" in finding.fix
+
+
+@pytest.mark.parametrize(("grow", "severity"), [(False, "note"), (True, "error")])
+def test_ids_that_differ_past_the_table_are_one_error(repo, grow, severity):
+    id = repo.add_token("<|new|>", grow=grow)
+    repo.write("added_tokens.json", {"<|new|>": id + 5})
+    result = audit(repo, select=("token-ids", "id-range"), static=True)
+    assert kinds(result)["added-ids-differ"] == severity
+    assert result.check("id-range").findings[0].subjects == ("<|new|>",)

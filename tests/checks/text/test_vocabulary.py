@@ -108,3 +108,19 @@ def test_control_tokens_that_only_len_and_decode_know(tmp_path):
     result = audit(repo, select=("vocabulary", "id-range", "decode-coverage"))
     assert kinds(result) == {"rows-unknown": "note"}
     assert {"ids": last + 1, "padding": 0}.items() <= result.check("decode-coverage").measures.items()
+
+
+def test_the_vocabularys_own_unknown_token_is_advised(tmp_path):
+    repo = edited(tiny.wordpiece(tmp_path), lambda model: model.update(unk_token="<oov>"))
+
+    def fix():
+        findings = run_check("vocabulary", repo, static=True).findings
+        return next((each.fix for each in findings if each.kind == "missing-unk"), None)
+
+    assert 'set "unk_token": "[UNK]" under "model"' in fix()
+    repo.remove("tokenizer.json").set("tokenizer_config.json", unk_token="<oov>")
+    assert 'set "unk_token": "[UNK]" in tokenizer_config.json' in fix()
+    repo.set("tokenizer_config.json", unk_token="[UNK]")
+    assert fix() is None
+    repo.replace("vocab.txt", "[UNK]", "[other]")
+    assert fix().startswith("Put an unknown token")
