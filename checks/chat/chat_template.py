@@ -3,12 +3,16 @@ from dataclasses import replace
 
 from tokaudit import Audit, Blocked, Failure, Finding, Kind, Severity, Skip, Template, Use, Witness, check, listed
 
-from . import markers, messages, rust_engine, turns
+from . import markers, messages, parts, rust_engine, turns
+from .balance import TURN_UNBALANCED, unbalanced
+from .conversations import QUESTION, TWO_EXCHANGES, WITH_SYSTEM, system_chats
+from .formats import STUCK, Format, for_each_format, formats
 from .markers import rendered_markers, written_markers
-from .messages import disordered, dropped, failures, keeps_text
+from .messages import disordered, dropped, failures
+from .proofs import joined, parting, relabelled
 from .rust_engine import minijinja
-from .syntax import COMPILE, Broken, literals, named, parse, place, reading
-from .trial import Trial
+from .syntax import COMPILE, Broken, literals, named, parse, place, quoted_line, reading
+from .trial import Trial, family
 from .turns import generation_prompt, prefixes
 
 SYNTAX = Kind(
@@ -30,12 +34,6 @@ NO_DEFAULT = Kind(
     "There are named templates and none is `default`, so a plain conversation raises.",
     "Name the template for plain chat 'default', or save it as chat_template.jinja.",
 )
-NEEDS_PARTS = Kind(
-    "needs-parts",
-    Severity.WARNING,
-    "The template takes content only as a list of parts, so a message that is a plain string is lost or fails.",
-    "Add a branch: {% if message['content'] is string %}{{ message['content'] }}{% else %}…",
-)
 
 
 @check(
@@ -46,10 +44,11 @@ NEEDS_PARTS = Kind(
         SYNTAX,
         COPIES_DIFFER,
         NO_DEFAULT,
-        NEEDS_PARTS,
+        *parts.KINDS,
         *markers.KINDS,
         *messages.KINDS,
         *turns.KINDS,
+        TURN_UNBALANCED,
         *rust_engine.KINDS,
     ],
 )
@@ -58,9 +57,9 @@ def chat_template(audit: Audit) -> Iterator[Finding]:
 
     The template writes every prompt, and a wrong one rarely raises: the model just answers worse. Each named template,
     the copy in `chat_template.json` and a class's Python framing are tried at a fixed date, on conversations with and
-    without a system turn, with many turns, tools, reasoning and lists of parts. A shape that a template refuses with
-    `raise_exception`, or fails on and never mentions, is no fault. `--static` finds `syntax`, `copies-differ`,
-    `no-default` and `marker-not-token`.
+    without system messages, with many turns, tools, reasoning, and lists of parts in each role. A shape that a
+    template refuses with `raise_exception`, or fails on and never mentions, is no fault. `--static` finds `syntax`,
+    `copies-differ`, `no-default` and `marker-not-token`. A template alone has no vocabulary to judge its markers by.
     """
     templates, tokenizer = audit.declared.templates, audit.loaded
     if not templates and not (tokenizer and tokenizer.has_chat):
@@ -72,7 +71,7 @@ def chat_template(audit: Audit) -> Iterator[Finding]:
     distinct = {template.source: template for template in templates}
     parsed = {source: parse(template) for source, template in distinct.items()}
 
-    trials: list[Trial] = []
+    renders = tokenizer and (tokenizer.has_chat or not tokenizer.is_native)
     seen: set[tuple[str, str]] = set()
     for template in templates:
         if (template.name, template.source) in seen:
@@ -88,44 +87,51 @@ def chat_template(audit: Audit) -> Iterator[Finding]:
             if isinstance(original := parsed[first.source], Broken) or tree == original:
                 continue
             yield _copies_differ(audit, first, template)
-        if in_use and tokenizer and (tokenizer.has_chat or not tokenizer.is_native):
-            explicit = len(used) > 1 or template.name != "default" or "tokenizer" not in template.used_by
-            trials.append(Trial(audit, tokenizer, template, explicit))
-        elif in_use:
+        if in_use and not renders:
             yield from written_markers(audit, template, literals(tree))
-    if tokenizer and not templates:
-        trials.append(Trial(audit, tokenizer, None, explicit=False))
-
-    # Copies and named templates mostly share their text, and with it their faults.
-    reported: set[tuple[str, Severity, tuple[str, ...]]] = set()
-    for trial in trials:
-        for found in _tried(trial):
-            if (cause := (found.kind, found.severity, found.subjects)) not in reported:
-                reported.add(cause)
-                # An embedder or a transcriber may have a template, and is sent no conversations.
-                yield found if found.kind == messages.RENDER_FAILS.name else replace(found, affects=Use.CHAT)
+    if not renders or not formats(audit):
+        return
+    stuck = next((each for each in formats(audit) if each.is_stuck), None)
+    for found in _unfinished(stuck) if stuck else for_each_format(audit, _tried):
+        # An embedder or a transcriber may have a template, and is sent no conversations.
+        yield found if found.kind == messages.RENDER_FAILS.name else replace(found, affects=Use.CHAT)
 
 
-def _tried(trial: Trial) -> Iterator[Finding]:
-    stuck = any(isinstance(result, Failure) and result.kind != "raised" for _, result in trial.rows)
-    if not stuck and not keeps_text(trial) and keeps_text(in_parts := replace(trial, as_parts=True)):
-        yield _needs_parts(trial)
-        trial = in_parts
-    if trial.label == "default":
-        failed = {probe.family for probe, result in trial.rows if isinstance(result, Failure)}
-        trial.audit.measure(conversations=len(trial.rows), shapes_not_taken=sorted(failed))
-    options = trial.audit.options
+def _unfinished(chat_format: Format) -> Iterator[Finding]:
+    options = chat_format.audit.options
     reviewed = options.selects("template-safety") and (options.profile or options.names("template-safety"))
-    if trial.exhausted and trial.template and reviewed:
-        raise Blocked(f"{trial.name} does not finish. Mend what the `template-safety` check reports.")
+    if chat_format.template and reviewed:
+        raise Blocked(f"{chat_format.name} does not finish. Mend what the `template-safety` check reports.")
+    return failures(Trial(chat_format))
+
+
+def _tried(chat_format: Format) -> Iterator[Finding]:
+    trial = Trial(chat_format)
+    failed = [(chat, why) for chat, why in trial.rows if isinstance(why, Failure)]
+    # Each further conversation could cost another wait.
+    finishes = not any(why.cause in STUCK for _, why in failed)
+    outcomes = parts.outcomes(trial) if finishes else []
+    if chat_format.label == "default" and chat_format is formats(chat_format.audit)[0]:
+        shapes = sorted({family(chat) for chat, _ in failed})
+        chat_format.audit.measure(conversations=len(trial.rows), shapes_not_taken=shapes)
+        if finishes and trial.rendered:
+            system = "rule_1" in (chat_format.text(WITH_SYSTEM.first(2).prompted()) or "")
+            chat_format.audit.measure(supports={"system": system, "parts": parts.takes_parts(outcomes)})
     yield from failures(trial)
-    yield from (losses := list(dropped(trial)))
+    yield from parts.mishandled(trial, outcomes)
+    yield from (losses := list(dropped(trial, outcomes)))
     yield from disordered(trial)
-    if trial.tokenizer.traits.encodes:
+    if chat_format.tokenizer.traits.encodes:
         yield from rendered_markers(trial)
-    yield from generation_prompt(trial)
-    if not any(loss.severity is Severity.ERROR for loss in losses):  # A turn that goes missing is no prefix either.
+    yield from (prompts := list(generation_prompt(trial)))
+    # A turn that goes missing, or one too many at the end, upsets the prefixes and the balance too.
+    surplus = any(each.kind == turns.GENERATION_PROMPT_ALWAYS.name for each in prompts)
+    if not surplus and not any(loss.severity is Severity.ERROR for loss in losses):
         yield from prefixes(trial)
+        if finishes and not any(each.severity is Severity.WARNING for each in prompts):
+            # Only prompts are judged, since a finished conversation may end with one more EOS.
+            asked = [each.prompted() for each in (QUESTION, WITH_SYSTEM.first(2), TWO_EXCHANGES.first(3))]
+            yield from unbalanced(chat_format, map(trial.given, [*asked, *system_chats()]))
     yield from minijinja(trial)
 
 
@@ -137,6 +143,7 @@ def _syntax(template: Template, broken: Broken, in_use: bool) -> Finding:
         severity=Severity.ERROR if in_use else Severity.WARNING,
         subjects=[template.name],
         at=place(template, broken.line),
+        witness=Witness(source_line=line) if (line := quoted_line(template, broken.line)) else None,
         script="import json\n" + COMPILE.format(source=reading(template)),
     )
 
@@ -171,18 +178,13 @@ def _difference(audit: Audit, first: Template, copy: Template) -> Witness | None
     """The simplest conversation that two copies write differently."""
     if not (tokenizer := audit.loaded):
         return None
-    ours, theirs = (Trial(audit, tokenizer, template, explicit=True) for template in (first, copy))
-    for probe, text in ours.rendered:
-        if (other := theirs.by_key.get(probe.key)) and other[1] != text:
-            python = ours.call(probe, len(probe.messages), reading(copy))
-            return ours.witness({first.location.file: probe}, (copy.location.file, other[1], python))
+    ours, theirs = (Format(audit, tokenizer, template, explicit=True) for template in (first, copy))
+    if theirs.is_stuck:
+        return None
+    rows = Trial(ours).rendered
+    for (chat, text), other in zip(rows, theirs.render([chat for chat, _ in rows]), strict=True):
+        if isinstance(other, str) and other != text:
+            proof = relabelled(ours.proof(chat, parting(ours, text, other)), first.location.file)
+            second = relabelled(theirs.proof(chat, parting(theirs, other, text)), copy.location.file)
+            return joined(ours, replace(proof, source_line=None), second)
     return None
-
-
-def _needs_parts(trial: Trial) -> Finding:
-    return NEEDS_PARTS(
-        f"{trial.name} takes content only as a list of parts, so a message that is a plain string is lost or fails.",
-        subjects=[trial.label],
-        at=trial.at,
-        witness=trial.witness({"rendered": trial.rows[0][0]}),
-    )

@@ -3,11 +3,12 @@
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from difflib import get_close_matches
 
 from tokaudit import Audit, Failure, Finding, Kind, Location, Severity, Template, Witness, answered, listed, show
 
-from .syntax import named
+from .syntax import line_with, named, place
 from .trial import PLAIN, Trial, after, said
 
 _PIPED = re.compile(r"<[|｜][^<>\s]{1,60}[|｜]>")
@@ -40,16 +41,18 @@ def written_markers(audit: Audit, template: Template, literals: Iterable[str]) -
         # Only rendering shows whether a stray marker or the real token ends the turn.
         as_text = ends_soundly and not {*markers} - {*strays} - roles and not _misspelt(audit, strays)
         severity = Severity.NOTE if as_text else Severity.ERROR
-        yield _finding(audit, named(template), template.location, strays, None, severity)
+        line = line_with(template, strays[0])
+        at = place(template, line[0]) if line else template.location
+        yield _finding(audit, named(template), at, strays, Witness(source_line=line) if line else None, severity)
 
 
 def rendered_markers(trial: Trial) -> Iterator[Finding]:
-    audit = trial.audit
+    chat_format, audit = trial.format, trial.format.audit
     # Whether an added token stays whole is special-atomicity's question.
     known = {token.text for token in (*audit.added, *audit.controls)}
     written = dict.fromkeys(marker for _, text in trial.rendered for marker in _MARKER.findall(text))
     sent = {message["role"] for probe, _ in trial.rendered for message in probe.messages}
-    unnamed = {role for role in sent - {"user", "assistant"} if not trial.mentions(role)}
+    unnamed = {role for role in sent - {"user", "assistant"} if not chat_format.mentions(role)}
     unknown = [marker for marker in written if marker not in known and marker.strip("<|｜>[]").lower() not in unnamed]
     odd = [text for text in known if not _MARKER.fullmatch(text)] if unknown else []
     unknown = [marker for marker in unknown if not any(marker in text for text in odd)]
@@ -57,7 +60,7 @@ def rendered_markers(trial: Trial) -> Iterator[Finding]:
         return
     controls = [token.text for token in audit.controls]
     between, endings = _frame(trial)
-    roles = {token.text for token in trial.tokenizer.roles.values()}
+    roles = {token.text for token in chat_format.tokenizer.roles.values()}
     shapes = {_shape(marker) for marker in between if marker in known - roles and not _MARKUP.fullmatch(marker)}
     piped = any(map(_PIPED.fullmatch, controls))
 
@@ -70,7 +73,7 @@ def rendered_markers(trial: Trial) -> Iterator[Finding]:
         framing = marker in between and not _MARKUP.fullmatch(marker)
         return framing and (_shape(marker) in shapes or bool(get_close_matches(marker, controls, 1, 0.85)))
 
-    suspects, path = list(filter(is_meant_as_token, unknown[:200])), trial.tokenizer.path.bare
+    suspects, path = list(filter(is_meant_as_token, unknown[:200])), chat_format.tokenizer.path.bare
     results = path.encode(suspects, may_fail=True)
     if failure := next((each for each in results if isinstance(each, Failure)), None):
         audit.block(f"The template's markers could not be encoded, so they were not judged: {failure}")
@@ -83,7 +86,10 @@ def rendered_markers(trial: Trial) -> Iterator[Finding]:
         severity = Severity.ERROR
     else:
         severity = Severity.WARNING
-    yield _finding(audit, trial.name, trial.at, strays, show(strays[0], path), severity)
+    first = next(probe for probe, text in trial.rendered if strays[0] in text)
+    line = chat_format.proof(first, strays[0], about=re.escape(strays[0])).source_line
+    witness = replace(show(strays[0], path), source_line=line)
+    yield _finding(audit, chat_format.name, chat_format.place(witness), strays, witness, severity)
 
 
 def _misspelt(audit: Audit, markers: Iterable[str]) -> bool:

@@ -1,11 +1,15 @@
 """Whether a template takes each conversation, and writes each of its messages once and in order."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from tokaudit import Failure, Finding, Kind, Severity, Use, listed
 
-from .trial import PLAIN, STUCK, Probe, Trial, position, said
+from .conversations import Chat, call, calling, chat, result, tool, user
+from .formats import STUCK, Span
+from .parts import Fate, Outcome, writer
+from .trial import MORE_SYSTEM, PLAIN, Trial, family, is_prompted, position, said
 
 SHAPES = {
     "system": "a conversation with a system message",
@@ -13,6 +17,8 @@ SHAPES = {
     "reasoning": "a message with reasoning_content",
     "parts": "content that is a list of parts",
     "repeated-role": "two user messages in a row",
+    "two-systems": "two system messages in a row",
+    "second-system": "a second system message after the first turn",
     "late-system": "a system message after the first turn",
     "long-message": "a long message",
     "long-history": "a long conversation",
@@ -25,7 +31,8 @@ RENDER_FAILS = Kind(
     "The template raises by accident, or hangs, on a conversation, so such a request gets no answer.",
     "Mend what the error names. If the model cannot take such input, say so with raise_exception.",
     detail="An error on a plain conversation, and for any hang. A warning for a named template, for a conversation "
-    "of your corpus, and for tools or reasoning that it means to handle.",
+    "of your corpus, for tools, reasoning or further system messages that it means to handle, and for a template "
+    "alone that works once it is given tools or documents.",
 )
 REFUSES_ALL = Kind(
     "refuses-all",
@@ -39,7 +46,8 @@ MESSAGE_DROPPED = Kind(
     "The template silently drops or alters a message, so the model never sees what was sent.",
     "Write every message as it was given, or refuse what the model cannot take with raise_exception.",
     detail="An error where a plain conversation loses a user's or an assistant's text. A warning for system messages, "
-    "tools, parts and repeated roles. A note for tool results where the template knows no tools. A model that "
+    "be they later ones or overwritten by later ones, and for tools, parts and repeated roles. "
+    "A note for tool results where the template knows no tools. A model that "
     "transcribes is meant to drop text.",
 )
 MESSAGE_REPEATED = Kind(
@@ -57,125 +65,184 @@ MESSAGE_ORDER = Kind(
 KINDS = (RENDER_FAILS, REFUSES_ALL, MESSAGE_DROPPED, MESSAGE_REPEATED, MESSAGE_ORDER)
 
 
+_MEANS_TO_HANDLE = {
+    "tools": ("tools", "tool_calls"),
+    "reasoning": ("reasoning_content",),
+    **dict.fromkeys(MORE_SYSTEM, ("system",)),
+}
+_CONTENT = r"\bcontent\b"
+_OVERWRITTEN = "the first of two system messages"
+
+
 class Loss(NamedTuple):
     severity: Severity
     what: str
-    probe: Probe
+    chat: Chat
+    gap: Span
+    about: str
+    """A pattern for the template's line that should have written it."""
 
 
-def described(probe: Probe) -> str:
-    return SHAPES.get(probe.family, "a plain conversation")
-
-
-def keeps_text(trial: Trial) -> bool:
-    """Whether the first message of any plain conversation gets into its prompt."""
-    plain = ((probe, text) for probe, text in trial.rendered if probe.shape in PLAIN)
-    return any(position(said(probe.messages[0])[0], text) >= 0 for probe, text in plain)
+def described(probe: Chat) -> str:
+    return SHAPES.get(family(probe), "a plain conversation")
 
 
 def failures(trial: Trial) -> Iterator[Finding]:
+    chat_format = trial.format
     failed = [(probe, why) for probe, why in trial.rows if isinstance(why, Failure) and why.kind != "untried"]
     accidents = [
         (severity, probe, why)
         for probe, why in failed
-        if not trial.refuses(why) and (severity := _accident(trial, probe, why))
+        if not chat_format.refuses(why) and (severity := _accident(trial, probe, why))
     ]
     if accidents:
         severity, probe, why = max(accidents, key=lambda accident: accident[0].rank)
+        fix = RENDER_FAILS.remedy
+        if probe.shape in PLAIN and why.cause not in STUCK and _takes_inputs_for_granted(trial):
+            fix = f"Let it work without {listed(trial.inputs)}, or ship it as a named template beside a default one."
         yield RENDER_FAILS(
-            f"{trial.name} fails on {described(probe)}, so such a request gets no answer: {why}",
+            f"{chat_format.name} fails on {described(probe)}, so such a request gets no answer: {why}",
+            fix=fix,
             severity=severity,
-            subjects=[f"{trial.label}: {probe.family}" for _, probe, _ in accidents],
+            subjects=[f"{chat_format.label}: {family(probe)}" for _, probe, _ in accidents],
             affects=None if why.cause in STUCK else Use.CHAT,
             same_as=["template-safety/internals"] if why.cause == "SecurityError" else [],
-            at=trial.at,
-            witness=trial.witness({"rendered": probe}),
+            witness=(proof := chat_format.proof(probe)),
+            at=chat_format.place(proof),
         )
     elif failed and not any(probe.shape in PLAIN for probe, _ in trial.rendered):
         probe, why = failed[0]
         yield REFUSES_ALL(
-            f"{trial.name} refuses every plain conversation, so chat clients cannot use the model: {why}",
-            subjects=[trial.label],
-            at=trial.at,
-            witness=trial.witness({"rendered": probe}),
+            f"{chat_format.name} refuses every plain conversation, so chat clients cannot use the model: {why}",
+            subjects=[chat_format.label],
+            witness=(proof := chat_format.proof(probe)),
+            at=chat_format.place(proof),
         )
 
 
-def _accident(trial: Trial, probe: Probe, why: Failure) -> Severity | None:
+def _accident(trial: Trial, probe: Chat, why: Failure) -> Severity | None:
     """How bad a failure is that nobody intended; None for a shape that the template never meant to support."""
     if why.cause in STUCK:
         return Severity.ERROR
     if probe.shape in PLAIN:
-        return Severity.ERROR if trial.label == "default" else Severity.WARNING
-    if probe.family == "corpus":
+        is_default = trial.format.label == "default" and not _takes_inputs_for_granted(trial)
+        return Severity.ERROR if is_default else Severity.WARNING
+    if family(probe) == "corpus":
         return Severity.WARNING
-    words = {"tools": ("tools", "tool_calls"), "reasoning": ("reasoning_content",)}.get(probe.shape, ())
-    return Severity.WARNING if any(map(trial.mentions, words)) else None
+    return Severity.WARNING if any(map(trial.format.mentions, _MEANS_TO_HANDLE.get(probe.shape, ()))) else None
 
 
-def dropped(trial: Trial) -> Iterator[Finding]:
-    losses = [loss for probe, text in trial.rendered for loss in _losses(trial, probe, text)]
-    if not losses or Use.TRANSCRIBE in trial.audit.uses:
+def _takes_inputs_for_granted(trial: Trial) -> bool:
+    """Whether a template alone may be a named one: nothing shows there that it has to serve plain chat."""
+    first, text = trial.rows[0]
+    if trial.format.tokenizer.traits.encodes or isinstance(text, str):
+        return False
+    return trial.format.text(first.using(**trial.inputs)) is not None
+
+
+def dropped(trial: Trial, parts: Sequence[Outcome]) -> Iterator[Finding]:
+    chat_format = trial.format
+    if Use.TRANSCRIBE in chat_format.audit.uses:
+        return
+    losses = [loss for probe, text in trial.rendered for loss in _lost_messages(trial, probe, text)]
+    losses += _lost_calls(trial)
+    gone = [each for each in parts if each.fate is Fate.LOST]
+    losses += [Loss(Severity.WARNING, "text parts", each.chat, each.mark or (0, 0), _CONTENT) for each in gone]
+    if not losses:
         return
     worst = max(losses, key=lambda loss: loss.severity.rank)
     lost = list(dict.fromkeys(loss.what for loss in losses if loss.severity is worst.severity))
+    if "system messages" in lost and _OVERWRITTEN in lost:
+        lost.remove(_OVERWRITTEN)
     if worst.severity is Severity.NOTE:
         message = f"The template silently drops {listed(lost)}, which it has no branch for."
     else:
-        message = f"{trial.name} silently drops or alters {listed(lost)}, so the model never sees what was sent."
-        in_training = worst.what == "system messages" and worst.probe.messages[-1]["role"] == "assistant"
-        message += f" It shows on {described(worst.probe)}{' that ends with an answer' if in_training else ''}."
+        message = f"{chat_format.name} silently drops or alters {listed(lost)}, so the model never sees what was sent."
+        shape = worst.chat.shape if " " in worst.chat.shape else described(worst.chat)
+        in_training = worst.what == "system messages" and worst.chat.messages[-1]["role"] == "assistant"
+        message += f" It shows on {shape}{' that ends with an answer' if in_training else ''}."
+    proof = chat_format.proof(worst.chat, worst.gap, about=worst.about)
+    if worst.what == "text parts":
+        proof = replace(proof, source_line=writer(chat_format, gone[0]) or proof.source_line)
     yield MESSAGE_DROPPED(
         message,
         severity=worst.severity,
-        subjects=[f"{trial.label}: {what}" for what in lost],
-        at=trial.at,
-        witness=trial.witness({"rendered": worst.probe}),
+        subjects=[f"{chat_format.label}: {what}" for what in lost],
+        witness=proof,
+        at=chat_format.place(proof),
     )
 
 
-def _losses(trial: Trial, probe: Probe, text: str) -> Iterator[Loss]:
-    for message in probe.messages:
-        role = message["role"]
-        if calls := message.get("tool_calls"):  # Many formats have no room for text beside a call.
-            if probe.shape != "tools":  # Only there is each argument known to be in the question too.
-                continue
-            function = calls[0]["function"]
-            given = text.count(function["name"]) and all(text.count(v) > 1 for v in function["arguments"].values())
-            if trial.mentions("tool_calls") and not given and position(said(probe.messages[0])[0], text) >= 0:
-                yield Loss(Severity.WARNING, "tool calls", probe)
-        elif any(position(each.strip(), text) < 0 for each in said(message)):  # Many templates trim.
-            if role == "tool":
-                supported = trial.mentions("tool") or trial.mentions("tool_calls")
-                yield Loss(Severity.WARNING if supported else Severity.NOTE, "tool results", probe)
-            elif role == "system" and message is not probe.messages[0]:
-                yield Loss(Severity.WARNING, "later system messages", probe)
-            elif probe.shape == "parts":
-                yield Loss(Severity.WARNING, "text parts", probe)
+def _lost_messages(trial: Trial, probe: Chat, text: str) -> Iterator[Loss]:
+    mentions, kept_until, missing = trial.format.mentions, 0, []
+    for index, message in enumerate(probe.messages):
+        # Many formats have no room for text beside a call, and many trim.
+        for each in map(str.strip, [] if message.get("tool_calls") else said(message)):
+            if (start := position(each, text)) < 0:
+                missing.append((index, kept_until))
             else:
-                grave = probe.shape in PLAIN and trial.label == "default" and role != "system"
-                yield Loss(Severity.ERROR if grave else Severity.WARNING, f"{role} messages", probe)
-    if probe.shape == "tools" and probe.prompt and trial.mentions("tools"):
-        function = probe.extras["tools"][0]["function"]
+                kept_until = min(start + len(each), len(text))
+    systems = [index for index, message in enumerate(probe.messages) if message["role"] == "system"]
+    for index, at in missing:
+        role, severity = probe.messages[index]["role"], Severity.WARNING
+        about = rf"""['"]{role}['"]""" if role.isalpha() and mentions(role) else r"\bmessages\b"
+        if role == "tool":
+            what = "tool results"
+            severity = severity if mentions("tool") or mentions("tool_calls") else Severity.NOTE
+        elif role == "system" and index:
+            what = "later system messages"
+        elif role == "system" and systems[-1] not in dict(missing):
+            what = _OVERWRITTEN
+        elif probe.shape == "parts":  # Parts are judged role by role.
+            continue
+        else:
+            what = f"{role} messages"
+            if probe.shape in PLAIN and trial.format.label == "default" and role != "system":
+                severity = Severity.ERROR
+        yield Loss(severity, what, probe, (at, at), about)
+    if probe.shape == "tools" and is_prompted(probe) and mentions("tools"):
+        function = probe.keywords["tools"][0]["function"]
         if function["name"] not in text and function["description"] not in text:
-            yield Loss(Severity.WARNING, "tool definitions", probe)
+            yield Loss(Severity.WARNING, "tool definitions", probe, (0, 0), r"\btools\b")
+
+
+def _lost_calls(trial: Trial) -> Iterator[Loss]:
+    """A lone call that leaves no trace. One that arrives in part is for `tool-calling`."""
+    chat_format = trial.format
+    if not (trial.gets_tools and chat_format.mentions("tool_calls")):
+        return
+    asked = trial.given(chat("a tool call", user(), tools=[tool()]))
+    calls = [asked.then(calling(call(), content=content)) for content in ("", "remark_1", None)]
+    before, answered, *_ = chat_format.render(list(map(chat_format.fitted, [asked, calls[0].then(result()), *calls])))
+    # A template that refuses a result, and reads no tools, has said that it has no tool support.
+    unsupported = isinstance(answered, Failure) and chat_format.refuses(answered) and not chat_format.mentions("tools")
+    if unsupported or isinstance(before, Failure):
+        return
+    for probe, text in chat_format.accepted(calls):
+        if "question_1" in text and "value_1" not in text and text.count("function_1") <= before.count("function_1"):
+            at = text.index("question_1") + len("question_1")
+            yield Loss(Severity.WARNING, "tool calls", probe, (at, at), r"\btool_calls\b")
 
 
 def disordered(trial: Trial) -> Iterator[Finding]:
+    chat_format = trial.format
     for probe, text in trial.rendered:
         if probe.shape not in PLAIN or probe.shape == "single":  # "Hi" may well be in the template's own words.
             continue
-        places = [position(said(each)[0], text) for each in probe.messages if each["role"] != "system"]
-        if repeated := [each["role"] for each in probe.messages if text.count(said(each)[0]) > 1]:
-            kind, what = MESSAGE_REPEATED, f"writes the same {repeated[0]} message more than once"
+        texts = [said(each)[0] for each in probe.messages if each["role"] != "system"]
+        places = [position(each, text) for each in texts]
+        if repeated := [each for each in probe.messages if text.count(said(each)[0]) > 1]:
+            kind, what = MESSAGE_REPEATED, f"writes the same {repeated[0]['role']} message more than once"
+            stray = said(repeated[0])[0]
         elif -1 not in places and places != sorted(places):
             kind, what = MESSAGE_ORDER, "changes the order of the messages"
+            stray = next(each for each, at, due in zip(texts, places, sorted(places), strict=True) if at != due)
         else:
             continue
         yield kind(
-            f"{trial.name} {what}, so the model reads another conversation than was sent.",
-            subjects=[trial.label],
-            at=trial.at,
-            witness=trial.witness({"rendered": probe}),
+            f"{chat_format.name} {what}, so the model reads another conversation than was sent.",
+            subjects=[chat_format.label],
+            witness=(proof := chat_format.proof(probe, stray, about=_CONTENT)),
+            at=chat_format.place(proof),
         )
         return

@@ -1,11 +1,16 @@
 """Whether a Rust server writes the prompt that transformers writes."""
 
+import re
 from collections.abc import Iterator
+from dataclasses import replace
 
-from tokaudit import Blocked, Failure, Finding, Kind, Severity
+from tokaudit import Blocked, Failure, Finding, Kind, Severity, Template, Witness, printing
 
+from .conversations import Chat, Message
+from .formats import Format
 from .messages import described
-from .syntax import reading
+from .proofs import joined, parting, relabelled
+from .syntax import quoted_line, reading
 from .trial import Trial, shared_length
 
 _SETUP = r"""import json, re
@@ -18,10 +23,14 @@ rust.add_filter("tojson", lambda value, ensure_ascii=False, **how: json.dumps(va
 rust.add_global("raise_exception", raise_exception)
 rust.add_global("strftime_now", lambda format: now.strftime(format))
 # As literals they become minijinja's own values, without Python's methods.
-values = {"tools": None, "documents": None, "messages": messages, **KEYWORDS}
+values = {"tools": None, "documents": None, **CONVERSATION}
 outer = "".join("{%% set %s = %r %%}" % pair for pair in values.items()) + "{% include 'chat' %}" """
 
 _REMEDY = "Use Jinja's own filters in place of Python's methods, and write values other than text with tojson."
+_GUARD = "Rust servers pass a missing `tools` as none, which minijinja calls iterable. Test it with {% if tools %}."
+_LINE = re.compile(r"\(in chat:(\d+)\)")
+_INCLUDE = re.compile(r"could not render include.*?caused by: ")
+"""What the wrapper around the template adds to an error."""
 _ENGINE = (
     "minijinja runs with `pycompat`, trimmed blocks, `raise_exception`, `strftime_now` and transformers' `tojson`."
 )
@@ -43,31 +52,56 @@ KINDS = (MINIJINJA_FAILS, MINIJINJA_DIFFERS)
 
 
 def minijinja(trial: Trial) -> Iterator[Finding]:
-    if not trial.template:
+    chat_format = trial.format
+    if not (template := chat_format.template):
         return
+    chats = [replace(chat, messages=tuple(map(_as_templates_see, chat.messages))) for chat, _ in trial.rendered]
     # A template that does not know parts prints the list itself, and each language has its own way to.
-    rows = [(probe, text) for probe, text in trial.rendered if "{'type': 'text'" not in text]
-    results = trial.tokenizer.render_minijinja([probe.conversation for probe, _ in rows], trial.template.source)
-    for (probe, text), result in zip(rows, results, strict=True):
+    rows = [(chat, text) for chat, text in chat_format.accepted(chats) if "{'type': 'text'" not in text]
+    results = chat_format.tokenizer.render_minijinja([chat.conversation for chat, _ in rows], template.source)
+    for (chat, text), result in zip(rows, results, strict=True):
         if result == text:
             continue
+        fix, mark = _REMEDY, None
         if isinstance(result, Failure):
             if result.cause in ("ModuleNotFoundError", "ImportError"):
                 raise Blocked(f"The template was not tried with minijinja ({result}). Run: pip install minijinja")
-            kind, what = MINIJINJA_FAILS, f"fails on {described(probe)} under minijinja"
-            harm = f"cannot answer it: {result}"
+            kind, what = MINIJINJA_FAILS, f"fails on {described(chat)} under minijinja"
+            harm = f"cannot answer it: {_INCLUDE.sub('', str(result))}"
         else:
-            start = shared_length(text, result)
-            kind, what = MINIJINJA_DIFFERS, f"writes {described(probe)} differently under minijinja"
+            start, mark = shared_length(text, result), parting(chat_format, text, result)
+            kind, what = MINIJINJA_DIFFERS, f"writes {described(chat)} differently under minijinja"
             harm = f"send another prompt: {result[start : start + 30]!r} in place of {text[start : start + 30]!r}."
-        before, _, rest = _SETUP.rstrip().replace("KEYWORDS", repr(probe.keywords)).partition("SOURCE")
-        setup = before + reading(trial.template) + rest
-        roles = {role: token.text for role, token in trial.tokenizer.roles.items()}
-        python = f"rust.render_str(outer, **{roles if trial.tokenizer.is_native else 'tok.special_tokens_map'})"
+        ours = relabelled(chat_format.proof(chat, mark), "transformers")
+        proof = joined(chat_format, ours, _in_rust(chat_format, template, chat, result))
+        if "type none" in harm and proof.source_line and "tools is iterable" in proof.source_line[1]:
+            fix = _GUARD
         yield kind(
-            f"{trial.name} {what}, so Rust servers such as text-generation-inference {harm}",
-            subjects=[trial.label],
-            at=trial.at,
-            witness=trial.witness({"transformers": probe}, ("minijinja", result, python), setup=setup),
+            f"{chat_format.name} {what}, so Rust servers such as text-generation-inference {harm}",
+            fix=fix,
+            subjects=[chat_format.label],
+            at=chat_format.place(proof),
+            witness=proof,
         )
         return
+
+
+def _as_templates_see(message: Message) -> Message:
+    """Some releases of transformers drop null keys and alias reasoning. That is no difference between the engines."""
+    kept = {key: value for key, value in message.items() if value is not None}
+    reasoning = next((kept[key] for key in ("reasoning_content", "thinking", "reasoning") if key in kept), None)
+    return kept if reasoning is None else {"thinking": reasoning, **kept, "reasoning_content": reasoning}
+
+
+def _in_rust(chat_format: Format, template: Template, chat: Chat, result: str | Failure) -> Witness:
+    tokenizer = chat_format.tokenizer
+    before, between, rest = re.split("SOURCE|CONVERSATION", _SETUP.rstrip())
+    setup = before + reading(template) + between + repr(chat.conversation) + rest
+    roles = {role: token.text for role, token in tokenizer.roles.items()}
+    tokens = "tokens" if not tokenizer.traits.encodes else roles if tokenizer.is_native else "tok.special_tokens_map"
+    python = printing("minijinja", f"rust.render_str(outer, **{tokens})", isinstance(result, Failure))
+    if isinstance(result, str):
+        return Witness(decoded={"minijinja": result}, script=f"{setup}\n{python}")
+    numbers = _LINE.findall(str(result))
+    line = quoted_line(template, int(numbers[-1])) if numbers else None
+    return Witness(errors={"minijinja": str(result)}, source_line=line, script=f"{setup}\n{python}")

@@ -66,6 +66,17 @@ def place(template: Template, line: int) -> Location:
     return template.location if template.location.keys else Location(template.location.file, line)
 
 
+def quoted_line(template: Template, number: int) -> tuple[int, str] | None:
+    """A line of the template, as a witness holds it."""
+    lines = template.source.split("\n")
+    return (number, lines[number - 1].strip()[:200]) if 0 < number <= len(lines) else None
+
+
+def line_with(template: Template, text: str) -> tuple[int, str] | None:
+    before, found, _ = template.source.partition(text)
+    return quoted_line(template, before.count("\n") + 1) if found else None
+
+
 def reading(template: Template) -> str:
     """Python that reads this template from its file. It needs `import json`."""
     if template.location.file.endswith(".gguf"):  # No standard module reads one.

@@ -2,12 +2,19 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
+from string import ascii_letters
+from typing import NamedTuple
 
 from tokaudit import Finding, Kind, Severity
 
-from .trial import PLAIN, Probe, Trial, after, said, shared_length
+from .conversations import QUESTION, Chat, assistant, call, calling, tool
+from .formats import TAG, Format, Span
+from .proofs import parting, relabelled
+from .trial import MORE_SYSTEM, PLAIN, Trial, after, is_prompted, said, shared_length
 
 _REASONING = re.compile(r"think|thought|reason|channel", re.IGNORECASE)
+_WRITTEN = re.compile("value_1|thought_1")
 _ASSISTANT = re.compile(r"assistant|model|bot", re.IGNORECASE)
 
 GENERATION_PROMPT_IGNORED = Kind(
@@ -28,7 +35,8 @@ GENERATION_PROMPT_DIFFERS = Kind(
     Severity.WARNING,
     "The generation prompt is not how an assistant turn starts, which can worsen answers.",
     "Write the same text under add_generation_prompt as before an assistant message's content.",
-    detail="A note if it only opens reasoning, or ends with a marker and leaves the line break after it to the model.",
+    detail="A note if it only opens reasoning, or ends with a marker and leaves the line break after it to the model. "
+    "It may stop early where the model has a choice, as of a recipient.",
 )
 PREFIX_UNSTABLE = Kind(
     "prefix-unstable",
@@ -39,63 +47,102 @@ PREFIX_UNSTABLE = Kind(
 KINDS = (GENERATION_PROMPT_IGNORED, GENERATION_PROMPT_ALWAYS, GENERATION_PROMPT_DIFFERS, PREFIX_UNSTABLE)
 
 
+class _Fault(NamedTuple):
+    """A finding without its proof, which is made for the worst one only."""
+
+    kind: Kind
+    severity: Severity
+    message: str
+    chat: Chat
+    mark: Span
+    answered: Chat
+    fix: str = ""
+
+
 def generation_prompt(trial: Trial) -> Iterator[Finding]:
-    found = [fault for probe, _ in trial.rendered if probe.prompt and (fault := _prompt_fault(trial, probe))]
+    found = [fault for probe, _ in trial.rendered if is_prompted(probe) and (fault := _prompt_fault(trial, probe))]
     if found:
-        yield max(found, key=lambda fault: fault.severity.rank)
+        worst, chat_format = max(found, key=lambda fault: fault.severity.rank), trial.format
+        proof = chat_format.proof(worst.chat, worst.mark, ("answered", worst.answered), about="add_generation_prompt")
+        yield worst.kind(
+            worst.message,
+            fix=worst.fix or worst.kind.remedy,
+            severity=worst.severity,
+            subjects=[chat_format.label],
+            at=chat_format.place(proof),
+            witness=relabelled(proof, "prompt" if is_prompted(worst.chat) else "no prompt"),
+        )
 
 
-def _prompt_fault(trial: Trial, probe: Probe) -> Finding | None:
-    shape, count, _ = probe.key
-    keys = [probe.key, (shape, count, False), (shape, count + 1, False)]
-    if shape not in PLAIN or not all(key in trial.by_key for key in keys):
+def _prompt_fault(trial: Trial, probe: Chat) -> _Fault | None:
+    chat_format, shape, count = trial.format, probe.shape, len(probe.messages)
+    rows = [trial.beginning(shape, count, True), trial.beginning(shape, count), trial.beginning(shape, count + 1)]
+    if shape not in PLAIN or None in rows:
         return None
-    (_, prompted), (unprompted, bare), (answered, whole) = (trial.by_key[key] for key in keys)
+    (_, prompted), (unprompted, bare), (answered, whole) = filter(None, rows)
     question, answer = answered.messages[-2:]
     lead, _, ending = whole.rpartition(said(answer)[0])
     asked, closed, opened = (after(question, text) for text in (prompted, bare, lead))
     if asked is None or closed is None or opened is None:  # A dropped message has its own finding.
         return None
-    shown = {"prompt": probe, "answered": answered}
+    end = len(prompted)
     if asked == closed:
-        if header := _header(opened, closed):
-            return GENERATION_PROMPT_IGNORED(
-                f"{trial.name} ignores add_generation_prompt, though assistant turns start with {header!r}, "
-                "so the model may go on as the user instead of answering.",
-                fix=f"End the template with: {{% if add_generation_prompt %}}{{{{ {header!r} }}}}{{% endif %}}",
-                subjects=[trial.label],
-                at=trial.at,
-                witness=trial.witness(shown),
+        header = _header(opened, closed)
+        opens = _ASSISTANT.search(ending) and _ASSISTANT.search(closed)
+        if opens and not _ASSISTANT.search(opened[shared_length(opened, closed) :]):
+            message = (
+                f"{chat_format.name} opens an assistant turn even when add_generation_prompt is false, "
+                "so every training text ends in an empty turn."
             )
-        if _ASSISTANT.search(ending) and _ASSISTANT.search(closed):
-            return GENERATION_PROMPT_ALWAYS(
-                f"{trial.name} opens an assistant turn even when add_generation_prompt is false, "
-                "so every training text ends in an empty turn.",
-                subjects=[trial.label],
-                at=trial.at,
-                witness=trial.witness({"no prompt": unprompted, "answered": answered}),
-            )
-        return None
+            mark = parting(chat_format, bare, "", end - len(closed) + opens.start())
+            return _Fault(GENERATION_PROMPT_ALWAYS, Severity.WARNING, message, unprompted, mark, answered)
+        if not header:
+            return None
+        message = (
+            f"{chat_format.name} ignores add_generation_prompt, though assistant turns start with {header!r}, "
+            "so the model may go on as the user instead of answering."
+        )
+        fix = f"End the template with: {{% if add_generation_prompt %}}{{{{ {header!r} }}}}{{% endif %}}"
+        return _Fault(GENERATION_PROMPT_IGNORED, Severity.WARNING, message, probe, (end, end), answered, fix)
     # A last space belongs to the answer's first word, so a prompt rightly leaves it out.
     added = asked[shared_length(asked, closed) :].rstrip(" ")
-    if opened.rstrip(" ").endswith(added):
+    if opened.rstrip(" ").endswith(added) or _parts_at_a_stand_in(chat_format, asked, opened):
         return None
     common = shared_length(asked, opened)
-    if reasons := bool(_REASONING.search(asked[common:] + " " + opened[common:])):
-        if opened.startswith(asked):
-            return None
-        what = "The generation prompt is no prefix of the finished turn, as it opens reasoning"
-    elif leaves_break := opened.rstrip() == asked and asked.endswith((">", "]")):
+    word = len(asked[:common].rstrip(ascii_letters)) if opened[common:].strip() and asked[common:] else common
+    reasons = bool(_REASONING.search(asked[word:] + " " + opened[word:]))
+    if opened.startswith(asked) and (reasons or _leaves_a_choice(trial, asked, opened)):
+        return None
+    if leaves_break := opened.rstrip() == asked and asked.endswith((">", "]")):
         what = "The model has to write the line break that starts its answer"
+    elif reasons:
+        what = "The generation prompt is no prefix of the finished turn, as it opens reasoning"
     else:
-        what = f"{trial.name} asks for an answer in another form than it writes one, which can worsen answers"
-    return GENERATION_PROMPT_DIFFERS(
-        f"{what}: add_generation_prompt ends the prompt with {asked[-80:]!r}, but an answer follows {opened[-80:]!r}.",
-        severity=Severity.NOTE if reasons or leaves_break else Severity.WARNING,
-        subjects=[trial.label],
-        at=trial.at,
-        witness=trial.witness(shown),
-    )
+        what = f"{chat_format.name} asks for an answer in another form than it writes one, which can worsen answers"
+    message = f"{what}: add_generation_prompt ends the prompt with {asked[-80:]!r}, "
+    message += f"but an answer follows {opened[-80:]!r}."
+    severity = Severity.NOTE if reasons or leaves_break else Severity.WARNING
+    mark = parting(chat_format, prompted, "", end - len(asked) + common)
+    return _Fault(GENERATION_PROMPT_DIFFERS, severity, message, probe, mark, answered)
+
+
+def _leaves_a_choice(trial: Trial, asked: str, opened: str) -> bool:
+    """Whether a call or reasoning goes on from the prompt otherwise than an answer does."""
+    question = trial.given(QUESTION)
+    others = [question.using(tools=[tool()]).then(calling(call(as_string=each))) for each in (False, True)]
+    others.append(question.then(assistant(reasoning_content="thought_1")))
+    turns = (text.partition("question_1")[2] for _, text in trial.format.accepted(others))
+    head = opened.rstrip()
+    return any(each.startswith(asked) and not each.startswith(head) and _WRITTEN.search(each) for each in turns)
+
+
+def _parts_at_a_stand_in(chat_format: Format, one: str, other: str) -> bool:
+    """Without a tokenizer, `eos_token` may well be the very marker that the other text spells out."""
+    if chat_format.tokenizer.traits.encodes:
+        return False
+    tags = [text[slice(*parting(chat_format, text, rest))] for text, rest in ((one, other), (other, one))]
+    stand_ins = {token.text for token in chat_format.tokenizer.roles.values()}
+    return all(TAG.fullmatch(tag) for tag in tags) and len(stand_ins.intersection(tags)) == 1
 
 
 def _header(opened: str, closed: str) -> str:
@@ -106,22 +153,28 @@ def _header(opened: str, closed: str) -> str:
 
 
 def prefixes(trial: Trial) -> Iterator[Finding]:
-    eos = trial.tokenizer.roles.get("eos_token")
+    chat_format = trial.format
+    eos = chat_format.tokenizer.roles.get("eos_token")
     for probe, text in trial.rendered:
-        shape, count, prompt = probe.key
-        later = trial.by_key.get((shape, count + 1, False))
-        if prompt or not later:
+        # Merging two user messages, or gathering the system messages, has to rewrite a turn.
+        if is_prompted(probe) or probe.shape in ("repeated-role", *MORE_SYSTEM):
             continue
+        if not (later := trial.beginning(probe.shape, len(probe.messages) + 1)):
+            continue
+        longer, grown = later
         # Some templates close a finished conversation with EOS, which is no part of its last turn.
-        if later[1].startswith(text) or (eos and later[1].startswith(text.rstrip().removesuffix(eos.text))):
+        if grown.startswith(text) or (eos and grown.startswith(text.rstrip().removesuffix(eos.text))):
             continue
-        start = shared_length(text, later[1])
+        if _parts_at_a_stand_in(chat_format, text, grown):
+            continue
+        mark = parting(chat_format, text, grown)
+        proof, start = chat_format.proof(probe, mark, ("after", longer)), mark[0]
         yield PREFIX_UNSTABLE(
             "Earlier turns change as a chat grows, so prefix caches and loss masks break: "
-            f"{text[start : start + 30]!r} becomes {later[1][start : start + 30]!r} when a message is added. "
-            f"{trial.name} does this.",
-            subjects=[trial.label],
-            at=trial.at,
-            witness=trial.witness({"before": probe, "after": later[0]}),
+            f"{text[start : start + 30]!r} becomes {grown[start : start + 30]!r} when a message is added. "
+            f"{chat_format.name} does this.",
+            subjects=[chat_format.label],
+            at=chat_format.place(proof),
+            witness=replace(relabelled(proof, "before"), messages=list(longer.messages)),
         )
         return

@@ -1,10 +1,13 @@
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from tokaudit import Audit, Blocked, Failure, Finding, Kind, Severity, Skip, Template, Witness, check, listed
 
-from ..chat.syntax import Broken, named, parse, place
+from ..chat.conversations import Chat
+from ..chat.formats import STUCK, Format
+from ..chat.syntax import Broken, named, parse, place, quoted_line
 from ..chat.trial import Trial
 
 if TYPE_CHECKING:
@@ -13,7 +16,7 @@ if TYPE_CHECKING:
     from .template_hazards import Hazard
     from .template_triggers import Trigger
 
-_EXHAUSTED = ("hang", "crash", "TimeoutError", "MemoryError", "RecursionError", "OverflowError")
+_EXHAUSTED = (*STUCK, "RecursionError", "OverflowError")
 _MUTATION = re.compile(r"attribute '[a-z]\w*' of '(?:list|dict|set)' object is unsafe")
 """transformers' sandbox also forbids methods such as `append`, which reach nothing. `chat-template` reports those."""
 
@@ -81,23 +84,25 @@ def _examined(audit: Audit, template: Template, tree: "nodes.Template") -> Itera
     flow = Flow(tree)
     reached, excessive = list(internals(tree, flow)), list(unbounded_work(tree, flow))
     trial, blocked = None, None
-    failed: dict[str, Witness] = {}
+    failed: dict[str, Chat] = {}
+    forbidden = exhausted = None
     if tokenizer := audit.loaded:
-        trial = Trial(audit, tokenizer, template, explicit=True)
+        trial = Trial(Format(audit, tokenizer, template, explicit=True))
         try:
-            for probe, result in trial.rows:
-                if isinstance(result, Failure) and result.cause not in failed and not _MUTATION.search(str(result)):
-                    failed[result.cause] = trial.witness({"rendered": probe})
+            for chat, result in trial.rows:
+                if isinstance(result, Failure) and not _MUTATION.search(str(result)):
+                    failed.setdefault(result.cause, chat)
+            forbidden = trial.format.proof(failed["SecurityError"]) if "SecurityError" in failed else None
+            exhausted = next((trial.format.proof(failed[cause]) for cause in _EXHAUSTED if cause in failed), None)
         except Blocked as why:
             trial, blocked = None, why
-    exhausted = next((failed[cause] for cause in _EXHAUSTED if cause in failed), None)
-    if reached or "SecurityError" in failed:
-        yield _internals(template, reached, failed.get("SecurityError"))
+    if reached or forbidden:
+        yield _internals(template, reached, forbidden)
     if excessive or exhausted:
         yield _unbounded(template, excessive, exhausted)
 
     suspects = triggers(tree, flow, {token.text for token in audit.controls})
-    renders = trial if trial and trial.rendered and not exhausted else None
+    renders = trial.format if trial and trial.rendered and not exhausted else None
     shown, witness = confirm(renders, suspects) if renders else ([], None)
     unproved = [each for each in suspects if each.in_message and each not in shown]
     if likely := [*shown, *(each for each in unproved if each.writes_prose or not renders)]:
@@ -109,9 +114,13 @@ def _examined(audit: Audit, template: Template, tree: "nodes.Template") -> Itera
         raise blocked
 
 
+def _line(hazards: Sequence["Hazard"], witness: Witness | None) -> int:
+    return hazards[0].line if hazards else witness.source_line[0] if witness and witness.source_line else 1
+
+
 def _internals(template: Template, hazards: Sequence["Hazard"], witness: Witness | None) -> Finding:
     names = list(dict.fromkeys(each.what for each in hazards)) or ["something that Jinja's sandbox forbids"]
-    line = hazards[0].line if hazards else 1
+    line = _line(hazards, witness)
     return INTERNALS(
         f"{named(template)} reaches for {listed(names)}, which no prompt needs, "
         "and which can run code or read files on a server whose Jinja has no sound sandbox.",
@@ -132,7 +141,7 @@ def _unbounded(template: Template, hazards: Sequence["Hazard"], witness: Witness
         fix=f"Remove the loop, repeat or recursion{f' at line {hazards[0].line} of the template' if hazards else ''}. "
         "A template's work should grow only with the conversation.",
         subjects=[template.name],
-        at=place(template, hazards[0].line if hazards else 1),
+        at=place(template, _line(hazards, witness)),
         witness=witness,
     )
 
@@ -157,5 +166,5 @@ def _trigger(
         severity=severity,
         subjects=[each.text for each in found],
         at=place(template, found[0].line),
-        witness=witness,
+        witness=witness and replace(witness, source_line=quoted_line(template, found[0].line)),
     )

@@ -3,13 +3,15 @@
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from jinja2 import nodes
 
 from tokaudit import Failure, Witness
 
-from ..chat.trial import STUCK, Probe, Trial
+from ..chat.conversations import Chat, Message
+from ..chat.formats import STUCK, TAG, Format
+from ..chat.proofs import parting, relabelled
 from .template_flow import Flow, Origin, arguments, name_of
 
 MOST_TRIGGERS = 100
@@ -24,7 +26,6 @@ _SEARCHES = {"startswith", "endswith", "find", "rfind", "index", "count", "split
 _EDITS = {"replace", "removeprefix", "removesuffix"}
 _SELECTIONS = {"select", "reject", "selectattr", "rejectattr"}
 _WORD = re.compile(r"[^\W_]+")
-_TAG = re.compile(r"<[^<>\s]{1,60}>|\[/?[A-Z_]{2,40}\]")
 
 
 @dataclass(frozen=True)
@@ -47,31 +48,37 @@ def triggers(tree: nodes.Template, flow: Flow, tokens: Collection[str]) -> list[
     return list(found.values())
 
 
-def confirm(trial: Trial, suspects: Sequence[Trigger]) -> tuple[list[Trigger], Witness | None]:
+def confirm(chat_format: Format, suspects: Sequence[Trigger]) -> tuple[list[Trigger], Witness | None]:
     """Those that change the prompt by more than their own spelling, alone or else together, and the first proof."""
     groups = [[each] for each in suspects[:MOST_TRIGGERS]]
-    shown, witness = _changing(trial, groups)
+    shown, witness = _changing(chat_format, groups)
     if not shown and len(together := [each for each in suspects[:MOST_TRIGGERS] if each.in_message]) > 1:
-        return _changing(trial, [together])
+        return _changing(chat_format, [together])
     return shown, witness
 
 
-def _changing(trial: Trial, groups: Sequence[Sequence[Trigger]]) -> tuple[list[Trigger], Witness | None]:
+def _changing(chat_format: Format, groups: Sequence[Sequence[Trigger]]) -> tuple[list[Trigger], Witness | None]:
     texts = [" ".join(each.text for each in group) for group in groups]
     rows = [
         (group, text, *pair)
         for group, text in zip(groups, texts, strict=True)
         for pair in zip(_probes(text), _probes(_masked(text)), strict=True)
     ]
-    results = trial.render([probe for row in rows for probe in row[2:]])
+    results = chat_format.render([probe for row in rows for probe in row[2:]])
     shown: dict[Trigger, None] = {}
     witness = None
     for (group, text, probe, control), one, other in zip(rows, results[::2], results[1::2], strict=True):
         stuck = isinstance(one, Failure) and one.cause in STUCK
         if isinstance(other, str) and (stuck or (isinstance(one, str) and _differ(text, one, other))):
             shown |= dict.fromkeys(group)
-            witness = witness or trial.contrast(("with", probe, one), ("without", control, other))
+            witness = witness or _proof(chat_format, text, probe, control)
     return list(shown), witness
+
+
+def _proof(chat_format: Format, text: str, probe: Chat, control: Chat) -> Witness:
+    one, other = chat_format.render([probe, control])
+    mark = parting(chat_format, one, str(other).replace(_masked(text), text)) if isinstance(one, str) else None
+    return relabelled(chat_format.proof(probe, mark, ("without", control)), "with")
 
 
 def _differ(text: str, one: str, other: str) -> bool:
@@ -92,18 +99,18 @@ def _masked(text: str) -> str:
     return re.sub(r"[^\W_]", lambda letter: "x" if letter[0] in "qQ" else "q", text)
 
 
-def _probes(text: str) -> Iterator[Probe]:
+def _probes(text: str) -> Iterator[Chat]:
     user, assistant = {"role": "user", "content": "Hello."}, {"role": "assistant", "content": "Welcome."}
     said = {"role": "user", "content": text}
-    for messages in (
+    conversations: Sequence[Sequence[Message]] = (
         [said],
         [said | {"content": f"Well, {text} then."}],
         [said | {"role": "system"}, user],
         [user, said | {"role": "assistant"}, user],
         [user, assistant, user, assistant, said],
         [{"role": "user", "content": [{"type": "text", "text": text}]}],
-    ):
-        yield Probe("trigger", messages, {}, prompt=True)
+    )
+    return (Chat("trigger", tuple(messages)).prompted() for messages in conversations)
 
 
 def _non_protocol_words(text: str) -> list[str]:
@@ -111,18 +118,44 @@ def _non_protocol_words(text: str) -> list[str]:
 
 
 def _walk(
-    node: nodes.Node, flow: Flow, branch: nodes.Node | None, tables: Sequence[nodes.Node] = ()
+    node: nodes.Node,
+    flow: Flow,
+    branch: nodes.Node | None,
+    tables: Sequence[nodes.Node] = (),
+    keys: Sequence[nodes.Node] = (),
 ) -> Iterator[Trigger]:
-    """`branch` is the `if` whose condition the node is in. In `tables`, `in` looks for a key and not for a word."""
+    """`branch` is the `if` whose condition the node is in. In `tables`, `in` looks for a key and not for a word.
+
+    `keys` are the variables that go through a mapping's keys.
+    """
     tables = [*tables, *_mappings(node)]
     for subject, sought in _searches(node):
         for text in flow.strings(sought):
-            trigger = Trigger(text, node.lineno, flow.origin(subject) is Origin.TEXT and subject not in tables)
             if not branch or not _only_refuses(branch):
-                yield replace(trigger, writes_prose=_writes_prose(branch, flow) if branch else False)
+                prose = _writes_prose(branch, flow) if branch else False
+                # A key can be made of a message's text, so a branch that adds prose is not excused.
+                about_keys = not prose and (subject in keys or _reads_key(branch, subject, sought))
+                in_message = flow.origin(subject) is Origin.TEXT and subject not in tables and not about_keys
+                yield Trigger(text, node.lineno, in_message, prose)
+    keys = [*keys, *_keys(node)]
     condition = node.test if isinstance(node, nodes.If | nodes.CondExpr) else None
     for child in node.iter_child_nodes():
-        yield from _walk(child, flow, (node if child is condition else None) if condition else branch, tables)
+        yield from _walk(child, flow, (node if child is condition else None) if condition else branch, tables, keys)
+
+
+def _keys(node: nodes.Node) -> Iterator[nodes.Node]:
+    match node:
+        case nodes.For(
+            target=nodes.Tuple(items=[nodes.Name(name=name), _]),
+            iter=nodes.Filter(name="dictsort" | "items") | nodes.Call(node=nodes.Getattr(attr="items")),
+        ):
+            yield nodes.Name(name, "load")
+
+
+def _reads_key(branch: nodes.Node | None, subject: nodes.Node, sought: nodes.Node) -> bool:
+    """As in `part['value'] if 'value' in part`."""
+    reads = branch.find_all(nodes.Getitem) if isinstance(branch, nodes.CondExpr) else ()
+    return any(each.node == subject and each.arg == sought for each in reads)
 
 
 def _mappings(node: nodes.Node) -> Iterator[nodes.Node]:
@@ -163,5 +196,5 @@ def _only_refuses(branch: nodes.Node) -> bool:
 def _writes_prose(branch: nodes.Node, flow: Flow) -> bool:
     parts = branch.iter_child_nodes(only=("body", "expr1"))
     inner = (each for part in parts for each in (part, *part.find_all((nodes.Const, nodes.TemplateData, nodes.Name))))
-    texts = (_TAG.sub(" ", text) for each in inner for text in flow.strings(each))
+    texts = (TAG.sub(" ", text) for each in inner for text in flow.strings(each))
     return any(len(_non_protocol_words(text)) > 1 for text in texts)

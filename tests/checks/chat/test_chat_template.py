@@ -56,6 +56,11 @@ FAULTY = {
     "window": (changed("in messages", "in messages[-20:]"), "message-dropped", "error"),
     "cut": (changed(CONTENT, CONTENT + "[:4096]"), "message-dropped", "error"),
     "twice": ("{{ messages[0].content if messages[0].role == 'system' }}" + CHATML, "message-repeated", "warning"),
+    "open-system": (
+        changed("'<|im_end|>\\n'", "('<|im_end|>\\n' if message.role != 'system' else '')"),
+        "turn-unbalanced",
+        "warning",
+    ),
     "no-prompt": (changed(PROMPT, ""), "generation-prompt-ignored", "warning"),
     "other-prompt": (changed("assistant\\n", "assistant"), "generation-prompt-differs", "warning"),
     "thinks": (changed("assistant\\n", "assistant\\n<think>"), "generation-prompt-differs", "note"),
@@ -74,7 +79,9 @@ def test_a_healthy_template_has_no_finding(tmp_path, name):
 @pytest.mark.parametrize("name", FAULTY)
 def test_one_fault_is_one_finding(tmp_path, name):
     template, kind, severity = FAULTY[name]
-    assert kinds(checked(tmp_path, template)) == {kind: severity}
+    (found,) = checked(tmp_path, template).findings
+    assert (found.kind, found.severity) == (kind, severity)
+    assert bool(found.witness.source_line) == (name != "no-prompt")  # There the line is what is missing.
 
 
 @pytest.mark.parametrize("name", ["unclosed", "unknown-filter", "misspelt-end"])
@@ -168,7 +175,8 @@ def test_framing_in_python_is_tried(tmp_path):
     repo = tiny.coded(tmp_path).set(CONFIG, chat_template=None)
     last_only = "lambda self, messages, **_: str(messages[-1]['content'])"
     repo.append(tiny.CODE, f"\nTinyTokenizer.apply_chat_template = {last_only}\n")
-    assert kinds(run_check("chat-template", repo, trust_remote_code=True)) == {"message-dropped": "error"}
+    found = kinds(run_check("chat-template", repo, trust_remote_code=True))
+    assert found == {"message-dropped": "error", "parts-as-repr": "note"}
 
 
 def test_a_users_tool_call_with_a_number_in_it(tmp_path):
@@ -176,3 +184,63 @@ def test_a_users_tool_call_with_a_number_in_it(tmp_path):
     messages = [{"role": "user", "content": "Add."}, {"role": "assistant", "content": "", "tool_calls": [call]}]
     (corpus := tmp_path / "chats.jsonl").write_text(json.dumps({"messages": messages}))
     assert run_check("chat-template", tiny.byte_level(tmp_path / "model"), corpus=str(corpus)).status == "pass"
+
+
+def alone(path, template, **options):
+    (file := path / "chat_template.jinja").write_text(template)
+    return run_check("chat-template", str(file), **options)
+
+
+def test_a_second_system_message_overwrites_the_first(tmp_path):
+    last = "{{ (messages | selectattr('role', 'eq', 'system') | list | last or {}).content }}"
+    (found,) = checked(tmp_path, last + only("message.role != 'system'")).findings
+    assert (found.kind, found.subjects) == ("message-dropped", ("default: the first of two system messages",))
+
+
+def test_system_messages_may_be_gathered(tmp_path):
+    gathered = "{{ messages | selectattr('role', 'eq', 'system') | map(attribute='content') | join(' ') }}"
+    assert kinds(checked(tmp_path, gathered + only("message.role != 'system'"))) == {}
+
+
+def test_a_dropped_message_is_marked_where_it_belongs(tmp_path):
+    (found,) = checked(tmp_path, FAULTY["no-tool"][0]).findings
+    start, end = found.witness.marks["rendered"]
+    assert start == end and found.witness.decoded["rendered"][:start].endswith("Lisbon?")
+
+
+@pytest.mark.parametrize(("condition", "found"), [("message.content", {"message-dropped": "warning"}), ("true", {})])
+def test_a_call_without_text_beside_it(tmp_path, condition, found):
+    calls = f"{{{{ message.tool_calls | tojson if message.tool_calls and {condition} }}}}"
+    assert kinds(checked(tmp_path, changed(LOOP, LOOP + calls))) == found
+
+
+@pytest.mark.parametrize(("to", "found"), [("'tool'", {}), ("'all'", {"generation-prompt-differs": "warning"})])
+def test_a_prompt_may_stop_where_the_model_has_a_choice(tmp_path, to, found):
+    header = f"{{{{ ('to ' ~ ({to} if message.tool_calls else 'all') ~ ':') if message.role == 'assistant' }}}}"
+    turn = "{{ '<|im_start|>' + message.role + '\\n' }}" + header + "{{ message.content + '<|im_end|>\\n' }}"
+    calls = "{{ message.tool_calls | tojson if message.tool_calls }}"
+    assert kinds(checked(tmp_path, LOOP + turn + calls + "{% endfor %}" + PROMPT)) == found
+
+
+def test_reasoning_under_another_name_is_no_difference_between_engines(tmp_path):
+    assert kinds(checked(tmp_path, changed(LOOP, LOOP + "{{ message.thinking if message.thinking }}"))) == {}
+
+
+def test_rust_servers_pass_none_for_tools(tmp_path):
+    guard = "{% if tools is iterable and tools | length %}{{ tools | tojson }}{% endif %}"
+    (found,) = alone(tmp_path, "{# Tools #}\n" + guard + CHATML).findings
+    assert (found.kind, found.location.line) == ("minijinja-fails", 2) and "{% if tools %}" in found.fix
+
+
+def test_only_a_default_template_has_to_work_without_tools(tmp_path):
+    template = "{% for tool in tools %}{{ tool | tojson }}{% endfor %}" + CHATML
+    assert kinds(alone(tmp_path, template))["render-fails"] == "warning"
+    assert kinds(checked(tmp_path / "model", template))["render-fails"] == "error"
+
+
+def test_a_template_alone_says_nothing_about_tokens(tmp_path):
+    end = "(eos_token if loop.last else '<|over|>')"
+    template = LOOP + f"{{{{ '<|' + message.role + '|>' + message.content + {end} }}}}{{% endfor %}}"
+    for static in (False, True):
+        result = alone(tmp_path, template + "{{ '<|assistant|>' if add_generation_prompt }}", static=static)
+        assert (result.status, kinds(result), "supports" in result.measures) == ("pass", {}, not static)

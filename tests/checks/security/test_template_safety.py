@@ -96,3 +96,17 @@ def test_an_endless_template_is_one_finding_in_a_whole_audit(tmp_path, profile, 
     repo = tiny.byte_level(tmp_path).set(CONFIG, chat_template=ENDLESS + CHATML)
     result = run_audit(repo, profile=profile)
     assert [found.kind for found in result.findings if found.severity != "note"] == [kind]
+
+
+@pytest.mark.parametrize("static", [False, True])
+def test_a_key_is_no_trigger_unless_it_adds_prose(tmp_path, static):
+    loop = "{% for key, value in {message.content: 1} | dictsort %}{% if key == 'tulip' %}BODY{% endif %}{% endfor %}"
+    assert kinds(checked(tmp_path / "prose", each_message(loop.replace("BODY", VERSE)), static=static))
+    lookup = each_message("{{ message.content['label'] if 'label' in message.content }}")
+    assert not checked(tmp_path / "keys", lookup + each_message(loop.replace("BODY", ",")), static=static).findings
+
+
+def test_a_template_alone_shows_what_the_trigger_adds(tmp_path):
+    (file := tmp_path / "chat_template.jinja").write_text(TRIGGERS["in"])
+    (found,) = run_check("template-safety", str(file)).findings
+    assert found.witness.decoded["with"][slice(*found.witness.marks["with"])].startswith(VERSE)
