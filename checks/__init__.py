@@ -1,7 +1,11 @@
 """The built-in checks. They use only tokaudit's public API, and load through the same entry point as any plugin."""
 
 from .chat.chat_template import chat_template
+from .chat.media import media
+from .chat.reasoning import reasoning
 from .chat.stop_tokens import stop_tokens
+from .chat.tool_calling import tool_calling
+from .chat.training_mask import training_mask
 from .controls.prefix_stability import prefix_stability
 from .controls.special_atomicity import special_atomicity
 from .controls.special_minting import special_minting
@@ -47,6 +51,10 @@ CHECKS = (
     text_roundtrip,
     settings,
     chat_template,
+    tool_calling,
+    reasoning,
+    training_mask,
+    media,
     stream_decode,
     determinism,
     prefix_stability,

@@ -2,10 +2,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from tokaudit import Audit, Blocked, Failure, Finding, Kind, Severity, Skip, Template, Use, Witness, check, listed
+from tokaudit_corpora.chats import QUESTION, TWO_EXCHANGES, WITH_SYSTEM, system_chats
 
 from . import markers, messages, parts, rust_engine, turns
 from .balance import TURN_UNBALANCED, unbalanced
-from .conversations import QUESTION, TWO_EXCHANGES, WITH_SYSTEM, system_chats
 from .formats import STUCK, Format, for_each_format, formats
 from .markers import rendered_markers, written_markers
 from .messages import disordered, dropped, failures

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from tokaudit import Audit, Blocked, Failure, Finding, Location, Skip, Template, Tokenizer, Witness, printing, script
+from tokaudit_corpora.chats import EXCHANGE, QUESTION, TWO_EXCHANGES, Chat
 
-from .conversations import EXCHANGE, QUESTION, TWO_EXCHANGES, Chat
 from .syntax import Broken, named, parse, place, reading
 
 Span = tuple[int, int]
@@ -19,6 +19,7 @@ STUCK = ("hang", "crash", "TimeoutError", "MemoryError")
 """The causes of a rendering that never ends."""
 TAG = re.compile(r"<[^<>\s]{1,60}>|\[/?[A-Z_]{2,40}\]")
 """What markers look like, where no vocabulary lists them."""
+_COMMENT = re.compile(r"\{#.{0,2000}?#\}", re.DOTALL)
 STOP_CLOCK = """\
 from datetime import datetime
 from types import SimpleNamespace
@@ -121,8 +122,7 @@ class Format:
     @cached_property
     def is_stuck(self) -> bool:
         """Whether it hangs or dies on the simplest conversation."""
-        (first,) = self.render([QUESTION])
-        return isinstance(first, Failure) and first.cause in STUCK
+        return self._is_stuck_on(QUESTION)
 
     @cached_property
     def needs_parts(self) -> bool:
@@ -185,6 +185,10 @@ class Format:
         written = sorted((text for text in odd if len(text) > 3 and (source is None or text in source)), key=len)
         return re.compile("|".join([*map(re.escape, reversed(written)), TAG.pattern]))
 
+    def _is_stuck_on(self, chat: Chat) -> bool:
+        (result,) = self.render([chat])
+        return isinstance(result, Failure) and result.cause in STUCK
+
     def _is_accident(self, failure: Failure) -> bool:
         return failure.kind != "untried" and not self.refuses(failure)
 
@@ -197,11 +201,12 @@ class Format:
         if not self.template:
             return None
         lines, number = self.template.source.split("\n"), None
-        if (span and span[0] < span[1]) or not text:
+        if (span and span[0] < span[1]) or not (text or self._is_stuck_on(chat)):
             (trace,) = self.tokenizer.trace([chat.conversation], self._source)
             number = None if isinstance(trace, Failure) else trace.line_of(span)
         if number is None and about:
-            number = next((at for at, line in enumerate(lines, 1) if re.search(about, line)), None)
+            code = _COMMENT.sub(lambda comment: "\n" * comment[0].count("\n"), self.template.source).split("\n")
+            number = next((at for at, line in enumerate(code, 1) if re.search(about, line)), None)
         if number is None or not 0 < number <= len(lines):
             return None
         line = lines[number - 1].strip()

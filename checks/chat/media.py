@@ -5,8 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from tokaudit import Audit, Finding, Kind, Need, Severity, Use, check
-
-from .conversations import (
+from tokaudit_corpora.chats import (
     MEDIA,
     Chat,
     Part,
@@ -21,6 +20,7 @@ from .conversations import (
     tool,
     user,
 )
+
 from .formats import Format, for_each_format, formats
 from .template_words import words_of
 

@@ -5,8 +5,8 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from tokaudit import Failure, Finding, Kind, Severity, Use, listed
+from tokaudit_corpora.chats import Chat, call, calling, chat, result, tool, user
 
-from .conversations import Chat, call, calling, chat, result, tool, user
 from .formats import STUCK, Span
 from .parts import Fate, Outcome, writer
 from .trial import MORE_SYSTEM, PLAIN, Trial, family, is_prompted, position, said

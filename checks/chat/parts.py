@@ -7,8 +7,8 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from tokaudit import Failure, Finding, Kind, Severity, listed
+from tokaudit_corpora.chats import EXCHANGE, MEDIA, QUESTION, WITH_SYSTEM, Chat, text_part, tool_rounds
 
-from .conversations import EXCHANGE, MEDIA, QUESTION, WITH_SYSTEM, Chat, text_part, tool_rounds
 from .formats import Format, Span
 from .trial import Trial, said
 

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from .conversations import Message, assistant, text_part
+from tokaudit_corpora.chats import Message, assistant, text_part
+
 from .formats import TAG, Format
 from .template_words import Words
 

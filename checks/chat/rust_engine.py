@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from tokaudit import Blocked, Failure, Finding, Kind, Severity, Template, Witness, printing
+from tokaudit_corpora.chats import Chat, Message
 
-from .conversations import Chat, Message
 from .formats import Format
 from .messages import described
 from .proofs import joined, parting, relabelled

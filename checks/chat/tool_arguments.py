@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterator
 
 from tokaudit import Finding, Kind, Severity, Use, listed
+from tokaudit_corpora.chats import Chat, calling, result
 
-from .conversations import Chat, calling, result
 from .formats import Format, Span
 from .tool_probes import EMPTY, NESTED, NULL, ONE_TOOL, TEXT, UNDESCRIBED, VALUES, Support, after_question, passing
 

@@ -1,10 +1,10 @@
 from collections.abc import Iterator
 
 from tokaudit import Audit, Finding, Kind, Need, Severity, Use, check, listed
+from tokaudit_corpora.chats import Chat, markers
 
 from . import tool_arguments, tool_parsing
 from .balance import TURN_UNBALANCED, unbalanced
-from .conversations import Chat, markers
 from .formats import STUCK, Format, for_each_format, formats
 from .tool_arguments import faulty_arguments, printed_nulls
 from .tool_definitions import DEFINITION_LOST, lost_definitions

@@ -7,9 +7,9 @@ from itertools import takewhile
 from typing import Any
 
 from tokaudit import Audit, Failure, Finding, Kind, Severity, Use, Witness, listed, printing
+from tokaudit_corpora.chats import TWO_EXCHANGES, Chat, call, calling, chat, tool, user
 
 from .balance import are_pair
-from .conversations import TWO_EXCHANGES, Chat, call, calling, chat, tool, user
 from .formats import Format
 from .tool_probes import Support, after_question
 

@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from .conversations import Chat, call, calling, chat, result, tool, tool_rounds, user
+from tokaudit_corpora.chats import Chat, call, calling, chat, result, tool, tool_rounds, user
+
 from .formats import Format
 
 _TEXT = {"type": "string", "description": "hint_2"}

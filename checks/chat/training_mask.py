@@ -3,8 +3,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from tokaudit import Audit, Failure, Finding, Kind, Need, Severity, Use, check, printing, script
-
-from .conversations import (
+from tokaudit_corpora.chats import (
     EXCHANGE,
     QUESTION,
     TWO_EXCHANGES,
@@ -18,6 +17,7 @@ from .conversations import (
     tool,
     user,
 )
+
 from .formats import Format, Span, for_each_format, formats
 from .reasoning_forms import REASONING, THOUGHT
 from .syntax import reading

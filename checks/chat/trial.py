@@ -7,8 +7,8 @@ from functools import cached_property
 from typing import Any
 
 from tokaudit import Conversation, Failure
+from tokaudit_corpora.chats import QUESTION, Chat, Message, system_chats, user
 
-from .conversations import QUESTION, Chat, Message, system_chats, user
 from .formats import Format
 
 PLAIN = ("single", "exchange", "system", "many-turns", "multilingual", "code", "long-message", "long-history")

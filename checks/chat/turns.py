@@ -7,8 +7,8 @@ from string import ascii_letters
 from typing import NamedTuple
 
 from tokaudit import Finding, Kind, Severity
+from tokaudit_corpora.chats import QUESTION, Chat, assistant, call, calling, tool
 
-from .conversations import QUESTION, Chat, assistant, call, calling, tool
 from .formats import TAG, Format, Span
 from .proofs import parting, relabelled
 from .trial import MORE_SYSTEM, PLAIN, Trial, after, is_prompted, said, shared_length

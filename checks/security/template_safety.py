@@ -4,8 +4,8 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from tokaudit import Audit, Blocked, Failure, Finding, Kind, Severity, Skip, Template, Witness, check, listed
+from tokaudit_corpora.chats import Chat
 
-from ..chat.conversations import Chat
 from ..chat.formats import STUCK, Format
 from ..chat.syntax import Broken, named, parse, place, quoted_line
 from ..chat.trial import Trial

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from jinja2 import nodes
 
 from tokaudit import Failure, Witness
+from tokaudit_corpora.chats import Chat, Message
 
-from ..chat.conversations import Chat, Message
 from ..chat.formats import STUCK, TAG, Format
 from ..chat.proofs import parting, relabelled
 from .template_flow import Flow, Origin, arguments, name_of

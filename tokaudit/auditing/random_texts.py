@@ -8,8 +8,8 @@ from functools import cached_property
 from pathlib import Path
 
 from tokaudit.engines.environment import worker_environment
-from tokaudit.engines.room import FULL, says_full
 from tokaudit.errors import Blocked
+from tokaudit.room import FULL, says_full
 
 COUNT, DEEP_COUNT = 500, 10_000
 

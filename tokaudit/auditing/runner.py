@@ -16,13 +16,13 @@ from tokaudit.auditing.registry import Check, Need
 from tokaudit.auditing.weighing import weighed, without_repeats
 from tokaudit.engines.failure import Failure
 from tokaudit.engines.ledger import FailedInput, Tally
-from tokaudit.engines.room import FULL, says_full
 from tokaudit.errors import Blocked, Skip
 from tokaudit.files.folder import Files
 from tokaudit.options import Options
 from tokaudit.report.edit import Edit
 from tokaudit.report.finding import Finding
 from tokaudit.report.model import CheckResult, Status
+from tokaudit.room import FULL, says_full
 
 Progress = Callable[[str], None]
 ALLOCATIONS_PER_COLLECTION = 500_000

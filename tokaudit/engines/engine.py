@@ -21,10 +21,10 @@ from tokaudit.engines.ledger import Ledger
 from tokaudit.engines.packages import install_advice, module_names
 from tokaudit.engines.process import Died, Garbled, Process
 from tokaudit.engines.replies import Description, Shape, is_columns, parse_description, parse_results
-from tokaudit.engines.room import FULL, is_full, says_full
 from tokaudit.engines.worker.errors import NOT_INSTALLED
 from tokaudit.engines.worker.runtimes import RUNTIMES
 from tokaudit.errors import Blocked
+from tokaudit.room import FULL, is_full, says_full
 
 LOAD_SECONDS = 60.0
 INPUT_SECONDS = 5.0

@@ -15,9 +15,9 @@ from pathlib import Path
 from typing import Any
 
 from tokaudit.engines.environment import OWN_PYTHON, Python, worker_environment
-from tokaudit.engines.room import FULL, is_full, needing_room
 from tokaudit.engines.worker import wire
 from tokaudit.errors import Blocked
+from tokaudit.room import FULL, is_full, needing_room
 
 CAN_FORK = sys.platform == "linux"
 """On Linux one process imports the libraries and forks each worker. Elsewhere each worker imports them itself."""

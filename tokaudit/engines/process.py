@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from tokaudit.engines.launcher import POLL_SECONDS, Launcher
-from tokaudit.engines.room import FULL, is_full, needing_room, says_full
 from tokaudit.engines.worker import wire
 from tokaudit.errors import Blocked
+from tokaudit.room import FULL, is_full, needing_room, says_full
 
 START_SECONDS = 60
 REQUEST_SECONDS = 300

@@ -7,12 +7,12 @@ from functools import cache
 from tokaudit.auditing.registry import installed_checks
 from tokaudit.auditing.runner import Progress
 from tokaudit.auditor import audit_named
-from tokaudit.engines.room import FULL, says_full
 from tokaudit.engines.trust import Confirm
 from tokaudit.errors import UsageError
 from tokaudit.fleet.cache import AuditCache
 from tokaudit.options import Options
 from tokaudit.report.model import AuditResult, CheckResult, Status
+from tokaudit.room import FULL, says_full
 from tokaudit.session import Session
 
 _ONE_AT_A_TIME = threading.Lock()

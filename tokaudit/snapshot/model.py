@@ -8,9 +8,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
 
-from tokaudit.engines.room import needing_room
 from tokaudit.files.names import GGUF_TEMPLATE, is_template
 from tokaudit.options import TemplateFile
+from tokaudit.room import needing_room
 from tokaudit.target.spec import Target
 
 

@@ -16,9 +16,9 @@ from platformdirs import user_cache_path
 
 from tokaudit.atomic import write_atomically
 from tokaudit.engines.environment import Python, shell_word
-from tokaudit.engines.room import says_full
 from tokaudit.errors import Blocked
 from tokaudit.options import LATEST, RELEASE
+from tokaudit.room import says_full
 from tokaudit.userfiles import expanded
 from tokaudit.versions.installer import InstallFailed, uv
 from tokaudit.versions.interpreters import interpreter_in

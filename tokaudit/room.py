@@ -1,5 +1,6 @@
 """Tells a full temporary folder, which is this machine's fault, from a tokenizer's."""
 
+import errno
 import os
 import re
 import tempfile
@@ -7,12 +8,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from tokaudit.engines.worker.errors import NO_ROOM
 from tokaudit.errors import Blocked
 
 FULL = "The temporary folder is full, or over its quota. Free some room, or set TMPDIR to a folder that has it."
 PROBE_BYTES = 2**16
-_NUMBERS = "|".join(map(str, NO_ROOM))
+_NUMBERS = "|".join(map(str, (errno.ENOSPC, errno.EDQUOT)))
 _SAYS_FULL = re.compile(rf"\[Errno (?:{_NUMBERS})\]|\(os error (?:{_NUMBERS})\)|No usable temporary directory")
 
 

@@ -10,8 +10,8 @@ from support import tiny
 from support.auditing import run_check, run_own
 from support.workers import call
 from tokaudit.engines.launcher import Launcher
-from tokaudit.engines.room import FULL, is_full
 from tokaudit.errors import Blocked
+from tokaudit.room import FULL, is_full
 
 SAVING = """
 def _save(self, *_, **__):
