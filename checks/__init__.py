@@ -18,6 +18,11 @@ from .ids.decode_coverage import decode_coverage
 from .ids.framing import framing
 from .ids.id_range import id_range
 from .ids.token_ids import token_ids
+from .model.base_parity import base_parity
+from .model.corpus_fit import corpus_fit
+from .model.embedding_rows import embedding_rows
+from .model.model_inputs import model_inputs
+from .model.offsets import offsets
 from .parity.loader_parity import loader_parity
 from .parity.save_reload import save_reload
 from .parity.server_parity import server_parity
@@ -55,6 +60,11 @@ CHECKS = (
     reasoning,
     training_mask,
     media,
+    embedding_rows,
+    model_inputs,
+    offsets,
+    base_parity,
+    corpus_fit,
     stream_decode,
     determinism,
     prefix_stability,

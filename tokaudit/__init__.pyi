@@ -15,6 +15,7 @@ from .auditing.search import shrink as shrink
 from .auditing.witnesses import script as script
 from .auditing.witnesses import show as show
 from .auditing.witnesses import show_decoded as show_decoded
+from .corpus import CorpusRow as CorpusRow
 from .engines.attempts import Attempt as Attempt
 from .engines.attempts import Requests as Requests
 from .engines.engine import LoadFailure as LoadFailure
@@ -57,6 +58,7 @@ from .report.model import Status as Status
 from .report.model import Verdict as Verdict
 from .servers.server import Server as Server
 from .snapshot.rows import EmbeddingRows as EmbeddingRows
+from .snapshot.weights import Weights as Weights
 from .wording import counted as counted
 from .wording import listed as listed
 from .wording import stretches as stretches

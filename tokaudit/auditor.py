@@ -22,9 +22,13 @@ from tokaudit.versions.pythons import WorkerPython
 
 class Cache(Protocol):
     def through(
-        self, fetched: Fetched, pythons: Sequence[WorkerPython], audit: Callable[[], list[AuditResult]]
+        self,
+        fetched: Fetched,
+        pythons: Sequence[WorkerPython],
+        checks: Sequence[Check],
+        audit: Callable[[Sequence[Check]], list[AuditResult]],
     ) -> list[AuditResult]:
-        """The stored results for this content under these Pythons, or else those of `audit`."""
+        """The stored results for this content under these Pythons, or else those of `audit(checks)`."""
 
 
 def audit_target(
@@ -37,8 +41,8 @@ def audit_target(
 
     def attempt(fetched: Fetched) -> set[str]:
         named = session.pythons(fetched) if options.transformers or options.python else []
-        audit = partial(_audit_snapshot, session, fetched, checks)
-        found = cache.through(fetched, named, audit) if cache else audit()
+        audit = partial(_audit_snapshot, session, fetched)
+        found = cache.through(fetched, named, checks, audit) if cache else audit(checks)
         found = [placed(each, target, fetched.snapshot, fetched.files, options) for each in found]
         results[:] = [python.marked(each) for python, each in zip(named, found, strict=False)] or found
         # Read from the result, since a stored one may be that of a target which lacked a file that this one has.

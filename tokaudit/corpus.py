@@ -33,6 +33,15 @@ class Corpus:
         )
 
 
+@dataclass(frozen=True)
+class CorpusRow:
+    """One line or record of the user's corpus."""
+
+
+def corpus_rows(corpus: Corpus) -> Iterator[CorpusRow]:
+    return iter(())
+
+
 def read_corpus(names: Iterable[str]) -> Corpus:
     texts: list[str] = []
     conversations: dict[str, Mapping[str, Any]] = {}

@@ -43,6 +43,7 @@ class Options:
     profile: str | None = None
     static: bool = False
     deep: bool = False
+    scan_weights: bool = False
     seed: int = 0
     corpus: tuple[str, ...] = ()
     plugin: tuple[str, ...] = ()
@@ -52,6 +53,7 @@ class Options:
     baseline: str | None = None
     write_baseline: str | None = None
     no_ignores: bool = False
+    ignore_inherited: bool = False
 
     trust_remote_code: bool = False
     no_remote_code: bool = False
@@ -92,6 +94,10 @@ class Options:
             raise UsageError("--trust-remote-code and --no-remote-code exclude each other. Give one of them.")
         if self.static and self.deep:
             raise UsageError("--static loads no tokenizer, so --deep has nothing to search. Give one of them.")
+        if self.static and self.scan_weights:
+            raise UsageError("--static loads no tokenizer, so --scan-weights has no tokens to rank. Give one of them.")
+        if self.ignore_inherited and not self.base:
+            raise UsageError("--ignore-inherited needs the model to compare with. Name it with --base.")
         if self.vocab_size is not None and not (isinstance(self.vocab_size, int) and self.vocab_size > 0):
             raise UsageError("--vocab-size is the number of embedding rows. Give a positive number.")
         if not isinstance(self.seed, int):

@@ -140,6 +140,7 @@ class Session(ExitStack):
                 lambda: self._random_texts(options).texts(),
                 release=python.release,
                 releases=releases,
+                progress=self.progress,
             )
             if not (snapshot.template and (why := _passes_over_template(audit, snapshot))):
                 yield Opened(audit, snapshot, loaders)

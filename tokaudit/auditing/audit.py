@@ -1,7 +1,7 @@
 """All that a check can see of the tokenizer under audit."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from typing import Any, TypeVar
@@ -10,7 +10,7 @@ import tokaudit_corpora
 from tokaudit.auditing import search
 from tokaudit.auditing.documents import as_called
 from tokaudit.auditing.working_release import release_advice
-from tokaudit.corpus import Corpus, read_corpus
+from tokaudit.corpus import Corpus, CorpusRow, corpus_rows, read_corpus
 from tokaudit.engines import recipes
 from tokaudit.engines.attempts import Requests
 from tokaudit.engines.engine import LoadFailure
@@ -32,6 +32,7 @@ from tokaudit.options import Options
 from tokaudit.report.finding import Location, Use
 from tokaudit.snapshot.model import Snapshot
 from tokaudit.snapshot.rows import EmbeddingRows, embedding_rows, rows_conflict
+from tokaudit.snapshot.weights import Weights
 
 Fact = TypeVar("Fact")
 
@@ -64,6 +65,8 @@ class Audit:
         *,
         release: str | None = None,
         releases: Callable[[], Mapping[str, Tokenizer]] = dict,
+        base: Callable[[], "Audit | None"] = lambda: None,
+        progress: Callable[[str], None] = lambda _: None,
     ) -> None:
         self.files = files
         """The target's files. Where transformers loads another in place of a usual one, that name gives the other."""
@@ -81,6 +84,7 @@ class Audit:
         """The release of transformers that this audit is for, under `--transformers`."""
         self.ledger = loaders.ledger if loaders else Ledger()
         self._snapshot, self._loaders, self._random_texts, self._releases = snapshot, loaders, random_texts, releases
+        self._base, self._progress = base, progress
         self._shared: dict[object, Any] = {}
         self._random: dict[Tokenizer, Location | None] = {}
 
@@ -91,6 +95,11 @@ class Audit:
     def block(self, reason: str) -> None:
         """Let this check go on, but not pass: it sees less than it needs."""
         self.ledger.tally.blocked = reason
+
+    def progress(self, what: str, done: int, total: int | None = None) -> None:
+        """Show on a terminal how far long work is, such as `progress("rows", 500, 30_000)`."""
+        filled = min(20 * done // total, 20) if total else 0
+        self._progress(f"[{'#' * filled:<20}] {done:,} of {total:,} {what}" if total else f"{done:,} {what}")
 
     def shared(self, compute: Callable[["Audit"], Fact]) -> Fact:
         """`compute(audit)`, worked out once for all the checks that ask."""
@@ -115,6 +124,16 @@ class Audit:
     def rows(self) -> EmbeddingRows | None:
         """The size of the embedding table, or None where neither weights nor config tell."""
         return embedding_rows(self._snapshot, self.files.json("config.json"), self.options.vocab_size)
+
+    @cached_property
+    def weights(self) -> Weights:
+        """The rows of the embedding table and the head."""
+        return Weights(self._snapshot, self.options)
+
+    @property
+    def base(self) -> "Audit | None":
+        """The same view of the model that `--base` names."""
+        return self._base()
 
     @property
     def rows_unreadable(self) -> str | None:
@@ -326,6 +345,10 @@ class Audit:
     def texts(self) -> tuple[str, ...]:
         """Every corpus, the user's own texts, then the seeded random texts."""
         return tuple(dict.fromkeys([*self.corpus(), *self._own.texts, *self._random_texts()]))
+
+    def corpus_rows(self) -> Iterator[CorpusRow]:
+        """Every row of the user's `--corpus`, read as it is asked for."""
+        return corpus_rows(self._own)
 
     @cached_property
     def around_added(self) -> tuple[str, ...]:

@@ -41,7 +41,8 @@ def check(
         int | None, flag(TARGET, "--vocab-size", "Embedding rows. Default: from the weights, else the config.", "N")
     ] = None,
     base: Annotated[
-        str | None, flag(TARGET, "--base", "An adapter's base model, for its rows and a missing tokenizer.", "TARGET")
+        str | None,
+        flag(TARGET, "--base", "The model that it was tuned from, to compare with.", "TARGET"),
     ] = None,
     template: Annotated[
         str | None, flag(TARGET, "--template", "Audit with this chat template in place of the target's own.", "FILE")
@@ -62,6 +63,9 @@ def check(
     corpus: Annotated[
         list[str] | None, flag(WHAT_RUNS, "--corpus", "Also try your own text or JSON Lines. Repeatable.", "FILE")
     ] = None,
+    scan_weights: Annotated[
+        bool, flag(WHAT_RUNS, "--scan-weights", "Read the whole embedding table, and rank glitch tokens.")
+    ] = False,
     plugin: flags.Plugin = None,
     fail_on: Annotated[
         Severity | None,
@@ -71,6 +75,9 @@ def check(
         str | None, flag(GATE, "--config", "Default: tokaudit.toml or pyproject.toml in this directory.", "FILE")
     ] = None,
     baseline: Annotated[str | None, flag(GATE, "--baseline", "Fail only on findings that it lacks.", "FILE")] = None,
+    ignore_inherited: Annotated[
+        bool, flag(GATE, "--ignore-inherited", "Do not fail on findings that --base has too.")
+    ] = False,
     write_baseline: Annotated[
         str | None, flag(GATE, "--write-baseline", "Record today's findings as accepted.", "FILE")
     ] = None,

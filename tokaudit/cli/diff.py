@@ -47,8 +47,8 @@ def diff(
     from tokaudit.cli.progress import Progress
 
     with Progress("loading the tokenizers") as progress:
-        from tokaudit.diff import render
-        from tokaudit.diff.compare import compare
+        from tokaudit.diffing import render
+        from tokaudit.diffing.compare import compare
         from tokaudit.session import Session
 
         with Session(progress.show, progress.confirm) as session:

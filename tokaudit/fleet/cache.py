@@ -10,6 +10,7 @@ from dataclasses import replace
 from filelock import FileLock, Timeout
 
 from tokaudit.atomic import write_atomically
+from tokaudit.auditing.registry import Check
 from tokaudit.errors import Blocked, UsageError
 from tokaudit.files.folder import Files
 from tokaudit.fleet.configs import CONFIG, GENERATION
@@ -34,20 +35,24 @@ class AuditCache:
         self._options, self._keys, self._folder = options, Keys(options), cache_folder() / "audits"
 
     def through(
-        self, fetched: Fetched, pythons: Sequence[WorkerPython], audit: Callable[[], list[AuditResult]]
+        self,
+        fetched: Fetched,
+        pythons: Sequence[WorkerPython],
+        checks: Sequence[Check],
+        audit: Callable[[Sequence[Check]], list[AuditResult]],
     ) -> list[AuditResult]:
         """The stored results for this content, or else those of `audit`."""
         snapshot, files = fetched.snapshot, fetched.files
         try:
             key = self._keys.of(snapshot, files, pythons)
         except (OSError, Blocked, RecursionError):
-            return audit()
+            return audit(checks)
         if found := self._read(key, files):
             return found
         with self._locked(key):
             if found := self._read(key, files):
                 return found
-            results = audit()
+            results = audit(checks)
             if all(map(self._is_storable, results)):
                 self._write(key, results, snapshot)
             return results

@@ -19,7 +19,7 @@ from tokaudit.userfiles import expanded
 from tokaudit.versions.pythons import WorkerPython
 
 _FETCHING = ("revision", "subfolder", "offline", "follow_symlinks")
-_AFTERWARDS = ("config", "baseline", "write_baseline", "no_ignores")
+_AFTERWARDS = ("config", "baseline", "write_baseline", "no_ignores", "ignore_inherited")
 _SCHEDULING = ("jobs", "no_cache", "dask")
 _KEYED_SEPARATELY = ("root", "name", "hashes", "tensors")
 _NOT_AUDITED = ("unread", "revision")

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any, TypeGuard
 
 from tokaudit.auditing.audit import Audit
-from tokaudit.diff.model import Described
+from tokaudit.diffing.model import Described
 from tokaudit.engines.tokenizer import Tokenizer
 from tokaudit.files.models import piece_text
 from tokaudit.snapshot.model import Snapshot

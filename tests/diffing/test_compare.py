@@ -11,8 +11,8 @@ from tokenizers import Tokenizer
 from support import gguf_files, tiny
 from support.command import tokaudit
 from support.repo import Repo
-from tokaudit.diff import render
-from tokaudit.diff.compare import compare
+from tokaudit.diffing import render
+from tokaudit.diffing.compare import compare
 from tokaudit.errors import Blocked, Unavailable, UsageError
 from tokaudit.options import Options
 from tokaudit.render.view import View

@@ -4,9 +4,9 @@ import json
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
-from tokaudit.diff.conversations import candidates
-from tokaudit.diff.model import Difference
-from tokaudit.diff.side import Side
+from tokaudit.diffing.conversations import candidates
+from tokaudit.diffing.model import Difference
+from tokaudit.diffing.side import Side
 from tokaudit.engines.failure import Failure
 from tokaudit.engines.tokenizer import Tokenizer
 from tokaudit.report.finding import Witness

@@ -5,8 +5,8 @@ from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from tokaudit.diff.model import Change, MergeChange, TokenChange, changes
-from tokaudit.diff.side import Merge, Side
+from tokaudit.diffing.model import Change, MergeChange, TokenChange, changes
+from tokaudit.diffing.side import Merge, Side
 from tokaudit.engines.tokenizer import Tokenizer
 
 _PADDING = re.compile(r"\[PAD\d+\]")

@@ -7,7 +7,7 @@ from typing import Any
 
 from rich.text import Text
 
-from tokaudit.diff.model import Change, Described, Diff, Difference
+from tokaudit.diffing.model import Change, Described, Diff, Difference
 from tokaudit.render.changed_lines import Line, changed_lines, write_lines
 from tokaudit.render.json import dumps
 from tokaudit.render.markdown_text import code, fence, prose

@@ -7,8 +7,8 @@ from dataclasses import replace
 
 from tokaudit.auditing.search import shrink
 from tokaudit.auditing.witnesses import show
-from tokaudit.diff.model import TokenChange
-from tokaudit.diff.probes import BYTE_PIECE, raw
+from tokaudit.diffing.model import TokenChange
+from tokaudit.diffing.probes import BYTE_PIECE, raw
 from tokaudit.engines.failure import Failure
 from tokaudit.engines.paths import EncodePath, Ids
 from tokaudit.engines.tokenizer import Tokenizer

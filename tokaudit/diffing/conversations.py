@@ -95,7 +95,8 @@ def _tools() -> Iterator[Chat]:
         yield chat(shape, user(), tools=[tool(properties={"field_1": schema})])
     shared: dict[str, Any] = {"$defs": {"kind_1": _SCHEMAS["an object"]}}
     yield chat("a reference", user(), tools=[tool(1, {"field_1": {"$ref": "#/$defs/kind_1"}}, **shared)])
-    for arguments in (*({"field_1": value} for value in _VALUES), {"field_2": 2, "field_1": 1}):
+    given: list[dict[str, Any]] = [*({"field_1": value} for value in _VALUES), {"field_2": 2, "field_1": 1}]
+    for arguments in given:
         yield chat("arguments", user(), calling(call(arguments=arguments)), tools=[tool()])
     yield from chats.tool_rounds()
     yield from chats.tool_rounds(as_string=True)

@@ -5,11 +5,11 @@ from contextlib import ExitStack
 from dataclasses import replace
 
 from tokaudit.corpus import read_corpus
-from tokaudit.diff.model import Change, Diff, Difference, changes
-from tokaudit.diff.prompts import PromptSearch, decodings
-from tokaudit.diff.search import BreakSearch
-from tokaudit.diff.side import Side
-from tokaudit.diff.tables import merge_changes, score_changes, token_changes
+from tokaudit.diffing.model import Change, Diff, Difference, changes
+from tokaudit.diffing.prompts import PromptSearch, decodings
+from tokaudit.diffing.search import BreakSearch
+from tokaudit.diffing.side import Side
+from tokaudit.diffing.tables import merge_changes, score_changes, token_changes
 from tokaudit.engines.engine import LoadFailure
 from tokaudit.engines.loaders import Loader
 from tokaudit.engines.tokenizer import Tokenizer

@@ -5,11 +5,11 @@ from functools import cached_property
 from itertools import chain, zip_longest
 
 from tokaudit.auditing.search import Ordinary
-from tokaudit.diff import probes
-from tokaudit.diff.model import Diff, Difference
-from tokaudit.diff.path_comparison import NewTokens, PathComparison
-from tokaudit.diff.side import Side
-from tokaudit.diff.tables import token_changes
+from tokaudit.diffing import probes
+from tokaudit.diffing.model import Diff, Difference
+from tokaudit.diffing.path_comparison import NewTokens, PathComparison
+from tokaudit.diffing.side import Side
+from tokaudit.diffing.tables import token_changes
 from tokaudit.engines.paths import EncodePath
 from tokaudit.engines.tokenizer import Tokenizer
 
