@@ -129,9 +129,15 @@ def _broken(audit: Audit, tokens: Sequence[Token], template: str) -> dict[Token,
     cases += [(token, prompt) for prompt in template.split("\0") for token in tokens if token.text in prompt]
     broken: dict[Token, str] = {}
     for (token, text), ids in answered(cases, tokenizer.path.bare.encode([text for _, text in cases])):
-        if ids.count(token.id) < text.count(token.text):
+        if ids.count(token.id) < text.count(token.text) and not _starts_a_longer_token(audit, token, text, template):
             broken.setdefault(token, text)
     return broken
+
+
+def _starts_a_longer_token(audit: Audit, token: Token, text: str, template: str) -> bool:
+    """The longest match wins by design, as for `\\le` in `\\leb`. That is no excuse in the template's own prompt."""
+    longer = (each.text for each in audit.added if each.text != token.text and token.text in each.text)
+    return text not in template and any(each in text for each in longer)
 
 
 def _lost_in_chat(audit: Audit, tokens: Sequence[Token]) -> list[Token]:

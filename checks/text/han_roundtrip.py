@@ -46,7 +46,10 @@ class RoundTrip:
         self.tokenizer, self._alphabet = tokenizer, alphabet
         self.tried: set[str] = set()
         """The characters of the texts that were encoded and decoded without an error."""
-        self.has_bytes = tokenizer.is_byte_level or all(f"<0x{byte:X}>" in tokenizer.vocabulary for byte in b"\x80\xbf")
+        vocabulary = tokenizer.vocabulary
+        # A table of characters may hold Ġ and Ċ as letters. Then it has the space and the control characters too.
+        spells_bytes = tokenizer.is_byte_level and not all(character in vocabulary for character in " \x05")
+        self.has_bytes = spells_bytes or all(f"<0x{byte:X}>" in vocabulary for byte in b"\x80\xbf")
         """Unlike `Alphabet.has_bytes`, this asks only for the first and last byte that continue a Han character."""
         self.unk = decoded_unk(tokenizer)
         (words,) = tokenizer.roundtrip(["a1,b"], may_fail=True)

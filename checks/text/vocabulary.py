@@ -79,7 +79,7 @@ def vocabulary(audit: Audit) -> Iterator[Finding]:
         yield from _holes(audit, alphabet, repeats)
     aborts = audit.files.get(audit.declared.base_file or "", "tokenizer.ggml.model") == "llama"
     if not (aborts and audit.options.selects("gguf-metadata/missing-byte-token")):
-        yield from _missing_bytes(audit, alphabet)
+        yield from (in_encoding(audit, each) for each in _missing_bytes(audit, alphabet))
     yield from (in_encoding(audit, each) for each in (*_missing_unk(audit, alphabet), *_wrong_prefix(audit)))
     yield from reachability(audit, alphabet)
 

@@ -118,3 +118,10 @@ def test_special_flags(tmp_path, static):
     repo.add_token("<tool_call>", special=False)
     found = {each.kind: each.subjects for each in run(repo, static).findings}
     assert found == {"marker-not-special": ("<|im_start|>",), "parser-marker-special": ("</think>",)}
+
+
+def test_a_longer_token_may_take_over(tmp_path):
+    repo = tiny.byte_level(tmp_path)
+    for text in ("\\le", "\\leb"):
+        repo.add_token(text)
+    assert "token-splits" not in kinds(run_check("special-atomicity", repo))

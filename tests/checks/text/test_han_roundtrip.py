@@ -1,4 +1,5 @@
 import pytest
+from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 
 from support import tiny
 from support.auditing import audit, kinds, run_check
@@ -115,3 +116,11 @@ def test_the_declared_split(tmp_path, obeyed):
         whole = "[id for part in text.splitlines(True) for id in self.model._encode_single_piece(part)]"
         repo.replace(tiny.CODE, "self.model.encode_ordinary(text)", whole)
     assert kinds(run_check(ID, repo)) == ({} if obeyed else {"han-split": "error"})
+
+
+def test_a_table_of_characters_is_not_taken_for_bytes(tmp_path):
+    table = {"<unk>": 0} | {chr(code): code for code in range(1, 512)}
+    tokenizer = Tokenizer(models.WordLevel(table, unk_token="<unk>"))
+    tokenizer.pre_tokenizer, tokenizer.decoder = pre_tokenizers.Split("", "isolated"), decoders.Fuse()
+    tokenizer.save(str(tmp_path / "tokenizer.json"))
+    assert kinds(run_check("han-roundtrip", tmp_path)) == {"han-unknown": "note"}
