@@ -1,9 +1,40 @@
 from collections.abc import Iterator
 
-from tokaudit import Audit, Finding, Need, Skip, check
+from tokaudit import Audit, Blocked, Failure, Finding, Need, Skip, check
+
+from . import input_keys, pooling, portability
+from .architecture import Architecture
+
+KINDS = (*input_keys.KINDS, *pooling.KINDS, *portability.KINDS)
 
 
-@check("model-inputs", needs=[Need.TOKENIZER], group="catalogue")
+@check("model-inputs", needs=[Need.TOKENIZER], group="catalogue", kinds=KINDS)
 def model_inputs(audit: Audit) -> Iterator[Finding]:
-    """To be written."""
-    raise Skip("To be written.")
+    """`tok(...)` gives the keys, the padding and the final token that this architecture and its pooling expect.
+
+    The ids can all be right while the model gets a key that it refuses, or pools a position that holds padding. The
+    architecture and its head come from `config.json`, and an embedder's pooling from `1_Pooling/config.json`. Where the
+    repository has its own class, the tokenizer is also loaded without `trust_remote_code`, and the two are compared.
+    """
+    if audit.library:
+        raise Skip(f"{audit.library} gives ids alone, and leaves padding and masks to its caller.")
+    yield from portability.major_releases(audit)
+    tokenizer, model = audit.tokenizer, Architecture(audit)
+    if any(key.startswith("takes_") for key in tokenizer.settings):
+        raise Skip(f"{tokenizer.class_name} takes more than text, and gives inputs of its own.")
+    # One text at a time: whether a batch agrees with that is for path-agreement to say.
+    rows, keys = [], []
+    for text in pooling.BATCH:
+        if isinstance(inputs := tokenizer.model_inputs([text]), Failure):
+            raise Blocked(f"tok(texts) raises {inputs}")
+        rows += inputs.get("input_ids", [])
+        keys = list(inputs)
+    if isinstance(settings := tokenizer.conventions(pooling.BATCH[0]), Failure):
+        raise Blocked(f"tok(text) raises {settings}")
+    padding_side, truncation_side = (settings.get(name, "").strip("'") for name in portability.SIDES)
+    audit.measure(keys=keys, padding_side=padding_side, truncation_side=truncation_side, pooled=model.pooled)
+    yield from input_keys.input_keys(audit, model, keys)
+    yield from pooling.padding(audit, model, rows, padding_side)
+    yield from pooling.pooled_token(audit, model, rows)
+    yield from pooling.truncation(audit, model, truncation_side)
+    yield from portability.trust(audit)

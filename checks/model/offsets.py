@@ -1,9 +1,204 @@
+import re
+import unicodedata
 from collections.abc import Iterator
 
-from tokaudit import Audit, Finding, Need, Skip, check
+from tokaudit import (
+    Audit,
+    Blocked,
+    Edit,
+    Failure,
+    Finding,
+    Kind,
+    Location,
+    Need,
+    Severity,
+    Skip,
+    check,
+    printing,
+    script,
+)
+
+from .architecture import Architecture
+
+FILE = "tokenizer.json"
+SPACED = " the the"
+WORDS = ["The", "quick", "brown", "fox", "jumps"]
+TEXTS = (
+    " ".join(WORDS),
+    "Hello world, it's a test (of 12345 tokens).",
+    "first line\nsecond  line\tand more",
+    "Ça va très bien, said the naïve user",
+    "今天的天气 is good, Привет and 🙂 then the end",
+)
+"""Each ends in plain words, whose offsets show any miscount of the characters before them."""
+_MARKS = re.compile(r"^##|</w>$|@@$|[▁\s]")
+
+WRONG_OFFSETS = Kind(
+    "wrong-offsets",
+    Severity.WARNING,
+    "A token's offsets point at other text than its own, so answers and entities are cut at the wrong place.",
+    f'In {FILE}, trim offsets only once, give the pre-tokenizer and the post-processor the same "add_prefix_space", '
+    "and give a BPE model an unknown token, since a character that it drops shifts the offsets after it.",
+)
+WRONG_WORDS = Kind(
+    "wrong-word-ids",
+    Severity.WARNING,
+    "Word ids do not tell which word a token is from, so labels are aligned with the wrong tokens.",
+    f"Give {FILE} a pre-tokenizer that splits text into words, if the model was trained with one.",
+    detail="A tokenizer that does not split at spaces is reported only for a model that labels tokens.",
+)
+FIRST_KEEPS_SPACE = Kind(
+    "first-offset-keeps-space",
+    Severity.NOTE,
+    "Offsets leave out the space before a word, except at the start of a text, so a span there is one too wide.",
+    f'Set "add_prefix_space": false in the post-processor of {FILE}, unless the pre-tokenizer adds that space.',
+)
+NO_OFFSETS = Kind(
+    "no-offsets",
+    Severity.WARNING,
+    "The tokenizer gives no offsets, so a model's answers or entities cannot be placed in the text.",
+    f"Publish a {FILE}, with a class that is built on the tokenizers library.",
+    detail="A note where a class written in Python serves a model that labels tokens. A warning where asking raises.",
+)
+KINDS = (WRONG_OFFSETS, WRONG_WORDS, FIRST_KEEPS_SPACE, NO_OFFSETS)
 
 
-@check("offsets", needs=[Need.TOKENIZER], group="catalogue")
+@check("offsets", needs=[Need.TOKENIZER], group="catalogue", kinds=KINDS)
 def offsets(audit: Audit) -> Iterator[Finding]:
-    """To be written."""
-    raise Skip("To be written.")
+    """Offsets and word ids point at the text that each token came from.
+
+    Extractive question answering, entity recognition and training masks all map tokens back to characters. Each token
+    that is made of plain letters or digits is compared with the stretch that its offsets name, apart from case, accents
+    and spaces, in texts that put wider characters before it.
+    """
+    tokenizer, model = audit.tokenizer, Architecture(audit)
+    if any(key.startswith("takes_") for key in tokenizer.settings):
+        raise Skip(f"{tokenizer.class_name} takes more than text, so its tokens have other places than offsets.")
+    if not tokenizer.pipeline:
+        if tokenizer.is_native or not model.labels_tokens:
+            raise Skip(f"{audit.library or tokenizer.class_name} gives no offsets.")
+        yield NO_OFFSETS(
+            f"{tokenizer.class_name} gives no offsets or word ids, which place the labels of {model.name} in the text.",
+            severity=Severity.NOTE,
+            subjects=[tokenizer.class_name],
+            at=audit.locate_class(),
+            script=script([tokenizer], printing("is_fast", "tok.is_fast")),
+        )
+        return
+    yield from _misplaced(audit, model)
+    yield from _words(audit, model)
+    yield from _first_space(audit)
+
+
+def _misplaced(audit: Audit, model: Architecture) -> Iterator[Finding]:
+    tokenizer = audit.tokenizer
+    results = tokenizer.spans(TEXTS)
+    if all(isinstance(ids, Failure) for ids in tokenizer.path.encode(TEXTS, may_fail=True)):
+        raise Blocked(f"No text could be encoded: {results[0]}")
+    for text, spans in zip(TEXTS, results, strict=True):
+        if isinstance(spans, Failure):
+            if isinstance(tokenizer.path(text), Failure):  # The audit reports a text that cannot be encoded at all.
+                continue
+            if spans.is_exhaustion:
+                audit.block(f"Offsets could not be read: {spans}")
+                return
+            yield NO_OFFSETS(
+                f"Asking for offsets fails with {spans}",
+                fix=f"Make {tokenizer.class_name} pass return_offsets_mapping on, and return what it gets.",
+                severity=Severity.WARNING if model.labels_tokens else Severity.NOTE,
+                subjects=[tokenizer.class_name],
+                at=audit.locate_class(),
+                script=_snippet(audit, text, raises=True),
+            )
+            return
+        reached = 0
+        for span in spans:
+            piece, found = _letters(audit, span.id, text), text[span.start : span.end]
+            if not piece:
+                continue
+            if _folded(found).strip() != piece or span.start < reached:
+                yield WRONG_OFFSETS(
+                    f"In {text!r}, the token {tokenizer.spelling(span.id)!r} has the offsets {span.start} to "
+                    f"{span.end}, which point at {found!r}.",
+                    subjects=["offset_mapping"],
+                    at=_locate(audit, "post_processor"),
+                    script=_snippet(audit, text),
+                )
+                return
+            reached = span.start
+
+
+def _words(audit: Audit, model: Architecture) -> Iterator[Finding]:
+    text = TEXTS[0]
+    whole, split = audit.tokenizer.spans([text, WORDS])
+    # transformers 4 refuses split words for a byte-level tokenizer until the caller passes add_prefix_space.
+    for span in [] if isinstance(split, Failure) else split:
+        word = WORDS[span.word] if 0 <= span.word < len(WORDS) else ""
+        if (piece := _letters(audit, span.id, text)) and piece not in word.lower():
+            yield WRONG_WORDS(
+                f"Given the words {WORDS}, the token {piece!r} has the word id {span.word}, which is not its word.",
+                fix="Leave the words as they are given, so that each keeps its index.",
+                subjects=["word_ids"],
+                at=_locate(audit, "pre_tokenizer"),
+                script=_snippet(audit, WORDS),
+            )
+            return
+    if model.labels_tokens and not isinstance(whole, Failure) and len(whole) > 1 == len({span.word for span in whole}):
+        yield WRONG_WORDS(
+            f"All the tokens of {text!r} have one word id, so the labels of {model.name} cannot be grouped by word.",
+            severity=Severity.NOTE if model.is_decoder else Severity.WARNING,
+            subjects=["word_ids"],
+            at=_locate(audit, "pre_tokenizer"),
+            script=_snippet(audit, text),
+        )
+
+
+def _first_space(audit: Audit) -> Iterator[Finding]:
+    tokenizer = audit.tokenizer
+    (spans,) = tokenizer.spans([SPACED])
+    if isinstance(spans, Failure) or not spans:
+        return
+    first, *others = spans
+    found = SPACED[first.start : first.end]
+    again = [SPACED[span.start : span.end] for span in others if span.id == first.id]
+    # A tokenizer that adds the space itself cannot tell it from the text's, so it keeps both by design.
+    adds_space = tokenizer.path.bare(SPACED) == tokenizer.path.bare(SPACED.lstrip())
+    if found.strip() and found != found.lstrip() and found.lstrip() in again and not adds_space:
+        keys = ("post_processor", "add_prefix_space")
+        yield FIRST_KEEPS_SPACE(
+            f"In {SPACED!r}, the offsets of the first token point at {found!r}, and those of the same token further on "
+            f"at {found.lstrip()!r}.",
+            subjects=["offset_mapping"],
+            at=_locate(audit, *keys),
+            script=_snippet(audit, SPACED),
+            edits=[Edit(FILE, keys, False)] if audit.files.get(FILE, *keys) else [],
+        )
+
+
+def _letters(audit: Audit, id: int, text: str) -> str:
+    """A token's plain letters and digits, in lower case. Empty if it has others, or the normalizer wrote it."""
+    piece = _MARKS.sub("", audit.tokenizer.spelling(id)).lower()
+    is_plain = piece.isascii() and piece.isalnum() and id not in audit.tokenizer.special_ids
+    return piece if is_plain and piece in _folded(text) else ""
+
+
+def _folded(text: str) -> str:
+    return "".join(each for each in unicodedata.normalize("NFKD", text) if not unicodedata.combining(each)).lower()
+
+
+def _locate(audit: Audit, *keys: str) -> Location | None:
+    is_written = FILE in audit.files and not audit.tokenizer.is_repository_code
+    return audit.files.locate(FILE, *keys) if is_written else audit.locate_class()
+
+
+def _snippet(audit: Audit, given: str | list[str], raises: bool = False) -> str:
+    tokenizer, is_split = audit.tokenizer, isinstance(given, list)
+    if tokenizer.is_native:
+        call = f"{tokenizer.recipe.variable}.encode({given!r}, is_pretokenized={is_split})"
+        rows = "out.tokens, out.offsets, out.word_ids"
+    else:
+        call = f"tok({given!r}, return_offsets_mapping=True, is_split_into_words={is_split})"
+        rows = "out.tokens(), out['offset_mapping'], out.word_ids()"
+    if raises:
+        return script([tokenizer], printing("word ids", f"{call}.word_ids()", raises=True))
+    return script([tokenizer], f"out = {call}", printing("token, offsets, word", f"list(zip({rows}))"))

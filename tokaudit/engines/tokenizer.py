@@ -7,6 +7,7 @@ from typing import Any
 
 from tokaudit.engines.engine import Engine
 from tokaudit.engines.failure import Failure
+from tokaudit.engines.inputs import Span, is_conventions, is_inputs, is_spans
 from tokaudit.engines.paths import Conversation, EncodePath, as_conversation
 from tokaudit.engines.recipes import Recipe
 from tokaudit.engines.replies import Description, is_text
@@ -164,6 +165,30 @@ class Tokenizer:
         """
         (parsed,) = self.engine.run("parse_response", [response], _is_message, declared=declared, **keywords)
         return parsed if isinstance(parsed, Failure) else parsed or None
+
+    def model_inputs(self, *texts: Sequence[str], **keywords: Any) -> dict[str, list[list[int]]] | Failure:
+        """Key -> rows, as `tok(texts)` gives them, or `tok(firsts, seconds)`. A Failure is left to the caller."""
+        batches = [list(batch) for batch in texts]
+        got: dict[str, list[list[int]]] | Failure = self.engine.run("model_inputs", [batches], is_inputs, **keywords)[0]
+        return got
+
+    def conventions(self, text: str, *, trusted: bool = True) -> dict[str, str] | Failure:
+        """The `repr` of attributes such as `padding_side`, and of the `keys` and `input_ids` of this text.
+
+        Unless `trusted`, those of the `class` that loads without the repository's code; empty where the tokenizer or
+        its model needs that code. A Failure is left to the caller.
+        """
+        operation = "conventions" if trusted else "conventions_untrusted"
+        got: dict[str, str] | Failure = self.engine.run(operation, [text], is_conventions)[0]
+        return got
+
+    def spans(self, texts: Sequence[str | list[str]]) -> list[list[Span] | Failure]:
+        """Each token's `id`, `start`, `end` and `word`, less the framing. A list is a text split into words.
+
+        It needs a `pipeline`. Every Failure is left to the caller.
+        """
+        results = self.engine.run("spans", list(texts), is_spans)
+        return [got if isinstance(got, Failure) else [Span(*row) for row in got] for got in results]
 
     def memory(self, operation: str, keywords: Mapping[str, Any]) -> dict[str, Any]:
         """The results that a path has given so far."""

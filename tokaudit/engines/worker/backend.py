@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from typing import Any
 
+from . import inputs
 from .serving import Serving
 
 
@@ -47,6 +48,11 @@ class Backend(Serving, ABC):
 
     def roundtrip(self, text: str, **keywords: Any) -> str:
         return self.decode(self.call(text, add_special_tokens=False), **keywords)
+
+    def spans(self, given: str | list[str]) -> list[list[int]]:
+        """For a backend whose `tokenizer` is one of the tokenizers library. A list is text split into words."""
+        encoding = self.tokenizer.encode(given, is_pretokenized=isinstance(given, list))
+        return inputs.spans(encoding, encoding.offsets)
 
 
 def _spelled(token: object) -> str:

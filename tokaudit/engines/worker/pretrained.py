@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from . import inputs
 from .backend import Backend, as_ids
 from .resaving import saved_and_reloaded
 from .runtimes.tokenizers import added_tokens, pipeline
@@ -40,7 +41,8 @@ class Pretrained(Chatting, Backend):
         self.source = _reachable_as(name, Path(root))
         self.declared = declared
         self.run_code = run_code
-        keywords: dict[str, Any] = {"trust_remote_code": run_code, **(extra or {})}
+        self.extra = extra or {}
+        keywords: dict[str, Any] = {"trust_remote_code": run_code, **self.extra}
         if use_declared:
             loader = self._declared_class()
         else:
@@ -92,6 +94,34 @@ class Pretrained(Chatting, Backend):
             raise ValueError(f"a batch of {len(texts)} texts gave {len(rows)} results")
         return rows
 
+    def model_inputs(self, texts: list[list[str]], **keywords: Any) -> dict[str, list[list[int]]]:
+        """`texts` are a batch, and perhaps a second one that makes pairs of it."""
+        return inputs.columns(self.tokenizer(*texts, **keywords))
+
+    def conventions(self, text: str) -> dict[str, str]:
+        return inputs.conventions(self.tokenizer, text)
+
+    def conventions_untrusted(self, text: str) -> dict[str, str]:
+        """Those of the class that loads without the repository's code. Empty where none does."""
+        import transformers
+
+        try:
+            if _needs_code(Path(self.source)):
+                return {}
+            built_in = transformers.AutoTokenizer.from_pretrained(self.source, trust_remote_code=False, **self.extra)
+            found = inputs.conventions(built_in, text)
+        except (MemoryError, TimeoutError):
+            raise
+        except Exception:
+            return {}
+        if type(built_in).__module__.startswith("transformers_modules"):  # The code has registered its class.
+            return {}
+        return found | {"class": type(built_in).__name__}
+
+    def spans(self, given: str | list[str]) -> list[list[int]]:
+        encoded = self.tokenizer(given, return_offsets_mapping=True, is_split_into_words=isinstance(given, list))
+        return inputs.spans(encoded.encodings[0], encoded["offset_mapping"])
+
     def decode(self, ids: list[int], **keywords: Any) -> str:
         return _as_text(self.tokenizer.decode(ids, **keywords))
 
@@ -138,6 +168,22 @@ class Pretrained(Chatting, Backend):
             return "unknown"
         # A base class names no tokenizer, and cannot be loaded by itself.
         return "same" if isinstance(self.tokenizer, declared) or declared.__name__ == "PythonBackend" else "other"
+
+
+def _needs_code(folder: Path) -> bool:
+    """Whether no caller can do without the repository's code: the model needs it, or only it reads the vocabulary."""
+    from transformers.models.auto.configuration_auto import CONFIG_MAPPING_NAMES
+    from transformers.models.auto.tokenization_auto import tokenizer_class_from_name
+
+    def read(name: str) -> Any:
+        return json.loads((folder / name).read_bytes()) if (folder / name).exists() else {}
+
+    model, config = read("config.json"), read("tokenizer_config.json")
+    if "auto_map" in model and model.get("model_type") not in CONFIG_MAPPING_NAMES:
+        return True
+    # For a class that it lacks, transformers 5 spends seconds on a guess at converting the vocabulary.
+    named = config.get("tokenizer_class")
+    return bool(named) and not (folder / "tokenizer.json").exists() and tokenizer_class_from_name(named) is None
 
 
 def _added(tokenizer: Any) -> list[dict[str, Any]]:

@@ -1,0 +1,200 @@
+"""Padding, truncation and framing, against the token that a model's pooling or head reads."""
+
+from collections.abc import Iterator
+
+from tokaudit import Audit, Edit, Failure, Finding, Kind, Severity, printing, script, show
+
+from .architecture import EMBEDDER, MODEL, POOLING, Architecture
+from .input_keys import CONFIG, MASK, locate_setting, setting_edits
+
+BATCH = ["a", "the quick brown fox"]
+LONG, LIMIT = "the quick brown fox " * 8 + "jumps", 12
+
+POOLS_PADDING = Kind(
+    "pools-padding",
+    Severity.WARNING,
+    "The pooling or the head reads a position that holds padding, so all but the longest text of a batch go wrong.",
+    f'Set "padding_side" in {CONFIG} to the side that is not pooled.',
+)
+POSITIONS_SHIFTED = Kind(
+    "positions-shifted",
+    Severity.WARNING,
+    "Padding on the left moves text to other absolute positions, so a result depends on its batch.",
+    f'Set "padding_side": "right" in {CONFIG}.',
+)
+CANNOT_BATCH = Kind(
+    "cannot-batch",
+    Severity.WARNING,
+    "Texts cannot be padded to one length, or a decoder's head cannot tell the padding, so a batch raises.",
+    f'Set "pad_token" in {CONFIG}, and its id as "pad_token_id" in {MODEL}.',
+    detail="A model that only generates needs no pad token, and is not reported for having none.",
+)
+PADDING_UNMASKED = Kind(
+    "padding-unmasked",
+    Severity.WARNING,
+    f"The `{MASK}` of a padded batch does not mark exactly the text, so a result depends on its batch.",
+    "Make the class pad the mask with zeros, on the side where it pads the ids.",
+)
+POOLED_TOKEN_MISSING = Kind(
+    "pooled-token-missing",
+    Severity.WARNING,
+    "The pooling reads the first or last token, and the tokenizer puts no special token there.",
+    "Add the token that the model was trained with to the post-processor of tokenizer.json.",
+    detail="Ignore it for a model that was trained to pool the last word of the text itself.",
+)
+POOLED_TOKEN_CUT = Kind(
+    "pooled-token-cut",
+    Severity.WARNING,
+    "Truncation cuts off the special token that the pooling reads, so long texts are pooled at a word.",
+    "Add that token in the post-processor or in `build_inputs_with_special_tokens`, which run after truncation.",
+)
+START_TRUNCATED = Kind(
+    "start-truncated",
+    Severity.WARNING,
+    "An encoder's long texts lose their start, where training and other runtimes cut the end.",
+    f'Set "truncation_side": "right" in {CONFIG}.',
+    detail="Decoders and models that pool the last token often keep the end on purpose, and are not reported.",
+)
+KINDS = (
+    *(POOLS_PADDING, POSITIONS_SHIFTED, CANNOT_BATCH, PADDING_UNMASKED),
+    *(POOLED_TOKEN_MISSING, POOLED_TOKEN_CUT, START_TRUNCATED),
+)
+
+
+def padding(audit: Audit, model: Architecture, rows: list[list[int]], side: str) -> Iterator[Finding]:
+    """`rows` are the ids of BATCH without padding."""
+    tokenizer = audit.tokenizer
+    pad, call = tokenizer.roles.get("pad_token"), f"dict(tok({BATCH!r}, padding=True))"
+    if not pad:
+        if (model.embeds or model.classifies or model.is_encoder) and not model.override("pad_token"):
+            yield CANNOT_BATCH(
+                f"There is no pad_token, so padding a batch for {model.name} raises.",
+                subjects=["pad_token"],
+                at=locate_setting(audit, "pad_token"),
+                script=script([tokenizer], printing("batch", call, raises=True)),
+            )
+        return
+    padded = tokenizer.model_inputs(BATCH, padding=True)
+    shown = script([tokenizer], printing("batch", call, raises=isinstance(padded, Failure)))
+    if isinstance(padded, Failure):
+        if padded.is_exhaustion:
+            audit.block(f"A batch could not be padded: {padded}")
+            return
+        yield CANNOT_BATCH(
+            f"tok(texts, padding=True) raises {padded}",
+            fix=f'Put "input_ids" first in "model_input_names", or mend the padding of {tokenizer.class_name}.',
+            subjects=["padding"],
+            at=audit.locate_class("def _pad"),
+            script=shown,
+        )
+        return
+    ids, masks = padded.get("input_ids", []), padded.get(MASK, [])
+    kept = [[id for id, on in zip(*pair, strict=False) if on] for pair in zip(ids, masks, strict=False)]
+    if masks and kept != rows and not audit.randomness():
+        yield PADDING_UNMASKED(
+            f"In a padded batch, the {MASK} {masks[0]} does not pick the ids of {BATCH[0]!r} from {ids[0]}.",
+            subjects=[MASK],
+            at=audit.locate_class(MASK),
+            script=shown,
+        )
+    yield from _side(audit, model, side, shown)
+    if model.classifies and model.is_decoder and not model.has_own_code:
+        yield from _decoder_head(audit, model, pad.id, side, shown)
+
+
+def _side(audit: Audit, model: Architecture, side: str, shown: str) -> Iterator[Finding]:
+    at, other = locate_setting(audit, "padding_side"), "right" if side == "left" else "left"
+    edits = setting_edits(audit, "padding_side", other)
+    if model.override("padding_side"):
+        at, edits, side = audit.files.find(EMBEDDER, "padding_side"), [], model.override("padding_side")
+        shown = ""
+    # sentence-transformers finds the last token by the mask, on either side.
+    if (model.pooled, side) == ("first", "left") or ((model.pooled, side) == ("last", "right") and not model.embeds):
+        yield POOLS_PADDING(
+            f"{model.pooler} reads the {model.pooled} token, but padding_side is {side!r}, so it reads padding for "
+            "all but the longest text of a batch.",
+            fix=f'Set "padding_side": "{"right" if side == "left" else "left"}" in {CONFIG if edits else EMBEDDER}.',
+            subjects=["padding_side"],
+            at=at,
+            script=shown,
+            edits=edits,
+        )
+    elif side == "left" and model.has_absolute_positions:
+        yield POSITIONS_SHIFTED(
+            f"padding_side is 'left' and {model.name} has absolute positions, so a text's result changes with the "
+            "length of the others in its batch.",
+            subjects=["padding_side"],
+            at=at,
+            script=shown,
+            edits=edits,
+        )
+
+
+def _decoder_head(audit: Audit, model: Architecture, pad: int, side: str, shown: str) -> Iterator[Finding]:
+    """It reads the last token that is not the config's pad id, and never looks at the mask."""
+    known = model.setting("pad_token_id")
+    keys = ("text_config", "pad_token_id") if isinstance(model.config.get("text_config"), dict) else ("pad_token_id",)
+    fix, at, edits = (
+        f'Set "pad_token_id": {pad} in {MODEL}.',
+        audit.files.locate(MODEL, *keys),
+        [Edit(MODEL, keys, pad)],
+    )
+    configured = f"json.loads((folder / {MODEL!r}).read_bytes())" + "".join(f"[{key!r}]" for key in keys[:-1])
+    shown += "\nimport json\n" + printing("pad_token_id", f"{configured}.get('pad_token_id')")
+    if known is None:
+        message = f"{MODEL} has no pad_token_id, so {model.name} raises on any batch of more than one text."
+        yield CANNOT_BATCH(message, fix=fix, subjects=["pad_token_id"], at=at, script=shown, edits=edits)
+    elif known != pad and side == "right":
+        message = (
+            f"{model.pooler} reads the last token that is not pad_token_id {known}, but the tokenizer pads with {pad}, "
+            "so it reads padding for all but the longest text of a batch."
+        )
+        yield POOLS_PADDING(message, fix=fix, subjects=["pad_token_id"], at=at, script=shown, edits=edits)
+
+
+def pooled_token(audit: Audit, model: Architecture, rows: list[list[int]]) -> Iterator[Finding]:
+    is_framed_later = model.override("add_eos_token") or audit.files.get(EMBEDDER, "modality_config", "message")
+    if not model.pooled or is_framed_later:
+        return
+    tokenizer, end = audit.tokenizer, 0 if model.pooled == "first" else -1
+    found = {row[end] for row in rows if row}
+    special = tokenizer.special_ids | {token.id for token in tokenizer.added}
+    if len(found) != 1 or not found <= special:
+        role = tokenizer.roles.get("eos_token" if end else "cls_token") or tokenizer.roles.get(
+            "sep_token" if end else "bos_token"
+        )
+        yield POOLED_TOKEN_MISSING(
+            f"{model.pooler} reads the {model.pooled} token, but tok(text) puts no special token there, so it pools "
+            f"at the text's own {model.pooled} word.",
+            fix=f"If the model was trained with {role.text if role else 'a special token'} there, add it in the "
+            "post-processor of tokenizer.json.",
+            subjects=[f"{model.pooled} token"],
+            at=audit.files.locate(POOLING) if model.embeds else audit.files.locate(MODEL, "architectures"),
+            witness=show(BATCH[1], tokenizer.path),
+            same_as=["framing/frame-lost", "framing/flag-not-followed"],
+        )
+        return
+    path = tokenizer.path.using(truncation=True, max_length=LIMIT)
+    (cut,) = path.encode([LONG], may_fail=True)
+    if isinstance(cut, Failure):
+        audit.block(f"A text could not be truncated: {cut}")
+    elif cut and cut[end] not in found:
+        piece = tokenizer.spelling(found.pop())
+        yield POOLED_TOKEN_CUT(
+            f"{model.pooler} reads the {model.pooled} token, {piece}, but truncation cuts that off, so a long text is "
+            "pooled at a word.",
+            subjects=[piece],
+            at=audit.locate_class(),
+            witness=show(LONG, path),
+        )
+
+
+def truncation(audit: Audit, model: Architecture, side: str) -> Iterator[Finding]:
+    if side == "left" and model.is_encoder and model.pooled != "last" and not model.override("truncation_side"):
+        yield START_TRUNCATED(
+            f"truncation_side is 'left', so {model.name} gets the end of a long text and loses its start.",
+            subjects=["truncation_side"],
+            at=locate_setting(audit, "truncation_side"),
+            witness=show(LONG, audit.tokenizer.path.using(truncation=True, max_length=LIMIT)),
+            edits=setting_edits(audit, "truncation_side", "right"),
+        )
