@@ -58,7 +58,10 @@ def run_audit(target: Folder, checks: Sequence[Check] = (), **options: Any) -> A
 
 @contextmanager
 def changed(folder: Folder, files: Mapping[str, Change]) -> Iterator[Path]:
-    """A temporary copy of a folder with these files changed. Of weights it has only the safetensors headers."""
+    """A temporary copy of a folder with these files changed. Of weights it has only the safetensors headers.
+
+    Every value in those files is zero, which a check of the rows takes for no weights at all, and skips.
+    """
     source = Path(folder).expanduser()
     if not source.is_dir():
         raise UsageError(f"Files can be changed only in a folder, and {folder} is none. Download the tokenizer first.")

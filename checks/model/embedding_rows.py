@@ -1,9 +1,223 @@
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass
 
-from tokaudit import Audit, Finding, Need, Skip, check
+from tokaudit import Audit, Finding, Kind, Location, Need, Severity, Skip, Table, Use, check, counted, listed
+
+from ..chat.turn_ends import endings, inside_answers, stops
+from .glitch_tokens import ranking
+from .untrained import Sample, Sign
+
+_TRAIN = (
+    'Train the embeddings and the head too: with PEFT, modules_to_save=["embed_tokens", "lm_head"] or '
+    "trainable_token_indices. Or keep to the tokens that the base model was trained on."
+)
+STOP_UNTRAINED = Kind(
+    "stop-untrained",
+    Severity.ERROR,
+    "The row of the token that ends generation was never trained, so the model cannot choose to stop.",
+    _TRAIN,
+)
+MARKER_UNTRAINED = Kind(
+    "marker-untrained",
+    Severity.WARNING,
+    "The chat template or the framing uses a token whose row was never trained, so it tells the model nothing.",
+    f"{_TRAIN} If this is a base model, remove the chat template.",
+)
+LOOKS_RANDOM = Kind(
+    "row-looks-random",
+    Severity.NOTE,
+    "An added token's row still looks randomly initialised. Short training leaves it so too.",
+    f"If the model misuses the token, its row was frozen. {_TRAIN}",
+)
+GLITCH_TOKENS = Kind(
+    "glitch-tokens",
+    Severity.NOTE,
+    "With --scan-weights, the ordinary tokens whose rows look least trained. A prompt with one may derail the model.",
+    "Ask the model to repeat each. Filter those that it cannot from prompts, or train on text that has them.",
+)
+_SAID = {
+    "not-finite": "holds NaN or infinity",
+    "zero": "is zero",
+    "mean": "is the mean of the other rows",
+    "random": "has the size of a fresh random row",
+}
+_EXACT = 0.01
 
 
-@check("embedding-rows", needs=[Need.TOKENIZER], group="catalogue")
+@dataclass(frozen=True)
+class _Uses:
+    """The ids whose rows matter."""
+
+    stops: frozenset[int]
+    ends: tuple[frozenset[int], ...]
+    """For each way in which generation ends, the stops of which the model must be able to write one."""
+    read: frozenset[int]
+    """What every prompt or plain conversation holds."""
+    occasional: frozenset[int]
+    """What only reasoning and tool calls hold."""
+
+
+@check(
+    "embedding-rows",
+    needs=[Need.TOKENIZER, Need.WEIGHTS],
+    group="catalogue",
+    kinds=[STOP_UNTRAINED, MARKER_UNTRAINED, LOOKS_RANDOM, GLITCH_TOKENS],
+    reads=["scan_weights"],
+)
 def embedding_rows(audit: Audit) -> Iterator[Finding]:
-    """To be written."""
-    raise Skip("To be written.")
+    """The tokens that the model must read and emit have trained rows.
+
+    Adding chat tokens and then training a LoRA with frozen embeddings leaves their rows as they were initialised, and
+    the model never stops. The rows of the framing, the template's markers and the stops are read from the safetensors
+    weights by range, and compared with a sample of ordinary rows. One that is zero, a copy of another or the mean of
+    them all was not trained. A stop is judged by the head, and the others by the input table.
+
+    `--scan-weights` also reads every row, and ranks the tokens that training seems to have missed.
+    """
+    table, uses = audit.weights.table, _uses(audit)
+    head = audit.weights.head if Use.GENERATE in audit.uses else None
+    ends, markers = frozenset[int]().union(*uses.ends), uses.read | uses.occasional
+    inputs = Sample(audit, table, markers | ends if head is table else markers)
+    if not inputs.spread:
+        raise Skip(f"The ordinary rows of {table.name} are zero or all alike, so these are no trained weights.")
+    outputs = inputs if head is table else Sample(audit, head, ends) if head and ends else None
+
+    stuck = _stuck(audit, outputs, uses) if outputs and outputs.spread else {}
+    # With a head of its own, a model may write a stop well and make do with any input row for it.
+    judged = markers - (stuck.keys() if head is table else uses.stops)
+    signs = {id: sign for id in sorted(judged) if (sign := inputs.sign(id, _harmless_twins(audit, uses, id)))}
+    if outputs and stuck:
+        setting = stops(audit)
+        harm = "The model cannot have learned to write it, so generation does not stop."
+        yield _finding(audit, STOP_UNTRAINED, outputs, stuck, harm, setting.at(audit) if setting else None)
+    fresh = {id: sign for id, sign in signs.items() if sign.name == "random"}
+    if certain := {id: sign for id, sign in signs.items() if id not in fresh}:
+        is_grave = any(id in uses.read or sign.distance < _EXACT or not sign.twin for id, sign in certain.items())
+        harm = "Prompts hold markers that the model has not learned to read."
+        yield _finding(audit, MARKER_UNTRAINED, inputs, certain, harm, _framing_place(audit), is_grave)
+    if fresh:
+        yield _finding(
+            audit, LOOKS_RANDOM, inputs, fresh, "A short training run leaves it so too.", _framing_place(audit)
+        )
+    if audit.options.scan_weights:
+        yield from _glitch_tokens(audit, table, audit.weights.head)
+
+    tables = {table, *filter(None, [audit.weights.head if audit.options.scan_weights or outputs else None])}
+    audit.measure(
+        table=table.name,
+        head=outputs.table.name if outputs and outputs.spread else None,
+        judged_rows=len(judged | (ends if outputs else set())),
+        sampled_rows=len(inputs.ordinary),
+        requests=sum(each.requests for each in tables),
+        bytes_read=sum(each.bytes_read for each in tables),
+    )
+
+
+def _uses(audit: Audit) -> _Uses:
+    tokenizer, generates = audit.tokenizer, Use.GENERATE in audit.uses
+    setting = stops(audit) if generates else None
+    stop_ids = frozenset(setting.ids if setting else _ids(audit, "eos_token") if generates else ())
+    closers = [frozenset(token.id for token in each.tokens) & stop_ids for each in endings(audit)[:1]]
+    markers = {token.id: token.text for token in (*audit.added, *audit.controls) if token.text.strip()}
+    (framed,) = tokenizer.path.encode(["a"], may_fail=True)
+    read = {id for id in framed if id in markers} if isinstance(framed, list) else set()
+    prompts = "\0".join(audit.plain_prompts)
+    controls = {token.id for token in audit.controls}
+    read |= {id for id, text in markers.items() if (id in controls or text[0] in "<[") and text in prompts}
+    # A padding row gets no gradient from being read.
+    idle = _ids(audit, "pad_token", "unk_token")
+    return _Uses(
+        stops=stop_ids,
+        ends=tuple(filter(None, closers)) or ((stop_ids,) if stop_ids else ()),
+        read=frozenset(read - idle),
+        occasional=frozenset({token.id for token in inside_answers(audit)} - read - idle),
+    )
+
+
+def _ids(audit: Audit, *roles: str) -> set[int]:
+    return {token.id for role, token in audit.tokenizer.roles.items() if role in roles}
+
+
+def _harmless_twins(audit: Audit, uses: _Uses, id: int) -> set[int]:
+    """A stop's twin that stops too, and a pad token that was added as a copy."""
+    return {pad for pad in _ids(audit, "pad_token") if pad > id} | (uses.stops if id in uses.stops else set())
+
+
+def _stuck(audit: Audit, head: Sample, uses: _Uses) -> dict[int, Sign]:
+    """The stops of each ending that has no trained one."""
+    found = {}
+    for ids in uses.ends:
+        signs = {id: sign for id in sorted(ids) if (sign := head.sign(id, _harmless_twins(audit, uses, id)))}
+        if sum(sign.name != "random" for sign in signs.values()) == len(ids):
+            found |= signs
+    return found
+
+
+def _finding(
+    audit: Audit,
+    kind: Kind,
+    sample: Sample,
+    signs: Mapping[int, Sign],
+    harm: str,
+    at: Location | None,
+    is_grave: bool = True,
+) -> Finding:
+    def said(id: int, sign: Sign) -> str:
+        what = _SAID[sign.name] if sign.twin is None else f"is almost the same as that of {_name(audit, sign.twin)}"
+        return f"that of {_name(audit, id)} {what}"
+
+    names = [audit.tokenizer.pieces.get(id, str(id)) for id in signs]
+    state = "may be untrained" if kind is LOOKS_RANDOM else "never trained"
+    rows = counted(len(signs), "row") if kind is LOOKS_RANDOM else counted(len(signs), "row was", "rows were")
+    return kind(
+        f"In {sample.table.name}, {rows} {state}: {listed(said(*each) for each in signs.items())}. {harm}",
+        severity=None if is_grave else Severity.NOTE,
+        subjects=names,
+        at=at,
+        script=_script(sample, signs),
+    )
+
+
+def _name(audit: Audit, id: int) -> str:
+    return f"{text} ({id})" if (text := audit.tokenizer.pieces.get(id)) else f"the unused id {id}"
+
+
+def _framing_place(audit: Audit) -> Location | None:
+    files = (name for name in ("tokenizer_config.json", "tokenizer.json") if name in audit.files)
+    return audit.template_location or next(map(Location, files), None)
+
+
+def _script(sample: Sample, signs: Mapping[int, Sign]) -> str:
+    twins = {id: sign.twin for id, sign in signs.items()}
+    return f"""\
+{sample.table.script()}
+norm = numpy.linalg.norm
+ordinary = numpy.stack([row(id) for id in {sample.ordinary!r}])
+mean = ordinary.mean(axis=0)
+spread = numpy.median(norm(ordinary - mean, axis=1))
+print("an ordinary row: norm", numpy.median(norm(ordinary, axis=1)), "distance to the mean 1.0")
+for id, twin in {twins!r}.items():
+    print(id, "norm", norm(row(id)), "distance to the mean", norm(row(id) - mean) / spread)
+    if twin is not None:
+        print(id, "distance to", twin, norm(row(id) - row(twin)) / spread)"""
+
+
+def _glitch_tokens(audit: Audit, table: Table, head: Table | None) -> Iterator[Finding]:
+    found = ranking(audit, table, head)
+    ranked = [{"id": id, "text": audit.tokenizer.spelling(id), "score": score} for id, score in found.scores.items()]
+    audit.measure(glitch_tokens=ranked, glitch_method=found.method, glitch_median=found.median)
+    if ranked:
+        yield GLITCH_TOKENS(
+            f"By {found.method}, the least trained tokens are {listed(repr(each['text']) for each in ranked)}. "
+            f"The first scores {ranked[0]['score']}, and the median token {found.median}.",
+            script=_comparison(head or table, list(found.scores)[:10]),
+        )
+
+
+def _comparison(table: Table, ids: Collection[int]) -> str:
+    return f"""\
+{table.script()}
+norm = numpy.linalg.norm
+ids, ordinary = {ids!r}, {[table.count * step // 8 for step in (1, 2, 3)]!r}
+for id in ids + ordinary:
+    print(id, "norm", norm(row(id)), "distance to the first", norm(row(id) - row(ids[0])))"""

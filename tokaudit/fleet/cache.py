@@ -10,11 +10,11 @@ from dataclasses import replace
 from filelock import FileLock, Timeout
 
 from tokaudit.atomic import write_atomically
-from tokaudit.auditing.registry import Check
+from tokaudit.auditing.registry import Check, Need
 from tokaudit.errors import Blocked, UsageError
 from tokaudit.files.folder import Files
 from tokaudit.fleet.configs import CONFIG, GENERATION
-from tokaudit.fleet.keys import Key, Keys
+from tokaudit.fleet.keys import Key, Keys, has_values
 from tokaudit.options import Options
 from tokaudit.report.document import to_document
 from tokaudit.report.finding import Finding
@@ -41,21 +41,25 @@ class AuditCache:
         checks: Sequence[Check],
         audit: Callable[[Sequence[Check]], list[AuditResult]],
     ) -> list[AuditResult]:
-        """The stored results for this content, or else those of `audit`."""
+        """The stored results for this content, or else those of `audit`. Checks that read the weights always run."""
         snapshot, files = fetched.snapshot, fetched.files
         try:
             key = self._keys.of(snapshot, files, pythons)
         except (OSError, Blocked, RecursionError):
             return audit(checks)
-        if found := self._read(key, files):
-            return found
-        with self._locked(key):
-            if found := self._read(key, files):
-                return found
-            results = audit(checks)
-            if all(map(self._is_storable, results)):
-                self._write(key, results, snapshot)
-            return results
+        apart = [check for check in checks if has_values(snapshot) and self._reads_weights(check)]
+        if not (found := self._read(key, files)):
+            with self._locked(key):
+                if not (found := self._read(key, files)):
+                    results = audit(checks)
+                    shared = [_without(each, apart) for each in results]
+                    if all(map(self._is_storable, shared)):
+                        self._write(key, shared, snapshot)
+                    return results
+        return [_joined(*pair, checks) for pair in zip(found, audit(apart), strict=True)] if apart else found
+
+    def _reads_weights(self, check: Check) -> bool:
+        return Need.WEIGHTS in check.needs and self._options.selects(check.id) and not self._options.static
 
     @contextmanager
     def _locked(self, key: Key) -> Iterator[None]:
@@ -100,6 +104,16 @@ class AuditCache:
                     key_paths = iter(entry["key_paths"])
                     return [_restored(each, key_paths, files) for each in from_document(entry["report"]).audits]
         return None
+
+
+def _without(result: AuditResult, apart: Sequence[Check]) -> AuditResult:
+    ids = {check.id for check in apart}
+    return replace(result, checks=tuple(each for each in result.checks if each.id not in ids))
+
+
+def _joined(stored: AuditResult, fresh: AuditResult, checks: Sequence[Check]) -> AuditResult:
+    results = {each.id: each for each in (*stored.checks, *fresh.checks)}
+    return replace(stored, checks=tuple(results[check.id] for check in checks))
 
 
 def _checksum(name: str, body: str) -> str:

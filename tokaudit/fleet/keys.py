@@ -45,6 +45,7 @@ class Keys:
             [getattr(snapshot, name) for name in rest],
             [_libraries(each) for each in pythons],
             confinement(),
+            has_values(snapshot),
         ]
         exact = _digest([common, snapshot.name, snapshot.hashes, snapshot.tensors])
         if runs_code or self._options.plugin or plugin_packages():  # Code of others may read any value.
@@ -66,6 +67,11 @@ class Keys:
         given = {name: getattr(options, name) for name in NAMES if name not in (*_FETCHING, *_AFTERWARDS, *_SCHEDULING)}
         plugins = [expanded(name).read_bytes() for name in options.plugin]
         return _digest([given, plugins, options.corpus_content or read_corpus(options.corpus), installation()])
+
+
+def has_values(snapshot: Snapshot) -> bool:
+    """Whether a check could read rows of the weights, which no key holds."""
+    return any(table.stored for table in snapshot.tensors.values())
 
 
 def _libraries(python: WorkerPython) -> list[object]:

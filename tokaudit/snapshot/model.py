@@ -11,7 +11,17 @@ from pathlib import Path, PurePosixPath
 from tokaudit.files.names import GGUF_TEMPLATE, is_template
 from tokaudit.options import TemplateFile
 from tokaudit.room import needing_room
+from tokaudit.target.source import Entry, Source
 from tokaudit.target.spec import Target
+
+
+@dataclass(frozen=True)
+class Stored:
+    """Where a table's values can be read. They are never copied into a snapshot."""
+
+    source: Source
+    file: str
+    entry: Entry
 
 
 @dataclass(frozen=True)
@@ -20,6 +30,7 @@ class Tensor:
 
     shape: tuple[int, ...]
     file: str
+    stored: Stored | None = field(default=None, compare=False, repr=False)
 
 
 @dataclass(frozen=True)

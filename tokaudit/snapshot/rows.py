@@ -101,6 +101,12 @@ def rows_conflict(
     return None if stored.count > declared.count and declared.count in heads else (stored, declared)
 
 
+def ties_head(config: Mapping[str, Any]) -> bool | None:
+    """Whether the output head is the token table, where the config says."""
+    said = (section.get("tie_word_embeddings") for _, section in _text_sections(config))
+    return next((value for value in said if isinstance(value, bool)), None)
+
+
 def _text_sections(config: object, path: tuple[str, ...] = ()) -> Iterator[_Section]:
     """The parts of a config that describe a text model, innermost first."""
     if isinstance(config, Mapping) and len(path) < _MAX_DEPTH:

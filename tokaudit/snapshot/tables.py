@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Literal
 
 from tokaudit.errors import Unavailable
-from tokaudit.snapshot.model import Snapshot, Tensor, private_root
+from tokaudit.snapshot.model import Snapshot, Stored, Tensor, private_root
 from tokaudit.target import limits
 from tokaudit.target.source import NotCached, Refused, Source
 
@@ -54,6 +54,11 @@ def role_of(name: str) -> Role | None:
     return None
 
 
+def is_lora(name: str) -> bool:
+    """Whether a tensor is a LoRA's factor, which has a table's size but not its rows."""
+    return bool(_LORA_A.search(name))
+
+
 def with_tables(snapshot: Snapshot, source: Source, folder: str = "") -> Snapshot:
     """The snapshot with the source's tables, or with why they are unknown. Reports place their files in `folder`."""
     try:
@@ -77,9 +82,10 @@ def read_tables(source: Source) -> dict[str, Tensor]:
     headers_left = _MAX_HEADERS
     for shards in _checkpoints(source):
         tables = {
-            name: Tensor(shape[::-1] if _LORA_A.search(name) else shape, file)
+            name: Tensor(shape[::-1] if _LORA_A.search(name) else shape, file, Stored(source, file, entry))
             for file in shards[:headers_left]
-            for name, shape in source.tensor_shapes(file).items()
+            for name, entry in source.tensor_entries(file).items()
+            for shape in [entry.shape]
             if len(shape) == 2 and all(type(size) is int and size > 0 for size in shape) and role_of(name)
         }
         for name, table in tables.items():

@@ -3,12 +3,13 @@
 import json
 import os
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from tokaudit.errors import Unavailable
 from tokaudit.target.folder import FolderSource
-from tokaudit.target.source import NotCached, Shapes, below
+from tokaudit.target.source import Entry, NotCached, Shapes, Span, below
 from tokaudit.target.spec import Target
 
 COMMIT = re.compile(r"[0-9a-f]{40}")
@@ -42,6 +43,15 @@ class CacheSource:
         if name not in self._cached.files:
             raise NotCached(f"{name} of {self._repo_id} is not in the Hub cache. {_GGUF_REMEDY}")
         return self._cached.read(name, start, length)
+
+    def read_spans(self, name: str, spans: Sequence[Span]) -> list[bytes]:
+        return [self.read(name, *span) for span in spans]
+
+    def address(self, name: str) -> Path:
+        return self._cached.address(self._prefix + name)
+
+    def tensor_entries(self, name: str) -> dict[str, Entry]:
+        return self._cached.tensor_entries(self._prefix + name)
 
     def tensor_shapes(self, name: str) -> Shapes:
         return self._cached.tensor_shapes(self._prefix + name)

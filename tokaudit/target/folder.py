@@ -4,14 +4,15 @@ import os
 import shutil
 import stat
 from collections import deque
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
 from tokaudit.errors import Unavailable
 from tokaudit.target.links import Boundary
-from tokaudit.target.safetensors import read_shapes
-from tokaudit.target.source import Refused, Shapes
+from tokaudit.target.safetensors import read_entries, shapes_of
+from tokaudit.target.source import Entry, Refused, Shapes, Span
 
 # The listing goes level by level and stops here, so a home directory given by mistake is refused quickly.
 _MAX_FOLDERS = 2_000
@@ -35,8 +36,18 @@ class FolderSource:
     def read(self, name: str, start: int, length: int) -> bytes:
         return read_range(self._path(name), start, length)
 
-    def tensor_shapes(self, name: str) -> Shapes:
+    def read_spans(self, name: str, spans: Sequence[Span]) -> list[bytes]:
+        path = self._path(name)
+        return [read_range(path, *span) for span in spans]
+
+    def address(self, name: str) -> Path:
+        return self._folder / name
+
+    def tensor_entries(self, name: str) -> dict[str, Entry]:
         return read_header(self._path(name))
+
+    def tensor_shapes(self, name: str) -> Shapes:
+        return shapes_of(self.tensor_entries(name))
 
     def _path(self, name: str) -> Path:
         path = self._folder / name
@@ -72,15 +83,15 @@ def read_range(path: Path, start: int, length: int) -> bytes:
         raise Unavailable(f"{path} could not be read: {error.strerror}. Check the file and its permissions.") from error
 
 
-def read_header(path: Path) -> Shapes:
-    """The shapes in a safetensors file, as `Source.tensor_shapes` gives them."""
+def read_header(path: Path) -> dict[str, Entry]:
+    """The tensors in a safetensors file, as `Source.tensor_entries` gives them."""
     try:
         size = path.stat().st_size
     except FileNotFoundError:  # git-annex and DVC leave a link to nothing where Git LFS leaves a pointer.
         return {}
     except OSError:
         size = None  # Reading it says what is wrong.
-    return read_shapes(path.name, partial(read_range, path), size)
+    return read_entries(path.name, partial(read_range, path), size)
 
 
 def _open_regular(path: Path) -> BinaryIO:

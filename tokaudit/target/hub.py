@@ -2,7 +2,8 @@
 
 import logging
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -15,11 +16,12 @@ from tokaudit.target.backoff import patiently
 from tokaudit.target.cache import COMMIT, remember, storage_of
 from tokaudit.target.folder import copy_file, read_range
 from tokaudit.target.ranges import RangeIgnored, fetch_range
-from tokaudit.target.safetensors import read_shapes
-from tokaudit.target.source import Shapes, below
+from tokaudit.target.safetensors import read_entries, shapes_of
+from tokaudit.target.source import Entry, HubFile, Shapes, Span, below
 from tokaudit.target.spec import Target
 
 _LISTING_SECONDS = 30
+_AT_ONCE = 8
 _LOG_IN = "log in with `hf auth login` or set HF_TOKEN"
 
 
@@ -30,7 +32,7 @@ class HubSource:
         self._repo_id = repo_id
         self._revision = target.revision or "main"
         self._prefix = f"{target.subfolder}/" if target.subfolder else ""
-        self._shapes: dict[str, Shapes] = {}
+        self._entries: dict[str, dict[str, Entry]] = {}
         with self._asking():
             info = patiently(
                 lambda: HfApi().model_info(
@@ -50,16 +52,32 @@ class HubSource:
         copy_file(cached, destination)
 
     def read(self, name: str, start: int, length: int) -> bytes:
+        return self.read_spans(name, [(start, length)])[0]
+
+    def read_spans(self, name: str, spans: Sequence[Span]) -> list[bytes]:
         if (cached := self._snapshot / (self._prefix + name)).is_file():
-            return read_range(cached, start, length)
+            return [read_range(cached, *span) for span in spans]
         with self._asking():
             url = hf_hub_url(self._repo_id, self._prefix + name, revision=self.commit)
-            return patiently(lambda: fetch_range(url, start, length, self.files.get(name) or None), by_client=False)
+
+            def fetch(span: Span) -> bytes:
+                return patiently(lambda: fetch_range(url, *span, self.files.get(name) or None), by_client=False)
+
+            # The first goes alone, so that a server which refuses is not asked for the rest.
+            first = [fetch(span) for span in spans[:1]]
+            with ThreadPoolExecutor(_AT_ONCE) as pool:
+                return [*first, *pool.map(fetch, spans[1:])]
+
+    def address(self, name: str) -> HubFile:
+        return HubFile(self._repo_id, self._prefix + name, self.commit)
+
+    def tensor_entries(self, name: str) -> dict[str, Entry]:
+        if name in self.files and name not in self._entries:
+            self._entries[name] = read_entries(name, partial(self.read, name), self.files[name] or None)
+        return self._entries.get(name, {})
 
     def tensor_shapes(self, name: str) -> Shapes:
-        if name in self.files and name not in self._shapes:
-            self._shapes[name] = read_shapes(name, partial(self.read, name), self.files[name] or None)
-        return self._shapes.get(name, {})
+        return shapes_of(self.tensor_entries(name))
 
     def keep_for_offline(self) -> None:
         """Call when every file has arrived, so that the revision never points at half a snapshot."""

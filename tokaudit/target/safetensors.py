@@ -9,14 +9,14 @@ from collections.abc import Callable
 
 from tokaudit.errors import Unavailable
 from tokaudit.target import limits
-from tokaudit.target.source import Shapes
+from tokaudit.target.source import Entry, Shapes, Span
 
 _LENGTH_BYTES = 8
 # Enough for most headers, which then cost one request.
 _FIRST_READ = 100_000
 
 
-def read_shapes(name: str, read: Callable[[int, int], bytes], size: int | None) -> Shapes:
+def read_entries(name: str, read: Callable[[int, int], bytes], size: int | None) -> dict[str, Entry]:
     """Empty for a Git LFS pointer or another format. `read` takes an offset and a length, and `size` is the file's."""
     first = read(0, _FIRST_READ)
     length, raw = int.from_bytes(first[:_LENGTH_BYTES], "little"), first[_LENGTH_BYTES:]
@@ -32,11 +32,22 @@ def read_shapes(name: str, read: Callable[[int, int], bytes], size: int | None) 
         header = json.loads(raw)
     except ValueError:
         raise _damaged(name, "is not JSON") from None
+    data = _LENGTH_BYTES + length
     return {
-        tensor: tuple(entry["shape"])
+        tensor: Entry(tuple(entry["shape"]), str(entry.get("dtype"))[:20], data, _span(entry.get("data_offsets"), data))
         for tensor, entry in header.items()
         if isinstance(entry, dict) and isinstance(entry.get("shape"), list)
     }
+
+
+def shapes_of(entries: dict[str, Entry]) -> Shapes:
+    return {name: entry.shape for name, entry in entries.items()}
+
+
+def _span(offsets: object, data: int) -> Span | None:
+    if isinstance(offsets, list) and [*map(type, offsets)] == [int, int] and 0 <= offsets[0] <= offsets[1] < 2**62:
+        return data + offsets[0], offsets[1] - offsets[0]
+    return None
 
 
 def _damaged(name: str, fault: str) -> Unavailable:

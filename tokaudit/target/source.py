@@ -1,12 +1,31 @@
 """The one interface behind which a folder and a Hub repository look alike."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from tokaudit.errors import Unavailable
 
 Shapes = dict[str, tuple[int, ...]]
+Span = tuple[int, int]
+"""A start and a length."""
+
+
+class Entry(NamedTuple):
+    """What a safetensors header says of one tensor."""
+
+    shape: tuple[int, ...]
+    dtype: str
+    data: int
+    """Where the header ends."""
+    span: Span | None
+    """Where its bytes are in the file, unless the header gives no usable offsets."""
+
+
+class HubFile(NamedTuple):
+    repo_id: str
+    name: str
+    commit: str
 
 
 class NotCached(Unavailable):
@@ -37,11 +56,20 @@ class Source(Protocol):
         On the Hub it is one range request, tried again if it fails, and the rest of the file is never downloaded.
         """
 
-    def tensor_shapes(self, name: str) -> Shapes:
-        """The shapes in a safetensors file's header. Raises Unavailable for weights that cannot be read.
+    def read_spans(self, name: str, spans: Sequence[Span]) -> list[bytes]:
+        """`read` for each span. On the Hub, several requests run at once."""
+
+    def address(self, name: str) -> Path | HubFile:
+        """Where a snippet finds the file."""
+
+    def tensor_entries(self, name: str) -> dict[str, Entry]:
+        """The tensors in a safetensors file's header. Raises Unavailable for weights that cannot be read.
 
         Empty where there are no weights to read: a Git LFS pointer, another format, a file that was never fetched.
         """
+
+    def tensor_shapes(self, name: str) -> Shapes:
+        """The shapes of `tensor_entries`."""
 
 
 class Subfolder:
@@ -56,6 +84,15 @@ class Subfolder:
 
     def read(self, name: str, start: int, length: int) -> bytes:
         return self._source.read(self._prefix + name, start, length)
+
+    def read_spans(self, name: str, spans: Sequence[Span]) -> list[bytes]:
+        return self._source.read_spans(self._prefix + name, spans)
+
+    def address(self, name: str) -> Path | HubFile:
+        return self._source.address(self._prefix + name)
+
+    def tensor_entries(self, name: str) -> dict[str, Entry]:
+        return self._source.tensor_entries(self._prefix + name)
 
     def tensor_shapes(self, name: str) -> Shapes:
         return self._source.tensor_shapes(self._prefix + name)

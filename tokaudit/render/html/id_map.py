@@ -19,6 +19,7 @@ _LEAST_WIDTH = 0.8
 """Percent of the bar. To scale, one id in 160,000 would be a hundredth of a pixel."""
 _BUCKETS = 10
 _LINE, _MOST_SQUARES, _MOST_STRAYS = 64, 512, 16
+_GLITCHES, _MOST_GLITCHES = ("glitch_tokens", "glitch_method"), 50
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,14 @@ class Segment:
 
 
 @dataclass(frozen=True)
+class Glitch:
+    id: int
+    text: str
+    left: float
+    """Percent of the table, to scale."""
+
+
+@dataclass(frozen=True)
 class IdMap:
     rows: int
     source: str
@@ -50,6 +59,9 @@ class IdMap:
     past: int
     strays: list[tuple[int, str | None]]
     """The first ids past the table, with their tokens."""
+    glitches: list[Glitch]
+    """The least trained tokens first, where the weights were scanned."""
+    glitch_method: str
 
 
 def table_rows(audit: AuditResult) -> int | None:
@@ -65,6 +77,7 @@ def id_map(audit: AuditResult) -> IdMap | None:
         return None
     regions = [Region(kind, _LABELS[kind], size(ranges), described(ranges)) for kind, ranges in space.items()]
     past, names = space.pop("past_table"), read_names(measures.get("past_table_names"))
+    scan = measures_with(audit, _GLITCHES)
     return IdMap(
         rows=rows,
         source=str(measures.get("rows_from") or ""),
@@ -74,12 +87,23 @@ def id_map(audit: AuditResult) -> IdMap | None:
         is_complete=check.reason is None,
         past=size(past),
         strays=[(id, names.get(id)) for id in islice(chain(*past), _MOST_STRAYS)],
+        glitches=_glitches(scan.get("glitch_tokens"), rows),
+        glitch_method=str(scan.get("glitch_method") or ""),
     )
 
 
 def _rows(measures: Mapping[str, object]) -> int | None:
     rows = measures.get("rows")
     return rows if type(rows) is int and rows > 0 else None
+
+
+def _glitches(ranked: object, rows: int) -> list[Glitch]:
+    entries = map(mapping, ranked[:_MOST_GLITCHES] if isinstance(ranked, list | tuple) else ())
+    return [
+        Glitch(id, str(entry.get("text", "")), round(99.7 * (id / rows), 2))
+        for entry in entries
+        if type(id := entry.get("id")) is int and 0 <= id < rows
+    ]
 
 
 def _segments(space: Mapping[str, Sequence[range]], rows: int) -> list[Segment]:
