@@ -1,4 +1,5 @@
 from .api import audit as audit
+from .api import diff as diff
 from .auditing.audit import Audit as Audit
 from .auditing.findings import Kind as Kind
 from .auditing.findings import error as error
@@ -16,6 +17,12 @@ from .auditing.witnesses import script as script
 from .auditing.witnesses import show as show
 from .auditing.witnesses import show_decoded as show_decoded
 from .corpus import CorpusRow as CorpusRow
+from .diffing.model import Change as Change
+from .diffing.model import Described as Described
+from .diffing.model import Diff as Diff
+from .diffing.model import Difference as Difference
+from .diffing.model import MergeChange as MergeChange
+from .diffing.model import TokenChange as TokenChange
 from .engines.attempts import Attempt as Attempt
 from .engines.attempts import Requests as Requests
 from .engines.engine import LoadFailure as LoadFailure
@@ -58,6 +65,7 @@ from .report.model import Status as Status
 from .report.model import Verdict as Verdict
 from .servers.server import Server as Server
 from .snapshot.rows import EmbeddingRows as EmbeddingRows
+from .snapshot.weights import Table as Table
 from .snapshot.weights import Weights as Weights
 from .wording import counted as counted
 from .wording import listed as listed

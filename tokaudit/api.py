@@ -1,6 +1,5 @@
 """What the commands do, as functions."""
 
-import os
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, fields, replace
@@ -11,36 +10,73 @@ from tokaudit.auditing.selection import checks_for
 from tokaudit.auditing.witnesses import show
 from tokaudit.auditor import audit_named
 from tokaudit.corpus import read_corpus
+from tokaudit.diffing.model import Diff
 from tokaudit.engines.engine import LoadFailure
 from tokaudit.engines.paths import EncodePath
 from tokaudit.engines.trust import Confirm
 from tokaudit.errors import Blocked, TokauditError, UsageError
 from tokaudit.gate.config import Config, configured
 from tokaudit.gate.judge import Gate
+from tokaudit.live import Auditable, LiveTargets, live_targets
 from tokaudit.options import NAMES, Options
 from tokaudit.report.finding import Witness
-from tokaudit.report.model import Report
+from tokaudit.report.model import AuditResult, Report
 from tokaudit.session import Session
 from tokaudit.snapshot.template import given_template, may_be_lone
 from tokaudit.target.spec import parse_target
 from tokaudit.vectors.reference import require_tokenizer
 
+_DIFF_OPTIONS = (
+    *("revision", "subfolder", "offline", "follow_symlinks", "base", "seed", "deep", "corpus"),
+    *("trust_remote_code", "no_remote_code", "timeout"),
+)
 
-def audit(target: str | os.PathLike[str], *more: str | os.PathLike[str], **options: Any) -> Report:
-    """Audit a Hub id or a folder. The keywords are the options of `tokaudit check`, such as `vocab_size=32000`.
 
+def audit(target: Auditable, *more: Auditable, **options: Any) -> Report:
+    """Audit a Hub id, a folder, or a loaded tokenizer or processor of transformers as it would be saved.
+
+    The keywords are the options of `tokaudit check`, such as `vocab_size=32000`. `base` may be a loaded tokenizer too.
     A target that cannot be had is an audit with the verdict `unavailable`. A wrong option raises UsageError.
-    No config is read unless `config` names one.
+    No config is read unless `config` names one. `str(report)` is the text report, and a notebook shows the HTML one.
     """
-    if unknown := sorted(options.keys() - set(NAMES)):
-        raise UsageError(f"There is no option named {unknown[0]}. Choose from: {', '.join(NAMES)}.")
+    from tokaudit.printable import PrintableReport
+
+    with live_targets() as live:
+        given = _given(options, NAMES, live)
+        targets = [live.target(each) for each in (target, *more)]
+        if live and given.get("dask"):
+            raise UsageError("A cluster cannot read a tokenizer in this process's memory. Leave out dask, or save it.")
+        chosen, config = configured(given, targets=targets)
+        report = run(targets, chosen, config, shown=live.shown)
+    return PrintableReport(report.audits, report.notices, chosen.fail_on)
+
+
+def diff(old: Auditable, new: Auditable, **options: Any) -> Diff:
+    """Say whether `new` can take the place of `old`. Each is what `audit` takes, and `str(result)` is the text report.
+
+    The keywords are the options of `tokaudit diff`, such as `deep=True`. A wrong one raises UsageError, and a side
+    that cannot be had or loaded raises TokauditError.
+    """
+    from tokaudit.diffing.compare import compare
+    from tokaudit.printable import PrintableDiff
+
+    with live_targets() as live:
+        chosen = Options(**_given(options, _DIFF_OPTIONS, live))
+        before, after = live.target(old), live.target(new)
+        with Session() as session:
+            result = compare(before, after, chosen, session, (live.named(before), live.named(after)))
+    return PrintableDiff(**vars(result))
+
+
+def _given(options: Mapping[str, Any], names: Sequence[str], live: LiveTargets) -> dict[str, Any]:
+    if unknown := sorted(options.keys() - set(names)):
+        raise UsageError(f"There is no option named {unknown[0]}. Choose from: {', '.join(names)}.")
     for field in fields(Options):
         # The string "false", as from an environment variable, is true, and would let code run unconfined.
         if isinstance(field.default, bool) and not isinstance(value := options.get(field.name, False), bool):
             raise UsageError(f"{field.name} takes True or False, not {value!r}.")
     given = {name: value for name, value in options.items() if value is not None}
-    targets = [os.fspath(each) for each in (target, *more)]
-    return run(targets, *configured(given, targets=targets))
+    return given | {"base": live.target(given["base"], "base_tokenizer")} if "base" in given else given
 
 
 def run(
@@ -51,8 +87,12 @@ def run(
     progress: Progress | None = None,
     confirm: Confirm | None = None,
     done: Callable[[str], None] = lambda target: None,
+    shown: Callable[[AuditResult], AuditResult] = lambda result: result,
 ) -> Report:
-    """`options` and `config` are what `configured` returns. `done` hears of each finished target of several."""
+    """`options` and `config` are what `configured` returns. `done` hears of each finished target of several.
+
+    `shown` renames each result before the gate, since a baseline knows a target by its name.
+    """
     is_fleet = len(targets) != 1 or options.dask
     with Session(progress, confirm) as session:
         # The import of transformers is most of a template's audit, so it runs during that of the checks.
@@ -70,7 +110,7 @@ def run(
             audits = [each for own in audit_fleet(targets, options, done, progress, confirm) for each in own]
         else:
             audits = audit_named(session, targets[0], options)
-    report = gate.judge(audits)
+    report = gate.judge(list(map(shown, audits)))
     return replace(report, notices=(*report.notices, corpus.notice)) if corpus.rows else report
 
 

@@ -11,6 +11,7 @@ from tokaudit.auditing.renaming import renamed
 from tokaudit.auditing.runner import not_run, run_checks
 from tokaudit.auditing.selection import checks_for
 from tokaudit.errors import Unavailable
+from tokaudit.inheritance import beside_base
 from tokaudit.options import Options
 from tokaudit.report.model import AuditResult
 from tokaudit.session import Fetched, Releases, Session, asked_files, under_each
@@ -93,10 +94,13 @@ def _audit_under(
     if python.unbuilt:
         return AuditResult(checks=tuple(not_run(check, fetched.options, python.unbuilt) for check in checks))
     with session.view(fetched, python, releases) as opened:
-        results = run_checks(opened.audit, checks, lambda id: session.progress(f"{python.label(fetched.name)}: {id}"))
+        label = python.label(fetched.name)
+        own = run_checks(opened.audit, checks, lambda id: session.progress(f"{label}: {id}"))
+        base = partial(session.base_of, opened.audit)
+        marked = beside_base(own, base, checks, lambda id: session.progress(f"the base of {label}: {id}"))
         results = [
             replace(check, findings=tuple(renamed(each, opened.snapshot.redirects) for each in check.findings))
-            for check in results
+            for check in marked
         ]
         result = AuditResult(checks=tuple(map(python.with_remedy, results)), environment=opened.environment())
         return replace(result, repeatable=not opened.audit.ledger.strained)

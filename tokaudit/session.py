@@ -20,10 +20,13 @@ from tokaudit.files.names import is_weights
 from tokaudit.files.redirects import LoadedFiles, redirects, substitutes
 from tokaudit.options import Options
 from tokaudit.report.finding import Use
+from tokaudit.snapshot.adapter import takes_a_base
+from tokaudit.snapshot.copying import has_tokenizer
 from tokaudit.snapshot.model import Snapshot, private_root
 from tokaudit.snapshot.take import take_snapshot
 from tokaudit.snapshot.template import may_be_lone, unused_template
-from tokaudit.target.spec import Target
+from tokaudit.target.opening import open_source
+from tokaudit.target.spec import Target, parse_target
 from tokaudit.versions.pythons import WorkerPython, WorkerPythons
 from tokaudit_corpora.chats import QUESTION
 
@@ -57,6 +60,14 @@ class Fetched:
         } - snapshot.unfetched.keys()
 
 
+class BaseModel(NamedTuple):
+    """What `--base` names."""
+
+    target: Target
+    audit: Audit
+    snapshot: Snapshot
+
+
 class Opened(NamedTuple):
     audit: Audit
     snapshot: Snapshot
@@ -77,6 +88,7 @@ class Session(ExitStack):
         super().__init__()
         self.progress, self._confirm = progress or (lambda _: None), confirm
         self._random: dict[tuple[int, bool], RandomTexts] = {}
+        self._bases: dict[Audit, Callable[[], BaseModel | None]] = {}
 
     def warm_up(self, options: Options, lone_template: bool = False) -> None:
         """Start the imports that an audit will wait for, so that they run while its files arrive."""
@@ -132,6 +144,7 @@ class Session(ExitStack):
             if loaders := _loaders(fetched, python, files):
                 self.progress(f"{python.label(fetched.name)}: loading")
                 stack.enter_context(loaders).start(everything=not options.select)
+            base = _once(lambda: self._base(stack, fetched, python))
             audit = Audit(
                 snapshot,
                 files,
@@ -140,8 +153,11 @@ class Session(ExitStack):
                 lambda: self._random_texts(options).texts(),
                 release=python.release,
                 releases=releases,
+                base=lambda: model.audit if (model := base()) else None,
                 progress=self.progress,
             )
+            self._bases[audit] = base
+            stack.callback(self._bases.pop, audit)
             if not (snapshot.template and (why := _passes_over_template(audit, snapshot))):
                 yield Opened(audit, snapshot, loaders)
                 return
@@ -149,17 +165,18 @@ class Session(ExitStack):
         raise Unavailable(unused_template(fetched.name, why, snapshot.template.file))
 
     @contextmanager
-    def opened(self, target: Target, options: Options) -> Iterator[Opened]:
-        """`fetch` and `view` in one, for commands that work under one release."""
-        require_one_release(options)
-        if not options.transformers:
+    def opened(self, target: Target, options: Options, python: WorkerPython | None = None) -> Iterator[Opened]:
+        """`fetch` and `view` in one, for work under one release: that of `python`, else the one of the options."""
+        if not python:
+            require_one_release(options)
+        if not (python or options.transformers):
             self._pythons.single(options, may_be_lone(target))
         views: list[Opened] = []
         with ExitStack() as stack:
 
             def attempt(fetched: Fetched) -> Collection[str]:
                 with ExitStack() as trial:
-                    opened = trial.enter_context(self.view(fetched, self.pythons(fetched)[0]))
+                    opened = trial.enter_context(self.view(fetched, python or self.pythons(fetched)[0]))
                     asked = _asked_by_main(opened.loaders) or ()
                     if not fetched.lacking(asked):
                         views.append(opened)
@@ -168,6 +185,24 @@ class Session(ExitStack):
 
             with self.settled(target, options, attempt), stack:  # The workers end before their folder goes.
                 yield views[0]
+
+    def base_of(self, audit: Audit) -> BaseModel | None:
+        """That of an open view, opened on first use. None where none is named, or it has no tokenizer."""
+        return self._bases[audit]()
+
+    def _base(self, stack: ExitStack, fetched: Fetched, python: WorkerPython) -> BaseModel | None:
+        if fetched.options.base is None or fetched.snapshot.is_lone_template:
+            return None
+        options = _for_the_base(fetched.options)
+        try:
+            target = parse_target(fetched.options.base, options)
+            with open_source(target, offline=options.offline) as source:
+                if not (has_tokenizer(source) or takes_a_base(source, options)):
+                    return None
+            opened = stack.enter_context(self.opened(target, options, python))
+        except (Unavailable, UsageError) as why:
+            raise Blocked(f"The base model could not be had. {why}") from why
+        return BaseModel(target, opened.audit, opened.snapshot)
 
     @cached_property
     def _folder(self) -> Path:
@@ -221,6 +256,31 @@ def under_each(fetched: Fetched, pythons: Sequence[WorkerPython]) -> Iterator[Re
 def _holding(stack: ExitStack, fetched: Fetched) -> Iterator[Fetched]:
     with stack:
         yield fetched
+
+
+def _once(open_base: Callable[[], BaseModel | None]) -> Callable[[], BaseModel | None]:
+    """Like `cache`, but a failure is kept too, so that each check does not fetch again."""
+
+    @cache
+    def outcome() -> BaseModel | Blocked | None:
+        try:
+            return open_base()
+        except Blocked as why:
+            return why
+
+    def opened() -> BaseModel | None:
+        if isinstance(model := outcome(), Blocked):
+            raise model
+        return model
+
+    return opened
+
+
+def _for_the_base(options: Options) -> Options:
+    """Without what describes the target alone. That includes the corpus: a dataset's faults are not inherited."""
+    options = replace(options, base=None, ignore_inherited=False, revision=None, subfolder=None, vocab_size=None)
+    options = replace(options, template=None, template_content=None, corpus=(), corpus_content=None)
+    return replace(options, gguf=None, server=None, server_model=None)
 
 
 def _as_loaded(fetched: Fetched, python: WorkerPython) -> Files:

@@ -21,8 +21,8 @@ from tokaudit.target.spec import Target, parse_target
 from tokaudit.vectors.reference import reference
 
 
-def compare(old: str, new: str, options: Options, session: Session) -> Diff:
-    """Raises Unavailable or Blocked where a side cannot be had or loaded."""
+def compare(old: str, new: str, options: Options, session: Session, names: tuple[str, str] | None = None) -> Diff:
+    """Raises Unavailable or Blocked where a side cannot be had or loaded. `names` are shown for `old` and `new`."""
     options = replace(options, corpus_content=read_corpus(options.corpus))
     targets = _targets((old, new), options)
     with ExitStack() as stack:
@@ -30,7 +30,7 @@ def compare(old: str, new: str, options: Options, session: Session) -> Diff:
             opened = [stack.enter_context(session.opened(target, options)) for target in targets]
             before, after = (
                 Side(name, audit, snapshot, reference(audit, name))
-                for name, (audit, snapshot, _) in zip((old, new), opened, strict=True)
+                for name, (audit, snapshot, _) in zip(names or (old, new), opened, strict=True)
             )
             if before.is_lone_template or after.is_lone_template:
                 return _of_templates(before, after)

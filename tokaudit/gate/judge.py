@@ -17,6 +17,7 @@ from tokaudit.userfiles import expanded
 from tokaudit.wording import counted, listed
 
 IN_BASELINE = "It is in the baseline."
+IN_BASE = "The base model has it too."
 
 
 class Gate:
@@ -65,7 +66,10 @@ class Gate:
         severity = levels.get(f"{check}/{finding.kind}") or levels.get(check) or finding.severity
         if self._options.no_ignores and severity.rank < finding.severity.rank:
             severity = finding.severity
-        return replace(finding, severity=severity, ignored=reason_to_ignore(self._ignores, check, finding))
+        ignored = reason_to_ignore(self._ignores, check, finding)
+        if ignored is None and finding.inherited and self._options.ignore_inherited and not self._options.no_ignores:
+            ignored = IN_BASE
+        return replace(finding, severity=severity, ignored=ignored)
 
     def _config_notices(self, audits: Sequence[AuditResult]) -> Iterator[str]:
         """A pass that a config made must not look like any other."""

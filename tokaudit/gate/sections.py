@@ -4,10 +4,11 @@ import os
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
+from tokaudit.errors import TokauditError
 from tokaudit.gate.baseline import Key
 from tokaudit.options import Options
 from tokaudit.report.model import AuditResult
-from tokaudit.target.spec import Target, parse_target
+from tokaudit.target.spec import parse_target
 
 ROOT = "."
 """The name of the checkout itself, whose folder is called whatever its clone was."""
@@ -18,8 +19,7 @@ Place = Path | str
 
 def section_keys(audits: Sequence[AuditResult], known: Collection[Key], *, writing: bool = False) -> list[Key]:
     """A key for each of these available audits: one of `known` where it has one, else a new one."""
-    targets = [parse_target(audit.target, Options()) for audit in audits]
-    places: list[Place] = [_place(target) for target in targets]
+    places = [_place(audit.target) for audit in audits]
     names = _names(list(dict.fromkeys(places)), {key.target for key in known}, writing)
     keys = [Key(names[place], audit.subfolder or "") for place, audit in zip(places, audits, strict=True)]
     tokenizers = {key._replace(transformers="") for key in known}
@@ -35,7 +35,11 @@ def stand_ins(key: Key, audit: AuditResult) -> list[Key]:
     return [key._replace(transformers=release) for release in (audit.environment.get("transformers") or "", "")]
 
 
-def _place(target: Target) -> Place:
+def _place(name: str) -> Place:
+    try:
+        target = parse_target(name, Options())
+    except TokauditError:  # A tokenizer in memory has only its name.
+        return name
     if target.path:
         return target.path / (target.file or "")
     return "/".join(filter(None, [target.repo_id, target.file])) or target.name

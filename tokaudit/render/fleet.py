@@ -22,7 +22,7 @@ class Defect:
 
     @property
     def label(self) -> str:
-        return f"[{self.number}] {summary.label(self.check, self.finding)}"
+        return f"[{self.number}] {summary.label(self.check, self.finding)}{' (inherited)' * self.finding.inherited}"
 
 
 @dataclass
@@ -85,7 +85,8 @@ def _defects_of(audit: AuditResult, known: dict[Hashable, Defect]) -> list[Defec
     for check, finding in summary.ranked(audit):
         # An ignore can hold for one target alone, and must not hide the defect in the others.
         cause = finding.message if finding.kind == "load-failed" else None  # All failed loads have one subject.
-        key = check, finding.fingerprint, frozenset(finding.subjects), finding.severity, finding.ignored, cause
+        standing = finding.severity, finding.ignored, finding.inherited
+        key = check, finding.fingerprint, frozenset(finding.subjects), standing, cause
         seen[key] += 1  # Two findings of one audit are never merged.
         defect = known.setdefault((key, seen[key]), Defect(check, finding))
         defect.audits.append(audit)

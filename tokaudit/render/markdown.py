@@ -91,9 +91,13 @@ def _audit(audit: AuditResult, title: str, view: View, repeated: tuple[str, list
         yield _Need.GAP, f"> **{gap.what.capitalize()}:** {prose(gap.detail, encoding)}"
     places = Places(audit)
     release, same = repeated
-    for check, finding in summary.ranked(audit):
-        if finding not in same:
-            yield from _finding(check, finding, places, view)
+    own, inherited = summary.apart([pair for pair in summary.ranked(audit) if pair[1] not in same])
+    for check, finding in own:
+        yield from _finding(check, finding, places, view)
+    if inherited:
+        yield _Need.GAP, f"**Inherited:** {prose(summary.inheritance(inherited, view.fail_on), encoding)}"
+    for check, finding in inherited:
+        yield from _finding(check, finding, places, view)
     if same:
         checks = ", ".join(dict.fromkeys(id for id, finding in summary.ranked(audit) if finding in same))
         head = f"**{counted(len(same), 'finding')} as under** {code(release, encoding)}"

@@ -26,6 +26,8 @@ def described(finding: Finding, view: View) -> list[str]:
     lines = [visible(finding.message, view.encoding), *proof(finding, view)]
     if finding.fix:
         lines.append(visible(f"Fix: {finding.fix}", view.encoding))
+    if finding.inherited and finding.ignored is None:
+        lines.append("Inherited: the base model has it too.")
     if finding.ignored is not None:
         lines.append(visible(f"Ignored {finding.severity}: {finding.ignored}", view.encoding))
     return lines

@@ -121,10 +121,24 @@ def ranked(audit: AuditResult) -> list[tuple[str, Finding]]:
     return sorted(pairs, key=lambda pair: urgency(pair[1]))
 
 
+def apart(pairs: Sequence[tuple[str, Finding]]) -> tuple[list[tuple[str, Finding]], list[tuple[str, Finding]]]:
+    """The target's own findings, and those that it inherited."""
+    return [pair for pair in pairs if not pair[1].inherited], [pair for pair in pairs if pair[1].inherited]
+
+
+def inheritance(pairs: Sequence[tuple[str, Finding]], fail_on: Severity) -> str:
+    """What stands above the inherited findings."""
+    said = f"The base model has {'this finding' if len(pairs) == 1 else f'these {len(pairs):,} findings'} too."
+    failing = any(fails(finding, fail_on) for _, finding in pairs)
+    return f"{said} Inherited findings count unless --ignore-inherited is given." if failing else said
+
+
 def counts(audit: AuditResult) -> str:
     severities = Counter(finding.severity for finding in audit.findings if finding.ignored is None)
     statuses = Counter(check.status for check in audit.checks)
     parts = [counted(severities[level], level) for level in reversed(Severity) if severities[level]]
+    if inherited := sum(finding.inherited and finding.ignored is None for finding in audit.findings):
+        parts[-1] += f" ({inherited:,} of {severities.total():,} inherited)"
     if ignored := len(audit.findings) - severities.total():
         parts.append(f"{ignored:,} ignored")
     for status, word in ((Status.BLOCKED, "blocked"), (Status.ERROR, "crashed")):

@@ -81,7 +81,12 @@ def _write_audit(page: Page, audit: AuditResult, density: _Density, repeated: tu
     if supported := supports_line(audit):
         page.hang(Text.assemble(("supports ", "dim")), page.text(supported, "dim"))
     release, same = repeated
-    _write_findings(page, [pair for pair in summary.ranked(audit) if pair[1] not in same], density)
+    own, inherited = summary.apart([pair for pair in summary.ranked(audit) if pair[1] not in same])
+    _write_findings(page, own, density)
+    if inherited:
+        page.gap()
+        page.hang(page.text("inherited  ", "bold"), page.text(summary.inheritance(inherited, page.view.fail_on)))
+        _write_findings(page, inherited, density)
     if same:
         ids = dict.fromkeys(id for id, finding in summary.ranked(audit) if finding in same)
         head = page.text(f"= {counted(len(same), 'finding')} as under {release}  ", "bold")

@@ -76,6 +76,7 @@ def _finding_document(finding: Finding) -> Document:
         "reproduce": finding.reproduce,
         "fingerprint": finding.fingerprint,
         "ignored": finding.ignored,
+        "inherited": finding.inherited,
     }
 
 

@@ -107,3 +107,5 @@ class Finding:
     """The library at fault, where no change to the files helps. A warning then becomes a note."""
     same_as: tuple[str, ...] = field(default=(), compare=False)
     """Kinds, as `CHECK/KIND`, that report the same harm from nearer its cause. Beside one, it becomes a note."""
+    inherited: bool = False
+    """Whether the model that `--base` names has it too: the same kind and subjects, and at least as grave."""

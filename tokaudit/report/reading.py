@@ -65,6 +65,7 @@ def _finding(check: str, document: Mapping[str, Any]) -> Finding:
         reproduce=document["reproduce"],
         fingerprint=document["fingerprint"],
         ignored=document["ignored"],
+        inherited=document.get("inherited") is True,
         check=check,
         edits=tuple(map(_edit, document.get("edits", ()))),
     )
