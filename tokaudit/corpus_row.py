@@ -64,6 +64,19 @@ class Row:
             self._read([part for part in parts if _text_of(part) is None and not _MEDIA.search(str(part.get("type")))])
 
 
+def joined_pairs(record: Any) -> tuple[list[str], list[str]]:
+    """A prompt in strings with each of its answers, as a trainer joins them, and the strings that went into those."""
+    fields = record if isinstance(record, dict) else {}
+    asked, answers = (
+        [text for key in keys if isinstance(text := fields.get(key), str) and text]
+        for keys in (("system", "context", *_PROMPTS), (*_ANSWERS, "output", "answer"))
+    )
+    if not (asked and answers):
+        return [], []
+    gap = "" if "prompt" in fields else "\n"
+    return ["\n".join(asked) + gap + answer for answer in answers], asked + answers
+
+
 def is_turns(value: Any) -> bool:
     return isinstance(value, list) and any(map(_is_turn, value))
 

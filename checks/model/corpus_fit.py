@@ -1,9 +1,236 @@
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
+from itertools import groupby
+from pathlib import PurePath
+from typing import Any
 
-from tokaudit import Audit, Finding, Need, Skip, check
+from tokaudit import (
+    Audit,
+    Blocked,
+    Finding,
+    Kind,
+    Need,
+    Severity,
+    Skip,
+    Tokenizer,
+    Use,
+    Witness,
+    check,
+    counted,
+    listed,
+    literal,
+    printing,
+    script,
+    show,
+)
+
+from ..chat.formats import STOP_CLOCK
+from ..files.length_limit import NO_LIMIT, model_positions
+from .corpus_figures import UNSPACED, Ids, encoded
+from .corpus_scan import Fault, Rows, Scan
+
+CONTROL = Kind(
+    "row-holds-control",
+    Severity.WARNING,
+    "A row's text gives a control token, so training teaches the model a boundary where there is none.",
+    "Remove the token from those rows, or drop them.",
+    detail="Not reported for a BOS that starts a plain text, an EOS that ends one, a whole chat that is formatted "
+    "already, reasoning and tool tags in an answer, or the media placeholders of a model that sees or hears.",
+)
+TOO_LONG = Kind(
+    "row-too-long",
+    Severity.WARNING,
+    "A row has more tokens than the length limit, so its end is cut off or overruns the model.",
+    "Split or drop those rows.",
+    detail="The limit is the least of `model_max_length`, the model's positions and sentence-transformers' "
+    "`max_seq_length`.",
+)
+LOSES_TEXT = Kind(
+    "row-loses-text",
+    Severity.WARNING,
+    "Part of a row becomes the unknown token or vanishes, so the model never sees it.",
+    "Replace those characters, add tokens for them, or choose a model whose vocabulary has them.",
+    detail="Case, accents and spacing don't count.",
+)
+SECOND_BOS = Kind(
+    "row-second-bos",
+    Severity.WARNING,
+    "A row starts with two BOS tokens once it is encoded, which no prompt does at inference.",
+    "Remove the BOS from those rows, or encode them with add_special_tokens=False.",
+)
+NOT_ENCODED = Kind(
+    "row-not-encoded",
+    Severity.WARNING,
+    "The tokenizer fails on a row, which stops the training run.",
+    "Drop those rows, or mend the tokenizer.",
+)
+BREAKS_TEMPLATE = Kind(
+    "row-breaks-template",
+    Severity.WARNING,
+    "The chat template refuses a row's conversation or fails on it, which stops the training run.",
+    "Give those rows the roles and the order that the template takes, or drop them.",
+)
+NO_TEMPLATE = Kind(
+    "rows-need-template",
+    Severity.WARNING,
+    "The corpus holds conversations, and the tokenizer has no chat template to write them with.",
+    "Give the tokenizer the template that you will train with. --template FILE tries one.",
+    affects=Use.GENERATE,
+)
+DROPPED = Kind(
+    "row-loses-message",
+    Severity.WARNING,
+    "The chat template leaves out a message of a row, so the model never sees it.",
+    "Give those messages a role and a place that the template writes.",
+)
+EMPTY_MASK = Kind(
+    "row-empty-mask",
+    Severity.WARNING,
+    "A conversation has no answer in its assistant mask, so assistant-only training learns nothing from it.",
+    'Give each of those rows an answer with the role "assistant", inside the template\'s {% generation %} block.',
+    detail="A note where no row has an answer and the template has no such block, as with prompts for reinforcement "
+    "learning.",
+)
+KINDS = {
+    Fault.CONTROL: CONTROL,
+    Fault.LENGTH: TOO_LONG,
+    Fault.LOSS: LOSES_TEXT,
+    Fault.BOS: SECOND_BOS,
+    Fault.ENCODING: NOT_ENCODED,
+    Fault.TEMPLATE: BREAKS_TEMPLATE,
+    Fault.NO_TEMPLATE: NO_TEMPLATE,
+    Fault.DROPPED: DROPPED,
+    Fault.MASK: EMPTY_MASK,
+}
+EXCERPT, LINES_SHOWN = 120, 10
 
 
-@check("corpus-fit", needs=[Need.TOKENIZER], group="catalogue")
+def _headline(measures: Mapping[str, Any]) -> str:
+    lengths = measures["lengths"]
+    line = f"{counted(measures['rows'], 'row')}: median {lengths['median']:,} tokens, longest {lengths['max']:,}"
+    for name, own in list(measures["scripts"].items())[:1]:
+        line += f", {own['tokens_per_word']} a {name} {'letter' if name in UNSPACED else 'word'}"
+        if base := measures.get("base", {}).get("scripts", {}).get(name):
+            line += f" (base {base['tokens_per_word']})"
+    return line
+
+
+@check("corpus-fit", needs=[Need.TOKENIZER], group="catalogue", kinds=list(KINDS.values()), headline=_headline)
 def corpus_fit(audit: Audit) -> Iterator[Finding]:
-    """To be written."""
-    raise Skip("To be written.")
+    """Every row of the user's `--corpus` reaches the model whole, and as it was meant.
+
+    A bad row raises nothing, or raises hours into a training run. So every row is streamed through the tokenizer, each
+    conversation through the chat template first, and those at fault are named by line. It measures the rows' lengths,
+    and for each script the tokens per word and the share of unknown tokens. With `--base`, it measures the same texts
+    with the base's tokenizer too.
+    """
+    if not audit.options.corpus:
+        raise Skip("It runs with --corpus FILE.")
+    limit, source = _limit(audit)
+    scan = Scan(audit, limit, _base(audit))
+    scan.run()
+    at_fault = {kind.name: scan.faults[fault].count for fault, kind in KINDS.items() if fault in scan.faults}
+    audit.measure(rows=scan.rows, limit=limit, **scan.figures.measures(), rows_at_fault=at_fault)
+    if scan.base_figures:
+        audit.measure(base=scan.base_figures.measures())
+    for fault in filter(scan.faults.__contains__, KINDS):
+        yield _finding(audit, scan, fault, f"{limit or 0:,} tokens ({source})")
+
+
+def _limit(audit: Audit) -> tuple[int | None, str]:
+    positions = model_positions(audit)
+    limits = {
+        "model_max_length": audit.tokenizer.settings.get("model_max_length"),
+        "the model's positions": positions and positions.usable * positions.rope_factor,
+        "max_seq_length": audit.files.get("sentence_bert_config.json", "max_seq_length"),
+    }
+    known = [(int(n), name) for name, n in limits.items() if isinstance(n, int | float) and 1 <= n < NO_LIMIT]
+    return min(known) if known else (None, "")
+
+
+def _base(audit: Audit) -> Tokenizer | None:
+    try:
+        return base.tokenizer if (base := audit.base) else None
+    except Blocked as why:
+        audit.block(f"The corpus was not measured with the base. {why}")
+        return None
+
+
+def _finding(audit: Audit, scan: Scan, fault: Fault, limit: str) -> Finding:
+    tokenizer, rows = audit.tokenizer, scan.faults[fault]
+    path = tokenizer.path.bare if rows.details[:1] == ["rendered"] else tokenizer.path
+    witness, snippet, severity = None, "", None
+    match fault:
+        case Fault.CONTROL:
+            harm = f"{listed(map(repr, rows.details))} in the text is read as a control token"
+            witness = show(_excerpt(tokenizer, rows.text, lambda ids: _holding(scan, ids, rows.details[0])), path.bare)
+        case Fault.LENGTH:
+            harm = (
+                f"the text is over the limit of {limit}, so its end is cut off or overruns the model. "
+                f"The longest has {scan.figures.measures()['lengths']['max']:,}"
+            )
+            ids = tokenizer.recipe.expression(path.operation, "text", path.keywords)
+            snippet = script([tokenizer], f"text = {literal(rows.text)}", printing("tokens", f"len({ids})"))
+        case Fault.LOSS:
+            harm = "part of the text becomes the unknown token or vanishes, so the model never sees it"
+            witness = show(_excerpt(tokenizer, rows.text, scan.losses.among), path.bare, decode=True)
+        case Fault.BOS:
+            harm = "the ids start with two BOS tokens, which no prompt does at inference"
+            witness = show(rows.text[:EXCERPT], path)
+        case Fault.ENCODING:
+            harm, witness = f"the tokenizer fails: {rows.details[0].rstrip('.')}", show(rows.text, path.bare)
+        case Fault.TEMPLATE:
+            harm = f"the chat template fails: {rows.details[0].rstrip('.')}"
+        case Fault.NO_TEMPLATE:
+            harm = "there is a conversation, and the tokenizer has no chat template to write it with"
+            held = f"getattr({tokenizer.recipe.variable}, 'chat_template', None)"
+            snippet = script([tokenizer], printing("chat_template", held))
+        case Fault.DROPPED:
+            harm = f"the chat template leaves out a message (role {listed(map(repr, rows.details))})"
+        case Fault.MASK:
+            harm = "the assistant mask holds no answer, so assistant-only training learns nothing there"
+            severity = None if scan.has_answers or scan.chats.has_mask else Severity.NOTE
+    subjects = [f"{PurePath(file).name}:{line}" for file, _, line in rows.places]
+    unnamed = rows.count - len(subjects)
+    return KINDS[fault](
+        f"In {rows.count:,} of {counted(scan.rows, 'row')} ({_places(rows)}), {harm}.",
+        severity=severity,
+        subjects=[*subjects, f"{unnamed:,} more"] if unnamed else subjects,
+        witness=_rendering(tokenizer, scan, rows) or witness,
+        script=snippet,
+    )
+
+
+def _places(rows: Rows) -> str:
+    """Such as "lines 3 and 7 of train.jsonl"."""
+    shown, parts = rows.places[:LINES_SHOWN], []
+    for (file, unit), places in groupby(shown, key=lambda place: place[:2]):
+        lines = [line for _, _, line in places]
+        parts.append(f"{unit}{'s' * (len(lines) > 1)} {listed(lines)} of {file}")
+    return "; ".join(parts) + (f", and {rows.count - len(shown):,} more" if rows.count > len(shown) else "")
+
+
+def _holding(scan: Scan, ids: dict[str, Ids], token: str) -> set[str]:
+    return {text for text in ids if token in scan.controls.in_message(text, ids[text])}
+
+
+def _excerpt(tokenizer: Tokenizer, text: str, failing: Callable[[dict[str, Ids]], set[str]]) -> str:
+    """The first short stretch that shows the fault too, else the whole text."""
+    stretches = encoded(tokenizer, (text[start : start + EXCERPT] for start in range(0, len(text), EXCERPT // 2)))
+    found = failing({part: ids for part, ids in stretches.items() if isinstance(ids, list)})
+    return next(filter(found.__contains__, stretches), text)
+
+
+def _rendering(tokenizer: Tokenizer, scan: Scan, rows: Rows) -> Witness | None:
+    if not rows.conversation:
+        return None
+    keywords = dict(scan.chats.fitted(rows.conversation))
+    messages = keywords.pop("messages")
+    (text,) = scan.chats.render([rows.conversation])
+    rendering = tokenizer.recipe.expression("render", "messages" + f", **{keywords!r}" * bool(keywords))
+    clock = [STOP_CLOCK] if any("strftime_now" in source for source in tokenizer.templates.values()) else []
+    lines = [*clock, f"messages = {messages!r}", printing("rendered", rendering, not isinstance(text, str))]
+    witness = Witness(messages=messages, keywords=keywords, script=script([tokenizer], *lines))
+    if isinstance(text, str):
+        return replace(witness, decoded={"rendered": text})
+    return replace(witness, errors={"rendered": str(text)})

@@ -1,12 +1,20 @@
 import gzip
 import json
+import os
+import pickle
+import sys
+import threading
+import tracemalloc
+from datetime import date
 
+import pyarrow
 import pytest
+from pyarrow import parquet
 
 from support import tiny
 from support.auditing import run_check, run_own
-from tokaudit import UsageError, audit, check
-from tokaudit.corpus import read_corpus
+from tokaudit import Blocked, UsageError, audit, check
+from tokaudit.corpus import SAMPLE_ROWS, corpus_rows, read_corpus
 
 HELLO = {"messages": [{"role": "user", "content": "Grüß dich"}]}
 
@@ -162,8 +170,8 @@ def test_the_wrong_line_of_an_indented_array_is_named(tmp_path):
     ("content", "says"),
     [
         (b"version https://git-lfs.github.com/spec/v1\r\noid sha256:00\r\nsize 9\r\n", "Git LFS pointer.*git lfs pull"),
-        (b"PAR1\x15\x04\x15\x10PAR1", "Parquet.*JSON Lines"),
-        (gzip.compress(b'"a"', mtime=0), "gzip.*gunzip"),
+        (b"PAR1\x15\x04\x15\x10PAR1", "damaged Parquet"),
+        (gzip.compress(b'"a"', mtime=0)[:-9], "damaged gzip"),
     ],
     ids=["lfs", "parquet", "gzip"],
 )
@@ -179,3 +187,97 @@ def test_the_report_says_how_much_was_read(tmp_path):
     (notice,) = audit(model, corpus=own, **quick).notices
     assert notice.startswith("Read 2 rows of the corpus: 3 texts and 2 conversations")
     assert audit(model, **quick).notices == ()
+
+
+def rows_of(path):
+    return [(row.unit, row.line, *row.texts) for row in corpus_rows(read_corpus([str(path)]))]
+
+
+@pytest.mark.parametrize("packed", [False, True])
+@pytest.mark.parametrize(
+    ("name", "content", "expected"),
+    [
+        ("a.txt", "a\n\nb\n", [("line", 1, "a"), ("line", 3, "b")]),
+        ("a.jsonl", '\n"a"\n{"text": "b"}', [("line", 2, "a"), ("line", 3, "b")]),
+        ("a.json", '[\n"a",\n\n{"text": "b"}]', [("record", 1, "a"), ("record", 2, "b")]),
+        ("a.json", '{\n"text": "a"\n}\n{\n"text": "b"\n}', [("line", 1, "a"), ("line", 4, "b")]),
+        ("a.csv", 'id,text\n1,"a,\n""b"""\n,\n2,c\n', [("line", 2, 'a,\n"b"'), ("line", 5, "c")]),
+        ("a.csv", "sep=;\nID;Text\n1;a, b\n", [("line", 3, "a, b")]),
+        ("a.csv", "text,text\na,b\n", [("line", 2, "a", "b")]),
+        ("a.csv", "No header here.\nb\n", [("line", 1, "No header here."), ("line", 2, "b")]),
+        ("a.tsv", "de\ten\na, b\tc\n", [("line", 2, "a, b", "c")]),
+    ],
+)
+def test_each_row_has_its_place(tmp_path, name, content, expected, packed):
+    path = tmp_path / (name + ".gz" * packed)
+    path.write_bytes(gzip.compress(content.encode()) if packed else content.encode())
+    assert rows_of(path) == expected
+
+
+@pytest.mark.parametrize(
+    "content", ["text\na, b\n", "My export\nid;text\n1;a\n", 'text\n"a\nb\n', "Export,\nid,text\n"]
+)
+def test_an_ambiguous_table_is_refused(tmp_path, content):
+    (path := tmp_path / "a.csv").write_text(content)
+    with pytest.raises(UsageError, match="line 2"):
+        read_corpus([str(path)])
+
+
+@pytest.mark.parametrize("spell", [json.dumps, repr])
+def test_a_cell_may_hold_messages(tmp_path, spell):
+    cell = spell([ASK, YES]).replace('"', '""')
+    (path := tmp_path / "a.csv").write_text(f'messages\n"{cell}"\n')
+    assert read_corpus([str(path)]).conversations == ({"messages": [ASK, YES]},)
+
+
+def test_parquet_is_read_by_its_extra(tmp_path, monkeypatch):
+    records = [{"messages": [ASK, answer], "image": b"\xff", "day": date(2024, 1, 2)} for answer in (YES, NO)]
+    parquet.write_table(pyarrow.Table.from_pylist(records), path := tmp_path / "a.parquet", row_group_size=1)
+    assert rows_of(path) == [("record", 1, "Ask", "Yes"), ("record", 2, "Ask", "No")]
+    monkeypatch.setitem(sys.modules, "pyarrow", None)
+    with pytest.raises(UsageError, match=r"pip install 'tokaudit\[parquet\]'"):
+        read_corpus([str(path)])
+
+
+def test_a_large_corpus_is_sampled_by_seed_and_streamed_whole(tmp_path):
+    texts = [f"row {number}" for number in range(2 * SAMPLE_ROWS)]
+    names = [corpus(tmp_path, *texts)]
+    read = read_corpus(names, seed=1, deep=False)
+    assert (read.rows, len(read.texts)) == (len(texts), SAMPLE_ROWS) and "seeded sample" in read.notice
+    assert read == read_corpus(names, seed=1, deep=False) != read_corpus(names, seed=2, deep=False)
+    assert [row.texts[0] for row in corpus_rows(read)] == texts == list(read_corpus(names, deep=True).texts)
+    left_out = min({*texts} - {*read.texts})
+    corpus(tmp_path, *(text.replace("row", "wor") if text == left_out else text for text in texts))
+    edited = read_corpus(names, seed=1, deep=False)
+    assert edited.texts == read.texts and repr(edited) != repr(read)
+
+
+LARGE = [{"text": f'{number} "é😀" ' * 100} for number in range(3000)]
+
+
+def test_an_array_on_one_line_is_streamed(tmp_path):
+    (path := tmp_path / "a.json").write_text(json.dumps(LARGE * 4))
+    read = read_corpus([str(path)], deep=False)
+    tracemalloc.start()
+    same = [row.texts == (record["text"],) for row, record in zip(corpus_rows(read), LARGE * 4, strict=True)]
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert all(same) and peak < path.stat().st_size
+    path.write_text("[]")
+    with pytest.raises(Blocked, match="has changed"):
+        next(corpus_rows(read))
+
+
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs named pipes")
+@pytest.mark.parametrize("records", [LARGE[:2], LARGE], ids=["small", "large"])
+def test_a_pipe_is_streamed_again_from_pickled_options(tmp_path, records):
+    os.mkfifo(pipe := tmp_path / "pipe")
+    threading.Thread(target=pipe.write_text, args=["\n".join(map(json.dumps, records))]).start()
+    read = read_corpus([str(pipe)], deep=False)
+    assert [{"text": row.texts[0]} for row in corpus_rows(pickle.loads(pickle.dumps(read)))] == records
+
+
+def test_a_wrong_byte_far_into_a_file_is_named(tmp_path):
+    (path := tmp_path / "a.txt").write_bytes(b"fine\n" * 9000 + b"\xff\n" + b"fine\n" * 9000)
+    with pytest.raises(UsageError, match="not UTF-8 text, at line 9001"):
+        read_corpus([str(path)])
