@@ -145,7 +145,7 @@ def _harmless_twins(audit: Audit, uses: _Uses, id: int) -> set[int]:
 
 def _stuck(audit: Audit, head: Sample, uses: _Uses) -> dict[int, Sign]:
     """The stops of each ending that has no trained one."""
-    found = {}
+    found: dict[int, Sign] = {}
     for ids in uses.ends:
         signs = {id: sign for id in sorted(ids) if (sign := head.sign(id, _harmless_twins(audit, uses, id)))}
         if sum(sign.name != "random" for sign in signs.values()) == len(ids):

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from tokaudit import Audit, Table, byte_spelling
 
-from .untrained import UNUSED
+from .untrained import UNUSED, Sample
 
 if TYPE_CHECKING:
     import numpy
@@ -31,7 +31,7 @@ def ranking(audit: Audit, table: Table, head: Table | None) -> Ranking:
     """Memory holds one block of rows, and a score for each id. An untied head's ranks are added to the table's."""
     import numpy
 
-    unused = _unused_ids(audit, table)
+    unused = _unused_ids(audit, table) or _idle_controls(audit, head or table)
     method, scores = _scores(audit, head or table, unused, is_input=head is None)
     order = scores.argsort(kind="stable")
     if head and head is not table:
@@ -45,7 +45,8 @@ def ranking(audit: Audit, table: Table, head: Table | None) -> Ranking:
     candidates = (id for id in map(int, order) if id in pieces and id not in known and numpy.isfinite(scores[id]))
     words = (id for id in candidates if pieces[id] not in single and not UNUSED.fullmatch(pieces[id]))
     top = {id: round(float(scores[id]), 5) for id in islice(words, LISTED)}
-    return Ranking(method, top, round(float(numpy.median(scores[numpy.isfinite(scores)])), 5))
+    finite = scores[numpy.isfinite(scores)]
+    return Ranking(method, top, round(float(numpy.median(finite)), 5) if len(finite) else 0.0)
 
 
 def _scores(audit: Audit, table: Table, unused: list[int], *, is_input: bool) -> tuple[str, "Scores"]:
@@ -53,19 +54,22 @@ def _scores(audit: Audit, table: Table, unused: list[int], *, is_input: bool) ->
     import numpy
 
     known = [row for row in table.rows(unused).values() if row.any() and numpy.isfinite(row).all()]
-    centre = numpy.mean(known, axis=0, dtype=numpy.float64) if known else None
-    by_norm = centre is None or not centre.any() or (is_input and table is not audit.weights.head)
+    reference = f"{len(known)} unused rows" if known else "the mean row"
+    by_norm = is_input and not (known and table is audit.weights.head)
+    known = known or list(table.rows(Sample(audit, table, ()).ordinary).values())
+    centre = numpy.mean(known, axis=0, dtype=numpy.float64) if known else numpy.zeros(table.width)
+    by_norm = by_norm or not centre.any()
     parts = []
     with numpy.errstate(all="ignore"):
         for first, block in table.blocks():
             norms = numpy.sqrt(numpy.einsum("ij,ij->i", block, block, dtype=numpy.float64))
-            if centre is None or by_norm:
+            if by_norm:
                 parts.append(norms)
             else:
                 cosines = numpy.einsum("ij,j->i", block, centre) / (norms * numpy.linalg.norm(centre))
                 parts.append(numpy.where(norms == 0, 0, 1 - cosines))
             audit.progress(f"rows of {table.name}", first + len(block), table.count)
-    method = "the norm" if by_norm else f"the cosine distance to {len(known)} unused rows"
+    method = "the norm" if by_norm else f"the cosine distance to {reference}"
     return f"{method} in {table.name}", numpy.concatenate(parts)
 
 
@@ -74,11 +78,18 @@ def _unused_ids(audit: Audit, table: Table) -> list[int]:
     vocabulary, pieces = audit.vocabulary, audit.tokenizer.pieces
     spellings = [f"<0x{byte:02X}>" for byte in _NEVER_IN_UTF8]
     # In any other vocabulary than a byte-level one, these spellings are letters such as ü.
-    if all(_spelled(byte) in vocabulary for byte in b" \n\t\0"):
+    if all(_spelled(byte) in vocabulary for byte in b" \n"):
         spellings += map(_spelled, _NEVER_IN_UTF8)
     found = [vocabulary[text] for text in spellings if text in vocabulary]
     found = found or sorted(id for id, text in pieces.items() if UNUSED.fullmatch(text) and "extra_id" not in text)
     return (found or list(range(max(pieces) + 1, table.count)[:_MOST_UNUSED]))[-_MOST_UNUSED:]
+
+
+def _idle_controls(audit: Audit, table: Table) -> list[int]:
+    """The control tokens whose rows have drifted together."""
+    ids = [token.id for token in audit.controls[-_MOST_UNUSED:]]
+    sample = Sample(audit, table, ids)
+    return [id for id in ids if sample.spread and (sign := sample.sign(id)) and sign.name == "twin"]
 
 
 def _spelled(byte: int) -> str:

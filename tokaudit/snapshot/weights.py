@@ -160,5 +160,5 @@ def _floats(raw: bytes, dtype: str) -> "Rows":
     import numpy
 
     if dtype == "BF16":  # numpy has no such type. It is the upper half of a float32.
-        return (numpy.frombuffer(raw, "<u2").astype("<u4") << 16).view(numpy.float32)
-    return numpy.frombuffer(raw, "<f4" if dtype == "F32" else "<f2").astype(numpy.float32)
+        raw = (numpy.frombuffer(raw, "<u2").astype("<u4") << 16).tobytes()
+    return numpy.frombuffer(raw, "<f2" if dtype == "F16" else "<f4").astype(numpy.float32)
