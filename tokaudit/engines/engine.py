@@ -28,7 +28,7 @@ from tokaudit.room import FULL, is_full, says_full
 
 LOAD_SECONDS = 60.0
 INPUT_SECONDS = 5.0
-BULK_OPERATIONS = ("columns", "race")
+BULK_OPERATIONS = ("columns", "race", "conventions_untrusted")
 """One input of these is a second's work, which a busy machine stretches past INPUT_SECONDS."""
 UNITS_PER_EXTRA_SECOND = 20_000
 """The default limit grows by a second for this many characters or ids in the longest input."""
