@@ -21,6 +21,7 @@ from tokaudit_corpora.chats import (
     user,
 )
 
+from . import slots
 from .formats import Format, for_each_format, formats
 from .template_words import words_of
 
@@ -68,7 +69,7 @@ _QUESTION, _REMARK = text_part("question_1"), text_part("remark_1")
     needs=[Need.TOKENIZER],
     group="catalogue",
     on_template=True,
-    kinds=[DROPPED, REPEATED, WRONG_KIND, TEXT_LOST],
+    kinds=[DROPPED, REPEATED, WRONG_KIND, TEXT_LOST, *slots.KINDS],
 )
 def media(audit: Audit) -> Iterator[Finding]:
     """Each image, audio or video part leaves one placeholder of its own kind, and the text beside it stays.
@@ -77,8 +78,16 @@ def media(audit: Audit) -> Iterator[Finding]:
     conversation without it. Parts are tried before, after and between texts, alone, in pairs, in later turns and in a
     tool's result. Only the media that the model's config or the template's code names are tried, and a text-only
     model has no finding.
+
+    Where the config reserves a token for images or sound, the real processor is then given one, without torch, and must
+    write as many slots as the model makes features. The measure `processor` gives the count, or says that it was not
+    tried: for video, for a processor in the repository's own code, and for one that needs torch.
     """
-    yield from for_each_format(audit, _findings)
+    has_processor = slots.applies(audit)
+    if not has_processor or audit.tokenizer.has_chat or audit.declared.templates:
+        yield from for_each_format(audit, _findings)
+    if has_processor:
+        yield from slots.slots(audit)
 
 
 def _findings(chat_format: Format) -> Iterator[Finding]:

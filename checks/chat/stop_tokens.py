@@ -2,7 +2,7 @@ from collections.abc import Iterator
 
 from tokaudit import Audit, Edit, Finding, Kind, Severity, Skip, Token, Use, Witness, check, listed, show
 
-from ..ids.config_ids import CONFIG, GENERATION, TOKENIZER_CONFIG, Names, Setting
+from ..ids.config_ids import CONFIG, GENERATION, TOKENIZER_CONFIG, Names, Setting, has_no_row, overriding
 from .turn_ends import Ending, endings, misses_eos, next_turn_token, stops, unstopped
 
 TURN_END_NOT_A_STOP = Kind(
@@ -65,6 +65,7 @@ def stop_tokens(audit: Audit) -> Iterator[Finding]:
     generation runs on to the length limit, and the model invents the user's next turn. The token is found by rendering
     an answer and a tool call, with the template or the repository's own code, so `--static` leaves it out. The stop ids
     come from `generation_config.json`, else `config.json`, else the tokenizer's `eos_token`. Encoders are skipped.
+    An adapter that has neither file is judged with its base's.
     For a GGUF file they are all the ids at which llama.cpp stops.
     """
     if Use.GENERATE not in audit.uses:
@@ -72,6 +73,8 @@ def stop_tokens(audit: Audit) -> Iterator[Finding]:
     names, stop, found = Names(audit), stops(audit), endings(audit)
     if audit.library and not audit.declared.templates and not (stop and stop.file in (CONFIG, GENERATION)):
         raise Skip("There is no chat template or generation config, so nothing shows what should stop the model.")
+    if why := audit.base_unreadable:
+        audit.block(why)
     eos = names.roles.get("eos_token")
     ids = stop.ids if stop else (eos.id,) if eos else ()
     ends = [each.tokens[-1] for each in found if each.tokens]
@@ -83,7 +86,7 @@ def stop_tokens(audit: Audit) -> Iterator[Finding]:
         yield EOS_NOT_A_STOP(
             f"The model never stops: it ends a text with {eos.text} ({eos.id}), but {stop} is "
             f"{listed(map(names.describe, stop.ids))}.",
-            fix=f"Set {stop} to {eos.id}.",
+            fix=_rowless(audit, [eos]) or overriding(audit, stop, eos.id) or f"Set {stop} to {eos.id}.",
             subjects=[eos.text],
             at=stop.at(audit),
             edits=_stop_edits(audit, names, stop, ids, [eos]),
@@ -121,21 +124,37 @@ def _turn_end_not_a_stop(
     ends = [each.tokens[-1] for each in missed]
     what = listed(f"{each.turn} with {end.text} ({end.id})" for each, end in zip(missed, ends, strict=True))
     given = listed(map(names.describe, ids)) or "not set"
-    wanted = list(dict.fromkeys([*(end.id for end in ends), *filter(names.is_marker, ids)]))
+    wanted = list(
+        dict.fromkeys(
+            [*(end.id for end in ends), *(id for id in ids if names.is_marker(id) and not has_no_row(audit, id))]
+        )
+    )
     source = stop or "no config gives a stop id and the tokenizer's eos_token"
     fix = f"Set {stop} to {wanted}." if stop else f'Put "eos_token_id": {wanted} in {GENERATION}.'
     if stop and audit.traits.chooses_stops:
         source = f"what {audit.library} stops at"
     if stop and audit.declared.is_gguf:
         fix = f"Set tokenizer.ggml.eot_token_id, or else {stop}, to {ends[0].id}."
+    elif stop:
+        fix = overriding(audit, stop, wanted) or fix
     return TURN_END_NOT_A_STOP(
         f"The model ends {what}, but {source} is {given}, so generation runs on past the end of the turn.",
-        fix=fix,
+        fix=_rowless(audit, ends) or fix,
         severity=Severity.ERROR if stop else Severity.WARNING,
         subjects=[end.text for end in ends],
         at=stop.at(audit) if stop else audit.files.locate(TOKENIZER_CONFIG, "eos_token"),
         witness=_witness(audit, missed[0]),
         edits=_stop_edits(audit, names, stop, ids, ends),
+    )
+
+
+def _rowless(audit: Audit, ends: list[Token]) -> str | None:
+    """The fix where stopping at these tokens would not help, since the model cannot write them."""
+    if not (past := [end.text for end in ends if has_no_row(audit, end.id)]):
+        return None
+    return (
+        f"The model has no row for {listed(past)}. End with the token that it was trained with, or resize the "
+        "embeddings and train the new row before you make it a stop."
     )
 
 
@@ -148,6 +167,8 @@ def _no_turn_end(audit: Audit, ending: Ending, ids: tuple[int, ...], eos: Token 
         return
     opener = token.text if token else repr(ending.opener[:40])
     stop_at = f"add {token.id} to eos_token_id" if token else "add that to stop_strings, or its id to eos_token_id,"
+    if token and has_no_row(audit, token.id):
+        stop_at = "add that to stop_strings"
     otherwise = f" If it writes {opener} instead, {stop_at} in {GENERATION}." if ending.opener else ""
     unstopped_at = f", and generation does not stop at {opener}, which opens the next turn" if ending.opener else ""
     yield NO_TURN_END(

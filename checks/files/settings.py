@@ -8,6 +8,7 @@ from ..text.labels import in_encoding
 from .class_causes import class_name
 from .length_limit import KINDS as LENGTH_KINDS
 from .length_limit import length_limit
+from .other_lengths import CONFIG_LENGTH, other_lengths
 
 CLEAN_UP = "clean_up_tokenization_spaces"
 SPACED = "a , b"
@@ -51,7 +52,15 @@ SPACE_CLEAN_UP = Kind(
     "A note for families such as BERT and T5, and for a transcriber.",
     affects=Use.DECODE,
 )
-KINDS = (CASED_LOWERCASED, ACCENTS_STRIPPED, UNCASED_NOT_LOWERCASED, UNCASED, SPACE_CLEAN_UP, *LENGTH_KINDS)
+KINDS = (
+    CASED_LOWERCASED,
+    ACCENTS_STRIPPED,
+    UNCASED_NOT_LOWERCASED,
+    UNCASED,
+    SPACE_CLEAN_UP,
+    *LENGTH_KINDS,
+    CONFIG_LENGTH,
+)
 
 
 @check("settings", group="catalogue", kinds=KINDS)
@@ -59,12 +68,14 @@ def settings(audit: Audit) -> Iterator[Finding]:
     """Casing, space clean-up and the length limit fit the model.
 
     These settings are easily copied from another model, and nothing complains when they are wrong. The vocabulary shows
-    whether training kept capitals and accents, and `config.json` how many positions the model has.
+    whether training kept capitals and accents, and `config.json` how many positions the model has. The lengths in
+    `sentence_bert_config.json` and `generation_config.json` must fit those too.
     """
     alphabet = Alphabet(audit)
     yield from (in_encoding(audit, finding) for finding in _casing(audit, alphabet))
     yield from _clean_up(audit, alphabet)
     yield from length_limit(audit)
+    yield from other_lengths(audit)
 
 
 def _casing(audit: Audit, alphabet: Alphabet) -> Iterator[Finding]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from tokaudit import Audit, Location, Token
+from tokaudit import Audit, Location, Token, Use
 
 CONFIG, GENERATION, TOKENIZER_CONFIG = "config.json", "generation_config.json", "tokenizer_config.json"
 PIPELINE = "model_index.json"
@@ -39,6 +39,9 @@ def settings(audit: Audit) -> list[Setting]:
     writes_codes = type(size) is int and size < len(audit.vocabulary) / 2
     names = [CONFIG, TOKENIZER_CONFIG] if writes_codes else [GENERATION, CONFIG, TOKENIZER_CONFIG]
     found = [each for name in names for each in _walk(name, (), files.json(name))]
+    if CONFIG in audit.inherited and GENERATION not in audit.inherited:  # An adapter overrules its base.
+        own = {each.role for each in found if each.file == GENERATION}
+        found = [each for each in found if each.file != CONFIG or each.role not in own]
     return [each for each in found if not writes_codes or each.keys[0].startswith("text")]
 
 
@@ -52,6 +55,20 @@ def _walk(file: str, keys: tuple[str, ...], table: dict[str, Any]) -> Iterator[S
     for key, value in table.items():
         if isinstance(value, dict) and _TEXT_MODEL.search(key) and len(keys) < _DEEPEST:
             yield from _walk(file, (*keys, key), value)
+
+
+def overriding(audit: Audit, setting: Setting, value: object) -> str | None:
+    """The fix for a setting that an adapter inherits, since the base's file is not its publisher's to change."""
+    if setting.file not in audit.inherited:
+        return None
+    if Use.GENERATE not in audit.uses:
+        return f"Set model.config.{'.'.join(setting.keys)} to {value} wherever the adapter is loaded."
+    entry = f'"{setting.keys[-1]}": {value}'
+    if GENERATION in audit.files and GENERATION not in audit.inherited:
+        step = f"Put {entry} in the adapter's {GENERATION}."
+    else:
+        step = f"Add a {GENERATION} to the adapter's folder, with the base's settings and {entry}."
+    return f"{step} A loader may still take the base's, so also load it into model.generation_config before use."
 
 
 def is_made_up(audit: Audit, text: str) -> bool:

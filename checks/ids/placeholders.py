@@ -35,7 +35,13 @@ LANGUAGE_ID = Kind(
     "wrong language.",
     "Copy the tokenizer's ids into lang_to_id.",
 )
-KINDS = (PLACEHOLDER_ID, LANGUAGE_ID)
+NAMED_ID = Kind(
+    "named-id",
+    Severity.WARNING,
+    "An id such as `box_start_token_id` is not that of the token of the same name, so the model looks for another.",
+    "Set it to the id of the token that the model was trained with.",
+)
+KINDS = (PLACEHOLDER_ID, LANGUAGE_ID, NAMED_ID)
 
 
 def media_ids(audit: Audit, names: Names, found: list[Setting]) -> Iterator[Finding]:
@@ -59,6 +65,28 @@ def media_ids(audit: Audit, names: Names, found: list[Setting]) -> Iterator[Find
         yield PLACEHOLDER_ID(
             f"{'; '.join(said)}, so the model does not find where an image, video or sound belongs in a prompt.",
             fix=f"Set {listed(faults)} to the id of the token that the processor writes.",
+            subjects=faults,
+            at=next(iter(faults)).at(audit),
+            edits=_placeholder_edits(audit, names, faults),
+        )
+
+
+def named_ids(audit: Audit, names: Names, found: list[Setting]) -> Iterator[Finding]:
+    """Those of `found` that are no medium's, where the tokenizer has a token of that name."""
+    faults: dict[Setting, int] = {}
+    for setting in found:
+        id, meaning = setting.ids[0], _meaning(setting.role)
+        is_medium = meaning & _MEDIA and not meaning - _MEDIA - {"start", "end"}
+        # Another spelling may be meant: the plain word `user` in a turn's header, or `<box>` for the start of a box.
+        is_spelled = _meaning(names.text(id) or "") in (meaning, meaning - {"start"})
+        if id < 0 or is_medium or not meaning - {"start", "end"} or is_spelled:
+            continue
+        if (fitting := _fitting(audit, setting.role)) and not {*fitting} & {*setting.ids}:
+            faults[setting] = fitting[0]
+    if faults:
+        said = (f"{each} is {names.describe(each.ids[0])}, not {names.describe(id)}" for each, id in faults.items())
+        yield NAMED_ID(
+            f"{listed(said)}, so the model looks for another token than the tokenizer writes.",
             subjects=faults,
             at=next(iter(faults)).at(audit),
             edits=_placeholder_edits(audit, names, faults),

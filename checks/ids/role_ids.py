@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from tokaudit import Audit, Edit, Finding, Kind, Severity, Use, listed
 
 from ..chat.turn_ends import endings, never_stops, stops
-from .config_ids import CONFIG, GENERATION, TOKENIZER_CONFIG, Names, Setting, has_no_row, is_made_up
+from .config_ids import CONFIG, GENERATION, TOKENIZER_CONFIG, Names, Setting, has_no_row, is_made_up, overriding
 
 HARM = {
     "bos": "texts start with different tokens",
@@ -81,13 +81,15 @@ def mismatches(audit: Audit, names: Names, found: list[Setting]) -> Iterator[Fin
         message = f"{said}, so {harm}."
         if not own and len({each.ids for each in given}) == 1:
             message = f"{said}, and the tokenizer has no {keys[0]}, so the model gives that role to no control token."
+        if own:
+            fix = overriding(audit, wrong[0], own.id) or fix
         if is_past := own and has_no_row(audit, own.id):
             fix = f"Set {keys[0]} in {TOKENIZER_CONFIG} to the token that the model was trained with: "
             fix += "the present one has no embedding row."
         if severity is Severity.NOTE:
             message, fix = f"{said}. {DELIBERATE[role]}", f"None is needed. To make them agree: {fix}"
         elif own and not is_past and role == "eos" and _runs_on(audit, names, wrong):
-            severity, fix = Severity.ERROR, f"Set {listed(wrong)} to {own.id}."
+            severity, fix = Severity.ERROR, overriding(audit, wrong[0], own.id) or f"Set {listed(wrong)} to {own.id}."
             message = f"Generation never stops at the end of a text: {said}."
             if names.agreed_id(own.text) is not None:
                 edits = [Edit(each.file, each.keys, [*each.ids, own.id]) for each in wrong if own.id not in each.ids]
@@ -114,7 +116,12 @@ def _is_deliberate(audit: Audit, names: Names, setting: Setting, has_own: bool) 
     if not all(map(names.is_marker, setting.ids)):
         return False
     if setting.role == "pad":
-        return setting.file == GENERATION or not has_own
+        # A fine-tune often pads with another token than its base, which only a pooling head would notice.
+        return (
+            setting.file == GENERATION
+            or not has_own
+            or (setting.file in audit.inherited and Use.GENERATE in audit.uses)
+        )
     if setting.role not in DELIBERATE:
         return False
     texts = [names.text(id) or "" for id in setting.ids]

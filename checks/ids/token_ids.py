@@ -5,7 +5,7 @@ from tokaudit import Audit, Edit, Finding, Kind, Severity, Skip, check, listed, 
 
 from ..text.alphabet import Alphabet
 from ..text.labels import in_encoding
-from . import id_tables, placeholders, role_ids
+from . import generation_ids, id_tables, placeholders, role_ids
 from .config_ids import TOKENIZER_CONFIG, Names, is_made_up, settings
 
 ROLES_DIFFER = Kind(
@@ -39,6 +39,7 @@ PAD_IS_TEXT = Kind(
     "token-ids",
     group="catalogue",
     kinds=[
+        *generation_ids.KINDS,
         *id_tables.KINDS,
         *placeholders.KINDS,
         *role_ids.KINDS,
@@ -54,6 +55,7 @@ def token_ids(audit: Audit) -> Iterator[Finding]:
     The same facts are written in up to ten files, and each program reads only some of them. Where they disagree, a
     model works in one program and gets wrong ids in the next. Find out what it was trained with, and write that
     everywhere. All of a SentencePiece model's ids may be shifted by one constant, and `eos_token_id` may be a list.
+    The ids that steer generation count too: Whisper's tasks, languages and timestamps, and forced or forbidden tokens.
     """
     if not audit.vocabulary and audit.options.static:
         raise Skip("The files list no vocabulary, and --static loads no tokenizer.")
@@ -71,6 +73,9 @@ def token_ids(audit: Audit) -> Iterator[Finding]:
         yield from role_ids.mismatches(audit, names, found)
         yield from placeholders.media_ids(audit, names, found)
         yield from placeholders.language_ids(audit, names)
+        others = [each for each in found if each.role not in role_ids.HARM and each.keys[-1] not in generation_ids.KEYS]
+        yield from placeholders.named_ids(audit, names, others)
+        yield from generation_ids.generation_ids(audit, names)
 
 
 def _roles_differ(audit: Audit) -> Iterator[Finding]:

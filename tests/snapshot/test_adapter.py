@@ -138,3 +138,41 @@ def test_a_hub_base_is_pinned_and_cached(base, hub, capsys):
     exec(found.reproduce, {})
     assert "<|tool|>" in capsys.readouterr().out
     assert static("org/lora", offline=True).check("id-range").findings == (found,)
+
+
+@pytest.fixture
+def trained(adapter):
+    """It has its own table, and ends its turns with a new token."""
+    adapter.add_token("<|end|>", grow=False)
+    adapter.set("tokenizer_config.json", eos_token="<|end|>", chat_template=tiny.CHATML.replace("im_end", "end"))
+    return adapter.write(WEIGHTS, safetensors_header({f"{EMBED}.weight": (len(adapter.vocabulary()), 4)}))
+
+
+def test_the_base_stop_is_inherited_until_the_adapter_has_its_own(trained):
+    select = ("stop-tokens", "token-ids", "id-range")
+    (found,) = audit(trained, select=select).findings
+    assert (found.kind, found.severity, found.edits) == ("turn-end-not-a-stop", "error", ())
+    assert "Add a generation_config.json to the adapter's folder" in found.fix
+    trained.set("generation_config.json", eos_token_id=trained.id_of("<|end|>"))
+    result = audit(trained, select=select)
+    assert (result.verdict, result.findings) == ("pass", ())
+
+
+def test_stops_that_cannot_be_had_are_no_pass(trained, hub):
+    trained.set(CONFIG, base_model_name_or_path="org/gone")
+    result = static(trained)
+    assert (result.check("stop-tokens").status, result.check("id-range").status) == ("blocked", "pass")
+    trained.set("generation_config.json", eos_token_id=trained.id_of("<|end|>"))
+    assert static(trained).check("stop-tokens").status == "pass"
+
+
+def test_a_classifier_needs_no_stop(trained):
+    assert run_check("stop-tokens", trained.set(CONFIG, task_type="SEQ_CLS")).status == "skip"
+
+
+def test_a_model_of_its_own_inherits_nothing(base, tmp_path):
+    tuned = tiny.byte_level(tmp_path / "tuned").remove("generation_config.json")
+    tuned.add_token("<|tool|>")
+    base.write("model.safetensors", safetensors_header({"wte.weight": (len(base.vocabulary()), 4)}))
+    result = static(tuned, base=str(base), select=("id-range",))
+    assert result.verdict == "pass" and "base/generation_config.json" not in result.files

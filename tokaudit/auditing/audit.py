@@ -14,6 +14,7 @@ from tokaudit.corpus import Corpus, CorpusRow, corpus_rows, read_corpus
 from tokaudit.engines import recipes
 from tokaudit.engines.attempts import Requests
 from tokaudit.engines.engine import LoadFailure
+from tokaudit.engines.expansion import Expansion, expansion
 from tokaudit.engines.ledger import Ledger
 from tokaudit.engines.loaders import Loader, Loaders
 from tokaudit.engines.paths import Conversation
@@ -30,8 +31,10 @@ from tokaudit.files.uses import model_uses
 from tokaudit.files.vocabulary import Token
 from tokaudit.options import Options
 from tokaudit.report.finding import Location, Use
+from tokaudit.snapshot.adapter import BASE_GENERATION
 from tokaudit.snapshot.model import Snapshot
 from tokaudit.snapshot.rows import EmbeddingRows, embedding_rows, rows_conflict
+from tokaudit.snapshot.tables import ADAPTER_WEIGHTS
 from tokaudit.snapshot.weights import Weights
 
 Fact = TypeVar("Fact")
@@ -143,7 +146,20 @@ class Audit:
     @cached_property
     def rows_conflict(self) -> tuple[EmbeddingRows, EmbeddingRows] | None:
         """The weights' size and the config's, where they disagree."""
+        own = (tensor.file == ADAPTER_WEIGHTS for tensor in self.tensors.values())
+        if "config.json" in self.inherited and any(own):  # The base's config knows nothing of a resized table.
+            return None
         return rows_conflict(self.tensors, self.files.json("config.json"))
+
+    @cached_property
+    def inherited(self) -> frozenset[str]:
+        """Those of `files` that the base model supplied, since the target lacks them."""
+        return frozenset(name for name, origin in self._snapshot.origins.items() if not origin.relative)
+
+    @property
+    def base_unreadable(self) -> str | None:
+        """Why the generation config that an adapter inherits could not be had."""
+        return self._snapshot.unfetched.get(BASE_GENERATION)
 
     # Loaders
 
@@ -273,7 +289,7 @@ class Audit:
     @property
     def unfetched(self) -> dict[str, str]:
         """File, or module as `org/repo--file.py` -> why it was not read, though one of those loaders would read it."""
-        return dict(self._snapshot.unfetched)
+        return {name: why for name, why in self._snapshot.unfetched.items() if name != BASE_GENERATION}
 
     @property
     def imported_modules(self) -> tuple[str, ...]:
@@ -283,6 +299,10 @@ class Audit:
     def file_loader(self, file: str) -> Loader:
         """The attempt to load one of `files_as_written` with the tokenizers library."""
         return self._running.tokenizers_file(file)
+
+    def expansion(self, medium: str, attribute: str) -> Expansion:
+        """What the model's processor makes of one `image` or `audio` input and the placeholder in its `attribute`."""
+        return expansion(self._running.processor.engine, medium, attribute)
 
     # Random ids
 

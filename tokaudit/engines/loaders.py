@@ -132,6 +132,11 @@ class Loaders(ExitStack):
         return outcome
 
     @cached_property
+    def processor(self) -> Loader:
+        """The real processor, in a worker that starts only when a check asks for it."""
+        return self._load_aside(recipes.processor(self._snapshot))
+
+    @cached_property
     def requests(self) -> Requests:
         """Those of the main loader and the survey together."""
         seen = []

@@ -126,6 +126,11 @@ def survey(snapshot: Snapshot) -> Recipe:
     return Recipe("survey", "survey", {"root": str(snapshot.root), "name": snapshot.name}, "", "")
 
 
+def processor(snapshot: Snapshot) -> Recipe:
+    """AutoProcessor to its end, with none of the repository's code."""
+    return Recipe("processor", "processor", {"root": str(snapshot.root), "name": snapshot.name}, "", "")
+
+
 def tokenizers_file(folder: Path, file: str, variable: str) -> Recipe:
     """The tokenizers library on any one file of its format, which gives the loader its name."""
     return replace(_native("tokenizers", plan_for(file, variable), folder / file), name=file)

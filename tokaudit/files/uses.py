@@ -14,6 +14,7 @@ _READING_HEAD = re.compile(
     r"(?:MaskedLM|Classification|Answering|MultipleChoice|PreTraining|Retrieval|Ranking|Detection|Segmentation"
     r"|EncoderModel|WithProjection|Embeddings?(?:Model)?|Reward(?:Model)?)$"
 )
+_READING_TASKS = ("SEQ_CLS", "TOKEN_CLS", "QUESTION_ANS", "FEATURE_EXTRACTION")
 _SPEAKS = re.compile(r"text_?to_?(?:speech|waveform|audio)|tts|^vits|fastspeech|^bark|^musicgen", re.IGNORECASE)
 _TRANSCRIBES = re.compile(r"CTC|ASR|RNNT|TDT|SpeechToText|Speech2Text|(?:Speech|Vision)EncoderDecoder")
 _TOWER_TOKENIZER = re.compile(r"(?:CLIP|Siglip2?|Vits)Tokenizer")
@@ -28,6 +29,8 @@ def model_uses(files: Files, declared: Declared, frames_chats: bool, has_cls_tok
     uses = _senses(files)
     if any(map(is_embedder_config, files.names)) or _is_embedding_gguf(files, declared):
         return frozenset({*uses, Use.EMBED})
+    if (task := files.get("adapter_config.json", "task_type")) in _READING_TASKS:  # It replaces the base's head.
+        return frozenset({*uses, *[Use.EMBED] * (task == "FEATURE_EXTRACTION"), *[Use.CHAT] * frames_chats})
     if "model_index.json" in files:  # A pipeline's language models only encode the prompt.
         return frozenset(uses)
     names = [*classes, str(config.get("model_type"))]

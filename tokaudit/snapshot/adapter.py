@@ -18,7 +18,10 @@ from tokaudit.target.source import Refused, Source
 from tokaudit.target.spec import Target, hub_target, parse_target
 
 CONFIG, BASE_KEY = "adapter_config.json", "base_model_name_or_path"
-_MODEL_CONFIGS = ("config.json", "generation_config.json")
+_GENERATION = "generation_config.json"
+_MODEL_CONFIGS = ("config.json", _GENERATION)
+BASE_GENERATION = f"the base model's {_GENERATION}"
+"""Its key in a snapshot's `unfetched`."""
 
 
 def takes_a_base(source: Source, options: Options) -> bool:
@@ -27,11 +30,14 @@ def takes_a_base(source: Source, options: Options) -> bool:
 
 
 def with_base(snapshot: Snapshot, source: Source, target: Target, options: Options) -> Snapshot:
-    """The snapshot with what it lacks of a tokenizer and an embedding table, where the target has a base."""
+    """The snapshot with what it lacks of a tokenizer, a table and the configs, where the target has a base."""
     if CONFIG not in source.files and options.base is None:
         return snapshot
     config, own_tokenizer = read_object(source, CONFIG), has_tokenizer(source)
-    own_rows = _is_whole_model(source) or any(role_of(name) == "tokens" for name in snapshot.tensors)
+    # A model of its own inherits nothing: it is only compared with the base.
+    is_model = _is_whole_model(source) or (own_tokenizer and CONFIG not in source.files and _states_rows(source))
+    inherits = () if is_model else tuple(name for name in _MODEL_CONFIGS if name not in source.files)
+    own_rows = is_model or any(role_of(name) == "tokens" for name in snapshot.tensors)
     if snapshot.rows_unknown:
         own_rows = True  # The weights that could not be read may hold a table, which would win over the base's.
     if own_tokenizer and not own_rows and _saves_embedding(config) and not source.tensor_shapes(ADAPTER_WEIGHTS):
@@ -41,21 +47,34 @@ def with_base(snapshot: Snapshot, source: Source, target: Target, options: Optio
             "Fetch that file, or give its number of rows with --vocab-size."
         )
         snapshot = replace(snapshot, rows_unknown=why)
-    if own_tokenizer and options.base is None and (own_rows or options.vocab_size):
+    knows_rows = own_rows or bool(options.vocab_size)
+    if own_tokenizer and options.base is None and knows_rows and not inherits:
         return snapshot
     try:
         links = Options(follow_symlinks=options.follow_symlinks)
         base = _named_base(config, target) if options.base is None else parse_target(options.base, links)
         if base.file or base.encoding:
             raise UsageError(f"--base takes a folder or a Hub model, not {base.name}. Or give --vocab-size.")
-        return _borrow(snapshot, base, options, tokenizer=not own_tokenizer, rows=not own_rows)
+        rows = not own_rows and not (own_tokenizer and options.base is None and knows_rows)
+        return _borrow(snapshot, base, options, inherits, tokenizer=not own_tokenizer, rows=rows)
     except Unavailable as error:
-        needed = "number of embedding rows" if own_tokenizer else "tokenizer"
-        why = f"The {needed} must come from the base model, which could not be had. {error} "
-        why += "Name the base model, or a copy of it, with --base."
+        why = _needing("number of embedding rows" if own_tokenizer else "tokenizer", error)
         if not own_tokenizer or options.base is not None or isinstance(error, Refused):
             raise Unavailable(why) from error
-        return replace(snapshot, rows_unknown=why)
+        if _GENERATION in inherits:
+            lacking = f"{_needing('stop ids', error)} Or add a {_GENERATION} to the adapter's folder."
+            snapshot = replace(snapshot, unfetched={**snapshot.unfetched, BASE_GENERATION: lacking})
+        return snapshot if knows_rows else replace(snapshot, rows_unknown=why)
+
+
+def _needing(what: str, error: Unavailable) -> str:
+    why = f"The {what} must come from the base model, which could not be had. {error}"
+    return f"{why} Name the base model, or a copy of it, with --base."
+
+
+def _states_rows(source: Source) -> bool:
+    config = read_object(source, "config.json")
+    return any(isinstance(table, dict) and "vocab_size" in table for table in (config, *config.values()))
 
 
 def _is_whole_model(source: Source) -> bool:
@@ -95,14 +114,14 @@ def _refuse_links(folder: Path, target: Target) -> None:
                 boundary.require(step)
 
 
-def _borrow(snapshot: Snapshot, base: Target, options: Options, *, tokenizer: bool, rows: bool) -> Snapshot:
+def _borrow(
+    snapshot: Snapshot, base: Target, options: Options, configs: tuple[str, ...], *, tokenizer: bool, rows: bool
+) -> Snapshot:
     # Through a scratch folder, so that a base that fails halfway leaves nothing in the snapshot.
     with private_root() as scratch, open_source(base, offline=options.offline) as source:
         if tokenizer and not has_tokenizer(source):
             raise Unavailable(f"There is no tokenizer in {base.name}.")
-        names = (
-            copy_tokenizer(source, scratch) if tokenizer else {n for n in _MODEL_CONFIGS if copy(source, n, scratch)}
-        )
+        names = copy_tokenizer(source, scratch) if tokenizer else {n for n in configs if copy(source, n, scratch)}
         if rows:
             snapshot = with_tables(snapshot, source, _shown(base, ""))
             if not (snapshot.tensors or snapshot.rows_unknown or "config.json" in names or options.vocab_size):

@@ -158,3 +158,10 @@ def test_no_edit_writes_a_stop_id_that_the_files_dispute(tmp_path):
 def test_a_hidden_stop_id_is_copied(repo):
     assert mended(mend(repo.write(GENERATION, {"do_sample": True}), "stop-tokens")) == {"no-stop"}
     assert repo.json(GENERATION) == {"do_sample": True, "eos_token_id": repo.json(CONFIG)["eos_token_id"]}
+
+
+def test_no_id_past_the_table_is_advised(repo):
+    id = repo.add_token("<|banana|>", grow=False)
+    repo.set(SETTINGS, chat_template=tiny.CHATML.replace("<|im_end|>", "<|banana|>"))
+    (finding,) = run_check("stop-tokens", repo).findings
+    assert "no row for <|banana|>" in finding.fix and str(id) not in finding.fix and not finding.edits

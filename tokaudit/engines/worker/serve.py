@@ -14,6 +14,7 @@ from .backend import Backend, Unusable
 from .documents import AnyPretrained
 from .errors import described, load_error
 from .float_fields import with_float_fields
+from .processor import Processor
 from .requests import watching_requests
 from .runtimes import RUNTIMES
 from .survey import held_templates, survey
@@ -54,10 +55,12 @@ def serve(channel: socket.socket, settings: dict[str, Any]) -> None:
 
 def _load(
     library: str, arguments: dict[str, Any], watch: Watch, confined: bool
-) -> tuple[Backend | None, dict[str, Any]]:
+) -> tuple[Backend | Processor | None, dict[str, Any]]:
     if library in RUNTIMES:
         backend = RUNTIMES[library].backend(**arguments)
         return backend, backend.describe()
+    if library == "processor":
+        return Processor(**arguments), {"class_name": "AutoProcessor"}
     with watching_requests(arguments["root"], arguments["name"], watch.note_requests):
         if library == "survey":
             return None, survey(**arguments, confined=confined)
@@ -76,7 +79,7 @@ def _enter(settings: dict[str, Any]) -> mmap.mmap:
         return mmap.mmap(file.fileno(), wire.POSITION.size)
 
 
-def _answer(backend: Backend, request: dict[str, Any], position: mmap.mmap) -> dict[str, Any]:
+def _answer(backend: Backend | Processor, request: dict[str, Any], position: mmap.mmap) -> dict[str, Any]:
     """A result for each input, in order. An exception is that input's result."""
     operation, keywords = getattr(backend, request["operation"]), request["keywords"]
     results: list[Any] = []

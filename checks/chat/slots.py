@@ -1,0 +1,139 @@
+"""Whether the real processor expands a placeholder into the slots that the model fills with features."""
+
+from collections.abc import Iterator, Mapping
+
+from tokaudit import Audit, Edit, Finding, Kind, Location, Severity, counted, listed, printing
+from tokaudit_corpora.chats import MEDIA
+
+from ..ids.config_ids import CONFIG, TOKENIZER_CONFIG, Names, Setting, settings
+from .image_features import image_features
+
+PROCESSOR, PREPROCESSOR = "processor_config.json", "preprocessor_config.json"
+_OF_IMAGE_PROCESSOR = ("patch_size", "temporal_patch_size", "merge_size")
+
+SLOT_COUNT = Kind(
+    "slot-count",
+    Severity.ERROR,
+    "The processor expands a placeholder into more or fewer slots than the model has features, so the model raises.",
+    "Give the processor's config the sizes that config.json has.",
+    detail="The count is known for LLaVA, LLaVA-NeXT, Qwen-VL, GLM-4V, Gemma 3, PaliGemma, Idefics3, SmolVLM and "
+    "InternVL. For other models, and for sound, it is a warning where the slots have another id than the config's.",
+)
+PROCESSOR_RAISES = Kind(
+    "processor-raises",
+    Severity.ERROR,
+    "The processor cannot be built, or raises on one plain image or sound.",
+    "Correct the processor's config, or save the processor again.",
+    detail="A note for an architecture whose count is not known, since its processor may want another call. "
+    "No finding where it only lacks a library such as torch: the measure `processor` then says so.",
+)
+KINDS = (SLOT_COUNT, PROCESSOR_RAISES)
+
+
+def applies(audit: Audit) -> bool:
+    """Whether the model has a processor and a token for it to expand. Where it has only one, a measure says so."""
+    has_processor = (PROCESSOR in audit.files or PREPROCESSOR in audit.files) and not audit.library
+    has_token = CONFIG in audit.files and bool(_reserved(audit))
+    if has_processor != has_token:
+        lacking = "the config reserves no token for it" if has_processor else "transformers has no processor to load"
+        audit.measure(processor=f"not tried: {lacking}")
+    return has_processor and has_token
+
+
+def _reserved(audit: Audit) -> dict[str, Setting]:
+    found = (each for each in reversed(settings(audit)) if each.file == CONFIG and each.ids[0] >= 0)
+    return {each.role: each for each in found if each.role in MEDIA}
+
+
+def slots(audit: Audit) -> Iterator[Finding]:
+    outcomes: dict[str, str] = {}
+    for medium, slot in sorted(_reserved(audit).items()):
+        if medium == "video":
+            outcomes[medium] = "not tried: it needs torchvision"
+        elif audit.code.reference or _has_own_code(audit):
+            outcomes[medium] = "not tried: it needs the repository's own code"
+        else:
+            outcomes[medium], finding = _tried(audit, medium, slot)
+            yield from filter(None, [finding])
+    audit.measure(processor="; ".join(f"{medium}: {outcome}" for medium, outcome in outcomes.items()))
+
+
+def _has_own_code(audit: Audit) -> bool:
+    classes = ("AutoProcessor", "AutoImageProcessor", "AutoFeatureExtractor")
+    files = (PROCESSOR, PREPROCESSOR, TOKENIZER_CONFIG, CONFIG)
+    return any(audit.files.get(file, "auto_map", name) for file in files for name in classes)
+
+
+def _tried(audit: Audit, medium: str, slot: Setting) -> tuple[str, Finding | None]:
+    # Gemma 3's placeholder is the token that opens an image.
+    opens = medium == "image" and audit.files.get(CONFIG, "model_type") == "gemma3"
+    got = audit.expansion(medium, "boi_token" if opens else f"{medium}_token")
+    if got.untried:
+        return f"not tried: {got.untried}", None
+    features = image_features(got.config, got.pixels) if medium == "image" else None
+    wrong = (
+        {key: value for key, value in features.settings.items() if got.settings.get(key) != value} if features else {}
+    )
+    places = {key: _place(audit, key) for key in wrong} if got.settings else {}
+    advice = listed(f'"{key}": {_spelled(wrong[key])} in {place.file}' for key, place in places.items())
+    fix = f"Set {advice}, as {CONFIG} implies." if advice else ""
+    edits = [Edit(at.file, at.keys, wrong[key]) for key, at in places.items() if at.file in audit.files]
+    present = [audit.files.locate(at.file, *at.keys) for at in places.values() if at.file in audit.files]
+    at = present[0] if present else Location(PROCESSOR if PROCESSOR in audit.files else PREPROCESSOR)
+    id, given = slot.ids[0], "an image" if medium == "image" else "a sound"
+    script = f"{got.setup}\n{printing('slots', f'expand().count({id})', raises=bool(got.error))}"
+    if got.error:
+        return f"raised {got.error}", PROCESSOR_RAISES(
+            f"The processor raises when it is given {given}: {got.error}",
+            fix=fix or f"Correct {at.file}, or save the processor again.",
+            severity=Severity.ERROR if features else Severity.NOTE,
+            subjects=[medium],
+            at=at,
+            script=script,
+            edits=edits if len(edits) == len(places) else [],
+        )
+    written, names = got.counts.get(id, 0), Names(audit)
+    outcome = counted(written, "slot")
+    if not written and (other := _repeated(names, got.counts)) is not None:
+        return outcome, SLOT_COUNT(
+            f"The processor expands {given} into {got.counts[other]:,} of {names.describe(other)}, but {slot} is "
+            f"{names.describe(id)}, so the model finds no slot for it.",
+            fix=f"Make the processor's {medium}_token the token of {slot}, or correct that id.",
+            severity=Severity.ERROR if features else Severity.WARNING,
+            subjects=[medium],
+            at=slot.at(audit),
+            script=script,
+            same_as=["token-ids/placeholder-id"],
+        )
+    if not features or features.count is None:
+        return f"{outcome}, not compared: this architecture's count is not known", None
+    if written == features.count:
+        return outcome, None
+    return outcome, SLOT_COUNT(
+        f"The processor expands {given} into {outcome} of {names.describe(id)}, but the model that {CONFIG} describes "
+        f"makes {features.count:,} features of it, so it raises on every prompt with {given}.",
+        fix=fix or f"Give the processor's config the image size and the {medium} token that {CONFIG} has.",
+        subjects=[medium],
+        at=at,
+        also=[audit.files.locate(CONFIG, "vision_config")],
+        script=script,
+        edits=edits if len(edits) == len(places) else [],
+    )
+
+
+def _repeated(names: Names, counts: Mapping[int, int]) -> int | None:
+    """The marker that the processor wrote most often, if more than twice."""
+    return max((id for id in counts if counts[id] > 2 and names.is_marker(id)), key=counts.__getitem__, default=None)
+
+
+def _place(audit: Audit, key: str) -> Location:
+    """Where a setting is, else where it belongs. transformers 5 nests the image processor's in the processor's."""
+    own, nested = Location(PROCESSOR, None, (key,)), Location(PROCESSOR, None, ("image_processor", key))
+    inner = nested if audit.files.get(PROCESSOR, "image_processor") else Location(PREPROCESSOR, None, (key,))
+    model_type = str(audit.files.get(CONFIG, "model_type"))
+    is_inner = model_type == "paligemma" or (key in _OF_IMAGE_PROCESSOR and not model_type.startswith("llava"))
+    return inner if is_inner else own
+
+
+def _spelled(value: int | str) -> str:
+    return f'"{value}"' if isinstance(value, str) else str(value)
