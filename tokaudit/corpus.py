@@ -5,6 +5,7 @@ import csv
 import json
 import random
 import re
+from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -23,8 +24,12 @@ _Records = Iterator[tuple[str, int, Any]]
 
 _JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
 _FORMS = 'Write one record a line: a string, {"text": "..."} or {"messages": [{"role": "user", "content": "..."}]}.'
-_TABLE = "Name the columns in the first line, with no title above it, and quote each cell that holds the separator."
-_BLOCK, _LONGEST_LINE = 1 << 16, 1 << 22
+_TABLE = (
+    "Name the columns in the first line, with no title above it, and quote each cell that holds the separator. "
+    "For one text a line, name the file .txt."
+)
+_SEPARATORS = ",;\t|"
+_BLOCK, _LONGEST_LINE, _LONGEST_CELL = 1 << 16, 1 << 22, 1 << 26
 _VISIBLE = re.compile(r"\S")
 _COLUMN = re.compile(r"(?:[^\W\d]|#)[\w ./:()#%-]{0,39}(?<!\.)")
 _PRINTED_TURNS = re.compile(r"\[\{'(?:role|content|from|value)': ")
@@ -295,20 +300,34 @@ def _table(file: LargeFile) -> _Records:
 
 def _cells(file: LargeFile) -> Iterator[tuple[int, list[str]]]:
     first, *more = _first_lines(file)
-    declared = re.fullmatch(r"sep=(.?)", first)  # Excel's hint. A tab has been stripped from it.
-    unquoted = re.sub(r'"[^"]*"', "", first)
-    separators = "\t" if file.suffix == ".tsv" else ",;\t|"
-    if not declared and more and not any(mark in unquoted for mark in separators):
-        # Below a title, the header shows the separator.
-        split = [mark for mark in separators if all(_COLUMN.fullmatch(cell.strip('"')) for cell in more[0].split(mark))]
-        unquoted = "".join(mark for mark in split if mark in more[0])
-    separator = (declared[1] or "\t") if declared else max(separators, key=unquoted.count)
-    csv.field_size_limit(2**31 - 1)
+    hint = re.fullmatch(r"sep=(.?)", first)  # Excel's. A tab has been stripped from it.
+    separator = (hint[1] or "\t") if hint else "\t" if file.suffix == ".tsv" else _separator(first, *more)
+    form = {"delimiter": separator, "skipinitialspace": 0 < first.count(separator) == first.count(f"{separator} ")}
+    if separator == "\t":
+        # Spreadsheets quote cells between tabs, while most parallel corpora keep quotes as text.
+        try:
+            deque(_split(file, form), maxlen=0)
+        except UsageError:
+            form["quoting"] = csv.QUOTE_NONE
+    return islice(_split(file, form), bool(hint), None)
+
+
+def _separator(first: str, second: str = "") -> str:
+    marks = re.sub(r'"[^"]*"', "", first)
+    if not any(mark in marks for mark in _SEPARATORS):
+        # Below a title, the header shows it.
+        splits = {mark: second.replace('"', "").split(mark) for mark in _SEPARATORS if mark in second}
+        marks = "".join(mark for mark, cells in splits.items() if all(map(_COLUMN.fullmatch, cells)))
+    return max(_SEPARATORS, key=marks.count)
+
+
+def _split(file: LargeFile, form: Mapping[str, Any]) -> Iterator[tuple[int, list[str]]]:
+    csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_CELL))
     with file.text() as stream:
-        reader, line = csv.reader(stream, delimiter=separator, strict=True), 1
+        reader, line = csv.reader(stream, strict=True, **form), 1
         try:
             for cells in reader:
-                if any(map(str.strip, cells)) and not (declared and line == 1):
+                if any(map(str.strip, cells)):
                     yield line, cells
                 line = reader.line_num + 1
         except csv.Error as error:

@@ -205,6 +205,9 @@ def rows_of(path):
         ("a.csv", "sep=;\nID;Text\n1;a, b\n", [("line", 3, "a, b")]),
         ("a.csv", "text,text\na,b\n", [("line", 2, "a", "b")]),
         ("a.csv", "No header here.\nb\n", [("line", 1, "No header here."), ("line", 2, "b")]),
+        ("a.csv", 'de, en\na, "b, c"\n', [("line", 2, "a", "b, c")]),
+        ("a.tsv", 'de\ten\n"a\t"b," c\n', [("line", 2, '"a', '"b," c')]),
+        ("a.tsv", 'de\ten\n"a\nb"\tc\n', [("line", 2, "a\nb", "c")]),
         ("a.tsv", "de\ten\na, b\tc\n", [("line", 2, "a, b", "c")]),
     ],
 )

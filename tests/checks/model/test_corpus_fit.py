@@ -111,3 +111,9 @@ def test_a_row_that_cannot_be_encoded(tmp_path):
 def test_a_text_is_cut_where_its_script_changes():
     runs = [("Latin", "1. Say", 2), ("Japanese", " 日本です,", 4), ("Cyrillic", " да!", 1)]
     assert list(Scripts().runs("1. Say 日本です, да!")) == runs
+
+
+def test_the_base_is_measured_on_the_same_texts(repo, tmp_path):
+    tiny.wordpiece(base := tmp_path / "base")
+    measures = fit(repo, tmp_path, "the ไทย", base=str(base)).measures
+    assert [each["scripts"]["Thai"]["unknown_share"] for each in (measures, measures["base"])] == [0, 1]
