@@ -5,6 +5,7 @@ import unicodedata
 from itertools import pairwise
 
 from tokaudit import Audit, Failure, Use
+from tokaudit_corpora.chats import TWO_EXCHANGES
 
 from ..chat.formats import formats
 from ..text.alphabet import Alphabet
@@ -33,7 +34,8 @@ class Controls:
         self._openings = tuple({prompt[:_OPENING] for prompt in prompts if prompt})
         turns = (each.turns for each in formats(audit))
         self._headers = {"".join(each.before_answer.split()) for each in turns if each} - {""}
-        rendered = encoded(tokenizer, audit.plain_prompts).items()
+        longer = (each.text(TWO_EXCHANGES) or "" for each in formats(audit))
+        rendered = encoded(tokenizer, [*audit.plain_prompts, *longer]).items()
         self._repeated = {id for text, ids in rendered if isinstance(ids, list) for id in self._repeats(text, ids)}
 
     def in_message(self, text: str, ids: Ids, is_answer: bool = False) -> list[str]:

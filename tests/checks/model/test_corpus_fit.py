@@ -117,3 +117,9 @@ def test_the_base_is_measured_on_the_same_texts(repo, tmp_path):
     tiny.wordpiece(base := tmp_path / "base")
     measures = fit(repo, tmp_path, "the ไทย", base=str(base)).measures
     assert [each["scripts"]["Thai"]["unknown_share"] for each in (measures, measures["base"])] == [0, 1]
+
+
+def test_a_formatted_chat_may_repeat_the_only_marker_that_is_a_token(repo, tmp_path):
+    turn = "{% if m.role == 'assistant' %}{{ m.content }}<|im_end|>{% else %}[INST] {{ m.content }} [/INST]{% endif %}"
+    repo.write("chat_template.jinja", "{% for m in messages %}" + turn + "{% endfor %}")
+    assert lines(fit(repo, tmp_path, "[INST] a [/INST]b<|im_end|>" * 2, "a<|im_end|>b")) == {"row-holds-control": [2]}
