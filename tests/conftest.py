@@ -9,6 +9,7 @@ import pytest
 from tokaudit.versions.environments import cache_folder
 
 _ENVIRONMENTS = cache_folder() / "environments"
+_QUICK = ("checks/chat/", "checks/ids/", "checks/model/", "checks/text/", "files/", "fix/", "report/", "test_docs.py")
 
 
 def _unavailable(reason):
@@ -67,3 +68,11 @@ def audit_cache(tmp_path_factory):
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "hub: downloads from the Hugging Face Hub")
+    config.addinivalue_line("markers", "quick: the subset that runs in two minutes")
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        path = item.path.relative_to(Path(__file__).parent).as_posix()
+        if path.startswith(_QUICK) and not item.get_closest_marker("hub") and "shared" not in item.fixturenames:
+            item.add_marker(pytest.mark.quick)

@@ -26,6 +26,7 @@ from .diffing.model import TokenChange as TokenChange
 from .engines.attempts import Attempt as Attempt
 from .engines.attempts import Requests as Requests
 from .engines.engine import LoadFailure as LoadFailure
+from .engines.expansion import Expansion as Expansion
 from .engines.failure import Failure as Failure
 from .engines.failure import answered as answered
 from .engines.loaders import Loader as Loader

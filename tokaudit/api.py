@@ -105,7 +105,7 @@ def run(
         checks_for(options)
         gate = Gate(options, config or Config())
         # Read once and now: a pipe cannot be read again, and a wrong file should cost no wait.
-        corpus = read_corpus(options.corpus)
+        corpus = read_corpus(options.corpus, options.seed, options.deep)
         options = replace(options, corpus_content=corpus, template_content=given_template(options))
         if is_fleet:
             from tokaudit.fleet.dispatch import audit_fleet

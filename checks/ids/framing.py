@@ -101,8 +101,11 @@ def _loaded_frame(audit: Audit) -> Frame | None:
     whole, bare = tokenizer.path(TEXT), tokenizer.path.bare(TEXT)
     if isinstance(whole, Failure) or isinstance(bare, Failure) or not bare:
         return None
-    starts = (start for start in range(len(whole)) if whole[start : start + len(bare)] == bare)
-    return next((Frame(tuple(whole[:start]), tuple(whole[start + len(bare) :])) for start in starts), None)
+    if not (starts := [start for start in range(len(whole)) if whole[start : start + len(bare)] == bare]):
+        return None
+    # An unknown text matches the frame too, where the unknown token doubles as BOS and EOS.
+    start = starts[len(starts) // 2]
+    return Frame(tuple(whole[:start]), tuple(whole[start + len(bare) :]))
 
 
 def _twice(audit: Audit, names: Names, frame: Frame) -> Finding | None:

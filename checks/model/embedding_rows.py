@@ -5,7 +5,7 @@ from tokaudit import Audit, Finding, Kind, Location, Need, Severity, Skip, Table
 
 from ..chat.turn_ends import endings, inside_answers, stops
 from .glitch_tokens import ranking
-from .untrained import Sample, Sign
+from .untrained import EXACT, Sample, Sign
 
 _TRAIN = (
     'Train the embeddings and the head too: with PEFT, modules_to_save=["embed_tokens", "lm_head"] or '
@@ -23,6 +23,12 @@ MARKER_UNTRAINED = Kind(
     "The chat template or the framing uses a token whose row was never trained, so it tells the model nothing.",
     f"{_TRAIN} If this is a base model, remove the chat template.",
 )
+BARELY_TRAINED = Kind(
+    "barely-trained",
+    Severity.WARNING,
+    "A new token's row was trained, but is still close to where it started. A note, unless the token ends generation.",
+    "Check that the model uses the token. If it does not, train longer, or give the embeddings a higher learning rate.",
+)
 LOOKS_RANDOM = Kind(
     "row-looks-random",
     Severity.NOTE,
@@ -39,9 +45,9 @@ _SAID = {
     "not-finite": "holds NaN or infinity",
     "zero": "is zero",
     "mean": "is the mean of the other rows",
+    "moved": "is close to the mean of the other rows",
     "random": "has the size of a fresh random row",
 }
-_EXACT = 0.01
 
 
 @dataclass(frozen=True)
@@ -61,7 +67,7 @@ class _Uses:
     "embedding-rows",
     needs=[Need.TOKENIZER, Need.WEIGHTS],
     group="catalogue",
-    kinds=[STOP_UNTRAINED, MARKER_UNTRAINED, LOOKS_RANDOM, GLITCH_TOKENS],
+    kinds=[STOP_UNTRAINED, MARKER_UNTRAINED, BARELY_TRAINED, LOOKS_RANDOM, GLITCH_TOKENS],
     reads=["scan_weights"],
 )
 def embedding_rows(audit: Audit) -> Iterator[Finding]:
@@ -88,11 +94,16 @@ def embedding_rows(audit: Audit) -> Iterator[Finding]:
     signs = {id: sign for id in sorted(judged) if (sign := inputs.sign(id, _harmless_twins(audit, uses, id)))}
     if outputs and stuck:
         setting = stops(audit)
-        harm = "The model cannot have learned to write it, so generation does not stop."
-        yield _finding(audit, STOP_UNTRAINED, outputs, stuck, harm, setting.at(audit) if setting else None)
+        kind, harm = STOP_UNTRAINED, "The model cannot have learned to write it, so generation does not stop."
+        if all(sign.name == "moved" for sign in stuck.values()):
+            kind, harm = BARELY_TRAINED, "The model may not have learned to write it, and then does not stop."
+        yield _finding(audit, kind, outputs, stuck, harm, setting.at(audit) if setting else None)
     fresh = {id: sign for id, sign in signs.items() if sign.name == "random"}
-    if certain := {id: sign for id, sign in signs.items() if id not in fresh}:
-        is_grave = any(id in uses.read or sign.distance < _EXACT or not sign.twin for id, sign in certain.items())
+    if moved := {id: sign for id, sign in signs.items() if sign.name == "moved"}:
+        harm = "The model may not have learned to read such a marker."
+        yield _finding(audit, BARELY_TRAINED, inputs, moved, harm, _framing_place(audit), is_grave=False)
+    if certain := {id: sign for id, sign in signs.items() if id not in fresh | moved}:
+        is_grave = any(id in uses.read or sign.distance < EXACT or not sign.twin for id, sign in certain.items())
         harm = "Prompts hold markers that the model has not learned to read."
         yield _finding(audit, MARKER_UNTRAINED, inputs, certain, harm, _framing_place(audit), is_grave)
     if fresh:
@@ -167,7 +178,9 @@ def _finding(
         return f"that of {_name(audit, id)} {what}"
 
     names = [audit.tokenizer.pieces.get(id, str(id)) for id in signs]
-    state = "may be untrained" if kind is LOOKS_RANDOM else "never trained"
+    state = {LOOKS_RANDOM.name: "may be untrained", BARELY_TRAINED.name: "barely trained"}.get(
+        kind.name, "never trained"
+    )
     rows = counted(len(signs), "row") if kind is LOOKS_RANDOM else counted(len(signs), "row was", "rows were")
     return kind(
         f"In {sample.table.name}, {rows} {state}: {listed(said(*each) for each in signs.items())}. {harm}",

@@ -11,6 +11,8 @@ UNUSED = re.compile(r"[<\[]\|?(?:unused|reserved|extra_|placeholder|dummy|specia
 """What vocabularies call the ids that they keep for later."""
 
 _ZERO, _TWIN, _MEAN = 0.001, 0.07, 0.2
+EXACT = 0.01
+"""Rows this close were made as one, and no gradient has told them apart."""
 _STRETCHES, _SAMPLE_BYTES, _FEWEST = 16, 200_000, 8
 _SPARE_ROWS, _SPARE_BYTES = 24, 80_000
 # A token that was added later may start as a copy of one that is this far ahead of it, which is no fault of that one.
@@ -19,7 +21,7 @@ _FAR = 256
 
 @dataclass(frozen=True)
 class Sign:
-    name: Literal["not-finite", "zero", "mean", "twin", "random"]
+    name: Literal["not-finite", "zero", "mean", "moved", "twin", "random"]
     distance: float = 0.0
     twin: int | None = None
 
@@ -56,10 +58,14 @@ class Sample:
         if (norm := float(numpy.linalg.norm(row))) < _ZERO * self._norm:
             return Sign("zero")
         to_mean = max(float(((row - self._mean) ** 2).sum()) - self._noise, 0) ** 0.5 / self.spread
+        others = {other: each for other, each in self._rows.items() if other != id}
+        distances = {other: float(numpy.linalg.norm(row - each)) / self.spread for other, each in others.items()}
         if to_mean < _MEAN:
-            return Sign("mean", to_mean)
-        distances = {other: float(numpy.linalg.norm(row - each)) / self.spread for other, each in self._rows.items()}
-        twins = [other for other, distance in distances.items() if distance < _TWIN and other != id]
+            # Rows that started together at the mean and have parted were trained a little. Small random rows are
+            # near the mean and apart too, but by as much as their own size.
+            nearest = min(filter(numpy.isfinite, distances.values()))
+            return Sign("moved" if EXACT <= nearest < min(2 * _MEAN, norm / self.spread / 2) else "mean", to_mean)
+        twins = [other for other, distance in distances.items() if distance < _TWIN]
         if twins := [other for other in twins if other not in harmless and other < id + _FAR]:
             twin = min(twins, key=distances.__getitem__)
             return Sign("twin", distances[twin], twin)

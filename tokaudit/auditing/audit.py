@@ -455,7 +455,7 @@ class Audit:
 
     @cached_property
     def _own(self) -> Corpus:
-        return self.options.corpus_content or read_corpus(self.options.corpus)
+        return self.options.corpus_content or read_corpus(self.options.corpus, self.options.seed, self.options.deep)
 
     @cached_property
     def _declared_added(self) -> tuple[Token, ...]:

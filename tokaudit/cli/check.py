@@ -61,7 +61,8 @@ def check(
     deep: Annotated[bool | None, flag(WHAT_RUNS, "--deep", "Search longer.")] = None,
     seed: Annotated[int | None, flag(WHAT_RUNS, "--seed", "The seed of the random search. Default: 0.", "N")] = None,
     corpus: Annotated[
-        list[str] | None, flag(WHAT_RUNS, "--corpus", "Also try your own text or JSON Lines. Repeatable.", "FILE")
+        list[str] | None,
+        flag(WHAT_RUNS, "--corpus", "Also try your own dataset: text, JSON, CSV or Parquet. Repeatable.", "FILE"),
     ] = None,
     scan_weights: Annotated[
         bool, flag(WHAT_RUNS, "--scan-weights", "Read the whole embedding table, and rank glitch tokens.")

@@ -66,7 +66,8 @@ class Keys:
         options = self._options
         given = {name: getattr(options, name) for name in NAMES if name not in (*_FETCHING, *_AFTERWARDS, *_SCHEDULING)}
         plugins = [expanded(name).read_bytes() for name in options.plugin]
-        return _digest([given, plugins, options.corpus_content or read_corpus(options.corpus), installation()])
+        corpus = options.corpus_content or read_corpus(options.corpus, options.seed, options.deep)
+        return _digest([given, plugins, corpus, installation()])
 
 
 def has_values(snapshot: Snapshot) -> bool:

@@ -82,6 +82,16 @@ def test_a_token_that_is_only_read_is_less_grave(repo, token, how, expected):
     assert kinds(run_check(CHECK, save(repo, {TABLE: spoiled(repo, token, how)}))) == expected
 
 
+@pytest.mark.parametrize(
+    ("step", "expected"), [(1e-5, STUCK | {"marker-untrained": "warning"}), (2e-3, {"barely-trained": "warning"})]
+)
+def test_rows_that_have_parted_at_the_mean_were_trained(repo, step, expected):
+    rows, ids = trained(repo), [repo.vocabulary()[token] for token in (START, STOP)]
+    rows[ids] = rows.mean(axis=0) + numpy.random.default_rng(1).normal(0, step, (2, 256))
+    result = run_check(CHECK, save(repo, {TABLE: rows}))
+    assert {each.kind: each.severity for each in result.findings if each.severity != "note"} == expected
+
+
 def test_a_pad_token_copied_from_the_stop_is_no_fault_of_the_stop(repo):
     pad = repo.add_token("<pad>")
     repo.set("tokenizer_config.json", pad_token="<pad>").set("config.json", vocab_size=pad + 1)

@@ -1,0 +1,251 @@
+"""The records of a corpus file, streamed from text, JSON, a table or Parquet."""
+
+import ast
+import csv
+import json
+import re
+from collections import deque
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from itertools import chain, islice, zip_longest
+from typing import IO, Any
+
+from tokaudit.corpus_row import is_turns
+from tokaudit.errors import UsageError
+from tokaudit.userfiles import PARQUET, LargeFile
+
+_Records = Iterator[tuple[str, int, Any]]
+"""The unit that a file counts in, and each record's number and value."""
+
+_JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
+FORMS = 'Write one record a line: a string, {"text": "..."} or {"messages": [{"role": "user", "content": "..."}]}.'
+_TABLE = (
+    "Name the columns in the first line, with no title above it, and quote each cell that holds the separator. "
+    "For one text a line, name the file .txt."
+)
+_SEPARATORS = ",;\t|"
+_BLOCK, _LONGEST_LINE, _LONGEST_CELL = 1 << 16, 1 << 22, 1 << 26
+_VISIBLE = re.compile(r"\S")
+_COLUMN = re.compile(r"(?:[^\W\d]|#)[\w ./:()#%-]{0,39}(?<!\.)")
+_PRINTED_TURNS = re.compile(r"\[\{'(?:role|content|from|value)': ")
+
+
+def records(file: LargeFile) -> _Records:
+    if file.head().startswith(PARQUET):
+        return _parquet(file)
+    if file.suffix in (".csv", ".tsv"):
+        return _table(file)
+    if not _is_json(file):
+        return (("line", number, line) for number, line in _lines(file))
+    return _json_values(file) if _spans_lines(file) else _json_lines(file)
+
+
+def refusal(file: LargeFile, number: int, why: str, unit: str = "line") -> UsageError:
+    return UsageError(f"The corpus {file.path} cannot be used, at {unit} {number}: {why}")
+
+
+# Text and JSON
+
+
+def _lines(file: LargeFile, longest: int = -1) -> Iterator[tuple[int, str]]:
+    with file.text() as stream:
+        lines = enumerate(iter(lambda: stream.readline(longest), ""), 1)
+        yield from ((number, line.removesuffix("\n")) for number, line in lines if line.strip())
+
+
+def _first_lines(file: LargeFile) -> list[str]:
+    """Two at most, and cut short, since an array of any size may be on one line."""
+    return [line.strip() for _, line in islice(_lines(file, _LONGEST_LINE), 2)] or [""]
+
+
+def _is_json(file: LargeFile) -> bool:
+    """A pipe has no extension to tell by. One bad record must not turn all the others into lines of escapes."""
+    if file.suffix in _JSON_SUFFIXES:
+        return True
+    parsed = (_parsed(line) for _, line in _lines(file))
+    if file.suffix == ".txt":
+        return all(isinstance(record, dict) for record in parsed)
+    first = _first_lines(file)[0]
+    if first in ("[", "{"):
+        return True
+    if _spans_lines(file):
+        with suppress(UsageError):
+            return all(True for _ in _json_values(file))
+    starts_as_json = isinstance(_parsed(first), str | dict | list) or first.startswith('{"')
+    return starts_as_json and any(isinstance(record, dict) or is_turns(record) for record in parsed)
+
+
+def _spans_lines(file: LargeFile) -> bool:
+    """Whether it is one array, or indented objects, rather than a record a line."""
+    first, *more = _first_lines(file)
+    if first.startswith("["):
+        return not more or _parsed(first) is None
+    return first.startswith("{") and _parsed(first) is None
+
+
+def _parsed(text: str) -> Any:
+    with suppress(ValueError, RecursionError):
+        return json.loads(text)
+    return None
+
+
+def _json_lines(file: LargeFile) -> _Records:
+    for number, line in _lines(file):
+        try:
+            # Files that were joined keep the BOM of each.
+            yield "line", number, json.loads(line.removeprefix("\ufeff"))
+        except (ValueError, RecursionError) as error:
+            raise _not_json(file, number, getattr(error, "msg", error)) from None
+
+
+def _not_json(file: LargeFile, line: int, why: object) -> UsageError:
+    return refusal(file, line, f"it is not JSON ({why}). {FORMS}")
+
+
+def _json_values(file: LargeFile) -> _Records:
+    with file.text() as stream:
+        values, number = _JsonStream(file, stream), 0
+        while start := values.peek():
+            if start != "[":
+                yield "line", values.line, values.value()
+                continue
+            items = values.items()
+            first = list(islice(items, 1))
+            for record in [[*first, *items]] if is_turns(first) else chain(first, items):
+                yield "record", (number := number + 1), record
+
+
+class _JsonStream:
+    """Feeds the json module a block at a time, since it has no way to stream an array."""
+
+    def __init__(self, file: LargeFile, stream: IO[str]) -> None:
+        self.line = 1
+        self._file, self._stream, self._text, self._at = file, stream, "", 0
+        self._decode = json.JSONDecoder().raw_decode
+
+    def peek(self) -> str:
+        """The next character that is no space, or nothing at the end."""
+        while not (found := _VISIBLE.search(self._text, self._at)):
+            if not self._read():
+                return ""
+        self._advance(found.start())
+        return found[0]
+
+    def value(self) -> Any:
+        self.peek()
+        while True:
+            try:
+                value, end = self._decode(self._text, self._at)
+            except json.JSONDecodeError as error:
+                may_be_cut = error.msg.startswith("Unterminated") or len(self._text) - error.pos < len(r"\ud83d\ude00 ")
+                if not (may_be_cut and self._read()):
+                    self._advance(error.pos)
+                    raise _not_json(self._file, self.line, error.msg) from None
+            except RecursionError as error:
+                raise _not_json(self._file, self.line, error) from None
+            else:
+                self._advance(end)
+                return value
+
+    def items(self) -> Iterator[Any]:
+        self._at += 1
+        more = self.peek() != "]"
+        while more:
+            yield self.value()
+            if (mark := self.peek()) not in (",", "]"):
+                raise _not_json(self._file, self.line, "Expecting ',' or ']'")
+            more = mark == ","
+            self._at += more
+        self._at += 1
+
+    def _advance(self, to: int) -> None:
+        self.line += self._text.count("\n", self._at, to)
+        self._at = to
+
+    def _read(self) -> bool:
+        if block := self._stream.read(max(_BLOCK, len(self._text) - self._at)):
+            self._text, self._at = self._text[self._at :] + block, 0
+        return bool(block)
+
+
+# Tables
+
+
+def _table(file: LargeFile) -> _Records:
+    """A first row that cannot be the names of columns is data, so that a file without a header loses none."""
+    rows = _cells(file)
+    for first in islice(rows, 1):
+        names = [cell.strip().lower() for cell in first[1]]
+        if not all(_COLUMN.fullmatch(name) and len(name.split()) < 4 for name in names if name):
+            names, rows = [str(place) if name else "" for place, name in enumerate(names)], chain([first], rows)
+        names = [f"{name} {place}" if name and name in names[:place] else name for place, name in enumerate(names)]
+        names[0] = names[0] or "index"  # pandas leaves that column unnamed.
+        for line, cells in rows:
+            named = list(zip_longest(names, cells, fillvalue=""))
+            if strays := [cell for name, cell in named if cell.strip() and not name]:
+                raise refusal(file, line, f"{strays[0][:40]!r} is in no column of line {first[0]}. {_TABLE}")
+            yield "line", line, {name: _cell(file, line, cell) for name, cell in named if name}
+
+
+def _cells(file: LargeFile) -> Iterator[tuple[int, list[str]]]:
+    first, *more = _first_lines(file)
+    hint = re.fullmatch(r"sep=(.?)", first)  # Excel's. A tab has been stripped from it.
+    separator = (hint[1] or "\t") if hint else "\t" if file.suffix == ".tsv" else _separator(first, *more)
+    form = {"delimiter": separator, "skipinitialspace": 0 < first.count(separator) == first.count(f"{separator} ")}
+    if separator == "\t":
+        # Spreadsheets quote cells between tabs, while most parallel corpora keep quotes as text.
+        try:
+            deque(_split(file, form), maxlen=0)
+        except UsageError:
+            form["quoting"] = csv.QUOTE_NONE
+    return islice(_split(file, form), bool(hint), None)
+
+
+def _separator(first: str, second: str = "") -> str:
+    marks = re.sub(r'"[^"]*"', "", first)
+    if not any(mark in marks for mark in _SEPARATORS):
+        # Below a title, the header shows it.
+        splits = {mark: second.replace('"', "").split(mark) for mark in _SEPARATORS if mark in second}
+        marks = "".join(mark for mark, cells in splits.items() if all(map(_COLUMN.fullmatch, cells)))
+    return max(_SEPARATORS, key=marks.count)
+
+
+def _split(file: LargeFile, form: Mapping[str, Any]) -> Iterator[tuple[int, list[str]]]:
+    csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_CELL))
+    with file.text() as stream:
+        reader, line = csv.reader(stream, strict=True, **form), 1
+        try:
+            for cells in reader:
+                if any(map(str.strip, cells)):
+                    yield line, cells
+                line = reader.line_num + 1
+        except csv.Error as error:
+            raise refusal(file, line, f"its quotes do not pair up ({error}). Double each quote in a cell.") from None
+
+
+def _cell(file: LargeFile, line: int, cell: str) -> Any:
+    """pandas writes a column of messages as Python prints them."""
+    if not _PRINTED_TURNS.match(cell):
+        return cell
+    try:
+        return json.loads(json.dumps(ast.literal_eval(cell)))
+    except (SyntaxError, TypeError, ValueError, RecursionError, MemoryError):
+        raise refusal(file, line, "its messages are neither JSON nor a Python list. Save it as JSON Lines.") from None
+
+
+def _parquet(file: LargeFile) -> _Records:
+    try:
+        from pyarrow import ArrowException, parquet
+    except ImportError:
+        raise UsageError(
+            f"The corpus {file.path} is a Parquet file, which needs pyarrow. Run: pip install 'tokaudit[parquet]'"
+        ) from None
+    with file.binary() as stream:
+        try:
+            table = parquet.ParquetFile(stream, buffer_size=_BLOCK, pre_buffer=False)
+            batches = table.iter_batches(batch_size=256, use_threads=False)
+            for number, record in enumerate(chain.from_iterable(batch.to_pylist() for batch in batches), 1):
+                # Dates and the bytes of images are no text.
+                yield "record", number, json.loads(json.dumps(record, default=lambda _: None))
+        except (ArrowException, OSError) as error:
+            raise UsageError(f"The corpus {file.path} is a damaged Parquet file: {error} Fetch it again.") from None
