@@ -54,6 +54,14 @@ def test_lost_post_processor(tmp_path):
     assert mended(mend(repo, "framing")) == {"frame-lost"} and found(repo, static=True) == {}
 
 
+def test_an_unknown_text_is_no_part_of_the_frame(tmp_path):
+    repo = tiny.wordpiece(tmp_path)
+    model = repo.json(FILE)["model"]
+    model["vocab"]["gene"] = model["vocab"].pop("a")
+    framed(repo.set(FILE, model=model), "[UNK]", "A", "[UNK]").set(SETTINGS, tokenizer_class="PreTrainedTokenizerFast")
+    assert "added-twice" not in found(repo)
+
+
 def test_class_and_file_differ(tmp_path):
     repo = tiny.coded(tmp_path / "coded")
     repo.write(FILE, framed(tiny.byte_level(tmp_path / "plain"), "<|endoftext|>", "A").json(FILE))
