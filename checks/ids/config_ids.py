@@ -58,9 +58,12 @@ def _walk(file: str, keys: tuple[str, ...], table: dict[str, Any]) -> Iterator[S
 
 
 def overriding(audit: Audit, setting: Setting, value: object) -> str | None:
-    """The fix for a setting that an adapter inherits, since the base's file is not its publisher's to change."""
+    """The fix for a setting that the target inherits, since the base's file is not its publisher's to change."""
     if setting.file not in audit.inherited:
         return None
+    if "adapter_config.json" not in audit.files:
+        owner = "generation_config" if setting.file == GENERATION else "config"
+        return f"Set model.{owner}.{'.'.join(setting.keys)} to {value} before you save the model."
     if Use.GENERATE not in audit.uses:
         return f"Set model.config.{'.'.join(setting.keys)} to {value} wherever the adapter is loaded."
     entry = f'"{setting.keys[-1]}": {value}'
