@@ -63,7 +63,7 @@ def test_a_setting_of_the_base_is_to_be_set_on_the_model(repo, tokenizer):
     tokenizer.eos_token = "<|im_start|>"
     report = tokaudit.audit(tokenizer, base=str(repo.path), select="token-ids/eos-id")
     (finding,) = report.findings
-    assert f"Set model.generation_config.eos_token_id to {tokenizer.eos_token_id} " in finding.fix
+    assert f"Set model.generation_config.eos_token_id to {tokenizer.eos_token_id}," in finding.fix
 
 
 def test_an_error_names_the_object(tokenizer):

@@ -69,7 +69,7 @@ def joined_pairs(record: Any) -> tuple[list[str], list[str]]:
     fields = record if isinstance(record, dict) else {}
     asked, answers = (
         [text for key in keys if isinstance(text := fields.get(key), str) and text]
-        for keys in (("system", "context", *_PROMPTS), (*_ANSWERS, "output", "answer"))
+        for keys in (("system", "context", *_PROMPTS, "user"), (*_ANSWERS, "output", "answer", "assistant"))
     )
     if not (asked and answers):
         return [], []

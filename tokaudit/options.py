@@ -3,6 +3,7 @@
 import os
 import re
 from dataclasses import dataclass, field, fields
+from numbers import Integral
 from typing import TYPE_CHECKING
 
 from tokaudit.errors import UsageError
@@ -98,6 +99,8 @@ class Options:
             raise UsageError("--static loads no tokenizer, so --scan-weights has no tokens to rank. Give one of them.")
         if self.ignore_inherited and not self.base:
             raise UsageError("--ignore-inherited needs the model to compare with. Name it with --base.")
+        if isinstance(self.vocab_size, Integral):  # Such as NumPy's, which JSON cannot hold.
+            object.__setattr__(self, "vocab_size", int(self.vocab_size))
         if self.vocab_size is not None and not (isinstance(self.vocab_size, int) and self.vocab_size > 0):
             raise UsageError("--vocab-size is the number of embedding rows. Give a positive number.")
         if not isinstance(self.seed, int):

@@ -63,7 +63,7 @@ def overriding(audit: Audit, setting: Setting, value: object) -> str | None:
         return None
     if "adapter_config.json" not in audit.files:
         owner = "generation_config" if setting.file == GENERATION else "config"
-        return f"Set model.{owner}.{'.'.join(setting.keys)} to {value} before you save the model."
+        return f"Set model.{owner}.{'.'.join(setting.keys)} to {value}, and audit the saved model."
     if Use.GENERATE not in audit.uses:
         return f"Set model.config.{'.'.join(setting.keys)} to {value} wherever the adapter is loaded."
     entry = f'"{setting.keys[-1]}": {value}'

@@ -35,6 +35,12 @@ LOOKS_RANDOM = Kind(
     "An added token's row still looks randomly initialised. Short training leaves it so too.",
     f"If the model misuses the token, its row was frozen. {_TRAIN}",
 )
+STOPS_NOT_JUDGED = Kind(
+    "stops-not-judged",
+    Severity.NOTE,
+    "The head's rows could not be read, so nothing is known of whether the model can stop.",
+    "Audit the merged model, before it is quantized.",
+)
 GLITCH_TOKENS = Kind(
     "glitch-tokens",
     Severity.NOTE,
@@ -67,7 +73,7 @@ class _Uses:
     "embedding-rows",
     needs=[Need.TOKENIZER, Need.WEIGHTS],
     group="catalogue",
-    kinds=[STOP_UNTRAINED, MARKER_UNTRAINED, BARELY_TRAINED, LOOKS_RANDOM, GLITCH_TOKENS],
+    kinds=[STOP_UNTRAINED, MARKER_UNTRAINED, BARELY_TRAINED, LOOKS_RANDOM, STOPS_NOT_JUDGED, GLITCH_TOKENS],
     reads=["scan_weights"],
 )
 def embedding_rows(audit: Audit) -> Iterator[Finding]:
@@ -83,21 +89,28 @@ def embedding_rows(audit: Audit) -> Iterator[Finding]:
     table, uses = audit.weights.table, _uses(audit)
     head = audit.weights.head if Use.GENERATE in audit.uses else None
     ends, markers = frozenset[int]().union(*uses.ends), uses.read | uses.occasional
+    if any(table.count <= id < (audit.options.vocab_size or 0) for id in markers | ends):
+        raise Skip(f"{table.name} has only {table.count:,} rows, so it lacks the new tokens. Audit the saved model.")
     inputs = Sample(audit, table, markers | ends if head is table else markers)
-    if not inputs.spread:
+    if not (inputs.spread or inputs.has_diverged):
         raise Skip(f"The ordinary rows of {table.name} are zero or all alike, so these are no trained weights.")
     outputs = inputs if head is table else Sample(audit, head, ends) if head and ends else None
 
-    stuck = _stuck(audit, outputs, uses) if outputs and outputs.spread else {}
+    stuck = _stuck(audit, outputs, uses) if outputs and (outputs.spread or outputs.has_diverged) else {}
+    stop_place = setting.at(audit) if ends and (setting := stops(audit)) else None
+    if ends and not (stuck or (outputs and outputs.spread)):
+        yield STOPS_NOT_JUDGED(
+            "The stops were not judged, since the head is quantized, zero, changed by an adapter or not saved.",
+            at=stop_place or _framing_place(audit),
+        )
     # With a head of its own, a model may write a stop well and make do with any input row for it.
     judged = markers - (stuck.keys() if head is table else uses.stops)
     signs = {id: sign for id in sorted(judged) if (sign := inputs.sign(id, _harmless_twins(audit, uses, id)))}
     if outputs and stuck:
-        setting = stops(audit)
         kind, harm = STOP_UNTRAINED, "The model cannot have learned to write it, so generation does not stop."
         if all(sign.name == "moved" for sign in stuck.values()):
             kind, harm = BARELY_TRAINED, "The model may not have learned to write it, and then does not stop."
-        yield _finding(audit, kind, outputs, stuck, harm, setting.at(audit) if setting else None)
+        yield _finding(audit, kind, outputs, stuck, harm, stop_place)
     fresh = {id: sign for id, sign in signs.items() if sign.name == "random"}
     if moved := {id: sign for id, sign in signs.items() if sign.name == "moved"}:
         harm = "The model may not have learned to read such a marker."
@@ -128,7 +141,10 @@ def _uses(audit: Audit) -> _Uses:
     tokenizer, generates = audit.tokenizer, Use.GENERATE in audit.uses
     setting = stops(audit) if generates else None
     stop_ids = frozenset(setting.ids if setting else _ids(audit, "eos_token") if generates else ())
-    closers = [frozenset(token.id for token in each.tokens) & stop_ids for each in endings(audit)[:1]]
+    turn_end = [token.id for each in endings(audit)[:1] for token in each.tokens]
+    closers = stop_ids.intersection(turn_end)
+    if not closers and setting and setting.file in audit.inherited:  # The base's stops know nothing of a new format.
+        closers = frozenset(turn_end[-1:])
     markers = {token.id: token.text for token in (*audit.added, *audit.controls) if token.text.strip()}
     (framed,) = tokenizer.path.encode(["a"], may_fail=True)
     read = {id for id in framed if id in markers} if isinstance(framed, list) else set()
@@ -138,8 +154,8 @@ def _uses(audit: Audit) -> _Uses:
     # A padding row gets no gradient from being read.
     idle = _ids(audit, "pad_token", "unk_token")
     return _Uses(
-        stops=stop_ids,
-        ends=tuple(filter(None, closers)) or ((stop_ids,) if stop_ids else ()),
+        stops=stop_ids | closers,
+        ends=(closers or stop_ids,) if closers or stop_ids else (),
         read=frozenset(read - idle),
         occasional=frozenset({token.id for token in inside_answers(audit)} - read - idle),
     )
@@ -205,7 +221,7 @@ def _script(sample: Sample, signs: Mapping[int, Sign]) -> str:
     return f"""\
 {sample.table.script()}
 norm = numpy.linalg.norm
-ordinary = numpy.stack([row(id) for id in {sample.ordinary!r}])
+ordinary = numpy.stack([row(id) for id in {sample.ordinary or [*signs]!r}])
 mean = ordinary.mean(axis=0)
 spread = numpy.median(norm(ordinary - mean, axis=1))
 print("an ordinary row: norm", numpy.median(norm(ordinary, axis=1)), "distance to the mean 1.0")

@@ -58,6 +58,8 @@ def with_base(snapshot: Snapshot, source: Source, target: Target, options: Optio
         rows = not own_rows and not (own_tokenizer and options.base is None and knows_rows)
         return _borrow(snapshot, base, options, inherits, tokenizer=not own_tokenizer, rows=rows)
     except Unavailable as error:
+        if own_tokenizer and knows_rows and options.base is not None:
+            raise Unavailable(f"The model that --base names could not be had. {error}") from error
         why = _needing("number of embedding rows" if own_tokenizer else "tokenizer", error)
         if not own_tokenizer or options.base is not None or isinstance(error, Refused):
             raise Unavailable(why) from error

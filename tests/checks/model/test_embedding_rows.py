@@ -134,6 +134,29 @@ def test_what_holds_no_rows_is_skipped_with_the_reason(repo):
     assert all(result.status == "skip" and why in result.reason for why, result in results.items())
 
 
+def test_a_table_from_before_the_resize_is_skipped(repo):
+    rows = trained(repo)
+    result = run_check(CHECK, save(repo, {TABLE: rows[:-2]}), vocab_size=numpy.int64(len(rows)))
+    assert result.status == "skip" and "lacks the new tokens" in result.reason
+
+
+def test_a_head_that_cannot_be_judged_is_said_to_be(repo):
+    save(repo.set("config.json", tie_word_embeddings=False), {TABLE: trained(repo), HEAD: trained(repo) * 0})
+    assert kinds(run_check(CHECK, repo)) == {"stops-not-judged": "note"}
+
+
+def test_a_run_that_diverged_fails(repo):
+    result = run_check(CHECK, save(repo, {TABLE: trained(repo) * numpy.nan}))
+    assert result.status == "fail" and "NaN" in result.findings[0].message
+
+
+def test_an_adapter_s_turn_end_is_judged_though_the_base_stops_elsewhere(repo, tmp_path):
+    save(repo, {TABLE: spoiled(repo, STOP)}).set("generation_config.json", eos_token_id=repo.id_of("<|endoftext|>"))
+    adapter = tiny.byte_level(tmp_path / "adapter").remove("config.json").remove("generation_config.json")
+    adapter.set("adapter_config.json", base_model_name_or_path=str(repo.path), target_modules=["q_proj"])
+    assert kinds(run_check(CHECK, adapter)) == STUCK
+
+
 def test_weights_that_are_cut_short_block(repo):
     save(repo, {TABLE: trained(repo)})
     result = run_check(CHECK, repo.write(FILE, (repo.path / FILE).read_bytes()[:-9]))
