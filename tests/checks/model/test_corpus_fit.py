@@ -64,6 +64,11 @@ def test_the_limit_counts_framing_and_both_halves_of_a_pair(tmp_path):
     assert result.measures["lengths"] == {"min": 512, "median": 513, "p90": 602, "p99": 602, "max": 602}
 
 
+def test_columns_named_after_the_speakers_are_one_row(tmp_path):
+    result = fit(tiny.wordpiece(tmp_path / "model"), tmp_path, {"user": "a " * 300, "assistant": "a " * 300})
+    assert lines(result) == {"row-too-long": [1]}
+
+
 def test_unknown_text_is_lost_and_case_is_not(tmp_path):
     result = fit(tiny.wordpiece(tmp_path / "model"), tmp_path, "The  DOG", "the ไทย", "[CLS] the dog")
     assert lines(result) == {"row-loses-text": [2], "row-second-bos": [3]}
