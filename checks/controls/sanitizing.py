@@ -63,8 +63,8 @@ def sanitizing_advice(audit: Audit, fields: Sequence[str], minted: Sequence[Toke
         steps.append(f'list the markers that have `"special": false`, such as {unlisted[0].text}, in `"{LIST}"`')
     text = (
         f"In {CONFIG}, {' and '.join(steps)}. In {RELEASES}, `apply_chat_template(tokenize=True)` then encodes "
-        f"them as plain text{f', except in {listed(left)}' if left else ''}. That leaves open {LEAVES_OPEN}."
-        f"{for_parts}"
+        f"them as plain text{f', except in {listed(left)}' if left else ''}. That leaves open text that is "
+        f"rendered first and encoded later, as many servers do, and what `tokaudit explain` lists.{for_parts}"
     )
     if typed := _typed_on_purpose(audit, source):
         return Advice(f"{text} First make the template write {typed.text}, which callers could no longer type.")
