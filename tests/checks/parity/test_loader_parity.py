@@ -15,13 +15,11 @@ from support import tiny
 from support.auditing import audit, kinds, run_check
 from support.fixing import mend, mended
 from support.overriding import overriding
+from support.releases import needs_v5
 from support.repo import Repo
 
 PLAIN = "PreTrainedTokenizerFast"
 CONFIG = "tokenizer_config.json"
-needs_v5 = pytest.mark.skipif(
-    transformers.__version__.startswith("4."), reason="classes rebuild the file's pipeline from transformers 5 on"
-)
 
 
 def parity(repo, **options):

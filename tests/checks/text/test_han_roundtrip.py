@@ -4,6 +4,7 @@ from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 from support import tiny
 from support.auditing import audit, kinds, run_check
 from support.fixing import mend, mended
+from support.releases import needs_v5
 
 ID = "han-roundtrip"
 FILE = "tokenizer.json"
@@ -89,6 +90,7 @@ def test_an_encoder_needs_no_decoder_but_must_read_its_text(tmp_path):
     assert (found.severity, found.witness.text) == ("error", "中")
 
 
+@needs_v5
 def test_a_class_of_another_family_is_loader_paritys_one_error(tmp_path):
     repo = tiny.wordpiece(tmp_path).set("tokenizer_config.json", tokenizer_class="RobertaTokenizer")
     repo.set("tokenizer_config.json", bos_token="[CLS]", eos_token="[SEP]").set("config.json", model_type="roberta")
