@@ -10,7 +10,7 @@ from tokaudit.auditing.runner import Progress
 from tokaudit.auditing.selection import checks_for
 from tokaudit.auditing.witnesses import show
 from tokaudit.auditor import audit_named
-from tokaudit.corpus import read_corpus
+from tokaudit.corpus import audited_corpus
 from tokaudit.diffing.model import Diff
 from tokaudit.engines.engine import LoadFailure
 from tokaudit.engines.paths import EncodePath
@@ -105,7 +105,7 @@ def run(
         checks_for(options)
         gate = Gate(options, config or Config())
         # Read once and now: a pipe cannot be read again, and a wrong file should cost no wait.
-        corpus = read_corpus(options.corpus, options.seed, options.deep)
+        corpus = audited_corpus(options)
         options = replace(options, corpus_content=corpus, template_content=given_template(options))
         if is_fleet:
             from tokaudit.fleet.dispatch import audit_fleet

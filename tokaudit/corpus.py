@@ -4,13 +4,16 @@ import json
 import random
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tokaudit.corpus_formats import FORMS, records, refusal
 from tokaudit.corpus_row import Row, joined_pairs
 from tokaudit.errors import Blocked, UsageError
 from tokaudit.userfiles import LargeFile, expanded
 from tokaudit.wording import counted
+
+if TYPE_CHECKING:
+    from tokaudit.options import Options
 
 SAMPLE_ROWS = 2_000
 
@@ -71,6 +74,11 @@ def corpus_rows(corpus: Corpus) -> Iterator[CorpusRow]:
                 "Run again, and under --dask mount it at the same path on every worker."
             )
         yield from _rows(file)
+
+
+def audited_corpus(options: "Options") -> Corpus:
+    """What an audit takes of `--corpus`. It is read only if the options do not hold it yet."""
+    return options.corpus_content or read_corpus(options.corpus, options.seed, options.deep)
 
 
 def read_corpus(names: Iterable[str], seed: int = 0, deep: bool = True) -> Corpus:

@@ -9,7 +9,6 @@ from typing import Any
 from tokaudit import Audit, Location, Token, Use
 
 CONFIG, GENERATION, TOKENIZER_CONFIG = "config.json", "generation_config.json", "tokenizer_config.json"
-PIPELINE = "model_index.json"
 
 _ID_KEY = re.compile(r"(\w+?)_token_(?:id|index)")
 _TEXT_MODEL = re.compile(r"text|llm|lang|thinker|generator|^lm_|^decoder(?:_config)?$")

@@ -61,8 +61,8 @@ class _Uses:
     """The ids whose rows matter."""
 
     stops: frozenset[int]
-    ends: tuple[frozenset[int], ...]
-    """For each way in which generation ends, the stops of which the model must be able to write one."""
+    ends: frozenset[int]
+    """The stops that close an answer. The model must be able to write one of them."""
     read: frozenset[int]
     """What every prompt or plain conversation holds."""
     occasional: frozenset[int]
@@ -88,7 +88,7 @@ def embedding_rows(audit: Audit) -> Iterator[Finding]:
     """
     table, uses = audit.weights.table, _uses(audit)
     head = audit.weights.head if Use.GENERATE in audit.uses else None
-    ends, markers = frozenset[int]().union(*uses.ends), uses.read | uses.occasional
+    ends, markers = uses.ends, uses.read | uses.occasional
     if any(table.count <= id < (audit.options.vocab_size or 0) for id in markers | ends):
         raise Skip(f"{table.name} has only {table.count:,} rows, so it lacks the new tokens. Audit the saved model.")
     inputs = Sample(audit, table, markers | ends if head is table else markers)
@@ -155,7 +155,7 @@ def _uses(audit: Audit) -> _Uses:
     idle = _ids(audit, "pad_token", "unk_token")
     return _Uses(
         stops=stop_ids | closers,
-        ends=(closers or stop_ids,) if closers or stop_ids else (),
+        ends=closers or stop_ids,
         read=frozenset(read - idle),
         occasional=frozenset({token.id for token in inside_answers(audit)} - read - idle),
     )
@@ -171,13 +171,9 @@ def _harmless_twins(audit: Audit, uses: _Uses, id: int) -> set[int]:
 
 
 def _stuck(audit: Audit, head: Sample, uses: _Uses) -> dict[int, Sign]:
-    """The stops of each ending that has no trained one."""
-    found: dict[int, Sign] = {}
-    for ids in uses.ends:
-        signs = {id: sign for id in sorted(ids) if (sign := head.sign(id, _harmless_twins(audit, uses, id)))}
-        if sum(sign.name != "random" for sign in signs.values()) == len(ids):
-            found |= signs
-    return found
+    """The stops that close an answer, if none of them is trained."""
+    signs = {id: sign for id in sorted(uses.ends) if (sign := head.sign(id, _harmless_twins(audit, uses, id)))}
+    return signs if sum(sign.name != "random" for sign in signs.values()) == len(uses.ends) else {}
 
 
 def _finding(

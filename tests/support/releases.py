@@ -3,6 +3,4 @@
 import pytest
 import transformers
 
-needs_v5 = pytest.mark.skipif(
-    transformers.__version__.startswith("4."), reason="classes rebuild the file's pipeline from transformers 5 on"
-)
+needs_v5 = pytest.mark.skipif(transformers.__version__.startswith("4."), reason="Only transformers 5 behaves so.")

@@ -10,7 +10,7 @@ import tokaudit_corpora
 from tokaudit.auditing import search
 from tokaudit.auditing.documents import as_called
 from tokaudit.auditing.working_release import release_advice
-from tokaudit.corpus import Corpus, CorpusRow, corpus_rows, read_corpus
+from tokaudit.corpus import Corpus, CorpusRow, audited_corpus, corpus_rows
 from tokaudit.engines import recipes
 from tokaudit.engines.attempts import Requests
 from tokaudit.engines.engine import LoadFailure
@@ -455,7 +455,7 @@ class Audit:
 
     @cached_property
     def _own(self) -> Corpus:
-        return self.options.corpus_content or read_corpus(self.options.corpus, self.options.seed, self.options.deep)
+        return audited_corpus(self.options)
 
     @cached_property
     def _declared_added(self) -> tuple[Token, ...]:

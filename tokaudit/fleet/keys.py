@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from tokaudit.corpus import read_corpus
+from tokaudit.corpus import audited_corpus
 from tokaudit.files.code import Code
 from tokaudit.files.folder import Files
 from tokaudit.fleet.configs import CONFIG, GENERATION, relevant_values
@@ -66,8 +66,7 @@ class Keys:
         options = self._options
         given = {name: getattr(options, name) for name in NAMES if name not in (*_FETCHING, *_AFTERWARDS, *_SCHEDULING)}
         plugins = [expanded(name).read_bytes() for name in options.plugin]
-        corpus = options.corpus_content or read_corpus(options.corpus, options.seed, options.deep)
-        return _digest([given, plugins, corpus, installation()])
+        return _digest([given, plugins, audited_corpus(options), installation()])
 
 
 def has_values(snapshot: Snapshot) -> bool:

@@ -5,6 +5,7 @@ from tokenizers import Regex, Tokenizer, decoders, models, normalizers, pre_toke
 from support import tiny
 from support.auditing import audit, run_check
 from support.loading import only, slow_gpt2
+from support.releases import needs_v5
 from tokaudit import Audit
 from tokaudit_checks.files.class_causes import NEEDED
 
@@ -184,7 +185,7 @@ def test_a_cased_vocabulary_is_not_to_be_lower_cased(tmp_path):
     assert '"do_lower_case" to false' in only(repo, static=True).fix
 
 
-@pytest.mark.skipif(transformers.__version__.startswith("4."), reason="Only transformers 5 checks a config's types.")
+@needs_v5
 def test_every_integer_in_a_float_field_is_named(tmp_path):
     repo = tiny.wordpiece(tmp_path).set(
         "config.json", model_type="grounding-dino", class_cost=1, giou_cost=2, dropout=0

@@ -3,16 +3,15 @@
 import string
 
 import pytest
-import transformers
 from sentencepiece import SentencePieceProcessor, SentencePieceTrainer
 
 from support import tiny
 from support.auditing import audit, kinds, run_check
 from support.overriding import overriding
+from support.releases import needs_v5
 from support.repo import Repo
 
 CONFIG = "tokenizer_config.json"
-needs_v5 = pytest.mark.skipif(transformers.__version__.startswith("4."), reason="It is how transformers 5 behaves.")
 
 
 def ctc(path, *listed):

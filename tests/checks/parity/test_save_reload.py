@@ -1,9 +1,9 @@
 import pytest
-import transformers
 
 from support import tiny
 from support.auditing import kinds, run_check
 from support.fixing import mend, mended
+from support.releases import needs_v5
 
 ON_SAVE = """
     def save_pretrained(self, folder, **kwargs):
@@ -60,7 +60,7 @@ def test_a_class_that_comes_back_changed(tmp_path, old, new, expected):
     assert kinds(run(saving(tmp_path, "config['saved'] = True").replace(tiny.CODE, old, new))) == expected
 
 
-@pytest.mark.skipif(transformers.__version__.startswith("4."), reason="transformers 4 saves the setting")
+@needs_v5
 def test_a_lost_legacy_setting_is_named_and_mended(tmp_path):
     repo = tiny.sentencepiece(tmp_path).remove("tokenizer.model")
     repo.set("tokenizer_config.json", legacy=True, add_prefix_space=None, chat_template="<s>{{ messages[0].content }}")
