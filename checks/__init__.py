@@ -26,6 +26,7 @@ from .model.offsets import offsets
 from .parity.loader_parity import loader_parity
 from .parity.save_reload import save_reload
 from .parity.server_parity import server_parity
+from .runtimes.runtime_parity import runtime_parity
 from .security.repo_code import repo_code
 from .security.template_safety import template_safety
 from .security.text_rewrite import text_rewrite
@@ -73,6 +74,7 @@ CHECKS = (
     encode_speed,
     gguf_metadata,
     server_parity,
+    runtime_parity,
     repo_code,
     template_safety,
     text_rewrite,

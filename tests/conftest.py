@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from tokaudit.versions.environments import cache_folder
+from tokaudit.versions.store import cache_folder
 
 _ENVIRONMENTS = cache_folder() / "environments"
 _QUICK = ("checks/chat/", "checks/ids/", "checks/model/", "checks/text/", "files/", "fix/", "report/", "test_docs.py")

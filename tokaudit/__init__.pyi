@@ -29,6 +29,8 @@ from .engines.engine import LoadFailure as LoadFailure
 from .engines.expansion import Expansion as Expansion
 from .engines.failure import Failure as Failure
 from .engines.failure import answered as answered
+from .engines.inference import RequestedRuntime as RequestedRuntime
+from .engines.inference import RunningRuntime as RunningRuntime
 from .engines.loaders import Loader as Loader
 from .engines.paths import Conversation as Conversation
 from .engines.paths import EncodePath as EncodePath

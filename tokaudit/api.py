@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, fields, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tokaudit.auditing.runner import Progress
 from tokaudit.auditing.selection import checks_for
@@ -13,9 +13,11 @@ from tokaudit.auditor import audit_named
 from tokaudit.corpus import audited_corpus
 from tokaudit.diffing.model import Diff
 from tokaudit.engines.engine import LoadFailure
+from tokaudit.engines.failure import Failure
 from tokaudit.engines.paths import EncodePath
+from tokaudit.engines.runtime_names import named_runtimes
 from tokaudit.engines.trust import Confirm
-from tokaudit.errors import Blocked, TokauditError, UsageError
+from tokaudit.errors import Blocked, Skip, TokauditError, UsageError
 from tokaudit.gate.config import Config, configured
 from tokaudit.gate.judge import Gate
 from tokaudit.live import Auditable, LiveTargets, live_targets
@@ -26,6 +28,9 @@ from tokaudit.session import Session
 from tokaudit.snapshot.template import given_template, may_be_lone
 from tokaudit.target.spec import parse_target
 from tokaudit.vectors.reference import require_tokenizer
+
+if TYPE_CHECKING:
+    from tokaudit.engines.inference import RequestedRuntime
 
 _DIFF_OPTIONS = (
     *("revision", "subfolder", "offline", "follow_symlinks", "base", "seed", "deep", "corpus"),
@@ -126,8 +131,11 @@ class Encoded:
     """Whether the paths that take plain text give the same pieces, BOS and EOS aside."""
 
 
-def encode(target: str, text: str, options: Options, *, confirm: Confirm | None = None) -> Encoded:
-    with Session(confirm=confirm) as session, session.opened(parse_target(target, options), options) as (view, *_):
+def encode(
+    target: str, text: str, options: Options, *, confirm: Confirm | None = None, progress: Progress | None = None
+) -> Encoded:
+    named_runtimes(options.runtime)
+    with Session(progress, confirm) as session, session.opened(parse_target(target, options), options) as (view, *_):
         require_tokenizer(view, target)
         paths: list[EncodePath] = []
         missing: dict[str, str] = {}
@@ -147,4 +155,29 @@ def encode(target: str, text: str, options: Options, *, confirm: Confirm | None 
         }
         bare = show(text, *(path.bare for path in plain))
         across = {str(bare.pieces.get(path.name, bare.results.get(path.name))) for path in plain}
-        return Encoded(witness, missing, len(own) <= 1 and len(across) <= 1 and not bare.errors)
+        agree = len(own) <= 1 and len(across) <= 1 and not bare.errors
+        for requested in view.runtimes:
+            name = requested.declaration.name
+            label = f"{name} server" if name in witness.results else name
+            try:
+                ids = _in_runtime(requested, text)
+            except (Blocked, Skip) as why:
+                missing |= {label: str(why)} if requested.is_named or isinstance(why, Blocked) else {}
+                continue
+            agree = agree and ids in bare.results.values()
+            if isinstance(ids, Failure):
+                witness = replace(witness, errors={**witness.errors, label: str(ids)})
+            else:
+                spelled = {label: list(map(plain[0].tokenizer.spelling, ids))} if witness.pieces else {}
+                witness = replace(
+                    witness, results={**witness.results, label: ids}, pieces={**witness.pieces, **spelled}
+                )
+        return Encoded(witness, missing, agree)
+
+
+def _in_runtime(requested: "RequestedRuntime", text: str) -> list[int] | Failure:
+    """Without BOS and EOS, which some runtimes leave to their caller."""
+    with requested.running() as runtime:
+        if not runtime.file:
+            raise Skip(f"{runtime.name} reads only the chat template here, and no vocabulary.")
+        return Failure(runtime.refusal) if runtime.refusal else runtime.encode([text])[0]

@@ -65,6 +65,7 @@ class Options:
     gguf: str | None = None
     server: str | None = None
     server_model: str | None = None
+    runtime: tuple[str, ...] = ()
 
     jobs: int | None = None
     no_cache: bool = False
@@ -77,7 +78,7 @@ class Options:
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "transformers", _releases(self.transformers))
-        for name in ("select", "skip"):
+        for name in ("select", "skip", "runtime"):
             object.__setattr__(self, name, _comma_separated(getattr(self, name)))
         for name in ("corpus", "plugin"):
             given = getattr(self, name)
@@ -131,7 +132,7 @@ class Options:
             raise UsageError("--server-model picks one of a server's models. Name the server with --server URL.")
         if self.transformers and self.python:
             raise UsageError("--transformers builds environments, and --python uses one of yours. Give one of them.")
-        for name in ("transformers", "python", "server"):
+        for name in ("transformers", "python", "server", "runtime"):
             if self.static and getattr(self, name):
                 raise UsageError(f"--static loads no tokenizer, so --{name} has nothing to do. Give one of them.")
 

@@ -3,17 +3,19 @@
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field, replace
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tokaudit.auditing.audit import Audit
 from tokaudit.auditing.random_texts import RandomTexts
 from tokaudit.auditing.runner import Progress
 from tokaudit.engines.ledger import Ledger
 from tokaudit.engines.loaders import Loaders
+from tokaudit.engines.runtime_names import named_runtimes
 from tokaudit.engines.tokenizer import Tokenizer
 from tokaudit.engines.trust import Confirm
+from tokaudit.engines.worker.runtime import Repository
 from tokaudit.errors import Blocked, Unavailable, UsageError
 from tokaudit.files.folder import Files
 from tokaudit.files.names import is_weights
@@ -29,6 +31,9 @@ from tokaudit.target.opening import open_source
 from tokaudit.target.spec import Target, parse_target
 from tokaudit.versions.pythons import WorkerPython, WorkerPythons
 from tokaudit_corpora.chats import QUESTION
+
+if TYPE_CHECKING:
+    from tokaudit.engines.inference import RequestedRuntime
 
 Releases = Callable[[], Mapping[str, Tokenizer]]
 MOST_FETCHES = 6
@@ -155,6 +160,7 @@ class Session(ExitStack):
                 releases=releases,
                 base=lambda: model.audit if (model := base()) else None,
                 progress=self.progress,
+                runtimes=self._runtimes(fetched, loaders),
             )
             self._bases[audit] = base
             stack.callback(self._bases.pop, audit)
@@ -189,6 +195,16 @@ class Session(ExitStack):
     def base_of(self, audit: Audit) -> BaseModel | None:
         """That of an open view, opened on first use. None where none is named, or it has no tokenizer."""
         return self._bases[audit]()
+
+    def _runtimes(self, fetched: Fetched, loaders: Loaders | None) -> list["RequestedRuntime"]:
+        if not (loaders and (named := named_runtimes(fetched.options.runtime))):
+            return []
+        from tokaudit.engines.inference import RequestedRuntime
+        from tokaudit.versions.runtimes import install
+
+        repository = Repository(fetched.files, loaders.declared, loaders.code)
+        installer = partial(install, offline=fetched.options.offline, progress=self.progress)
+        return [RequestedRuntime(*each, fetched.snapshot, repository, fetched.options, installer) for each in named]
 
     def _base(self, stack: ExitStack, fetched: Fetched, python: WorkerPython) -> BaseModel | None:
         if fetched.options.base is None or fetched.snapshot.is_lone_template:
@@ -280,7 +296,7 @@ def _for_the_base(options: Options) -> Options:
     """Without what describes the target alone. That includes the corpus: a dataset's faults are not inherited."""
     options = replace(options, base=None, ignore_inherited=False, revision=None, subfolder=None, vocab_size=None)
     options = replace(options, template=None, template_content=None, corpus=(), corpus_content=None)
-    return replace(options, gguf=None, server=None, server_model=None)
+    return replace(options, gguf=None, server=None, server_model=None, runtime=())
 
 
 def _as_loaded(fetched: Fetched, python: WorkerPython) -> Files:

@@ -210,6 +210,15 @@ def is_unigram(tokenizer: Tokenizer) -> bool:
     return bool(tokenizer.pipeline.get("model", {}).get("type") == "Unigram")
 
 
+def unlike(tokenizer: Tokenizer, ours: list[int] | Failure, theirs: list[int] | Failure) -> bool:
+    """Whether another program's ids differ. In a Unigram model the same pieces in another order score alike."""
+    if isinstance(ours, Failure) or isinstance(theirs, Failure) or ours == theirs:
+        return False
+    if is_unigram(tokenizer) and Counter(ours) == Counter(theirs):
+        return len({"".join(map(tokenizer.spelling, ids)) for ids in (ours, theirs)}) > 1
+    return True
+
+
 def frame_around(bare: list[int], framed: list[int]) -> Frame | None:
     """None where the ids of the text itself are not among `framed`."""
     start = next((at for at in range(len(framed) + 1) if framed[at : at + len(bare)] == bare), None)

@@ -2,9 +2,9 @@
 
 import re
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
-from tokaudit import Audit, Tokenizer
+from tokaudit import Audit, Failure, Tokenizer
 
 from .causes import adds_own_space, user_defined
 from .comparison import Comparison, spells_any
@@ -39,6 +39,16 @@ def pair(audit: Audit, other: Tokenizer) -> Comparison:
 def source_libraries(audit: Audit) -> list[Tokenizer]:
     """The native libraries that speak for the repository. A conversion may itself be at fault, so it does not."""
     return [other for other in audit.others.values() if other.is_native and not other.traits.is_conversion]
+
+
+def decodings(audit: Audit, lists: Sequence[Sequence[int]]) -> list[list[str | Failure]]:
+    """Each right way to decode the lists. Programs differ on whether they clean up spaces."""
+    tokenizer = audit.tokenizer
+    readings = [tokenizer.decode(lists, may_fail=True)]
+    if not tokenizer.is_native:
+        readings.append(tokenizer.decode(lists, may_fail=True, clean_up_tokenization_spaces=False))
+    references = (other for other in source_libraries(audit) if other.traits.is_reference)
+    return readings + [other.decode(lists, may_fail=True) for other in references]
 
 
 def finds_added(library: Tokenizer) -> bool:

@@ -1,6 +1,5 @@
 """Puts one input to a server and to the repository's tokenizer, and shows what each made of it."""
 
-from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -8,8 +7,8 @@ from typing import TYPE_CHECKING
 
 from tokaudit import Audit, Failure, Tokenizer, Witness, printing, show, show_decoded
 
-from .comparison import is_unigram, spells_any
-from .pairs import finds_added, source_libraries
+from .comparison import spells_any, unlike
+from .pairs import decodings, finds_added, source_libraries
 
 if TYPE_CHECKING:
     from tokaudit import Server
@@ -25,7 +24,6 @@ class ServerPair:
         self.encoded: dict[str, Ids | Failure] = {}
         """What the server made of each text so far, without BOS and EOS."""
         self.decoded: dict[tuple[int, ...], str | Failure] = {}
-        self._is_unigram = is_unigram(self.tokenizer)
 
     @cached_property
     def runs_mistral_common(self) -> bool:
@@ -57,11 +55,7 @@ class ServerPair:
         return self.tokenizer.path.bare.encode(texts, may_fail=True)
 
     def unlike(self, ours: Ids | Failure, theirs: Ids | Failure) -> bool:
-        if isinstance(ours, Failure) or isinstance(theirs, Failure) or ours == theirs:
-            return False
-        if self._is_unigram and Counter(ours) == Counter(theirs):  # The same pieces in another order score alike.
-            return len({"".join(map(self.tokenizer.spelling, ids)) for ids in (ours, theirs)}) > 1
-        return True
+        return unlike(self.tokenizer, ours, theirs)
 
     def follows(self, text: str) -> Tokenizer | None:
         """The library that gives the server's ids from one of the repository's own files."""
@@ -88,11 +82,7 @@ class ServerPair:
         return [text in wrong for text in texts]
 
     def decodes_wrongly(self, lists: Sequence[Ids], *, spaces: bool = True) -> list[bool]:
-        """Servers differ on whether they clean up spaces, so either reading is right."""
-        readings = [self.tokenizer.decode(lists, may_fail=True)]
-        if not self.tokenizer.is_native:
-            readings.append(self.tokenizer.decode(lists, may_fail=True, clean_up_tokenization_spaces=False))
-        readings += [other.decode(lists, may_fail=True) for other in self._libraries if other.traits.is_reference]
+        readings = decodings(self.audit, lists)
         if self.hides_controls:
             readings.append(self.tokenizer.decode(lists, may_fail=True, skip_special_tokens=True))
         elif self.runs_mistral_common and not self.tokenizer.is_byte_level:

@@ -95,7 +95,7 @@ def _compare(pair: ServerPair) -> Iterator[Finding]:
         untested["control ids"] = "it leaves them out of decoded text"
     untested["streaming"] = "it decodes only whole lists"
     audit.measure(not_tested=list(untested))
-    texts, scan = _texts(audit), IdScan(pair)
+    texts, scan = sent_texts(audit), IdScan(pair)
     prompts = [text for text in audit.prompts if 0 < len(text) <= LONGEST_TEXT and not pair.runs_mistral_common]
     audit.measure(texts=len(texts), prompts=len(prompts), reserved_ids=len(scan.special) + len(scan.empty))
 
@@ -123,7 +123,7 @@ def _compare(pair: ServerPair) -> Iterator[Finding]:
     )
 
 
-def _texts(audit: Audit) -> list[str]:
+def sent_texts(audit: Audit) -> list[str]:
     factor = DEEP_FACTOR if audit.options.deep else 1
     texts = [text for text in audit.texts if 0 < len(text) <= LONGEST_TEXT][: MOST_TEXTS * factor]
     return list(dict.fromkeys([*texts, *audit.around_added[: MOST_AROUND_ADDED * factor]]))

@@ -9,7 +9,7 @@ import pytest
 from tokaudit.errors import Blocked
 from tokaudit.versions import environments
 from tokaudit.versions.environments import Environments
-from tokaudit.versions.installer import _one_line
+from tokaudit.versions.installer import one_line
 from tokaudit.versions.pip_settings import for_uv, pip_settings
 
 
@@ -106,5 +106,5 @@ def test_pips_settings_reach_uv_and_uvs_own_win(index, tmp_path, monkeypatch):
 
 
 def test_a_token_in_an_address_reaches_no_message():
-    said = _one_line("error: Failed to fetch: `https://me:secret@index.invalid/t/secret/simple?key=secret`\n  Caused")
+    said = one_line("error: Failed to fetch: `https://me:secret@index.invalid/t/secret/simple?key=secret`\n  Caused")
     assert said == "Failed to fetch: `https://index.invalid` Caused"

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import tokaudit_corpora
 from tokaudit.auditing import search
@@ -36,6 +36,9 @@ from tokaudit.snapshot.model import Snapshot
 from tokaudit.snapshot.rows import EmbeddingRows, embedding_rows, rows_conflict
 from tokaudit.snapshot.tables import ADAPTER_WEIGHTS
 from tokaudit.snapshot.weights import Weights
+
+if TYPE_CHECKING:
+    from tokaudit.engines.inference import RequestedRuntime
 
 Fact = TypeVar("Fact")
 
@@ -70,6 +73,7 @@ class Audit:
         releases: Callable[[], Mapping[str, Tokenizer]] = dict,
         base: Callable[[], "Audit | None"] = lambda: None,
         progress: Callable[[str], None] = lambda _: None,
+        runtimes: Sequence["RequestedRuntime"] = (),
     ) -> None:
         self.files = files
         """The target's files. Where transformers loads another in place of a usual one, that name gives the other."""
@@ -85,6 +89,8 @@ class Audit:
         """What the user asked for."""
         self.release = release
         """The release of transformers that this audit is for, under `--transformers`."""
+        self.runtimes = tuple(runtimes)
+        """The inference runtimes that `--runtime` asks for."""
         self.ledger = loaders.ledger if loaders else Ledger()
         self._snapshot, self._loaders, self._random_texts, self._releases = snapshot, loaders, random_texts, releases
         self._base, self._progress = base, progress

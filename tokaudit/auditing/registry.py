@@ -42,6 +42,8 @@ class Need(Enum):
     """Skipped without `--deep`."""
     SERVER = "server"
     """Skipped without `--server`."""
+    RUNTIME = "runtime"
+    """Skipped without `--runtime`."""
     WEIGHTS = "weights"
     """It reads `audit.weights`, whose values are in no cache key, so it runs anew for each model that has some."""
 

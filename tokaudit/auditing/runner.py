@@ -83,6 +83,8 @@ def _not_selected(check: Check, audit: Audit) -> str | None:
         return "It runs with --deep."
     if Need.SERVER in check.needs and not options.server:
         return "It runs with --server URL."
+    if Need.RUNTIME in check.needs and not options.runtime:
+        return "It runs with --runtime NAME."
     return None
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from tokaudit.auditing.registry import Check, available_checks, find_check, find_kind
+from tokaudit.engines.runtime_names import named_runtimes
 from tokaudit.errors import UsageError
 from tokaudit.options import Options
 
@@ -15,6 +16,7 @@ def checks_for(options: Options, given: Sequence[Check] = ()) -> Sequence[Check]
         check = find_check(id, options.plugin)
         if names_kind and (check.kinds or not kind):  # A plugin need not declare its kinds.
             find_kind(check, kind)
+    named_runtimes(options.runtime)
     for option in sorted({option for check in checks for option in check.reads}):
         readers = [check.id for check in checks if option in check.reads]
         if getattr(options, option) and not any(map(options.selects, readers)):

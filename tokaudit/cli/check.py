@@ -98,6 +98,7 @@ def check(
     trust_remote_code: flags.TrustRemoteCode = False,
     no_remote_code: flags.NoRemoteCode = False,
     timeout: flags.Timeout = None,
+    runtime: flags.Runtime = None,
     transformers: Annotated[
         list[str] | None,
         flag(RUNTIMES, "--transformers", "Audit under each of these releases, such as 4.57.6,latest.", "VERSIONS"),

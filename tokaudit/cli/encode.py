@@ -24,6 +24,7 @@ def encode(
     subfolder: flags.Subfolder = None,
     offline: flags.Offline = False,
     follow_symlinks: flags.FollowSymlinks = False,
+    runtime: flags.Runtime = None,
     format: Annotated[EncodeFormat, flag(OUTPUT, "--format", "text (default) or json.", "FORMAT")] = EncodeFormat.TEXT,
     trust_remote_code: flags.TrustRemoteCode = False,
     no_remote_code: flags.NoRemoteCode = False,
@@ -44,7 +45,7 @@ def encode(
     with Progress("loading the tokenizer") as progress:
         from tokaudit.api import encode as encode_on_every_path
 
-        encoded = encode_on_every_path(target, text, options, confirm=progress.confirm)
+        encoded = encode_on_every_path(target, text, options, progress=progress.show, confirm=progress.confirm)
     if format is EncodeFormat.JSON:
         document = {"target": target, "agree": encoded.agree} | witness_document(encoded.witness)
         emit(json.dumps({"pieces": {}, "errors": {}} | document | {"missing": dict(encoded.missing)}))

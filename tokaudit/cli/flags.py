@@ -35,6 +35,16 @@ NoRemoteCode = Annotated[bool, flag(WORKERS, "--no-remote-code", "Never run the 
 Plugin = Annotated[
     list[str] | None, flag(WHAT_RUNS, "--plugin", "Also run the checks in this Python file. Repeatable.", "FILE")
 ]
+Runtime = Annotated[
+    list[str] | None,
+    flag(
+        RUNTIMES,
+        "--runtime",
+        "Also run these, or all: llama.cpp, vllm, mistral.rs, tokenizers.js, executorch, onnxruntime, ollama. "
+        "NAME==VERSION pins one.",
+        "NAMES",
+    ),
+]
 Timeout = Annotated[
     float | None,
     flag(

@@ -71,12 +71,16 @@ class Engine:
         *,
         after: "Engine | None" = None,
         list_ahead: bool = False,
+        grants: Sequence[str] = (),
     ) -> None:
         """Loads in the background: at once, or when the more urgent load of `after` has ended.
 
         With `list_ahead` it lists the vocabulary there too, always before any other request.
         """
         self.host, self.library, self.arguments, self.readable = host, library, arguments, readable
+        self._grants = grants
+        self.complaints: list[str] = []
+        """The end of its standard error, after a load that failed."""
         self.has_raised = False
         """Whether encoding a text has ever raised."""
         self._lock = threading.RLock()
@@ -171,7 +175,7 @@ class Engine:
 
     def _load(self, again: bool = True) -> Description | LoadFailure:
         try:
-            self._process = process = Process(self.host.launcher, self.host.folder, self.readable)
+            self._process = process = Process(self.host.launcher, self.host.folder, self.readable, self._grants)
         except Blocked as why:
             raise self._host_fault(str(why)) from None
         self._records.append(process.attempts)
@@ -194,6 +198,7 @@ class Engine:
             self.stop()
             raise
         self.stop()
+        self.complaints = list(map(self._scrub, process.last_lines()))
         self.host.ledger.strained = True
         self._require_room(failure.message)
         return failure

@@ -36,7 +36,7 @@ class Garbled(Died):
 
 class Process:
     @needing_room()
-    def __init__(self, launcher: Launcher, folder: Path, readable: Sequence[Path]) -> None:
+    def __init__(self, launcher: Launcher, folder: Path, readable: Sequence[Path], grants: Sequence[str] = ()) -> None:
         home = Path(tempfile.mkdtemp(dir=folder))
         self.scratch = home / "scratch"
         self.scratch.mkdir()
@@ -49,7 +49,8 @@ class Process:
         canary.touch()
         files = {"scratch": self.scratch, "log": self._log, "position": self._position, "canary": canary}
         settings = {name: str(path) for name, path in (files | {"attempts": self.attempts}).items()}
-        self._channel, self._stop = launcher.start({**settings, "readable": [str(path) for path in readable]})
+        access = {"readable": [str(path) for path in readable], "grants": list(grants)}
+        self._channel, self._stop = launcher.start({**settings, **access})
         self._exit_code: int | None = None
         self._imports = launcher.versions()
         try:
@@ -84,6 +85,13 @@ class Process:
     def abandon(self) -> None:
         """Let go of a worker that the launcher has killed."""
         self._channel.close()
+
+    def last_lines(self) -> list[str]:
+        """What it last wrote to standard error."""
+        with self._log.open("rb") as log:
+            log.seek(max(log.seek(0, 2) - 4096, 0))
+            lines = log.read(4096).decode(errors="replace").strip().splitlines()
+        return [line for line in lines if not line.startswith("note: run with")]
 
     def _blame_environment(self, library: object, reply: dict[str, Any]) -> None:
         """Raises Blocked for an error that is this Python's fault, by what it said before it read the target."""
@@ -139,8 +147,5 @@ class Process:
         if code >= 0:
             return f"the process exited with code {code}"
         name = signal.Signals(-code).name if -code in set(signal.Signals) else f"signal {-code}"
-        with self._log.open("rb") as log:
-            log.seek(max(log.seek(0, 2) - 4096, 0))
-            lines = log.read(4096).decode(errors="replace").strip().splitlines()
-        said = [line for line in lines if not line.startswith("note: run with")]
+        said = self.last_lines()
         return f"the process died of {name}" + (f" ({said[-1][:200]})" if said else "")

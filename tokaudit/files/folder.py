@@ -82,6 +82,10 @@ class Files:
         """A GGUF file's metadata, arrays as lists; empty if it cannot be read. It is shared, so don't change it."""
         return self._gguf(name).metadata
 
+    def gguf_entries(self, name: str) -> Mapping[str, tuple[int, int]]:
+        """Key -> where a GGUF file has it and its value, from the first byte to the one after the last."""
+        return self._gguf(name).entries
+
     def get(self, name: str, *keys: str | int) -> Any:
         """The value at `keys` in a JSON file or in GGUF metadata, or None."""
         depth, value = self._descend(name, keys)

@@ -22,8 +22,8 @@ from tokaudit.report.model import AuditResult, Report, Verdict
 from tokaudit.report.reading import from_document
 from tokaudit.session import Fetched
 from tokaudit.snapshot.model import Snapshot
-from tokaudit.versions.environments import cache_folder
 from tokaudit.versions.pythons import WorkerPython
+from tokaudit.versions.store import cache_folder
 
 _CONFIG_LINE = re.compile(r"(?<!tokenizer_)config\.json:\d")
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from tokaudit.auditing.registry import find_check
+from tokaudit.auditing.registry import available_checks, find_check
 from tokaudit.auditing.selection import checks_for
 from tokaudit.errors import UsageError
 from tokaudit.gate.distrust import Distrust
@@ -36,6 +36,7 @@ _KEYS: dict[str, _Shape] = {
     "vocab-size": ("a positive whole number", lambda value: type(value) is int and value > 0),
     "corpus": _STRINGS,
     "transformers": _STRINGS,
+    "runtime": _STRINGS,
     "fail-on": _LEVEL,
     "baseline": _TEXT,
     "severity": ("a table, under [severity]", lambda value: isinstance(value, dict)),
@@ -94,15 +95,17 @@ def _merged(given: Mapping[str, Any], asked: Options, path: Path | None) -> tupl
         ignores = tuple(_ignore(each, number) for number, each in enumerate(table.pop("ignore", []), 1))
         settings = {key.replace("-", "_"): value for key, value in table.items()}
         own = Options(**settings)
-        checks_for(Options(select=own.select, skip=own.skip, plugin=asked.plugin))
+        checks_for(Options(select=own.select, skip=own.skip, runtime=own.runtime, plugin=asked.plugin))
         for id in (*(key.partition("/")[0] for key in severities), *(ignore.check for ignore in ignores)):
             find_check(id, asked.plugin)
         settings["skip"] = tuple(name for name in own.skip if not _hides_selected(name, asked))
         overruled = {*given, *["static"] * asked.deep, *["deep"] * asked.static}
-        if asked.transformers or asked.python or asked.server:
+        if asked.transformers or asked.python or asked.server or asked.runtime:
             overruled.add("static")
         if asked.static or asked.python:
             overruled.add("transformers")
+        if own.runtime and (asked.static or not _selects_a_reader("runtime", asked)):
+            overruled.add("runtime")
         if asked.no_ignores:
             overruled |= {*_NARROWING, "baseline"}
         settings = {key: value for key, value in settings.items() if key not in overruled}
@@ -115,6 +118,10 @@ def _merged(given: Mapping[str, Any], asked: Options, path: Path | None) -> tupl
     narrowing = tuple(key.replace("_", "-") for key in _NARROWING if settings.get(key))
     config = Config(name=path.name, severities=severities, ignores=ignores, narrowing=narrowing)
     return Options(**settings, **given), config
+
+
+def _selects_a_reader(option: str, asked: Options) -> bool:
+    return any(option in check.reads and asked.selects(check.id) for check in available_checks(asked.plugin).values())
 
 
 def _hides_selected(skipped: str, asked: Options) -> bool:

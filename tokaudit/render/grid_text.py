@@ -1,9 +1,10 @@
-"""The grid of checks by release, on a terminal."""
+"""The grid of checks by release and the table of runtimes, on a terminal."""
 
 from rich.text import Text
 
 from tokaudit.render.grid import Grid
 from tokaudit.render.page import Page
+from tokaudit.render.runtimes import HEADS, RuntimeTable
 
 _LOOKS = {"pass": ("✓", "green"), "fail": ("✗", "bold red"), "warning": ("!", "yellow"), "skip": ("-", "dim")}
 _DIFFERS = "differs"
@@ -30,9 +31,27 @@ def write_grid(page: Page, grid: Grid) -> None:
         page.gap()
 
 
-def _cell(page: Page, word: str) -> Text:
-    mark, style = _LOOKS.get(word, ("?", "bold yellow"))
-    return page.text(f"{page.glyph(mark)} {word}", style)
+def write_runtimes(page: Page, table: RuntimeTable) -> None:
+    """Where the table is too wide, each runtime's cells follow its name."""
+    rows = [[page.text(row.name, "bold"), *(_cell(page, *cell) for cell in row.cells)] for row in table.rows]
+    lines = [[page.text(head.lower(), "dim") for head in HEADS], *rows] if rows else []
+    widths = [max(cell.cell_len for cell in column) + _GAP for column in zip(*lines, strict=True)]
+    if sum(widths) - _GAP <= page.width:
+        for line in lines:
+            page.line(Text.assemble(*map(_padded, line[:-1], widths), line[-1]))
+    else:
+        for name, *cells in rows:
+            labelled = [head + " " + cell for head, cell in zip(lines[0][1:], cells, strict=True)]
+            page.pack(_padded(name, name.cell_len + _GAP), labelled, "  ")
+    for reason in table.skipped:
+        page.hang(Text.assemble(("- skipped  ", "dim")), page.text(reason, "dim"))
+    if table.confinement:
+        page.hang(Text.assemble(("confined  ", "dim")), page.text(table.confinement, "dim"))
+
+
+def _cell(page: Page, outcome: str, words: str = "") -> Text:
+    mark, style = _LOOKS.get(outcome, ("?", "bold yellow"))
+    return page.text(f"{page.glyph(mark)} {words or outcome}", style)
 
 
 def _padded(text: Text, width: int) -> Text:

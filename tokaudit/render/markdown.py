@@ -10,6 +10,7 @@ from tokaudit.render.markdown_text import advice, code, fence, prose
 from tokaudit.render.places import Places
 from tokaudit.render.plain import proof, snippet
 from tokaudit.render.review import review
+from tokaudit.render.runtimes import HEADS, RuntimeTable, runtime_table
 from tokaudit.render.supports import supports_line
 from tokaudit.render.view import View
 from tokaudit.render.visible import defused, visible
@@ -21,6 +22,7 @@ MOST_BYTES = 60_000
 """A comment on GitHub holds 65,536 characters. The rest is room for what a workflow adds."""
 _CUT = "**Shortened to fit a comment.** The JSON and HTML reports hold everything."
 _LONGEST_BLOCK = 8_000
+_MARKED = {"fail": "**error: {}**", "warning": "warning: {}", "blocked": "**{}**"}
 
 
 class _Need(IntEnum):
@@ -64,18 +66,32 @@ def _fitted(blocks: list[Block]) -> str:
     return "\n\n".join(shown) + "\n"
 
 
-def _grid(grid: Grid, encoding: str) -> str:
-    def line(*cells: str) -> str:
-        return "| " + " | ".join(cell.replace("|", "\\|") for cell in cells) + " |"
+def _line(*cells: str) -> str:
+    return "| " + " | ".join(cell.replace("|", "\\|") for cell in cells) + " |"
 
+
+def _runtimes(table: RuntimeTable, encoding: str) -> Iterator[Block]:
+    lines = [_line(*HEADS), _line(*["---"] * len(HEADS))]
+    for row in table.rows:
+        cells = (_MARKED.get(outcome, "{}").format(prose(words, encoding)) for outcome, words in row.cells)
+        lines.append(_line(code(row.name, encoding), *cells))
+    if table.rows:
+        yield _Need.GAP, "\n".join(lines)
+    if table.skipped:
+        yield _Need.CONTEXT, f"**Runtimes skipped:** {prose(' '.join(table.skipped), encoding)}"
+    if table.confinement:
+        yield _Need.CONTEXT, f"**Confined:** {prose(table.confinement, encoding)}"
+
+
+def _grid(grid: Grid, encoding: str) -> str:
     def marked(word: str) -> str:
         return word if word in ("pass", "skip", "warning") else f"**{word}**"
 
     lines = [f"{code(grid.name, encoding)} by release of transformers:", ""]
-    lines += [line("Check", *(code(release, encoding) for release in grid.releases), "")]
-    lines += [line(*["---"] * (len(grid.releases) + 2))]
-    lines += [line(code(row.check, encoding), *map(marked, row.cells), "differs" * row.differs) for row in grid.rows]
-    return "\n".join([*lines, line("**Verdict**", *map(marked, grid.verdicts), "")])
+    lines += [_line("Check", *(code(release, encoding) for release in grid.releases), "")]
+    lines += [_line(*["---"] * (len(grid.releases) + 2))]
+    lines += [_line(code(row.check, encoding), *map(marked, row.cells), "differs" * row.differs) for row in grid.rows]
+    return "\n".join([*lines, _line("**Verdict**", *map(marked, grid.verdicts), "")])
 
 
 def _audit(audit: AuditResult, title: str, view: View, repeated: tuple[str, list[Finding]]) -> Iterator[Block]:
@@ -87,6 +103,8 @@ def _audit(audit: AuditResult, title: str, view: View, repeated: tuple[str, list
         yield need, f"**{verdict}** {prose(', '.join(summary.context(audit)), encoding)}"
     if supported := supports_line(audit):
         yield _Need.CONTEXT, f"**Supports:** {prose(supported, encoding)}"
+    if table := runtime_table(audit):
+        yield from _runtimes(table, encoding)
     for gap in gaps(audit):
         yield _Need.GAP, f"> **{gap.what.capitalize()}:** {prose(gap.detail, encoding)}"
     places = Places(audit)

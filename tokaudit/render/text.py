@@ -12,9 +12,10 @@ from tokaudit.render.fleet import fleet
 from tokaudit.render.fleet_text import write_fleet
 from tokaudit.render.gaps import UNFINISHED
 from tokaudit.render.grid import grids, repeats
-from tokaudit.render.grid_text import write_grid
+from tokaudit.render.grid_text import write_grid, write_runtimes
 from tokaudit.render.page import Page
 from tokaudit.render.review import review
+from tokaudit.render.runtimes import runtime_table
 from tokaudit.render.supports import supports_line
 from tokaudit.render.view import View
 from tokaudit.report.finding import Finding, Severity
@@ -24,6 +25,8 @@ from tokaudit.wording import counted
 SCREEN_LINES = 24
 _HINTS = "-v shows every detail and a script.", "`tokaudit explain CHECK/KIND` says more."
 _MOST_BEFORE_A_REASON = 3
+_DRAWN = ("example", "runtimes")
+"""The measures that a report shows as a figure, and not in a list."""
 
 
 class _Density(IntEnum):
@@ -37,7 +40,7 @@ class _Density(IntEnum):
 
 def render(report: Report, view: View) -> str:
     fits_a_screen = len(report.audits) == 1 and report.verdict is Verdict.PASS and not view.verbose
-    fits_a_screen = fits_a_screen and report.audits[0].not_examined is None
+    fits_a_screen = fits_a_screen and report.audits[0].not_examined is None and not runtime_table(report.audits[0])
     # A template's warnings are all that its author came for, so they keep their witnesses.
     densest = _Density.NOTES_IN_A_SENTENCE if all(map(summary.is_template, report.audits)) else max(_Density)
     for density in _Density:
@@ -80,6 +83,9 @@ def _write_audit(page: Page, audit: AuditResult, density: _Density, repeated: tu
     page.pack(Text(), [page.text(part, "dim") for part in summary.context(audit)], f" {page.glyph('·')} ")
     if supported := supports_line(audit):
         page.hang(Text.assemble(("supports ", "dim")), page.text(supported, "dim"))
+    if table := runtime_table(audit):
+        page.gap()
+        write_runtimes(page, table)
     release, same = repeated
     own, inherited = summary.apart([pair for pair in summary.ranked(audit) if pair[1] not in same])
     _write_findings(page, own, density)
@@ -196,7 +202,7 @@ def _write_every_check(page: Page, audit: AuditResult) -> None:
             details = [check.reason or ""]
         else:
             # Like its headline, the measures of an unfinished check may count what it never saw.
-            measures = {key: value for key, value in check.measures.items() if check.ran and key != "example"}
+            measures = {key: value for key, value in check.measures.items() if check.ran and key not in _DRAWN}
             details = [f"{check.seconds:.2f} s", *_facts(measures)]
         head = page.text(f"{outcome:<9}", style) + page.text(f"{check.id:<{width}}  ")
         page.pack(head, [page.text(each, "dim") for each in details], dot)

@@ -19,7 +19,7 @@ _LONGEST_ERROR = 400
 
 
 class InstallFailed(Exception):
-    """What uv said, on one line."""
+    """What the installer said, on one line."""
 
 
 def uv(*arguments: str, offline: bool, stdin: str = "") -> str:
@@ -48,11 +48,11 @@ def uv(*arguments: str, offline: bool, stdin: str = "") -> str:
     except (ImportError, OSError) as error:
         raise InstallFailed(f"uv could not be started ({error}), which `pip install uv` mends") from None
     if done.returncode:
-        raise InstallFailed(_one_line(done.stderr) or f"uv exited with code {done.returncode}")
+        raise InstallFailed(one_line(done.stderr) or f"uv exited with code {done.returncode}")
     return done.stdout
 
 
-def _one_line(said: str) -> str:
+def one_line(said: str) -> str:
     """An index's address may hold a token, which must reach no report."""
     lines = [line for line in said.splitlines() if not line.startswith(("warning:", "Using "))]
     text = " ".join(re.sub("[×╰─▶├│]", " ", " ".join(lines)).split()).removeprefix("error: ")

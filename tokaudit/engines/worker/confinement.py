@@ -10,11 +10,11 @@ import site
 import socket
 import sys
 import sysconfig
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any
 
-from . import syscalls
+from . import isolation, syscalls
 
 MEMORY_BYTES = 4 * 2**30
 LIMITS = {"RLIMIT_AS": MEMORY_BYTES, "RLIMIT_CPU": 3600, "RLIMIT_FSIZE": 2**30, "RLIMIT_CORE": 0}
@@ -22,6 +22,8 @@ SYSTEM_FILES = (
     "/lib", "/lib64", "/usr/lib", "/usr/lib64", "/usr/local/lib", "/etc/ld.so.cache", "/etc/localtime",
     "/usr/share/zoneinfo", "/dev/urandom", "/proc/cpuinfo", "/sys/devices/system/cpu",
 )  # fmt: skip
+PROGRAM_FILES = ("/proc/meminfo", "/proc/stat", "/sys/fs/cgroup", "/usr/share/nodejs", "/usr/share/icu")
+"""What a runtime that is granted something reads besides."""
 
 _libraries: dict[str, Any] = {}
 
@@ -40,16 +42,20 @@ def prepare(borrowed: dict[str, str]) -> None:
         _library("py_landlock").get_abi_version()
 
 
-def confine(readable: list[str], scratch: str, canary: str) -> dict[str, str | None]:
+def confine(readable: list[str], scratch: str, canary: str, grants: Collection[str] = ()) -> dict[str, str | None]:
     """Apply every layer that this machine has. Returns, for each, None where it holds and else why not.
 
-    `canary` is a file outside both folders. A layer is applied even where another is missing.
+    `canary` is a file outside both folders. A layer is applied even where another is missing. `grants` are those of an
+    `InferenceRuntime`. Each opens a hole in seccomp, and brings a layer that closes it.
     """
-    layers: dict[str, Callable[[], None]] = {
+    layers: dict[str, Callable[[], None]] = {"network": isolation.leave_network} if "loopback" in grants else {}
+    layers |= {
         "limits": _limit_resources,
-        "landlock": lambda: _restrict_files(readable, scratch, canary),
-        "seccomp": lambda: _restrict_calls(canary),
+        "landlock": lambda: _restrict_files(readable, scratch, canary, grants),
+        "seccomp": lambda: _restrict_calls(canary, grants),
     }
+    if "programs" in grants:  # Landlock confines them from ABI 6 on.
+        layers["signals"] = _signal_another
     outcome: dict[str, str | None] = {}
     single = sys.platform != "linux" or _thread_count() == 1
     for name, apply in layers.items():
@@ -121,13 +127,17 @@ def _shared_libraries() -> list[str]:
     return found
 
 
-def _restrict_files(readable: list[str], scratch: str, canary: str) -> None:
+def _restrict_files(readable: list[str], scratch: str, canary: str, grants: Collection[str]) -> None:
     landlock = _library("py_landlock")
     access = landlock.AccessFs
     rules = landlock.Landlock(strict=False)
-    for path in map(Path, {*readable, *interpreter_files(), *_shared_libraries(), *SYSTEM_FILES}):
+    use = access.READ_FILE | (access.EXECUTE if "programs" in grants else 0)
+    system = (*SYSTEM_FILES, *(PROGRAM_FILES if grants else ()))
+    for path in map(Path, {*readable, *interpreter_files(), *_shared_libraries(), *system}):
         if path.exists():
-            rules.add_path_rule(path, access=access.READ_FILE | (access.READ_DIR if path.is_dir() else 0))
+            rules.add_path_rule(path, access=use | (access.READ_DIR if path.is_dir() else 0))
+    if "loopback" in grants:
+        rules.allow_all_network()
     rules.add_path_rule(os.devnull, access=access.READ_FILE | access.WRITE_FILE)
     rules.allow_read_write(scratch).add_path_rule(scratch, access=access.REFER)
     rules.apply()
@@ -135,14 +145,21 @@ def _restrict_files(readable: list[str], scratch: str, canary: str) -> None:
     _must_fail("write a file outside", lambda: Path(canary).open("ab").close())
 
 
-def _restrict_calls(canary: str) -> None:
-    syscalls.restrict(_library("pyseccomp"))
+def _restrict_calls(canary: str, grants: Collection[str]) -> None:
+    syscalls.restrict(_library("pyseccomp"), grants)
     # shutil.copy also copies the mode, and transformers copies repository code with it.
     shutil.copymode = shutil.copystat = lambda *_, **__: None
-    _must_fail("open a socket", lambda: socket.socket().close())
+    _must_fail("open a socket", lambda: socket.socket(socket.AF_UNIX).close())
+    if "loopback" not in grants:
+        _must_fail("open a socket", lambda: socket.socket().close())
+    if "programs" not in grants:
+        _signal_another()
+        _must_fail("change a file's mode", lambda: Path(canary).chmod(0o600))
+        _must_fail("start a program", lambda: os.execv(canary + ".absent", ["absent"]))
+
+
+def _signal_another() -> None:
     _must_fail("signal another process", lambda: os.kill(os.getppid(), 0))
-    _must_fail("change a file's mode", lambda: Path(canary).chmod(0o600))
-    _must_fail("start a program", lambda: os.execv(canary + ".absent", ["absent"]))
 
 
 def _must_fail(what: str, attempt: Callable[[], object]) -> None:

@@ -9,8 +9,8 @@ import time
 from pathlib import Path
 from typing import Any
 
-from . import confinement, wire
-from .backend import Backend, Unusable
+from . import confinement, isolation, wire
+from .backend import Unusable
 from .documents import AnyPretrained
 from .errors import described, load_error
 from .float_fields import with_float_fields
@@ -29,7 +29,9 @@ MOST_REGEX_FAILURES = 2
 def serve(channel: socket.socket, settings: dict[str, Any]) -> None:
     position = _enter(settings)
     watch = Watch(settings)
-    layers = confinement.confine(settings["readable"], settings["scratch"], settings["canary"])
+    if "programs" in (grants := settings["grants"]):
+        isolation.end_programs_with_worker(channel.fileno())
+    layers = confinement.confine(settings["readable"], settings["scratch"], settings["canary"], grants)
     wire.send(channel, layers)
     spec = wire.receive(channel)
     if spec["arguments"].get("run_code"):
@@ -53,9 +55,12 @@ def serve(channel: socket.socket, settings: dict[str, Any]) -> None:
         wire.send(channel, _answer(backend, wire.receive(channel), position))
 
 
-def _load(
-    library: str, arguments: dict[str, Any], watch: Watch, confined: bool
-) -> tuple[Backend | Processor | None, dict[str, Any]]:
+def _load(library: str, arguments: dict[str, Any], watch: Watch, confined: bool) -> tuple[object, dict[str, Any]]:
+    """What answers requests, if anything does, and its description."""
+    if library == "inference":
+        from .inference.driven import Driven
+
+        return (driven := Driven(**arguments)), driven.describe()
     if library in RUNTIMES:
         backend = RUNTIMES[library].backend(**arguments)
         return backend, backend.describe()
@@ -79,7 +84,7 @@ def _enter(settings: dict[str, Any]) -> mmap.mmap:
         return mmap.mmap(file.fileno(), wire.POSITION.size)
 
 
-def _answer(backend: Backend | Processor, request: dict[str, Any], position: mmap.mmap) -> dict[str, Any]:
+def _answer(backend: object, request: dict[str, Any], position: mmap.mmap) -> dict[str, Any]:
     """A result for each input, in order. An exception is that input's result."""
     operation, keywords = getattr(backend, request["operation"]), request["keywords"]
     results: list[Any] = []

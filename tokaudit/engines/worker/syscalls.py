@@ -2,6 +2,8 @@
 
 import errno
 import os
+import socket
+from collections.abc import Collection
 from typing import Any
 
 # Landlock decides which files these may touch.
@@ -26,14 +28,20 @@ FACTS = """
     getppid gettid getuid geteuid getgid getegid getgroups getpgrp
 """
 CHANNEL = "sendto recvfrom"  # no call that makes a socket is allowed, so these reach only the parent
+# With the grants of an inference runtime.
+EVENTS = "epoll_pwait2 timerfd_create timerfd_settime sendmsg recvmsg getsockname getpeername getsockopt shutdown"
+LOOPBACK = "bind listen accept accept4 connect setsockopt"
+PROGRAMS = "execve vfork fork wait4 waitid kill tgkill tkill capget"
+PRETENDED = "chmod fchmod fchmodat fchmodat2 utimensat"  # Landlock allows them on any file, so they do nothing.
 
+CLONE_NAMESPACES = 0x7E020000
 CLONE_THREAD = 0x10000
 HARMLESS_FCNTL = (0, 1, 2, 3, 4, 5, 6, 7, 1030)  # duplicate, flags and locks; F_SETOWN could signal another process
 HARMLESS_IOCTL = (0x5401, 0x5413, 0x5421, 0x5450, 0x5451)  # TCGETS, TIOCGWINSZ, FIONBIO, FIONCLEX, FIOCLEX
 PR_SET_NAME = 15
 
 
-def restrict(seccomp: Any) -> None:
+def restrict(seccomp: Any, grants: Collection[str] = ()) -> None:
     rules = seccomp.SyscallFilter(seccomp.ERRNO(errno.EPERM))
 
     def add(name: str, *conditions: Any, action: int = seccomp.ALLOW) -> None:
@@ -54,9 +62,9 @@ def restrict(seccomp: Any) -> None:
         for mode in (os.O_WRONLY, os.O_RDWR):
             add(name, masked(flags, os.O_TRUNC | os.O_ACCMODE, os.O_TRUNC | mode))
     # Threads but no processes. A filter cannot read clone3's flags, and on ENOSYS libc falls back on clone.
-    add("clone", masked(0, CLONE_THREAD, CLONE_THREAD))
+    add("clone", masked(0, CLONE_NAMESPACES, 0) if "programs" in grants else masked(0, CLONE_THREAD, CLONE_THREAD))
     add("clone3", action=seccomp.ERRNO(errno.ENOSYS))
-    for name in ("kill", "tgkill"):
+    for name in () if "programs" in grants else ("kill", "tgkill"):
         add(name, equal(0, os.getpid()))
     for command in HARMLESS_FCNTL:
         add("fcntl", equal(1, command))
@@ -64,4 +72,18 @@ def restrict(seccomp: Any) -> None:
         add("ioctl", equal(1, request))
     add("prctl", equal(0, PR_SET_NAME))
     add("prlimit64", equal(0, 0), equal(2, 0))  # read its own limits, set none
+    if grants:
+        for name in EVENTS.split():
+            add(name)
+        for kind in (socket.SOCK_STREAM, socket.SOCK_SEQPACKET):  # A datagram could be sent to any socket's path.
+            add("socketpair", equal(0, socket.AF_UNIX), masked(1, 0xF, kind))
+    if "loopback" in grants:
+        for name in LOOPBACK.split():
+            add(name)
+        add("socket", equal(0, socket.AF_INET), masked(1, 0xF, socket.SOCK_STREAM))
+    if "programs" in grants:
+        for name in PROGRAMS.split():
+            add(name)
+        for name in PRETENDED.split():
+            add(name, action=seccomp.ERRNO(0))
     rules.load()

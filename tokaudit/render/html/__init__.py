@@ -18,6 +18,7 @@ from tokaudit.render.html.excerpts import clipped, excerpt
 from tokaudit.render.html.id_map import id_map, table_rows
 from tokaudit.render.html.minting import minting
 from tokaudit.render.review import review
+from tokaudit.render.runtimes import runtime_table
 from tokaudit.render.supports import features
 from tokaudit.render.view import View
 from tokaudit.render.visible import command_marks, visible
@@ -61,7 +62,7 @@ def _templates() -> Environment:
     )
     templates.globals.update(summary=summary, version=VERSION, table_rows=table_rows, review=review, counted=counted)
     templates.globals.update(chips=chips, excerpt=excerpt, id_map=id_map, minting=minting, grids=grids)
-    templates.globals.update(conversation=conversation, features=features, example=example)
+    templates.globals.update(conversation=conversation, features=features, runtime_table=runtime_table, example=example)
     templates.filters.update(piece=piece, clipped=clipped, number=summary.measure, spans=_spans)
     templates.filters.update(outcome=summary.outcome)
     return templates

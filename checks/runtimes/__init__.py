@@ -1,0 +1,1 @@
+"""The runtimes that serve a model with a tokenizer of their own."""

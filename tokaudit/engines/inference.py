@@ -1,0 +1,186 @@
+"""An inference runtime that `--runtime` names, as a check sees it. The real one lives in a worker."""
+
+import json
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from tokaudit.engines.engine import Engine, Host, LoadFailure
+from tokaudit.engines.failure import UNTRIED, Failure
+from tokaudit.engines.launcher import Launcher
+from tokaudit.engines.paths import Conversation
+from tokaudit.engines.replies import Shape, is_ids, is_text
+from tokaudit.engines.worker.inference.declaration import DoesNotApply, InferenceRuntime, Reading
+from tokaudit.engines.worker.runtime import Repository
+from tokaudit.errors import Blocked, Skip
+from tokaudit.files.code import Code
+from tokaudit.files.declared import Declared
+from tokaudit.files.folder import Files
+from tokaudit.options import Options
+from tokaudit.snapshot.model import Snapshot, private_root
+
+MOST_DEATHS = 2
+"""In one batch. Each costs a start of the runtime."""
+
+
+@dataclass(frozen=True)
+class Installed:
+    version: str
+    """Empty for a program, which says its version once it runs."""
+    command: str
+    """The one that installs it without tokaudit."""
+    paths: Mapping[str, str] = field(default_factory=dict)
+    """The variables under which a worker finds it."""
+    readable: tuple[Path, ...] = ()
+
+
+Install = Callable[[InferenceRuntime, str | None], Installed]
+
+
+@dataclass(frozen=True)
+class RequestedRuntime:
+    """A runtime that `--runtime` asks for, before it is installed or started."""
+
+    declaration: InferenceRuntime
+    """Its `name`, its `tracker`, and how it differs from transformers by design."""
+    pin: str | None
+    """The version that the user gave."""
+    is_named: bool
+    """False where only `all` asks for it."""
+    _snapshot: Snapshot
+    _repository: Repository
+    _options: Options
+    _install: Install
+
+    @contextmanager
+    def running(self) -> Iterator["RunningRuntime"]:
+        """Raises Skip where it reads none of the files, and Blocked where it cannot be installed or started."""
+        name = self.declaration.name
+        try:
+            reading = self.declaration.plan(self._repository)
+        except DoesNotApply as why:
+            raise Skip(f"{name} {why}.") from None
+        installed = self._install(self.declaration, self.pin)
+        with _started(self.declaration, installed, reading, self._snapshot, self._options) as runtime:
+            if runtime.refusal:
+                self._blame_host(runtime, is_gguf=str(reading.file).endswith(".gguf"))
+            elif self.pin and runtime.version != self.pin and not installed.version:
+                raise Blocked(f"The {name} on PATH is {runtime.version}. Run: {installed.command}=={self.pin}")
+            yield runtime
+
+    def _blame_host(self, runtime: "RunningRuntime", is_gguf: bool) -> None:
+        from tokaudit.engines.known_good import known_good
+
+        with runtime.on_copy(dict.fromkeys(self._snapshot.hashes) | known_good(is_gguf)) as control:
+            if control.refusal:
+                raise Blocked(
+                    f"{runtime.name} does not start on this machine, whatever its files: {control.refusal}. "
+                    f"Check that it runs after `{runtime.install}`, or raise --timeout."
+                )
+            runtime.version = control.version
+
+
+class RunningRuntime:
+    """Each method gives a result, or a Failure, for each input. Failures are the check's to report."""
+
+    def __init__(
+        self,
+        declaration: InferenceRuntime,
+        installed: Installed,
+        reading: Reading,
+        snapshot: Snapshot,
+        options: Options,
+        stack: ExitStack,
+    ) -> None:
+        self._installed, self._reading, self._snapshot, self._options = installed, reading, snapshot, options
+        self._known: dict[str, Any] = {}
+        self.declaration = declaration
+        """As that of `RequestedRuntime`."""
+        self.name = declaration.name
+        """As `--runtime` spells it."""
+        self.install = installed.command
+        """The command that installs it without tokaudit."""
+        self.file = reading.file
+        """The vocabulary that it reads. None where it only renders chats."""
+        self.decodes = bool(reading.file) and hasattr(declaration.driver, "decode")
+        """Whether it can be asked to decode."""
+        self.renders = reading.renders
+        """Whether it can be asked for a prompt."""
+        self.confinement: dict[str, str | None] = {}
+        """For each layer, None where it holds and else why not."""
+        self._engine = self._start(stack)
+        outcome = self._engine.outcome
+        self.refusal = self._said(outcome) if isinstance(outcome, LoadFailure) else None
+        """Why it did not load the files."""
+        self.version = installed.version or ("" if isinstance(outcome, LoadFailure) else outcome.class_name)
+        """That of its package or program."""
+
+    def encode(self, texts: Sequence[str], *, add_special_tokens: bool = False) -> list[list[int] | Failure]:
+        """BOS and EOS can be asked for only where `declaration.frames`."""
+        return self._ask("call", texts, is_ids, {"add_special_tokens": True} if add_special_tokens else {})
+
+    def decode(self, ids: Sequence[Sequence[int]]) -> list[str | Failure]:
+        """The text of each list of ids."""
+        return self._ask("decode", ids, is_text, {})
+
+    def render(self, conversations: Sequence[Conversation]) -> list[str | list[int] | Failure]:
+        """The prompt as text or as ids, whichever the runtime shows. Each needs `add_generation_prompt`."""
+        return self._ask("render", conversations, lambda got: is_text(got) or is_ids(got), {})
+
+    @property
+    def setup(self) -> str:
+        """Python that starts it in `runtime`, which has `encode`, `decode` and `render` for one input."""
+        from tokaudit.engines.driver_source import driver_source
+
+        driver = self.declaration.driver
+        arguments = "".join(f", {key}={value!r}" for key, value in self._reading.arguments.items())
+        head = f"# {self.name} {self.version}, unconfined. Install it with: {self.install}"
+        return f"{head}\n{driver_source(driver)}\nruntime = {driver.__name__}(folder{arguments})"
+
+    @contextmanager
+    def on_copy(self, changes: Mapping[str, bytes | None]) -> Iterator["RunningRuntime"]:
+        """The runtime once more, on a copy with these files replaced, or removed where the change is None."""
+        with self._snapshot.edited(changes) as copy:
+            files = Files(copy.folder)
+            reading = self.declaration.plan(Repository(files, Declared(files), Code(files)))
+            with _started(self.declaration, self._installed, reading, copy, self._options) as runtime:
+                yield runtime
+
+    def _start(self, stack: ExitStack) -> Engine:
+        folder = stack.enter_context(private_root())
+        # A launcher of its own has imported nothing, and is in the Python for which the runtime was installed.
+        launcher = Launcher((), folder)
+        host = Host(launcher, folder, self._options.timeout, lambda layers, _: self.confinement.update(layers))
+        arguments = {"name": self.name, "folder": str(self._snapshot.folder), "paths": dict(self._installed.paths)}
+        arguments["arguments"] = dict(self._reading.arguments)
+        readable = [self._snapshot.root, *self._installed.readable]
+        engine = Engine(host, "inference", arguments, readable, grants=self.declaration.grants)
+        stack.callback(engine.close, killed=True)
+        stack.callback(launcher.close)  # First, since the worker may be in the middle of a request.
+        return engine
+
+    def _said(self, failure: LoadFailure) -> str:
+        """Some runtimes give the reason only in their log."""
+        logged = next((line for line in reversed(self._engine.complaints) if line), "")
+        return failure.message if not logged or logged[:200] in failure.message else f"{failure.message} ({logged})"
+
+    def _ask(self, operation: str, inputs: Sequence[Any], shape: Shape, keywords: dict[str, Any]) -> list[Any]:
+        keys = [json.dumps([operation, keywords, item]) for item in inputs]
+        deaths = 0
+        while new := {key: item for key, item in zip(keys, inputs, strict=True) if key not in self._known}:
+            if deaths >= MOST_DEATHS:
+                break
+            results = self._engine.run(operation, list(new.values()), shape, **keywords)
+            self._known.update(row for row in zip(new, results, strict=True) if row[1] is not UNTRIED)
+            deaths += any(isinstance(got, Failure) and got.kind in ("crash", "hang") for got in results)
+        return [self._known.get(key, UNTRIED) for key in keys]
+
+
+@contextmanager
+def _started(
+    declaration: InferenceRuntime, installed: Installed, reading: Reading, snapshot: Snapshot, options: Options
+) -> Iterator[RunningRuntime]:
+    with ExitStack() as stack:
+        yield RunningRuntime(declaration, installed, reading, snapshot, options, stack)
