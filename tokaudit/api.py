@@ -168,10 +168,8 @@ def encode(
             if isinstance(ids, Failure):
                 witness = replace(witness, errors={**witness.errors, label: str(ids)})
             else:
-                spelled = {label: list(map(plain[0].tokenizer.spelling, ids))} if witness.pieces else {}
-                witness = replace(
-                    witness, results={**witness.results, label: ids}, pieces={**witness.pieces, **spelled}
-                )
+                pieces = {**witness.pieces, label: list(map(plain[0].tokenizer.spelling, ids))} if plain else {}
+                witness = replace(witness, results={**witness.results, label: ids}, pieces=pieces)
         return Encoded(witness, missing, agree)
 
 

@@ -87,14 +87,15 @@ class IdScan:
 
     def decode_all(self, ids: Ids) -> None:
         """Only looks for errors: a row without a token has no right text."""
-        self._at_fault(ids, BATCH, self._rejected)
+        self._at_fault(ids if self.pair.server.decodes else [], BATCH, self._rejected)
 
     def _decoded_wrongly(self, ids: Ids) -> Ids:
         def wrong(batches: Sequence[Ids]) -> list[bool]:
             differing = self.pair.decodes_wrongly([self._lead + batch for batch in batches], spaces=False)
             return [differs or rejected for differs, rejected in zip(differing, self._rejected(batches), strict=True)]
 
-        return [id for id in self._at_fault(ids, BATCH, wrong) if id not in self.undecodable]
+        asked = ids if self.pair.server.decodes else []
+        return [id for id in self._at_fault(asked, BATCH, wrong) if id not in self.undecodable]
 
     def _rejected(self, batches: Sequence[Ids]) -> list[bool]:
         rejected = [isinstance(self.pair.decode(self._lead + batch), Failure) for batch in batches]

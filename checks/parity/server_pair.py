@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from tokaudit import Audit, Failure, Tokenizer, Witness, printing, show, show_decoded
+from tokaudit import Audit, Conversation, Failure, Tokenizer, Witness, printing, show, show_decoded
 
 from .comparison import spells_any, unlike
 from .pairs import decodings, finds_added, source_libraries
@@ -38,7 +38,7 @@ class ServerPair:
     def hides_controls(self) -> bool:
         """Older releases of vLLM can only decode with that library by leaving control tokens out."""
         ends = [token.id for role, token in self.tokenizer.roles.items() if role in ("bos_token", "eos_token")]
-        return self.runs_mistral_common and self.decode(ends) == ""
+        return self.runs_mistral_common and self.server.decodes and self.decode(ends) == ""
 
     def encode(self, text: str) -> Ids | Failure:
         if text not in self.encoded:
@@ -104,13 +104,19 @@ class ServerPair:
     def show(self, text: str, got: Ids | Failure, *, framed: bool = False, before: Sequence[str] = ()) -> Witness:
         """`before` are the Python statements that put the server into the state in which it gave `got`."""
         witness = show(text, self.tokenizer.path if framed else self.tokenizer.path.bare)
-        asking = printing(PATH, self.server.encoding("text", add_special_tokens=framed))
-        witness = replace(witness, script="\n".join([witness.script, self.server.setup, *before, asking]))
+        return self._beside(witness, self.server.encoding("text", add_special_tokens=framed), got, before)
+
+    def _beside(self, witness: Witness, asking: str, got: Ids | Failure, before: Sequence[str] = ()) -> Witness:
+        lines = [witness.script, self.server.setup, *before, printing(PATH, asking)]
+        witness = replace(witness, script="\n".join(lines))
         if isinstance(got, Failure):
             return replace(witness, errors={**witness.errors, PATH: str(got)})
         # Its ids are spelled as the model reads them.
         pieces = {**witness.pieces, PATH: list(map(self.tokenizer.spelling, got))} if witness.pieces else {}
         return replace(witness, results={**witness.results, PATH: got}, pieces=pieces)
+
+    def show_chat(self, chat: Conversation, got: Ids | Failure) -> Witness:
+        return self._beside(show(chat, self.tokenizer.paths["chat"]), self.server.rendering("messages"), got)
 
     def show_decoded(self, ids: Ids) -> Witness:
         witness, got = show_decoded(ids, self.tokenizer), self.decode(ids)

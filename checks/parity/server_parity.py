@@ -25,6 +25,13 @@ DIFFERENT_TEXT = Kind(
     f"{SAME_FILES} If it has these very files, report the ids to its maintainers.",
     detail="An error on ordinary text, and a warning on edge text.",
 )
+DIFFERENT_PROMPT = Kind(
+    "different-prompt",
+    Severity.ERROR,
+    "The server builds another prompt for a plain conversation than the chat template does.",
+    f"{SAME_FILES} Check that no --chat-template or default keyword of the server replaces the repository's.",
+    detail="Only vLLM's render server shows its prompts.",
+)
 ENCODE_FAILS = Kind(
     "encode-fails",
     Severity.ERROR,
@@ -53,6 +60,7 @@ NOT_TESTED = Kind(
 KINDS = (
     DIFFERENT_IDS,
     DIFFERENT_TEXT,
+    DIFFERENT_PROMPT,
     ENCODE_FAILS,
     DECODE_FAILS,
     FOLLOWS_FILE,
@@ -93,7 +101,10 @@ def _compare(pair: ServerPair) -> Iterator[Finding]:
         untested["control tokens in text"] = "its Mistral tokenizer reads their names as plain text"
     if pair.hides_controls:
         untested["control ids"] = "it leaves them out of decoded text"
-    untested["streaming"] = "it decodes only whole lists"
+    if server.decodes:
+        untested["streaming"] = "it decodes only whole lists"
+    else:
+        untested["decoding"] = "it only renders requests"
     audit.measure(not_tested=list(untested))
     texts, scan = sent_texts(audit), IdScan(pair)
     prompts = [text for text in audit.prompts if 0 < len(text) <= LONGEST_TEXT and not pair.runs_mistral_common]
@@ -107,7 +118,10 @@ def _compare(pair: ServerPair) -> Iterator[Finding]:
     known = [token for each in controls for token in each.subjects]
     encoding = list(_different_ids(pair, texts, prompts, known))
     yield from encoding
-    if not any(each.severity is Severity.ERROR for each in encoding):
+    sound = not any(each.severity is Severity.ERROR for each in encoding)
+    if sound and server.renders and not controls and pair.tokenizer.has_chat:
+        yield from _different_prompt(pair)
+    if sound and server.decodes:
         vocabulary = list(scan.vocabulary())
         yield from vocabulary or _different_text(pair, texts, known)
         audit.measure(ids=len(scan.plain) + len(scan.special))
@@ -144,6 +158,22 @@ def _different_ids(pair: ServerPair, texts: list[str], prompts: list[str], known
             subjects=[pair.server.name],
             witness=pair.show(found.text, pair.encode(found.text)),
         )
+
+
+def _different_prompt(pair: ServerPair) -> Iterator[Finding]:
+    chats = [each for each in pair.audit.plain_chats if each.get("add_generation_prompt")]
+    for chat, ours in zip(chats, pair.tokenizer.paths["chat"].encode(chats, may_fail=True), strict=True):
+        got = pair.server.render(chat["messages"])
+        (text,) = pair.tokenizer.render([chat], may_fail=True)
+        if isinstance(ours, Failure) or got == ours or (isinstance(text, str) and got == pair.encode(text)):
+            continue
+        what = f"fails on a plain conversation ({got})" if isinstance(got, Failure) else "builds another prompt"
+        yield DIFFERENT_PROMPT(
+            f"{pair.named} {what}, so the model does not get what its chat template writes",
+            subjects=[pair.server.name],
+            witness=pair.show_chat(chat, got),
+        )
+        return
 
 
 def _different_text(pair: ServerPair, texts: list[str], known: list[str]) -> Iterator[Finding]:

@@ -123,11 +123,14 @@ class _Trial:
         given = {"messages": list(chat.messages), "keywords": dict(chat.keywords), "marks": marks, "source_line": line}
         witness = pair.witness(f"render(**{chat.conversation!r})", expected, got, **given)
         where = f"line {line[0]} of the template" if line else "that part of the template"
+        fix = f"The files can avoid it only if {where} can be written another way. {report_to(pair.runtime)}"
+        if pair.traits.own_template:
+            fix = f"The files can avoid it. {pair.traits.own_template}"
+        elif not (chat_format and chat_format.template):
+            fix = f"The files cannot avoid it, since {pair.runtime.name} runs no Python. {report_to(pair.runtime)}"
         return kind(
             f"{pair.named} {what}",
-            fix=f"The files can avoid it. {pair.traits.own_template}"
-            if pair.traits.own_template
-            else f"The files can avoid it only if {where} can be written another way. {report_to(pair.runtime)}",
+            fix=fix,
             severity=Severity.ERROR if is_plain else Severity.WARNING,
             subjects=[pair.runtime.name],
             at=chat_format.place(witness) if chat_format else pair.at,

@@ -49,7 +49,8 @@ def runtime_parity(audit: Audit) -> Iterator[Finding]:
     for done, requested in enumerate(audit.runtimes):
         name = requested.declaration.name
         audit.progress(f"runtimes: {name}", done, len(audit.runtimes))
-        rows.append(row := {"name": name, "version": ""})
+        row: dict[str, Any] = {"name": name, "version": ""}
+        rows.append(row)
         rest = Cell("skip", "")
         try:
             with requested.running() as runtime:

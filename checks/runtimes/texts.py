@@ -1,7 +1,9 @@
 """A runtime's ids for a text, and its text for ids."""
 
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 from tokaudit import Failure, Finding, Kind, Severity, Use, Witness, counted, literal
@@ -17,6 +19,8 @@ if TYPE_CHECKING:
 _REPORT = "Report the input to the runtime's maintainers. The finding says whether a change to the files avoids it."
 _LEVELS = "An error on ordinary text or a chat prompt, and a warning on edge text."
 _FRAMED = "Hi there"
+_CLEANED_UP = re.compile(r" +(?=[.?!,']|n't)|(?<=') +")
+"""The spaces that `clean_up_tokenization_spaces` takes out."""
 
 DIFFERENT_IDS = Kind(
     "different-ids",
@@ -43,7 +47,7 @@ DIFFERENT_TEXT = Kind(
     Severity.ERROR,
     "A runtime decodes the ids of a text differently, or not at all, so users read what the model did not write.",
     _REPORT,
-    detail="An error on ordinary text, and a warning on edge text.",
+    detail="An error on ordinary text. A warning on edge text, and where it only cleans up spaces before punctuation.",
     affects=Use.DECODE,
 )
 FOLLOWS_FILE = Kind(
@@ -63,10 +67,8 @@ def ids(pair: RuntimePair) -> Compared:
     rows = zip(pair.encodes_wrongly(texts), pair.runtime.encode(texts), strict=True)
     wrong = sum(differs or failed(got) for differs, got in rows)
     if findings:
-        detail = (
-            _share(wrong, texts) if wrong else "other BOS or EOS" if findings[0].kind == DIFFERENT_FRAMING.name else ""
-        )
-        return findings, Cell.of(findings, detail or "a prompt differs")
+        other = "other BOS or EOS" if findings[0].kind == DIFFERENT_FRAMING.name else "a prompt differs"
+        return findings, Cell.of(findings, _share(wrong, texts) if wrong else other)
     notes = list(_follows_file(pair, texts))
     return notes, Cell("pass", f"as {pair.runtime.file}" if notes else counted(len(texts), "text"))
 
@@ -75,29 +77,33 @@ def decoding(pair: RuntimePair) -> Compared:
     if not (pair.runtime.decodes and pair.tokenizer.traits.encodes):
         return NOT_COMPARED
 
-    def wrong(batch: Sequence[str]) -> list[bool]:
+    def wrong(batch: Sequence[str], compared: Callable[[str], str] = str) -> list[bool]:
         own = pair.own(batch)
         lists = [each for each in own if isinstance(each, list) and each]
-        rows = zip(pair.runtime.decode(lists), pair.readings(lists), strict=True)
-        verdicts = (bool(right) and (failed(got) or (isinstance(got, str) and got not in right)) for got, right in rows)
+        verdicts = (
+            bool(right) and (failed(got) or (isinstance(got, str) and compared(got) not in map(compared, right)))
+            for got, right in zip(pair.runtime.decode(lists), pair.readings(lists), strict=True)
+        )
         return [isinstance(each, list) and bool(each) and next(verdicts) for each in own]
 
     texts = _encodable(pair, probe_texts(pair))
-    if not (found := search(pair, wrong, texts)) or isinstance(given := pair.own([found.text])[0], Failure):
+    harmful = search(pair, partial(wrong, compared=partial(_CLEANED_UP.sub, "")), texts)
+    found = harmful or search(pair, wrong, texts)
+    if not found or isinstance(given := pair.own([found.text])[0], Failure):
         return [], Cell("pass", counted(len(texts), "text"))
     (got,), (right,) = pair.runtime.decode([given]), pair.readings([given])
     what = f"cannot decode the ids of {described(found)}: {got}" if failed(got) else ""
     what = what or f"decodes the ids of {described(found)} differently, so users read what the model did not write"
     finding = DIFFERENT_TEXT(
         f"{pair.named} {what}",
-        fix=advice(pair.audit, pair.runtime, lambda other: other.decode([given])[0] in right),
-        severity=found.severity,
+        fix=advice(pair.audit, pair.runtime, lambda other: other.decode([given])[0] in right, decoding=True),
+        severity=found.severity if harmful else Severity.WARNING,
         subjects=[pair.runtime.name],
         at=pair.at,
         witness=pair.witness(f"decode({given!r})", right[0], got, ids=given),
     )
     counts = finding if Use.DECODE in pair.audit.uses else replace(finding, severity=Severity.WARNING)
-    return [finding], Cell.of([counts], _share(len(found.failing), texts))
+    return [finding], Cell.of([counts], _share(sum(wrong(texts)), texts))
 
 
 def _encodable(pair: RuntimePair, texts: Sequence[str]) -> list[str]:
@@ -155,7 +161,7 @@ def _encode_fails(pair: RuntimePair, texts: list[str], prompts: list[str]) -> It
 def _framing(pair: RuntimePair) -> Iterator[Finding]:
     if pair.traits.frames and not pair.departs([_FRAMED])[0] and pair.encodes_wrongly([_FRAMED], framed=True)[0]:
         yield DIFFERENT_FRAMING(
-            f"{pair.named} puts other special tokens around a text, so the model gets a frame that it was not trained on",
+            f"{pair.named} puts other special tokens around a text, which the model was not trained on",
             fix=_advice(pair, _FRAMED, framed=True),
             subjects=[pair.runtime.name],
             at=pair.at,
@@ -168,8 +174,8 @@ def _follows_file(pair: RuntimePair, texts: list[str]) -> Iterator[Finding]:
     departing += [(_FRAMED, True)] * (pair.traits.frames and pair.departs([_FRAMED], framed=True)[0])
     if departing:
         yield FOLLOWS_FILE(
-            f"{pair.named} follows {pair.runtime.file} where AutoTokenizer departs from it, so the two disagree through "
-            "no fault of the runtime",
+            f"{pair.named} follows {pair.runtime.file} where AutoTokenizer departs from it, so the two disagree "
+            "through no fault of the runtime",
             subjects=[pair.runtime.name],
             at=pair.at,
             witness=_shown(pair, *min(departing, key=lambda each: len(each[0]))),

@@ -14,17 +14,23 @@ class Endpoint:
     input: str
     output: str
     fixed: Mapping[str, Any] = field(default_factory=dict)
+    in_list: bool = False
+    """Whether the reply is a list, with an entry for each prompt."""
 
 
 @dataclass(frozen=True)
 class Dialect:
     name: str
     tokenize: Endpoint
-    detokenize: Endpoint
+    detokenize: Endpoint | None
     special_flag: str | None
     """The field that asks for BOS and EOS. None where the server never adds them."""
     joins_pieces: bool = False
     """Whether decoding keeps the space that SentencePiece puts before a text."""
+    chat: Endpoint | None = None
+    """Gives the ids of a conversation."""
+    otherwise: "Dialect | None" = None
+    """What it may be where it does not serve `tokenize`."""
 
 
 SMG = Dialect(
@@ -40,11 +46,19 @@ LLAMA_SERVER = Dialect(
     special_flag="add_special",
     joins_pieces=True,
 )
+VLLM_RENDER = Dialect(
+    "vLLM",
+    Endpoint("/v1/completions/render", "prompt", "token_ids", in_list=True),
+    None,
+    special_flag="add_special_tokens",
+    chat=Endpoint("/v1/chat/completions/render", "messages", "token_ids"),
+)
 VLLM = Dialect(
     "vLLM",
     Endpoint("/tokenize", "prompt", "tokens"),
     Endpoint("/detokenize", "tokens", "prompt"),
     special_flag="add_special_tokens",
+    otherwise=VLLM_RENDER,
 )
 _BY_OWNER = {"llamacpp": LLAMA_SERVER, "vllm": VLLM}
 

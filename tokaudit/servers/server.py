@@ -1,18 +1,19 @@
 """A running server's tokenizer, as a check sees it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 from tokaudit.engines.failure import Failure
 from tokaudit.errors import Blocked, Skip, UsageError
 from tokaudit.options import Options
 from tokaudit.server_address import TOKEN_VARIABLE, parse_address
-from tokaudit.servers.dialects import Endpoint, detect
-from tokaudit.servers.transport import Limits, Transport
+from tokaudit.servers.dialects import Dialect, Endpoint, detect
+from tokaudit.servers.transport import LARGEST_REPLY, Limits, Reply, Transport
 from tokaudit.wording import listed
 
 REQUESTS, SECONDS, SECONDS_EACH = 10_000, 300, 10
 DEEP_FACTOR = 5
+ABSENT = (404, 405, 501)
 
 _SETUP = """import http.client, json, os
 def server(route, field, body):
@@ -22,7 +23,10 @@ def server(route, field, body):
     connection = http.client.{connection}({host!r}, timeout=30)
     connection.request("POST", route, json.dumps(body), headers)
     reply = connection.getresponse()
-    return json.load(reply)[field] if reply.status == 200 else f"HTTP {{reply.status}}: {{reply.read(300)}}"\
+    if reply.status != 200:
+        return f"HTTP {{reply.status}}: {{reply.read(300)}}"
+    found = json.load(reply)
+    return (found[0] if isinstance(found, list) else found)[field]\
 """
 
 
@@ -46,6 +50,7 @@ class Server:
         try:
             self._dialect, models = detect(self._transport)
             self._model = self._choose(models, options.server_model)
+            self._dialect = self._settled(self._dialect)
         except Blocked:
             self._transport.close()
             raise
@@ -74,24 +79,33 @@ class Server:
     def requests(self) -> int:
         return self._transport.requests
 
+    @property
+    def decodes(self) -> bool:
+        """False for vLLM's render server."""
+        return self._dialect.detokenize is not None
+
+    @property
+    def renders(self) -> bool:
+        """Whether it shows the ids of a conversation."""
+        return self._dialect.chat is not None
+
     def encode(self, text: str, *, add_special_tokens: bool = False) -> list[int] | Failure:
         """One request, every time: a server's caches are part of what is tested."""
-        ids = self._ask(self._dialect.tokenize, text, self._flag(add_special_tokens))
-        if isinstance(ids, Failure):
-            return ids
         # No tokenizer makes more of a character than its normal form has bytes.
-        if isinstance(ids, list) and len(ids) <= 64 * (len(text) + 1) and all(map(_is_id, ids)):
-            return ids
-        raise self._malformed(self._dialect.tokenize, "a list of ids")
+        return self._ids(self._dialect.tokenize, text, self._flag(add_special_tokens), 64 * (len(text) + 1))
+
+    def render(self, messages: Sequence[Mapping[str, Any]]) -> list[int] | Failure:
+        """The ids of a conversation that waits for its answer."""
+        return self._ids(self._served(self._dialect.chat), list(messages), {}, LARGEST_REPLY)
 
     def decode(self, ids: Sequence[int]) -> str | Failure:
         """With special tokens kept. Pass the text through `redact` before showing it."""
-        text = self._ask(self._dialect.detokenize, list(ids), {})
+        text = self._ask(endpoint := self._served(self._dialect.detokenize), list(ids), {})
         if isinstance(text, Failure):
             return text
         if isinstance(text, str) and len(text) <= 10_000 * (len(ids) + 1):
             return text.encode(errors="replace").decode()
-        raise self._malformed(self._dialect.detokenize, "the text of the ids")
+        raise self._malformed(endpoint, "the text of the ids")
 
     def redact(self, text: str) -> str:
         return self._address.redact(text)
@@ -102,7 +116,32 @@ class Server:
 
     def decoding(self, ids: str) -> str:
         """Python that does what `decode` does, to the expression `ids`."""
-        return self._expression(self._dialect.detokenize, ids, {})
+        return self._expression(self._served(self._dialect.detokenize), ids, {})
+
+    def rendering(self, messages: str) -> str:
+        """Python that does what `render` does, to the expression `messages`."""
+        return self._expression(self._served(self._dialect.chat), messages, {})
+
+    def _settled(self, dialect: Dialect) -> Dialect:
+        """Two kinds of server give the same name, and only their routes tell them apart."""
+
+        def serves(each: Dialect) -> bool:
+            body = {"model": self._model, each.tokenize.input: "Hi"}
+            return self._transport.send(each.tokenize.route, body).status not in ABSENT
+
+        other = dialect.otherwise
+        return other if other and not serves(dialect) and serves(other) else dialect
+
+    def _served(self, endpoint: Endpoint | None) -> Endpoint:
+        if not endpoint:
+            raise Skip(f"{self.name} at {self.url} has no endpoint for that.")
+        return endpoint
+
+    def _ids(self, endpoint: Endpoint, given: object, flags: dict[str, bool], most: int) -> list[int] | Failure:
+        ids = self._ask(endpoint, given, flags)
+        if isinstance(ids, Failure) or (isinstance(ids, list) and len(ids) <= most and all(map(_is_id, ids))):
+            return ids
+        raise self._malformed(endpoint, "a list of ids")
 
     def _choose(self, models: list[str], wanted: str | None) -> str:
         if wanted in models or (wanted is None and len(models) == 1):
@@ -124,11 +163,13 @@ class Server:
         body = {"model": self._model, endpoint.input: given, **endpoint.fixed, **flags}
         reply = self._transport.send(endpoint.route, body)
         self._transport.require_service(reply)
-        if reply.status in (404, 405, 501):
+        if reply.status in ABSENT:
             raise Blocked(
                 f"{self.name} at {self.url} does not serve {endpoint.route} ({self._transport.complaint(reply)}). "
                 "Give --server the server's own address, or let the proxy before it pass that route."
             )
+        if endpoint.in_list and reply.status == 200 and isinstance(reply.data, list) and reply.data:
+            reply = Reply(reply.status, reply.data[0])
         return reply.get(endpoint.output) if reply.status == 200 else Failure(self._transport.complaint(reply))
 
     def _expression(self, endpoint: Endpoint, given: str, flags: dict[str, bool]) -> str:

@@ -133,6 +133,8 @@ def _restrict_files(readable: list[str], scratch: str, canary: str, grants: Coll
     rules = landlock.Landlock(strict=False)
     use = access.READ_FILE | (access.EXECUTE if "programs" in grants else 0)
     system = (*SYSTEM_FILES, *(PROGRAM_FILES if grants else ()))
+    if "programs" in grants and isolation.lacks_get_auxv():
+        system += ("/proc",)  # For /proc/self/auxv. Landlock still hides the memory and variables of other processes.
     for path in map(Path, {*readable, *interpreter_files(), *_shared_libraries(), *system}):
         if path.exists():
             rules.add_path_rule(path, access=use | (access.READ_DIR if path.is_dir() else 0))

@@ -8,6 +8,8 @@ import struct
 import sys
 from pathlib import Path
 
+from .syscalls import PR_GET_AUXV
+
 CLONE_NEWUSER, CLONE_NEWNET = 0x10000000, 0x40000000
 SIOCSIFFLAGS, IFF_UP = 0x8914, 1
 PR_SET_PDEATHSIG = 1
@@ -33,6 +35,11 @@ def end_programs_with_worker(channel: int) -> None:
         os.killpg(0, signal.SIGKILL)
     finally:
         os._exit(0)
+
+
+def lacks_get_auxv() -> bool:
+    """Before Linux 6.4 a Rust program has to read what the kernel passed it from /proc."""
+    return bool(ctypes.CDLL(None).prctl(PR_GET_AUXV, 0, 0, 0, 0) < 0)
 
 
 def leave_network() -> None:

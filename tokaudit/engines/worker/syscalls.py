@@ -38,7 +38,7 @@ CLONE_NAMESPACES = 0x7E020000
 CLONE_THREAD = 0x10000
 HARMLESS_FCNTL = (0, 1, 2, 3, 4, 5, 6, 7, 1030)  # duplicate, flags and locks; F_SETOWN could signal another process
 HARMLESS_IOCTL = (0x5401, 0x5413, 0x5421, 0x5450, 0x5451)  # TCGETS, TIOCGWINSZ, FIONBIO, FIONCLEX, FIOCLEX
-PR_SET_NAME = 15
+PR_SET_NAME, PR_GET_AUXV = 15, 0x41555856
 
 
 def restrict(seccomp: Any, grants: Collection[str] = ()) -> None:
@@ -82,6 +82,7 @@ def restrict(seccomp: Any, grants: Collection[str] = ()) -> None:
             add(name)
         add("socket", equal(0, socket.AF_INET), masked(1, 0xF, socket.SOCK_STREAM))
     if "programs" in grants:
+        add("prctl", equal(0, PR_GET_AUXV))
         for name in PROGRAMS.split():
             add(name)
         for name in PRETENDED.split():

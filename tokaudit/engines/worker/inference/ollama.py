@@ -12,6 +12,7 @@ from .stand_in import around_vocabulary, gguf_reading, saved
 
 class Ollama:
     def __init__(self, folder: Path, file: str, **vocabulary: Any) -> None:
+        self.stop: list[str] = []
         self.port, model = free_port(), saved(around_vocabulary(folder / file, **vocabulary))
         variables = {"OLLAMA_HOST": f"127.0.0.1:{self.port}", "OLLAMA_NO_CLOUD": "1", "HOME": str(model.parent)}
         variables["OLLAMA_MODELS"] = str(model.parent / "models")
@@ -20,10 +21,10 @@ class Ollama:
         digest = f"sha256:{hashlib.sha256(content := model.read_bytes()).hexdigest()}"
         ask(self.port, f"/api/blobs/{digest}", content)
         self.post("create", files={model.name: digest})
-        self.encode("Hi")
+        self.stop = list(filter(None, [self.post("generate", prompt="Hi")["response"]]))  # Where there is no EOS.
 
     def post(self, route: str, **fields: Any) -> Any:
-        options = {"temperature": 0, "num_predict": 1, "num_ctx": 8192, "num_thread": 1, "num_gpu": 0}
+        options = {"temperature": 0, "num_predict": 1, "num_ctx": 8192, "num_thread": 1, "stop": self.stop}
         return ask(self.port, f"/api/{route}", {"model": "stand-in", "stream": False, "options": options, **fields})
 
     def encode(self, text: str) -> list[int]:

@@ -13,6 +13,9 @@ class Vllm:
     def __init__(self, folder: Path) -> None:
         self.port, program = free_port(), str(distribution("vllm").locate_file("vllm/vllm-rs"))
         command = [program, "render", str(folder), "--host", "127.0.0.1", "--port", str(self.port)]
+        command += ["--language-model-only", "--tool-call-parser", "hermes"]  # It takes no tools without some parser.
+        if not (folder / "config.json").exists():
+            command += ["--hf-overrides", '{"vocab_size": 16777216}']
         self.process = started(command, self.port, "/v1/models", VLLM_NO_USAGE_STATS="1")
 
     def encode(self, text: str, add_special_tokens: bool = False) -> list[int]:
