@@ -68,6 +68,7 @@ def audit_cache(tmp_path_factory):
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "hub: downloads from the Hugging Face Hub")
+    config.addinivalue_line("markers", "runtime: installs an inference runtime from a registry, and runs it")
     config.addinivalue_line("markers", "quick: the subset that runs in two minutes")
 
 

@@ -1,26 +1,30 @@
 """The prompt that a runtime builds for a conversation."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import islice
 
 from tokaudit import Failure, Finding, Kind, Severity, counted
 from tokaudit_corpora import chats
-from tokaudit_corpora.chats import QUESTION, Chat
+from tokaudit_corpora.chats import QUESTION, Chat, Message
 
-from ..chat.formats import formats
+from ..chat.formats import Format, formats
 from ..chat.proofs import parting
-from ..chat.trial import shared_length
+from ..chat.trial import said, shared_length
 from .avoiding import report_to
 from .pair import NOT_COMPARED, Cell, Compared, Ids, RuntimePair, failed
 
-MOST_FINDINGS, SHOWN = 3, 30
+MOST_FINDINGS, MOST_OWN, SHOWN = 3, 20, 30
 _TIME = re.compile(r"\b\d\d:\d\d(?::\d\d)?\b")
 _LEVELS = "An error on a plain conversation, and a warning on one with tools, reasoning or several system messages."
 _REMEDY = "Write that part of the template another way, or report the conversation to the runtime's maintainers."
 _ARGUMENTS = {"latitude": 37.7749295, "count": 3, "exact": True, "city": "Zürich <東京>", "tags": ["a", "b"]}
-_TYPES = ("number", "integer", "boolean", "string", "array")
+_SCHEMAS = [
+    *({"type": name} for name in ("number", "integer", "boolean", "string")),
+    {"type": "array", "items": {"type": "string"}},
+]
 
 DIFFERENT_PROMPT = Kind(
     "different-prompt",
@@ -60,6 +64,17 @@ def prompts(pair: RuntimePair) -> Compared:
     return findings or list(trial.own_prompt()), Cell.of(findings, detail)
 
 
+def _is_text_alone(messages: Sequence[Message]) -> bool:
+    """A runtime would fetch the address in an image part."""
+    return bool(messages) and all(
+        each.keys() == {"role", "content"} and type(each["content"]) is str for each in messages
+    )
+
+
+def _is_answered(messages: Sequence[Message]) -> bool:
+    return bool(messages[-1]["role"] == "assistant")
+
+
 @dataclass
 class _Trial:
     pair: RuntimePair
@@ -75,7 +90,7 @@ class _Trial:
         pair, shapes = self.pair, chats.system_chats()
         names = {each.name for each in pair.audit.declared.templates if each.used_by}
         if self._mentions("tool") and "tool_use" not in names:  # A runtime may be given only the default template.
-            tool = chats.tool(1, {name: {"type": kind} for name, kind in zip(_ARGUMENTS, _TYPES, strict=True)})
+            tool = chats.tool(1, dict(zip(_ARGUMENTS, _SCHEMAS, strict=True)))
             typed = chats.user(), chats.calling(chats.call(1, _ARGUMENTS)), chats.result()
             shapes += [chats.chat("a question with a tool", chats.user(), tools=[chats.tool()])]
             # Servers put an empty text in the place of null content, and continue a last assistant turn.
@@ -83,8 +98,11 @@ class _Trial:
             shapes += [chats.chat("a call with numbers among its arguments", *typed, tools=[tool])]
         if self._mentions("enable_thinking") and pair.traits.takes_keywords:
             shapes.append(chats.chat("a question with reasoning on", chats.user(), enable_thinking=True))
-        own = (each for name, each in pair.audit.conversations.items() if name.startswith("corpus-"))
-        shapes += [Chat("a conversation of the corpus", tuple(each["messages"])) for each in own if len(each) == 1][:20]
+        own = (each["messages"] for name, each in pair.audit.conversations.items() if name.startswith("corpus-"))
+        for messages in islice(filter(_is_text_alone, own), MOST_OWN):
+            shapes.append(
+                Chat("a conversation of the corpus", tuple(messages[: len(messages) - _is_answered(messages)]))
+            )
         return self._sendable(shapes[: 5 if pair.traits.is_slow else None])
 
     def differing(self, given: list[Chat]) -> list[Chat]:
@@ -105,8 +123,7 @@ class _Trial:
 
     def finding(self, chat: Chat, is_plain: bool) -> Finding:
         pair, (ours, theirs), got = self.pair, self._texts(chat), self._got(chat)
-        chat_format = next(iter(formats(pair.audit)), None)
-        marks, line = {}, None
+        chat_format, marks, line = self._format, {}, None
         if isinstance(theirs, Failure):
             kind, what = PROMPT_FAILS, f"fails on {chat.shape}, so such a request gets no answer: {theirs}"
         else:
@@ -149,6 +166,10 @@ class _Trial:
                 witness=witness,
             )
 
+    @cached_property
+    def _format(self) -> Format | None:
+        return next(iter(formats(self.pair.audit)), None)
+
     def _mentions(self, word: str) -> bool:
         templates = self.pair.audit.declared.templates
         return any(word in each.source for each in templates) if templates else word == "tool"
@@ -159,6 +180,7 @@ class _Trial:
         values = {name: value for name, value in values.items() if self._mentions(name)}
         waiting = (each for each in given if each.messages and each.messages[-1]["role"] != "assistant")
         ready = [replace(each, keywords={**values, **each.keywords}).prompted() for each in waiting]
+        ready = list(map(self._format.fitted, ready)) if self._format else ready
         rendered = self.pair.tokenizer.render([each.conversation for each in ready], may_fail=True)
         return [each for each, text in zip(ready, rendered, strict=True) if isinstance(text, str)]
 
@@ -172,7 +194,8 @@ class _Trial:
         """A server may hand text to the template as parts, and take off the BOS that it will add as an id."""
         rendered = self.pair.tokenizer.render([chat.conversation, chat.in_parts().conversation], may_fail=True)
         texts = [text for text in rendered if isinstance(text, str)]
-        texts = texts[:1] + [text for text in texts[1:] if "'type': 'text'" not in text and "question" in text]
+        last = said(chat.messages[-1])[-1].strip()
+        texts = texts[:1] + [text for text in texts[1:] if "'type': 'text'" not in text and last in text]
         bos = self.pair.tokenizer.roles.get("bos_token") if self.pair.traits.strips_bos else None
         return texts + [text.removeprefix(bos.text) for text in texts] if bos else texts
 

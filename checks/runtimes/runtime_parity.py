@@ -27,7 +27,7 @@ KINDS = (LOAD_FAILS, *texts.KINDS, *prompts.KINDS)
     needs=[Need.TOKENIZER, Need.RUNTIME],
     group="catalogue",
     kinds=KINDS,
-    reads=["runtime"],
+    reads=["runtime", "gguf"],
     on_template=True,
 )
 def runtime_parity(audit: Audit) -> Iterator[Finding]:

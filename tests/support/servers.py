@@ -27,7 +27,7 @@ def free_ports(count):
 
 def smg(folder):
     """SMG with this tokenizer and no model. It has a second port for metrics, and binds every interface unless told."""
-    _require(importlib.util.find_spec("smg"), "SMG is not installed: pip install smg.")
+    require(importlib.util.find_spec("smg"), "SMG is not installed: pip install smg.")
     port, metrics = free_ports(2)
     command = [sys.executable, "-m", "smg.launch_router", "--host", HOST, "--port", port]
     command += ["--prometheus-host", HOST, "--prometheus-port", metrics, "--enable-igw", "--tokenizer-path", folder]
@@ -35,15 +35,20 @@ def smg(folder):
 
 
 def llama_server(model, *flags):
-    program = _require(shutil.which("llama-server"), "llama-server is not on PATH: it is in conda-forge's llama.cpp.")
+    program = require(shutil.which("llama-server"), "llama-server is not on PATH: it is in conda-forge's llama.cpp.")
     (port,) = free_ports(1)
     command = [program, "--host", HOST, "--port", port, "-m", model, "-c", 256, "-t", 1, "--no-warmup", *flags]
     return _serving(command, port, "/health", b"ok")
 
 
+def vllm_render(program, folder, *flags):
+    (port,) = free_ports(1)
+    return _serving([program, "render", folder, "--host", HOST, "--port", port, *flags], port, "/v1/models", b"vllm")
+
+
 def one_layer_model(repo, path, pre="gpt-2", **keys):
     """A GGUF model with random weights and the repository's BPE, which is the least that llama-server starts with."""
-    _require(importlib.util.find_spec("gguf"), "The gguf package is not installed.")
+    require(importlib.util.find_spec("gguf"), "The gguf package is not installed.")
     import gguf
     import numpy
 
@@ -88,7 +93,7 @@ def one_layer_model(repo, path, pre="gpt-2", **keys):
     return path
 
 
-def _require(found, reason):
+def require(found, reason):
     if not found and os.environ.get("CI"):
         pytest.fail(f"{reason} CI must run this test.", pytrace=False)
     return found or pytest.skip(reason)

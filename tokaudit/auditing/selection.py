@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from tokaudit.auditing.registry import Check, available_checks, find_check, find_kind
+from tokaudit.auditing.registry import Check, Need, available_checks, find_check, find_kind
 from tokaudit.engines.runtime_names import named_runtimes
 from tokaudit.errors import UsageError
 from tokaudit.options import Options
@@ -18,7 +18,8 @@ def checks_for(options: Options, given: Sequence[Check] = ()) -> Sequence[Check]
             find_kind(check, kind)
     named_runtimes(options.runtime)
     for option in sorted({option for check in checks for option in check.reads}):
-        readers = [check.id for check in checks if option in check.reads]
+        running = (each for each in checks if Need.RUNTIME not in each.needs or options.runtime)
+        readers = [check.id for check in running if option in check.reads]
         if getattr(options, option) and not any(map(options.selects, readers)):
             flag = f"--{option.replace('_', '-')}"
             raise UsageError(f"No selected check uses {flag}. Select {' or '.join(readers)}, or leave out {flag}.")

@@ -1,6 +1,7 @@
 """An inference runtime that `--runtime` names, as a check sees it. The real one lives in a worker."""
 
 import json
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
@@ -23,6 +24,8 @@ from tokaudit.snapshot.model import Snapshot, private_root
 
 MOST_DEATHS = 2
 """In one batch. Each costs a start of the runtime."""
+_ERROR = re.compile(r"\b(?:error|fail|could not|unsupported)", re.IGNORECASE)
+_LOG_PREFIX = re.compile(r"^(?:[\d.]+ )?[EIW] \S+ ")
 
 
 @dataclass(frozen=True)
@@ -163,7 +166,8 @@ class RunningRuntime:
 
     def _said(self, failure: LoadFailure) -> str:
         """Some runtimes give the reason only in their log."""
-        logged = next((line for line in reversed(self._engine.complaints) if line), "")
+        lines = [_LOG_PREFIX.sub("", line) for line in self._engine.complaints if line]
+        logged = next(filter(_ERROR.search, lines), lines[-1] if lines else "")
         return failure.message if not logged or logged[:200] in failure.message else f"{failure.message} ({logged})"
 
     def _ask(self, operation: str, inputs: Sequence[Any], shape: Shape, keywords: dict[str, Any]) -> list[Any]:
