@@ -11,9 +11,9 @@ from tokaudit.auditing.selection import checks_for
 from tokaudit.auditing.witnesses import show
 from tokaudit.auditor import audit_named
 from tokaudit.corpus import audited_corpus
-from tokaudit.diffing.model import Diff
 from tokaudit.engines.engine import LoadFailure
 from tokaudit.engines.failure import Failure
+from tokaudit.engines.launcher import Launcher
 from tokaudit.engines.paths import EncodePath
 from tokaudit.engines.runtime_names import named_runtimes
 from tokaudit.engines.trust import Confirm
@@ -30,6 +30,7 @@ from tokaudit.target.spec import parse_target
 from tokaudit.vectors.reference import require_tokenizer
 
 if TYPE_CHECKING:
+    from tokaudit.diffing.model import Diff
     from tokaudit.engines.inference import RequestedRuntime
 
 _DIFF_OPTIONS = (
@@ -59,7 +60,7 @@ def audit(target: Auditable, *more: Auditable, **options: Any) -> Report:
     return PrintableReport(report.audits, report.notices, chosen.fail_on)
 
 
-def diff(old: Auditable, new: Auditable, **options: Any) -> Diff:
+def diff(old: Auditable, new: Auditable, **options: Any) -> "Diff":
     """Say whether `new` can take the place of `old`. Each is what `audit` takes, and `str(result)` is the text report.
 
     The keywords are the options of `tokaudit diff`, such as `deep=True`. A wrong one raises UsageError, and a side
@@ -96,13 +97,17 @@ def run(
     confirm: Confirm | None = None,
     done: Callable[[str], None] = lambda target: None,
     shown: Callable[[AuditResult], AuditResult] = lambda result: result,
+    launcher: Launcher | None = None,
 ) -> Report:
     """`options` and `config` are what `configured` returns. `done` hears of each finished target of several.
 
     `shown` renames each result before the gate, since a baseline knows a target by its name.
+    `launcher` is one that the caller has started early.
     """
     is_fleet = len(targets) != 1 or options.dask
-    with Session(progress, confirm) as session:
+    if launcher and (is_fleet or options.static):
+        launcher.close()
+    with Session(progress, confirm, launcher) as session:
         # The import of transformers is most of a template's audit, so it runs during that of the checks.
         with suppress(TokauditError):
             if not is_fleet and may_be_lone(parse_target(targets[0], options)):

@@ -9,7 +9,7 @@ from typing import Any, Protocol
 from tokaudit.errors import TokauditError, UsageError
 from tokaudit.report.finding import Finding
 from tokaudit.report.model import AuditResult
-from tokaudit.snapshot.model import private_root
+from tokaudit.room import private_root
 
 
 class LiveTokenizer(Protocol):

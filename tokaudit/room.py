@@ -1,4 +1,4 @@
-"""Tells a full temporary folder, which is this machine's fault, from a tokenizer's."""
+"""Private temporary folders, and how to tell a full one, which is this machine's fault, from a tokenizer's."""
 
 import errno
 import os
@@ -40,3 +40,10 @@ def needing_room() -> Iterator[None]:
         if says_full(error):
             raise Blocked(FULL) from None
         raise
+
+
+@contextmanager
+def private_root() -> Iterator[Path]:
+    """An empty folder that only this user can enter, removed on exit."""
+    with needing_room(), tempfile.TemporaryDirectory(prefix="tokaudit-", ignore_cleanup_errors=True) as root:
+        yield Path(root).resolve()

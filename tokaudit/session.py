@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tokaudit.auditing.audit import Audit
-from tokaudit.auditing.random_texts import RandomTexts
+from tokaudit.auditing.random_texts import RandomTexts, ShippedTexts, random_texts
 from tokaudit.auditing.runner import Progress
+from tokaudit.engines.launcher import Launcher
 from tokaudit.engines.ledger import Ledger
 from tokaudit.engines.loaders import Loaders
 from tokaudit.engines.runtime_names import named_runtimes
@@ -22,9 +23,10 @@ from tokaudit.files.names import is_weights
 from tokaudit.files.redirects import LoadedFiles, redirects, substitutes
 from tokaudit.options import Options
 from tokaudit.report.finding import Use
+from tokaudit.room import private_root
 from tokaudit.snapshot.adapter import takes_a_base
 from tokaudit.snapshot.copying import has_tokenizer
-from tokaudit.snapshot.model import Snapshot, private_root
+from tokaudit.snapshot.model import Snapshot
 from tokaudit.snapshot.take import take_snapshot
 from tokaudit.snapshot.template import may_be_lone, unused_template
 from tokaudit.target.opening import open_source
@@ -89,10 +91,14 @@ class Opened(NamedTuple):
 class Session(ExitStack):
     """Workers are forked from one import for each Python. Leaving it as a context manager ends every process."""
 
-    def __init__(self, progress: Progress | None = None, confirm: Confirm | None = None) -> None:
+    def __init__(
+        self, progress: Progress | None = None, confirm: Confirm | None = None, launcher: Launcher | None = None
+    ) -> None:
+        """`launcher` is one for tokaudit's own Python that the caller has started, and will close."""
         super().__init__()
+        self._launcher = launcher
         self.progress, self._confirm = progress or (lambda _: None), confirm
-        self._random: dict[tuple[int, bool], RandomTexts] = {}
+        self._random: dict[tuple[int, bool], RandomTexts | ShippedTexts] = {}
         self._bases: dict[Audit, Callable[[], BaseModel | None]] = {}
 
     def warm_up(self, options: Options, lone_template: bool = False) -> None:
@@ -226,11 +232,11 @@ class Session(ExitStack):
 
     @cached_property
     def _pythons(self) -> WorkerPythons:
-        return self.enter_context(WorkerPythons(self._folder, self.progress))
+        return self.enter_context(WorkerPythons(self._folder, self.progress, self._launcher))
 
-    def _random_texts(self, options: Options) -> RandomTexts:
+    def _random_texts(self, options: Options) -> RandomTexts | ShippedTexts:
         if (key := (options.seed, options.deep)) not in self._random:
-            self._random[key] = RandomTexts(*key, self._folder)
+            self._random[key] = random_texts(*key, self._folder)
             self.callback(self._random[key].close)
         return self._random[key]
 

@@ -106,6 +106,8 @@ def load(audit: Audit) -> Iterator[Finding]:
         yield from broken_files(audit, failed=False)
         yield from damaged_files(audit, None)
         return
+    # These parse the large files, which takes no time from the audit while the workers load.
+    audit.files.problems, audit.declared.vocabularies  # noqa: B018
     outcome: Tokenizer | LoadFailure | None = None
     blocked = None
     try:

@@ -12,7 +12,7 @@ import sys
 import threading
 from collections.abc import Sequence
 
-from hypothesis import HealthCheck, Phase, given, seed, settings
+from hypothesis import HealthCheck, Phase, __version__, given, seed, settings
 from hypothesis import strategies as st
 
 
@@ -82,4 +82,4 @@ def _exit_with_caller() -> None:
 if __name__ == "__main__":
     threading.Thread(target=_exit_with_caller, daemon=True).start()
     gc.freeze()  # Spares the collector its walks over all that was imported.
-    print(json.dumps(generate(int(sys.argv[1]), int(sys.argv[2]))))
+    print(json.dumps({"hypothesis": __version__, "texts": generate(int(sys.argv[1]), int(sys.argv[2]))}, indent=0))

@@ -1,4 +1,4 @@
-"""Has hypothesis generate the audit's random texts while the workers import their libraries."""
+"""The audit's random texts: those that are shipped, or new ones that hypothesis generates while the workers import."""
 
 import json
 import os
@@ -12,6 +12,23 @@ from tokaudit.errors import Blocked
 from tokaudit.room import FULL, says_full
 
 COUNT, DEEP_COUNT = 500, 10_000
+
+SHIPPED = Path(__file__).with_name("seed_0.json")
+"""What `python tokaudit/auditing/generate.py 0 500` prints under the release of hypothesis that it names."""
+
+
+class ShippedTexts:
+    """Those of the default seed and count, which would cost every audit half a second of a core."""
+
+    def texts(self) -> list[str]:
+        return list(json.loads(SHIPPED.read_bytes())["texts"])
+
+    def close(self) -> None:
+        pass
+
+
+def random_texts(seed: int, deep: bool, folder: Path) -> "ShippedTexts | RandomTexts":
+    return RandomTexts(seed, deep, folder) if seed or deep else ShippedTexts()
 
 
 class RandomTexts:
@@ -43,7 +60,7 @@ class RandomTexts:
             if says_full(said):
                 raise Blocked(FULL)
             raise Blocked(f"hypothesis could not generate texts: {said}. Check that `import hypothesis` works.")
-        return list(json.loads(printed))
+        return list(json.loads(printed)["texts"])
 
     def close(self) -> None:
         with self._process:

@@ -5,12 +5,14 @@ import gc
 import sys
 
 from tokaudit.cli.exits import clean_exit, unwind_on_signals
+from tokaudit.cli.head_start import head_start
 
 
 def main() -> None:
     unwind_on_signals()
     # Python's last collection would walk and free every vocabulary, just before the system takes all memory back.
     atexit.register(gc.freeze)
+    gc.set_threshold(200_000)  # Imports and vocabularies are most of what is allocated, and neither is garbage.
     with clean_exit():
         from tokaudit.cli.streams import escape_unencodable
 
@@ -26,6 +28,7 @@ def main() -> None:
 
                 explain(id)
             case _:
-                from tokaudit.cli.app import app
+                with head_start(sys.argv[1:]) as launcher:
+                    from tokaudit.cli.app import app
 
-                app(prog_name="tokaudit")
+                    app(prog_name="tokaudit", obj=launcher)

@@ -142,7 +142,13 @@ def check(
         options, settings = configured(flags.given_options(context.params), discover=True, targets=targets)
         _spare_inputs(files, options, lists or [])
         result = run(
-            targets, options, settings, progress=progress.show, confirm=progress.confirm, done=progress.advance
+            targets,
+            options,
+            settings,
+            progress=progress.show,
+            confirm=progress.confirm,
+            done=progress.advance,
+            launcher=context.obj,
         )
         checks = available_checks(options.plugin)
     # Files first: stdout may be a pager that waits.

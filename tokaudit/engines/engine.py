@@ -22,13 +22,14 @@ from tokaudit.engines.packages import install_advice, module_names
 from tokaudit.engines.process import Died, Garbled, Process
 from tokaudit.engines.replies import Description, Shape, is_columns, parse_description, parse_results
 from tokaudit.engines.worker.errors import NOT_INSTALLED
+from tokaudit.engines.worker.resaving import SAVED
 from tokaudit.engines.worker.runtimes import RUNTIMES
 from tokaudit.errors import Blocked
 from tokaudit.room import FULL, is_full, says_full
 
 LOAD_SECONDS = 60.0
 INPUT_SECONDS = 5.0
-BULK_OPERATIONS = ("columns", "race", "conventions_untrusted")
+BULK_OPERATIONS = ("columns", "save", "race", "conventions_untrusted")
 """One input of these is a second's work, which a busy machine stretches past INPUT_SECONDS."""
 UNITS_PER_EXTRA_SECOND = 20_000
 """The default limit grows by a second for this many characters or ids in the longest input."""
@@ -72,10 +73,12 @@ class Engine:
         after: "Engine | None" = None,
         list_ahead: bool = False,
         grants: Sequence[str] = (),
+        reloads: bool = False,
     ) -> None:
         """Loads in the background: at once, or when the more urgent load of `after` has ended.
 
-        With `list_ahead` it lists the vocabulary there too, always before any other request.
+        With `list_ahead` it lists the vocabulary there too, always before any other request. With `reloads` it
+        loads what `after` saves, where that can save before its first request.
         """
         self.host, self.library, self.arguments, self.readable = host, library, arguments, readable
         self._grants = grants
@@ -92,7 +95,12 @@ class Engine:
         self._loading: Future[Description | LoadFailure] = Future()
         self._listed: dict[str, int] | Failure | None = None
         self._spare: Engine | None = None
-        self._background = threading.Thread(target=self._load_in_background, args=(after, list_ahead), daemon=True)
+        self._save_is_due = False
+        self._saved_in: Path | None = None
+        if after and reloads:
+            after._save_is_due = not after._worked
+        timing = after, list_ahead, reloads
+        self._background = threading.Thread(target=self._load_in_background, args=timing, daemon=True)
         self._background.start()
 
     @property
@@ -116,6 +124,7 @@ class Engine:
         """A result of this shape, or a Failure, for each input."""
         results: list[Any] = []
         with self._lock:
+            self._save_if_due()
             while len(results) < len(inputs):
                 if results and results[-1] is UNTRIED:
                     return results + [UNTRIED] * (len(inputs) - len(results))
@@ -152,9 +161,11 @@ class Engine:
         elif process := self._process:
             process.abandon()
 
-    def _load_in_background(self, after: "Engine | None", list_ahead: bool) -> None:
-        if after:
-            after._loading.exception()
+    def _load_in_background(self, after: "Engine | None", list_ahead: bool, reloads: bool) -> None:
+        has_loaded = after and not after._loading.exception() and not isinstance(after.outcome, LoadFailure)
+        if after and has_loaded and reloads and (scratch := after._save_if_due()):
+            # The scratch folder is what may be read: its worker could put a link in place of anything inside.
+            self.arguments, self.readable = {**self.arguments, "saved": str(scratch / SAVED)}, [*self.readable, scratch]
         with self._lock:
             try:
                 self._loading.set_result(outcome := self._load())
@@ -164,6 +175,16 @@ class Engine:
             if list_ahead and not isinstance(outcome, LoadFailure):
                 with suppress(Blocked, OSError):  # The check that asks for it meets the same, and reports it.
                     self._listed = self.vocabulary()
+
+    def _save_if_due(self) -> Path | None:
+        """The scratch folder that holds the save. It comes first, since a call resets padding and truncation."""
+        with self._lock:
+            if self._save_is_due:
+                self._save_is_due = False
+                with suppress(Blocked, OSError):  # The other worker then saves for itself, and reports what it meets.
+                    if self.run("save", [None], lambda got: type(got) is bool) == [True]:
+                        self._saved_in = self.scratch
+            return self._saved_in
 
     def _reload(self) -> Description | LoadFailure:
         spare, self._spare = self._spare, None

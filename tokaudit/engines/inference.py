@@ -20,7 +20,8 @@ from tokaudit.files.code import Code
 from tokaudit.files.declared import Declared
 from tokaudit.files.folder import Files
 from tokaudit.options import Options
-from tokaudit.snapshot.model import Snapshot, private_root
+from tokaudit.room import private_root
+from tokaudit.snapshot.model import Snapshot
 
 MOST_DEATHS = 2
 """In one batch. Each costs a start of the runtime."""

@@ -21,6 +21,7 @@ from tokaudit.room import FULL, is_full, needing_room
 
 CAN_FORK = sys.platform == "linux"
 """On Linux one process imports the libraries and forks each worker. Elsewhere each worker imports them itself."""
+LIBRARIES = ("transformers", "tokenizers", "sentencepiece", "tiktoken")
 IMPORT_SECONDS = 300
 POLL_SECONDS = 0.1
 

@@ -27,7 +27,8 @@ from tokaudit.files.declared import Declared
 from tokaudit.files.folder import Files
 from tokaudit.files.references import PROCESSOR_CONFIGS
 from tokaudit.options import Options
-from tokaudit.snapshot.model import Snapshot, private_root
+from tokaudit.room import private_root
+from tokaudit.snapshot.model import Snapshot
 
 
 class Loader:
@@ -168,12 +169,13 @@ class Loaders(ExitStack):
 
     @cached_property
     def reloaded(self) -> Loader:
-        """The main loader's tokenizer after a save and a load, both inside a worker's scratch folder."""
+        """The main loader's tokenizer after a save into a worker's scratch folder, and a load from there."""
         if self._sole:
             raise Skip(f"Only transformers saves a tokenizer again, and this one is read by {self._sole.name}.")
         run_code = self.main.recipe.arguments["run_code"]
         recipe = recipes.reloaded(self._snapshot, self._declared_class, run_code)
-        return self._load(recipe, after=self.main.engine if self._everything else None, list_ahead=self._everything)
+        after = self.main.engine if self._everything else None
+        return self._load(recipe, after=after, list_ahead=self._everything, reloads=not run_code)
 
     @cached_property
     def declared_class(self) -> Loader | None:

@@ -3,8 +3,10 @@
 import ast
 import builtins
 import os
+import re
 from collections.abc import Mapping, Sequence
 from functools import cache, cached_property
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -93,11 +95,14 @@ class Files:
 
     def locate(self, name: str, *keys: str | int) -> Location:
         """The line of the deepest of `keys` that a JSON file has."""
-        existing = keys[: self._descend(name, keys)[0]]
+        depth, value = self._descend(name, keys)
+        existing = keys[:depth]
         if name.endswith(".gguf"):
             return Location(name, None, existing)
         if existing and self.text(name).find("\n", 0, -1) < 0:  # A minified vocabulary takes seconds to walk.
             return Location(name, 1, existing)
+        if existing and isinstance(value, dict | list) and (offset := self._only_table(name, existing[-1])):
+            return Location(name, self._line(name, offset), existing)
         found = self._spans(name).at(existing) if existing else None
         return Location(name, self._line(name, found.key_start) if found else None, existing)
 
@@ -155,6 +160,13 @@ class Files:
             return models.read_ranks(self.bytes(name)) if models.starts_as_ranks(self.bytes(name)) else {}
         except models.BrokenRanks as error:
             return Problem("broken-file", name, error.line, str(error))
+
+    def _only_table(self, name: str, key: str | int) -> int | None:
+        """Where the one object or list under this key starts. It spares a walk over a whole vocabulary."""
+        if not (isinstance(key, str) and key.isascii() and key.isidentifier()):
+            return None
+        found = [*islice(re.finditer(rf'"{key}"\s*:\s*[\[{{]', self.text(name)), 2)]
+        return found[0].start() if len(found) == 1 else None
 
     def _line(self, name: str, offset: int) -> int:
         return self.text(name).count("\n", 0, offset) + 1

@@ -20,7 +20,7 @@ from queue import SimpleQueue
 from tokaudit.fleet.target_runner import cut_short
 from tokaudit.options import Options
 from tokaudit.report.model import AuditResult
-from tokaudit.snapshot.model import private_root
+from tokaudit.room import private_root
 
 _GRACE_SECONDS = 5
 

@@ -10,8 +10,9 @@ from typing import Any
 from tokaudit.errors import Unavailable, UsageError
 from tokaudit.files.names import is_weights
 from tokaudit.options import Options
+from tokaudit.room import private_root
 from tokaudit.snapshot.copying import copy, copy_tokenizer, has_tokenizer, read_object
-from tokaudit.snapshot.model import Origin, Snapshot, private_root
+from tokaudit.snapshot.model import Origin, Snapshot
 from tokaudit.snapshot.tables import ADAPTER_WEIGHTS, role_of, with_tables
 from tokaudit.target.opening import boundary_of, open_source
 from tokaudit.target.source import Refused, Source

@@ -10,8 +10,8 @@ from tokaudit.errors import Unavailable
 from tokaudit.files.names import OTHER_CONFIGS, is_wanted, is_weights, marks_a_tokenizer
 from tokaudit.files.redirects import plain_name
 from tokaudit.files.references import is_loader_config, path_settings, references
+from tokaudit.room import private_root
 from tokaudit.snapshot.code import entry_modules, needed_by
-from tokaudit.snapshot.model import private_root
 from tokaudit.snapshot.rows import config_rows
 from tokaudit.target import limits
 from tokaudit.target.source import NotCached, Source

@@ -8,9 +8,10 @@ from tokaudit.errors import Unavailable, UsageError
 from tokaudit.files.code import Code
 from tokaudit.files.folder import Files
 from tokaudit.options import Options
+from tokaudit.room import private_root
 from tokaudit.snapshot.code import needed_by
 from tokaudit.snapshot.copying import copy
-from tokaudit.snapshot.model import ForeignCode, Snapshot, hash_files, private_root
+from tokaudit.snapshot.model import ForeignCode, Snapshot, hash_files
 from tokaudit.target.opening import open_source
 from tokaudit.target.source import Source
 from tokaudit.target.spec import Target, hub_target

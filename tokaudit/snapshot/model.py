@@ -2,7 +2,6 @@
 
 import hashlib
 import shutil
-import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -10,7 +9,7 @@ from pathlib import Path, PurePosixPath
 
 from tokaudit.files.names import GGUF_TEMPLATE, is_template
 from tokaudit.options import TemplateFile
-from tokaudit.room import needing_room
+from tokaudit.room import private_root
 from tokaudit.target.source import Entry, Source
 from tokaudit.target.spec import Target
 
@@ -154,13 +153,6 @@ class Snapshot:
                     shutil.copyfile(self.folder / name, folder / name)
             unread = tuple(name for name in self.unread if name not in changes)
             yield replace(self, root=root, hashes=hash_files(folder, names), unread=unread)
-
-
-@contextmanager
-def private_root() -> Iterator[Path]:
-    """An empty folder that only this user can enter, removed on exit."""
-    with needing_room(), tempfile.TemporaryDirectory(prefix="tokaudit-", ignore_cleanup_errors=True) as root:
-        yield Path(root).resolve()
 
 
 def hash_files(folder: Path, names: Iterable[str]) -> dict[str, str]:

@@ -8,7 +8,8 @@ from dataclasses import replace
 from typing import Literal
 
 from tokaudit.errors import Unavailable
-from tokaudit.snapshot.model import Snapshot, Stored, Tensor, private_root
+from tokaudit.room import private_root
+from tokaudit.snapshot.model import Snapshot, Stored, Tensor
 from tokaudit.target import limits
 from tokaudit.target.source import NotCached, Refused, Source
 

@@ -9,12 +9,13 @@ from pathlib import Path
 from tokaudit.errors import Unavailable, UsageError
 from tokaudit.files.names import is_mistral, marks_a_tokenizer
 from tokaudit.options import Options
+from tokaudit.room import private_root
 from tokaudit.snapshot.adapter import CONFIG, takes_a_base, with_base
 from tokaudit.snapshot.copying import copy_tokenizer, has_tokenizer, uncached
 from tokaudit.snapshot.encoding import encoding_snapshot
 from tokaudit.snapshot.foreign import with_foreign_code
 from tokaudit.snapshot.gguf import models_among, with_conversion, with_gguf
-from tokaudit.snapshot.model import Snapshot, hash_files, private_root
+from tokaudit.snapshot.model import Snapshot, hash_files
 from tokaudit.snapshot.pipeline import Pipeline, tokenizer_folders, with_encoder
 from tokaudit.snapshot.tables import with_tables
 from tokaudit.snapshot.template import (

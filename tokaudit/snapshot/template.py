@@ -14,8 +14,9 @@ from tokaudit.files.gguf_copy import read_copy
 from tokaudit.files.jsonspan import Spans
 from tokaudit.files.names import DEFAULT_TEMPLATE, GGUF_TEMPLATE, is_template, is_wanted, is_weights, marks_a_tokenizer
 from tokaudit.options import Options, TemplateFile
+from tokaudit.room import private_root
 from tokaudit.snapshot.copying import copy
-from tokaudit.snapshot.model import GivenTemplate, Snapshot, hash_files, private_root
+from tokaudit.snapshot.model import GivenTemplate, Snapshot, hash_files
 from tokaudit.target.source import Source
 from tokaudit.target.spec import Target
 from tokaudit.userfiles import expanded

@@ -5,7 +5,7 @@ import re
 import subprocess
 from pathlib import Path
 
-from tokaudit.snapshot.model import private_root
+from tokaudit.room import private_root
 from tokaudit.versions.pip_settings import for_uv, pip_settings
 
 _BOUNDARY = '[project]\nname = "tokaudit-environment"\nversion = "0"\n\n[tool.uv.workspace]\n'

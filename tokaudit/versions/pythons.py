@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from tokaudit.engines.environment import OWN_PYTHON, Python
-from tokaudit.engines.launcher import Launcher
+from tokaudit.engines.launcher import LIBRARIES, Launcher
 from tokaudit.engines.worker.runtime import Repository
 from tokaudit.engines.worker.runtimes import RUNTIMES
 from tokaudit.errors import Blocked
@@ -18,7 +18,6 @@ from tokaudit.report.model import AuditResult, CheckResult
 from tokaudit.versions.environments import Environments
 from tokaudit.versions.interpreters import existing_python
 
-LIBRARIES = ("transformers", "tokenizers", "sentencepiece", "tiktoken")
 TEMPLATE_LIBRARIES = ("transformers:PreTrainedTokenizerFast", "tokenizers", "jinja2.sandbox", "minijinja")
 """For a template alone, which is spared the import of `AutoTokenizer` and of every model's config."""
 
@@ -58,11 +57,11 @@ class WorkerPython:
 
 
 class WorkerPythons(ExitStack):
-    def __init__(self, folder: Path, progress: Callable[[str], None]) -> None:
+    def __init__(self, folder: Path, progress: Callable[[str], None], started: Launcher | None = None) -> None:
         super().__init__()
         self._folder, self._environments = folder, Environments(progress)
         self._named: dict[str, Python] = {}
-        self._launchers: dict[tuple[Python, bool], Launcher] = {}
+        self._launchers: dict[tuple[Python, bool], Launcher] = {(OWN_PYTHON, False): started} if started else {}
         self._unbuilt: dict[tuple[object, ...], WorkerPython] = {}
 
     def single(self, options: Options, lone_template: bool = False) -> WorkerPython:

@@ -46,8 +46,11 @@ class Backend(Serving, ABC):
         table = self.vocabulary(None)
         return list(table), list(table.values())
 
+    def bare(self, text: str) -> list[int]:
+        return self.call(text, add_special_tokens=False)
+
     def roundtrip(self, text: str, **keywords: Any) -> str:
-        return self.decode(self.call(text, add_special_tokens=False), **keywords)
+        return self.decode(self.bare(text), **keywords)
 
     def spans(self, given: str | list[str]) -> list[list[int]]:
         """For a backend whose `tokenizer` is one of the tokenizers library. A list is text split into words."""

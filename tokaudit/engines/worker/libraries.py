@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from .absent import is_installed, observe
+from .model_scan import import_transformers
 
 FRAMEWORKS = ("torch", "tensorflow", "jax", "flax")
 REPORTED = ("transformers", "tokenizers", "sentencepiece", "tiktoken")
@@ -24,7 +25,7 @@ def preload(names: list[str]) -> dict[str, Any]:
     with _frameworks_hidden():
         for name, _, attribute in (each.partition(":") for each in names):
             try:
-                module = importlib.import_module(name)
+                module = import_transformers() if name == "transformers" else importlib.import_module(name)
                 if attribute or name == "transformers":
                     getattr(module, attribute or "AutoTokenizer")
             except Exception as error:

@@ -8,9 +8,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from . import inputs
+from . import inputs, shortcuts
 from .backend import Backend, as_ids
-from .resaving import saved_and_reloaded
+from .resaving import save_beside_config
 from .runtimes.tokenizers import added_tokens, pipeline
 from .templating import Chatting, render_minijinja, time_limit
 
@@ -27,12 +27,14 @@ class Pretrained(Chatting, Backend):
         declared: str | None,
         use_declared: bool = False,
         save: bool = False,
+        saved: str | None = None,
         extra: dict[str, Any] | None = None,
         foreign: dict[str, str] | None = None,
     ) -> None:
         """`declared` is the class that the repository names: a reference into its code, or a class of transformers.
 
-        `foreign` gives the folder with the code of another repository, by its Hub id.
+        `foreign` gives the folder with the code of another repository, by its Hub id. With `save`, the tokenizer is
+        saved and loaded again, unless another worker has `saved` it.
         """
         import transformers
 
@@ -49,9 +51,9 @@ class Pretrained(Chatting, Backend):
             loader = transformers.AutoTokenizer
             if run_code and (config := _config_without_code(self.source)) is not None:
                 keywords["config"] = config
-        self.tokenizer = loader.from_pretrained(self.source, **keywords)
-        if save:
-            self.tokenizer = saved_and_reloaded(self.tokenizer, self.source, keywords)
+        if save and not saved:
+            saved = save_beside_config(loader.from_pretrained(self.source, **keywords), self.source)
+        self.tokenizer = loader.from_pretrained(saved or self.source, **keywords)
         if not callable(self.tokenizer):
             raise TypeError(f"from_pretrained returned {self.tokenizer!r}, not a tokenizer")
 
@@ -81,6 +83,23 @@ class Pretrained(Chatting, Backend):
 
     def token_ids(self) -> dict[str, int]:
         return dict(self.tokenizer.get_vocab())
+
+    def columns(self, _: None) -> tuple[list[str], list[int]]:
+        is_plain = not self.run_code and shortcuts.lists_its_backend(self.tokenizer)
+        return (is_plain and shortcuts.listed_by_id(self.tokenizer.backend_tokenizer)) or super().columns(None)
+
+    def save(self, _: None) -> bool:
+        """Whether it was saved. A class in Python may change as it saves, and an error is for another try to show."""
+        from transformers import PreTrainedTokenizerFast
+
+        with contextlib.suppress(Exception):
+            if not self.run_code and isinstance(self.tokenizer, PreTrainedTokenizerFast):
+                return bool(save_beside_config(self.tokenizer, self.source))
+        return False
+
+    def shortcut(self, operation: str, keywords: dict[str, Any]) -> shortcuts.Operation | None:
+        """None for a repository's code, which may have patched anything."""
+        return None if self.run_code else shortcuts.shortcut(self.tokenizer, operation, keywords)
 
     def encode(self, text: str, **keywords: Any) -> list[int]:
         return as_ids(self.tokenizer.encode(text, **keywords))

@@ -1,19 +1,23 @@
 """One worker's life: enter the scratch folder, confine itself, then answer requests until the parent is gone."""
 
+import contextlib
+import ctypes
 import gc
 import mmap
 import os
 import socket
+import sys
 import tempfile
 import time
 from pathlib import Path
 from typing import Any
 
-from . import confinement, isolation, wire
+from . import confinement, isolation, shortcuts, wire
 from .backend import Unusable
 from .documents import AnyPretrained
 from .errors import described, load_error
 from .float_fields import with_float_fields
+from .pretrained import Pretrained
 from .processor import Processor
 from .requests import watching_requests
 from .runtimes import RUNTIMES
@@ -24,6 +28,7 @@ SLOW_FAILURE_SECONDS = 1.0
 """A request ends early once its failures have taken this long."""
 MOST_REGEX_FAILURES = 2
 """Or once a regex has backtracked to its limit this often. A count gives the same results on a busy machine."""
+_LIBC = ctypes.CDLL(None) if sys.platform == "linux" else None
 
 
 def serve(channel: socket.socket, settings: dict[str, Any]) -> None:
@@ -48,6 +53,7 @@ def serve(channel: socket.socket, settings: dict[str, Any]) -> None:
     wire.send(channel, {"description": description})
     if backend is None:
         return
+    _give_back_memory()
     gc.freeze()
     gc.set_threshold(100_000)  # A batch is tens of thousands of lists, and none of them is garbage.
     gc.enable()
@@ -74,6 +80,12 @@ def _load(library: str, arguments: dict[str, Any], watch: Watch, confined: bool)
     return pretrained, pretrained.describe() | {"templates": templates}
 
 
+def _give_back_memory() -> None:
+    """A load frees several times what it keeps, and glibc would hold on to that."""
+    if trim := getattr(_LIBC, "malloc_trim", None):
+        trim(0)
+
+
 def _enter(settings: dict[str, Any]) -> mmap.mmap:
     os.chdir(settings["scratch"])
     os.environ.update(dict.fromkeys(("HOME", "TMPDIR", "TEMP", "TMP"), settings["scratch"]))
@@ -85,16 +97,29 @@ def _enter(settings: dict[str, Any]) -> mmap.mmap:
 
 
 def _answer(backend: object, request: dict[str, Any], position: mmap.mmap) -> dict[str, Any]:
+    name, inputs, keywords = request["operation"], request["inputs"], request["keywords"]
+    operation = getattr(backend, name)
+    is_sweep = len(inputs) >= shortcuts.FEWEST_INPUTS
+    if is_sweep and isinstance(backend, Pretrained) and (direct := backend.shortcut(name, keywords)):
+        with contextlib.suppress(shortcuts.Disagreed):
+            return _each(shortcuts.sampled(direct, operation), inputs, keywords, position)
+    return _each(operation, inputs, keywords, position)
+
+
+def _each(
+    operation: shortcuts.Operation, inputs: list[Any], keywords: dict[str, Any], position: mmap.mmap
+) -> dict[str, Any]:
     """A result for each input, in order. An exception is that input's result."""
-    operation, keywords = getattr(backend, request["operation"]), request["keywords"]
     results: list[Any] = []
     failures: list[tuple[int, str]] = []
     wasted, backtracked = 0.0, 0
-    for index, item in enumerate(request["inputs"]):
+    for index, item in enumerate(inputs):
         wire.POSITION.pack_into(position, 0, index)
         started = time.perf_counter()
         try:
             results.append(operation(item, **keywords))
+        except shortcuts.Disagreed:
+            raise
         except BaseException as error:  # a Rust panic and sys.exit are no Exception
             results.append(None)
             failures.append((index, described(error)))

@@ -5,6 +5,7 @@ from typing import Any
 
 from ..backend import Backend
 from ..runtime import Plan, Repository, Runtime, Traits
+from ..shortcuts import listed_by_id
 
 FILE = "tokenizer.json"
 FLAGS = ("special", "lstrip", "rstrip", "single_word", "normalized")
@@ -53,6 +54,9 @@ class TokenizersFile(Backend):
 
     def token_ids(self) -> dict[str, int]:
         return dict(self.tokenizer.get_vocab())
+
+    def columns(self, _: None) -> tuple[list[str], list[int]]:
+        return listed_by_id(self.tokenizer) or super().columns(None)
 
     def call(self, text: str, add_special_tokens: bool = True, **keywords: Any) -> list[int]:
         if not keywords.get("split_special_tokens"):

@@ -1,0 +1,94 @@
+"""Sweeps on a class's own Rust backend, where transformers' Python around it would cost more than the work."""
+
+from collections.abc import Callable
+from itertools import count
+from typing import Any
+
+FEWEST_INPUTS, EVERY = 64, 32
+_ENCODING = ("__call__", "_call_one", "_encode_plus", "_batch_encode_plus", "_convert_encoding")
+_DECODING = ("decode", "_decode")
+
+Operation = Callable[..., Any]
+
+
+class Disagreed(BaseException):
+    """The backend gave another result than the class, so no result of this sweep can be kept."""
+
+
+def shortcut(tokenizer: Any, operation: str, keywords: dict[str, Any]) -> Operation | None:
+    """The backend's own way to do this, unless the class adds anything to it."""
+    if operation not in ("bare", "decode", "roundtrip") or keywords.keys() - {"skip_special_tokens"}:
+        return None
+    if operation != "decode" and not _inherits(tokenizer, _ENCODING):
+        return None
+    if operation != "bare" and (not _inherits(tokenizer, _DECODING) or tokenizer.clean_up_tokenization_spaces):
+        return None
+    backend = tokenizer.backend_tokenizer
+    encode_batch = getattr(backend, "encode_batch_fast", backend.encode_batch)  # It came with tokenizers 0.20.
+
+    def bare(text: str) -> Any:
+        return encode_batch([text], add_special_tokens=False)[0].ids
+
+    def decode(ids: list[int], skip_special_tokens: bool = False) -> Any:
+        return backend.decode(ids, skip_special_tokens)
+
+    def roundtrip(text: str, skip_special_tokens: bool = False) -> Any:
+        return decode(bare(text), skip_special_tokens)
+
+    direct: dict[str, Operation] = {"bare": bare, "decode": decode, "roundtrip": roundtrip}
+    return direct[operation]
+
+
+def sampled(direct: Operation, through_class: Operation) -> Operation:
+    """`direct`, with a sample of its inputs also sent through the class, and every one on which it raises.
+
+    The first is in the sample, since a call through the class resets the backend's padding and truncation.
+    """
+    calls = count()
+
+    def run(item: Any, **keywords: Any) -> Any:
+        if next(calls) % EVERY:
+            try:
+                return direct(item, **keywords)
+            except Exception:
+                return through_class(item, **keywords)
+        try:
+            if (result := through_class(item, **keywords)) == direct(item, **keywords):
+                return result
+        except Exception as error:
+            raise Disagreed from error
+        raise Disagreed
+
+    return run
+
+
+def _inherits(tokenizer: Any, methods: tuple[str, ...]) -> bool:
+    from transformers import PreTrainedTokenizerFast as Base
+
+    return isinstance(tokenizer, Base) and all(
+        getattr(type(tokenizer), name, None) is getattr(Base, name, None) and name not in vars(tokenizer)
+        for name in methods
+    )
+
+
+def listed_by_id(tokenizer: Any) -> tuple[list[str], list[int]] | None:
+    """The pieces of a `tokenizers.Tokenizer` and their ids. None where an id has no piece or several, or the reverse.
+
+    `get_vocab` copies the table twice, and gives it in another order in each process.
+    """
+    size = tokenizer.get_vocab_size(with_added_tokens=False)
+    if not hasattr(tokenizer, "get_added_tokens_decoder"):  # It came with tokenizers 0.14.
+        return None
+    pieces, ids = list(map(tokenizer.model.id_to_token, range(size))), list(range(size))
+    for id, token in sorted(tokenizer.get_added_tokens_decoder().items()):
+        if id >= size:
+            pieces.append(token.content)
+            ids.append(id)
+        elif pieces[id] != token.content:
+            return None
+    distinct = set(pieces)
+    return (pieces, ids) if len(distinct) == len(pieces) and None not in distinct else None
+
+
+def lists_its_backend(tokenizer: Any) -> bool:
+    return _inherits(tokenizer, ("get_vocab",))
