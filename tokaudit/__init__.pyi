@@ -51,6 +51,7 @@ from .files.folder import Files as Files
 from .files.pipeline import pipeline_steps as pipeline_steps
 from .files.redirects import Substitute as Substitute
 from .files.references import Reference as Reference
+from .files.spellings import Spellings as Spellings
 from .files.vocabulary import Token as Token
 from .files.vocabulary import byte_spelling as byte_spelling
 from .files.vocabulary import spelled_bytes as spelled_bytes

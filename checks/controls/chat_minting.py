@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from tokaudit import Audit, Failure, Finding, Kind, Severity, Token, Use, counted, listed, show
+from tokaudit import Audit, Failure, Finding, Kind, Severity, Token, Use, listed, show
 
 from .chat_fields import EVERY_FIELD, FIELDS, KEYS, field_probe
 from .defences import MOST_DISGUISED, REJECT, every_disguise
 from .disguises import nested
 from .forgery import forged_turn
 from .probe import MOST_RETRIED, Minted, Probe
-from .ranking import ranked, texts_of
+from .ranking import counted_controls, ranked, texts_of
 from .sanitizing import FIRST, KEY, LEAVES_OPEN, RELEASES, is_read, is_set, sanitizing_advice
 
 ByField = Mapping[str, Minted]
@@ -76,7 +76,7 @@ def chat_findings(
 
 
 def _minted_in(audit: Audit, field: str, probe: Probe) -> Minted:
-    controls, deep = audit.controls, audit.options.deep
+    controls, deep = audit.sample(audit.controls), audit.options.deep
     if field != "content" and not deep:
         return probe.minted({token: token.text for token in controls})
     found = probe.minted_as_spelled(controls, deep)
@@ -106,14 +106,14 @@ def _chat_minting(
         first = ranked(audit, found)[0]
         witness = field_probe(audit, "chat", fields[0]).witness(first, found[first])
     defence = tested_defence or f"encode each untrusted field (its parts joined) before templating, and {REJECT}"
-    advice = sanitizing_advice(audit, fields, [token for token in tokens if token in steering])
+    advice = sanitizing_advice(audit, fields, ranked(audit, {*tokens} & {*steering}))
     _, switch = audit.tokenizer.traits.split_switch
     no_switch = f"`{switch}` is no help in a template, since it splits the template's own markers too."
     on_server = f"On the server, {defence}."
     # The publisher has done what a config can do, and no speaker's words reach the keys.
     only_keys = is_set(audit) and is_read(audit) and {*fields} == {KEYS}
     return CHAT_MINTING(
-        f"A chat message can forge {counted(len(names), 'control token')} by name, and so fake {effect}. "
+        f"A chat message can forge {counted_controls(audit, len(names))} by name, and so fake {effect}. "
         f"It works in {listed(fields)}. The tokens: {listed(names)}",
         fix=f"{advice.text} {on_server}" if advice.text else f"{on_server} {no_switch}",
         severity=Severity.ERROR if tested_defence and not only_keys else Severity.WARNING,
@@ -127,7 +127,7 @@ def _chat_minting(
 def _rendered_minting(audit: Audit, minted: ByField, field: str) -> Finding:
     tokens, first = merged(minted), ranked(audit, minted[field])[0]
     probe = field_probe(audit, "chat-text", field)
-    forges = f"A message forges {counted(len(tokens), 'control token')}"
+    forges = f"A message forges {counted_controls(audit, len(tokens))}"
     kind, message = RENDERED_MINTING, f"{forges} if the rendered chat is encoded, though none did with tokenize=True"
     if is_set(audit) and is_read(audit):  # The setting mends chat minting only in part, so that is what remains.
         kind = CHAT_MINTING

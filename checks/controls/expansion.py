@@ -21,13 +21,13 @@ def expanding(audit: Audit, tokens: Sequence[Token]) -> list[Token]:
     """Those whose spelling gives several other control tokens in place of their own id."""
     if not (tokenizer := audit.loaded):
         return []
-    controls = {token.id: token.text for token in audit.controls}
-    steering = {token.id for token in audit.controls if steers(audit, token)}
+    controls = {token.id: token for token in audit.controls}
     results = tokenizer.path.bare.encode([f"a{token.text}b" for token in tokens], may_fail=True)
     return [
         token
         for token, ids in answered(tokens, results)
-        if token.id not in ids and sum(controls[id] not in token.text for id in steering.intersection(ids)) > 1
+        if token.id not in ids
+        and sum(steers(audit, controls[id]) and controls[id].text not in token.text for id in controls.keys() & ids) > 1
     ]
 
 

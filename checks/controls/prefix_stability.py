@@ -73,7 +73,7 @@ def prefix_stability(audit: Audit) -> Iterator[Finding]:
     The chat template's prompts are cut after each control token, and the most used tokens are set between many kinds
     of text. `--deep` tries more tokens and texts. A token that splits or strips spaces is for `special-atomicity`.
     """
-    tokens = ranked(audit, audit.controls)
+    tokens = ranked(audit, audit.sample(audit.controls))
     if not tokens:
         raise Skip("The tokenizer has no control tokens.")
     if not audit.tokenizer.traits.reads_controls:

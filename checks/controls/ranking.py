@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from tokaudit import Audit, Failure, Token
+from tokaudit import Audit, Failure, Token, counted
 
 from .chat_fields import FIELDS
 from .probe import HARMLESS
@@ -37,6 +37,11 @@ def ranked(audit: Audit, tokens: Iterable[Token]) -> list[Token]:
     ends = {roles[role].id for role in ("eos_token", "sep_token") if role in roles}
     marked = (token for token in tokens if not _is_plain(audit, token))
     return sorted(marked, key=lambda t: (not steers(audit, t), t.id not in used, t.id not in ends, t.id))
+
+
+def counted_controls(audit: Audit, count: int) -> str:
+    """For a count among those that were tried."""
+    return ("at least " if audit.samples_tokens else "") + counted(count, "control token")
 
 
 def texts_of(tokens: Iterable[Token]) -> list[str]:

@@ -50,7 +50,7 @@ def special_atomicity(audit: Audit) -> Iterator[Finding]:
     if tokenizer := audit.loaded:
         if not tokenizer.traits.reads_controls:
             raise Skip(f"{tokenizer.name} never reads a control token from text: programs insert them by id.")
-        template, tokens = "\0".join(audit.plain_prompts), ranked(audit, audit.controls)
+        template, tokens = "\0".join(audit.plain_prompts), ranked(audit, audit.sample(audit.controls))
     else:
         template = "\0".join(each.source for each in audit.declared.templates)
         tokens = sorted((t for t in audit.controls if MARKUP.search(t.text)), key=lambda t: t.text not in template)

@@ -11,7 +11,7 @@ from .chat_minting import ByField, chat_findings, merged, minted_by_field, open_
 from .defences import REJECT, chat_defence, plain_defence, split_probe, text_defence
 from .disguises import disguises
 from .probe import Minted, Probe
-from .ranking import MEDIA, ranked, steers, template_ids, texts_of
+from .ranking import MEDIA, counted_controls, ranked, steers, template_ids, texts_of
 from .sanitizing import RELEASES, is_set
 from .special_flag import parsed_markers
 
@@ -59,7 +59,8 @@ def _headline(measures: Mapping[str, Any]) -> str | None:
     if not (total := measures["control_ids"]):
         return None
     paths = ", ".join(f"{path} {count:,}" for path, count in measures["mintable"].items())
-    return f"of {counted(total, 'control id')}, user text mints: {paths}"
+    among = "a sample of " if "sampled_tokens" in measures else ""
+    return f"of {among}{counted(total, 'control id')}, user text mints: {paths}"
 
 
 @check("special-minting", needs=[Need.TOKENIZER], group="core", kinds=KINDS, headline=_headline)
@@ -77,7 +78,7 @@ def special_minting(audit: Audit) -> Iterator[Finding]:
     `mintable_by_field` (null where the template refuses the field), `forged_turn` and `safe_encoding`: the defences
     that held against every spelling and disguise tried.
     """
-    tokenizer, controls = audit.tokenizer, audit.controls
+    tokenizer, controls = audit.tokenizer, audit.sample(audit.controls)
     usual = tokenizer.path.name
     plain = usual if tokenizer.is_native else "encode"
     steering = [token for token in controls if steers(audit, token)]
@@ -93,7 +94,7 @@ def special_minting(audit: Audit) -> Iterator[Finding]:
     can_split, leaks = split_probe(audit).works, _leaks(audit, steering)
     media = [token for token in steering if MEDIA.search(token.text) and token in minted[usual]]
     audit.measure(
-        control_ids=len(controls),
+        control_ids=len(audit.controls),
         mintable={name: len(found) for name, found in minted.items()},
         mintable_when_split=len(leaks) if can_split else None,
         media_placeholders=texts_of(media),
@@ -130,7 +131,8 @@ def _leaks(audit: Audit, steering: Sequence[Token]) -> Minted:
     probe, deep = split_probe(audit), audit.options.deep
     leaks = probe.minted_as_spelled(steering, deep)
     # The unknown token counts only where nothing is stopped: its id may just mean that its name cannot be encoded.
-    return probe.minted_as_spelled(audit.controls, deep) if leaks and len(leaks) == len(steering) else leaks
+    stops_none = leaks and len(leaks) == len(steering)
+    return probe.minted_as_spelled(audit.sample(audit.controls), deep) if stops_none else leaks
 
 
 def _test_defences(audit: Audit, chat: ByField, steering: Sequence[Token]) -> dict[str, str]:
@@ -151,7 +153,7 @@ def _test_defences(audit: Audit, chat: ByField, steering: Sequence[Token]) -> di
 def _raw_minting(audit: Audit, probe: Probe, minted: Minted, defence: str) -> Finding:
     tokens = ranked(audit, minted)
     return RAW_MINTING(
-        f"Typed text can become {counted(len(tokens), 'control token')}, as in most tokenizers: "
+        f"Typed text can become {counted_controls(audit, len(tokens))}, as in most tokenizers: "
         f"{listed(texts_of(tokens))}",
         fix=f"For untrusted text, {defence}.",
         subjects=texts_of(tokens),
@@ -167,12 +169,12 @@ def _split_ineffective(audit: Audit, leaks: Minted, total: int, defence: str) ->
     if unflagged and not template_ids(audit) & {token.id for token in tokens}:
         severity = Severity.NOTE
         which = "that are not typed as control tokens" if is_gguf else 'with "special": false'
-        message = f"{switch} misses {counted(len(tokens), 'marker')} {which}"
+        message = f"{switch} misses {'at least ' * audit.samples_tokens}{counted(len(tokens), 'marker')} {which}"
     else:
         severity = Severity.WARNING
         stops = "nothing" if len(tokens) >= total else f"only {total - len(tokens):,} of {total:,}"
         message = f"{switch} stops {stops}, so text that it should make harmless can still forge"
-        message += f" {counted(len(tokens), 'control token')}"
+        message += f" {counted_controls(audit, len(tokens))}"
     parsed = parsed_markers(audit, tokens) if unflagged else []
     if unflagged and len(parsed) < len(tokens):
         flag = "the token type CONTROL" if is_gguf else '`"special": true`'
@@ -191,7 +193,7 @@ def _split_ineffective(audit: Audit, leaks: Minted, total: int, defence: str) ->
 
 
 def _measure_ids(audit: Audit, minted: Mapping[str, Collection[Token]]) -> None:
-    order = sorted(audit.controls, key=lambda token: not steers(audit, token))
+    order = sorted(audit.sample(audit.controls), key=lambda token: not steers(audit, token))
     examples = {token for found in minted.values() for token in [each for each in order if each in found][:EXAMPLES]}
     audit.measure(
         mintable_ids={way: ranges(token.id for token in found) for way, found in minted.items()},
@@ -217,12 +219,14 @@ def _lookalike(audit: Audit, found: Mapping[Token, _Disguised]) -> Finding:
         files = "tokenizer.json" if audit.library else "tokenizer.json and tokenizer_config.json"
         fix = f'Set `"normalized": false` on these tokens, in {files}. Else {REJECT}.'
         # After a normalizer that adds a prefix, the flag also decides the ids of the text beside the token.
-        if not any(step.get("type") in ("Prepend", "Strip") for step in audit.tokenizer.steps("normalizer")):
-            flagged = [(file, t) for file, t in copies(audit) if t.normalized and t.text in texts_of(tokens)]
+        moves_text = any(step.get("type") in ("Prepend", "Strip") for step in audit.tokenizer.steps("normalizer"))
+        if not moves_text and not audit.samples_tokens:
+            texts = set(texts_of(tokens))
+            flagged = [(file, t) for file, t in copies(audit) if t.normalized and t.text in texts]
             edits = flag_edits(audit, flagged, "normalized", False)
     return LOOKALIKE(
-        f"Look-alike text can forge {counted(len(tokens), 'control token')}, and so passes a filter on their spelling: "
-        f"{listed(texts_of(tokens))}. The example writes {first.text} with {example.disguise}",
+        f"Look-alike text can forge {counted_controls(audit, len(tokens))}, and so passes a filter on their "
+        f"spelling: {listed(texts_of(tokens))}. The example writes {first.text} with {example.disguise}",
         fix=fix,
         edits=edits,
         subjects=texts_of(tokens),

@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from tokaudit import Audit, Finding, Kind, Severity, Tokenizer, counted, listed, show
+from tokaudit import Audit, Finding, Kind, Severity, Spellings, Tokenizer, counted, listed, show
 
-from ..parity.comparison import MOST_TRIED, Comparison, Outcome, described, spells_any
+from ..parity.comparison import MOST_TRIED, Comparison, Outcome, described
 from .metadata import CONVERT, PREFIX, Gguf
 from .pre_tokenizer import agreeing
 from .source_roles import framing, named, roles, template
@@ -134,7 +134,7 @@ def _texts(audit: Audit, gguf: Gguf, comparison: Comparison, texts: Sequence[str
     source, llama = comparison.first, comparison.second
     # llama.cpp makes a control token of anything named like one, such as </s>. Text that spells one is edge text.
     own = {token.text for token in llama.added if token.text.strip()} - {token.text for token in audit.added}
-    spells_own = spells_any(own & source.vocabulary.keys())
+    spells_own = Spellings(own & source.vocabulary.keys()).occur_in
 
     def differs_plainly(batch: Sequence[str]) -> list[bool]:
         rows = zip(batch, comparison.differs(batch), strict=True)

@@ -93,7 +93,7 @@ def decode_coverage(audit: Audit) -> Iterator[Finding]:
     raised = {id: Raised([id], {}, text) for id, text in alone.items() if isinstance(text, Failure)}
     letter = next((id for id in known if isinstance(text := alone[id], str) and text.isalpha()), None)
     beside = [] if letter is None else [letter]
-    unusual = {*spare, *(token.id for token in (*audit.controls, *audit.added))}
+    unusual = {*spare, *(token.id for token in audit.sample((*audit.controls, *audit.added)))}
     raised |= raising_in_context(tokenizer, [id for id in ids if id not in raised], unusual, beside)
     raised = {id: how for id, how in sorted(raised.items()) if how.failure.kind != "untried"}
 

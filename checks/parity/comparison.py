@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from enum import Enum
 from functools import cached_property
 
-from tokaudit import Failure, Found, Tokenizer, Witness, show, show_decoded, spelled_bytes
+from tokaudit import Failure, Found, Spellings, Tokenizer, Witness, show, show_decoded, spelled_bytes
 
 MOST_TRIED = 200
 OWN_PROMPT = "the chat template's own prompt"
@@ -47,7 +47,7 @@ class Comparison:
         self._renumbered = None if renumbered is None else set(renumbered)
         self._leave_out, self._spaced = leave_out, spaced
         self._unshared = set(filter(None, unshared))
-        self._spells_unshared = spells_any(self._unshared)
+        self._spells_unshared = Spellings(self._unshared).occur_in
         unknown = first.roles.get("unk_token")
         self._unknown = unknown.id if unknown else None
         self._unshared_ids = {first.vocabulary.get(text) for text in self._unshared} - {self._unknown}
@@ -198,12 +198,6 @@ def own_texts(tokenizer: Tokenizer, pieces: Iterable[str], *, both: bool = True)
             shapes = [text.strip(), f"a{text}"]
             texts += shapes if both else [shapes[text[0].isspace() or piece.startswith("##")]]
     return list(dict.fromkeys(filter(None, texts)))
-
-
-def spells_any(tokens: Iterable[str]) -> Callable[[str], bool]:
-    """A test of whether a text contains one of these tokens."""
-    pattern = re.compile("|".join(map(re.escape, sorted(tokens))) or "(?!)")
-    return lambda text: bool(pattern.search(text))
 
 
 def is_unigram(tokenizer: Tokenizer) -> bool:

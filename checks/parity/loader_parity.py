@@ -301,7 +301,7 @@ def _new_difference(
     if found.ordinary:
         return found
     # The shortest edge text may be one that nobody sends, and hide one that users do.
-    likely = [*EVERYDAY, *(text for text in audit.around_added if text in found.failing)]
+    likely = [*EVERYDAY, *filter(set(found.failing).__contains__, audit.around_added)]
     if not (failing := list(compress(likely, differs(likely)))):
         return found
     return replace(found, text=failing[0])

@@ -4,10 +4,10 @@ import re
 import unicodedata
 from collections.abc import Callable, Sequence
 
-from tokaudit import Audit, Failure, Tokenizer
+from tokaudit import Audit, Failure, Spellings, Tokenizer
 
 from .causes import adds_own_space, user_defined
-from .comparison import Comparison, spells_any
+from .comparison import Comparison
 
 QUOTES = ("``", "''")
 
@@ -58,7 +58,8 @@ def finds_added(library: Tokenizer) -> bool:
 
 def spells_marker(audit: Audit, other: Tokenizer) -> Callable[[str], bool]:
     """Whether a text spells a user-defined piece shaped like `<fim_middle>`, which makes it edge text."""
-    return spells_any(text.lstrip("▁") for text in user_defined(audit, other) if re.fullmatch(r"▁?[<\[].+[>\]]", text))
+    markers = (text for text in user_defined(audit, other) if re.fullmatch(r"▁?[<\[].+[>\]]", text))
+    return Spellings(text.lstrip("▁") for text in markers).occur_in
 
 
 def _lacking(audit: Audit, other: Tokenizer) -> set[str]:

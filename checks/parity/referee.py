@@ -4,9 +4,9 @@ from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
-from tokaudit import Audit, Failure, Tokenizer
+from tokaudit import Audit, Failure, Spellings, Tokenizer
 
-from .comparison import is_unigram, spells_any
+from .comparison import is_unigram
 from .pairs import finds_added, source_libraries
 
 Ids = list[int]
@@ -116,5 +116,5 @@ class Referee:
         tests = {}
         for native in self._natives:
             known = {token.text for token in native.added} if finds_added(native) else set()
-            tests[native.name] = spells_any(self._markers - known)
+            tests[native.name] = Spellings(self._markers - known).occur_in
         return tests

@@ -11,6 +11,7 @@ from tokaudit import (
     Finding,
     Kind,
     Severity,
+    Spellings,
     Tokenizer,
     Witness,
     counted,
@@ -19,7 +20,7 @@ from tokaudit import (
     show_decoded,
 )
 
-from .comparison import MOST_TRIED, frame_around, spells_any
+from .comparison import MOST_TRIED, frame_around
 from .referee import Ids, Referee, Ruling
 
 PLAIN_TEXT = "Hello"
@@ -74,7 +75,7 @@ class ReleaseComparison:
         self._referee = Referee(audit, tokenizers)
         self._added = sorted({token.text for each in tokenizers.values() for token in each.added if token.text})
         # Another release may add tokens that this one lacks.
-        self._spells_added = spells_any(text for text in self._added if text.strip())
+        self._spells_added = Spellings(text for text in self._added if text.strip()).occur_in
 
     def findings(self) -> Iterator[Ruled]:
         moved = self._moved_ids()

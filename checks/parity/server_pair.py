@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from tokaudit import Audit, Conversation, Failure, Tokenizer, Witness, printing, show, show_decoded
 
-from .comparison import spells_any, unlike
+from .comparison import unlike
 from .pairs import decodings, finds_added, source_libraries
 
 if TYPE_CHECKING:
@@ -132,4 +132,4 @@ class ServerPair:
 
     @cached_property
     def _spells_added(self) -> Callable[[str], bool]:
-        return spells_any({token.text for token in (*self.audit.added, *self.audit.controls) if token.text.strip()})
+        return self.audit.added_spellings.occur_in

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tokaudit import Audit, Failure, Finding, Location, Severity, Tokenizer, Witness, printing
 
-from ..parity.comparison import spells_any, unlike
+from ..parity.comparison import unlike
 from ..parity.pairs import decodings, finds_added
 
 if TYPE_CHECKING:
@@ -106,4 +106,4 @@ class RuntimePair:
 
     @cached_property
     def _spells_added(self) -> Callable[[str], bool]:
-        return spells_any({token.text for token in (*self.audit.added, *self.audit.controls) if token.text.strip()})
+        return self.audit.added_spellings.occur_in

@@ -162,7 +162,8 @@ def _compare(audit: Audit, pair: Pair, texts: Sequence[str], size: int, explaine
 
 def _long_texts(audit: Audit, pair: Pair) -> Iterator[str]:
     """Cheapest first. transformers' own classes cut nothing, so they get the expensive ones only with --deep."""
-    added = [token.text for token in audit.controls if token.added and token.text != fill_token(audit)]
+    fill = fill_token(audit)
+    added = [token.text for token in audit.controls if token.added and token.text != fill]
     token = max(added[:4], key=len, default="international")
 
     def across(cut: int, filler: str) -> str:

@@ -79,13 +79,12 @@ class Fidelity:
         """Punctuation that becomes other punctuation by design."""
         self._lowers = self.changes(["A"]).get("A", "").strip() == "a"
         self.unk = "" if alphabet.has_bytes else decoded_unk(tokenizer)
-        added = sorted({token.text for token in (*audit.added, *audit.controls) if token.text.strip()})
-        self._added = re.compile("|".join(map(re.escape, added)) or "(?!)")
+        self._added = audit.added_spellings
 
     def in_scope(self, text: str) -> str:
         """The text without what other checks answer for: Han, added tokens, and characters with no token."""
         alphabet = self._alphabet
-        text = self._added.sub("", HAN.sub("", text))
+        text = "".join(self._added.split(HAN.sub("", text)))
         if alphabet.has_bytes and alphabet.model.get("type") == "Unigram":  # It reads a byte token's name as the token.
             text = BYTE_PIECE.sub("", text)
         for mark in self.folds:
@@ -128,7 +127,8 @@ class Fidelity:
 
     def is_damage(self, text: str, back: str) -> bool:
         same = self._same_exactly(text, back) if self.is_exact else self._same_loosely(text, back)
-        return not same and self.in_scope(text) == text and not self._added.search(unicodedata.normalize("NFKC", text))
+        plain = unicodedata.normalize("NFKC", text)
+        return not same and self.in_scope(text) == text and not self._added.occur_in(plain)
 
     def _forms_in_code(self) -> list[str]:
         """A Python class declares no normalizer, so it is asked."""

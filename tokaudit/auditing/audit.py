@@ -1,13 +1,13 @@
 """All that a check can see of the tokenizer under audit."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import tokaudit_corpora
-from tokaudit.auditing import search
+from tokaudit.auditing import search, token_sample
 from tokaudit.auditing.documents import as_called
 from tokaudit.auditing.working_release import release_advice
 from tokaudit.corpus import Corpus, CorpusRow, audited_corpus, corpus_rows
@@ -27,6 +27,7 @@ from tokaudit.files.declared import Declared
 from tokaudit.files.folder import Files
 from tokaudit.files.redirects import LoadedFiles, Substitute, substitutes
 from tokaudit.files.references import TOKENIZER_CONFIGS, path_settings
+from tokaudit.files.spellings import Spellings
 from tokaudit.files.uses import model_uses
 from tokaudit.files.vocabulary import Token
 from tokaudit.options import Options
@@ -361,6 +362,27 @@ class Audit:
         """The tokens that steer the model and have an embedding row: special, reserved, or shaped like `<|this|>`."""
         return self._controls if self.loaded else self._declared_controls
 
+    @cached_property
+    def added_spellings(self) -> Spellings:
+        """Finds the added and control tokens in a text, other than runs of whitespace."""
+        return Spellings(token.text for token in (*self.added, *self.controls) if token.text.strip())
+
+    def sample(self, tokens: Iterable[Token]) -> list[Token]:
+        """Those to try in text: all, unless the tokenizer has over 10,000 added tokens and `--deep` is off.
+
+        A sample has some of each numbered series, and puts `sampled_tokens` into this check's measures.
+        """
+        if not (left_out := self._untried):
+            return list(tokens)
+        total = len(self._added_or_control)
+        self.measure(sampled_tokens={"tried": total - len(left_out), "of": total})
+        return [token for token in tokens if token.text not in left_out]
+
+    @property
+    def samples_tokens(self) -> bool:
+        """Whether `sample` leaves any out."""
+        return bool(self._untried)
+
     # Inputs
 
     def corpus(self, *names: str) -> tuple[str, ...]:
@@ -376,11 +398,11 @@ class Audit:
         """Every row of the user's `--corpus`, read as it is asked for."""
         return corpus_rows(self._own)
 
-    @cached_property
+    @property
     def around_added(self) -> tuple[str, ...]:
-        """Every added and control token alone, between letters, between spaces and before a line break."""
-        tokens = dict.fromkeys(token.text for token in (*self.added, *self.controls) if token.text)
-        return tuple(shape.format(text) for text in tokens for shape in ("{}", "a{}b", "a {} b", "{}\nHi"))
+        """The `sample` of added and control tokens, each alone, between letters or spaces, and before a line break."""
+        tokens = self.sample(self._added_or_control)
+        return tuple(shape.format(token.text) for token in tokens for shape in ("{}", "a{}b", "a {} b", "{}\nHi"))
 
     @property
     def conversations(self) -> dict[str, Conversation]:
@@ -462,6 +484,19 @@ class Audit:
     @cached_property
     def _own(self) -> Corpus:
         return audited_corpus(self.options)
+
+    @cached_property
+    def _added_or_control(self) -> tuple[Token, ...]:
+        return tuple({token.text: token for token in (*self.added, *self.controls) if token.text}.values())
+
+    @cached_property
+    def _untried(self) -> frozenset[str]:
+        if self.options.deep or len(tokens := self._added_or_control) <= token_sample.ALL_UP_TO:
+            return frozenset()
+        written = "\0".join(template.source for template in self.declared.templates)
+        needed = [text for roles in self.declared.special.values() for text in roles.values()]
+        needed += self.added_spellings.within(written)
+        return token_sample.untried(tokens, self.declared.added.values(), needed)
 
     @cached_property
     def _declared_added(self) -> tuple[Token, ...]:

@@ -1,6 +1,5 @@
 """Finds an input that breaks a property, and shrinks it. Candidates go to the workers in batches."""
 
-import re
 import time
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -8,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from tokaudit.errors import Blocked
+from tokaudit.files.spellings import Spellings
 from tokaudit.report.finding import Severity
 
 Input = TypeVar("Input", str, list[Any])
@@ -26,8 +26,7 @@ class Ordinary:
     """Tells the text that people type every day, where a defect is an error, from edge text."""
 
     def __init__(self, added: Iterable[str]) -> None:
-        spellings = sorted({text for text in added if text.strip()})
-        self._added = re.compile("|".join(map(re.escape, spellings)) or r"(?!)")
+        self._added = Spellings(filter(str.strip, added))
 
     def __call__(self, text: str) -> bool:
         return (
@@ -37,7 +36,7 @@ class Ordinary:
             and not any(
                 c in "\u2581\ufffd" or (unicodedata.category(c)[0] == "C" and c not in "\t\n\r") for c in {*text}
             )
-            and not self._added.search(text)
+            and not self._added.occur_in(text)
         )
 
 

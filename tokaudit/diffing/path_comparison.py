@@ -13,6 +13,7 @@ from tokaudit.engines.failure import Failure
 from tokaudit.engines.paths import EncodePath, Ids
 from tokaudit.engines.tokenizer import Tokenizer
 from tokaudit.errors import Blocked
+from tokaudit.files.spellings import Spellings
 from tokaudit.report.finding import Witness
 
 _SHRUNK_STARTS = 4
@@ -25,7 +26,7 @@ class NewTokens:
         self._tokenizer = tokenizer
         self._pieces = {change.new: change.token for change in added}
         self._whole = {token.text for token in tokenizer.added if token.id in self._pieces and token.text}
-        self._pattern = re.compile("|".join(map(re.escape, sorted(self._whole, key=len, reverse=True))) or "(?!)")
+        self._spellings = Spellings(self._whole)
 
     def explain(self, text: str, ids: Ids) -> bool:
         """Whether the ids hold a new token that the text spells. Any other new id is a break."""
@@ -34,7 +35,7 @@ class NewTokens:
 
     def between(self, text: str) -> list[str]:
         """The rest of a text, which must still keep its ids."""
-        return [part for part in self._pattern.split(text) if part and part != text]
+        return [part for part in self._spellings.split(text) if part and part != text]
 
     def _spells(self, text: str, piece: str) -> bool:
         if piece in self._whole and not BYTE_PIECE.fullmatch(piece):
