@@ -115,7 +115,7 @@ def run(
         checks_for(options)
         gate = Gate(options, config or Config())
         # Read once and now: a pipe cannot be read again, and a wrong file should cost no wait.
-        corpus = audited_corpus(options)
+        corpus = audited_corpus(options, progress)
         options = replace(options, corpus_content=corpus, template_content=given_template(options))
         if is_fleet:
             from tokaudit.fleet.dispatch import audit_fleet

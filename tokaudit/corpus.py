@@ -1,9 +1,11 @@
 """The user's own texts and conversations, streamed from the files of `--corpus`."""
 
+import heapq
 import json
 import random
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from operator import itemgetter
 from typing import TYPE_CHECKING, Any
 
 from tokaudit.corpus_formats import FORMS, records, refusal
@@ -15,7 +17,8 @@ from tokaudit.wording import counted
 if TYPE_CHECKING:
     from tokaudit.options import Options
 
-SAMPLE_ROWS = 2_000
+SAMPLE_ROWS, SAMPLE_CHARACTERS = 2_000, 1_000_000
+_ROWS_PER_PROGRESS = 10_000
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,8 @@ class Corpus:
     digests: tuple[str, ...] = field(default=(), compare=False)
     """They make the repr, which is part of cache keys, cover the rows outside the sample too."""
     files: tuple[LargeFile, ...] = field(default=(), compare=False, repr=False)
+    characters: int = field(default=0, compare=False, repr=False)
+    """Those of the texts in every row."""
 
     @property
     def notice(self) -> str:
@@ -76,29 +81,35 @@ def corpus_rows(corpus: Corpus) -> Iterator[CorpusRow]:
         yield from _rows(file)
 
 
-def audited_corpus(options: "Options") -> Corpus:
+def audited_corpus(options: "Options", progress: Callable[[str], None] | None = None) -> Corpus:
     """What an audit takes of `--corpus`. It is read only if the options do not hold it yet."""
-    return options.corpus_content or read_corpus(options.corpus, options.seed, options.deep)
+    return options.corpus_content or read_corpus(options.corpus, options.seed, options.deep, progress)
 
 
-def read_corpus(names: Iterable[str], seed: int = 0, deep: bool = True) -> Corpus:
-    """Refuses a wrong row anywhere. Without `deep`, it holds a sample of at most SAMPLE_ROWS rows."""
+def read_corpus(
+    names: Iterable[str], seed: int = 0, deep: bool = True, progress: Callable[[str], None] | None = None
+) -> Corpus:
+    """Refuses a wrong row anywhere. Without `deep`, it holds a sample within SAMPLE_ROWS and SAMPLE_CHARACTERS."""
     files: list[LargeFile] = []
-    held: list[tuple[int, CorpusRow]] = []
-    rows, chance = 0, random.Random(seed)
+    held: list[tuple[float, int, int, CorpusRow]] = []  # Each row draws a lot, and the lowest lot goes first.
+    rows = characters = held_characters = 0
+    chance = random.Random(seed)
     for name in names:
         files.append(file := LargeFile(expanded(name), "corpus"))
         has_text = False
         for row in _rows(file):
             rows += 1
             has_text |= bool(row.texts)
-            if deep or rows <= SAMPLE_ROWS:
-                held.append((rows, row))
-            elif (place := chance.randrange(rows)) < SAMPLE_ROWS:
-                held[place] = rows, row
+            characters += (size := sum(map(len, row.texts)))
+            held_characters += size
+            heapq.heappush(held, (chance.random(), rows, size, row))
+            while not deep and len(held) > (SAMPLE_ROWS if held_characters <= SAMPLE_CHARACTERS else 1):
+                held_characters -= heapq.heappop(held)[2]
+            if progress and rows % _ROWS_PER_PROGRESS == 0:
+                progress(f"Reading {file.path}: {rows:,} rows")
         if not has_text:
             raise UsageError(f"The corpus {file.path} holds no text. Give a file with one text a line.")
-    sample = [row for _, row in sorted(held)]
+    sample = [row for *_, row in sorted(held, key=itemgetter(1))]
     conversations = {json.dumps(each, ensure_ascii=False): each for row in sample for each in row.conversations}
     return Corpus(
         texts=tuple(dict.fromkeys(text for row in sample for text in row.texts)),
@@ -107,14 +118,18 @@ def read_corpus(names: Iterable[str], seed: int = 0, deep: bool = True) -> Corpu
         sampled=len(sample) if len(sample) < rows else 0,
         digests=tuple(file.digest for file in files),
         files=tuple(files),
+        characters=characters,
     )
 
 
 def _rows(file: LargeFile) -> Iterator[CorpusRow]:
+    name = str(file.path)
     for unit, number, record in records(file):
         try:
             row = Row(record)
-            "".join([*row.texts, json.dumps(row.conversations, ensure_ascii=False)]).encode()
+            "".join(row.texts).encode()
+            if row.conversations:
+                json.dumps(row.conversations, ensure_ascii=False).encode()
         except UnicodeEncodeError:
             raise refusal(
                 file, number, "it holds half of a surrogate pair, which is no text. Remove it.", unit
@@ -124,6 +139,6 @@ def _rows(file: LargeFile) -> Iterator[CorpusRow]:
         except ValueError as error:
             raise refusal(file, number, f"{error}. {FORMS}", unit) from None
         texts = tuple(filter(None, row.texts))
-        pairs, parts = ([], []) if row.conversations else joined_pairs(record)
-        documents = (*pairs, *(text for text in texts if text not in parts))
-        yield CorpusRow(str(file.path), number, unit, texts, tuple(row.conversations), documents)
+        pairs, parts = ([], []) if row.conversations or len(texts) < 2 else joined_pairs(record)
+        documents = (*pairs, *(text for text in texts if text not in parts)) if pairs else texts
+        yield CorpusRow(name, number, unit, texts, tuple(row.conversations), documents)

@@ -19,6 +19,8 @@ LEAVES_OPEN = (
     "text that is rendered first and encoded later, as many servers do, `return_assistant_tokens_mask`, the keys of "
     "a tool's arguments or schema, and a token that the template joins from pieces"
 )
+MOST_CONTROLS = 30_000
+"""transformers looks for them with one regular expression, which at this many takes 0.2 s for each chat."""
 _FOR_PARTS = "Make the template write the text of each content part, with a line break between parts."
 
 
@@ -45,6 +47,8 @@ def sanitizing_advice(audit: Audit, fields: Sequence[str], minted: Sequence[Toke
     if not is_read(audit):
         state = "is set" if is_set(audit) else "may help"
         return Advice(f'`"{KEY}": true` {state}, but only {RELEASES} read it, and not {audit.transformers_version}.')
+    if len(audit.controls) > MOST_CONTROLS:
+        return Advice(f"`{KEY}` was not tried, since it is too slow for {len(audit.controls):,} control tokens.")
     source = "\0".join(template.source for template in audit.declared.templates)
     protected = _protected(audit, source)
     unlisted = [token for token in minted if token.added and not token.special and token.text not in protected]

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import accumulate
 from typing import Any
 
-from tokaudit import Call, Failure, Tokenizer
+from tokaudit import Failure, Tokenizer
 
 Ids = list[int]
 
@@ -32,8 +32,7 @@ class Translation(dict[int, str]):
 def encoded(tokenizer: Tokenizer, texts: Iterable[str]) -> dict[str, Ids | Failure]:
     """Text -> its ids without BOS and EOS. Unlike a path, it keeps no result."""
     distinct = list(dict.fromkeys(texts))
-    calls = [Call("call", text, {"add_special_tokens": False}) for text in distinct]
-    return dict(zip(distinct, tokenizer.replay(calls), strict=True))
+    return dict(zip(distinct, tokenizer.bare_ids(distinct), strict=True))
 
 
 def framing(tokenizer: Tokenizer) -> tuple[Ids, Ids]:

@@ -121,8 +121,9 @@ def corpus_fit(audit: Audit) -> Iterator[Finding]:
 
     A bad row raises nothing, or raises hours into a training run. So every row is streamed through the tokenizer, each
     conversation through the chat template first, and those at fault are named by line. It measures the rows' lengths,
-    and for each script the tokens per word and the share of unknown tokens. With `--base`, it measures the same texts
-    with the base's tokenizer too.
+    and for each script the tokens per word and the share of unknown tokens. Past a million characters the figures for
+    scripts come from a seeded sample, unless `--deep` is on. With `--base`, it measures the same texts with the base's
+    tokenizer too.
     """
     if not audit.options.corpus:
         raise Skip("It runs with --corpus FILE.")
@@ -131,6 +132,8 @@ def corpus_fit(audit: Audit) -> Iterator[Finding]:
     scan.run()
     at_fault = {kind.name: scan.faults[fault].count for fault, kind in KINDS.items() if fault in scan.faults}
     audit.measure(rows=scan.rows, limit=limit, **scan.figures.measures(), rows_at_fault=at_fault)
+    if scan.script_rows < scan.rows:
+        audit.measure(sampled_rows_for_scripts={"tried": scan.script_rows, "of": scan.rows})
     if scan.base_figures:
         audit.measure(base=scan.base_figures.measures())
     for fault in filter(scan.faults.__contains__, KINDS):

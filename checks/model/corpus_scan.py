@@ -2,9 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from itertools import islice
+from random import Random
 
 from tokaudit import Audit, Conversation, CorpusRow, Failure, Tokenizer
 
@@ -14,6 +16,8 @@ from .corpus_texts import Controls, Losses
 
 BATCH_ROWS, BATCH_CHARACTERS = 500, 500_000
 MOST_NAMED, MOST_DETAILS = 1_000, 10
+SCRIPT_CHARACTERS = 1_000_000
+"""The figures for each script need a second encoding, so they come from a seeded sample of about this size."""
 
 
 class Fault(Enum):
@@ -66,6 +70,18 @@ class _Prepared:
     runs: list[tuple[str, str, int]]
 
 
+@dataclass
+class _Batch:
+    """Some rows, and what the tokenizer made of them."""
+
+    rows: list[_Prepared]
+    chats: list[tuple[_Prepared, Conversation, str | Failure, bool]] = field(default_factory=list)
+    """Each conversation with its row, its rendering and whether it lacks a mask."""
+    ids: dict[str, Ids | Failure] = field(default_factory=dict)
+    decoded: dict[str, str | Failure] = field(default_factory=dict)
+    base_ids: dict[str, Ids | Failure] = field(default_factory=dict)
+
+
 class Scan:
     def __init__(self, audit: Audit, limit: int | None, base: Tokenizer | None) -> None:
         self._audit, self._tokenizer, self._limit = audit, audit.tokenizer, limit
@@ -73,61 +89,106 @@ class Scan:
         self.figures, self.base_figures = Figures(audit.tokenizer), Figures(base) if base else None
         self.faults: dict[Fault, Rows] = defaultdict(Rows)
         self.rows, self.has_answers = 0, False
-        self._scripts = Scripts()
+        self.script_rows = 0
+        """How many rows the figures for each script come from."""
+        self._scripts, self._spellings = Scripts(), audit.added_spellings
+        corpus = audit.options.corpus_content
+        self._total = corpus.rows if corpus else None
+        self._script_share = SCRIPT_CHARACTERS / max(corpus.characters, 1) if corpus and not audit.options.deep else 1
+        self._chance = Random(audit.options.seed)
 
     def run(self) -> None:
-        total = corpus.rows if (corpus := self._audit.options.corpus_content) else None
-        for rows in _batches(self._audit.corpus_rows()):
-            batch = [self._prepared(row) for row in rows]
-            self._render(batch)
-            self._encode(batch)
-            self.rows += len(rows)
-            self._audit.progress("rows", self.rows, total)
+        """The worker encodes one batch while this thread judges the last and reads the next."""
+        with ThreadPoolExecutor(1) as asker:
+            last = None
+            for rows in _batches(self._audit.corpus_rows()):
+                asked = asker.submit(self._ask, _Batch([self._prepared(row) for row in rows]))
+                if last:
+                    self._count(last.result())
+                last = asked
+            if last:
+                self._count(last.result())
 
     def _prepared(self, row: CorpusRow) -> _Prepared:
         spoken: dict[str, bool] = {}
-        for text, is_answer in (pair for each in row.conversations for pair in said(each)):
-            spoken[text] = is_answer and spoken.get(text, True)
+        for conversation in row.conversations:
+            for text, is_answer in said(conversation):
+                spoken[text] = is_answer and spoken.get(text, True)
         documents = [text for text in row.documents if text not in spoken]
-        runs = [run for text in (*spoken, *documents) for run in self._scripts.runs(text)]
+        runs = []
+        if not self.script_rows or self._chance.random() < self._script_share:
+            self.script_rows += 1
+            runs = [run for text in (*spoken, *documents) for run in self._scripts.runs(text)]
         return _Prepared(row, spoken, documents, dict.fromkeys(documents, False), runs)
 
-    def _render(self, batch: Sequence[_Prepared]) -> None:
-        pairs = [(each, conversation) for each in batch for conversation in each.row.conversations]
+    def _ask(self, batch: _Batch) -> _Batch:
+        self._render(batch)
+        measured = [text for each in batch.rows for text in (*each.sequences, *(run[1] for run in each.runs))]
+        self._encode(batch, measured, [text for each in batch.rows for text in each.sequences])
+        doubtful = [text for each in batch.rows for text in each.said if not self._is_cleared(text, each, batch)]
+        self._encode(batch, doubtful, doubtful)
+        if self.base_figures:
+            batch.base_ids = encoded(self.base_figures.tokenizer, measured)
+        return batch
+
+    def _render(self, batch: _Batch) -> None:
+        pairs = [(each, conversation) for each in batch.rows for conversation in each.row.conversations]
         if not self._tokenizer.has_chat:
             for each, conversation in pairs:
                 each.sequences["\n".join(message["content"] for message in conversation["messages"])] = False
-                self.faults[Fault.NO_TEMPLATE].add(each.row)
             return
         conversations = [conversation for _, conversation in pairs]
         results = zip(pairs, self.chats.render(conversations), self.chats.lack_mask(conversations), strict=True)
         for (each, conversation), text, lacks_mask in results:
-            if isinstance(text, Failure):
-                self._failed(Fault.TEMPLATE, each.row, text, conversation=conversation)
-                continue
-            each.sequences[text] = True
-            if role := dropped_role(conversation, text):
-                self.faults[Fault.DROPPED].add(each.row, text, conversation, [role])
-            self.has_answers |= (is_answered := has_answer(conversation))
-            if lacks_mask or not is_answered:
-                self.faults[Fault.MASK].add(each.row, text, conversation)
+            batch.chats.append((each, conversation, text, lacks_mask))
+            if isinstance(text, str):
+                each.sequences[text] = True
 
-    def _encode(self, batch: Sequence[_Prepared]) -> None:
-        measured = [text for each in batch for text in (*each.sequences, *(run[1] for run in each.runs))]
-        own = [text for each in batch for text in (*each.said, *each.documents)]
-        ids = encoded(self._tokenizer, [*own, *measured])
-        lost = self.losses.among({text: got for text in own if isinstance(got := ids[text], list)})
-        for each in batch:
-            self.figures.count(each.sequences, each.runs, ids)
-            for text in dict.fromkeys([*each.said, *each.sequences]):
-                if isinstance(got := ids[text], Failure):
-                    self._failed(Fault.ENCODING, each.row, got, text)
-                else:
-                    self._judge(each, text, got, text in lost)
-        if base := self.base_figures:
-            ids = encoded(base.tokenizer, measured)
-            for each in batch:
-                base.count(each.sequences, each.runs, ids)
+    def _encode(self, batch: _Batch, texts: Sequence[str], to_decode: Sequence[str]) -> None:
+        new = [text for text in dict.fromkeys(to_decode) if text not in batch.decoded]
+        for text, got in zip(new, self._tokenizer.roundtrip_with_ids(new), strict=True):
+            if isinstance(got, Failure):  # Encoding it alone tells which step failed.
+                batch.decoded[text] = got
+            else:
+                batch.ids[text], batch.decoded[text] = got
+        batch.ids |= encoded(self._tokenizer, (text for text in texts if text not in batch.ids))
+
+    def _is_cleared(self, message: str, each: _Prepared, batch: _Batch) -> bool:
+        """A message that comes back whole from its prompt's ids, and spells no token, needs no encoding of its own."""
+        backs = map(batch.decoded.get, each.sequences)
+        return any(isinstance(back, str) and message in back for back in backs) and not self._spellings.occur_in(
+            message
+        )
+
+    def _count(self, batch: _Batch) -> None:
+        for chat in batch.chats:
+            self._judge_chat(*chat)
+        for each in batch.rows:
+            if each.row.conversations and not self._tokenizer.has_chat:
+                self.faults[Fault.NO_TEMPLATE].add(each.row)
+            self.figures.count(each.sequences, each.runs, batch.ids)
+            if self.base_figures:
+                self.base_figures.count(each.sequences, each.runs, batch.base_ids)
+            for text in each.said | each.sequences:
+                if isinstance(ids := batch.ids.get(text), Failure):
+                    self._failed(Fault.ENCODING, each.row, ids, text)
+                elif ids is not None:
+                    is_own = text in each.said or text in each.documents
+                    self._judge(
+                        each, text, ids, is_own and self.losses.is_lost(text, ids, batch.decoded.get(text, text))
+                    )
+        self.rows += len(batch.rows)
+        self._audit.progress("rows", self.rows, self._total)
+
+    def _judge_chat(self, each: _Prepared, conversation: Conversation, text: str | Failure, lacks_mask: bool) -> None:
+        if isinstance(text, Failure):
+            self._failed(Fault.TEMPLATE, each.row, text, conversation=conversation)
+            return
+        if role := dropped_role(conversation, text):
+            self.faults[Fault.DROPPED].add(each.row, text, conversation, [role])
+        self.has_answers |= (is_answered := has_answer(conversation))
+        if lacks_mask or not is_answered:
+            self.faults[Fault.MASK].add(each.row, text, conversation)
 
     def _judge(self, each: _Prepared, text: str, ids: Ids, is_lost: bool) -> None:
         if text in each.said:

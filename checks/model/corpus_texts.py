@@ -98,11 +98,10 @@ class Losses:
     def among(self, ids: dict[str, Ids]) -> set[str]:
         """The texts that these ids do not hold whole."""
         decoded = self._tokenizer.decode(list(ids.values()), may_fail=True)
-        return {
-            text
-            for text, back in zip(ids, decoded, strict=True)
-            if back != text and (unknowns(self._tokenizer, text, ids[text]) or self._is_shorter(back, text))
-        }
+        return {text for text, back in zip(ids, decoded, strict=True) if self.is_lost(text, ids[text], back)}
+
+    def is_lost(self, text: str, ids: Ids, back: str | Failure) -> bool:
+        return back != text and bool(unknowns(self._tokenizer, text, ids) or self._is_shorter(back, text))
 
     def _is_shorter(self, back: str | Failure, text: str) -> bool:
         if isinstance(back, Failure):  # Only decoding is at fault, which training does not need.

@@ -113,7 +113,7 @@ class Referee:
     @cached_property
     def _cannot_judge(self) -> dict[str, Callable[[str], bool]]:
         """For each native library, whether a text spells a declared token that it cannot read from text."""
-        tests = {}
+        tests: dict[str, Callable[[str], bool]] = {}
         for native in self._natives:
             known = {token.text for token in native.added} if finds_added(native) else set()
             tests[native.name] = Spellings(self._markers - known).occur_in

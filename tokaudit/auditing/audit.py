@@ -389,10 +389,14 @@ class Audit:
         """The texts of the named files of corpora/, such as `prose`, `code` or `chinese`, or of all."""
         return tuple(tokaudit_corpora.texts(*names))
 
-    @cached_property
+    @property
     def texts(self) -> tuple[str, ...]:
-        """Every corpus, the user's own texts, then the seeded random texts."""
-        return tuple(dict.fromkeys([*self.corpus(), *self._own.texts, *self._random_texts()]))
+        """Every corpus, the user's own texts, then the seeded random texts.
+
+        Of a large `--corpus` it has a sample, and puts `sampled_rows` into this check's measures.
+        """
+        self._measure_rows(self._own.texts)
+        return self._texts
 
     def corpus_rows(self) -> Iterator[CorpusRow]:
         """Every row of the user's `--corpus`, read as it is asked for."""
@@ -407,23 +411,21 @@ class Audit:
     @property
     def conversations(self) -> dict[str, Conversation]:
         """Name -> conversation, simplest first. The user's own come last, as `corpus-1` and so on."""
+        self._measure_rows(self._own.conversations)
         own = {f"corpus-{number}": each for number, each in enumerate(self._own.conversations, 1)}
         return {**tokaudit_corpora.conversations(), **own}
 
-    @cached_property
+    @property
     def ordinary_conversations(self) -> tuple[Conversation, ...]:
         """Those whose messages are ordinary text, as a server gets them: ready for an answer where one is due."""
-        return tuple(
-            {**each, "add_generation_prompt": each["messages"][-1]["role"] != "assistant"}
-            for each in self.conversations.values()
-            if each["messages"]
-            and all(self.is_ordinary(text) for turn in each["messages"] if isinstance(text := turn.get("content"), str))
-        )
+        self._measure_rows(self._own.conversations)
+        return self._ordinary_conversations
 
-    @cached_property
+    @property
     def prompts(self) -> tuple[str, ...]:
         """What the chat template makes of `ordinary_conversations`, shortest first."""
-        return tuple(sorted(dict.fromkeys(self._rendered(self.ordinary_conversations)), key=len))
+        self._measure_rows(self._own.conversations)
+        return self._prompts
 
     @cached_property
     def plain_prompts(self) -> tuple[str, ...]:
@@ -457,6 +459,27 @@ class Audit:
         """
         is_ordinary = (lambda text: self.is_ordinary(text) and not is_edge(text)) if is_edge else self.is_ordinary
         return search.find(fails, self.texts if texts is None else texts, is_ordinary, prompts)
+
+    def _measure_rows(self, taken: Sequence[object]) -> None:
+        if taken and self._own.sampled:
+            self.measure(sampled_rows={"tried": self._own.sampled, "of": self._own.rows})
+
+    @cached_property
+    def _texts(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys([*self.corpus(), *self._own.texts, *self._random_texts()]))
+
+    @cached_property
+    def _ordinary_conversations(self) -> tuple[Conversation, ...]:
+        return tuple(
+            {**each, "add_generation_prompt": each["messages"][-1]["role"] != "assistant"}
+            for each in self.conversations.values()
+            if each["messages"]
+            and all(self.is_ordinary(text) for turn in each["messages"] if isinstance(text := turn.get("content"), str))
+        )
+
+    @cached_property
+    def _prompts(self) -> tuple[str, ...]:
+        return tuple(sorted(dict.fromkeys(self._rendered(self.ordinary_conversations)), key=len))
 
     def _rendered(self, conversations: Sequence[Conversation]) -> tuple[str, ...]:
         rendered = self.tokenizer.render(conversations, may_fail=True) if self.tokenizer.has_chat else []

@@ -309,7 +309,7 @@ class Engine:
 def _family(operation: str) -> str:
     """Operations that run the same code share a budget."""
     families = {"encode": "call", "batch": "call", "roundtrip": "call", "render": "chat", "chat_text": "chat"}
-    return (families | {"cost": "call"}).get(operation, operation)
+    return (families | {"cost": "call", "bare": "call"}).get(operation, operation)
 
 
 def _identity(operation: str, item: Any) -> str:

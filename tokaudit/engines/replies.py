@@ -27,6 +27,10 @@ def is_columns(value: Any) -> bool:
     return False
 
 
+def is_ids_and_text(value: Any) -> bool:
+    return type(value) is list and len(value) == 2 and is_ids(value[0]) and is_text(value[1])
+
+
 def list_of(shape: Shape) -> Shape:
     return lambda value: type(value) is list and all(map(shape, value))
 
@@ -72,8 +76,8 @@ def parse_description(data: Any) -> Description:
             class_name=str(data["class_name"]),
             is_repository_code=bool(data.get("is_repository_code")),
             declared=str(data.get("declared", "same")),
-            added=tuple(_token(token, added=True) for token in data.get("added", ())),
-            roles={role: _token(token, special=True) for role, token in data.get("roles", {}).items()},
+            added=tuple(_token(token, True, bool(token.get("special"))) for token in data.get("added", ())),
+            roles={role: _token(token, False, True) for role, token in data.get("roles", {}).items()},
             special_ids=frozenset(map(int, data.get("special_ids", ()))),
             has_chat=bool(data.get("has_chat")),
             settings={key: value for key, value in data.get("settings", {}).items() if _is_number(value)},
@@ -89,6 +93,6 @@ def _is_number(value: Any) -> bool:
     return isinstance(value, int) or (isinstance(value, float) and math.isfinite(value))
 
 
-def _token(data: Any, **known: bool) -> Token:
-    flags = {flag: bool(data.get(flag)) for flag in ("special", "lstrip", "rstrip", "single_word", "normalized")}
-    return Token(id=int(data["id"]), text=str(data["text"]), **flags | known)
+def _token(data: Any, added: bool, special: bool) -> Token:
+    flags = map(bool, map(data.get, ("lstrip", "rstrip", "single_word", "normalized")))
+    return Token(int(data["id"]), str(data["text"]), added, special, *flags)

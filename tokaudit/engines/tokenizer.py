@@ -10,7 +10,7 @@ from tokaudit.engines.failure import Failure
 from tokaudit.engines.inputs import Span, is_conventions, is_inputs, is_spans
 from tokaudit.engines.paths import Conversation, EncodePath, as_conversation
 from tokaudit.engines.recipes import Recipe
-from tokaudit.engines.replies import Description, is_text
+from tokaudit.engines.replies import Description, is_ids, is_ids_and_text, is_text
 from tokaudit.engines.serving import Call, Cost, Stream, is_cost, is_result, is_stream
 from tokaudit.engines.tracing import Trace, as_trace, is_trace
 from tokaudit.errors import Blocked
@@ -103,6 +103,10 @@ class Tokenizer:
             return raw.decode(errors="backslashreplace")
         return piece
 
+    def bare_ids(self, texts: Sequence[str]) -> list[list[int] | Failure]:
+        """The ids of `path.bare`, for more texts than are worth remembering. Every Failure is left to the caller."""
+        return self.engine.run("bare", list(texts), is_ids)
+
     def decode(self, ids: Sequence[Sequence[int]], *, may_fail: bool = False, **keywords: Any) -> list[str | Failure]:
         """The text of each list of ids. The audit reports a Failure, unless `may_fail` leaves that to the check."""
         return self._texts("decode", ids, may_fail, keywords)
@@ -110,6 +114,11 @@ class Tokenizer:
     def roundtrip(self, texts: Sequence[str], *, may_fail: bool = False, **keywords: Any) -> list[str | Failure]:
         """Each text encoded without BOS and EOS, then decoded with these keywords."""
         return self._texts("roundtrip", texts, may_fail, keywords)
+
+    def roundtrip_with_ids(self, texts: Sequence[str]) -> list[tuple[list[int], str] | Failure]:
+        """`bare_ids` and their decoding in one request. A Failure of either step is left to the caller."""
+        results = self.engine.run("roundtrip_with_ids", list(texts), is_ids_and_text)
+        return [got if isinstance(got, Failure) else (got[0], got[1]) for got in results]
 
     def render(self, conversations: Sequence[str | Conversation], *, may_fail: bool = False) -> list[str | Failure]:
         """Each conversation as the chat template writes it. A refusal is a Failure that the audit does not report."""

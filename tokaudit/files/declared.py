@@ -63,8 +63,12 @@ def _id_table(value: Any) -> dict[str, int]:
 def _added_token(id: Any, entry: Any) -> Token | None:
     if type(id) is not int or not isinstance(entry, dict) or (text := _content(entry)) is None:
         return None
-    flags = {flag: entry.get(flag) is True for flag in ("special", "lstrip", "rstrip", "single_word")}
-    return Token(id, text, added=True, normalized=entry.get("normalized", not flags["special"]) is True, **flags)
+    get = entry.get
+    special = get("special") is True
+    normalized = get("normalized", not special) is True
+    return Token(
+        id, text, True, special, get("lstrip") is True, get("rstrip") is True, get("single_word") is True, normalized
+    )
 
 
 def _mistral_precedence(name: str) -> tuple[bool, bool, list[int], str]:
@@ -149,7 +153,7 @@ class Declared:
     def added(self) -> dict[str, tuple[Token, ...]]:
         """File -> its table of added tokens, in the file's order."""
         tables: dict[str, list[Token]] = {}
-        for name, _, token in self._added_entries():
+        for name, _, token in self._added_places:
             tables.setdefault(name, []).append(token)
         return {name: tuple(tokens) for name, tokens in tables.items()}
 
@@ -310,9 +314,13 @@ class Declared:
             return Location(name, self._files.text(name).count("\n", 0, rank.start()) + 1 if rank else None)
         return Location(name)
 
+    @cached_property
+    def _added_places(self) -> list[tuple[str, Keys, Token]]:
+        return list(self._added_entries())
+
     def _added_entries(self) -> Iterator[tuple[str, Keys, Token]]:
         for key, entry in _members(self._files.get(_TOKENIZER, "added_tokens")):
-            if token := _added_token(self._files.get(_TOKENIZER, "added_tokens", key, "id"), entry):
+            if token := _added_token(entry.get("id") if isinstance(entry, dict) else None, entry):
                 yield _TOKENIZER, ("added_tokens", key, "content"), token
         for key, entry in _members(self._files.get(_CONFIG, "added_tokens_decoder")):
             if isinstance(key, str) and _ID.fullmatch(key) and (token := _added_token(int(key), entry)):
@@ -337,7 +345,7 @@ class Declared:
 
     @cached_property
     def _places(self) -> dict[str, tuple[str, Keys]]:
-        entries = [(name, keys, token.text) for name, keys, token in self._added_entries()]
+        entries = [(name, keys, token.text) for name, keys, token in self._added_places]
         entries += self._listed_entries()
         entries += [
             (name, (role,), text) for name in _SPECIAL_FILES for role, text in self.special.get(name, {}).items()

@@ -37,10 +37,12 @@ def copy_tokenizer(source: Source, folder: Path, asked: Collection[str] = ()) ->
     wanted = _wanted(source)
     _require_totals(source, wanted)
     copied = {name for name in wanted if copy(source, name, folder)}
-    paths = {plain_name(path) for config in _configs(folder, copied).values() for _, path in path_settings(config)}
+    configs = _configs(folder, copied)
+    paths = {plain_name(path) for config in configs.values() for _, path in path_settings(config)}
     named = {name for name in paths & source.files.keys() if not is_weights(name)}
     _copy_with_imports(source, folder, copied, named, source.files)
-    classes = [each for item in _configs(folder, copied).items() for each in references(*item)]
+    configs |= _configs(folder, copied - configs.keys())
+    classes = [each for item in sorted(configs.items()) for each in references(*item)]
     own = entry_modules((each for each in classes if each.loader == "AutoTokenizer"), source.files)
     _copy_with_imports(source, folder, copied, own, source.files)
     for name in filter(is_weights, asked):
@@ -54,8 +56,9 @@ def copy_tokenizer(source: Source, folder: Path, asked: Collection[str] = ()) ->
 
 def uncached(source: Source, folder: Path, copied: set[str], asked: Collection[str]) -> set[str]:
     """The files that a loader reads and `copy_tokenizer` had to do without."""
-    classes = [each for item in _configs(folder, copied).items() for each in references(*item)]
     modules = {name for name in source.files if name.endswith(".py")}
+    configs = _configs(folder, copied) if modules - copied else {}
+    classes = [each for item in configs.items() for each in references(*item)]
     needed = entry_modules(classes, modules) | (source.files.keys() & asked)
     for name in copied & modules if modules - copied else ():
         needed |= needed_by(name, (folder / name).read_bytes(), modules)

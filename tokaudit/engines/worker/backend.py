@@ -52,6 +52,9 @@ class Backend(Serving, ABC):
     def roundtrip(self, text: str, **keywords: Any) -> str:
         return self.decode(self.bare(text), **keywords)
 
+    def roundtrip_with_ids(self, text: str) -> tuple[list[int], str]:
+        return (ids := self.bare(text)), self.decode(ids)
+
     def spans(self, given: str | list[str]) -> list[list[int]]:
         """For a backend whose `tokenizer` is one of the tokenizers library. A list is text split into words."""
         encoding = self.tokenizer.encode(given, is_pretokenized=isinstance(given, list))

@@ -17,7 +17,9 @@ class Disagreed(BaseException):
 
 def shortcut(tokenizer: Any, operation: str, keywords: dict[str, Any]) -> Operation | None:
     """The backend's own way to do this, unless the class adds anything to it."""
-    if operation not in ("bare", "decode", "roundtrip") or keywords.keys() - {"skip_special_tokens"}:
+    if operation not in ("bare", "decode", "roundtrip", "roundtrip_with_ids") or keywords.keys() - {
+        "skip_special_tokens"
+    }:
         return None
     if operation != "decode" and not _inherits(tokenizer, _ENCODING):
         return None
@@ -35,8 +37,11 @@ def shortcut(tokenizer: Any, operation: str, keywords: dict[str, Any]) -> Operat
     def roundtrip(text: str, skip_special_tokens: bool = False) -> Any:
         return decode(bare(text), skip_special_tokens)
 
-    direct: dict[str, Operation] = {"bare": bare, "decode": decode, "roundtrip": roundtrip}
-    return direct[operation]
+    def roundtrip_with_ids(text: str) -> Any:
+        return (ids := bare(text)), decode(ids)
+
+    direct: tuple[Operation, ...] = bare, decode, roundtrip, roundtrip_with_ids
+    return next(each for each in direct if each.__name__ == operation)
 
 
 def sampled(direct: Operation, through_class: Operation) -> Operation:
