@@ -18,6 +18,7 @@ class Kind(StrEnum):
     STATIC = "static"
     STARTUP = "startup"
     VOCABULARY = "vocabulary"
+    ADDED = "added"
     CORPUS = "corpus"
     FLEET = "fleet"
 
@@ -28,9 +29,10 @@ def main(
         typer.Argument(exists=True, help="Tokenizers that you trust: their code runs. Default: five published ones."),
     ] = None,
     row: Annotated[list[Kind] | None, typer.Option(help="Measure only these rows. Repeatable.")] = None,
-    rounds: Annotated[int, typer.Option(min=1, help="Times against a bare load are the median of this many.")] = 1,
+    rounds: Annotated[int, typer.Option(min=1, help="Each time is the best of this many.")] = 3,
     tokens: Annotated[int, typer.Option(min=300, help="The smaller of the two vocabularies.")] = 100_000,
-    lines: Annotated[int, typer.Option(min=1, help="The smaller of the two corpora.")] = 1000,
+    added: Annotated[int, typer.Option(min=1, help="The smaller of the two numbers of added tokens.")] = 26_000,
+    megabytes: Annotated[float, typer.Option(min=0.001, help="The smaller of the two corpora.")] = 5,
     copies: Annotated[int, typer.Option(min=2, help="The targets in the fleet.")] = 200,
 ) -> None:
     kinds = set(row or Kind)
@@ -43,12 +45,14 @@ def main(
         for subject in subjects:
             startup = Kind.STARTUP in kinds and subject is subjects[0]
             yield from rows.against_load(subject, rounds, Kind.AUDIT in kinds, Kind.STATIC in kinds, startup)
+        if Kind.ADDED in kinds:
+            yield from rows.added(subjects[0], added, rounds, scratch)
         if Kind.CORPUS in kinds:
-            yield from rows.corpus(subjects[0], lines, scratch)
+            yield from rows.corpus(subjects[0], megabytes, rounds, scratch)
         if Kind.FLEET in kinds:
-            yield from rows.fleet(subjects, max(copies, len(subjects)), scratch)
+            yield from rows.fleet(subjects, max(copies, len(subjects)), rounds, scratch)
         if Kind.VOCABULARY in kinds:
-            yield from rows.vocabulary(tokens, scratch)
+            yield from rows.vocabulary(tokens, rounds, scratch)
 
     # pip compiles what it installs, but an editable install under PYTHONDONTWRITEBYTECODE would compile on every run.
     for package in ("tokaudit", "tokaudit_checks", "tokaudit_corpora"):

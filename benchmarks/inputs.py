@@ -1,5 +1,6 @@
 """What is measured: published tokenizers, and vocabularies, corpora and fleets that are made up."""
 
+import fnmatch
 import itertools
 import json
 import os
@@ -12,42 +13,43 @@ from dataclasses import dataclass
 from pathlib import Path
 
 TOKENIZER_FILES = ["config.json", "generation_config.json", "*token*", "vocab.*", "merges.txt", "*.model", "*.jinja"]
+_GROWN = ("tokenizer", "tokenizer_config", "config")
 SENTENCE = "the model reads each token of a text, naïve café 2048 3.14 (x+y) Straße слово 你好 世界 🙂"
 
 
 @dataclass(frozen=True)
 class Subject:
-    """A tokenizer with its targets: an audit's time in bare loads, and its memory in GB."""
+    """A tokenizer with its targets: an audit's time in bare loads, its memory in GB, and the time of `--static`."""
 
     name: str
     folder: Path
-    loads: float = 5
+    loads: float = 3.5
     memory: float | None = None
+    static: float | None = None
 
 
 def published(scratch: Path) -> list[Subject]:
     found = [
-        Subject("SmolLM2", _download("HuggingFaceTB/SmolLM2-135M-Instruct", scratch), 3),
-        Subject("gpt2", _download("openai-community/gpt2", scratch), 3),
+        Subject("SmolLM2", _download("HuggingFaceTB/SmolLM2-135M-Instruct", scratch), 2, static=0.4),
+        Subject("gpt2", _download("openai-community/gpt2", scratch), 2),
     ]
     data = os.environ.get("TOKAUDIT_TEST_DATA")
-    for name, memory in (("Kimi-K3", 1.5), ("Qwen2.5", None)):
+    for name, loads, memory in (("Kimi-K3", 3.5, 1.5), ("Qwen2.5", 2.5, None)):
         if data and (folder := Path(data, "tokenizers", name.lower())).is_dir():
-            found.append(Subject(name, folder, 5, memory))
+            found.append(Subject(name, folder, loads, memory))
         else:
             print(f"{name} is left out: TOKAUDIT_TEST_DATA has no tokenizers/{name.lower()}.", file=sys.stderr)
-    return [*found, Subject("XLM-R", _download("FacebookAI/xlm-roberta-base", scratch))]
+    return [*found, Subject("XLM-R", _download("FacebookAI/xlm-roberta-base", scratch), 2.5, 1.5)]
 
 
 def _download(repository: str, scratch: Path) -> Path:
-    from huggingface_hub import snapshot_download
+    from huggingface_hub import hf_hub_download, model_info
 
-    source = snapshot_download(repository, allow_patterns=TOKENIZER_FILES, ignore_patterns="*/*")
-    # The Hub's cache holds links, and may hold weights from another download.
+    names = [each.rfilename for each in model_info(repository).siblings or ()]
     folder = scratch / repository.partition("/")[2]
     folder.mkdir()
-    for path in {path for pattern in TOKENIZER_FILES for path in Path(source).glob(pattern)}:
-        shutil.copyfile(path, folder / path.name)
+    for name in {name for pattern in TOKENIZER_FILES for name in fnmatch.filter(names, pattern) if "/" not in name}:
+        shutil.copyfile(hf_hub_download(repository, name), folder / name)
     return folder
 
 
@@ -73,13 +75,32 @@ def vocabulary(size: int, scratch: Path) -> Path:
     return folder
 
 
-def corpus(lines: int, scratch: Path) -> Path:
-    """Lines that all differ, since an audit encodes a repeated text once."""
+def with_added(source: Path, count: int, scratch: Path) -> Path:
+    """A copy with this many more special tokens, numbered as a speech model's are, and rows for them."""
+    from tokenizers import Tokenizer
+
+    folder = shutil.copytree(source, scratch / f"added-{count}")
+    first = Tokenizer.from_file(str(folder / "tokenizer.json")).get_vocab_size()
+    files = {name: json.loads((folder / f"{name}.json").read_bytes()) for name in _GROWN}
+    flags = dict.fromkeys(("single_word", "lstrip", "rstrip", "normalized"), False) | {"special": True}
+    added = {first + number: {"content": f"<|s_{number}|>", **flags} for number in range(count)}
+    files["tokenizer"]["added_tokens"] += [{"id": id, **entry} for id, entry in added.items()]
+    files["tokenizer_config"].get("added_tokens_decoder", {}).update(added)
+    files["config"]["vocab_size"] = first + count
+    for name, content in files.items():
+        (folder / f"{name}.json").write_text(json.dumps(content, indent=2))
+    return folder
+
+
+def corpus(megabytes: float, scratch: Path) -> Path:
+    """Short lines in mixed scripts. All differ, since an audit encodes a repeated text once."""
     words = SENTENCE.split()
     choose = random.Random(0).choices
-    path = scratch / f"corpus-{lines}.jsonl"
-    texts = (" ".join([*choose(words, k=20), str(number)]) for number in range(lines))
-    path.write_text("".join(json.dumps({"text": text}) + "\n" for text in texts))
+    path = scratch / f"corpus-{megabytes:g}.jsonl"
+    texts = (" ".join([*choose(words, k=20), str(number)]) for number in itertools.count())
+    with path.open("wb") as file:
+        while file.tell() < megabytes * 1e6:
+            file.write(json.dumps({"text": next(texts)}, ensure_ascii=False).encode() + b"\n")
     return path
 
 

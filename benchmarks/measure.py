@@ -6,7 +6,7 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import psutil
 
@@ -19,6 +19,14 @@ class Cost:
     cpu: float
     memory: int
     output: str
+
+
+def best(commands: Sequence[Sequence[str]], rounds: int) -> list[Cost]:
+    """Each one's least wall time. They take turns, so that a change in the machine's speed falls on all of them."""
+    costs = [watched(command) for command in commands]  # This also warms the disk's cache.
+    runs = [[timed(command) for command in commands] for _ in range(rounds)]
+    fastest = (min(column, key=lambda run: run.wall) for column in zip(*runs, strict=True))
+    return [replace(cost, wall=run.wall, output=run.output) for cost, run in zip(costs, fastest, strict=True)]
 
 
 def timed(command: Sequence[str]) -> Cost:

@@ -3,16 +3,17 @@
 import json
 import sys
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
-from statistics import median
 
 from benchmarks import inputs
 from benchmarks.inputs import Subject
-from benchmarks.measure import Cost, timed, watched
+from benchmarks.measure import Cost, best
 
 BARE = "import sys; from transformers import AutoTokenizer as A; print(len(A.from_pretrained(sys.argv[1], trust_remote_code=True)))"  # noqa: E501
 TOKAUDIT = [sys.executable, "-m", "tokaudit"]
+SAME_MEMORY = 1.1
+"""The peak of one command varies by about a tenth between runs."""
 HEADER = "| Work | Wall | CPU | Peak memory | Against | Measured | At most | Met |\n" + "|---" * 8 + "|"
 
 
@@ -22,58 +23,64 @@ class Row:
     cost: Cost
     against: str
     measured: float
-    target: float
+    target: float | None
     unit: str = "×"
 
     def __str__(self) -> str:
+        target = "|"
+        if self.target:
+            target = f"{self.target:g}{self.unit} | {'yes' if self.measured <= self.target else 'NO'}"
         return (
             f"| {self.work} | {self.cost.wall:.2f} s | {self.cost.cpu:.1f} s | {self.cost.memory / 1e9:.2f} GB "
-            f"| {self.against} | {self.measured:.2f}{self.unit} | {self.target:g}{self.unit} "
-            f"| {'yes' if self.measured <= self.target else 'NO'} |"
+            f"| {self.against} | {self.measured:.2f}{self.unit} | {target} |"
         )
 
 
 def against_load(subject: Subject, rounds: int, audit: bool, static: bool, startup: bool) -> Iterator[Row]:
-    """Commands take turns with the bare load, so that a change in the machine's speed falls on all of them."""
-    works: dict[str, tuple[list[str], float]] = {}
+    works: dict[str, tuple[list[str], float | None]] = {}
     if audit:
         works[f"Default audit, {subject.name}"] = _check(subject.folder), subject.loads
     if static:
-        works[f"`--static`, {subject.name}"] = _check(subject.folder, "--static"), 0.4
+        works[f"`--static`, {subject.name}"] = _check(subject.folder, "--static"), subject.static
     if startup:
         works |= {f"`{work}`": ([*TOKAUDIT, *work.split()], 0.25) for work in ("--help", "checks", "explain load")}
     if not works:
         return
-    commands = [[sys.executable, "-c", BARE, str(subject.folder)], *(command for command, _ in works.values())]
-    costs = [watched(command) for command in commands]  # This also warms the disk's cache.
-    runs = [[timed(command) for command in commands] for _ in range(rounds)]
-    bare, *rest = (
-        replace(cost, wall=median(run.wall for run in column), output=column[-1].output)
-        for cost, column in zip(costs, zip(*runs, strict=True), strict=True)
-    )
+    load = [sys.executable, "-c", BARE, str(subject.folder)]
+    bare, *rest = best([load, *(command for command, _ in works.values())], rounds)
     for (work, (_, target)), cost in zip(works.items(), rest, strict=True):
         yield Row(work, cost, f"bare load, {bare.wall:.2f} s", cost.wall / bare.wall, target)
     if audit and subject.memory:
         yield Row(f"Peak memory, {subject.name}", rest[0], "", rest[0].memory / 1e9, subject.memory, " GB")
 
 
-def vocabulary(tokens: int, scratch: Path) -> Iterator[Row]:
-    small, large = (watched(_check(inputs.vocabulary(size, scratch))) for size in (tokens, 10 * tokens))
-    yield from _tenfold(tokens, "tokens", small, large)
+def vocabulary(tokens: int, rounds: int, scratch: Path) -> Iterator[Row]:
+    small, large = best([_check(inputs.vocabulary(size, scratch)) for size in (tokens, 10 * tokens)], rounds)
+    yield _time(f"{10 * tokens:,} tokens", large, f"{tokens:,} tokens", small, 12)
+    yield _memory(f"{10 * tokens:,} tokens", large, f"{tokens:,} tokens", small, 12)
 
 
-def corpus(subject: Subject, lines: int, scratch: Path) -> Iterator[Row]:
-    small, large = (
-        watched(_check(subject.folder, "--corpus", inputs.corpus(size, scratch))) for size in (lines, 10 * lines)
-    )
-    yield from _tenfold(lines, "corpus lines", small, large)
+def added(subject: Subject, count: int, rounds: int, scratch: Path) -> Iterator[Row]:
+    folders = [subject.folder, *(inputs.with_added(subject.folder, size, scratch) for size in (count, 10 * count))]
+    plain, small, large = best([_check(folder) for folder in folders], rounds)
+    work = f"{10 * count:,} added tokens on {subject.name}"
+    yield _time(work, large, "its plain audit", plain, 20)
+    yield _time(work, large, f"{count:,} added tokens", small, 12)
 
 
-def fleet(subjects: Sequence[Subject], count: int, scratch: Path) -> Iterator[Row]:
+def corpus(subject: Subject, megabytes: float, rounds: int, scratch: Path) -> Iterator[Row]:
+    sized = [_check(subject.folder, "--corpus", inputs.corpus(size, scratch)) for size in (megabytes, 10 * megabytes)]
+    plain, small, large = best([_check(subject.folder), *sized], rounds)
+    work, tenth = f"a {10 * megabytes:g} MB `--corpus`", f"{megabytes:g} MB"
+    yield _time(f"{subject.name} with {work}", large, "its plain audit", plain, 20)
+    yield _time(f"{subject.name} with {work}", large, tenth, small, 12)
+    yield _memory(work, large, tenth, small, SAME_MEMORY)
+
+
+def fleet(subjects: Sequence[Subject], count: int, rounds: int, scratch: Path) -> Iterator[Row]:
     targets = inputs.copies([subject.folder for subject in subjects], count, scratch)
-    few, many = watched(_check(*targets[: len(subjects)])), watched(_check(*targets))
-    against = f"those {len(subjects)}, {few.wall:.2f} s"
-    yield Row(f"{count} copies of {len(subjects)} tokenizers", many, against, many.wall / few.wall, 2)
+    few, many = best([_check(*targets[: len(subjects)]), _check(*targets)], rounds)
+    yield _time(f"{count} copies of {len(subjects)} tokenizers", many, f"those {len(subjects)}", few, 2)
 
 
 def seconds_by_check(rows: Sequence[Row]) -> str:
@@ -87,10 +94,14 @@ def seconds_by_check(rows: Sequence[Row]) -> str:
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
-def _tenfold(size: int, what: str, small: Cost, large: Cost) -> Iterator[Row]:
-    work, base = f"{10 * size:,} {what}", f"{size:,} {what}"
-    yield Row(f"Default audit, {work}", large, f"{base}, {small.wall:.2f} s", large.wall / small.wall, 12)
-    yield Row(f"Peak memory, {work}", large, f"{base}, {small.memory / 1e9:.2f} GB", large.memory / small.memory, 12)
+def _time(work: str, cost: Cost, against: str, base: Cost, target: float) -> Row:
+    return Row(work, cost, f"{against}, {base.wall:.2f} s", cost.wall / base.wall, target)
+
+
+def _memory(work: str, cost: Cost, against: str, base: Cost, target: float) -> Row:
+    return Row(
+        f"Peak memory, {work}", cost, f"{against}, {base.memory / 1e9:.2f} GB", cost.memory / base.memory, target
+    )
 
 
 def _check(*arguments: str | Path) -> list[str]:
