@@ -60,6 +60,8 @@ class Host:
     admit: Callable[[Mapping[str, str | None], bool], None]
     """Given a new worker's confinement and whether it will run repository code. Raises Blocked to refuse it."""
     ledger: Ledger = field(default_factory=Ledger)
+    vocabularies: list[dict[str, int]] = field(default_factory=list)
+    """Those listed so far. Most loaders list the same, which then shares its strings."""
 
 
 class Engine:
@@ -138,7 +140,13 @@ class Engine:
             if listed is not None:
                 return listed
             (got,) = self.run("columns", [None], is_columns)
-        return got if isinstance(got, Failure) else dict(zip(*got, strict=True))
+        if isinstance(got, Failure):
+            return got
+        table, known = dict(zip(*got, strict=True)), self.host.vocabularies
+        if same := next((each for each in known if each == table), None):
+            return same.copy()
+        known.append(table)
+        return table
 
     def keep_spare(self) -> None:
         """Loads a second worker in the background, which answers nothing until it takes over after a `stop`."""
