@@ -54,7 +54,7 @@ def special_atomicity(audit: Audit) -> Iterator[Finding]:
     else:
         template = "\0".join(each.source for each in audit.declared.templates)
         tokens = sorted((t for t in audit.controls if MARKUP.search(t.text)), key=lambda t: t.text not in template)
-    audit.measure(control_tokens=len(audit.controls if tokenizer else tokens))
+    audit.measure(control_tokens=len(audit.controls if tokenizer and audit.samples_tokens else tokens))
     commands = expanding(audit, tokens)
     yield from failing_expansions(audit, commands)
     tokens = [token for token in tokens if token not in commands]

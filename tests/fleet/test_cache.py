@@ -4,20 +4,24 @@ import subprocess
 from dataclasses import replace
 
 import pytest
+from typer.testing import CliRunner
 
 import tokaudit
 from support import tiny
 from tokaudit import Edit
 from tokaudit.auditing.registry import find_check
+from tokaudit.cli.app import app
 from tokaudit.files.declared import Declared
 from tokaudit.files.folder import Files
 from tokaudit.fleet import keys
+from tokaudit.fleet.cache_files import audits_folder, entry_sizes, limit_in_bytes
 from tokaudit.fleet.target_runner import TargetRunner, audit_in_this_process
 from tokaudit.options import Options
 from tokaudit.render import render
 from tokaudit.snapshot.model import Tensor
 from tokaudit.snapshot.take import take_snapshot
 from tokaudit.target.spec import parse_target
+from tokaudit.versions.store import place
 
 STATIC = {"static": True, "jobs": 1}
 ENDLESS = "{% for a in range(99999) %}{% for b in range(99999) %}{% endfor %}{% endfor %}"
@@ -133,11 +137,66 @@ def test_a_hub_id_counts_where_it_selects_a_class(twins):
     assert one == two != special
 
 
-def test_with_repository_code_the_whole_config_counts(tmp_path):
-    tiny.coded(tmp_path)
-    before = key(tmp_path)
-    configure(tmp_path, use_cache=False)
-    assert key(tmp_path) != before
+READS_CONFIG = """
+import json
+
+class TinyTokenizer(TinyTokenizer):
+    def __init__(self, vocab_file, **kwargs):
+        self.caches = json.loads((Path(vocab_file).parent / "config.json").read_text()).get("use_cache")
+        super().__init__(vocab_file, **kwargs)
+"""
+
+
+@pytest.mark.parametrize(
+    ("code", "options", "shared"),
+    [("", {}, True), (READS_CONFIG, {}, False), ("", {"profile": "security"}, False)],
+    ids=["plain", "reads-config", "security"],
+)
+def test_fine_tunes_share_a_repository_class_unless_it_may_tell_them_apart(tmp_path, code, options, shared):
+    tiny.coded(tmp_path / "a").append(tiny.CODE, code)
+    tuned, copied = (shutil.copytree(tmp_path / "a", tmp_path / name) for name in "bc")
+    configure(tuned, use_cache=False, torch_dtype="float16")
+    options = options | {"static": False, "select": ["load", "id-range"]}
+    assert hits(tmp_path / "a", tuned, copied, **options) == [False, shared, True]
+
+
+def test_a_class_that_asks_for_its_name_is_keyed_by_it(tmp_path):
+    repo = tiny.coded(tmp_path)
+    assert key(tmp_path, {"name": "me/one"}) == key(tmp_path, {"name": "me/two"})
+    repo.append(tiny.CODE, "\ndef is_chat(self): return 'chat' in self.name_or_path\n")
+    assert key(tmp_path, {"name": "me/one"}) != key(tmp_path, {"name": "me/two"})
+
+
+def test_past_its_limit_the_cache_drops_what_was_used_longest_ago(twins, monkeypatch):
+    assert hits(*twins, seed=1) == hits(*twins, seed=2) == [False, True]
+    monkeypatch.setenv("TOKAUDIT_CACHE_MB", f"{sum(entry_sizes().values()) * 1.2 / 1e6:f}")
+    assert hits(*twins, seed=1) == [True, True]
+    assert hits(*twins, seed=3) == [False, True]
+    assert sum(entry_sizes().values()) <= limit_in_bytes()
+    assert hits(*twins, seed=1) == [True, True]
+    assert hits(*twins, seed=2) == [False, True]
+
+
+def test_a_limit_that_is_no_number_is_refused(twins, monkeypatch):
+    monkeypatch.setenv("TOKAUDIT_CACHE_MB", "lots")
+    with pytest.raises(tokaudit.UsageError, match="TOKAUDIT_CACHE_MB is 'lots'"):
+        hits(*twins)
+
+
+def test_the_clear_command_removes_only_what_tokaudit_stored(twins):
+    def run(*words):
+        return CliRunner().invoke(app, ["cache", *words]).output
+
+    hits(*twins)
+    (mine := audits_folder() / "notes.txt").write_text("mine")
+    (built := place("transformers", "5.0.0")).mkdir(parents=True)
+    (other := built.with_name("mine")).mkdir()
+    assert "1 audit (" in run()
+    assert "Removed 1 audit (" in run("clear")
+    assert built.exists()
+    assert hits(*twins) == [False, True]
+    assert "Removed 1 environment" in run("clear", "--all")
+    assert [*audits_folder().iterdir(), *built.parent.iterdir()] == [mine, other]
 
 
 def test_a_later_run_resumes_and_damage_is_ignored(twins, audit_cache):

@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+from tokaudit.cli.cache import cache
 from tokaudit.cli.check import check
 from tokaudit.cli.checks import checks
 from tokaudit.cli.diff import diff
@@ -25,6 +26,7 @@ app = typer.Typer(
 for command in (check, diff, fix, encode, vectors, checks, explain):
     # Wrapped here as well as in `main`, since typer ends some errors with exit code 1, which means "a check failed".
     app.command()(clean_exit()(command))
+app.add_typer(cache)
 
 
 def _show_version(asked: bool) -> None:

@@ -153,7 +153,8 @@ def check(
         checks = available_checks(options.plugin)
     # Files first: stdout may be a pager that waits.
     written = [_save(result, file, View(verbose=verbose, fail_on=options.fail_on, checks=checks)) for file in files]
-    _show(result, format, replace(stdout_view(), verbose=verbose, fail_on=options.fail_on, checks=checks))
+    view = View() if format == "json" else stdout_view()  # That one imports rich.
+    _show(result, format, replace(view, verbose=verbose, fail_on=options.fail_on, checks=checks))
     raise SystemExit(result.exit_code if all(written) or result.verdict is Verdict.FAIL else 2)
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 MAX_RECORD_BYTES = 2**20
 MAX_ATTEMPTS = 300
 _KINDS = ("program", "network", "read", "write", "eval", "pickle", "native")
-REQUESTS = ("ask", "open", "stray")
+REQUESTS = ("ask", "open", "stray", "config")
 """The kinds of entry that tell which files a loader looked for, and are no attempts of repository code."""
 
 
@@ -37,6 +37,8 @@ class Requests:
     """Those that Python opened. A native library opens a file unseen, once the loader has asked for it."""
     strays: frozenset[str] = frozenset()
     """Relative paths that it looked for in the working folder."""
+    configs: frozenset[str] = frozenset()
+    """The model's configs that the repository's own code was seen to open."""
 
 
 def read_attempts(record: Path, scrub: Callable[[str], str]) -> list[Attempt]:

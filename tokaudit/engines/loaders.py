@@ -226,6 +226,10 @@ class Loaders(ExitStack):
                 facts["paths"] = [*main.paths, *others]
         if asked := self.requests.asked:
             facts["loader_files"] = {"asked": sorted(asked), "opened": sorted(self.requests.opened)}
+            entries = (each for loader in self._started for each in loader.engine.attempts)
+            with suppress(Blocked):
+                if configs := sorted({each.detail for each in entries if each.kind == "config"}):
+                    facts["loader_files"]["read_by_code"] = configs
         held = [layer for layer, why_not in self._trust.layers.items() if why_not is None]
         return facts | {"remote_code": self._trust.outcome, "confinement": held}
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
@@ -13,6 +14,7 @@ from tokaudit.atomic import write_atomically
 from tokaudit.auditing.registry import Check, Need
 from tokaudit.errors import Blocked, UsageError
 from tokaudit.files.folder import Files
+from tokaudit.fleet.cache_files import audits_folder, limit_in_bytes, trim
 from tokaudit.fleet.configs import CONFIG, GENERATION
 from tokaudit.fleet.keys import Key, Keys, has_values
 from tokaudit.options import Options
@@ -23,7 +25,6 @@ from tokaudit.report.reading import from_document
 from tokaudit.session import Fetched
 from tokaudit.snapshot.model import Snapshot
 from tokaudit.versions.pythons import WorkerPython
-from tokaudit.versions.store import cache_folder
 
 _CONFIG_LINE = re.compile(r"(?<!tokenizer_)config\.json:\d")
 
@@ -32,7 +33,8 @@ class AuditCache:
     """A cache that cannot be read or written costs time, and never an audit."""
 
     def __init__(self, options: Options) -> None:
-        self._options, self._keys, self._folder = options, Keys(options), cache_folder() / "audits"
+        self._options, self._keys, self._folder = options, Keys(options), audits_folder()
+        self._limit = limit_in_bytes()
 
     def through(
         self,
@@ -91,15 +93,18 @@ class AuditCache:
         names_the_id = snapshot.name != "model" and snapshot.name in body
         # A result that holds this target's name or a line of its config fits no other fine-tune.
         is_specific = names_the_id or _CONFIG_LINE.search(body) or any(map(_has_line_without_keys, report.findings))
-        name = key.exact if is_specific else key.shared
+        name = key.exact if is_specific or any(map(_code_read_a_config, results)) else key.shared
         with suppress(OSError):
             write_atomically(self._folder / name, f"{_checksum(name, body)}\n{body}")
+            trim(self._limit)
 
     def _read(self, key: Key, files: Files) -> list[AuditResult] | None:
         for name in dict.fromkeys(key):
             with suppress(OSError, ValueError, UsageError):
                 checksum, _, body = (self._folder / name).read_text("utf-8").partition("\n")
                 if checksum == _checksum(name, body):
+                    with suppress(OSError):
+                        os.utime(self._folder / name)
                     entry = json.loads(body)
                     key_paths = iter(entry["key_paths"])
                     return [_restored(each, key_paths, files) for each in from_document(entry["report"]).audits]
@@ -118,6 +123,10 @@ def _joined(stored: AuditResult, fresh: AuditResult, checks: Sequence[Check]) ->
 
 def _checksum(name: str, body: str) -> str:
     return hashlib.sha256(f"{name}{body}".encode()).hexdigest()
+
+
+def _code_read_a_config(result: AuditResult) -> bool:
+    return "read_by_code" in result.environment.get("loader_files", {})
 
 
 def _has_line_without_keys(finding: Finding) -> bool:

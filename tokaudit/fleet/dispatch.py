@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from tokaudit.auditing.runner import Progress
 from tokaudit.engines.trust import Confirm
+from tokaudit.fleet.cache_files import limit_in_bytes
 from tokaudit.fleet.jobs import audit_in_jobs
 from tokaudit.fleet.target_runner import TargetRunner
 from tokaudit.options import Options
@@ -31,6 +32,8 @@ def audit_fleet(
         return audit_on_cluster(
             options.dask, names, replace(options, no_cache=options.no_cache or len(names) < 2), done
         )
+    if not options.no_cache:
+        limit_in_bytes()
     if options.python:
         existing_python(options.python)
     if (count := min(options.jobs or _default_jobs(), len(names))) > 1:

@@ -38,7 +38,7 @@ class Keys:
 
     def of(self, snapshot: Snapshot, files: Files, pythons: Sequence[WorkerPython] = ()) -> Key:
         """`pythons` are those other than tokaudit's own Python. No vocabulary is parsed."""
-        runs_code = bool(Code(files).reference)
+        code = Code(files)
         rest = [each.name for each in fields(Snapshot) if each.name not in (*_KEYED_SEPARATELY, *_NOT_AUDITED)]
         common = [
             self._request,
@@ -48,13 +48,14 @@ class Keys:
             has_values(snapshot),
         ]
         exact = _digest([common, snapshot.name, snapshot.hashes, snapshot.tensors])
-        if runs_code or self._options.plugin or plugin_packages():  # Code of others may read any value.
+        # A plugin may read any value, and hostile code may do so unseen.
+        if self._options.plugin or plugin_packages() or (code.reference and self._options.profile == "security"):
             return Key(exact, exact)
         configs = {name: relevant_values(files, name) for name in (CONFIG, GENERATION) if name in files}
         contents = {name: configs.get(name) or digest for name, digest in snapshot.hashes.items()}
         rows = {name: (table.shape[:1], len(table.shape), table.file) for name, table in snapshot.tensors.items()}
         # Without a model type, some releases guess one from the name.
-        by_name = pythons or not files.get(CONFIG, "model_type")
+        by_name = pythons or not files.get(CONFIG, "model_type") or _asks_for_its_name(code, files)
         # For a model type that it does not know, transformers takes the config's word for the name.
         names = [snapshot.name, str(files.get(CONFIG, "_name_or_path"))]
         return Key(
@@ -72,6 +73,10 @@ class Keys:
 def has_values(snapshot: Snapshot) -> bool:
     """Whether a check could read rows of the weights, which no key holds."""
     return any(table.stored for table in snapshot.tensors.values())
+
+
+def _asks_for_its_name(code: Code, files: Files) -> bool:
+    return any(b"name_or_path" in files.bytes(name) for name in files.names if code.reference and name.endswith(".py"))
 
 
 def _libraries(python: WorkerPython) -> list[object]:

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 import shutil
 import sys
 import sysconfig
@@ -26,6 +27,17 @@ def place(package: str, release: str, *requirements: str) -> Path:
     base = f"{Path(sys.base_prefix).resolve()} {sys.version} {sysconfig.get_platform()}"
     digest = hashlib.sha256("\n".join([base, *requirements]).encode(errors="replace")).hexdigest()
     return cache_folder() / "environments" / f"{package}-{release}-{digest[:10]}"
+
+
+def environments() -> list[Path]:
+    """The folders that `place` has named."""
+    folders = (cache_folder() / "environments").glob("*/")
+    return sorted(folder for folder in folders if re.fullmatch(r".+-[0-9a-f]{10}", folder.name))
+
+
+def remove_environment(folder: Path) -> None:
+    """It loses its name first, so that an interrupted removal is never used."""
+    shutil.rmtree(folder.rename(f"{folder}.partial-{os.getpid()}"))
 
 
 def build_once(folder: Path, is_built: Callable[[Path], object], build: Callable[[Path], None]) -> Path:

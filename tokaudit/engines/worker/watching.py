@@ -30,6 +30,7 @@ _EVENTS = {
 }
 KINDS = {event: kind for kind, events in _EVENTS.items() for event in events.split()}
 _TWO_PATHS = ("os.rename", "os.link", "os.symlink")
+_MODEL_CONFIGS = ("config.json", "generation_config.json")
 _SAVING = ("save_vocabulary", "save_pretrained", "_save_pretrained")
 _KEEP_CACHES = ("tiktoken", "tempfile", "blobfile", "filelock")
 _WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
@@ -67,6 +68,8 @@ class Watch:
         through = {str(frame.f_globals.get("__name__")).partition(".")[0] for frame in stack[:depth]}
         if any(frame.f_code.co_filename.startswith("<frozen importlib") for frame in stack[:depth]):
             return
+        if event == "open" and depth < len(stack):
+            self._note_config(arguments[0])
         if depth == len(stack):
             # Only the repository starts a thread whose whole job is a program or a connection.
             if kind not in ("program", "network") or __package__ in through:
@@ -90,6 +93,13 @@ class Watch:
             self._seen.add(entry)
             self._counts[kind] += 1
             os.write(self._record, f"\n{entry}\n".encode())
+
+    def _note_config(self, given: Any) -> None:
+        """Fine-tunes differ in these files, so they share no audit of a class that reads one."""
+        name = "" if isinstance(given, int) else Path(os.fsdecode(given)).name
+        if name in _MODEL_CONFIGS and name not in self._seen:
+            self._seen.add(name)
+            self.note_requests([("config", name)])
 
     def _is_repository(self, frame: FrameType) -> bool:
         return _MODULES in (file := frame.f_code.co_filename) or file.startswith(self._snapshot)
