@@ -92,9 +92,8 @@ class Scan:
         self.script_rows = 0
         """How many rows the figures for each script come from."""
         self._scripts, self._spellings = Scripts(), audit.added_spellings
-        corpus = audit.options.corpus_content
-        self._total = corpus.rows if corpus else None
-        self._script_share = SCRIPT_CHARACTERS / max(corpus.characters, 1) if corpus and not audit.options.deep else 1
+        self._total, characters = audit.corpus_size
+        self._script_share = 1 if audit.options.deep else SCRIPT_CHARACTERS / max(characters, 1)
         self._chance = Random(audit.options.seed)
 
     def run(self) -> None:

@@ -12,6 +12,7 @@ from threading import Timer
 
 import pytest
 
+import tokaudit
 from support import tiny
 from tokaudit.auditor import audit_named
 from tokaudit.errors import UsageError
@@ -147,3 +148,16 @@ def test_a_cluster_that_cannot_work_is_not_waited_for(monkeypatch, closed):
             monkeypatch.setattr(cluster, "_worker_function", lambda: Timer(0.2, empty.close).start() or function())
         with pytest.raises(UsageError, match="stopped answering" if closed else "had no worker"):
             audit_on_cluster(empty.scheduler_address, ["./a"], Options(), print)
+
+
+@pytest.mark.hub
+def test_full_audits_of_published_models_read_their_rows_as_a_local_run_does(dask):
+    names = ["HuggingFaceTB/SmolLM2-135M-Instruct", "openai-community/gpt2", "distilbert/distilgpt2"]
+    remote = tokaudit.audit(*names, dask=dask[0]).audits
+    local = tokaudit.audit(*names, jobs=1, no_cache=True).audits
+
+    def told(result):
+        return result.verdict, result.findings, result.check("embedding-rows").status
+
+    assert [*map(told, remote)] == [*map(told, local)]
+    assert all(each.check("embedding-rows").measures for each in remote)

@@ -403,6 +403,11 @@ class Audit:
         return corpus_rows(self._own)
 
     @property
+    def corpus_size(self) -> tuple[int, int]:
+        """How many `corpus_rows` there are, and how many characters their texts have."""
+        return self._own.rows, self._own.characters
+
+    @property
     def around_added(self) -> tuple[str, ...]:
         """The `sample` of added and control tokens, each alone, between letters or spaces, and before a line break."""
         tokens = self.sample(self._added_or_control)

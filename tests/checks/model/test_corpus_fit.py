@@ -128,3 +128,21 @@ def test_a_formatted_chat_may_repeat_the_only_marker_that_is_a_token(repo, tmp_p
     turn = "{% if m.role == 'assistant' %}{{ m.content }}<|im_end|>{% else %}[INST] {{ m.content }} [/INST]{% endif %}"
     repo.write("chat_template.jinja", "{% for m in messages %}" + turn + "{% endfor %}")
     assert lines(fit(repo, tmp_path, "[INST] a [/INST]b<|im_end|>" * 2, "a<|im_end|>b")) == {"row-holds-control": [2]}
+
+
+def test_a_large_corpus_has_every_row_judged_and_its_scripts_sampled(repo, tmp_path, monkeypatch):
+    monkeypatch.setattr(corpus_scan, "SCRIPT_CHARACTERS", 2000)
+    rows = [chat(f"The dog {number}") if number % 2 else f"The fox {number}" for number in range(1300)]
+    rows[700], rows[1299] = "a <|im_start|> b", chat("a <|im_start|> b")
+    result = fit(repo, tmp_path, *rows)
+    assert lines(result) == {"row-holds-control": [701, 1300]}
+    sampled = result.measures["sampled_rows_for_scripts"]
+    assert 50 < sampled["tried"] < 400 < sampled["of"] == 1300
+    assert "sampled_rows_for_scripts" not in fit(repo, tmp_path, *rows, deep=True).measures
+
+
+def test_a_check_that_searches_a_sample_of_the_corpus_says_so(repo, tmp_path, monkeypatch):
+    monkeypatch.setattr("tokaudit.corpus.SAMPLE_CHARACTERS", 100)
+    (path := tmp_path / "own.txt").write_text("".join(f"The dog {number}\n" for number in range(10, 60)))
+    assert run_check("text-roundtrip", repo, corpus=str(path)).measures["sampled_rows"] == {"tried": 10, "of": 50}
+    assert "sampled_rows" not in run_check("vocabulary", repo, corpus=str(path)).measures

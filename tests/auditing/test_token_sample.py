@@ -1,0 +1,45 @@
+from dataclasses import replace
+
+import pytest
+
+from support import tiny
+from support.auditing import audit
+from tokaudit import Token
+from tokaudit.auditing import token_sample
+
+SERIES = [Token(number, f"<|s_{number}|>", added=True, special=True) for number in range(3000)]
+ODD = 1501
+
+
+def tried(tokens, *tables, needed=()):
+    return {token.text for token in tokens} - token_sample.untried(tokens, tables, needed)
+
+
+def test_a_series_is_sampled_from_end_to_end_and_other_tokens_are_kept():
+    texts = tried([*SERIES, Token(3000, "<|end|>", added=True, special=True)])
+    assert len(texts) == token_sample.OF_A_SERIES + 1
+    assert {"<|s_0|>", "<|s_2999|>", "<|end|>"} <= texts
+    assert SERIES[ODD].text not in texts
+
+
+@pytest.mark.parametrize("change", [{"lstrip": True}, {"special": False}, {"id": 9}])
+def test_one_token_that_a_file_lists_differently_is_tried(change):
+    table = [replace(token, **change) if token.id == ODD else token for token in SERIES]
+    assert SERIES[ODD].text in tried(SERIES, table)
+
+
+def test_one_that_a_file_lacks_or_a_template_needs_is_tried():
+    assert SERIES[ODD].text in tried(SERIES, SERIES[:ODD] + SERIES[ODD + 1 :])
+    assert SERIES[ODD].text in tried(SERIES, needed=[SERIES[ODD].text])
+
+
+@pytest.mark.parametrize("deep", [False, True])
+def test_an_audit_finds_one_odd_token_in_a_series_and_says_where_it_sampled(tmp_path, monkeypatch, deep):
+    monkeypatch.setattr(token_sample, "ALL_UP_TO", 20)
+    monkeypatch.setattr(token_sample, "OF_A_SERIES", 5)
+    repo = tiny.byte_level(tmp_path)
+    for number in range(40):
+        repo.add_token(f"<|s_{number}|>", single_word=number == 17)
+    result = audit(repo, select=("special-atomicity",), deep=deep).check("special-atomicity")
+    assert [[*finding.subjects] for finding in result.findings] == [["<|s_17|>"]]
+    assert result.measures.get("sampled_tokens") == (None if deep else {"tried": 9, "of": 43})
