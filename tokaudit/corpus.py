@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from tokaudit.options import Options
 
 SAMPLE_ROWS, SAMPLE_CHARACTERS = 2_000, 1_000_000
+_USUAL_ROW = 1_000
+"""A longer row is less likely to be picked, so that one cannot crowd out the rest."""
 _ROWS_PER_PROGRESS = 10_000
 
 
@@ -93,7 +95,7 @@ def read_corpus(
     files: list[LargeFile] = []
     held: list[tuple[float, int, int, CorpusRow]] = []  # Each row draws a lot, and the lowest lot goes first.
     rows = characters = held_characters = 0
-    chance = random.Random(seed)
+    chance, last_out = random.Random(seed), 0.0
     for name in names:
         files.append(file := LargeFile(expanded(name), "corpus"))
         has_text = False
@@ -101,10 +103,12 @@ def read_corpus(
             rows += 1
             has_text |= bool(row.texts)
             characters += (size := sum(map(len, row.texts)))
-            held_characters += size
-            heapq.heappush(held, (chance.random(), rows, size, row))
+            if (lot := chance.random() / max(size, _USUAL_ROW)) >= last_out:
+                held_characters += size
+                heapq.heappush(held, (lot, rows, size, row))
             while not deep and len(held) > (SAMPLE_ROWS if held_characters <= SAMPLE_CHARACTERS else 1):
-                held_characters -= heapq.heappop(held)[2]
+                last_out, _, size, _ = heapq.heappop(held)
+                held_characters -= size
             if progress and rows % _ROWS_PER_PROGRESS == 0:
                 progress(f"Reading {file.path}: {rows:,} rows")
         if not has_text:

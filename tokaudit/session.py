@@ -79,6 +79,8 @@ class Opened(NamedTuple):
     audit: Audit
     snapshot: Snapshot
     loaders: Loaders | None
+    base: Callable[[], "BaseModel | None"]
+    """Opened on first use. None where none is named, or it has no tokenizer."""
 
     def environment(self) -> dict[str, Any]:
         """What the report says of the model and the workers."""
@@ -99,7 +101,6 @@ class Session(ExitStack):
         self._launcher = launcher
         self.progress, self._confirm = progress or (lambda _: None), confirm
         self._random: dict[tuple[int, bool], RandomTexts | ShippedTexts] = {}
-        self._bases: dict[Audit, Callable[[], BaseModel | None]] = {}
 
     def warm_up(self, options: Options, lone_template: bool = False) -> None:
         """Start the imports that an audit will wait for, so that they run while its files arrive."""
@@ -168,10 +169,8 @@ class Session(ExitStack):
                 progress=self.progress,
                 runtimes=self._runtimes(fetched, loaders),
             )
-            self._bases[audit] = base
-            stack.callback(self._bases.pop, audit)
             if not (snapshot.template and (why := _passes_over_template(audit, snapshot))):
-                yield Opened(audit, snapshot, loaders)
+                yield Opened(audit, snapshot, loaders, base)
                 return
         # Raised out here, so that the launcher lives on for other targets.
         raise Unavailable(unused_template(fetched.name, why, snapshot.template.file))
@@ -197,10 +196,6 @@ class Session(ExitStack):
 
             with self.settled(target, options, attempt), stack:  # The workers end before their folder goes.
                 yield views[0]
-
-    def base_of(self, audit: Audit) -> BaseModel | None:
-        """That of an open view, opened on first use. None where none is named, or it has no tokenizer."""
-        return self._bases[audit]()
 
     def _runtimes(self, fetched: Fetched, loaders: Loaders | None) -> list["RequestedRuntime"]:
         if not (loaders and (named := named_runtimes(fetched.options.runtime))):

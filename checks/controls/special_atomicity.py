@@ -50,12 +50,12 @@ def special_atomicity(audit: Audit) -> Iterator[Finding]:
     if tokenizer := audit.loaded:
         if not tokenizer.traits.reads_controls:
             raise Skip(f"{tokenizer.name} never reads a control token from text: programs insert them by id.")
-        template, tokens = "\0".join(audit.plain_prompts), ranked(audit, audit.sample(audit.controls))
+        template, tokens = "\0".join(audit.plain_prompts), ranked(audit, audit.controls)
     else:
         template = "\0".join(each.source for each in audit.declared.templates)
         tokens = sorted((t for t in audit.controls if MARKUP.search(t.text)), key=lambda t: t.text not in template)
-    audit.measure(control_tokens=len(audit.controls if tokenizer and audit.samples_tokens else tokens))
-    commands = expanding(audit, tokens)
+    audit.measure(control_tokens=len(tokens))
+    commands = expanding(audit, audit.sample(tokens))
     yield from failing_expansions(audit, commands)
     tokens = [token for token in tokens if token not in commands]
     if audit.files.get(CONFIG, "split_special_tokens") or (
@@ -65,7 +65,7 @@ def special_atomicity(audit: Audit) -> Iterator[Finding]:
     else:
         yield from _splits(audit, tokens, template)
     yield from eaten_whitespace(audit, tokens, template)
-    yield from gained_space(audit, tokens)
+    yield from gained_space(audit, audit.sample(tokens))
     yield from visible_turn_markers(audit, template)
     yield from hidden_parser_markers(audit)
 
@@ -122,7 +122,7 @@ def _broken(audit: Audit, tokens: Sequence[Token], template: str) -> dict[Token,
     if not (tokenizer := audit.loaded):
         return {}
     # A SentencePiece control that is no added token cannot be typed, by design.
-    tokens = [token for token in tokens if token.added or token.text in template]
+    tokens = [token for token in audit.sample(tokens) if token.added or token.text in template]
     most = len(tokens) if audit.options.deep else MOST_IN_EVERY_SHAPE
     cases = [(token, shape.format(token.text)) for token in tokens for shape in SHAPES]
     cases += [(token, shape.format(token.text)) for token in tokens[:most] for shape in MORE_SHAPES]

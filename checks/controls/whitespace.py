@@ -53,7 +53,7 @@ def eaten_whitespace(audit: Audit, tokens: Sequence[Token], template: str) -> It
         return bool(used) and not is_mask(audit, token)
 
     flagged = [(file, t, flag) for file, t in copies(audit) for flag in _SIDES if getattr(t, flag) and matters(t)]
-    seen = _seen_eating(audit, [token for token in (*tokens, *audit.sample(audit.added)) if matters(token)])
+    seen = _seen_eating(audit, [token for token in audit.sample((*tokens, *audit.added)) if matters(token)])
     if not (flagged or seen):
         return
     sides: dict[str, set[str]] = {}

@@ -1,10 +1,9 @@
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass
 
 from tokaudit import Audit, Finding, Kind, Location, Need, Severity, Skip, Table, Use, check, counted, listed
 
-from ..chat.turn_ends import endings, inside_answers, stops
 from .glitch_tokens import ranking
+from .row_uses import RowUses, harmless_twins, row_uses
 from .untrained import EXACT, Sample, Sign
 
 _TRAIN = (
@@ -56,19 +55,6 @@ _SAID = {
 }
 
 
-@dataclass(frozen=True)
-class _Uses:
-    """The ids whose rows matter."""
-
-    stops: frozenset[int]
-    ends: frozenset[int]
-    """The stops that close an answer. The model must be able to write one of them."""
-    read: frozenset[int]
-    """What every prompt or plain conversation holds."""
-    occasional: frozenset[int]
-    """What only reasoning and tool calls hold."""
-
-
 @check(
     "embedding-rows",
     needs=[Need.TOKENIZER, Need.WEIGHTS],
@@ -86,7 +72,7 @@ def embedding_rows(audit: Audit) -> Iterator[Finding]:
 
     `--scan-weights` also reads every row, and ranks the tokens that training seems to have missed.
     """
-    table, uses = audit.weights.table, _uses(audit)
+    table, uses = audit.weights.table, row_uses(audit)
     head = audit.weights.head if Use.GENERATE in audit.uses else None
     ends, markers = uses.ends, uses.read | uses.occasional
     if any(table.count <= id < (audit.options.vocab_size or 0) for id in markers | ends):
@@ -97,32 +83,20 @@ def embedding_rows(audit: Audit) -> Iterator[Finding]:
     outputs = inputs if head is table else Sample(audit, head, ends) if head and ends else None
 
     stuck = _stuck(audit, outputs, uses) if outputs and (outputs.spread or outputs.has_diverged) else {}
-    stop_place = setting.at(audit) if ends and (setting := stops(audit)) else None
     if ends and not (stuck or (outputs and outputs.spread)):
         yield STOPS_NOT_JUDGED(
             "The stops were not judged, since the head is quantized, zero, changed by an adapter or not saved.",
-            at=stop_place or _framing_place(audit),
+            at=uses.stop_place or _framing_place(audit),
         )
     # With a head of its own, a model may write a stop well and make do with any input row for it.
     judged = markers - (stuck.keys() if head is table else uses.stops)
-    signs = {id: sign for id in sorted(judged) if (sign := inputs.sign(id, _harmless_twins(audit, uses, id)))}
+    signs = {id: sign for id in sorted(judged) if (sign := inputs.sign(id, harmless_twins(audit, uses, id)))}
     if outputs and stuck:
         kind, harm = STOP_UNTRAINED, "The model cannot have learned to write it, so generation does not stop."
         if all(sign.name == "moved" for sign in stuck.values()):
             kind, harm = BARELY_TRAINED, "The model may not have learned to write it, and then does not stop."
-        yield _finding(audit, kind, outputs, stuck, harm, stop_place)
-    fresh = {id: sign for id, sign in signs.items() if sign.name == "random"}
-    if moved := {id: sign for id, sign in signs.items() if sign.name == "moved"}:
-        harm = "The model may not have learned to read such a marker."
-        yield _finding(audit, BARELY_TRAINED, inputs, moved, harm, _framing_place(audit), is_grave=False)
-    if certain := {id: sign for id, sign in signs.items() if id not in fresh | moved}:
-        is_grave = any(id in uses.read or sign.distance < EXACT or not sign.twin for id, sign in certain.items())
-        harm = "Prompts hold markers that the model has not learned to read."
-        yield _finding(audit, MARKER_UNTRAINED, inputs, certain, harm, _framing_place(audit), is_grave)
-    if fresh:
-        yield _finding(
-            audit, LOOKS_RANDOM, inputs, fresh, "A short training run leaves it so too.", _framing_place(audit)
-        )
+        yield _finding(audit, kind, outputs, stuck, harm, uses.stop_place)
+    yield from _markers(audit, inputs, signs, uses)
     if audit.options.scan_weights:
         yield from _glitch_tokens(audit, table, audit.weights.head)
 
@@ -137,42 +111,24 @@ def embedding_rows(audit: Audit) -> Iterator[Finding]:
     )
 
 
-def _uses(audit: Audit) -> _Uses:
-    tokenizer, generates = audit.tokenizer, Use.GENERATE in audit.uses
-    setting = stops(audit) if generates else None
-    stop_ids = frozenset(setting.ids if setting else _ids(audit, "eos_token") if generates else ())
-    turn_end = [token.id for each in endings(audit)[:1] for token in each.tokens]
-    closers = stop_ids.intersection(turn_end)
-    if not closers and setting and setting.file in audit.inherited:  # The base's stops know nothing of a new format.
-        closers = frozenset(turn_end[-1:])
-    markers = {token.id: token.text for token in (*audit.added, *audit.controls) if token.text.strip()}
-    (framed,) = tokenizer.path.encode(["a"], may_fail=True)
-    read = {id for id in framed if id in markers} if isinstance(framed, list) else set()
-    prompts = "\0".join(audit.plain_prompts)
-    controls = {token.id for token in audit.controls}
-    read |= {id for id, text in markers.items() if (id in controls or text[0] in "<[") and text in prompts}
-    # A padding row gets no gradient from being read.
-    idle = _ids(audit, "pad_token", "unk_token")
-    return _Uses(
-        stops=stop_ids | closers,
-        ends=closers or stop_ids,
-        read=frozenset(read - idle),
-        occasional=frozenset({token.id for token in inside_answers(audit)} - read - idle),
-    )
+def _markers(audit: Audit, inputs: Sample, signs: Mapping[int, Sign], uses: RowUses) -> Iterator[Finding]:
+    fresh = {id: sign for id, sign in signs.items() if sign.name == "random"}
+    if moved := {id: sign for id, sign in signs.items() if sign.name == "moved"}:
+        harm = "The model may not have learned to read such a marker."
+        yield _finding(audit, BARELY_TRAINED, inputs, moved, harm, _framing_place(audit), is_grave=False)
+    if certain := {id: sign for id, sign in signs.items() if id not in fresh | moved}:
+        is_grave = any(id in uses.read or sign.distance < EXACT or not sign.twin for id, sign in certain.items())
+        harm = "Prompts hold markers that the model has not learned to read."
+        yield _finding(audit, MARKER_UNTRAINED, inputs, certain, harm, _framing_place(audit), is_grave)
+    if fresh:
+        yield _finding(
+            audit, LOOKS_RANDOM, inputs, fresh, "A short training run leaves it so too.", _framing_place(audit)
+        )
 
 
-def _ids(audit: Audit, *roles: str) -> set[int]:
-    return {token.id for role, token in audit.tokenizer.roles.items() if role in roles}
-
-
-def _harmless_twins(audit: Audit, uses: _Uses, id: int) -> set[int]:
-    """A stop's twin that stops too, and a pad token that was added as a copy."""
-    return {pad for pad in _ids(audit, "pad_token") if pad > id} | (uses.stops if id in uses.stops else set())
-
-
-def _stuck(audit: Audit, head: Sample, uses: _Uses) -> dict[int, Sign]:
+def _stuck(audit: Audit, head: Sample, uses: RowUses) -> dict[int, Sign]:
     """The stops that close an answer, if none of them is trained."""
-    signs = {id: sign for id in sorted(uses.ends) if (sign := head.sign(id, _harmless_twins(audit, uses, id)))}
+    signs = {id: sign for id in sorted(uses.ends) if (sign := head.sign(id, harmless_twins(audit, uses, id)))}
     return signs if sum(sign.name != "random" for sign in signs.values()) == len(uses.ends) else {}
 
 

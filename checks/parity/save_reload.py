@@ -152,8 +152,8 @@ def _made_up(audit: Audit) -> set[str]:
 
 def _keeps_real_text(audit: Audit, pair: Comparison) -> bool:
     """By id and with BOS and EOS, since a token that no text spells may still frame every text, or part its words."""
-    own = [f"{piece} {piece}" for piece in _sample(audit, list(audit.declared.base))]
-    texts = [*filter(audit.is_ordinary, [*_sample(audit, audit.corpus()), *own]), *audit.plain_prompts]
+    own = [f"{piece} {piece}" for piece in _spread(audit, list(audit.declared.base))]
+    texts = [*filter(audit.is_ordinary, [*_spread(audit, audit.corpus()), *own]), *audit.plain_prompts]
     results = zip(*(each.path.encode(texts, may_fail=True) for each in (pair.first, pair.second)), strict=True)
     kept = [old == new for old, new in results if isinstance(old, list)]
     return bool(kept) and all(kept)
@@ -208,7 +208,7 @@ def _different_ids(audit: Audit, pair: Comparison) -> Iterator[Finding]:
         paths = (before.path.using("original"), after.path.using("reloaded"))
         return show(text, *(path.bare if bare else path for path in paths))
 
-    texts = without_infilling(audit, [*_sample(audit, audit.texts), *_sample(audit, audit.around_added)])
+    texts = without_infilling(audit, [*_spread(audit, audit.texts), *_spread(audit, audit.around_added)])
     found = audit.find(pair.differs, texts if same_table else texts + pair.unmatched_texts)
     prompts = list(compress(audit.plain_prompts, pair.differs(audit.plain_prompts)))
     framed = answered(["Hello"], before.path.encode(["Hello"]), after.path.encode(["Hello"]))
@@ -270,7 +270,7 @@ def _unsaved(audit: Audit, after: Tokenizer, shown: Witness) -> tuple[str, str] 
 
 def _different_text(audit: Audit, after: Tokenizer) -> Iterator[Finding]:
     before = audit.tokenizer
-    texts = [*_sample(audit, audit.corpus()), *(f"a{token.text}b" for token in audit.controls[:MOST_TEXTS])]
+    texts = [*_spread(audit, audit.corpus()), *(f"a{token.text}b" for token in audit.controls[:MOST_TEXTS])]
     rows = [ids for _, ids in answered(texts, before.path.bare.encode(texts))]
     for keywords in ({}, {"skip_special_tokens": True}):
         decoded = answered(rows, *(each.decode(rows, may_fail=True, **keywords) for each in (before, after)))
@@ -290,7 +290,7 @@ def _different_text(audit: Audit, after: Tokenizer) -> Iterator[Finding]:
             return
 
 
-def _sample(audit: Audit, texts: Sequence[str]) -> Sequence[str]:
+def _spread(audit: Audit, texts: Sequence[str]) -> Sequence[str]:
     # An odd step, so that texts which come in fours are sampled in each of their shapes.
     return texts if audit.options.deep else texts[:: len(texts) // MOST_TEXTS | 1]
 

@@ -1,6 +1,6 @@
 """Puts one input to a server and to the repository's tokenizer, and shows what each made of it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -61,7 +61,7 @@ class ServerPair:
         """The library that gives the server's ids from one of the repository's own files."""
         for other in self._libraries:
             # A library that does not find the added tokens would excuse a server that splits them.
-            fair = finds_added(other) or not self._spells_added(text)
+            fair = finds_added(other) or not self.audit.added_spellings.occur_in(text)
             if fair and other.path.bare.encode([text], may_fail=True) == [self.encode(text)]:
                 return other
         return None
@@ -69,7 +69,8 @@ class ServerPair:
     def departs(self, texts: Sequence[str]) -> list[bool]:
         """Whether the server gives other ids than the tokenizer does."""
         return [
-            not (self.runs_mistral_common and self._spells_added(text)) and self.unlike(ours, self.encode(text))
+            not (self.runs_mistral_common and self.audit.added_spellings.occur_in(text))
+            and self.unlike(ours, self.encode(text))
             for text, ours in zip(texts, self.own(texts), strict=True)
         ]
 
@@ -129,7 +130,3 @@ class ServerPair:
     @cached_property
     def _libraries(self) -> list[Tokenizer]:
         return source_libraries(self.audit)
-
-    @cached_property
-    def _spells_added(self) -> Callable[[str], bool]:
-        return self.audit.added_spellings.occur_in

@@ -1,6 +1,6 @@
 """Puts one input to a runtime and to the repository's tokenizer, and shows what each made of it."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -63,7 +63,7 @@ class RuntimePair:
         wrong = {text: None for text, departs in zip(texts, self.departs(texts, framed), strict=True) if departs}
         if wrong and (library := self.library):
             # A library that does not find the added tokens would excuse a runtime that splits them.
-            fair = [text for text in wrong if finds_added(library) or not self._spells_added(text)]
+            fair = [text for text in wrong if finds_added(library) or not self.audit.added_spellings.occur_in(text)]
             expected = (library.path if framed else library.path.bare).encode(fair, may_fail=True)
             got = self.runtime.encode(fair, add_special_tokens=framed)
             for text, ours, theirs in zip(fair, expected, got, strict=True):
@@ -103,7 +103,3 @@ class RuntimePair:
             script="\n".join(lines),
             **given,
         )
-
-    @cached_property
-    def _spells_added(self) -> Callable[[str], bool]:
-        return self.audit.added_spellings.occur_in

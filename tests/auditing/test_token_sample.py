@@ -15,11 +15,16 @@ def tried(tokens, *tables, needed=()):
     return {token.text for token in tokens} - token_sample.untried(tokens, tables, needed)
 
 
-def test_a_series_is_sampled_from_end_to_end_and_other_tokens_are_kept():
+def test_a_series_is_sampled_and_other_tokens_are_kept():
     texts = tried([*SERIES, Token(3000, "<|end|>", added=True, special=True)])
-    assert len(texts) == token_sample.OF_A_SERIES + 1
-    assert {"<|s_0|>", "<|s_2999|>", "<|end|>"} <= texts
+    assert token_sample.OF_A_SERIES + 10 < len(texts) < token_sample.OF_A_SERIES + 60
+    assert {"<|s_0|>", "<|end|>"} <= texts
     assert SERIES[ODD].text not in texts
+
+
+def test_mending_or_removing_a_token_brings_no_other_into_the_sample():
+    flawed = [replace(token, lstrip=token.id in (5, ODD)) for token in SERIES]
+    assert tried(SERIES[:-1]) <= tried(SERIES) <= tried(flawed)
 
 
 @pytest.mark.parametrize("change", [{"lstrip": True}, {"special": False}, {"id": 9}])
@@ -42,4 +47,15 @@ def test_an_audit_finds_one_odd_token_in_a_series_and_says_where_it_sampled(tmp_
         repo.add_token(f"<|s_{number}|>", single_word=number == 17)
     result = audit(repo, select=("special-atomicity",), deep=deep).check("special-atomicity")
     assert [[*finding.subjects] for finding in result.findings] == [["<|s_17|>"]]
-    assert result.measures.get("sampled_tokens") == (None if deep else {"tried": 9, "of": 43})
+    assert ("sampled_tokens" in result.measures) is not deep
+
+
+@pytest.mark.parametrize("flag", ["single_word", "lstrip"])
+def test_a_flag_in_the_files_is_reported_for_every_token(tmp_path, monkeypatch, flag):
+    monkeypatch.setattr(token_sample, "ALL_UP_TO", 20)
+    monkeypatch.setattr(token_sample, "OF_A_SERIES", 5)
+    repo = tiny.byte_level(tmp_path)
+    for number in range(40):
+        repo.add_token(f"<|s_{number}|>", **{flag: True})
+    (finding,) = audit(repo, select=("special-atomicity",)).findings
+    assert len(finding.subjects) == 40

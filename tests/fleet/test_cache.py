@@ -183,19 +183,22 @@ def test_a_limit_that_is_no_number_is_refused(twins, monkeypatch):
         hits(*twins)
 
 
-def test_the_clear_command_removes_only_what_tokaudit_stored(twins):
+def test_the_clear_command_removes_only_what_tokaudit_stored(twins, tmp_path, monkeypatch):
+    monkeypatch.setenv("TOKAUDIT_CACHE_DIR", str(tmp_path / "cache"))  # The usual one shares the user's environments.
+
     def run(*words):
         return CliRunner().invoke(app, ["cache", *words]).output
 
     hits(*twins)
     (mine := audits_folder() / "notes.txt").write_text("mine")
     (built := place("transformers", "5.0.0")).mkdir(parents=True)
+    built.with_name(f"{built.name}.partial-9").mkdir()
     (other := built.with_name("mine")).mkdir()
     assert "1 audit (" in run()
     assert "Removed 1 audit (" in run("clear")
     assert built.exists()
     assert hits(*twins) == [False, True]
-    assert "Removed 1 environment" in run("clear", "--all")
+    assert "Removed 2 environments" in run("clear", "--all")
     assert [*audits_folder().iterdir(), *built.parent.iterdir()] == [mine, other]
 
 

@@ -284,3 +284,10 @@ def test_a_wrong_byte_far_into_a_file_is_named(tmp_path):
     (path := tmp_path / "a.txt").write_bytes(b"fine\n" * 9000 + b"\xff\n" + b"fine\n" * 9000)
     with pytest.raises(UsageError, match="not UTF-8 text, at line 9001"):
         read_corpus([str(path)])
+
+
+@pytest.mark.parametrize("place", [0, 500, 1000])
+def test_one_very_long_row_does_not_crowd_out_the_rest(tmp_path, place):
+    texts = [f"row {number}" for number in range(1000)]
+    texts.insert(place, "word " * 220_000)
+    assert 990 < read_corpus([corpus(tmp_path, *texts)], deep=False).sampled <= 1000

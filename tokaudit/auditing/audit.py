@@ -51,6 +51,10 @@ _SAMPLING = ("tokenizer_config.json", "sp_model_kwargs", "enable_sampling")
 _SAMPLED = "The quick brown fox answers international questions about tokenization. " * 4
 
 
+def _around(tokens: Iterable[Token]) -> tuple[str, ...]:
+    return tuple(shape.format(token.text) for token in tokens for shape in ("{}", "a{}b", "a {} b", "{}\nHi"))
+
+
 class Audit:
     """What a check is given. Its values are computed once and shared between checks, so don't change them."""
 
@@ -410,8 +414,12 @@ class Audit:
     @property
     def around_added(self) -> tuple[str, ...]:
         """The `sample` of added and control tokens, each alone, between letters or spaces, and before a line break."""
-        tokens = self.sample(self._added_or_control)
-        return tuple(shape.format(token.text) for token in tokens for shape in ("{}", "a{}b", "a {} b", "{}\nHi"))
+        return _around(self.sample(self._added_or_control))
+
+    @property
+    def around_every_added(self) -> tuple[str, ...]:
+        """The same with no sample taken."""
+        return _around(self._added_or_control)
 
     @property
     def conversations(self) -> dict[str, Conversation]:
@@ -519,7 +527,7 @@ class Audit:
 
     @cached_property
     def _untried(self) -> frozenset[str]:
-        if self.options.deep or len(tokens := self._added_or_control) <= token_sample.ALL_UP_TO:
+        if self.options.deep or self.options.static or len(tokens := self._added_or_control) <= token_sample.ALL_UP_TO:
             return frozenset()
         written = "\0".join(template.source for template in self.declared.templates)
         needed = [text for roles in self.declared.special.values() for text in roles.values()]

@@ -11,6 +11,7 @@ from tokaudit.auditing.scripts import standalone
 from tokaudit.auditing.unexamined import unexamined
 from tokaudit.files.code import Code
 from tokaudit.files.folder import Files
+from tokaudit.files.names import ADAPTER_CONFIG
 from tokaudit.options import Options
 from tokaudit.report.edit import Edit
 from tokaudit.report.finding import Finding, Location
@@ -107,6 +108,6 @@ def _finding(finding: Finding, target: Target, snapshot: Snapshot, files: Files)
     if origin.relative:
         return replace(finding, location=replace(at, file=origin.relative))
     # A location must lie in the audited repository, where the nearest is the line that names the base.
-    named = files.locate(adapter.CONFIG, adapter.BASE_KEY) if adapter.CONFIG in files else None
+    named = files.locate(ADAPTER_CONFIG, adapter.BASE_KEY) if ADAPTER_CONFIG in files else None
     message = f"{finding.message} See the base model's file {replace(at, file=origin.shown)}."
     return replace(finding, message=message, location=named)

@@ -4,11 +4,13 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from operator import attrgetter
+from zlib import crc32
 
 from tokaudit.files.vocabulary import Token
 
 ALL_UP_TO = 10_000
-OF_A_SERIES, OF_THE_REST = 200, 5_000
+OF_A_SERIES, OF_THE_REST, ONE_IN = 200, 5_000, 100
+"""The first ones are all tried, and a share of those after them."""
 _NUMBER = re.compile(r"\d+")
 _flags = attrgetter("added", "special", "lstrip", "rstrip", "single_word", "normalized")
 
@@ -26,7 +28,7 @@ def untried(tokens: Sequence[Token], tables: Iterable[Sequence[Token]], needed: 
     listings = [_listings(tokens, table) for table in tables]
     for token, key in zip(tokens, zip(series, map(_flags, tokens), *listings, strict=True), strict=True):
         groups[key].append(token.text)
-    tried = {text for key, texts in groups.items() for text in _spread(texts, OF_A_SERIES if key[0] else OF_THE_REST)}
+    tried = {text for key, texts in groups.items() for text in _picked(texts, OF_A_SERIES if key[0] else OF_THE_REST)}
     return frozenset(token.text for token in tokens) - tried - {*needed}
 
 
@@ -36,6 +38,6 @@ def _listings(tokens: Sequence[Token], table: Sequence[Token]) -> list[object]:
     return [(each := listed.get(token.text)) and (each.id == token.id, _flags(each)) for token in tokens]
 
 
-def _spread(texts: Sequence[str], most: int) -> Sequence[str]:
-    """The first, the last, and others evenly between."""
-    return texts if len(texts) <= most else [texts[step * (len(texts) - 1) // (most - 1)] for step in range(most)]
+def _picked(texts: Sequence[str], first: int) -> list[str]:
+    """A text's own hash decides, so that an edit to other tokens brings no new subject into a finding."""
+    return [*texts[:first], *(text for text in texts[first:] if crc32(text.encode(errors="replace")) % ONE_IN == 0)]

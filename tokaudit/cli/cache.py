@@ -22,7 +22,7 @@ def show(context: typer.Context) -> None:
     if not context.invoked_subcommand:
         emit(
             f"{cache_folder()}\n"
-            f"  {_audits()} of at most {limit_in_bytes() / 1e6:,g} MB ({LIMIT_VARIABLE})\n"
+            f"  {_audits()} of at most {limit_in_bytes() / 1e6:,.12g} MB ({LIMIT_VARIABLE})\n"
             f"  {counted(len(environments()), 'environment')} for --transformers and --runtime\n"
         )
 

@@ -30,7 +30,7 @@ def compare(old: str, new: str, options: Options, session: Session, names: tuple
             opened = [stack.enter_context(session.opened(target, options)) for target in targets]
             before, after = (
                 Side(name, audit, snapshot, reference(audit, name))
-                for name, (audit, snapshot, _) in zip(names or (old, new), opened, strict=True)
+                for name, (audit, snapshot, *_) in zip(names or (old, new), opened, strict=True)
             )
             if before.is_lone_template or after.is_lone_template:
                 return _of_templates(before, after)

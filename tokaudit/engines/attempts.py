@@ -8,7 +8,9 @@ from pathlib import Path
 MAX_RECORD_BYTES = 2**20
 MAX_ATTEMPTS = 300
 _KINDS = ("program", "network", "read", "write", "eval", "pickle", "native")
-REQUESTS = ("ask", "open", "stray", "config")
+CONFIG_READ = "config"
+"""The kind of entry for a config of the model that the repository's own code opened."""
+REQUESTS = ("ask", "open", "stray")
 """The kinds of entry that tell which files a loader looked for, and are no attempts of repository code."""
 
 
@@ -37,8 +39,6 @@ class Requests:
     """Those that Python opened. A native library opens a file unseen, once the loader has asked for it."""
     strays: frozenset[str] = frozenset()
     """Relative paths that it looked for in the working folder."""
-    configs: frozenset[str] = frozenset()
-    """The model's configs that the repository's own code was seen to open."""
 
 
 def read_attempts(record: Path, scrub: Callable[[str], str]) -> list[Attempt]:
@@ -54,7 +54,7 @@ def _parse(data: bytes, scrub: Callable[[str], str]) -> Iterator[Attempt]:
             continue
         if type(values) is dict and type(requests := values.get("requests")) is list:
             pairs = (each for each in requests if type(each) is list and list(map(type, each)) == [str, str])
-            yield from (Attempt(kind, "", path, "", 0) for kind, path in pairs if kind in REQUESTS)
+            yield from (Attempt(kind, "", path, "", 0) for kind, path in pairs if kind in (*REQUESTS, CONFIG_READ))
         elif type(values) is list and list(map(type, values)) == [str, str, str, str, int] and values[0] in _KINDS:
             kind, event, detail, file, line = values
             name = file.rpartition("/")[2][:255]

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from tokaudit.engines import recipes
-from tokaudit.engines.attempts import REQUESTS, Attempt, Requests
+from tokaudit.engines.attempts import CONFIG_READ, REQUESTS, Attempt, Requests
 from tokaudit.engines.engine import Engine, Host, LoadFailure
 from tokaudit.engines.host_faults import blame_host
 from tokaudit.engines.launcher import Launcher
@@ -51,7 +51,7 @@ class Loader:
     @property
     def attempts(self) -> tuple[Attempt, ...]:
         """What repository code has tried so far, even in a load that failed. Waits for the load. The code can lie."""
-        return tuple(each for each in self.engine.attempts if each.kind not in REQUESTS)
+        return tuple(each for each in self.engine.attempts if each.kind not in (*REQUESTS, CONFIG_READ))
 
     @cached_property
     def requests(self) -> Requests:
@@ -228,7 +228,7 @@ class Loaders(ExitStack):
             facts["loader_files"] = {"asked": sorted(asked), "opened": sorted(self.requests.opened)}
             entries = (each for loader in self._started for each in loader.engine.attempts)
             with suppress(Blocked):
-                if configs := sorted({each.detail for each in entries if each.kind == "config"}):
+                if configs := sorted({each.detail for each in entries if each.kind == CONFIG_READ}):
                     facts["loader_files"]["read_by_code"] = configs
         held = [layer for layer, why_not in self._trust.layers.items() if why_not is None]
         return facts | {"remote_code": self._trust.outcome, "confinement": held}

@@ -42,13 +42,14 @@ _COMPANIONS = (
     "word_pronunciation.json",
     "word_shape.json",
 )
+ADAPTER_CONFIG = "adapter_config.json"
 # Loading a tokenizer reads none of these, so a cache that transformers filled may lack them.
 OTHER_CONFIGS = (
     "generation_config.json",
     "processor_config.json",
     "preprocessor_config.json",
     "video_preprocessor_config.json",
-    "adapter_config.json",
+    ADAPTER_CONFIG,
     "sentence_bert_config.json",
     "config_sentence_transformers.json",
     "1_Pooling/config.json",

@@ -5,7 +5,7 @@ from typing import Any
 
 from tokaudit.files.declared import Declared
 from tokaudit.files.folder import Files
-from tokaudit.files.names import is_embedder_config
+from tokaudit.files.names import ADAPTER_CONFIG, is_embedder_config
 from tokaudit.report.finding import Use
 
 _CONFIG = "config.json"
@@ -29,7 +29,7 @@ def model_uses(files: Files, declared: Declared, frames_chats: bool, has_cls_tok
     uses = _senses(files)
     if any(map(is_embedder_config, files.names)) or _is_embedding_gguf(files, declared):
         return frozenset({*uses, Use.EMBED})
-    if (task := files.get("adapter_config.json", "task_type")) in _READING_TASKS:  # It replaces the base's head.
+    if (task := files.get(ADAPTER_CONFIG, "task_type")) in _READING_TASKS:  # It replaces the base's head.
         return frozenset({*uses, *[Use.EMBED] * (task == "FEATURE_EXTRACTION"), *[Use.CHAT] * frames_chats})
     if "model_index.json" in files:  # A pipeline's language models only encode the prompt.
         return frozenset(uses)

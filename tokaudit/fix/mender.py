@@ -65,7 +65,7 @@ def mend(session: Session, target: Target, options: Options) -> Outcome:
 
 def _state(session: Session, fetched: Fetched, python: WorkerPython) -> State:
     with session.view(fetched, python) as opened:
-        audit, snapshot, _ = opened
+        audit, snapshot = opened.audit, opened.snapshot
         results = run_checks(audit, checks_for(audit.options), lambda id: session.progress(f"{fetched.name}: {id}"))
         by_id = {result.id: python.with_remedy(result) for result in results}
         # A note is normal for the family, and without transformers' tokenizer there is nothing to verify on.

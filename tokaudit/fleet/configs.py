@@ -4,9 +4,10 @@ import json
 import re
 from typing import Any
 
+from tokaudit.engines.worker.watching import MODEL_CONFIGS
 from tokaudit.files.folder import Files
 
-CONFIG, GENERATION = "config.json", "generation_config.json"
+CONFIG, GENERATION = MODEL_CONFIGS
 
 _DTYPES = ("float16", "bfloat16", "float32")
 _TYPES: dict[str, type] = {

@@ -33,7 +33,7 @@ def audit_fleet(
             options.dask, names, replace(options, no_cache=options.no_cache or len(names) < 2), done
         )
     if not options.no_cache:
-        limit_in_bytes()
+        limit_in_bytes()  # A wrong one is refused once, and not by each job.
     if options.python:
         existing_python(options.python)
     if (count := min(options.jobs or _default_jobs(), len(names))) > 1:

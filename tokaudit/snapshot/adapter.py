@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from tokaudit.errors import Unavailable, UsageError
-from tokaudit.files.names import is_weights
+from tokaudit.files.names import ADAPTER_CONFIG, is_weights
 from tokaudit.options import Options
 from tokaudit.room import private_root
 from tokaudit.snapshot.copying import copy, copy_tokenizer, has_tokenizer, read_object
@@ -18,7 +18,7 @@ from tokaudit.target.opening import boundary_of, open_source
 from tokaudit.target.source import Refused, Source
 from tokaudit.target.spec import Target, hub_target, parse_target
 
-CONFIG, BASE_KEY = "adapter_config.json", "base_model_name_or_path"
+BASE_KEY = "base_model_name_or_path"
 _GENERATION = "generation_config.json"
 _MODEL_CONFIGS = ("config.json", _GENERATION)
 BASE_GENERATION = f"the base model's {_GENERATION}"
@@ -27,16 +27,18 @@ BASE_GENERATION = f"the base model's {_GENERATION}"
 
 def takes_a_base(source: Source, options: Options) -> bool:
     """Whether a base may supply the tokenizer. A folder that holds no model at all is more likely a mistake."""
-    return CONFIG in source.files or (options.base is not None and "config.json" in source.files)
+    return ADAPTER_CONFIG in source.files or (options.base is not None and "config.json" in source.files)
 
 
 def with_base(snapshot: Snapshot, source: Source, target: Target, options: Options) -> Snapshot:
     """The snapshot with what it lacks of a tokenizer, a table and the configs, where the target has a base."""
-    if CONFIG not in source.files and options.base is None:
+    if ADAPTER_CONFIG not in source.files and options.base is None:
         return snapshot
-    config, own_tokenizer = read_object(source, CONFIG), has_tokenizer(source)
+    config, own_tokenizer = read_object(source, ADAPTER_CONFIG), has_tokenizer(source)
     # A model of its own inherits nothing: it is only compared with the base.
-    is_model = _is_whole_model(source) or (own_tokenizer and CONFIG not in source.files and _states_rows(source))
+    is_model = _is_whole_model(source) or (
+        own_tokenizer and ADAPTER_CONFIG not in source.files and _states_rows(source)
+    )
     inherits = () if is_model else tuple(name for name in _MODEL_CONFIGS if name not in source.files)
     own_rows = is_model or any(role_of(name) == "tokens" for name in snapshot.tensors)
     if snapshot.rows_unknown:
@@ -44,8 +46,8 @@ def with_base(snapshot: Snapshot, source: Source, target: Target, options: Optio
     if own_tokenizer and not own_rows and _saves_embedding(config) and not source.tensor_shapes(ADAPTER_WEIGHTS):
         own_rows = True  # They may be more than the base's, so those would raise a false alarm.
         why = (
-            f"{CONFIG} says that the adapter has its own embedding, but {ADAPTER_WEIGHTS} is absent or unreadable. "
-            "Fetch that file, or give its number of rows with --vocab-size."
+            f"{ADAPTER_CONFIG} says that the adapter has its own embedding, but {ADAPTER_WEIGHTS} is absent or "
+            "unreadable. Fetch that file, or give its number of rows with --vocab-size."
         )
         snapshot = replace(snapshot, rows_unknown=why)
     knows_rows = own_rows or bool(options.vocab_size)
@@ -95,7 +97,7 @@ def _saves_embedding(config: dict[str, Any]) -> bool:
 def _named_base(config: dict[str, Any], target: Target) -> Target:
     name, revision = config.get(BASE_KEY), config.get("revision")
     if not isinstance(name, str) or not re.fullmatch(r"[^\0\ud800-\udfff]{1,1000}", name):
-        raise Unavailable(f"{CONFIG} has no readable {BASE_KEY}.")
+        raise Unavailable(f"{ADAPTER_CONFIG} has no readable {BASE_KEY}.")
     # A repository on the Hub must not choose what is read on this machine.
     if target.path:
         for folder in (Path(name), target.path / (target.subfolder or "") / name):
@@ -106,7 +108,7 @@ def _named_base(config: dict[str, Any], target: Target) -> Target:
         return hub_target(name, revision if isinstance(revision, str) and revision else None)
     except UsageError as error:
         local = "It is no folder here either." if target.path else "An adapter on the Hub may name nothing else."
-        raise Unavailable(f"In {CONFIG}, {error} {local}") from error
+        raise Unavailable(f"In {ADAPTER_CONFIG}, {error} {local}") from error
 
 
 def _refuse_links(folder: Path, target: Target) -> None:
@@ -129,7 +131,7 @@ def _borrow(
             snapshot = with_tables(snapshot, source, _shown(base, ""))
             if not (snapshot.tensors or snapshot.rows_unknown or "config.json" in names or options.vocab_size):
                 raise Unavailable(f"{base.name} has neither config.json nor safetensors weights.")
-        names -= {CONFIG, *snapshot.hashes}
+        names -= {ADAPTER_CONFIG, *snapshot.hashes}
         for name in names:
             try:
                 (snapshot.folder / name).parent.mkdir(parents=True, exist_ok=True)

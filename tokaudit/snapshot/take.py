@@ -7,10 +7,10 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from tokaudit.errors import Unavailable, UsageError
-from tokaudit.files.names import is_mistral, marks_a_tokenizer
+from tokaudit.files.names import ADAPTER_CONFIG, is_mistral, marks_a_tokenizer
 from tokaudit.options import Options
 from tokaudit.room import private_root
-from tokaudit.snapshot.adapter import CONFIG, takes_a_base, with_base
+from tokaudit.snapshot.adapter import takes_a_base, with_base
 from tokaudit.snapshot.copying import copy_tokenizer, has_tokenizer, uncached
 from tokaudit.snapshot.encoding import encoding_snapshot
 from tokaudit.snapshot.foreign import with_foreign_code
@@ -101,7 +101,7 @@ def _offers_gguf(source: Source) -> bool:
 def _checkpoint_advice(source: Source, prefix: str) -> str | None:
     """Until its run ends, a Trainer's output folder holds nothing but a folder for each saved step."""
     saved = [match for name in source.files if (match := _CHECKPOINT.fullmatch(name))]
-    if usable := [match for match in saved if marks_a_tokenizer(match[3]) or match[3] == CONFIG]:
+    if usable := [match for match in saved if marks_a_tokenizer(match[3]) or match[3] == ADAPTER_CONFIG]:
         latest = shlex.quote(prefix + max(usable, key=lambda match: int(match[2]))[1])
         return f"It holds a Trainer's checkpoints. Audit the latest with --subfolder {latest}."
     if saved and not any(marks_a_tokenizer(name.rpartition("/")[2]) for name in source.files):

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 from tokaudit.errors import Blocked, Skip, Unavailable
 from tokaudit.files.folder import Files
+from tokaudit.files.names import ADAPTER_CONFIG
 from tokaudit.options import Options
-from tokaudit.snapshot.adapter import CONFIG as ADAPTER_CONFIG
 from tokaudit.snapshot.model import Snapshot, Stored
 from tokaudit.snapshot.rows import ties_head, weight_rows
 from tokaudit.snapshot.tables import ADAPTER_WEIGHTS, Role, is_lora, role_of

@@ -32,7 +32,7 @@ class Vectors:
 
 def make_vectors(target: str, options: Options, session: Session) -> Vectors:
     options = replace(options, corpus_content=read_corpus(options.corpus))
-    with session.opened(parse_target(target, options), options) as (audit, snapshot, loaders):
+    with session.opened(parse_target(target, options), options) as (audit, snapshot, loaders, _):
         require_tokenizer(audit, target)
         tokenizer = reference(audit, target)
         others, missing = other_paths(audit)

@@ -30,9 +30,9 @@ def place(package: str, release: str, *requirements: str) -> Path:
 
 
 def environments() -> list[Path]:
-    """The folders that `place` has named."""
+    """The folders that `place` has named, and those of builds that were interrupted."""
     folders = (cache_folder() / "environments").glob("*/")
-    return sorted(folder for folder in folders if re.fullmatch(r".+-[0-9a-f]{10}", folder.name))
+    return sorted(folder for folder in folders if re.fullmatch(r".+-[0-9a-f]{10}(\.partial-.+)?", folder.name))
 
 
 def remove_environment(folder: Path) -> None:

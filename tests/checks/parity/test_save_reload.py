@@ -4,6 +4,7 @@ from support import tiny
 from support.auditing import kinds, run_check
 from support.fixing import mend, mended
 from support.releases import needs_v5
+from tokaudit.testing import run_audit
 
 ON_SAVE = """
     def save_pretrained(self, folder, **kwargs):
@@ -69,3 +70,18 @@ def test_a_lost_legacy_setting_is_named_and_mended(tmp_path):
     (found,) = run(repo).findings
     assert found.severity == "error" and 'transformers 5 leaves "legacy": true out' in found.message
     assert not found.same_as and mended(mend(repo, "save-reload")) == {"different-ids"}
+
+
+@pytest.mark.parametrize("legacy", [False, True])
+def test_a_full_audit_saves_in_the_main_worker_and_finds_the_same(tmp_path, legacy):
+    repo = tiny.sentencepiece(tmp_path).remove("tokenizer.model")
+    repo.set(
+        "tokenizer_config.json", legacy=legacy, add_prefix_space=None, chat_template="<s>{{ messages[0].content }}"
+    )
+    with repo.edit("tokenizer.json") as file:
+        file["pre_tokenizer"]["prepend_scheme"] = "always" if legacy else "never"
+    alone, ahead = run(repo), run_audit(repo).check("save-reload")
+    assert (ahead.status, [each.message for each in ahead.findings]) == (
+        alone.status,
+        [each.message for each in alone.findings],
+    )

@@ -30,7 +30,7 @@ _EVENTS = {
 }
 KINDS = {event: kind for kind, events in _EVENTS.items() for event in events.split()}
 _TWO_PATHS = ("os.rename", "os.link", "os.symlink")
-_MODEL_CONFIGS = ("config.json", "generation_config.json")
+MODEL_CONFIGS = ("config.json", "generation_config.json")
 _SAVING = ("save_vocabulary", "save_pretrained", "_save_pretrained")
 _KEEP_CACHES = ("tiktoken", "tempfile", "blobfile", "filelock")
 _WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
@@ -97,7 +97,7 @@ class Watch:
     def _note_config(self, given: Any) -> None:
         """Fine-tunes differ in these files, so they share no audit of a class that reads one."""
         name = "" if isinstance(given, int) else Path(os.fsdecode(given)).name
-        if name in _MODEL_CONFIGS and name not in self._seen:
+        if name in MODEL_CONFIGS and name not in self._seen:
             self._seen.add(name)
             self.note_requests([("config", name)])
 
