@@ -68,7 +68,7 @@ def test_closing_ends_an_unused_spare(engine):
     engine.keep_spare()
     engine.close()
     assert engine.scratch is None
-    assert engine._spare.scratch is None
+    assert engine.spare.scratch is None
 
 
 def test_lists_of_ids_are_cut_into_batches_without_loss(workers, monkeypatch):

@@ -96,7 +96,7 @@ class Engine:
         self._worked: set[str] = set()
         self._loading: Future[Description | LoadFailure] = Future()
         self._listed: dict[str, int] | Failure | None = None
-        self._spare: Engine | None = None
+        self.spare: Engine | None = None
         self._save_is_due = False
         self._saved_in: Path | None = None
         if after and reloads:
@@ -150,7 +150,7 @@ class Engine:
 
     def keep_spare(self) -> None:
         """Loads a second worker in the background, which answers nothing until it takes over after a `stop`."""
-        self._spare = self._spare or Engine(self.host, self.library, self.arguments, self.readable, after=self)
+        self.spare = self.spare or Engine(self.host, self.library, self.arguments, self.readable, after=self)
 
     def stop(self) -> None:
         """Frees the worker. The next request loads the tokenizer afresh."""
@@ -162,8 +162,8 @@ class Engine:
     def close(self, killed: bool = False) -> None:
         """Frees every worker for good. `killed` says that the launcher has ended them already."""
         self._background.join()  # Work in the background would outlive its folder.
-        if self._spare:
-            self._spare.close(killed)
+        if self.spare:
+            self.spare.close(killed)
         if not killed:
             self.stop()
         elif process := self._process:
@@ -195,7 +195,7 @@ class Engine:
             return self._saved_in
 
     def _reload(self) -> Description | LoadFailure:
-        spare, self._spare = self._spare, None
+        spare, self.spare = self.spare, None
         if spare and not spare._loading.exception() and spare._process:
             self._process = spare._process
             self._records += spare._records

@@ -165,7 +165,7 @@ class Loaders(ExitStack):
             return None
         kept = {name: {k: v for k, v in self._files.json(name).items() if k != WITHHELD_KEY} for name in changed}
         edited = self.enter_context(self._snapshot.edited({name: json.dumps(kept[name]).encode() for name in kept}))
-        return self._load(recipes.fallback(edited, reference, changed), edited)
+        return self._load(recipes.fallback(edited, reference, changed), edited, list_ahead=self._everything)
 
     @cached_property
     def reloaded(self) -> Loader:
@@ -174,7 +174,8 @@ class Loaders(ExitStack):
             raise Skip(f"Only transformers saves a tokenizer again, and this one is read by {self._sole.name}.")
         run_code = self.main.recipe.arguments["run_code"]
         recipe = recipes.reloaded(self._snapshot, self._declared_class, run_code)
-        after = self.main.engine if self._everything else None
+        # One load at a time in the background leaves a core to the checks.
+        after = (self.main.engine.spare or self.main.engine) if self._everything else None
         return self._load(recipe, after=after, list_ahead=self._everything, reloads=not run_code)
 
     @cached_property
