@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from tokaudit import Audit, Conversation, Token, Use
+from tokaudit import Audit, Conversation, Spellings, Token, Use
 
 from ..ids.config_ids import TOKENIZER_CONFIG, Names, Setting, settings
 from .trial import shared_length
@@ -152,5 +152,4 @@ def _closing(audit: Audit, tail: str, opening: tuple[Token, ...]) -> tuple[Token
 def _tokens(audit: Audit, text: str) -> tuple[Token, ...]:
     """The markers that a text spells. They are not encoded, since a tokenizer that splits them is another fault."""
     known = {t.text: t for t in (*audit.added, *audit.controls) if t.text.strip() and t.text in text}
-    pattern = "|".join(map(re.escape, sorted(known, key=len, reverse=True)))
-    return tuple(known[found] for found in re.findall(pattern, text)) if known else ()
+    return tuple(known[found] for found in Spellings(known).within(text))

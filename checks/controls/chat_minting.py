@@ -106,7 +106,8 @@ def _chat_minting(
         first = ranked(audit, found)[0]
         witness = field_probe(audit, "chat", fields[0]).witness(first, found[first])
     defence = tested_defence or f"encode each untrusted field (its parts joined) before templating, and {REJECT}"
-    advice = sanitizing_advice(audit, fields, ranked(audit, {*tokens} & {*steering}))
+    steers = set(steering)
+    advice = sanitizing_advice(audit, fields, [token for token in tokens if token in steers])
     _, switch = audit.tokenizer.traits.split_switch
     no_switch = f"`{switch}` is no help in a template, since it splits the template's own markers too."
     on_server = f"On the server, {defence}."

@@ -39,9 +39,9 @@ def ranked(audit: Audit, tokens: Iterable[Token]) -> list[Token]:
     return sorted(marked, key=lambda t: (not steers(audit, t), t.id not in used, t.id not in ends, t.id))
 
 
-def counted_controls(audit: Audit, count: int) -> str:
+def counted_controls(audit: Audit, count: int, noun: str = "control token") -> str:
     """For a count among those that were tried."""
-    return ("at least " if audit.samples_tokens else "") + counted(count, "control token")
+    return ("at least " if audit.samples_tokens else "") + counted(count, noun)
 
 
 def texts_of(tokens: Iterable[Token]) -> list[str]:

@@ -9,7 +9,7 @@ from tokaudit import Audit, Conversation, Edit, Failure, Token, Use, listed
 from .added_flags import CONFIG
 from .chat_fields import EVERY_FIELD, KEYS
 from .probe import HARMLESS, Probe
-from .ranking import MEDIA, ranked, texts_of
+from .ranking import MEDIA, texts_of
 
 KEY, LIST = "sanitize_control_tokens", "chat_control_tokens"
 FIRST = "5.25.1"
@@ -54,7 +54,8 @@ def sanitizing_advice(audit: Audit, fields: Sequence[str], minted: Sequence[Toke
     unlisted = [token for token in minted if token.added and not token.special and token.text not in protected]
     if not _changes_no_prompt(audit):
         return Advice()
-    covered = ranked(audit, {*minted} - {*unlisted})
+    uncovered = set(unlisted)
+    covered = [token for token in minted if token not in uncovered]
     left = [field for field in fields if not _closes(audit, field, covered)]
     for_parts = f" {_FOR_PARTS}" if any("parts" in field for field in left) else ""
     if not unlisted and (is_set(audit) or len(left) == len(fields)):

@@ -169,7 +169,7 @@ def _split_ineffective(audit: Audit, leaks: Minted, total: int, defence: str) ->
     if unflagged and not template_ids(audit) & {token.id for token in tokens}:
         severity = Severity.NOTE
         which = "that are not typed as control tokens" if is_gguf else 'with "special": false'
-        message = f"{switch} misses {'at least ' * audit.samples_tokens}{counted(len(tokens), 'marker')} {which}"
+        message = f"{switch} misses {counted_controls(audit, len(tokens), 'marker')} {which}"
     else:
         severity = Severity.WARNING
         stops = "nothing" if len(tokens) >= total else f"only {total - len(tokens):,} of {total:,}"

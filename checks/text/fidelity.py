@@ -127,8 +127,9 @@ class Fidelity:
 
     def is_damage(self, text: str, back: str) -> bool:
         same = self._same_exactly(text, back) if self.is_exact else self._same_loosely(text, back)
-        plain = unicodedata.normalize("NFKC", text)
-        return not same and self.in_scope(text) == text and not self._added.occur_in(plain)
+        if same or self.in_scope(text) != text:
+            return False
+        return not self._added.occur_in(unicodedata.normalize("NFKC", text))
 
     def _forms_in_code(self) -> list[str]:
         """A Python class declares no normalizer, so it is asked."""

@@ -2,8 +2,8 @@
 
 import sys
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
-from rich import progress
 from rich.console import Console, Group
 from rich.live import Live
 from rich.spinner import Spinner
@@ -11,15 +11,16 @@ from rich.text import Text
 
 from tokaudit.render.visible import defused, visible
 
+if TYPE_CHECKING:
+    import rich.progress
+
 
 class Screen:
     def __init__(self, targets: int) -> None:
         self._console = Console(stderr=True)
         self._spinner = Spinner("line" if self._console.options.ascii_only else "dots")
-        columns = progress.BarColumn(), progress.MofNCompleteColumn(), "targets", progress.TimeElapsedColumn()
-        self._bar = progress.Progress(*columns, console=self._console)
-        self._task = self._bar.add_task("", total=targets)
-        shown = Group(self._spinner, self._bar) if targets > 1 else self._spinner
+        self._bar = _bar(self._console, targets) if targets > 1 else None
+        shown = Group(self._spinner, self._bar) if self._bar else self._spinner
         self._live = Live(shown, console=self._console, transient=True, redirect_stdout=False)
 
     def start(self) -> None:
@@ -35,7 +36,8 @@ class Screen:
         self._spinner.update(text=self._safe(stage))
 
     def advance(self) -> None:
-        self._bar.advance(self._task)
+        if self._bar:
+            self._bar.advance(self._bar.task_ids[0])
 
     def ask(self, question: str) -> bool:
         self._live.stop()
@@ -48,3 +50,12 @@ class Screen:
 
     def _safe(self, text: str) -> Text:
         return Text(defused(visible(text, self._console.encoding)))
+
+
+def _bar(console: Console, targets: int) -> "rich.progress.Progress":
+    from rich import progress
+
+    columns = progress.BarColumn(), progress.MofNCompleteColumn(), "targets", progress.TimeElapsedColumn()
+    bar = progress.Progress(*columns, console=console)
+    bar.add_task("", total=targets)
+    return bar

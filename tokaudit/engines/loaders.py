@@ -227,9 +227,8 @@ class Loaders(ExitStack):
                 facts["paths"] = [*main.paths, *others]
         if asked := self.requests.asked:
             facts["loader_files"] = {"asked": sorted(asked), "opened": sorted(self.requests.opened)}
-            entries = (each for loader in self._started for each in loader.engine.attempts)
             with suppress(Blocked):
-                if configs := sorted({each.detail for each in entries if each.kind == CONFIG_READ}):
+                if configs := self._configs_read_by_code():
                     facts["loader_files"]["read_by_code"] = configs
         held = [layer for layer, why_not in self._trust.layers.items() if why_not is None]
         return facts | {"remote_code": self._trust.outcome, "confinement": held}
@@ -237,6 +236,10 @@ class Loaders(ExitStack):
     @property
     def _declared_class(self) -> str | None:
         return self.code.reference or (self.declared.tokenizer_class[0] if self.declared.tokenizer_class else None)
+
+    def _configs_read_by_code(self) -> list[str]:
+        engines = (loader.engine for loader in self._started if loader.recipe.arguments.get("run_code"))
+        return sorted({each.detail for engine in engines for each in engine.attempts if each.kind == CONFIG_READ})
 
     def _held_templates(self) -> dict[str, Mapping[str, str]]:
         held = {}

@@ -57,11 +57,12 @@ def copy_tokenizer(source: Source, folder: Path, asked: Collection[str] = ()) ->
 def uncached(source: Source, folder: Path, copied: set[str], asked: Collection[str]) -> set[str]:
     """The files that a loader reads and `copy_tokenizer` had to do without."""
     modules = {name for name in source.files if name.endswith(".py")}
-    configs = _configs(folder, copied) if modules - copied else {}
-    classes = [each for item in configs.items() for each in references(*item)]
-    needed = entry_modules(classes, modules) | (source.files.keys() & asked)
-    for name in copied & modules if modules - copied else ():
-        needed |= needed_by(name, (folder / name).read_bytes(), modules)
+    needed = source.files.keys() & asked
+    if modules - copied:
+        classes = [each for item in _configs(folder, copied).items() for each in references(*item)]
+        needed |= entry_modules(classes, modules)
+        for name in copied & modules:
+            needed |= needed_by(name, (folder / name).read_bytes(), modules)
     return needed - copied
 
 

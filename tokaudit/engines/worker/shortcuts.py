@@ -7,6 +7,13 @@ from typing import Any
 FEWEST_INPUTS, EVERY = 64, 32
 _ENCODING = ("__call__", "_call_one", "_encode_plus", "_batch_encode_plus", "_convert_encoding")
 _DECODING = ("decode", "_decode")
+_SKIPPED = {
+    "bare": _ENCODING,
+    "decode": _DECODING,
+    "roundtrip": _ENCODING + _DECODING,
+    "roundtrip_with_ids": _ENCODING + _DECODING,
+}
+"""The methods of the class that each shortcut passes by."""
 
 Operation = Callable[..., Any]
 
@@ -17,13 +24,10 @@ class Disagreed(BaseException):
 
 def shortcut(tokenizer: Any, operation: str, keywords: dict[str, Any]) -> Operation | None:
     """The backend's own way to do this, unless the class adds anything to it."""
-    if operation not in ("bare", "decode", "roundtrip", "roundtrip_with_ids") or keywords.keys() - {
-        "skip_special_tokens"
-    }:
+    methods = _SKIPPED.get(operation)
+    if not methods or keywords.keys() - {"skip_special_tokens"} or not _inherits(tokenizer, methods):
         return None
-    if operation != "decode" and not _inherits(tokenizer, _ENCODING):
-        return None
-    if operation != "bare" and (not _inherits(tokenizer, _DECODING) or tokenizer.clean_up_tokenization_spaces):
+    if "decode" in methods and tokenizer.clean_up_tokenization_spaces:
         return None
     backend = tokenizer.backend_tokenizer
     encode_batch = getattr(backend, "encode_batch_fast", backend.encode_batch)  # It came with tokenizers 0.20.
