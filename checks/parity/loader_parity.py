@@ -149,7 +149,7 @@ def _block_on_failed_conversion(audit: Audit) -> None:
 
 def _texts(audit: Audit, pairs: Sequence[Comparison]) -> list[str]:
     unmatched = (text for each in pairs for text in each.unmatched_texts)
-    texts = [*audit.texts, *EVERYDAY, *audit.around_added, *unmatched]
+    texts = [*audit.texts, *EVERYDAY, *audit.around_sample, *unmatched]
     if audit.options.deep:
         texts += own_texts(audit.tokenizer, audit.tokenizer.vocabulary, both=False)
     return without_infilling(audit, dict.fromkeys(texts))
@@ -301,7 +301,7 @@ def _new_difference(
     if found.ordinary:
         return found
     # The shortest edge text may be one that nobody sends, and hide one that users do.
-    likely = [*EVERYDAY, *filter(set(found.failing).__contains__, audit.around_added)]
+    likely = [*EVERYDAY, *filter(set(found.failing).__contains__, audit.around_sample)]
     if not (failing := list(compress(likely, differs(likely)))):
         return found
     return replace(found, text=failing[0])

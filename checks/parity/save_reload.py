@@ -208,7 +208,7 @@ def _different_ids(audit: Audit, pair: Comparison) -> Iterator[Finding]:
         paths = (before.path.using("original"), after.path.using("reloaded"))
         return show(text, *(path.bare if bare else path for path in paths))
 
-    texts = without_infilling(audit, [*_spread(audit, audit.texts), *_spread(audit, audit.around_added)])
+    texts = without_infilling(audit, [*_spread(audit, audit.texts), *_spread(audit, audit.around_sample)])
     found = audit.find(pair.differs, texts if same_table else texts + pair.unmatched_texts)
     prompts = list(compress(audit.plain_prompts, pair.differs(audit.plain_prompts)))
     framed = answered(["Hello"], before.path.encode(["Hello"]), after.path.encode(["Hello"]))

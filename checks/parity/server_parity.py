@@ -140,7 +140,7 @@ def _compare(pair: ServerPair) -> Iterator[Finding]:
 def sent_texts(audit: Audit) -> list[str]:
     factor = DEEP_FACTOR if audit.options.deep else 1
     texts = [text for text in audit.texts if 0 < len(text) <= LONGEST_TEXT][: MOST_TEXTS * factor]
-    return list(dict.fromkeys([*texts, *audit.around_added[: MOST_AROUND_ADDED * factor]]))
+    return list(dict.fromkeys([*texts, *audit.around_sample[: MOST_AROUND_ADDED * factor]]))
 
 
 def _without(texts: Sequence[str], tokens: Sequence[str]) -> list[str]:

@@ -91,7 +91,7 @@ def path_agreement(audit: Audit) -> Iterator[Finding]:
     if tokenizer.is_native:
         raise Skip(f"These are transformers' paths, and this tokenizer is read by {tokenizer.name}.")
     encode, call, batch = (tokenizer.paths[name] for name in PATH_CALLS)
-    texts = without_infilling(audit, dict.fromkeys([*audit.texts, *audit.around_added]))
+    texts = without_infilling(audit, dict.fromkeys([*audit.texts, *audit.around_sample]))
     audit.measure(texts=len(texts))
     default = defaults(audit)
     size = audit.rows.count if audit.rows else max(audit.vocabulary.values(), default=0) + 1

@@ -411,15 +411,15 @@ class Audit:
         """How many `corpus_rows` there are, and how many characters their texts have."""
         return self._own.rows, self._own.characters
 
-    @property
+    @cached_property
     def around_added(self) -> tuple[str, ...]:
-        """The `sample` of added and control tokens, each alone, between letters or spaces, and before a line break."""
-        return _around(self.sample(self._added_or_control))
+        """Every added and control token alone, between letters, between spaces and before a line break."""
+        return _around(self._added_or_control)
 
     @property
-    def around_every_added(self) -> tuple[str, ...]:
-        """The same with no sample taken."""
-        return _around(self._added_or_control)
+    def around_sample(self) -> tuple[str, ...]:
+        """The same for their `sample`."""
+        return _around(self.sample(self._added_or_control))
 
     @property
     def conversations(self) -> dict[str, Conversation]:

@@ -90,7 +90,7 @@ class BreakSearch:
 
     @cached_property
     def _around_added(self) -> list[str]:
-        return [text for side in self._sides for text in side.audit.around_every_added]
+        return [text for side in self._sides for text in side.audit.around_added]
 
     @cached_property
     def _changed_texts(self) -> list[bytes]:

@@ -75,8 +75,7 @@ def _sources(audit: Audit) -> dict[str, str]:
     """Text -> the first of the places that it comes from."""
     own = audit.options.corpus_content
     groups: dict[str, Iterable[str]] = {name: audit.corpus(name) for name in tokaudit_corpora.NAMES}
-    groups |= {"empty": [""], "added": audit.around_every_added}
-    groups |= {"corpus": own.texts if own else (), "random": audit.texts}
+    groups |= {"empty": [""], "added": audit.around_added, "corpus": own.texts if own else (), "random": audit.texts}
     sources: dict[str, str] = {}
     for name, texts in groups.items():
         for text in texts:
