@@ -19,18 +19,17 @@ SENTENCE = "the model reads each token of a text, naïve café 2048 3.14 (x+y) S
 
 @dataclass(frozen=True)
 class Subject:
-    """A tokenizer with its targets: an audit's time in bare loads, its memory in GB, and the time of `--static`."""
+    """A tokenizer with its targets: an audit's time in bare loads, and its memory in GB."""
 
     name: str
     folder: Path
     loads: float = 3.5
     memory: float | None = None
-    static: float | None = None
 
 
 def published(scratch: Path) -> list[Subject]:
     found = [
-        Subject("SmolLM2", _download("HuggingFaceTB/SmolLM2-135M-Instruct", scratch), 2, static=0.4),
+        Subject("SmolLM2", _download("HuggingFaceTB/SmolLM2-135M-Instruct", scratch), 2),
         Subject("gpt2", _download("openai-community/gpt2", scratch), 2),
     ]
     data = os.environ.get("TOKAUDIT_TEST_DATA")

@@ -23,25 +23,23 @@ class Row:
     cost: Cost
     against: str
     measured: float
-    target: float | None
+    target: float
     unit: str = "×"
 
     def __str__(self) -> str:
-        target = "|"
-        if self.target:
-            target = f"{self.target:g}{self.unit} | {'yes' if self.measured <= self.target else 'NO'}"
         return (
             f"| {self.work} | {self.cost.wall:.2f} s | {self.cost.cpu:.1f} s | {self.cost.memory / 1e9:.2f} GB "
-            f"| {self.against} | {self.measured:.2f}{self.unit} | {target} |"
+            f"| {self.against} | {self.measured:.2f}{self.unit} | {self.target:g}{self.unit} "
+            f"| {'yes' if self.measured <= self.target else 'NO'} |"
         )
 
 
 def against_load(subject: Subject, rounds: int, audit: bool, static: bool, startup: bool) -> Iterator[Row]:
-    works: dict[str, tuple[list[str], float | None]] = {}
+    works: dict[str, tuple[list[str], float]] = {}
     if audit:
         works[f"Default audit, {subject.name}"] = _check(subject.folder), subject.loads
     if static:
-        works[f"`--static`, {subject.name}"] = _check(subject.folder, "--static"), subject.static
+        works[f"`--static`, {subject.name}"] = _check(subject.folder, "--static"), 0.4
     if startup:
         works |= {f"`{work}`": ([*TOKAUDIT, *work.split()], 0.25) for work in ("--help", "checks", "explain load")}
     if not works:
