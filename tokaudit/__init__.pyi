@@ -16,13 +16,13 @@ from .auditing.search import shrink as shrink
 from .auditing.witnesses import script as script
 from .auditing.witnesses import show as show
 from .auditing.witnesses import show_decoded as show_decoded
+from .compare.tables import Change as Change
+from .compare.tables import MergeChange as MergeChange
+from .compare.tables import TokenChange as TokenChange
 from .corpus import CorpusRow as CorpusRow
-from .diffing.model import Change as Change
 from .diffing.model import Described as Described
 from .diffing.model import Diff as Diff
 from .diffing.model import Difference as Difference
-from .diffing.model import MergeChange as MergeChange
-from .diffing.model import TokenChange as TokenChange
 from .engines.attempts import Attempt as Attempt
 from .engines.attempts import Requests as Requests
 from .engines.engine import LoadFailure as LoadFailure

@@ -2,7 +2,7 @@ from collections.abc import Iterator
 
 from tokaudit import Audit, Edit, Finding, Kind, Severity, Skip, Token, Use, Witness, check, listed, show
 
-from ..ids.config_ids import CONFIG, GENERATION, TOKENIZER_CONFIG, Names, Setting, has_no_row, overriding
+from ..ids.config_ids import CONFIG, GENERATION, TOKENIZER_CONFIG, Names, Setting, has_no_row, overriding, settings
 from .turn_ends import Ending, endings, misses_eos, next_turn_token, stops, unstopped
 
 TURN_END_NOT_A_STOP = Kind(
@@ -83,10 +83,11 @@ def stop_tokens(audit: Audit) -> Iterator[Finding]:
     if missed := unstopped(found, ids):
         yield _turn_end_not_a_stop(audit, names, stop, ids, missed)
     elif stop and names.are_known and eos and misses_eos(audit, names, stop):
+        fix = overriding(audit, stop, eos.id) or f"Set {listed(_copies(audit, stop, [eos.id]))} to {eos.id}."
         yield EOS_NOT_A_STOP(
             f"The model never stops: it ends a text with {eos.text} ({eos.id}), but {stop} is "
             f"{listed(map(names.describe, stop.ids))}.",
-            fix=_rowless(audit, [eos]) or overriding(audit, stop, eos.id) or f"Set {stop} to {eos.id}.",
+            fix=_rowless(audit, [eos]) or fix,
             subjects=[eos.text],
             at=stop.at(audit),
             edits=_stop_edits(audit, names, stop, ids, [eos]),
@@ -130,7 +131,9 @@ def _turn_end_not_a_stop(
         )
     )
     source = stop or "no config gives a stop id and the tokenizer's eos_token"
-    fix = f"Set {stop} to {wanted}." if stop else f'Put "eos_token_id": {wanted} in {GENERATION}.'
+    fix = f'Put "eos_token_id": {wanted} in {GENERATION}.'
+    if stop:
+        fix = f"Set {listed(_copies(audit, stop, wanted))} to {wanted}."
     if stop and audit.traits.chooses_stops:
         source = f"what {audit.library} stops at"
     if stop and audit.declared.is_gguf:
@@ -192,8 +195,16 @@ def _stop_edits(
     wanted = list(dict.fromkeys([*kept, *(end.id for end in ends)]))
     value = wanted if len(wanted) > 1 else wanted[0]
     if stop:
-        return [Edit(stop.file, stop.keys, value)]
+        return [Edit(each.file, each.keys, value) for each in _copies(audit, stop, wanted)]
     return [Edit(GENERATION if GENERATION in audit.files else CONFIG, ("eos_token_id",), value)]
+
+
+def _copies(audit: Audit, stop: Setting, wanted: list[int]) -> list[Setting]:
+    """The setting in use, and each that repeats it and would be left without the tokenizer's own EOS."""
+    eos = Names(audit).roles.get("eos_token")
+    is_stale = not eos or eos.id not in stop.ids or not {*stop.ids} <= {*wanted}
+    same = (each for each in settings(audit) if each.role == "eos" and each.ids == stop.ids and each != stop)
+    return [stop, *(each for each in same if is_stale and each.file not in audit.inherited)]
 
 
 def _stop_before_answer(audit: Audit, stop: Setting, ending: Ending, token: Token) -> Finding:

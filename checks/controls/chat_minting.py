@@ -18,12 +18,12 @@ CHAT_MINTING = Kind(
     "chat-minting",
     Severity.ERROR,
     "A message mints control ids through `apply_chat_template`, so a user can fake another speaker's turn.",
-    f'Set `"{KEY}": true` in tokenizer_config.json, which {RELEASES} read. On a server that '
-    f"does not use it, encode each untrusted field before templating, and {REJECT}.",
-    detail="Nearly every Jinja template does so, and it is a warning unless `--profile security` is given. The example "
-    "is then a whole forged turn, where one can be built. Content, parts, role, name, reasoning and each field of a "
-    f"tool are tried. The setting is advised only where a trial shows that it helps, and leaves open {LEAVES_OPEN}. "
-    "Once it is on, the finding is a note, or a warning where only the names of a tool's arguments still mint.",
+    f"On the server, encode each untrusted field before templating, and {REJECT}.",
+    detail="Nearly every Jinja template does so, and it is a note. It is a warning where the repository has a defence "
+    "that lets some through. Under `--profile security` it is an error, and the example is a whole forged turn where "
+    "one can be built. Content, parts, role, name, reasoning and each field of a tool are tried. "
+    f'`"{KEY}": true`, which {RELEASES} read, is offered where a trial shows that it helps. It also splits the '
+    f"markers that an answer holds on purpose, such as `<tool_call>`, and leaves open {LEAVES_OPEN}.",
     affects=Use.CHAT,
 )
 RENDERED_MINTING = Kind(
@@ -113,16 +113,27 @@ def _chat_minting(
     on_server = f"On the server, {defence}."
     # The publisher has done what a config can do, and no speaker's words reach the keys.
     only_keys = is_set(audit) and is_read(audit) and {*fields} == {KEYS}
+    is_defended = (is_set(audit) and is_read(audit)) or _screens_content(audit, [t for t in tokens if t in steers])
+    severity = Severity.WARNING if is_defended else Severity.NOTE
+    context = "although the repository has a defence against that" if is_defended else "as in most chat formats"
     return CHAT_MINTING(
-        f"A chat message can forge {counted_controls(audit, len(names))} by name, and so fake {effect}. "
+        f"A chat message can forge {counted_controls(audit, len(names))} by name, {context}, and so fake {effect}. "
         f"It works in {listed(fields)}. The tokens: {listed(names)}",
-        fix=f"{advice.text} {on_server}" if advice.text else f"{on_server} {no_switch}",
-        severity=Severity.ERROR if tested_defence and not only_keys else Severity.WARNING,
+        fix=f"{on_server} {advice.text or no_switch}",
+        severity=Severity.ERROR if tested_defence and not only_keys else severity,
         edits=advice.edits,
         subjects=names,
         at=audit.template_location,
         witness=witness,
     )
+
+
+def _screens_content(audit: Audit, minted: Sequence[Token]) -> bool:
+    """Whether a user's message reaches the prompt, but not a token in it that another field or spelling mints."""
+    probe = field_probe(audit, "chat", "content")
+    spelled = Probe(audit.tokenizer.path).minted_as_spelled(minted, audit.options.deep)
+    stopped = spelled.keys() - probe.minted_as_spelled(list(spelled), audit.options.deep).keys()
+    return bool(stopped) and any(probe.added(["b c"]))
 
 
 def _rendered_minting(audit: Audit, minted: ByField, field: str) -> Finding:

@@ -12,6 +12,7 @@ from .probe import HARMLESS, Probe
 from .ranking import MEDIA, texts_of
 
 KEY, LIST = "sanitize_control_tokens", "chat_control_tokens"
+NAME = "special-minting/chat-minting"
 FIRST = "5.25.1"
 """The first release that reads the key from the config. Some before it take only the keyword."""
 RELEASES = f"transformers {FIRST} and later"
@@ -50,9 +51,12 @@ def sanitizing_advice(audit: Audit, fields: Sequence[str], minted: Sequence[Toke
     if len(audit.controls) > MOST_CONTROLS:
         return Advice(f"`{KEY}` was not tried, since it is too slow for {len(audit.controls):,} control tokens.")
     source = "\0".join(template.source for template in audit.declared.templates)
-    protected = _protected(audit, source)
+    # transformers raises on a message that holds a listed token which plain text gives too, such as a digit.
+    by_default = _protected(audit, source)
+    protected = [text for text in by_default if not audit.is_ordinary(text)]
+    misread = [text for text in by_default if text not in protected]
     unlisted = [token for token in minted if token.added and not token.special and token.text not in protected]
-    if not _changes_no_prompt(audit):
+    if not _changes_no_prompt(audit, misread):
         return Advice()
     uncovered = set(unlisted)
     covered = [token for token in minted if token not in uncovered]
@@ -61,20 +65,19 @@ def sanitizing_advice(audit: Audit, fields: Sequence[str], minted: Sequence[Toke
     if not unlisted and (is_set(audit) or len(left) == len(fields)):
         return Advice(f"`{KEY}` does not stop this.{for_parts}")
 
-    edits = [] if is_set(audit) else [Edit(CONFIG, (KEY,), True)]
-    steps = [] if is_set(audit) else [f'set `"{KEY}": true`']
-    if unlisted:  # The list replaces the default one, so it has to repeat that.
-        edits.append(Edit(CONFIG, (LIST,), [*protected, *texts_of(unlisted)]))
-        steps.append(f'list the markers that have `"special": false`, such as {unlisted[0].text}, in `"{LIST}"`')
+    edits = [] if is_set(audit) else [Edit(CONFIG, (KEY,), True, on_request=True)]
+    if unlisted or misread:  # The list replaces the default one, so it has to repeat that.
+        edits.append(Edit(CONFIG, (LIST,), [*protected, *texts_of(unlisted)], on_request=True))
     text = (
-        f"In {CONFIG}, {' and '.join(steps)}. In {RELEASES}, `apply_chat_template(tokenize=True)` then encodes "
-        f"them as plain text{f', except in {listed(left)}' if left else ''}. That leaves open text that is "
-        f"rendered first and encoded later, as many servers do, and what `tokaudit explain` lists.{for_parts}"
+        f"Or run `tokaudit fix` with `--select {NAME}`, which sets {listed(edit.keys[0] for edit in edits)} in "
+        f"{CONFIG}. In {RELEASES}, `apply_chat_template(tokenize=True)` then encodes them as plain text"
+        f"{f', except in {listed(left)}' if left else ''}. It does so in an answer too, so not for a model whose "
+        f"data or clients write markers such as <tool_call> into the content.{for_parts}"
     )
     if typed := _typed_on_purpose(audit, source):
-        return Advice(f"{text} First make the template write {typed.text}, which callers could no longer type.")
+        return Advice(f"`{KEY}` would not do: callers could no longer type {typed.text}, which the template omits.")
     is_whole = not (unlisted and audit.samples_tokens)
-    return Advice(text, tuple(edits) if is_whole and {*left} <= {KEYS} else ())
+    return Advice(text, tuple(edits)) if is_whole and {*left} <= {KEYS} else Advice(for_parts.strip())
 
 
 def _protected(audit: Audit, source: str) -> list[str]:
@@ -88,8 +91,10 @@ def _sanitized(conversation: Conversation) -> Conversation:
     return {**conversation, KEY: True}
 
 
-def _changes_no_prompt(audit: Audit) -> bool:
+def _changes_no_prompt(audit: Audit, misread: Sequence[str]) -> bool:
+    """The keyword cannot be given a list, so a chat that holds a token which the list will leave out is not tried."""
     encode, chats = audit.tokenizer.paths["chat"].encode, [*audit.plain_chats, *audit.ordinary_conversations[:20]]
+    chats = [each for each in chats if not any(text in str(each) for text in misread)]
     pairs = zip(encode(chats, may_fail=True), encode([*map(_sanitized, chats)], may_fail=True), strict=True)
     return all(before == after for before, after in pairs if not isinstance(before, Failure))
 

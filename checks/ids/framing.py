@@ -145,7 +145,7 @@ def _lost(audit: Audit, names: Names, written: Frame | None, seen: Frame | None)
         subjects=[_spelled(names, [id]) for id in missing],
         at=_place(audit),
         witness=_witness(audit, with_file=True),
-        edits=[Edit(FILE, ("post_processor",), built)] if built else [],
+        edits=[Edit(FILE, ("post_processor",), built, reframes=True)] if built else [],
     )
 
 

@@ -20,7 +20,7 @@ ONLY_IN_GENERATION = ("bos", "eos", "decoder_start", "forced_bos", "forced_eos")
 DELIBERATE = {
     "bos": "That is usual for a chat model, whose prompts start with that token.",
     "eos": "That is usual for a chat model, which stops at the end of its turn.",
-    "pad": "That is harmless: generation only fills finished answers with it.",
+    "pad": "That is harmless: a model that generates only fills finished answers with it.",
 }
 DETAILS = {
     "bos": " A note where it is the token that opens a chat. Not reported where the tokenizer has no BOS and the "
@@ -83,6 +83,10 @@ def mismatches(audit: Audit, names: Names, found: list[Setting]) -> Iterator[Fin
             message = f"{said}, and the tokenizer has no {keys[0]}, so the model gives that role to no control token."
         if own:
             fix = overriding(audit, wrong[0], own.id) or fix
+        if frozen := [each for each in wrong if _would_freeze_eos(audit, names, each)]:
+            fix = f"Give the tokenizer a pad_token that ends nothing, and set {listed(frozen)} to its id. "
+            fix += "Never give it the id of EOS: the embedding does not train the row of its padding."
+            edits = []
         if is_past := own and has_no_row(audit, own.id):
             fix = f"Set {keys[0]} in {TOKENIZER_CONFIG} to the token that the model was trained with: "
             fix += "the present one has no embedding row."
@@ -116,6 +120,8 @@ def _is_deliberate(audit: Audit, names: Names, setting: Setting, has_own: bool) 
     if not all(map(names.is_marker, setting.ids)):
         return False
     if setting.role == "pad":
+        if _would_freeze_eos(audit, names, setting):
+            return True
         # A fine-tune often pads with another token than its base, which only a pooling head would notice.
         return (
             setting.file == GENERATION
@@ -130,6 +136,13 @@ def _is_deliberate(audit: Audit, names: Names, setting: Setting, has_own: bool) 
     if setting.role == "bos":
         return any(prompt.startswith(text) for prompt in audit.plain_prompts for text in texts)
     return any(token.id in setting.ids for ending in endings(audit)[:1] for token in ending.tokens)
+
+
+def _would_freeze_eos(audit: Audit, names: Names, setting: Setting) -> bool:
+    """Whether the tokenizer pads with its EOS. In the model's config that id becomes a row which is never trained."""
+    pad, eos = (names.roles.get(role) for role in ("pad_token", "eos_token"))
+    is_generators = setting.role == "pad" and setting.file == CONFIG and Use.GENERATE in audit.uses
+    return is_generators and bool(pad and eos and pad.id == eos.id)
 
 
 def _runs_on(audit: Audit, names: Names, wrong: list[Setting]) -> bool:

@@ -201,7 +201,7 @@ def _against_file(audit: Audit, other: Tokenizer, witness: Witness) -> Cause:
         fix = f"{tokenizer.class_name} does more than tokenize, so it has to stay. If the model was trained with"
         return Cause(why, f"{fix} tokenizer.json, require transformers {LAST_OF_4}.", at, upstream="transformers")
     fix = f"If the model was trained with tokenizer.json, {use_the_file(audit)}. {otherwise}"
-    return Cause(why, fix, at, tuple(plain_class_edits(audit)))
+    return Cause(why, fix, at, plain_class_edits(audit))
 
 
 def _since_5(audit: Audit, why: str) -> str:
@@ -224,7 +224,10 @@ def _against_declared(audit: Audit, other: Tokenizer) -> Cause:
     if other.is_repository_code:
         fix = f"Load {other.class_name} by name, or use a version of transformers whose AutoTokenizer picks it."
     elif audit.tokenizer.class_name in PLAIN_CLASSES and FILE in audit.files:
-        why, fix = _since_5(audit, why), f"To give every user the same ids, {use_the_file(audit)}."
+        # Declaring another class would change BOS or the padding under transformers 4, where this one is sound.
+        why, fix = _since_5(audit, why), f"Load it with AutoTokenizer, and never with {other.class_name} by name."
+        if audit.files.get("config.json", "model_type"):
+            fix += f" Keep config.json in every copy, since AutoTokenizer may take {other.class_name} without it."
     else:
         fix = f'Set "tokenizer_class": "{audit.tokenizer.class_name}" in {CONFIG}, if the model was trained with it.'
     return Cause(why, fix, class_location(audit))

@@ -258,8 +258,8 @@ def _difference(
         subjects=[other.file or other.class_name],
         at=why.at,
         witness=witness,
-        # A difference on edge text alone is not worth another class.
-        edits=why.edits if severity is Severity.ERROR else (),
+        # A difference on edge text alone is seldom worth another class.
+        edits=[replace(edit, on_request=severity is not Severity.ERROR) for edit in why.edits],
         upstream=why.upstream,
         same_as=["path-agreement/encode-vs-call"] if _only_call_departs(this, found.text) else [],
     )

@@ -1,8 +1,10 @@
 """What it takes to declare transformers' plain class, which runs tokenizer.json as it is written."""
 
+import json
 from collections.abc import Iterator
+from contextlib import suppress
 
-from tokaudit import Audit, Edit
+from tokaudit import Audit, Blocked, Edit, Failure, Tokenizer, listed
 
 from ..serving.infilling import fill_token
 
@@ -53,33 +55,73 @@ def use_the_file(audit: Audit) -> str:
         return f"make the settings of {CONFIG} agree with it, and keep {audit.tokenizer.class_name}, which does more"
     if is_plain(audit):
         return f"remove any setting of {CONFIG} that overrides it"
+    if obstacle := audit.shared(_obstacle):
+        return f"first {obstacle}. Only then is it safe to declare {PLAIN_CLASS}, which loads {FILE} as it is"
     return f"{declaring(audit)}, which loads {FILE} as it is"
 
 
 def declaring(audit: Audit) -> str:
-    side = ' and "padding_side": "left"' if _loses_left_padding(audit) else ""
-    both = f" and in {MODEL}" if audit.files.get(MODEL, "tokenizer_class") else ""
-    return f'set "tokenizer_class": "{PLAIN_CLASS}"{side} in {CONFIG}{both}'
+    """Every edit, since the class alone would change the padding or the model's inputs."""
+    edits = list(_declaration(audit))
+    settings = listed(f'"{each.keys[0]}": {json.dumps(each.value)}' for each in edits if each.file == CONFIG)
+    return f"set {settings} in {CONFIG}" + f", and that class in {MODEL}" * any(each.file == MODEL for each in edits)
 
 
-def plain_class_edits(audit: Audit) -> Iterator[Edit]:
+def plain_class_edits(audit: Audit) -> tuple[Edit, ...]:
     """What `use_the_file` takes. None where something else depends on the class."""
-    config = audit.files.json(CONFIG)
-    if audit.code.reference or config.get("processor_class") or does_more(audit):
-        return
+    needs_class = audit.code.reference or audit.files.get(CONFIG, "processor_class") or does_more(audit)
+    return () if needs_class or audit.shared(_obstacle) else tuple(_declaration(audit))
+
+
+def _declaration(audit: Audit) -> Iterator[Edit]:
     yield Edit(CONFIG, ("tokenizer_class",), PLAIN_CLASS)
     if audit.files.get(MODEL, "tokenizer_class"):
         yield Edit(MODEL, ("tokenizer_class",), PLAIN_CLASS)
     # What the old class supplied by default now has to be written down.
     named = {role for roles in audit.declared.special.values() for role in roles}
-    yield from (Edit(CONFIG, (role,), token.text) for role, token in audit.tokenizer.roles.items() if role not in named)
+    defaults: dict[str, object] = {role: t.text for role, t in audit.tokenizer.roles.items() if role not in named}
     if _loses_left_padding(audit):
-        yield Edit(CONFIG, ("padding_side",), "left")
-    if "model_input_names" not in config:
+        defaults["padding_side"] = "left"
+    if "model_input_names" not in audit.files.json(CONFIG):
         # The plain class returns token_type_ids under transformers 4, which generate() refuses, and none under 5.
         segments = audit.files.get(MODEL, "type_vocab_size")
         types = ["token_type_ids"] if type(segments) is int and segments > 1 else []
-        yield Edit(CONFIG, ("model_input_names",), ["input_ids", *types, "attention_mask"])
+        defaults["model_input_names"] = ["input_ids", *types, "attention_mask"]
+    yield from (Edit(CONFIG, (key,), value, preserves=True) for key, value in defaults.items())
+
+
+def _obstacle(audit: Audit) -> str | None:
+    """What the file lacks that the class makes up for. The tokenizers library shows what the plain class would do."""
+    file = _as_written(audit)
+    return (_lost_frame(audit, file) or _lost_text(audit, file)) if file else None
+
+
+def _as_written(audit: Audit) -> Tokenizer | None:
+    with suppress(Blocked):  # Unlike `audit.reference`, this leaves the asking check free to pass.
+        outcomes = (loader.outcome for loader in audit.other_loaders if loader.traits.is_reference)
+        return next((each for each in outcomes if isinstance(each, Tokenizer)), None)
+    return None
+
+
+def _lost_frame(audit: Audit, file: Tokenizer) -> str | None:
+    tokenizer = audit.tokenizer
+    own, written = (each.path.encode([""], may_fail=True)[0] for each in (tokenizer, file))
+    if isinstance(own, Failure) or isinstance(written, Failure):
+        return None
+    if own != written:
+        return f"make the post_processor of {FILE} add what {tokenizer.class_name} adds around a text"
+    for role in ("bos_token", "eos_token"):  # Under transformers 4 a class obeys these, and the plain class does not.
+        flag, token = audit.files.get(CONFIG, f"add_{role}"), tokenizer.roles.get(role)
+        if token and flag is True and token.id not in written:
+            return f"make the post_processor of {FILE} add {token.text}, as add_{role} says"
+    return None
+
+
+def _lost_text(audit: Audit, file: Tokenizer) -> str | None:
+    texts = [text for text in audit.corpus("prose", "numbers", "code") if audit.is_ordinary(text)]
+    rows = zip(texts, *(each.roundtrip(texts, may_fail=True) for each in (audit.tokenizer, file)), strict=True)
+    lost = min(((text, got) for text, own, got in rows if own == text != got), key=lambda r: len(r[0]), default=None)
+    return lost and f"mend {FILE}, which gives {lost[0]!r} back as {str(lost[1])!r}"
 
 
 def _loses_left_padding(audit: Audit) -> bool:

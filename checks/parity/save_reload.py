@@ -247,7 +247,7 @@ def _different_ids(audit: Audit, pair: Comparison) -> Iterator[Finding]:
         subjects=[before.class_name],
         at=_place(audit),
         witness=shown,
-        edits=tuple(plain_class_edits(audit)) if can_swap else (),
+        edits=plain_class_edits(audit) if can_swap else (),
         same_as=same_as,
     )
 

@@ -2,14 +2,13 @@
 
 from typing import NamedTuple
 
-from tokaudit import Audit, Edit, Location, Tokenizer, Use, listed
+from tokaudit import Audit, Edit, Location, Spellings, Tokenizer, Use, listed
 
+from ..parity.plain_class import PLAIN_CLASSES, use_the_file
 from .alphabet import CONFIG, FILE, Alphabet, byte_piece
 from .fidelity import decoded_unk, skeleton
 
 PARITY = "loader-parity/different-ids"
-PLAIN_CLASSES = ("PreTrainedTokenizerFast", "TokenizersBackend")
-USE_THE_FILE = f'set "tokenizer_class": "{PLAIN_CLASSES[0]}" in {CONFIG}'
 BYTE_LEVEL_DECODER = {"type": "ByteLevel", "add_prefix_space": True, "trim_offsets": True, "use_regex": True}
 
 
@@ -45,7 +44,7 @@ def class_culprit(audit: Audit, alphabet: Alphabet, text: str) -> Culprit | None
     if tokenizer.is_repository_code:
         fix, at = f"Make {tokenizer.class_name} encode text as {FILE} does.", audit.code.location
     else:
-        fix, at = f"{tokenizer.class_name} departs from {FILE} here: {USE_THE_FILE}.", audit.class_setting
+        fix, at = f"{tokenizer.class_name} departs from {FILE} here: {use_the_file(audit)}.", audit.class_setting
     return Culprit(tokenizer.class_name, fix, at or alphabet.locate(), same_as=(PARITY,))
 
 
@@ -69,7 +68,7 @@ def _loader(audit: Audit, alphabet: Alphabet, text: str) -> Culprit | None:
         return Culprit(name, fix, audit.code.location)
     at = audit.class_setting or alphabet.locate()
     if (reference := audit.reference) and reference.roundtrip([text], may_fail=True) == [text]:
-        return Culprit(name, f"{FILE} keeps this text and {name} does not: {USE_THE_FILE}.", at)
+        return Culprit(name, f"{FILE} keeps this text and {name} does not: {use_the_file(audit)}.", at)
     if FILE not in audit.files and not alphabet.missing_bytes:
         return Culprit(name, f"Check that {name} and its settings in {CONFIG} are those of training.", at)
     return None
@@ -94,21 +93,36 @@ def _encoder(audit: Audit, alphabet: Alphabet, text: str) -> Culprit:
             fix = f"Give every byte a token: the vocabulary lacks {listed(absent)}."
             return Culprit("vocab", fix, alphabet.locate("model", "vocab"), same_as=("vocabulary/missing-byte",))
         if not is_byte_level and not alphabet.model.get("byte_fallback") and not {*text} <= alphabet.characters:
-            return _byte_fallback(tokenizer, alphabet)
+            return _byte_fallback(audit, alphabet)
     elif (alphabet.missing_unk or not decoded_unk(tokenizer)) and not {*text} <= alphabet.characters:
         fix = "Give the model an `unk_token` or byte fallback, so that nothing is dropped unseen."
         return Culprit("model", fix, alphabet.locate("model"), same_as=("vocabulary/missing-unk",))
     stage = "normalizer" if alphabet.steps("normalizer") else "pre_tokenizer"
+    if words := _cutting_words(audit, text):
+        fix = f"The added token {words[0]!r} cuts the text in two, and each part is then treated as a text of its own. "
+        fix += "Unless the model was trained that way, list it only in the vocabulary, and not as an added token."
+        return Culprit(stage, fix, alphabet.locate("added_tokens"))
+    if FILE in audit.files and not audit.files.get(FILE, stage):
+        fix = f"{tokenizer.class_name} changes the text with a `{stage}` of its own, which {FILE} lacks. "
+        return Culprit(stage, f"{fix}Check its settings in {CONFIG} against those of training.", alphabet.locate())
     fix = f"The text is changed before it becomes ids: look for the rule in `{stage}`, and remove it"
     return Culprit(stage, f"{fix} unless the model was trained with it.", alphabet.locate(stage))
 
 
-def _byte_fallback(tokenizer: Tokenizer, alphabet: Alphabet) -> Culprit:
+def _cutting_words(audit: Audit, text: str) -> list[str]:
+    """The added tokens in a text, if the stretches between them come back by themselves."""
+    added = Spellings(token.text for token in audit.added)
+    parts = [part.strip() for part in added.split(text)]
+    return added.within(text) if audit.tokenizer.roundtrip(parts, may_fail=True) == parts else []
+
+
+def _byte_fallback(audit: Audit, alphabet: Alphabet) -> Culprit:
+    tokenizer = audit.tokenizer
     keys, decodes = ("model", "byte_fallback"), alphabet.has_step("decoder", "ByteFallback")
     fix = f'The vocabulary has byte tokens and nothing uses them: set "byte_fallback": true under "model" in {FILE}'
     if not decodes:
         fix += ", and put a `ByteFallback` step first in a `Sequence` decoder"
     if tokenizer.class_name not in PLAIN_CLASSES:
-        fix += f". {tokenizer.class_name} builds its own model and may drop byte_fallback, so also {USE_THE_FILE}"
+        fix += f". {tokenizer.class_name} builds its own model and may drop that, so also {use_the_file(audit)}"
     edits = (Edit(FILE, keys, True),) if decodes and tokenizer.class_name in PLAIN_CLASSES else ()
     return Culprit(keys[-1], f"{fix}.", alphabet.locate(*keys), edits=edits)

@@ -19,8 +19,8 @@ from tokaudit import (
     spelled_bytes,
 )
 
+from ..parity.plain_class import PLAIN_CLASSES, use_the_file
 from .alphabet import FILE, Alphabet
-from .culprit import PLAIN_CLASSES, USE_THE_FILE
 from .fidelity import Fidelity, skeleton
 
 MOST_LETTERS = 40
@@ -95,7 +95,7 @@ def _remedy(audit: Audit, alphabet: Alphabet, texts: list[str], taken: list[str]
         "Removing the tokens would shift the ids after them."
     )
     if (tokenizer := audit.loaded) and tokenizer.class_name not in PLAIN_CLASSES:
-        fixes.append(f"{tokenizer.class_name} may build its own decoder, so also {USE_THE_FILE}.")
+        fixes.append(f"{tokenizer.class_name} may build its own decoder, so also {use_the_file(audit)}.")
     decoder = {"type": "Sequence", "decoders": [*map(_respelling, own), *alphabet.steps("decoder")]}
     return " ".join(fixes), [] if taken or len(own) > MOST_RESPELLED else [Edit(FILE, ("decoder",), decoder)]
 

@@ -7,6 +7,7 @@ from itertools import accumulate
 
 from tokaudit import Audit, Failure, Finding, Kind, Severity, Tokenizer, show
 
+from ..parity.plain_class import use_the_file
 from .alphabet import FILE, raw_bytes
 
 HAN = re.compile("[\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\U00020000-\U0003ffff]+")
@@ -55,7 +56,7 @@ def han_split(audit: Audit, characters: str) -> Iterator[Finding]:
             f"{tokenizer.spelling(id)!r} ({id}), so the model gets ids that it was not trained on",
             fix="Make the class split text with the declared pattern."
             if tokenizer.is_repository_code
-            else "Set `tokenizer_class` to `PreTrainedTokenizerFast`, which keeps the file's own pre-tokenizer.",
+            else f"To keep the file's own pre-tokenizer, {use_the_file(audit)}.",
             severity=found.severity,
             subjects=[tokenizer.class_name],
             at=place,

@@ -60,17 +60,17 @@ def test_the_release_script_uploads_only_a_sound_folder(tmp_path, sound):
 
 
 def test_the_release_script_passes_a_chat_model_once_it_is_fixed(tmp_path):
-    model = tiny.byte_level(tmp_path / "model").write("chat_template.jinja", tiny.CHATML)
+    model = tiny.byte_level(tmp_path / "model").set("tokenizer_config.json", clean_up_tokenization_spaces=True)
     (script,) = examples("sh")
     script = 'hf() { echo "$1 $2"; }\n' + script.replace("--deep", "")
 
     def run(*command):
-        command = [*command, "--select", "special-minting"]
+        command = [*command, "--select", "special-minting,settings"]
         return subprocess.run(command, cwd=tmp_path, env=os.environ | {"PATH": PATH}, capture_output=True, text=True)
 
     release = ("sh", "-c", script, "release.sh", model, "org/model")
     before = run(*release)
-    assert (before.returncode, "chat-minting" in before.stdout) == (1, True), before.stdout + before.stderr
+    assert (before.returncode, "space-clean-up" in before.stdout) == (1, True), before.stdout + before.stderr
     run("tokaudit", "fix", model, "--write")
     after = run(*release)
     assert "upload org/model" in after.stdout, after.stdout + after.stderr

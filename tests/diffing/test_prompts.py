@@ -1,9 +1,9 @@
 import pytest
 
 from support import tiny
+from tokaudit.compare.conversations import switches
 from tokaudit.diffing import render
 from tokaudit.diffing.compare import compare
-from tokaudit.diffing.conversations import switches
 from tokaudit.options import Options
 from tokaudit.render.view import View
 from tokaudit.session import Session

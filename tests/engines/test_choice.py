@@ -79,7 +79,7 @@ def test_a_gguf_file(tmp_path, gguf_files, family):
     assert not [each.fix for each in result.findings if ".json" in each.fix]
     if family == "byte_level":
         assert result.check("chat-template").status == result.check("stop-tokens").status == "pass"
-        assert kinds(result)["chat-minting"] == "warning"
+        assert kinds(result)["chat-minting"] == "note"
 
 
 @pytest.mark.parametrize(

@@ -39,7 +39,8 @@ def test_several_defects_are_undone_exactly_and_a_second_run_changes_nothing(tmp
 def test_a_class_that_drops_a_step_is_replaced(tmp_path):
     repo = tiny.byte_level(tmp_path).set(CONFIG, tokenizer_class="GPT2Tokenizer")
     with repo.edit("tokenizer.json") as data:
-        data["normalizer"] = {"type": "Lowercase"}
+        steps = [{"type": "Digits", "individual_digits": True}, data["pre_tokenizer"]]
+        data["pre_tokenizer"] = {"type": "Sequence", "pretokenizers": steps}
     outcome = mend(repo, "loader-parity")
     if not outcome.state.findings and not outcome.mended:
         pytest.skip("This release of transformers keeps the file's pipeline.")

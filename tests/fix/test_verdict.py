@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import pytest
 
-from tokaudit import Edit, error, warning
+from tokaudit import Edit, error, note, warning
 from tokaudit.fix.verdict import State, objections
 from tokaudit.report.model import CheckResult, Status
 
@@ -11,8 +11,8 @@ def item(level, kind, *subjects):
     return replace(level(kind, "Wrong.", fix="Mend it.", subjects=subjects), check="c")
 
 
-def state(*items, status=Status.PASS, id=0, eos=0, frame=()):
-    return State({"c": CheckResult(id="c", status=status)}, items, {"a": id}, {"eos_token": eos}, frame)
+def state(*items, status=Status.PASS):
+    return State({"c": CheckResult(id="c", status=status)}, items)
 
 
 AIM, OTHER = item(error, "aim", "a"), item(warning, "other", "a")
@@ -31,9 +31,6 @@ def test_gone_or_less_severe_is_accepted(after):
         (state(item(error, "other", "a")), "reports other"),
         (state(item(warning, "other", "a", "b")), "reports other"),
         (state(status=Status.BLOCKED), "no longer runs"),
-        (state(id=1), "change their ids"),
-        (state(eos=1), "roles"),
-        (state(frame=(1,)), "around a text"),
     ],
 )
 def test_anything_worse_is_refused(after, why):
@@ -41,6 +38,7 @@ def test_anything_worse_is_refused(after, why):
     assert why in objection
 
 
-def test_an_edit_may_change_what_it_says_it_will():
-    aim = replace(AIM, edits=(Edit("f.json", ("key",), drops=("a",), reframes=True),))
-    assert not list(objections(state(aim), state(id=1, frame=(1,)), [aim]))
+def test_a_note_is_mended_once_it_has_no_edit_left():
+    aim = replace(item(note, "aim", "a"), edits=(Edit("f.json", ("key",)),))
+    assert list(objections(state(aim), state(aim), [aim])) == ["c still reports aim"]
+    assert not list(objections(state(aim), state(replace(aim, edits=())), [aim]))

@@ -96,6 +96,7 @@ class Audit:
         """The release of transformers that this audit is for, under `--transformers`."""
         self.runtimes = tuple(runtimes)
         """The inference runtimes that `--runtime` asks for."""
+        self.snapshot = snapshot
         self.ledger = loaders.ledger if loaders else Ledger()
         self._snapshot, self._loaders, self._random_texts, self._releases = snapshot, loaders, random_texts, releases
         self._base, self._progress = base, progress

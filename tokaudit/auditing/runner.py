@@ -130,7 +130,7 @@ def _run(check: Check, audit: Audit, crashes: Crashes) -> CheckResult:
         seconds=round(time.perf_counter() - started, 3),
     )
     selected = (weighed(each, lambda: audit.uses) for each in findings if _is_wanted(check, each, audit.options))
-    return result.judged((_signed(check, each, audit.files) for each in selected), audit.options.fail_on)
+    return result.judged((_signed(check, each, audit) for each in selected), audit.options.fail_on)
 
 
 def _total_failure(check: Check, status: Status, tally: Tally, crashes: Crashes) -> FailedInput | None:
@@ -158,10 +158,18 @@ def _headline(check: Check, measures: Mapping[str, Any]) -> str | None:
     return None
 
 
-def _signed(check: Check, finding: Finding, files: Files) -> Finding:
-    edits = finding.edits if all(_applies(edit, files) for edit in finding.edits) else ()
+def _signed(check: Check, finding: Finding, audit: Audit) -> Finding:
+    applies = finding.edits and all(_applies(edit, audit.files) for edit in finding.edits)
+    edits = finding.edits if applies and _can_verify_edits(audit) else ()
     # Only the gate ignores a finding, and --no-ignores could not undo what a plugin had set.
     return replace(finding, check=check.id, fingerprint=_fingerprint(check, finding), edits=edits, ignored=None)
+
+
+def _can_verify_edits(audit: Audit) -> bool:
+    """`fix` keeps an edit only once it has compared transformers' tokenizer before and after."""
+    with suppress(Blocked):
+        return not audit.library and (audit.options.static or bool(audit.tokenizer))
+    return False
 
 
 def _applies(edit: Edit, files: Files) -> bool:

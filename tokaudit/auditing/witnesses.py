@@ -1,6 +1,7 @@
 """Runs one input on some paths, and writes down the results with the Python that repeats them."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Any
 
 from tokaudit.auditing.scripts import literal, printing
@@ -67,6 +68,50 @@ def show_decoded(ids: Sequence[int], *tokenizers: Tokenizer, **keywords: Any) ->
         (errors if isinstance(text, Failure) else decoded)[name] = str(text)
         lines.append(printing(name, tokenizer.recipe.expression("decode", "ids", keywords), name in errors))
     return Witness(ids=list(ids), decoded=decoded, errors=errors, script=script(tokenizers, *lines))
+
+
+def show_streamed(ids: Sequence[int], tokenizer: Tokenizer) -> Witness:
+    """The text that a tokenizer gives when it decodes these ids one by one."""
+    (got,) = tokenizer.stream([ids])
+    is_failure, variable = isinstance(got, Failure), tokenizer.recipe.variable
+    if tokenizer.pipeline:
+        backend = variable if tokenizer.is_native else f"{variable}.backend_tokenizer"
+        lines = ["from tokenizers.decoders import DecodeStream", "stream = DecodeStream(skip_special_tokens=False)"]
+        expression = f"''.join(stream.step({backend}, id) or '' for id in ids)"
+    else:  # Servers take each id's text from the decoding of those around it.
+        lines, expression = [], tokenizer.recipe.expression("decode", "ids")
+    return Witness(
+        ids=list(ids),
+        decoded={} if isinstance(got, Failure) else {"stream": got.text},
+        errors={"stream": str(got)} if is_failure else {},
+        script=script([tokenizer], f"ids = {list(ids)!r}", *lines, printing(tokenizer.name, expression, is_failure)),
+    )
+
+
+def show_rendered(conversation: Conversation, tokenizer: Tokenizer, label: str, source: str | None = None) -> Witness:
+    """The prompt that a tokenizer writes at a fixed date, perhaps with another template."""
+    (text,) = tokenizer.render_undated([conversation], source)
+    keywords = {key: value for key, value in conversation.items() if key != "messages"}
+    given = keywords if source is None else keywords | {"chat_template": source}
+    expression = tokenizer.recipe.expression("render", "messages" + f", **{given!r}" * bool(given))
+    lines = f"messages = {conversation['messages']!r}", printing(label, expression, isinstance(text, Failure))
+    return Witness(
+        messages=conversation["messages"],
+        keywords=keywords,
+        decoded={} if isinstance(text, Failure) else {label: text},
+        errors={label: str(text)} if isinstance(text, Failure) else {},
+        script=script([tokenizer], *lines),
+    )
+
+
+def joined(first: Witness, *others: Witness) -> Witness:
+    """The rows of several witnesses of one input, with a snippet that prints them all."""
+    every = (first, *others)
+    rows: dict[str, Any] = {
+        part: {path: got for each in every for path, got in vars(each)[part].items()}
+        for part in ("results", "pieces", "decoded", "errors")
+    }
+    return replace(first, script="\n".join(each.script for each in every), **rows)
 
 
 def script(tokenizers: Iterable[Tokenizer], *lines: str) -> str:

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from tokaudit.compare.tables import Change, MergeChange, TokenChange
 from tokaudit.report.finding import Witness
 
 
@@ -14,35 +15,6 @@ class Described:
     path: str
     tokenizer_class: str
     tokens: int
-
-
-@dataclass(frozen=True)
-class TokenChange:
-    """A token's id on each side, or None where it has none."""
-
-    token: str
-    old: int | None
-    new: int | None
-
-
-@dataclass(frozen=True)
-class MergeChange:
-    """A merge's rank on each side, or None where it has none."""
-
-    file: str
-    left: str
-    right: str
-    old: int | None
-    new: int | None
-
-
-@dataclass(frozen=True)
-class Change:
-    """A named value on each side, or None where it has none."""
-
-    name: str
-    old: Any
-    new: Any
 
 
 @dataclass(frozen=True)
@@ -88,8 +60,3 @@ class Diff:
     @property
     def exit_code(self) -> int:
         return {"compatible": 0, "breaking": 1, "incomplete": 3}[self.verdict]
-
-
-def changes(old: Mapping[str, Any], new: Mapping[str, Any], *, shared_only: bool = False) -> list[Change]:
-    names = [name for name in {**old, **new} if not shared_only or (name in old and name in new)]
-    return [Change(name, old.get(name), new.get(name)) for name in names if old.get(name) != new.get(name)]

@@ -7,7 +7,8 @@ from typing import Any
 
 from rich.text import Text
 
-from tokaudit.diffing.model import Change, Described, Diff, Difference
+from tokaudit.compare.tables import Change
+from tokaudit.diffing.model import Described, Diff, Difference
 from tokaudit.render.changed_lines import Line, changed_lines, write_lines
 from tokaudit.render.json import dumps
 from tokaudit.render.markdown_text import code, fence, prose

@@ -92,6 +92,11 @@ class Tokenizer:
         """Whether pieces spell bytes in GPT-2's alphabet, where a space is "Ġ"."""
         return all(piece in self.vocabulary for piece in "ĠĊ") and "▁" not in self.vocabulary
 
+    @property
+    def is_unigram(self) -> bool:
+        """Whether its model is a Unigram, which scores the same pieces alike in any order."""
+        return bool(self.pipeline.get("model", {}).get("type") == "Unigram")
+
     def steps(self, *stages: str) -> list[dict[str, Any]]:
         """The steps of these stages of `pipeline`, such as `normalizer`, with sequences unpacked."""
         return [step for stage in stages for step in pipeline_steps(self.pipeline.get(stage))]

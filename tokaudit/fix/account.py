@@ -14,8 +14,11 @@ def account(outcome: Outcome) -> Iterator[str]:
     ranks = outcome.state.ranks
     for finding in outcome.mended:
         rank = max(ranks.get(fault, -1) for fault in faults(finding))
-        result = f"Eased to a {list(Severity)[rank]}" if rank >= 0 else "Mended"
+        result = f"Eased to a {list(Severity)[rank]}" if 0 <= rank < finding.severity.rank else "Mended"
         yield f"{result}: {_name(finding)}: {_remedy(finding)}."
+    yield from (f"Changed behaviour: {change}." for change in outcome.behaviour)
+    if outcome.mended and not outcome.behaviour:
+        yield "The texts and conversations tried keep their ids, decoded text, keys and padding."
     for finding in left(outcome):
         at = f" at {finding.location}" if finding.location else ""
         yield f"Left for you: {_name(finding)}{at}: {finding.message}"
@@ -31,7 +34,12 @@ def account(outcome: Outcome) -> Iterator[str]:
 
 
 def left(outcome: Outcome) -> list[Finding]:
-    findings = (finding for finding in outcome.state.findings if finding.severity is not Severity.NOTE)
+    """The errors and warnings, and the notes that were asked for and could not be mended."""
+    findings = (
+        finding
+        for finding in outcome.state.findings
+        if finding.severity is not Severity.NOTE or (finding.edits and in_words(finding) in outcome.rejected)
+    )
     return sorted(findings, key=lambda finding: -finding.severity.rank)
 
 

@@ -1,11 +1,10 @@
-"""Whether a patched copy is better than what it was made from, and in no way worse."""
+"""Whether the audit of a patched copy is better than that of what it was made from, and in no way worse."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from tokaudit.report.finding import Finding
 from tokaudit.report.model import CheckResult
-from tokaudit.wording import listed
 
 
 def faults(finding: Finding) -> list[tuple[str, str, str]]:
@@ -19,12 +18,6 @@ class State:
 
     checks: Mapping[str, CheckResult]
     findings: Sequence[Finding]
-    vocabulary: Mapping[str, int]
-    roles: Mapping[str, int]
-    frame: object
-    """The ids that are put around a text."""
-    asked: Sequence[str] = ()
-    """The files that the loaders asked for."""
 
     @property
     def ranks(self) -> dict[tuple[str, str, str], int]:
@@ -32,25 +25,27 @@ class State:
         return {fault: finding.severity.rank for finding in ordered for fault in faults(finding)}
 
 
+def new_findings(before: State, after: State) -> list[Finding]:
+    """Those that appear, gain a subject or get graver."""
+    old = before.ranks
+    return [
+        finding
+        for finding in after.findings
+        if any(old.get(fault, -1) < finding.severity.rank for fault in faults(finding))
+        # A check that could not finish before, as under dropout, now sees what was there all along.
+        and not before.checks[finding.check].unfinished
+    ]
+
+
 def objections(before: State, after: State, tried: Sequence[Finding]) -> Iterator[str]:
     """Each reason not to keep the edits of `tried`, as words that follow "on a patched copy"."""
-    old, new = before.ranks, after.ranks
     for id, check in after.checks.items():
         if before.checks[id].ran and not check.ran:
             yield f"{id} no longer runs: {(check.reason or '').removesuffix('.')}"
-    for finding in after.findings:
-        # A check that could not finish before, as under dropout, now sees what was there all along.
-        is_new = any(old.get(fault, -1) < finding.severity.rank for fault in faults(finding))
-        if is_new and not before.checks[finding.check].unfinished:
-            yield f"{finding.check} reports {finding.kind}: {finding.message.removesuffix('.')}"
+    for finding in new_findings(before, after):
+        yield f"{finding.check} reports {finding.kind}: {finding.message.removesuffix('.')}"
+    # A note has no lower level to go to, so what is left of it must have no edit.
+    left = State({}, [each for each in after.findings if each.edits or each.severity.rank]).ranks
     for finding in tried:
-        if any(new.get(fault, -1) >= finding.severity.rank for fault in faults(finding)):
+        if any(left.get(fault, -1) >= finding.severity.rank for fault in faults(finding)):
             yield f"{finding.check} still reports {finding.kind}"
-    edits = [edit for finding in tried for edit in finding.edits]
-    spare = {text for edit in edits for text in edit.drops}
-    if moved := sorted({text for text, _ in before.vocabulary.items() ^ after.vocabulary.items()} - spare):
-        yield f"these tokens change their ids: {listed(moved)}"
-    if changed := sorted({role for role, _ in before.roles.items() ^ after.roles.items()}):
-        yield f"these roles go to other tokens: {listed(changed)}"
-    if before.frame != after.frame and not any(edit.reframes for edit in edits):
-        yield "other tokens are put around a text"

@@ -5,7 +5,7 @@ from dataclasses import replace
 from rich.text import Text
 
 from tokaudit.render.page import INDENT, STYLES, Page
-from tokaudit.render.summary import first_sentence
+from tokaudit.render.summary import FIXABLE, first_sentence
 from tokaudit.render.witness import labels, witness_rows
 from tokaudit.report.finding import Finding, Severity
 from tokaudit.report.model import Verdict
@@ -72,7 +72,7 @@ def _write_fix(page: Page, finding: Finding, label_width: int) -> None:
 def _write_message(page: Page, title: str, finding: Finding, lines: int | None) -> None:
     if finding.ignored is None:
         mark, style = page.glyph(_MARKS[finding.severity]), f"bold {STYLES[finding.severity]}"
-        message = page.text(finding.message)
+        message = page.text(f"{FIXABLE} " * finding.is_fixable, "green") + page.text(finding.message)
     else:
         mark, style = "~", "dim"
         message = page.text(f"ignored {finding.severity} ({finding.ignored}): {finding.message}", "dim")

@@ -1,6 +1,7 @@
 """An audit in short phrases, for any format that people read. They are not yet safe to show."""
 
 import re
+import shlex
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -191,3 +192,18 @@ def _item(value: Any) -> str:
         case int():
             return str(value)
     return measure(value)
+
+
+FIXABLE = "[fixable]"
+
+
+def fix_offer(report: Report) -> str | None:
+    """The last line of a report in which `fix` can mend something."""
+    fixable = [(audit, each) for audit in report.audits for each in audit.findings if each.is_fixable]
+    if not (count := sum(each.ignored is None for _, each in fixable)):
+        return None
+    audit, is_single = fixable[0][0], len({each.target for each in report.audits}) == 1
+    target = shlex.quote(audit.target) if is_single else "TARGET"
+    subfolder = f" --subfolder {shlex.quote(audit.subfolder)}" if is_single and audit.subfolder else ""
+    marked = f" marked {FIXABLE}" if is_single else ""
+    return f"`tokaudit fix {target}{subfolder}` makes a patch for the {counted(count, 'finding')}{marked}."

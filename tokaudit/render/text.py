@@ -69,6 +69,8 @@ def _render(report: Report, view: View, density: _Density) -> str:
     if report.findings and not view.verbose:
         page.gap()
         page.pack(Text(), [Text(hint, "dim") for hint in _HINTS], " ")
+    if offer := summary.fix_offer(report):
+        page.paragraph(page.text(offer, "green"))
     return str(page).rstrip("\n") + "\n"
 
 

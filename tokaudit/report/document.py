@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
-from tokaudit.report.edit import Edit
+from tokaudit.report.edit import FLAGS, Edit
 from tokaudit.report.finding import Finding, Witness
 from tokaudit.version import VERSION
 
@@ -81,7 +81,7 @@ def _finding_document(finding: Finding) -> Document:
 
 
 def _edit_document(edit: Edit) -> Document:
-    optional = {"drops": list(edit.drops), "reframes": edit.reframes}
+    optional = {"drops": list(edit.drops), **{flag: getattr(edit, flag) for flag in FLAGS}}
     value = {} if edit.deletes else {"value": _plain(edit.value)}
     return {"file": edit.file, "keys": list(edit.keys), **value} | {name: it for name, it in optional.items() if it}
 

@@ -11,6 +11,7 @@ class _Absent(Enum):
 
 
 DELETE = _Absent.DELETE
+FLAGS = ("reframes", "preserves", "on_request")
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,10 @@ class Edit:
     """The tokens that it takes out of the vocabulary. `fix` rejects an edit that moves or drops any other."""
     reframes: bool = False
     """Whether it is meant to change the ids around every text, which `fix` otherwise rejects."""
+    preserves: bool = False
+    """Whether it only writes down what held before another edit. Its setting may then not change."""
+    on_request: bool = False
+    """Whether it changes how sound input encodes, so that `fix` applies it only where `--select` names the kind."""
 
     @property
     def deletes(self) -> bool:

@@ -109,3 +109,8 @@ class Finding:
     """Kinds, as `CHECK/KIND`, that report the same harm from nearer its cause. Beside one, it becomes a note."""
     inherited: bool = False
     """Whether the model that `--base` names has it too: the same kind and subjects, and at least as grave."""
+
+    @property
+    def is_fixable(self) -> bool:
+        """Whether a plain `tokaudit fix` tries its edits. The others wait until `--select` names their kind."""
+        return bool(self.edits) and self.severity is not Severity.NOTE and not any(e.on_request for e in self.edits)

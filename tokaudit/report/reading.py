@@ -5,7 +5,7 @@ from typing import Any
 
 from tokaudit.errors import UsageError
 from tokaudit.report.document import SCHEMA_VERSION, Document
-from tokaudit.report.edit import DELETE, Edit
+from tokaudit.report.edit import DELETE, FLAGS, Edit
 from tokaudit.report.finding import Finding, Location, Severity, Witness
 from tokaudit.report.model import AuditResult, CheckResult, Report, Status
 
@@ -73,7 +73,8 @@ def _finding(check: str, document: Mapping[str, Any]) -> Finding:
 
 def _edit(document: Mapping[str, Any]) -> Edit:
     value, drops = document.get("value", DELETE), tuple(document.get("drops", ()))
-    return Edit(document["file"], tuple(document["keys"]), value, drops, document.get("reframes", False))
+    flags = {flag: document.get(flag, False) for flag in FLAGS}
+    return Edit(document["file"], tuple(document["keys"]), value, drops, **flags)
 
 
 def _witness(document: Mapping[str, Any]) -> Witness:

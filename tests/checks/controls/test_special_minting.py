@@ -19,7 +19,7 @@ def of_kind(result, kind):
 
 def test_a_jinja_template_mints(tmp_path):
     result = run_check(ID, tiny.byte_level(tmp_path))
-    assert kinds(result) == {"chat-minting": "warning", "raw-minting": "note"}
+    assert kinds(result) == {"chat-minting": "note", "raw-minting": "note"}
     assert result.measures["mintable"] == {"encode": 3, "call": 3, "chat": 3, "chat-text": 3}
     assert result.headline == "of 3 control ids, user text mints: encode 3, call 3, chat 3, chat-text 3"
     assert {"content", "role", "tool result"} <= {*result.measures["chat_fields"]}

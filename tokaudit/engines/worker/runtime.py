@@ -26,6 +26,12 @@ class Traits:
     """Its file lists the repository's added tokens."""
     hides_special: bool = True
     """Its decoding can leave special tokens out."""
+    always_hides_special: bool = False
+    """Its decoding cannot keep them."""
+    joins_pieces: bool = False
+    """Its decoding keeps the space that SentencePiece puts before a text."""
+    streams: bool = True
+    """It can be asked to decode id by id."""
     renumbered: bool = False
     """A class may shift its ids by a constant, and prepare text before handing it over."""
     sized_by_highest_id: bool = False
@@ -44,6 +50,11 @@ class Traits:
     """A verb and a setting, which make it read control tokens as plain text."""
     remedy: str = ""
     """What to do where it changes text, for a file with no pipeline to edit. `{}` stands for the file."""
+
+    @property
+    def finds_added(self) -> bool:
+        """Whether it is meant to find the repository's added tokens in text."""
+        return self.knows_added and self.reads_controls
 
 
 @dataclass(frozen=True)

@@ -1,40 +1,68 @@
-"""One of the two targets: what its loader and its files say, in forms that can be compared."""
+"""One of the two sides: what its program and its files say, in forms that can be compared."""
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from textwrap import indent
 from typing import Any, TypeGuard
 
 from tokaudit.auditing.audit import Audit
-from tokaudit.diffing.model import Described
+from tokaudit.auditing.witnesses import joined
+from tokaudit.engines.failure import Failure
 from tokaudit.engines.tokenizer import Tokenizer
 from tokaudit.files.models import piece_text
-from tokaudit.snapshot.model import Snapshot
+from tokaudit.report.finding import Witness
 
+Frame = tuple[tuple[str, ...], tuple[str, ...]]
+"""The pieces that go before a text, and those that go after it."""
 Merge = tuple[str, str]
 
 _FILE = "tokenizer.json"
 _GGUF = "tokenizer.ggml."
 _FLAGS = ("special", "lstrip", "rstrip", "single_word", "normalized")
+_CONVENTIONS = ("model_max_length", "padding_side", "truncation_side", "split_special_tokens", "keys")
 
 
 @dataclass(frozen=True)
 class Side:
-    name: str
     audit: Audit
-    snapshot: Snapshot
-    tokenizer: Tokenizer
+    """The files that the program was loaded from. Two loaders of one target share it."""
+    program: Tokenizer
+    name: str = ""
+    """For witnesses, where the name of the program's path would not tell the sides apart."""
 
     @property
-    def described(self) -> Described:
-        tokenizer = self.tokenizer
-        size = len(tokenizer.vocabulary)
-        return Described(self.name, self.snapshot.revision, tokenizer.path.name, tokenizer.class_name, size)
+    def label(self) -> str:
+        return self.name or self.program.path.name
+
+    @property
+    def format(self) -> str:
+        """The library that reads its files."""
+        return self.program.recipe.library
 
     @property
     def is_lone_template(self) -> bool:
-        return self.snapshot.is_lone_template
+        return self.audit.snapshot.is_lone_template
+
+    def frame(self, text: str) -> Frame | None:
+        """None where the ids of the text itself are not among those that it gets with BOS and EOS."""
+        program = self.program
+        bare, framed = (path.encode([text], may_fail=True)[0] for path in (program.path.bare, program.path))
+        if isinstance(bare, Failure) or isinstance(framed, Failure):
+            return None
+        start = next((at for at in range(len(framed) + 1) if framed[at : at + len(bare)] == bare), None)
+        pieces = tuple(program.pieces.get(id, str(id)) for id in framed)
+        return None if start is None else (pieces[:start], pieces[start + len(bare) :])
+
+    @cached_property
+    def settings(self) -> dict[str, str]:
+        """Name -> the `repr` of each role's token, and of what else decides the inputs that a model gets."""
+        program = self.program
+        conventions = {} if program.is_native else program.conventions("a")
+        known = {} if isinstance(conventions, Failure) else conventions
+        roles = {role: repr(token.text) for role, token in program.roles.items()}
+        return roles | {name: known[name] for name in _CONVENTIONS if name in known}
 
     @cached_property
     def merges(self) -> dict[str, list[Merge]]:
@@ -65,7 +93,7 @@ class Side:
 
     @property
     def roles(self) -> dict[str, Any]:
-        return {role: {"token": token.text, "id": token.id} for role, token in self.tokenizer.roles.items()}
+        return {role: {"token": token.text, "id": token.id} for role, token in self.program.roles.items()}
 
     @property
     def stops(self) -> dict[str, Any]:
@@ -78,12 +106,12 @@ class Side:
     @property
     def flags(self) -> dict[str, list[str]]:
         """Added token -> the flags that are set on it."""
-        return {token.text: [flag for flag in _FLAGS if getattr(token, flag)] for token in self.tokenizer.added}
+        return {token.text: [flag for flag in _FLAGS if getattr(token, flag)] for token in self.program.added}
 
     @cached_property
     def pipeline(self) -> dict[str, Any]:
         """Whatever turns text into ids and back, besides the vocabulary."""
-        tokenizer, saved = self.tokenizer, self.audit.files.json(_FILE)
+        tokenizer, saved = self.program, self.audit.files.json(_FILE)
         steps: dict[str, Any] = {"class": tokenizer.class_name, **tokenizer.pipeline, **tokenizer.settings}
         if pattern := self.audit.code.split_pattern:
             steps["split pattern"] = pattern
@@ -105,6 +133,22 @@ class Side:
     @property
     def _metadata(self) -> Mapping[str, Any]:
         return self.audit.files.gguf(file) if (file := self.audit.declared.gguf_file) else {}
+
+
+def side_by_side(sides: Sequence[Side], first: Witness, second: Witness) -> Witness:
+    """One witness from that of each side, with its rows under the sides' names."""
+    first, second = (_named(each, side) for each, side in zip((first, second), sides, strict=True))
+    if sides[0].audit is sides[1].audit:
+        return joined(first, second)
+    # In a function, the first side's lines can use the same names for its own files.
+    earlier = f"def in_the_base(repo, pin, folder):\n{indent(first.script, '    ')}\n\nin_the_base(*base_files())"
+    return joined(replace(first, script=earlier), second)
+
+
+def _named(witness: Witness, side: Side) -> Witness:
+    rows: dict[str, Any] = {part: vars(witness)[part] for part in ("results", "pieces", "decoded", "errors")}
+    rows = {part: {side.label: next(iter(row.values()))} for part, row in rows.items() if row}
+    return replace(witness, **rows)
 
 
 def _is_list(value: Any) -> TypeGuard[Sequence[Any]]:

@@ -4,10 +4,11 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from tokaudit.files.vocabulary import Token
 from tokaudit_corpora import chats
 from tokaudit_corpora.chats import Chat, assistant, call, calling, chat, result, system, text_part, tool, user
 
-MOST_SWITCHES, MOST_VALUES, LONGEST_SOURCE = 16, 6, 500_000
+MOST_SWITCHES, MOST_VALUES, MOST_INLINE, LONGEST_SOURCE = 16, 6, 100, 500_000
 _TAG = re.compile(r"\{[{%]((?:(?!\{[{%]).)*?)[%}]\}", re.DOTALL)
 _STRING = re.compile(r"""'[^']*'|"[^"]*\"""")
 _VARIABLE = re.compile(r"(?<![\w.|])(?<!\| )(?<!is )(?<!is not )[a-z_]\w{2,40}\b(?!\s*\()")
@@ -36,6 +37,14 @@ def candidates(old: str, new: str) -> Iterator[Chat]:
     yield from _both_endings([each.in_parts() for each in _main_shapes()])
     for name, values in switches(old, new).items() if old != new else ():
         yield from (each.using(**{name: value}) for value in values for each in _both_endings(_main_shapes()))
+
+
+def with_hard_content(added: Sequence[Token], texts: Sequence[str]) -> Iterator[Chat]:
+    """Messages that hold these texts, calls and reasoning, and answers that spell markers, as datasets' do."""
+    yield from (chat("a question", user(content=text)).prompted() for text in texts)
+    yield from (*chats.tool_rounds(), *_reasoning())
+    for token in sorted(added, key=lambda token: token.special)[:MOST_INLINE]:
+        yield chat("an answer with a marker in it", user(), assistant(content=f"{token.text}answer_1"))
 
 
 def switches(old: str, new: str) -> dict[str, list[Any]]:

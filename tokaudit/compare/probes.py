@@ -14,6 +14,11 @@ from tokaudit.files.vocabulary import spelled_bytes
 
 BYTE_PIECE = re.compile(r"<0x([0-9A-F]{2})>")
 LONGEST_PIECE = 1024
+EVERYDAY = (
+    *("a，b", "Ａ１", "a…", "m²", "ﬁ", "e\u0301", "a\u00a0b", "a\u3000b", "a\u200cb", "👩\u200d💻"),
+    *("a ", "a\n", "\na", " a"),
+)
+"""Awkward text that people send every day, unlike control characters or piles of combining marks."""
 _PACK = 32
 _CONTEXTS = ("{}", "a{}", "{}a", "a {}", "a {} b", "q{}q", "\n{}", "{}\n", "1{}1", ".{}.", "{0}{0}", "中{}中")
 _KINDS = ("a", "B", "é", "s", "1", "٣", " ", "\t", "\n", "\r", "'", ".", "/", "_", "$", "中", "あ", "\u0301", "😀")
@@ -32,6 +37,18 @@ def raw(tokenizer: Tokenizer, piece: str) -> bytes:
     if tokenizer.is_byte_level:
         return spelled_bytes(word) or word.encode(errors="ignore")
     return (word.removeprefix("##") or word).replace("▁", " ").encode(errors="ignore")
+
+
+def own_texts(tokenizer: Tokenizer, pieces: Iterable[str]) -> list[str]:
+    """For each piece, texts that are likely to give it: the piece alone and after a word."""
+    added = {token.text for token in tokenizer.added}
+    texts = (piece if piece in added else raw(tokenizer, piece).decode(errors="ignore") for piece in pieces)
+    return list(dict.fromkeys(shape for text in texts if text for shape in (text.strip(), f"a{text}") if shape))
+
+
+def around(texts: Iterable[str]) -> Iterator[str]:
+    """Each text alone, between letters, between spaces and before a line break."""
+    return (shape.format(text) for text in texts for shape in ("{}", "a{}b", "a {} b", "{}\nHi"))
 
 
 def completions(part: bytes, most: int) -> list[str]:
