@@ -73,7 +73,8 @@ def id_range(audit: Audit) -> Iterator[Finding]:
     model has a table that could not be read, such as an adapter's without its base.
 
     The measures are `rows`, `rows_from`, `tokens`, `id_space` (ranges of first and last id for `base`, `added`,
-    `reserved`, `padding` and `past_table`) and `past_table_names` (the first 16, by id).
+    `reserved`, `padding` and `past_table`) and `past_table_names` (the first 16, by id). `weights_unread` says why
+    the weights gave no table.
     """
     if conflict := audit.rows_conflict:
         yield _conflict(audit, *conflict)
@@ -84,6 +85,8 @@ def id_range(audit: Audit) -> Iterator[Finding]:
             return
     if reason := audit.rows_unreadable:
         audit.block(reason)
+    elif reason := audit.weights.no_table:
+        audit.measure(weights_unread=reason)
     default = defaults(audit)
     by_default = default.ids if default else {}
     known = audit.vocabulary

@@ -1,6 +1,7 @@
-from collections.abc import Collection, Iterator, Mapping
+from collections import deque
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
-from tokaudit import Audit, Finding, Kind, Location, Need, Severity, Skip, Table, Use, check, counted, listed
+from tokaudit import Audit, Blocked, Finding, Kind, Location, Need, Severity, Skip, Table, Use, check, counted, listed
 
 from .glitch_tokens import ranking
 from .row_uses import RowUses, harmless_twins, row_uses
@@ -21,6 +22,13 @@ MARKER_UNTRAINED = Kind(
     Severity.WARNING,
     "The chat template or the framing uses a token whose row was never trained, so it tells the model nothing.",
     f"{_TRAIN} If this is a base model, remove the chat template.",
+)
+NOT_FINITE = Kind(
+    "row-not-finite",
+    Severity.ERROR,
+    "A row of the embedding table or the head holds NaN or infinity, which spreads to all that the model computes.",
+    "Go back to a checkpoint from before training diverged. If a cast to float16 overflowed, save in bfloat16.",
+    detail="Only the rows that were read are known: a sample by default, and all of them with `--scan-weights`.",
 )
 BARELY_TRAINED = Kind(
     "barely-trained",
@@ -46,6 +54,7 @@ GLITCH_TOKENS = Kind(
     "With --scan-weights, the ordinary tokens whose rows look least trained. A prompt with one may derail the model.",
     "Ask the model to repeat each. Filter those that it cannot from prompts, or train on text that has them.",
 )
+_MOST_NAMED = 50
 _SAID = {
     "not-finite": "holds NaN or infinity",
     "zero": "is zero",
@@ -59,8 +68,9 @@ _SAID = {
     "embedding-rows",
     needs=[Need.TOKENIZER, Need.WEIGHTS],
     group="catalogue",
-    kinds=[STOP_UNTRAINED, MARKER_UNTRAINED, BARELY_TRAINED, LOOKS_RANDOM, STOPS_NOT_JUDGED, GLITCH_TOKENS],
+    kinds=[STOP_UNTRAINED, MARKER_UNTRAINED, NOT_FINITE, BARELY_TRAINED, LOOKS_RANDOM, STOPS_NOT_JUDGED, GLITCH_TOKENS],
     reads=["scan_weights"],
+    headline=lambda measures: f"{measures['rows_read']:,} of {measures['table_rows']:,} embedding rows read",
 )
 def embedding_rows(audit: Audit) -> Iterator[Finding]:
     """The tokens that the model must read and emit have trained rows.
@@ -68,46 +78,97 @@ def embedding_rows(audit: Audit) -> Iterator[Finding]:
     Adding chat tokens and then training a LoRA with frozen embeddings leaves their rows as they were initialised, and
     the model never stops. The rows of the framing, the template's markers and the stops are read from the safetensors
     weights by range, and compared with a sample of ordinary rows. One that is zero, a copy of another or the mean of
-    them all was not trained. A stop is judged by the head, and the others by the input table.
+    them all was not trained. A stop is judged by the head, and the others by the input table. No row that is read may
+    hold NaN or infinity. Where the rows cannot be read, the measure `weights_unread` says why.
 
-    `--scan-weights` also reads every row, and ranks the tokens that training seems to have missed.
+    `--scan-weights` also reads every row, and ranks the tokens that training seems to have missed. It is blocked by
+    weights that cannot be read.
     """
-    table, uses = audit.weights.table, row_uses(audit)
-    head = audit.weights.head if Use.GENERATE in audit.uses else None
+    try:
+        yield from _judged(audit)
+    except Skip as why:
+        if audit.options.scan_weights:
+            raise Blocked(f"--scan-weights cannot read the weights. {why} Or leave out --scan-weights.") from why
+        audit.measure(weights_unread=str(why))
+        raise
+
+
+def _judged(audit: Audit) -> Iterator[Finding]:
+    weights, generates = audit.weights, Use.GENERATE in audit.uses
+    table, uses = weights.table, row_uses(audit)
+    # Loaders disagree on a saved head that the config calls tied, so a stop must be trained in both.
+    used = [weights.head, table if weights.is_tied else None] if generates else []
+    heads = list(dict.fromkeys(filter(None, used)))
     ends, markers = uses.ends, uses.read | uses.occasional
     if any(table.count <= id < (audit.options.vocab_size or 0) for id in markers | ends):
         raise Skip(f"{table.name} has only {table.count:,} rows, so it lacks the new tokens. Audit the saved model.")
-    inputs = Sample(audit, table, markers | ends if head is table else markers)
-    if not (inputs.spread or inputs.has_diverged):
-        raise Skip(f"The ordinary rows of {table.name} are zero or all alike, so these are no trained weights.")
-    outputs = inputs if head is table else Sample(audit, head, ends) if head and ends else None
+    inputs = Sample(audit, table, markers | ends if table in heads else markers)
+    if not (inputs.spread or table.not_finite):
+        raise Skip(f"The ordinary rows of {table.name} are zero or all alike. Audit the trained model.")
+    outputs = [inputs if head is table else Sample(audit, head, ends) for head in heads if ends or head is table]
 
-    stuck = _stuck(audit, outputs, uses) if outputs and (outputs.spread or outputs.has_diverged) else {}
-    if ends and not (stuck or (outputs and outputs.spread)):
+    failing, stuck = next(((each, signs) for each in outputs if (signs := _stuck(audit, each, uses))), (None, {}))
+    if ends and not (stuck or (weights.head and outputs and outputs[0].spread)):
         yield STOPS_NOT_JUDGED(
             "The stops were not judged, since the head is quantized, zero, changed by an adapter or not saved.",
             at=uses.stop_place or _framing_place(audit),
         )
     # With a head of its own, a model may write a stop well and make do with any input row for it.
-    judged = markers - (stuck.keys() if head is table else uses.stops)
+    judged = markers - (stuck.keys() if table in heads else uses.stops) - table.not_finite
     signs = {id: sign for id in sorted(judged) if (sign := inputs.sign(id, harmless_twins(audit, uses, id)))}
-    if outputs and stuck:
-        kind, harm = STOP_UNTRAINED, "The model cannot have learned to write it, so generation does not stop."
-        if all(sign.name == "moved" for sign in stuck.values()):
-            kind, harm = BARELY_TRAINED, "The model may not have learned to write it, and then does not stop."
-        yield _finding(audit, kind, outputs, stuck, harm, uses.stop_place)
+    if failing:
+        yield _stop_finding(audit, failing, stuck, uses, has_two_heads=len(heads) > 1)
     yield from _markers(audit, inputs, signs, uses)
     if audit.options.scan_weights:
-        yield from _glitch_tokens(audit, table, audit.weights.head)
+        if generates and not weights.head:
+            audit.block(
+                "--scan-weights cannot read the head, since it is quantized, changed by an adapter or not saved. "
+                "Audit the merged model before it is quantized, or leave out --scan-weights."
+            )
+        yield from _glitch_tokens(audit, table, table if weights.is_tied else weights.head)
 
-    tables = {table, *filter(None, [audit.weights.head if audit.options.scan_weights or outputs else None])}
+    tables = list(dict.fromkeys(filter(None, [table, *heads, weights.head if audit.options.scan_weights else None])))
+    for each in tables:
+        if audit.options.scan_weights and len(each.seen) < each.count:
+            deque(each.blocks(), maxlen=0)
+        ids = each.not_finite.difference(stuck if failing and each is failing.table else ())
+        # Every row of a head gives a logit. A row that is only looked up needs a token to do harm.
+        is_head = each is not table or each in heads
+        if harmful := sorted(id for id in ids if is_head or id in audit.tokenizer.pieces):
+            yield _not_finite(audit, each, harmful, is_head=is_head)
     audit.measure(
         table=table.name,
-        head=outputs.table.name if outputs and outputs.spread else None,
+        head=outputs[0].table.name if outputs and outputs[0].spread else None,
         judged_rows=len(judged | (ends if outputs else set())),
         sampled_rows=len(inputs.ordinary),
+        rows_read=len(table.seen),
+        table_rows=table.count,
         requests=sum(each.requests for each in tables),
         bytes_read=sum(each.bytes_read for each in tables),
+    )
+
+
+def _stop_finding(audit: Audit, head: Sample, stuck: Mapping[int, Sign], uses: RowUses, has_two_heads: bool) -> Finding:
+    kind, harm = STOP_UNTRAINED, "The model cannot have learned to write it, so generation does not stop."
+    if all(sign.name == "moved" for sign in stuck.values()):
+        kind, harm = BARELY_TRAINED, "The model may not have learned to write it, and then does not stop."
+    if has_two_heads:
+        harm += (
+            " The config calls the head tied, but the weights have one of their own: transformers 5 uses that, and "
+            "transformers 4 the input table."
+        )
+    return _finding(audit, kind, head, stuck, harm, uses.stop_place)
+
+
+def _not_finite(audit: Audit, table: Table, ids: Sequence[int], *, is_head: bool) -> Finding:
+    first = ids[:_MOST_NAMED]
+    harm = "Each prediction has a logit from every row" if is_head else "A prompt with such a token reads that row"
+    return NOT_FINITE(
+        f"In {table.name}, {len(ids):,} of the {len(table.seen):,} rows that were read "
+        f"{'holds' if len(ids) == 1 else 'hold'} NaN or infinity: {listed(_name(audit, id) for id in ids)}. "
+        f"{harm}, so the model's output is garbage.",
+        subjects=[audit.tokenizer.pieces.get(id, str(id)) for id in first],
+        script=f"{table.script()}\nfor id in {first[:10]!r}:\n    print(id, 'finite:', numpy.isfinite(row(id)).all())",
     )
 
 

@@ -37,7 +37,6 @@ class Sample:
         rows = table.rows([*judged, *ordinary, *_spare_ids(audit, table, judged)])
         self._rows = {id: row.astype(numpy.float64) for id, row in rows.items()}
         self.ordinary = [id for id in ordinary if numpy.isfinite(rows[id]).all() and rows[id].any()]
-        self.has_diverged = any(not numpy.isfinite(rows[id]).all() for id in ordinary)
         self.spread = 0.0
         if len(self.ordinary) >= _FEWEST:
             sample = numpy.stack([self._rows[id] for id in self.ordinary])

@@ -85,7 +85,7 @@ def survives(parse, valid, inputs, *errors):
 def test_safetensors_header(tmp_path):
     def parse(raw):
         (tmp_path / "model.safetensors").write_bytes(raw)
-        tables = read_tables(FolderSource(tmp_path))
+        tables, _ = read_tables(FolderSource(tmp_path))
         assert all(type(size) is int and size > 0 for table in tables.values() for size in table.shape)
         return tables
 

@@ -25,6 +25,7 @@ from tokaudit.errors import Blocked, Skip
 from tokaudit.files.code import Code
 from tokaudit.files.declared import Declared
 from tokaudit.files.folder import Files
+from tokaudit.files.names import ADAPTER_WEIGHTS
 from tokaudit.files.redirects import LoadedFiles, Substitute, substitutes
 from tokaudit.files.references import TOKENIZER_CONFIGS, path_settings
 from tokaudit.files.spellings import Spellings
@@ -35,7 +36,6 @@ from tokaudit.report.finding import Location, Use
 from tokaudit.snapshot.adapter import BASE_GENERATION
 from tokaudit.snapshot.model import Snapshot
 from tokaudit.snapshot.rows import EmbeddingRows, embedding_rows, rows_conflict
-from tokaudit.snapshot.tables import ADAPTER_WEIGHTS
 from tokaudit.snapshot.weights import Weights
 
 if TYPE_CHECKING:

@@ -43,6 +43,7 @@ _COMPANIONS = (
     "word_shape.json",
 )
 ADAPTER_CONFIG = "adapter_config.json"
+ADAPTER_WEIGHTS = "adapter_model.safetensors"
 # Loading a tokenizer reads none of these, so a cache that transformers filled may lack them.
 OTHER_CONFIGS = (
     "generation_config.json",

@@ -5,8 +5,9 @@ from typing import Any
 
 from tokaudit.report.model import AuditResult, CheckResult
 
-# Each has two keys, since another check may well count something else under the name `rows`.
+# Most have two keys, since another check may well count something else under the name `rows`.
 TABLE = ("rows", "rows_from")
+UNREAD_WEIGHTS = ("weights_unread",)
 ID_SPACE = ("rows", "id_space")
 MINTING = ("control_ids", "mintable")
 

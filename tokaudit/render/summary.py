@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from tokaudit.render.measures import TABLE, measures_with
+from tokaudit.render.measures import TABLE, UNREAD_WEIGHTS, measures_with
 from tokaudit.report.finding import Finding, Severity, Use
 from tokaudit.report.model import AuditResult, CheckResult, Report, Status, Verdict
 from tokaudit.wording import counted, listed
@@ -159,6 +159,8 @@ def context(audit: AuditResult) -> list[str]:
     if isinstance(rows := measures.get("rows"), int):
         source = measures.get("rows_from")
         parts.append(counted(rows, "row") + (f" ({source})" if source else ""))
+    if why := first_sentence(str(measures_with(audit, UNREAD_WEIGHTS).get("weights_unread", ""))):
+        parts.append(f"weights not checked: {why[0].lower()}{why[1:].removesuffix('.')}")
     if not is_template(audit):
         parts.append(_REMOTE_CODE.get(environment.get("remote_code", "")))
     parts.append("cached" if audit.cached else None)

@@ -8,12 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from tokaudit.errors import Unavailable, UsageError
-from tokaudit.files.names import ADAPTER_CONFIG, is_weights
+from tokaudit.files.names import ADAPTER_CONFIG, ADAPTER_WEIGHTS, is_weights
 from tokaudit.options import Options
 from tokaudit.room import private_root
 from tokaudit.snapshot.copying import copy, copy_tokenizer, has_tokenizer, read_object
 from tokaudit.snapshot.model import Origin, Snapshot
-from tokaudit.snapshot.tables import ADAPTER_WEIGHTS, role_of, with_tables
+from tokaudit.snapshot.roles import role_of, with_role
+from tokaudit.snapshot.tables import with_tables
 from tokaudit.target.opening import boundary_of, open_source
 from tokaudit.target.source import Refused, Source
 from tokaudit.target.spec import Target, hub_target, parse_target
@@ -40,7 +41,7 @@ def with_base(snapshot: Snapshot, source: Source, target: Target, options: Optio
         own_tokenizer and ADAPTER_CONFIG not in source.files and _states_rows(source)
     )
     inherits = () if is_model else tuple(name for name in _MODEL_CONFIGS if name not in source.files)
-    own_rows = is_model or any(role_of(name) == "tokens" for name in snapshot.tensors)
+    own_rows = is_model or bool(with_role(snapshot.tensors, "tokens"))
     if snapshot.rows_unknown:
         own_rows = True  # The weights that could not be read may hold a table, which would win over the base's.
     if own_tokenizer and not own_rows and _saves_embedding(config) and not source.tensor_shapes(ADAPTER_WEIGHTS):

@@ -12,13 +12,13 @@ from tokaudit.files.gguf_copy import FAULT_NOTE
 from tokaudit.files.gguf_header import BrokenGguf, Header, OversizedGguf, read_header
 from tokaudit.options import Options
 from tokaudit.snapshot.model import GgufCopy, Snapshot, Tensor, hash_files
+from tokaudit.snapshot.roles import TOKEN_TABLE
 from tokaudit.snapshot.tables import with_unread_weights
 from tokaudit.target.limits import require_rows
 from tokaudit.target.opening import open_source
 from tokaudit.target.source import NotCached, Refused, Source
 from tokaudit.target.spec import Target, is_gguf_name, parse_target
 
-TOKEN_TABLE = "token_embd.weight"
 _KEPT_IF_BROKEN = 256
 _PART = re.compile(r"-\d{5}(?=-of-\d{5}\.gguf$)")
 _NO_VOCABULARY = re.compile(r"mmproj|imatrix(?!.*\d)", re.IGNORECASE)

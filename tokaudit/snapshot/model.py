@@ -6,12 +6,15 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
+from typing import Literal
 
 from tokaudit.files.names import GGUF_TEMPLATE, is_template
 from tokaudit.options import TemplateFile
 from tokaudit.room import private_root
 from tokaudit.target.source import Entry, Source
 from tokaudit.target.spec import Target
+
+Role = Literal["tokens", "head", "positions"]
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,8 @@ class Tensor:
     shape: tuple[int, ...]
     file: str
     stored: Stored | None = field(default=None, compare=False, repr=False)
+    role: Role | None = None
+    """What its shape shows it to be, where its name is not a known one."""
 
 
 @dataclass(frozen=True)
@@ -99,6 +104,8 @@ class Snapshot:
     origins: Mapping[str, Origin] = field(default_factory=dict)
     rows_unknown: str | None = None
     """Why the model's embedding table could not be looked at, though it has one."""
+    no_table: str | None = None
+    """Why `tensors` has no token table, though there are weights."""
     gguf: GgufCopy | None = None
     encoding: str | None = None
     """The name under which tiktoken knows these files."""

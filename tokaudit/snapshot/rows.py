@@ -4,9 +4,9 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Literal, TypeGuard
 
-from tokaudit.snapshot.gguf import TOKEN_TABLE
+from tokaudit.files.names import ADAPTER_WEIGHTS
 from tokaudit.snapshot.model import Snapshot, Tensor
-from tokaudit.snapshot.tables import ADAPTER_WEIGHTS, OTHER_MODALITY, role_of
+from tokaudit.snapshot.roles import OTHER_MODALITY, TOKEN_TABLE, with_role
 
 # Both in order of precedence. A music model's `decoder` counts audio codes, so `text_encoder` comes before it.
 _TEXT_SECTIONS = (
@@ -14,6 +14,7 @@ _TEXT_SECTIONS = (
     *("text_model_config", "text_encoder", "decoder", "generator"),
 )
 _SIZE_KEYS = ("padded_vocab_size", "text_vocab_size", "vocab_size", "n_vocab", "n_words")
+_WIDTH_KEYS = ("hidden_size", "embedding_size", "hidden_dim", "d_model", "model_dim", "dim", "n_embd", "n_embed")
 _PADDING_KEYS = ("pad_vocab_size_multiple", "make_vocab_size_divisible_by", "pad_vocab_size_to_multiple_of")
 _MAX_DEPTH = 4
 
@@ -64,10 +65,15 @@ def config_rows(config: Mapping[str, Any]) -> EmbeddingRows | None:
     return None
 
 
+def config_widths(config: Mapping[str, Any]) -> set[int]:
+    """How many columns the text model's tables may have."""
+    return {size for _, section in _text_sections(config) for size in map(section.get, _WIDTH_KEYS) if _is_count(size)}
+
+
 def weight_rows(tensors: Mapping[str, Tensor], config: Mapping[str, Any]) -> EmbeddingRows | None:
     """The token table's size, or the output head's in a model that reads no text, such as a CTC model."""
-    names = [name for name in tensors if role_of(name) == "tokens"]
-    names = names or [name for name in tensors if role_of(name) == "head" and name.endswith("lm_head.weight")]
+    names = list(with_role(tensors, "tokens"))
+    names = names or [name for name in with_role(tensors, "head") if name.endswith("lm_head.weight")]
     extra = _second_table(config)
     tables = [EmbeddingRows(tensors[name].shape[0] + extra, "weights", tensors[name].file, (name,)) for name in names]
     declared = config_rows(config)
@@ -97,7 +103,7 @@ def rows_conflict(
             if value == stored.count and _names_a_text_size(key):
                 return None
     # Extra rows for tokens that a model reads but never writes. Too few rows have no such excuse.
-    heads = {tensor.shape[0] for name, tensor in tensors.items() if role_of(name) == "head"}
+    heads = {tensor.shape[0] for tensor in with_role(tensors, "head").values()}
     return None if stored.count > declared.count and declared.count in heads else (stored, declared)
 
 

@@ -1,75 +1,37 @@
 """The shapes of a model's embedding tables, from as few safetensors headers as possible."""
 
-import json
 import posixpath
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Mapping
 from dataclasses import replace
-from typing import Literal
+from typing import Any
 
 from tokaudit.errors import Unavailable
-from tokaudit.room import private_root
-from tokaudit.snapshot.model import Snapshot, Stored, Tensor
+from tokaudit.files.names import is_weights
+from tokaudit.snapshot.copying import read_object
+from tokaudit.snapshot.model import Role, Snapshot, Stored, Tensor
+from tokaudit.snapshot.roles import is_lora, nearest_in_shape, possible_role, role_of, with_role
+from tokaudit.snapshot.rows import config_rows, config_widths, ties_head
+from tokaudit.snapshot.shards import Checkpoint, checkpoints
 from tokaudit.target import limits
-from tokaudit.target.source import NotCached, Refused, Source
+from tokaudit.target.source import Refused, Source
 
-Role = Literal["tokens", "head", "positions"]
-
-_ENDINGS: dict[Role, tuple[str, ...]] = {
-    "tokens": (
-        *("embed_tokens.weight", "word_embeddings.weight", "word_embedding.weight", "wte.weight", "wte.embedding"),
-        *("shared.weight", "tok_embeddings.weight", "token_embedding.weight", "tokens_embed.weight", "embed_in.weight"),
-        *("backbone.embeddings.weight", "backbone.embedding.weight", "rwkv.embeddings.weight", "transformer.w.weight"),
-        "embed_text_tokens.weight",
-    ),
-    "head": (
-        *("lm_head.weight", "lm_head.decoder.weight", "cls.predictions.decoder.weight", "vocab_projector.weight"),
-        *("embed_out.weight", "output_layer.weight", "output_projection.weight", "proj_out.weight", "output.weight"),
-    ),
-    "positions": (
-        *("wpe.weight", "position_embeddings.weight", "position_embedding.weight"),
-        *("embed_positions.weight", "positions_embed.weight"),
-    ),
-}
-# Parts of a model that have tables of the same names, for something other than text.
-OTHER_MODALITY = re.compile(
-    r"vision|visual|image|video|audio|speech_|talker|codec|code_predictor|code2wav|depth_decoder|token2wav|tts|vqmodel"
-)
-ADAPTER_WEIGHTS = "adapter_model.safetensors"
-# PEFT saves a table inside the layers that wrap it. A LoRA's A matrix has one column for each of the table's rows.
-_WRAPPER = re.compile(r"\.(?:base_layer|token_adapter|modules_to_save(?:\.\w+)?)(?=\.)")
-_LORA_A = re.compile(r"\.lora_embedding_A(?:\.\w+)?$")
-_IN_A_LAYER = re.compile(r"\.\d+\.")
-_INDEX = re.compile(r"[^/]*\.safetensors\.index(\.\w+)?\.json")
-_SHARD_NUMBER = re.compile(r"-\d+-of-\d+")
 # On the Hub each header is a request.
 _MAX_HEADERS = 16
-
-
-def role_of(name: str) -> Role | None:
-    """Which text table a tensor is, by whole components of its name."""
-    name = _LORA_A.sub(".weight", _WRAPPER.sub("", name))
-    for role, endings in _ENDINGS.items():
-        if any(name == ending or name.endswith(f".{ending}") for ending in endings):
-            return None if OTHER_MODALITY.search(name) or _IN_A_LAYER.search(name) else role
-    return None
-
-
-def is_lora(name: str) -> bool:
-    """Whether a tensor is a LoRA's factor, which has a table's size but not its rows."""
-    return bool(_LORA_A.search(name))
+_TRAINER_STATE = re.compile(r"training_args|optimizer|scheduler|scaler|rng_state")
 
 
 def with_tables(snapshot: Snapshot, source: Source, folder: str = "") -> Snapshot:
     """The snapshot with the source's tables, or with why they are unknown. Reports place their files in `folder`."""
     try:
-        tables = read_tables(source)
+        tables, opened = read_tables(source)
     except Refused:
         raise
     except Unavailable as error:
         return with_unread_weights(snapshot, error)
     placed = {name: replace(table, file=posixpath.join(folder, table.file)) for name, table in tables.items()}
-    return replace(snapshot, tensors=placed)
+    why = None if with_role(tables, "tokens") else _why_none(source, opened)
+    return replace(snapshot, tensors=placed, no_table=why)
 
 
 def with_unread_weights(snapshot: Snapshot, error: Unavailable) -> Snapshot:
@@ -78,58 +40,65 @@ def with_unread_weights(snapshot: Snapshot, error: Unavailable) -> Snapshot:
     return replace(snapshot, rows_unknown=why)
 
 
-def read_tables(source: Source) -> dict[str, Tensor]:
-    """The tables of the first checkpoint that has any. Raises Unavailable for weights that cannot be read."""
-    headers_left = _MAX_HEADERS
-    for shards in _checkpoints(source):
-        tables = {
-            name: Tensor(shape[::-1] if _LORA_A.search(name) else shape, file, Stored(source, file, entry))
-            for file in shards[:headers_left]
-            for name, entry in source.tensor_entries(file).items()
-            for shape in [entry.shape]
-            if len(shape) == 2 and all(type(size) is int and size > 0 for size in shape) and role_of(name)
-        }
+def read_tables(source: Source) -> tuple[dict[str, Tensor], dict[str, bool]]:
+    """The tables of the first checkpoint that has any, and whether each file that was opened holds tensors.
+
+    Raises Unavailable for weights that cannot be read.
+    """
+    opened: dict[str, bool] = {}
+    for checkpoint in checkpoints(source):
+        config, matrices = read_object(source, "config.json"), {}
+        for file in _worth_opening(checkpoint, config)[: _MAX_HEADERS - len(opened)]:
+            entries = source.tensor_entries(file)
+            opened[file] = bool(entries)
+            matrices |= {
+                name: Tensor(shape[::-1] if is_lora(name) else shape, file, Stored(source, file, entry))
+                for name, entry in entries.items()
+                for shape in [entry.shape]
+                if len(shape) == 2 and all(type(size) is int and size > 0 for size in shape)
+            }
+        tables = _tables_among(matrices, config)
         for name, table in tables.items():
             if role_of(name) != "positions":
                 limits.require_rows(f"The token table in {table.file}", table.shape[0])
-        headers_left -= len(shards)
-        if tables or headers_left <= 0:
-            return dict(sorted(tables.items()))
-    return {}
+        if tables or len(opened) >= _MAX_HEADERS:
+            return dict(sorted(tables.items())), opened
+    return {}, opened
 
 
-def _checkpoints(source: Source) -> Iterator[list[str]]:
-    """The files worth reading of each set of weights, in the order that transformers prefers them."""
-    weights = sorted(name for name in source.files if name.endswith(".safetensors") and "/" not in name)
-    if "model.safetensors" in weights:
-        yield ["model.safetensors"]
-    tried = {"model.safetensors"}
-    for index in _plainest_first(filter(_INDEX.fullmatch, source.files)) if weights else ():
-        weight_map = _weight_map(source, index)
-        tried.update(weight_map.values())
-        yield sorted({file for name, file in weight_map.items() if role_of(name)})
-    unindexed: dict[str, list[str]] = {}
-    for name in weights:
-        if name not in tried and not OTHER_MODALITY.search(name):
-            unindexed.setdefault(_SHARD_NUMBER.sub("", name), []).append(name)
-    for checkpoint in _plainest_first(unindexed):
-        # The embeddings are nearly always in the first shard, and the head in the last.
-        first, *others = unindexed[checkpoint]
-        yield [first, *others[-1:], *others[:-1]]
+def _worth_opening(checkpoint: Checkpoint, config: Mapping[str, Any]) -> list[str]:
+    if not (homes := checkpoint.weight_map):
+        return checkpoint.files
+    known = [name for name in homes if role_of(name)]
+    sought = _unnamed_roles(known, config)
+    possible = sorted((name for name in homes if possible_role(name) in sought), key=lambda name: "emb" not in name)
+    return [file for file in dict.fromkeys(homes[name] for name in known + possible) if file in checkpoint.files]
 
 
-def _plainest_first(names: Iterable[str]) -> list[str]:
-    return sorted(names, key=lambda name: (not name.startswith("model."), len(name), name))
+def _tables_among(matrices: Mapping[str, Tensor], config: Mapping[str, Any]) -> dict[str, Tensor]:
+    tables = {name: tensor for name, tensor in matrices.items() if role_of(name)}
+    if rows := config_rows(config):
+        for role in _unnamed_roles(tables, config):
+            if name := nearest_in_shape(matrices, role, rows.count, config_widths(config)):
+                tables[name] = replace(matrices[name], role=role)
+    return tables
 
 
-def _weight_map(source: Source, index: str) -> dict[str, str]:
-    limits.require(f"{index} has", source.files[index], "bytes", limits.INDEX_BYTES)
-    try:
-        with private_root() as scratch:
-            source.copy(index, scratch / "index")
-            raw = (scratch / "index").read_bytes()
-        limits.require_json(index, raw)
-        entries = json.loads(raw)["weight_map"].items()
-    except (NotCached, ValueError, RecursionError, LookupError, TypeError, AttributeError):
-        return {}
-    return {name: file for name, file in entries if isinstance(file, str) and file in source.files}
+def _unnamed_roles(names: Collection[str], config: Mapping[str, Any]) -> list[Role]:
+    """The tables to seek by shape. Beside a known table, a head is sought only if the config says that there is one."""
+    known = set(map(role_of, names))
+    needed: list[Role] = ["tokens", "head"] if "tokens" not in known or ties_head(config) is False else []
+    return [role for role in needed if role not in known]
+
+
+def _why_none(source: Source, opened: Mapping[str, bool]) -> str | None:
+    if empty := [file for file, has_tensors in opened.items() if not has_tensors]:
+        return f"{empty[0]} is a Git LFS pointer, empty or not cached. Fetch it, or audit the model by its Hub id."
+    # A Trainer saves its arguments and its state with the endings of weights.
+    files = sorted(name for name in source.files if is_weights(name) and not _TRAINER_STATE.search(name))
+    if opened or any(name.endswith(".safetensors") and "/" not in name for name in files):
+        return "No token table was found in them. Check that config.json has this model's vocab_size and hidden_size."
+    if files:
+        nearest = min(files, key=lambda name: name.count("/"))
+        return f"{nearest} is not read. Save the model as safetensors, beside its tokenizer."
+    return None

@@ -60,6 +60,8 @@ def take_snapshot(
             raise UsageError(f"{target.name} has no base model. Leave out --base, or give --vocab-size.")
         if options.gguf is not None and snapshot.is_lone_template:
             raise UsageError(f"--gguf compares a tokenizer, and {target.name} is a template. Use `tokaudit diff`.")
+        if options.scan_weights and snapshot.is_lone_template:
+            raise UsageError(f"{target.name} is a template, and has no weights. Leave out --scan-weights.")
         yield with_conversion(with_template(snapshot, target, template), options)
 
 

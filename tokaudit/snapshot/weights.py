@@ -2,16 +2,17 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
+from itertools import compress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tokaudit.errors import Blocked, Skip, Unavailable
 from tokaudit.files.folder import Files
-from tokaudit.files.names import ADAPTER_CONFIG
+from tokaudit.files.names import ADAPTER_CONFIG, ADAPTER_WEIGHTS
 from tokaudit.options import Options
-from tokaudit.snapshot.model import Snapshot, Stored
+from tokaudit.snapshot.model import Role, Snapshot, Stored
+from tokaudit.snapshot.roles import is_lora, role_of, with_role
 from tokaudit.snapshot.rows import ties_head, weight_rows
-from tokaudit.snapshot.tables import ADAPTER_WEIGHTS, Role, is_lora, role_of
 
 if TYPE_CHECKING:
     import numpy
@@ -23,6 +24,7 @@ _ITEM_BYTES = {"F32": 4, "F16": 2, "BF16": 2}
 # Far wider than any model, and a header's word is not enough to fill the memory.
 _WIDEST = 2**17
 _BLOCK_BYTES = 8 * 2**20
+_NO_WEIGHTS = "There are none here. Give the whole model's folder, or its Hub id without --offline."
 _AS_FLOATS = {
     "F32": "numpy.frombuffer(raw, '<f4')",
     "F16": "numpy.frombuffer(raw, '<f2').astype('f4')",
@@ -36,13 +38,17 @@ class Table:
     def __init__(self, name: str, stored: Stored) -> None:
         entry, size = stored.entry, stored.source.files.get(stored.file)
         if entry.dtype not in _ITEM_BYTES:
-            raise Skip(f"{name} is stored as {entry.dtype}. Quantized rows are not read, only F32, F16 and BF16.")
+            raise Skip(f"{name} is quantized, as {entry.dtype}. Audit the model in F32, F16 or BF16.")
         self.name, self._stored = name, stored
         self.count, self.width = entry.shape
         self.row_bytes = self.width * _ITEM_BYTES[entry.dtype]
         self.requests = self.bytes_read = 0
+        self.seen: set[int] = set()
+        """The ids of the rows that were read so far."""
+        self.not_finite: set[int] = set()
+        """Those of them that hold NaN or infinity."""
         if size == entry.data or (entry.span and not entry.span[1]):
-            raise Skip(f"{stored.file} names {name}, but holds no values for it.")
+            raise Skip(f"{stored.file} names {name}, but holds no values for it. Audit the saved model.")
         if not entry.span or entry.span[1] != self.count * self.row_bytes or self.width > _WIDEST:
             raise Blocked(f"{stored.file} is damaged: the bytes of {name} do not fit its shape. Save it again.")
         self._start = entry.span[0]
@@ -78,6 +84,8 @@ class Table:
         return "\n".join([*lines, f"    return {_AS_FLOATS[self._stored.entry.dtype]}"])
 
     def _read(self, runs: list[range]) -> list["Rows"]:
+        import numpy
+
         spans = [(self._start + run.start * self.row_bytes, len(run) * self.row_bytes) for run in runs]
         try:
             parts = self._stored.source.read_spans(self._stored.file, spans)
@@ -87,7 +95,11 @@ class Table:
             raise self._cut_short()
         self.requests += len(parts)
         self.bytes_read += sum(map(len, parts))
-        return [_floats(part, self._stored.entry.dtype).reshape(-1, self.width) for part in parts]
+        blocks = [_floats(part, self._stored.entry.dtype).reshape(-1, self.width) for part in parts]
+        for run, block in zip(runs, blocks, strict=True):
+            self.seen.update(run)
+            self.not_finite.update(compress(run, ~numpy.isfinite(block).all(axis=1)))
+        return blocks
 
     def _cut_short(self) -> Blocked:
         return Blocked(f"{self._stored.file} ends before {self.name} does. Download or save it again.")
@@ -100,6 +112,16 @@ class Weights:
         self._snapshot, self._options = snapshot, options
         self._files = Files(snapshot.folder)
 
+    @property
+    def no_table(self) -> str | None:
+        """Why the weights give no table, not even its shape. The cache key holds this, so any check may ask."""
+        snapshot = self._snapshot
+        if snapshot.rows_unknown:
+            return f"They could not be read. {snapshot.rows_unknown}"
+        if (snapshot.is_gguf and snapshot.tensors) or weight_rows(snapshot.tensors, self._config):
+            return None
+        return snapshot.no_table or _NO_WEIGHTS
+
     @cached_property
     def table(self) -> Table:
         """The input table. Ends the check as skipped where there is none to read, and as blocked where that failed."""
@@ -108,27 +130,36 @@ class Weights:
             raise Skip("The rows of a GGUF file are not read. Audit the model that it was converted from.")
         if snapshot.rows_unknown:
             if self._options.offline or self._options.vocab_size:
-                raise Skip("The weights could not be read, and --offline or --vocab-size says to do without them.")
+                raise Skip(self.no_table)
             raise Blocked(snapshot.rows_unknown)
         if self._is_patched("tokens") or any(map(is_lora, snapshot.tensors)):
             raise Skip("The adapter holds changes to the embedding rows, and not the rows. Audit the merged model.")
         found = weight_rows(snapshot.tensors, self._config)
-        if not found or role_of(name := found.keys[0]) != "tokens" or not (stored := snapshot.tensors[name].stored):
-            raise Skip("There is no token table in safetensors weights here. Offline, only cached weights are read.")
-        return Table(name, stored)
+        if not (found and (stored := snapshot.tensors[found.keys[0]].stored)):
+            raise Skip(snapshot.no_table or _NO_WEIGHTS)
+        # Of two tied tables only one is saved, and that may be the head.
+        if not (with_role(snapshot.tensors, "tokens") or ties_head(self._config)):
+            raise Skip("They have a head, but no token table was found. A model that reads no text has none.")
+        return Table(found.keys[0], stored)
+
+    @property
+    def is_tied(self) -> bool:
+        """Whether the config makes `table` the head. transformers 4 and vLLM then ignore a head in the file."""
+        has_own_head = self._is_patched("head") or self._adapter_lists("modules_to_save", "head")
+        return bool(ties_head(self._config)) and not has_own_head
 
     @cached_property
     def head(self) -> Table | None:
-        """What scores the next token: `table` itself where they are tied. None where its rows cannot be known."""
-        table, tensors, tied = self.table, self._snapshot.tensors, ties_head(self._config)
+        """What scores the next token in transformers 5: a saved head, else `table` if tied. None if it is unknown."""
+        table, tensors = self.table, self._snapshot.tensors
         is_adapter = tensors[table.name].file == ADAPTER_WEIGHTS
         if self._is_patched("head") or (not is_adapter and self._adapter_lists("modules_to_save", "head")):
             return None
         # Other layers go by the names of heads, but have no row for each token.
         alike = {name: each for name, each in tensors.items() if abs(each.shape[0] - table.count) <= table.count // 10}
-        names = [name for name in alike if role_of(name) == "head" and (is_adapter or not tied)]
-        if not names and tied is not False:
-            names = [name for name in alike if role_of(name) == "tokens" and "decoder" in name] or [table.name]
+        names = list(with_role(alike, "head"))
+        if not names and ties_head(self._config) is not False:
+            names = [name for name in with_role(alike, "tokens") if "decoder" in name] or [table.name]
         if table.name in names:
             return table
         try:

@@ -7,12 +7,15 @@ import pytest
 import tokaudit
 from support import tiny
 from support.auditing import kinds, run_check
-from support.mock_hub import mock_hub
+from support.mock_hub import mock_hub, safetensors_header
 from tokaudit import testing
+from tokaudit.errors import UsageError
 from tokaudit.render import render
 
 CHECK, TABLE, HEAD, FILE = "embedding-rows", "model.embed_tokens.weight", "lm_head.weight", "model.safetensors"
 STOP, START = "<|im_end|>", "<|im_start|>"
+INDEX, POINTER = "model.safetensors.index.json", "version https://git-lfs.github.com/spec/v1\n"
+SHARDS = [f"model-0000{number}-of-00003.safetensors" for number in (1, 2, 3)]
 STUCK = {"stop-untrained": "error"}
 
 
@@ -128,7 +131,7 @@ def test_an_adapter_is_judged_by_its_own_table_or_else_the_base_s(repo, tmp_path
 
 
 def test_what_holds_no_rows_is_skipped_with_the_reason(repo):
-    results = {"no token table": run_check(CHECK, repo)}
+    results = {"none here": run_check(CHECK, repo)}
     results["I8"] = run_check(CHECK, save(repo, {TABLE: trained(repo)}, dtype="I8"))
     results["zero"] = testing.run_check(CHECK, save(repo, {TABLE: trained(repo)}), files={"README.md": "Hi"})
     assert all(result.status == "skip" and why in result.reason for why, result in results.items())
@@ -202,3 +205,149 @@ def test_a_scan_ranks_the_token_that_lies_among_unused_rows(repo):
     assert result.measures["glitch_tokens"][0]["text"] == " the"
     page = render(tokaudit.audit(repo.path, select=["id-range", CHECK], scan_weights=True), "html")
     assert f'<code title="id {vocabulary["Ġthe"]}">' in page
+
+
+def text_report(repo, *checks, **options):
+    return " ".join(render(tokaudit.audit(repo.path, select=checks, **options), "text").split())
+
+
+@pytest.mark.parametrize("value", [numpy.nan, numpy.inf])
+@pytest.mark.parametrize("faulty", [TABLE, HEAD])
+def test_sampled_rows_that_are_not_finite_fail(repo, faulty, value):
+    tensors = {TABLE: trained(repo), HEAD: trained(repo, 2)}
+    tensors[faulty][10:250:2, 7] = value
+    result = run_check(CHECK, save(repo.set("config.json", tie_word_embeddings=False), tensors))
+    assert kinds(result) == {"row-not-finite": "error"} and faulty in result.findings[0].message
+
+
+def test_a_marker_that_is_not_finite_is_one_error(repo):
+    assert kinds(run_check(CHECK, save(repo, {TABLE: spoiled(repo, START, "nan")}))) == {"row-not-finite": "error"}
+
+
+@pytest.mark.parametrize(
+    ("faulty", "tied", "fails"), [(HEAD, False, True), (HEAD, True, True), (TABLE, True, True), (TABLE, False, False)]
+)
+def test_a_scan_finds_one_bad_row_without_a_token_where_it_gives_a_logit(repo, faulty, tied, fails):
+    tensors = {name: numpy.vstack([trained(repo), trained(repo, 3)[:9]]) for name in (TABLE, HEAD)}
+    tensors[faulty][-5, 0] = numpy.nan
+    save(repo.set("config.json", tie_word_embeddings=tied), tensors)
+    assert kinds(run_check(CHECK, repo)) == {}
+    assert ("row-not-finite" in kinds(run_check(CHECK, repo, scan_weights=True))) is fails
+
+
+def test_the_report_says_how_many_rows_were_read(repo):
+    count = len(rows := trained(repo))
+    sampled = run_check(CHECK, save(repo, {TABLE: rows})).measures["rows_read"]
+    assert sampled < count and f"{sampled} of {count:,} embedding rows read" in text_report(repo, CHECK)
+    assert f"{count:,} of {count:,} embedding rows read" in text_report(repo, CHECK, scan_weights=True)
+
+
+@pytest.mark.parametrize(("faulty", "expected"), [(HEAD, STUCK), (TABLE, STUCK), (None, {})])
+def test_a_saved_head_counts_though_the_config_says_tied(repo, faulty, expected):
+    tensors = {name: spoiled(repo, STOP) if name == faulty else trained(repo) for name in (TABLE, HEAD)}
+    result = run_check(CHECK, save(repo.set("config.json", tie_word_embeddings=True), tensors))
+    assert kinds(result) == expected and all(f"In {faulty}," in each.message for each in result.findings)
+
+
+def test_a_tied_table_may_be_saved_as_the_head(repo):
+    save(repo, {HEAD: spoiled(repo, STOP)})
+    assert kinds(run_check(CHECK, repo.set("config.json", tie_word_embeddings=True))) == STUCK
+    assert run_check(CHECK, repo.set("config.json", tie_word_embeddings=False)).status == "skip"
+
+
+def sharded(repo, first, last):
+    parts = [first, {f"model.layers.{layer}.up.weight": numpy.ones((4, 256)) for layer in range(3)}, last]
+    for file, tensors in zip(SHARDS, parts, strict=True):
+        save(repo, tensors, file)
+    homes = {name: file for file, tensors in zip(SHARDS, parts, strict=True) for name in tensors}
+    return repo.write(INDEX, {"metadata": {"format": "pt"}, "weight_map": homes})
+
+
+@pytest.mark.parametrize("missing", SHARDS)
+def test_any_missing_shard_blocks(repo, missing):
+    assert run_check(CHECK, sharded(repo, {TABLE: trained(repo)}, {HEAD: trained(repo)})).status == "pass"
+    repo.remove(missing)
+    for result in (run_check(CHECK, repo), run_check("id-range", repo)):
+        assert result.status == "blocked" and missing in result.reason
+
+
+def test_a_shard_that_the_hub_lacks_blocks(served, repo):
+    sharded(repo.remove(FILE), {TABLE: trained(repo)}, {HEAD: trained(repo)}).remove(SHARDS[1])
+    served.publish("me/cut", {path.name: path.read_bytes() for path in repo.path.iterdir()})
+    result = testing.run_check("id-range", "me/cut")
+    assert result.status == "blocked" and SHARDS[1] in result.reason
+
+
+def test_a_missing_shard_of_pickled_weights_blocks(repo):
+    files = {TABLE: "pytorch_model-00001-of-00002.bin", HEAD: "pytorch_model-00002-of-00002.bin"}
+    repo.write("pytorch_model.bin.index.json", {"weight_map": files}).write(files[TABLE], "")
+    assert run_check("id-range", repo).status == "blocked"
+    assert run_check("id-range", repo.write(files[HEAD], "")).status == "pass"
+
+
+@pytest.mark.parametrize("other", [FILE, "consolidated.safetensors"])
+def test_an_index_without_its_shards_is_no_fault_of_other_weights(repo, other):
+    repo.write(INDEX, {"weight_map": {TABLE: SHARDS[0]}})
+    assert run_check(CHECK, save(repo, {TABLE: trained(repo)}, other)).status == "pass"
+
+
+@pytest.mark.parametrize(
+    ("files", "why"),
+    [
+        ({"training_args.bin": ""}, "there are none here"),
+        ({INDEX: {"weight_map": {TABLE: SHARDS[0]}}}, "there are none here"),
+        ({INDEX: {"weight_map": {TABLE: SHARDS[0]}}, SHARDS[0]: POINTER}, f"{SHARDS[0]} is a Git LFS pointer"),
+        ({"pytorch_model.bin": ""}, "pytorch_model.bin is not read"),
+        ({FILE: safetensors_header({"x": (3, 4)})}, "no token table was found"),
+    ],
+)
+def test_weights_without_a_table_pass_with_a_word_and_block_a_scan(repo, files, why):
+    for name, content in files.items():
+        repo.write(name, content)
+    report = text_report(repo, "id-range", static=True)
+    assert report.startswith("PASS") and f"weights not checked: {why}" in report
+    result = run_check(CHECK, repo, scan_weights=True)
+    assert result.status == "blocked" and why[1:] in result.reason
+
+
+def test_quantized_rows_pass_with_a_word_and_block_a_scan(repo):
+    assert "not checked" not in text_report(save(repo, {TABLE: trained(repo)}), "id-range", CHECK)
+    save(repo, {TABLE: trained(repo)}, dtype="I8")
+    assert f"weights not checked: {TABLE} is quantized" in text_report(repo, "id-range", CHECK)
+    assert run_check(CHECK, repo, scan_weights=True).status == "blocked"
+
+
+def test_a_scan_is_blocked_without_the_head(repo):
+    save(repo.set("config.json", tie_word_embeddings=False), {TABLE: trained(repo)})
+    result = run_check(CHECK, repo, scan_weights=True)
+    assert result.status == "blocked" and "the head" in result.reason
+
+
+def test_a_template_cannot_be_scanned(tmp_path):
+    (template := tmp_path / "chat.jinja").write_text("{{ messages }}")
+    with pytest.raises(UsageError, match="no weights"):
+        tokaudit.audit(template, scan_weights=True)
+
+
+@pytest.mark.parametrize("in_shards", [False, True])
+@pytest.mark.parametrize(
+    ("table", "head"),
+    [("embed.weight", "head.weight"), ("model.llm.embed.weight", "model.llm.unembed.weight"), (TABLE, "head.weight")],
+)
+def test_tables_are_found_by_shape(repo, table, head, in_shards):
+    rows = trained(repo)
+    repo.set("config.json", hidden_size=256, tie_word_embeddings=False)
+    alike = dict.fromkeys(["a.pos_embed.weight", "a.vision.embed.weight", "a.0.embed.weight"], rows)
+    first = alike | {"a.embed.weight": rows[:, :8], "b.embed.weight": rows[:-9], table: rows[:-1]}
+    last = {head: spoiled(repo, STOP)}
+    sharded(repo, first, last) if in_shards else save(repo, first | last)
+    assert run_check("id-range", repo).measures["rows_from"].startswith(f"{table} in")
+    sharded(repo, {table: rows}, last) if in_shards else save(repo, {table: rows} | last)
+    result = run_check(CHECK, repo)
+    assert kinds(result) == STUCK and result.measures["head"] == head
+
+
+def test_a_matrix_far_from_the_vocabulary_is_no_table(repo):
+    save(repo.set("config.json", hidden_size=256), {"dense.weight": trained(repo)[:200]})
+    result = run_check("id-range", repo)
+    assert (result.status, result.measures["rows_from"]) == ("pass", "config.json's vocab_size")
