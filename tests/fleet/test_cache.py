@@ -77,7 +77,7 @@ def test_a_fine_tune_is_a_hit_with_its_own_files_and_lines(twins):
         configure(folder, eos_token_id=5)
     configure(b, _name_or_path="me/tuned", torch_dtype="bfloat16", transformers_version="4.44.0", use_cache=False)
     configure(b, "generation_config.json", temperature=0.6)
-    (b / "weights.bin").write_bytes(b"0")
+    (b / "training_args.bin").write_bytes(b"0")
     fleet, alone = (tokaudit.audit(*each, static=True, profile="security", jobs=1) for each in (twins, [b]))
     assert [each.cached for each in fleet.audits] == [False, True]
     assert untimed(fleet) == untimed(alone)

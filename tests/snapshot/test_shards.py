@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from tokaudit.errors import Unavailable
 from tokaudit.snapshot.shards import checkpoints
 from tokaudit.target.folder import FolderSource
 
@@ -23,8 +24,8 @@ def test_an_index_gives_every_shard_and_table_but_not_every_expert(tmp_path, sty
     assert {"embed.weight", "v2.head.weight"} <= found.keys() and set(found.values()) == {FIRST, SECOND}
 
 
-@pytest.mark.parametrize(
-    "index", ["", "[]", '{"weight_map": {}}', '{"weight_map": {"a": 1}}', '{"weight_map": {"a": "b",']
-)
-def test_a_damaged_index_leaves_the_files_to_be_searched(tmp_path, index):
-    assert weight_map(tmp_path, index) == {}
+@pytest.mark.parametrize("index", ["{}", '{"weight_map": {"a": 1}}', '{"weight_map": {"a": "a.safetensors",'])
+def test_a_damaged_index_cannot_vouch_for_the_shards(tmp_path, index):
+    with pytest.raises(Unavailable, match="is damaged"):
+        weight_map(tmp_path, index)
+    assert weight_map(tmp_path, "version https://git-lfs.github.com/spec/v1") == {}

@@ -93,7 +93,7 @@ def python_files(repo, size):
         (lambda repo: repo.set("config.json", text_config={"vocab_size": 10**400}), r"over 10\^30 embedding rows"),
         (lambda repo: repo.write("model.safetensors", safetensors_header({"wte.weight": (10**12, 1)})), "token table"),
         (lambda repo: sparse(repo, "model.safetensors", 2**31, struct.pack("<Q", 2**30) + b"{"), "header of model"),
-        (lambda repo: sparse(repo.write("a.safetensors", ""), "a.safetensors.index.json", 2**30), "index.json has"),
+        (lambda repo: sparse(repo.write("a.safetensors", ""), "b.safetensors.index.json", 2**30), "index.json has"),
         (lambda repo: fifo(repo, "model.safetensors"), "is a pipe"),
     ],
 )

@@ -36,7 +36,7 @@ def with_tables(snapshot: Snapshot, source: Source, folder: str = "") -> Snapsho
 
 def with_unread_weights(snapshot: Snapshot, error: Unavailable) -> Snapshot:
     """The config's size may not stand in for weights that exist: that the two differ is one of the defects sought."""
-    why = f"The number of embedding rows could not be read from the weights. {error} Or give it with --vocab-size."
+    why = f"The number of embedding rows could not be read from the weights. {error} Or give --vocab-size."
     return replace(snapshot, rows_unknown=why)
 
 
@@ -47,7 +47,8 @@ def read_tables(source: Source) -> tuple[dict[str, Tensor], dict[str, bool]]:
     """
     opened: dict[str, bool] = {}
     for checkpoint in checkpoints(source):
-        config, matrices = read_object(source, "config.json"), {}
+        config = read_object(source, "config.json")
+        matrices: dict[str, Tensor] = {}
         for file in _worth_opening(checkpoint, config)[: _MAX_HEADERS - len(opened)]:
             entries = source.tensor_entries(file)
             opened[file] = bool(entries)

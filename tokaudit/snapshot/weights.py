@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
-from itertools import compress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -98,7 +97,7 @@ class Table:
         blocks = [_floats(part, self._stored.entry.dtype).reshape(-1, self.width) for part in parts]
         for run, block in zip(runs, blocks, strict=True):
             self.seen.update(run)
-            self.not_finite.update(compress(run, ~numpy.isfinite(block).all(axis=1)))
+            self.not_finite.update(run[row] for row in numpy.flatnonzero(~numpy.isfinite(block).all(axis=1)))
         return blocks
 
     def _cut_short(self) -> Blocked:
