@@ -1,8 +1,13 @@
 """The ways in which an audit, or a part of one, cannot go on. Each message names the cause and the remedy."""
 
+from tokaudit.masking import masked
+
 
 class TokauditError(Exception):
     """The base of every error that tokaudit raises on purpose."""
+
+    def __init__(self, *args: object) -> None:
+        super().__init__(*(masked(each) if isinstance(each, str) else each for each in args))
 
 
 class UsageError(TokauditError):

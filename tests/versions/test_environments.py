@@ -107,4 +107,4 @@ def test_pips_settings_reach_uv_and_uvs_own_win(index, tmp_path, monkeypatch):
 
 def test_a_token_in_an_address_reaches_no_message():
     said = one_line("error: Failed to fetch: `https://me:secret@index.invalid/t/secret/simple?key=secret`\n  Caused")
-    assert said == "Failed to fetch: `https://index.invalid` Caused"
+    assert said == "Failed to fetch: `https://***@index.invalid/***` Caused"

@@ -8,6 +8,7 @@ from types import FrameType
 
 from tokaudit.cli.streams import complain
 from tokaudit.errors import TokauditError, Unavailable, UsageError
+from tokaudit.masking import masked
 
 _STOP_SIGNALS = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
 
@@ -45,7 +46,7 @@ def clean_exit() -> Iterator[None]:
         raise SystemExit(2 if isinstance(error, UsageError | Unavailable) else 3) from None
     except Exception as error:
         complain(
-            f"Stopped by an unexpected {type(error).__name__} at {_origin(error)}: {error}. "
+            f"Stopped by an unexpected {type(error).__name__} at {_origin(error)}: {masked(str(error))}. "
             "There is no verdict. If this happens again, report it with the command that you ran."
         )
         raise SystemExit(3) from None

@@ -9,6 +9,7 @@ from rich.live import Live
 from rich.spinner import Spinner
 from rich.text import Text
 
+from tokaudit.masking import masked
 from tokaudit.render.visible import defused, visible
 
 if TYPE_CHECKING:
@@ -33,7 +34,7 @@ class Screen:
             self._live.stop()
 
     def show(self, stage: str) -> None:
-        self._spinner.update(text=self._safe(stage))
+        self._spinner.update(text=self._safe(masked(stage)))
 
     def advance(self) -> None:
         if self._bar:

@@ -14,6 +14,7 @@ from tokaudit.engines.engine import LoadFailure
 from tokaudit.engines.loaders import Loader
 from tokaudit.engines.tokenizer import Tokenizer
 from tokaudit.errors import Blocked, TokauditError, UsageError
+from tokaudit.masking import masked
 from tokaudit.options import Options
 from tokaudit.report.finding import Witness
 from tokaudit.session import Session
@@ -30,7 +31,7 @@ def compare(old: str, new: str, options: Options, session: Session, names: tuple
             opened = [stack.enter_context(session.opened(target, options)) for target in targets]
             before, after = (
                 Side(name, audit, snapshot, reference(audit, name))
-                for name, (audit, snapshot, *_) in zip(names or (old, new), opened, strict=True)
+                for name, (audit, snapshot, *_) in zip(map(masked, names or (old, new)), opened, strict=True)
             )
             if before.is_lone_template or after.is_lone_template:
                 return _of_templates(before, after)

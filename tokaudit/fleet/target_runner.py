@@ -10,6 +10,7 @@ from tokaudit.auditor import audit_named
 from tokaudit.engines.trust import Confirm
 from tokaudit.errors import UsageError
 from tokaudit.fleet.cache import AuditCache
+from tokaudit.masking import masked
 from tokaudit.options import Options
 from tokaudit.report.model import AuditResult, CheckResult, Status
 from tokaudit.room import FULL, says_full
@@ -40,7 +41,7 @@ class TargetRunner:
                 return [AuditResult(target=name, reason=str(error))]
             if says_full(error) or str(error) == FULL:
                 return _without_result(name, Status.BLOCKED, FULL)
-            return cut_short(name, f"{type(error).__name__}: {' '.join(str(error).split())[:300]}")
+            return cut_short(name, f"{type(error).__name__}: {' '.join(masked(str(error)).split())[:300]}")
 
     def close(self) -> None:
         used, self._session = self._session, Session(self._progress, self._confirm)

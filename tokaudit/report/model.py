@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import Any
 
+from tokaudit.masking import masked
 from tokaudit.report.document import to_document
 from tokaudit.report.finding import Finding, Severity
 
@@ -47,6 +48,9 @@ class CheckResult:
     """For a failed check that did not run to its end, its status if no finding counted."""
     headline: str | None = None
     """The measures that are worth a line even when nothing is wrong."""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "reason", self.reason and masked(self.reason))
 
     @property
     def ran(self) -> bool:
@@ -93,6 +97,10 @@ class AuditResult:
     repeatable: bool = field(default=True, compare=False)
     """False where a clock, chance or the state of this machine may have decided a result. It is not stored."""
 
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "target", masked(self.target))
+        object.__setattr__(self, "reason", self.reason and masked(self.reason))
+
     @property
     def verdict(self) -> Verdict:
         statuses = {check.status for check in self.checks}
@@ -126,6 +134,9 @@ class Report:
     audits: tuple[AuditResult, ...]
     notices: tuple[str, ...] = ()
     """What the reader should know about the gate itself, such as a stale ignore. They change no verdict."""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "notices", tuple(map(masked, self.notices)))
 
     @property
     def verdict(self) -> Verdict:

@@ -1,8 +1,11 @@
 """Which source serves a target."""
 
+import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from tokaudit.errors import Unavailable
 from tokaudit.target.cache import CacheSource
 from tokaudit.target.folder import FolderSource
 from tokaudit.target.links import Boundary
@@ -22,6 +25,12 @@ def open_source(target: Target, *, offline: bool) -> Iterator[Source]:
         yield FolderSource(target.path / (target.subfolder or ""), boundary_of(target))
         return
     assert target.repo_id is not None
+    # The client would take a piece of such a password for the port or the path, and quote it.
+    if re.search(r"://.*[/?#].*@", os.environ.get("HF_ENDPOINT", "")):
+        raise Unavailable(
+            f"{target.repo_id} cannot be fetched, since HF_ENDPOINT is no valid address. "
+            "Percent-encode the / ? and # in its password, as %2F, %3F and %23."
+        )
 
     from huggingface_hub import constants
 

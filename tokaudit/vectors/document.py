@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from tokaudit.corpus import read_corpus
+from tokaudit.masking import masked
 from tokaudit.options import Options
 from tokaudit.session import Session
 from tokaudit.target.spec import parse_target
@@ -43,7 +44,7 @@ def make_vectors(target: str, options: Options, session: Session) -> Vectors:
             "format": FORMAT,
             "version": FORMAT_VERSION,
             "tool": {"name": "tokaudit", "version": VERSION},
-            "target": target,
+            "target": masked(target),
             "revision": snapshot.revision,
             "files": dict(snapshot.hashes),
             "seed": options.seed,

@@ -5,6 +5,7 @@ import re
 import subprocess
 from pathlib import Path
 
+from tokaudit.masking import masked
 from tokaudit.room import private_root
 from tokaudit.versions.pip_settings import for_uv, pip_settings
 
@@ -53,7 +54,6 @@ def uv(*arguments: str, offline: bool, stdin: str = "") -> str:
 
 
 def one_line(said: str) -> str:
-    """An index's address may hold a token, which must reach no report."""
     lines = [line for line in said.splitlines() if not line.startswith(("warning:", "Using "))]
     text = " ".join(re.sub("[×╰─▶├│]", " ", " ".join(lines)).split()).removeprefix("error: ")
-    return re.sub(r"(\w+://)(?:[^/\s]*@)?([^/\s`)]*)[^\s`)]*", r"\1\2", text)[:_LONGEST_ERROR].rstrip(". ")
+    return masked(text, paths=True)[:_LONGEST_ERROR].rstrip(". ")
