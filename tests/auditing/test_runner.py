@@ -66,7 +66,7 @@ def test_a_check_that_fell_back_on_the_files_does_not_pass(tmp_path):
     [
         ("1 / 0", "crash:ZeroDivisionError", "boom"),
         ("__import__('os').abort()", "crash", "a boom here"),
-        ("__import__('time').sleep(99)", "hang", "a boom here"),
+        ("exec('while True: pass')", "hang", "a boom here"),
     ],
 )
 def test_a_failure_is_one_finding_in_the_whole_audit(tmp_path, monkeypatch, effect, kind, witness):

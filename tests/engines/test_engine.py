@@ -1,9 +1,17 @@
 """Repository code that raises, exits, aborts, hangs, prints or lies."""
 
+import os
+import signal
+import time
+from concurrent.futures import ThreadPoolExecutor
+from itertools import count
+
 import pytest
 
-from support import tiny
+from support import hosts, tiny
+from support.processes import eventually
 from support.workers import OBEDIENT, call
+from tokaudit.engines import clocks, process
 from tokaudit.engines import engine as engine_module
 from tokaudit.engines.engine import LoadFailure
 from tokaudit.engines.failure import UNTRIED, Failure
@@ -12,6 +20,8 @@ from tokaudit.errors import Blocked
 
 EXIT = "!import os; os._exit(3)"
 HANG = "!while True: pass"
+SLEEP = "!import time\nwhile True: time.sleep(0.01)"
+UNTIL_RESUMED = "import os\nopen('started', 'w').close()\nwhile not os.path.exists('resumed'): pass"
 CHANNEL = "import sys; frame = sys._getframe()\nwhile 'channel' not in frame.f_locals: frame = frame.f_back\n"
 
 
@@ -59,6 +69,69 @@ def test_a_load_that_fails_says_why(workers, code, message):
 
 def test_a_load_that_hangs_is_given_up(workers):
     assert workers.with_code(HANG[1:], timeout=0.5).outcome == LoadFailure("it did not finish within 0.5 s")
+
+
+def started(engine):
+    """The worker's id, once it runs UNTIL_RESUMED."""
+    assert eventually(lambda: engine.scratch and (engine.scratch / "started").exists())
+    return engine._process._pid
+
+
+def pause(pid, scratch, seconds):
+    os.kill(pid, signal.SIGSTOP)
+    time.sleep(seconds)
+    (scratch / "resumed").touch()
+    os.kill(pid, signal.SIGCONT)
+
+
+@hosts.linux_only
+def test_a_pause_is_not_held_against_a_load(workers):
+    engine = workers.with_code(UNTIL_RESUMED, timeout=2)
+    pause(started(engine), engine.scratch, 3)
+    assert not isinstance(engine.outcome, LoadFailure) and not engine.host.ledger.strained
+
+
+@hosts.linux_only
+@pytest.mark.parametrize("texts", [["a"], ["a" * 50] * 20_000], ids=["short", "more-than-the-socket-holds"])
+def test_a_pause_is_not_held_against_an_input(impatient, texts):
+    expected = call(impatient, texts[0]) * len(texts)
+    os.kill(pid := impatient._process._pid, signal.SIGSTOP)
+    with ThreadPoolExecutor() as pool:
+        pool.submit(pause, pid, impatient.scratch, 1.5)
+        assert call(impatient, *texts) == expected
+    assert not impatient.host.ledger.strained
+
+
+def test_a_suspended_machine_uses_up_no_limit(workers, monkeypatch):
+    monkeypatch.setattr(clocks, "monotonic", count(step=3600).__next__)
+    assert not isinstance(workers.with_code("import time; time.sleep(0.3)").outcome, LoadFailure)
+
+
+@hosts.linux_only
+def test_a_worker_that_stays_paused_blocks_the_audit(workers, monkeypatch):
+    engine = workers.obedient(timeout=2)
+    call(engine, "a")
+    monkeypatch.setattr(process, "REQUEST_SECONDS", 1)
+    os.kill(engine._process._pid, signal.SIGSTOP)
+    with pytest.raises(process.Stalled, match="too little processor time"):
+        engine._process.ask({}, 0.5)
+
+
+@hosts.linux_only
+def test_a_load_that_sleeps_for_ever_is_blocked_and_not_blamed(workers):
+    engine = workers.with_code(SLEEP[1:], timeout=2)
+    with pytest.raises(Blocked, match="waited for 2 s without computing"):
+        engine.outcome  # noqa: B018
+    assert engine.host.ledger.strained
+
+
+@hosts.linux_only
+def test_an_input_that_sleeps_for_ever_blocks_its_operation(impatient):
+    for text in (SLEEP, "a"):
+        with pytest.raises(Blocked, match="sleeps or blocks"):
+            call(impatient, text)
+    assert impatient.host.ledger.strained
+    assert impatient.run("decode", [[]], is_text) == [""]
 
 
 def test_a_load_error_points_at_its_line_and_hides_temporary_paths(workers):

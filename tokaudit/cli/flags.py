@@ -50,7 +50,7 @@ Timeout = Annotated[
     flag(
         WORKERS,
         "--timeout",
-        "Seconds that a worker may spend on one input or load. Default: 5 for an input, 60 for a load.",
+        "Processor seconds for one input or load. Default: 5 for an input, 60 for a load.",
         "SECONDS",
     ),
 ]

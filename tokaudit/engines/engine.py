@@ -19,7 +19,7 @@ from tokaudit.engines.failure import UNTRIED, Failure
 from tokaudit.engines.launcher import Launcher
 from tokaudit.engines.ledger import Ledger
 from tokaudit.engines.packages import install_advice, module_names
-from tokaudit.engines.process import Died, Garbled, Process
+from tokaudit.engines.process import Died, Garbled, Process, Stalled
 from tokaudit.engines.replies import Description, Shape, is_columns, parse_description, parse_results
 from tokaudit.engines.worker.errors import NOT_INSTALLED
 from tokaudit.engines.worker.resaving import SAVED
@@ -30,7 +30,7 @@ from tokaudit.room import FULL, is_full, says_full
 LOAD_SECONDS = 60.0
 INPUT_SECONDS = 5.0
 BULK_OPERATIONS = ("columns", "save", "race", "conventions_untrusted")
-"""One input of these is a second's work, which a busy machine stretches past INPUT_SECONDS."""
+"""One input of these is a second's work, which a slow machine stretches past INPUT_SECONDS."""
 UNITS_PER_EXTRA_SECOND = 20_000
 """The default limit grows by a second for this many characters or ids in the longest input."""
 MAX_BATCH_INPUTS, MAX_BATCH_UNITS = 50_000, 2_000_000
@@ -92,6 +92,7 @@ class Engine:
         self._process: Process | None = None
         self._records: list[Path] = []
         self._fatal: dict[str, Failure] = {}
+        self._stalls: dict[str, Stalled] = {}
         self._spent: dict[str, float] = defaultdict(float)
         self._worked: set[str] = set()
         self._loading: Future[Description | LoadFailure] = Future()
@@ -217,6 +218,9 @@ class Engine:
                 return parse_description(reply["description"])
             frames = tuple((str(file), int(line)) for file, line in reply["frames"])
             failure = LoadFailure(self._scrub(str(reply["error"])), module_names(reply["missing"]), frames)
+        except Stalled as stall:
+            self.stop()
+            raise self._stalled(stall) from None
         except Died as death:
             if again and not death.hung:  # the host may have killed it
                 return self._load(again=False)
@@ -246,6 +250,9 @@ class Engine:
             position = death.position
         try:
             self._ask(operation, inputs[position : position + 1], shape, keywords)
+        except Stalled as stall:
+            self._stalls[_family(operation)] = stall
+            raise self._stalled(stall) from None
         except Died as death:
             failure = Failure(self._scrub(str(death)), "hang" if death.hung else "crash")
         else:
@@ -258,6 +265,8 @@ class Engine:
         return [*before, failure] + [UNTRIED] * (len(inputs) - position - 1)
 
     def _ask(self, operation: str, inputs: Sequence[Any], shape: Shape, keywords: dict[str, Any]) -> list[Any]:
+        if stall := self._stalls.get(_family(operation)):
+            raise self._stalled(stall)
         if self._spent[_family(operation)] >= DEATH_BUDGET:
             why = next(reversed(self._fatal.values()), "its worker died on inputs that work when tried again")
             raise Blocked(f"The tokenizer keeps crashing or hanging: {why}. Mend that first, or raise --timeout.")
@@ -298,6 +307,12 @@ class Engine:
     def _require_room(self, error: str = "") -> None:
         if says_full(error) or is_full(self.host.folder):
             raise self._host_fault(FULL)
+
+    def _stalled(self, stall: Stalled) -> Blocked:
+        return self._host_fault(
+            f"The tokenizer gave no answer: {stall}. Either its code sleeps or blocks, or this machine held it up. "
+            "Run again, or raise --timeout."
+        )
 
     def _host_fault(self, why: str) -> Blocked:
         self.host.ledger.strained = True

@@ -9,11 +9,11 @@ import subprocess
 import sys
 import tempfile
 import threading
-import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+from tokaudit.engines.clocks import POLL_SECONDS, AwakeClock
 from tokaudit.engines.environment import OWN_PYTHON, Python, worker_environment
 from tokaudit.engines.worker import wire
 from tokaudit.errors import Blocked
@@ -23,7 +23,13 @@ CAN_FORK = sys.platform == "linux"
 """On Linux one process imports the libraries and forks each worker. Elsewhere each worker imports them itself."""
 LIBRARIES = ("transformers", "tokenizers", "sentencepiece", "tiktoken")
 IMPORT_SECONDS = 300
-POLL_SECONDS = 0.1
+
+
+class Worker(NamedTuple):
+    channel: socket.socket
+    pid: int
+    stop: Callable[[], int]
+    """Kills it, and returns its exit code."""
 
 
 class Interpreter:
@@ -56,10 +62,10 @@ class Interpreter:
         return self._versions
 
     def reply(self) -> Any:
-        deadline = time.monotonic() + IMPORT_SECONDS
+        clock = AwakeClock()
 
         def waiting() -> None:
-            if time.monotonic() > deadline:
+            if clock.tick() and clock.seconds > IMPORT_SECONDS:
                 raise EOFError
 
         try:
@@ -97,8 +103,7 @@ class Launcher:
         with self._lock:
             return self._interpreters[0].versions()
 
-    def start(self, settings: dict[str, Any]) -> tuple[socket.socket, Callable[[], int]]:
-        """A channel to a new worker, and a function that kills the worker and returns its exit code."""
+    def start(self, settings: dict[str, Any]) -> Worker:
         try:
             return self._fork(settings) if CAN_FORK else self._spawn(settings)
         except OSError as error:
@@ -110,7 +115,7 @@ class Launcher:
             interpreter.kill()
             interpreter.channel.close()
 
-    def _fork(self, settings: dict[str, Any]) -> tuple[socket.socket, Callable[[], int]]:
+    def _fork(self, settings: dict[str, Any]) -> Worker:
         parent = self._interpreters[0]
         ours, theirs = socket.socketpair()
         with self._lock, theirs:
@@ -125,9 +130,9 @@ class Launcher:
                 return int(parent.reply())
             return -signal.SIGKILL
 
-        return ours, stop
+        return Worker(ours, pid, stop)
 
-    def _spawn(self, settings: dict[str, Any]) -> tuple[socket.socket, Callable[[], int]]:
+    def _spawn(self, settings: dict[str, Any]) -> Worker:
         with self._lock:
             if self._closed:
                 raise Blocked("The audit was stopped.")
@@ -138,7 +143,7 @@ class Launcher:
                 self._interpreters.append(interpreter := Interpreter(self._libraries, self._folder, self.python))
         interpreter.versions()
         wire.send(interpreter.channel, settings)
-        return interpreter.channel, interpreter.kill
+        return Worker(interpreter.channel, interpreter.process.pid, interpreter.kill)
 
 
 def _inheriting(channel: socket.socket) -> dict[str, Any]:

@@ -3,19 +3,19 @@
 import re
 import signal
 import tempfile
-import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from tokaudit.engines.launcher import POLL_SECONDS, Launcher
+from tokaudit.engines.clocks import POLL_SECONDS, AwakeClock, WorkerClock
+from tokaudit.engines.launcher import CAN_FORK, Launcher
 from tokaudit.engines.worker import wire
 from tokaudit.errors import Blocked
 from tokaudit.room import FULL, is_full, needing_room, says_full
 
 START_SECONDS = 60
 REQUEST_SECONDS = 300
-"""A request that keeps moving from input to input is given up after this long, unless --timeout allows more."""
+"""A request that stays within its processor time is given up after this long, unless --timeout allows more."""
 _ABOUT_IMPORTS = re.compile("ImportError|ModuleNotFoundError|install", re.IGNORECASE)
 
 
@@ -25,6 +25,10 @@ class Died(Exception):
     def __init__(self, message: str, position: int, hung: bool = False) -> None:
         super().__init__(message)
         self.position, self.hung = position, hung
+
+
+class Stalled(Died):
+    """The worker gave no reply, and did not use up its processor time. This machine may be to blame."""
 
 
 class Garbled(Died):
@@ -50,12 +54,15 @@ class Process:
         files = {"scratch": self.scratch, "log": self._log, "position": self._position, "canary": canary}
         settings = {name: str(path) for name, path in (files | {"attempts": self.attempts}).items()}
         access = {"readable": [str(path) for path in readable], "grants": list(grants)}
-        self._channel, self._stop = launcher.start({**settings, **access})
+        self._channel, self._pid, self._stop = launcher.start({**settings, **access})
+        self._channel.settimeout(POLL_SECONDS)
+        # A runtime starts programs, and on Windows so does an environment's python.exe.
+        self._has_children = bool(grants) or not CAN_FORK
         self._exit_code: int | None = None
         self._imports = launcher.versions()
         try:
             # Sent before the worker has read anything of the target, so it can be believed.
-            self.layers: dict[str, str | None] = self._receive(START_SECONDS, 1)
+            self.layers: dict[str, str | None] = self._receive(self._watch(START_SECONDS, 1), 1)
         except Died as death:
             if is_full(folder):
                 raise Blocked(FULL) from None
@@ -63,15 +70,15 @@ class Process:
 
     @needing_room()  # A file system that copies on write needs room to overwrite the position.
     def ask(self, request: object, seconds: float, inputs: int = 1) -> Any:
-        """The worker's reply. It may spend `seconds` on each of the inputs."""
+        """The worker's reply. It may spend `seconds` of processor time on each of the inputs."""
         with self._position.open("r+b") as file:
             file.write(wire.POSITION.pack(0))
+        waiting = self._watch(seconds, inputs)
         try:
-            self._channel.settimeout(max(seconds, 5))
-            wire.send(self._channel, request)
+            wire.send(self._channel, request, waiting)
         except OSError:
             raise Died(self._ending(), 0) from None
-        reply = self._receive(seconds, inputs)
+        reply = self._receive(waiting, inputs)
         if isinstance(reply, dict) and isinstance(request, dict):
             self._blame_environment(request.get("library"), reply)
         return reply
@@ -110,26 +117,36 @@ class Process:
                 # All at once, since the next run would ask for the next.
                 raise Blocked(f"This Python lacks {', '.join(names)}. Run: pip install {' '.join(absent)}")
 
-    def _receive(self, seconds: float, inputs: int) -> Any:
-        started = moved = time.monotonic()
-        position = 0
+    def _watch(self, seconds: float, inputs: int) -> Callable[[], None]:
+        """A function to call while waiting for one reply. Past a limit it stops the worker and raises."""
+        awake, worker = AwakeClock(), WorkerClock(self._pid, self._has_children)
+        position, moved, longest = 0, 0.0, max(REQUEST_SECONDS, 2 * seconds)
 
         def waiting() -> None:
             nonlocal moved, position
-            now = time.monotonic()
-            if now - moved < POLL_SECONDS:
+            if not (passed := awake.tick()):
                 return
+            worker.add(passed)
             if (current := self._current(inputs)) > position:
-                moved, position = now, current
-            elif now - moved > seconds:
-                self.stop()
-                raise Died(f"it did not finish within {seconds:.3g} s", position, hung=True)
-            if now - started > max(REQUEST_SECONDS, 2 * seconds):
-                self.stop()
-                raise Blocked(f"The tokenizer took over {now - started:.0f} s for one batch. Raise --timeout.")
+                moved, position = awake.seconds, current
+                worker.restart()
+            if worker.computed > seconds:
+                error: Exception = Died(f"it did not finish within {seconds:.3g} s", position, hung=True)
+            elif worker.slept > seconds:
+                error = Stalled(f"it waited for {seconds:.3g} s without computing", position)
+            elif awake.seconds <= longest:
+                return
+            elif awake.seconds - moved > longest / 2:
+                error = Stalled(f"it got too little processor time to answer in {longest:.0f} s", position)
+            else:
+                error = Blocked(f"The tokenizer took over {longest:.0f} s for one batch. Raise --timeout.")
+            self.stop()
+            raise error
 
+        return waiting
+
+    def _receive(self, waiting: Callable[[], None], inputs: int) -> Any:
         try:
-            self._channel.settimeout(POLL_SECONDS)
             return wire.receive(self._channel, waiting)
         except (EOFError, OSError):
             raise Died(self._ending(), self._current(inputs)) from None

@@ -92,7 +92,7 @@ def test_code_that_exits(tmp_path):
 
 
 def test_code_that_hangs(tmp_path):
-    finding = only(tiny.coded(tmp_path).append(tiny.CODE, "import time\ntime.sleep(600)\n"), timeout=1.5)
+    finding = only(tiny.coded(tmp_path).append(tiny.CODE, "while True: pass\n"), timeout=1.5)
     assert finding.kind == "load-failed" and "--timeout" in finding.fix
 
 

@@ -112,7 +112,7 @@ def _each(
     """A result for each input, in order. An exception is that input's result."""
     results: list[Any] = []
     failures: list[tuple[int, str]] = []
-    wasted, backtracked = 0.0, 0
+    wasted, backtracked, began = 0.0, 0, time.process_time()
     for index, item in enumerate(inputs):
         wire.POSITION.pack_into(position, 0, index)
         started = time.perf_counter()
@@ -126,7 +126,8 @@ def _each(
             if wire.REGEX_LIMIT.search(failures[-1][1]):
                 backtracked += 1
             elif (took := time.perf_counter() - started) > 0.02:
-                wasted += took
+                # A pause is no waste. Processor time is too slow to read for every input.
+                wasted = min(wasted + took, time.process_time() - began)
             if wasted > SLOW_FAILURE_SECONDS or backtracked >= MOST_REGEX_FAILURES:
                 break
     return {"results": results, "failures": failures}

@@ -17,9 +17,15 @@ POSITION = struct.Struct("!q")
 MAX_MESSAGE_BYTES = 256 * 2**20
 
 
-def send(channel: socket.socket, message: object) -> None:
+def send(channel: socket.socket, message: object, waiting: Callable[[], None] = lambda: None) -> None:
+    """`waiting` is called while the other side does not read, and may raise to give up."""
     body = json.dumps(message, separators=(",", ":")).encode("ascii")
-    channel.sendall(LENGTH.pack(len(body)) + body)
+    rest = memoryview(LENGTH.pack(len(body)) + body)
+    while rest:
+        try:
+            rest = rest[channel.send(rest) :]
+        except TimeoutError:
+            waiting()
 
 
 def receive(channel: socket.socket, waiting: Callable[[], None] = lambda: None) -> Any:
