@@ -129,6 +129,18 @@ def test_any_part_of_a_split_model_means_the_first(tmp_path):
     assert snippet_sees_the_copy(second)
 
 
+def test_the_token_table_is_found_in_any_part_and_a_damaged_one_is_no_pass(tmp_path):
+    split = {"split.count": (20, GGUFValueType.UINT16)}
+    first = gguf_files.write(tmp_path / "m-00001-of-00020.gguf", gguf_files.byte_level() | split)
+    for number in range(2, 21):
+        last = gguf_files.write(tmp_path / f"m-{number:05}-of-00020.gguf", split, rows=ROWS * (number == 20))
+    assert take(first).tensors["token_embd.weight"].shape[0] == ROWS
+    last.write_bytes(last.read_bytes()[:30])
+    assert "m-00020-of-00020.gguf cannot be read" in take(first).rows_unknown
+    last.write_text("version https://git-lfs.github.com/spec/v1\n")
+    assert not take(first).rows_unknown
+
+
 def test_a_conversion_joins_its_source_without_speaking_for_it(tmp_path, model):
     tiny.wordpiece(source := tmp_path / "source")
     with taken(source, gguf=str(model)) as snapshot:
@@ -177,6 +189,33 @@ def test_the_hub_sends_no_weights_to_an_audit_or_its_snippet(hub, tmp_path, monk
     assert {headers["Authorization"] for _, path, headers in hub.requests if ".gguf" in path} == {"Bearer hf_made_up"}
     tiny.byte_level(tmp_path / "source")
     assert snippet_sees_the_copy(tmp_path / "source", gguf="org/name/Q4/m.gguf")
+
+
+def test_a_quantization_tag_picks_its_file(hub, model):
+    names = [
+        "m-Q4_K_M.gguf",
+        "m-Q4_K.gguf",
+        "m.BF16.gguf",
+        "m.f16.gguf",
+        "mmproj-f16.gguf",
+        "a-Q2_K.gguf",
+        "b-Q2_K.gguf",
+    ]
+    names += ["Q8_0/m-00001-of-00002.gguf", "Q8_0/m-00002-of-00002.gguf"]
+    hub.publish("org/name", dict.fromkeys(names, model.read_bytes()) | {"tokenizer.json": "{}"})
+    for text, file in {
+        "hf.co/org/name:Q4_K_M": "m-Q4_K_M.gguf",
+        "https://huggingface.co/org/name:q4_k": "m-Q4_K.gguf",
+        "org/name:F16@main": "m.f16.gguf",
+        "hf.co/org/name:Q8_0": "Q8_0/m-00001-of-00002.gguf",
+        "hf.co/org/name:latest": "m-Q4_K_M.gguf",
+        "hf.co/org/name:a-Q2_K.gguf": "a-Q2_K.gguf",
+    }.items():
+        assert take(text).gguf.original.file == file
+    with pytest.raises(Unavailable, match=r"no GGUF file for Q4\. Name one of these"):
+        take("hf.co/org/name:Q4")
+    with pytest.raises(Unavailable, match=r"2 GGUF files for Q2_K.*: org/name/a-Q2_K\.gguf, org/name/b-Q2_K\.gguf\.$"):
+        take("hf.co/org/name:Q2_K")
 
 
 def test_a_mirror_that_ignores_ranges_is_refused(hub, tmp_path):

@@ -26,7 +26,7 @@ class MockHub(ThreadingHTTPServer):
         self.cache = home / "hub"
         self.revisions = {}
         self.refusals = {}
-        """A part of a request's path -> (status, X-Error-Code or None)."""
+        """A part of a request's path -> (status, X-Error-Code or None), and perhaps the Hub's reason."""
         self.hiccups = []
         """(method, a part of the path, status, headers), each of which answers one request."""
         self.faults = []
@@ -36,6 +36,8 @@ class MockHub(ThreadingHTTPServer):
         """The seconds that tokaudit, in this process, would have slept before asking again."""
         self.requests = []
         """(method, path, headers) of each request."""
+        self.storage = ""
+        """The address of the server to which requests for GGUF files are redirected. By default, this one."""
         self.ranges = True
         """Whether a Range header is honoured. Some mirrors send the whole file."""
         self.sent = 0
@@ -102,9 +104,9 @@ class _Handler(BaseHTTPRequestHandler):
             if hiccup[0] == self.command and hiccup[1] in path:
                 self.server.hiccups.remove(hiccup)
                 return self._send(hiccup[2], b"{}", hiccup[3])
-        for part, (status, code) in self.server.refusals.items():
+        for part, refusal in self.server.refusals.items():
             if part in path:
-                return self._refuse(status, code)
+                return self._refuse(*refusal)
         asked = re.fullmatch(r"/api/models/(.+?)(?:/revision/([^/]+))?()", path)
         asked = asked or re.fullmatch(r"/(.+?)/resolve/([^/]+)/(.+)", path)
         if not asked or all(repo_id != asked[1] for repo_id, _ in self.server.revisions):
@@ -120,7 +122,7 @@ class _Handler(BaseHTTPRequestHandler):
             return self._refuse(404, "EntryNotFound")
         headers = {"X-Repo-Commit": commit, "ETag": f'"{hashlib.sha1(files[name]).hexdigest()}"'}
         if self.command == "GET" and name.endswith(".gguf") and not urlsplit(self.path).query:
-            return self._send(302, b"", {"Location": f"{path}?stored"})  # Large files are served from elsewhere.
+            return self._send(302, b"", {"Location": f"{self.server.storage}{path}?stored"})
         status, body, size = 200, files[name], len(files[name])
         if self.server.ranges and (span := re.fullmatch(r"bytes=(\d+)-(\d+)", self.headers.get("Range", ""))):
             if (start := int(span[1])) >= size:
@@ -137,6 +139,8 @@ class _Handler(BaseHTTPRequestHandler):
 
     def _spoil(self, fault, status, body, headers):
         match fault:
+            case "none":
+                self._send(status, body, headers)
             case "drop":
                 pass
             case "stall":
@@ -153,8 +157,9 @@ class _Handler(BaseHTTPRequestHandler):
             case _:
                 self._refuse(int(fault), None)
 
-    def _refuse(self, status, code):
-        self._send(status, b"{}", {"X-Error-Code": code} if code else {})
+    def _refuse(self, status, code, reason=None):
+        headers = {"X-Error-Code": code, "X-Error-Message": reason}
+        self._send(status, b"{}", {name: value for name, value in headers.items() if value})
 
     def _send(self, status, body, headers, promised=None):
         self.send_response(status)

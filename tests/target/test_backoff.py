@@ -1,5 +1,6 @@
 import pytest
 
+from support.command import tokaudit
 from support.mock_hub import mock_hub, safetensors_header
 from tokaudit.errors import Unavailable
 from tokaudit.target import backoff
@@ -32,6 +33,15 @@ def test_a_listing_waits_as_the_hub_asks(hub, status, headers, waits):
     hub.hiccups = [("GET", "/api/models/", status, headers)] * 2
     assert "a.json" in opened().files
     assert hub.waits == waits
+
+
+@pytest.mark.parametrize(("method", "path"), [("GET", "/api/models/"), ("GET", "tokenizer.json")])
+def test_a_wait_for_the_rate_limit_is_shown(hub, method, path):
+    """The second wait is the client's own, where it has one."""
+    hub.publish("org/name", {"tokenizer.json": "{}"})
+    hub.hiccups = [(method, path, 429, {"RateLimit": '"api";r=0;t=1'})]
+    said = tokaudit("check", "org/name", "--static").stderr
+    assert said == "tokaudit: The Hub's rate limit was reached. Trying again in 2 s.\n"
 
 
 @pytest.mark.parametrize("status", [429, 502])

@@ -2,10 +2,12 @@ import json
 import os
 import subprocess
 import sys
+import threading
+from importlib.util import find_spec
 
 import pytest
 
-from support.mock_hub import mock_hub, safetensors_header
+from support.mock_hub import MockHub, mock_hub, safetensors_header
 from tokaudit.errors import Unavailable
 from tokaudit.options import Options
 from tokaudit.snapshot.model import Tensor
@@ -145,6 +147,16 @@ def test_a_listed_name_cannot_leave_the_snapshot(hub):
         ("org/name", {"/api/": (429, None)}, "rate limit.*Wait"),
         ("org/name", {"/api/": (503, None)}, "HTTP 503.*--offline"),
         ("org/name", {"/resolve/": (404, "EntryNotFound")}, "does not serve"),
+        ("org/name", {"/resolve/": (402, "EgressLimitReached", "Used 5 of 5 TB.")}, 'allowance.*"Used 5 of 5 TB"'),
+        (
+            "org/name",
+            {"/resolve/": (403, None, "Enable gated repositories.")},
+            '"Enable gated repositories". Give your',
+        ),
+        ("org/name", {"/api/": (401, "RepoNotFound", "The token is expired")}, "The token is expired.*hf auth login"),
+        ("org/name", {"/api/": (401, "RepoNotFound", "Invalid username or password.")}, r"here\. Check the spelling"),
+        ("org/name", {"/api/": (403, None, "See http://me:secret@a/b?sig=secret")}, r'"See http://\*+@a/b\?\*+"'),
+        ("hf.co/org/name/discussions/12", {}, "no revision refs/pr/12"),
     ],
 )
 def test_each_refusal_has_its_remedy(hub, text, refusals, message):
@@ -152,6 +164,46 @@ def test_each_refusal_has_its_remedy(hub, text, refusals, message):
     hub.refusals = refusals
     with pytest.raises(Unavailable, match=message):
         take(text)
+
+
+def test_a_blocked_file_host_is_named(hub, tmp_path):
+    hub.publish("org/name", {"m.gguf": "GGUF"})
+    storage = MockHub(tmp_path / "other")
+    threading.Thread(target=storage.serve_forever, args=(0.01,), daemon=True).start()
+    hub.storage, storage.refusals = storage.url, {"/": (403, None, "Blocked by policy")}
+    host = f"from 127.0.0.1:{storage.server_port}"
+    try:
+        with pytest.raises(Unavailable, match=f"{host}, and .* refused.*Blocked by policy.*Allow that host"):
+            take("org/name/m.gguf")
+    finally:
+        storage.stop()
+    with pytest.raises(Unavailable, match=f"{host}, which could not be reached.*Allow that host"):
+        take("org/name/m.gguf")
+
+
+@pytest.mark.skipif(bool(find_spec("socksio") or find_spec("socks")), reason="SOCKS support is installed")
+def test_a_socks_proxy_names_the_missing_package(hub):
+    proxy = f"socks5://me:secret@127.0.0.1:{hub.server_port}"
+    names = [name for each in ("all_proxy", "http_proxy", "https_proxy") for name in (each, each.upper())]
+    said = take_in_a_process("org/name", **dict.fromkeys(names, proxy), NO_PROXY="", no_proxy="")
+    assert "lacks a package" in said and "socks" in said.lower() and "secret" not in said
+
+
+def test_a_refusal_by_xet_is_passed_on(hub, monkeypatch):
+    def refused(*arguments, **keywords):
+        raise RuntimeError(f"CAS service error: 403 Forbidden, domain: {hub.url}/chunks?Signature=secret")
+
+    hub.publish("org/name", FILES)
+    monkeypatch.setattr("tokaudit.target.hub.hf_hub_download", refused)
+    with pytest.raises(Unavailable, match=r"403 Forbidden.*chunks\?\*\*\*\).*HF_HUB_DISABLE_XET=1"):
+        take("org/name")
+
+
+@pytest.mark.parametrize("page", ["discussions/12", "discussions/12/files#d2h", "tree/refs%2Fpr%2F12"])
+def test_a_pull_request_is_taken_by_its_address(hub, page):
+    hub.publish("org/name", FILES)
+    commit = hub.publish("org/name", {"vocab.txt": "proposed"}, "refs/pr/12")
+    assert take(f"hf.co/org/name/{page}").revision == take(f"https://huggingface.co/org/name/{page}").revision == commit
 
 
 def test_an_unreachable_hub(hub):

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from support import gguf_files, tiny
 from support.command import tokaudit
 from support.mock_hub import safetensors_header
+from tokaudit.errors import Unavailable
 from tokaudit.options import Options
 from tokaudit.snapshot.take import take_snapshot
 from tokaudit.target import limits
@@ -101,6 +102,27 @@ def test_each_limit(repo, spoil, message):
     spoil(repo)
     with pytest.raises(Refused, match=message):
         copied(repo)
+
+
+def test_no_folder_goes_unseen(repo, monkeypatch):
+    for number in range(2_100):
+        (repo.path / f"a{number}").mkdir()
+    assert "additional_chat_templates/b.jinja" in copied(repo.write("additional_chat_templates/b.jinja", "b"))
+    monkeypatch.setattr("tokaudit.target.limits.FOLDERS", 2_000)
+    with pytest.raises(Refused, match="folders, and the limit is 2,000"):
+        copied(repo)
+
+
+def test_a_folder_that_cannot_be_listed_is_refused_only_if_it_is_needed(repo, monkeypatch):
+    def scandir(path, real=os.scandir):
+        if str(path).endswith(("private", "additional_chat_templates")):
+            raise PermissionError(13, "Permission denied")
+        return real(path)
+
+    monkeypatch.setattr(os, "scandir", scandir)
+    assert "tokenizer.json" in copied(repo.write("private/notes.txt", ""))
+    with pytest.raises(Unavailable, match="could not be listed"):
+        copied(repo.write("additional_chat_templates/b.jinja", "b"))
 
 
 def test_files_that_are_not_read_have_no_limit(repo):

@@ -1,7 +1,14 @@
+import os
+import signal
+import subprocess
+import sys
+
 import pytest
 from huggingface_hub import constants
 
+from support import hosts
 from support.mock_hub import mock_hub, safetensors_header
+from support.processes import eventually
 from tokaudit.errors import Unavailable
 from tokaudit.target.folder import FolderSource
 from tokaudit.target.hub import HubSource
@@ -50,6 +57,31 @@ def test_a_refused_range_inside_the_file_is_not_its_end(hub, source):
     hub.faults = [("data", 416)]
     with pytest.raises(Unavailable, match="HTTP 416"):
         source.read("data", 2, 3)
+
+
+def test_spans_keep_their_order_and_one_refusal_fails_them(hub, source):
+    spans = [(start % 10, 1) for start in range(25)]
+    assert b"".join(source.read_spans("data", spans)) == (DATA * 3)[:25]
+    hub.faults = [("data", "none"), ("data", 403)]
+    with pytest.raises(Unavailable, match="HTTP 403"):
+        source.read_spans("data", spans)
+
+
+@hosts.linux_only
+def test_ctrl_c_ends_stalled_requests(hub):
+    script = (
+        "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)\n"
+        "from tokaudit.target.hub import HubSource; from tokaudit.target.spec import hub_target\n"
+        "HubSource(hub_target('org/name', None), 'org/name').read_spans('data', [(0, 1)] * 3)"
+    )
+    hub.faults = [("data", "none"), ("data", "stall"), ("data", "stall")]
+    environment = os.environ | {"HF_HUB_DOWNLOAD_TIMEOUT": "600"}
+    with subprocess.Popen([sys.executable, "-c", script], env=environment, stderr=subprocess.DEVNULL) as reader:
+        assert eventually(lambda: not hub.faults)
+        asked = len(hub.requests)
+        reader.send_signal(signal.SIGINT)
+    # Had it waited until the Hub hung up, it would have asked again.
+    assert (reader.returncode, len(hub.requests)) == (-signal.SIGINT, asked)
 
 
 def test_a_long_header_is_read_once_and_no_further(hub, source):

@@ -1,6 +1,7 @@
 import pytest
 
 from tokaudit.errors import Unavailable, UsageError
+from tokaudit.masking import masked
 from tokaudit.options import Options
 from tokaudit.target.spec import Target, parse_target
 
@@ -29,7 +30,7 @@ def in_an_empty_home(tmp_path, monkeypatch):
     ],
 )
 def test_hub_forms(text, repo_id, revision, subfolder):
-    assert parse_target(text, Options()) == Target(text, None, repo_id, revision, subfolder)
+    assert parse_target(text, Options()) == Target(masked(text), None, repo_id, revision, subfolder)
 
 
 @pytest.mark.parametrize("text", ["org/name", "~/org/name/", "./org/name/my vocab.txt"])

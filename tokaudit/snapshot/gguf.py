@@ -13,7 +13,7 @@ from tokaudit.files.gguf_header import BrokenGguf, Header, OversizedGguf, read_h
 from tokaudit.options import Options
 from tokaudit.snapshot.model import GgufCopy, Snapshot, Tensor, hash_files
 from tokaudit.snapshot.tables import with_unread_weights
-from tokaudit.target.limits import require_rows
+from tokaudit.target.limits import FILES, require, require_rows
 from tokaudit.target.opening import open_source
 from tokaudit.target.source import NotCached, Refused, Source
 from tokaudit.target.spec import Target, is_gguf_name, parse_target
@@ -22,7 +22,7 @@ TOKEN_TABLE = "token_embd.weight"
 _KEPT_IF_BROKEN = 256
 _PART = re.compile(r"-\d{5}(?=-of-\d{5}\.gguf$)")
 _NO_VOCABULARY = re.compile(r"mmproj|imatrix(?!.*\d)", re.IGNORECASE)
-_LISTED, _MAX_PARTS = 12, 16
+_LISTED = 12
 
 
 def models_among(names: Iterable[str]) -> list[str]:
@@ -96,11 +96,23 @@ def _chosen(source: Source, target: Target) -> str:
         count = f"{len(models)} GGUF files" if models else "no GGUF file"
         raise Unavailable(f"{target.name} holds {count}. {_choices(target, models)}")
     named = target.file or models[0]
+    if target.repo_id and named.startswith(":"):
+        if len(tagged := _tagged(named[1:], models)) != 1:
+            count = f"{len(tagged)} GGUF files" if tagged else "no GGUF file"
+            raise Unavailable(f"{target.repo_id} has {count} for {named[1:]}. {_choices(target, tagged or models)}")
+        named = tagged[0]
     if (file := _first_part(named)) in source.files:
         return file
     if file != named or target.file is None:
         raise Unavailable(f"{file} is missing. The first part of a split model holds its tokenizer, so fetch that.")
     raise Unavailable(f"There is no file {file} in {target.repo_id or target.path}. {_choices(target, models)}")
+
+
+def _tagged(tag: str, models: list[str]) -> list[str]:
+    """The files of one quantization. Q4_K is not Q4_K_M, nor F16 BF16. Ollama's `latest` is Q4_K_M."""
+    if tag.lower() == "latest":
+        return _tagged("Q4_K_M", models) or models
+    return [name for name in models if re.search(rf"(?<![^-._/]){re.escape(tag)}[-./]", name, re.IGNORECASE)]
 
 
 def _choices(target: Target, models: list[str]) -> str:
@@ -115,12 +127,20 @@ def _choices(target: Target, models: list[str]) -> str:
 def _token_table(source: Source, file: str, header: Header) -> dict[str, Tensor]:
     """The first part of a split model may hold nothing but the metadata."""
     parts = sorted(name for name in source.files if _first_part(name) == file) if header.metadata else []
-    for part in parts[:_MAX_PARTS]:
+    require(f"{file} has", len(parts), "parts", FILES, "Merge them with llama-gguf-split.")
+    damage = None
+    for part in parts:
         try:
             shape = (header if part == file else _read(source, part)).shapes.get(TOKEN_TABLE, ())
-        except (BrokenGguf, NotCached):
+        except NotCached:
+            continue
+        except BrokenGguf as error:
+            if source.read(part, 0, 4) == b"GGUF":  # A Git LFS pointer stands for weights that were not fetched.
+                damage = f"{part} cannot be read ({error}), and may hold the token table. Download it again."
             continue
         if len(shape) == 2 and all(shape):
             require_rows(f"{TOKEN_TABLE} in {part}", shape[0])
             return {TOKEN_TABLE: Tensor(shape, posixpath.basename(part))}
+    if damage:
+        raise Unavailable(damage)
     return {}

@@ -4,7 +4,9 @@ The client applies that to parts of a download only, differently in each release
 ranged read. `http_backoff` takes a URL, so it cannot wrap those calls.
 """
 
+import logging
 import re
+import threading
 from collections.abc import Callable, Mapping
 from time import monotonic, sleep
 from typing import Any, TypeVar
@@ -17,6 +19,7 @@ _HTTP_LIBRARIES = ("httpx", "httpcore", "requests", "urllib3")
 _WAITS = (1, 2, 4, 8, 8)
 # The Hub counts requests in windows of five minutes. A much longer wait is an outage, and is better reported.
 _LONGEST_WAIT = 600
+_FIRST_TO_WAIT = threading.Lock()
 
 
 def patiently(ask: Callable[[], T], *, reached: bool = True, by_client: bool = True) -> T:
@@ -37,8 +40,25 @@ def patiently(ask: Callable[[], T], *, reached: bool = True, by_client: bool = T
             # An attempt as long as the whole schedule is one in which the client went through it.
             if wait > _LONGEST_WAIT or (by_client and monotonic() - started >= sum(_WAITS)):
                 raise
-        sleep(wait)
+        _wait(wait, rate_limited=response is not None and response.status_code == 429)
     return ask()
+
+
+def announce_wait(seconds: float, *, rate_limited: bool) -> None:
+    """Python writes this to stderr, in a fleet's jobs too, unless the caller has set up logging."""
+    cause = "The Hub's rate limit was reached" if rate_limited else "A request to the Hub failed"
+    logging.getLogger("tokaudit").warning("tokaudit: %s. Trying again in %g s.", cause, seconds)
+
+
+def _wait(seconds: int, *, rate_limited: bool) -> None:
+    """Requests that run at once meet the same limit, and one of them says so."""
+    if not _FIRST_TO_WAIT.acquire(blocking=False):
+        return sleep(seconds)
+    try:
+        announce_wait(seconds, rate_limited=rate_limited)
+        return sleep(seconds)
+    finally:
+        _FIRST_TO_WAIT.release()
 
 
 def _is_dropped(error: BaseException) -> bool:

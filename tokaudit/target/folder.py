@@ -3,19 +3,17 @@
 import os
 import shutil
 import stat
-from collections import deque
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
 from tokaudit.errors import Unavailable
+from tokaudit.target import limits
 from tokaudit.target.links import Boundary
 from tokaudit.target.safetensors import read_entries, shapes_of
 from tokaudit.target.source import Entry, Refused, Shapes, Span
 
-# The listing goes level by level and stops here, so a home directory given by mistake is refused quickly.
-_MAX_FOLDERS = 2_000
 _NEVER_PUBLISHED = ("__pycache__", "node_modules", "site-packages")
 
 
@@ -96,25 +94,26 @@ def read_header(path: Path) -> dict[str, Entry]:
 
 def _open_regular(path: Path) -> BinaryIO:
     # Merely opening a device can act on it, so look first. O_NONBLOCK covers a FIFO swapped in after the look.
-    if stat.S_ISREG(path.stat().st_mode):
+    if stat.S_ISREG(mode := path.stat().st_mode):
         file = os.fdopen(os.open(path, os.O_RDONLY | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0)), "rb")
         if stat.S_ISREG(os.fstat(file.fileno()).st_mode):
             return file
         file.close()
+    if stat.S_ISDIR(mode):
+        raise Unavailable(f"{path} is a folder that could not be listed. Check its permissions.")
     raise Refused(f"{path} is a pipe, a socket or a device, not a regular file. Replace it with the real file.")
 
 
 def _list(root: Path, boundary: Boundary | None) -> dict[str, int]:
     files: dict[str, int] = {}
-    pending = deque([""])
-    for _ in range(_MAX_FOLDERS):
-        if not pending:
-            break
-        prefix = pending.popleft()
+    folders = [""]
+    for prefix in folders:  # It grows, level by level.
+        limits.require(f"{root} has at least", len(folders), "folders", limits.FOLDERS, "Give the model's own folder.")
         try:
             entries = sorted(os.scandir(root / prefix), key=lambda entry: entry.name)
         except OSError as error:
             if prefix:
+                files[prefix.removesuffix("/")] = 0  # If the audit wants what is in it, reading it says what is wrong.
                 continue
             if isinstance(error, FileNotFoundError | NotADirectoryError):
                 raise Unavailable(f"There is no such folder as {root}. Check the path and --subfolder.") from error
@@ -132,7 +131,7 @@ def _list(root: Path, boundary: Boundary | None) -> dict[str, int]:
             if not stat.S_ISDIR(status.st_mode):
                 files[prefix + entry.name] = status.st_size
             elif not (entry.name.startswith(".") or entry.name in _NEVER_PUBLISHED or _leads_back(entry, root)):
-                pending.append(f"{prefix}{entry.name}/")
+                folders.append(f"{prefix}{entry.name}/")
     return files
 
 

@@ -1,28 +1,31 @@
 """A repository on the Hub, as a source of files pinned to one commit."""
 
 import logging
+import re
+import threading
 import warnings
-from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
-from huggingface_hub import HfApi, constants, errors, hf_hub_download, hf_hub_url
+from huggingface_hub import HfApi, hf_hub_download, hf_hub_url
 from huggingface_hub.utils.tqdm import are_progress_bars_disabled, disable_progress_bars, enable_progress_bars
 
 from tokaudit.errors import Unavailable
-from tokaudit.target.backoff import patiently
+from tokaudit.target.backoff import announce_wait, patiently
 from tokaudit.target.cache import COMMIT, remember, storage_of
 from tokaudit.target.folder import copy_file, read_range
-from tokaudit.target.ranges import RangeIgnored, fetch_range
+from tokaudit.target.hub_errors import explain
+from tokaudit.target.ranges import fetch_range
 from tokaudit.target.safetensors import read_entries, shapes_of
 from tokaudit.target.source import Entry, HubFile, Shapes, Span, below
 from tokaudit.target.spec import Target
 
 _LISTING_SECONDS = 30
 _AT_ONCE = 8
-_LOG_IN = "log in with `hf auth login` or set HF_TOKEN"
 
 
 class HubSource:
@@ -65,8 +68,7 @@ class HubSource:
 
             # The first goes alone, so that a server which refuses is not asked for the rest.
             first = [fetch(span) for span in spans[:1]]
-            with ThreadPoolExecutor(_AT_ONCE) as pool:
-                return [*first, *pool.map(fetch, spans[1:])]
+            return [*first, *_fetch_all(fetch, spans[1:])]
 
     def address(self, name: str) -> HubFile:
         return HubFile(self._repo_id, self._prefix + name, self.commit)
@@ -91,60 +93,54 @@ class HubSource:
                 yield
             # Each major release of huggingface_hub raises the errors of another HTTP library.
             except Exception as error:
-                raise Unavailable(_explain(error, self._repo_id, self._revision)) from error
+                # A traceback would show the client's error, whose addresses are not masked.
+                raise Unavailable(explain(error, self._repo_id, self._revision)) from None
 
 
-def _explain(error: BaseException, repo_id: str, revision: str) -> str:
-    # A download hides the Hub's answer behind "not in the cache".
-    if isinstance(error, errors.LocalEntryNotFoundError) and error.__cause__:
-        error = error.__cause__
-    if isinstance(error, RangeIgnored):
-        return (
-            f"The Hub at {constants.ENDPOINT} ignores range requests for {repo_id}, and an audit downloads no weights. "
-            "Set HF_ENDPOINT to a server that honours them, or `hf download` the weights first."
-        )
-    status = getattr(getattr(error, "response", None), "status_code", None)
-    if isinstance(error, errors.GatedRepoError):
-        return f"{repo_id} is gated. Ask for access at https://huggingface.co/{repo_id}, then {_LOG_IN}."
-    if isinstance(error, errors.RevisionNotFoundError):
-        return f"{repo_id} has no revision {revision}. Give a branch, a tag or a commit that it has."
-    if isinstance(error, errors.DisabledRepoError):
-        return f"{repo_id} has been disabled on the Hub. Give a folder with a copy of it."
-    if isinstance(error, errors.EntryNotFoundError) and status == 404:
-        return f"The Hub lists a file of {repo_id} that it does not serve. Try again later, or give a folder."
-    if isinstance(error, errors.RepositoryNotFoundError) or status == 404:
-        return (
-            f"{repo_id} was not found on the Hub, and there is no such folder here. "
-            f"Check the spelling; if the repository is private, {_LOG_IN}."
-        )
-    if status in (401, 403):
-        return (
-            f"The Hub refused access to {repo_id} (HTTP {status}). "
-            f"Check the spelling, and {_LOG_IN}, with a token that may read it."
-        )
-    if status == 429:
-        return f"The Hub's rate limit was reached (HTTP 429). Wait a few minutes, {_LOG_IN}, or use --offline."
-    if status is not None:
-        return f"The Hub answered HTTP {status} for {repo_id}. Try again later, or use --offline for a cached copy."
-    if isinstance(error, OSError) and error.filename:
-        return f"The Hub cache could not be written: {error}. Free some room, or set HF_HUB_CACHE to a writable folder."
-    return (
-        f"The Hub at {constants.ENDPOINT} could not be reached for {repo_id} ({type(error).__name__}). "
-        "Check the connection, or use --offline for a cached copy."
-    )
+def _fetch_all(fetch: Callable[[Span], bytes], spans: Sequence[Span]) -> list[bytes]:
+    """On daemon threads. Python waits for an executor's, so Ctrl-C would have to wait for a stalled request."""
+    results: list[Future[bytes]] = [Future() for _ in spans]
+    pending = deque(zip(spans, results, strict=True))
+
+    def work() -> None:
+        with suppress(IndexError):
+            while True:
+                span, result = pending.popleft()
+                try:
+                    result.set_result(fetch(span))
+                except Exception as error:
+                    result.set_exception(error)
+
+    try:
+        for _ in spans[:_AT_ONCE]:
+            threading.Thread(target=work, daemon=True).start()
+        return [each.result() for each in results]
+    finally:
+        pending.clear()
+
+
+def _only_waits(record: logging.LogRecord) -> bool:
+    """The client waits by itself within a download. Its own words would name signed addresses."""
+    if wait := re.match(r"(Rate limited\. Waiting|Retrying in) (\d+(?:\.\d+)?)s", record.getMessage()):
+        announce_wait(float(wait[2]), rate_limited=wait[1].startswith("Rate"))
+    return False
 
 
 @contextmanager
 def _quiet() -> Iterator[None]:
-    """Silence the library, and then put its settings back for a program that uses it too."""
-    logger = logging.getLogger("huggingface_hub")
-    level, had_bars = logger.level, not are_progress_bars_disabled()
+    """Silence the library but for its waits, and then put its settings back for a program that uses it too."""
+    logger, retries = logging.getLogger("huggingface_hub"), logging.getLogger("huggingface_hub.utils._http")
+    level, retries_level, had_bars = logger.level, retries.level, not are_progress_bars_disabled()
     with warnings.catch_warnings(action="ignore"):
         logger.setLevel(logging.CRITICAL)
+        retries.setLevel(logging.WARNING)
+        retries.addFilter(_only_waits)
         disable_progress_bars()
         try:
             yield
         finally:
             logger.setLevel(level)
+            retries.setLevel(retries_level)
+            retries.removeFilter(_only_waits)
             if had_bars:
                 enable_progress_bars()

@@ -11,6 +11,7 @@ FILE_BYTES, TOTAL_BYTES, FILES = 512 * 2**20, 2**30, 1_000
 PYTHON_BYTES = 4_000_000
 # Parsed, each value or line takes tens of bytes, so a file's size alone does not bound the memory.
 JSON_DEPTH, JSON_MARKS, LINES = 128, 2**24, 2**23
+FOLDERS = 50_000
 ROWS = 100_000_000
 HEADER_BYTES, INDEX_BYTES = 100_000_000, 200_000_000
 

@@ -7,6 +7,7 @@ from pathlib import Path, PurePosixPath
 from urllib.parse import unquote, urlsplit
 
 from tokaudit.errors import Unavailable, UsageError
+from tokaudit.masking import masked
 from tokaudit.options import Options
 from tokaudit.target.folder import read_range
 
@@ -18,12 +19,13 @@ _HUB_HOSTS = ("huggingface.co", "www.huggingface.co", "hf.co")
 _TEMPLATE_ENDINGS = (".jinja", ".jinja2", ".j2")
 _FILE_ENDINGS = (".json", ".txt", ".model", ".tiktoken", *_TEMPLATE_ENDINGS, ".safetensors", ".gguf")
 _HUB_GGUF = re.compile(r"([^/@]+/[^/@]+)/([^@]+\.gguf)", re.IGNORECASE)
+_TAGGED = re.compile(r"([^/:]+/[^/:]+)(:\w[\w.-]*)")
 _FORMS = "Give a folder, a GGUF file, a Hub id such as openai-community/gpt2, its address, or tiktoken:NAME."
 
 
 @dataclass(frozen=True)
 class Target:
-    """One of `path`, `repo_id` and `encoding` is set. `name` is the target as the user typed it."""
+    """One of `path`, `repo_id` and `encoding` is set. `name` is the target as the user typed it, masked."""
 
     name: str
     path: Path | None
@@ -31,7 +33,7 @@ class Target:
     revision: str | None
     subfolder: str | None
     file: str | None = None
-    """The GGUF file that it names, in its folder."""
+    """The GGUF file that it names, in its folder, or a tag that picks one, such as `:Q4_K_M`."""
     encoding: str | None = None
     """The name after `tiktoken:`."""
     named: str | None = field(default=None, compare=False)
@@ -82,6 +84,8 @@ def parse_target(text: str, options: Options) -> Target:
             repo_id, inner = file[1], file[2]
         elif repo_id.count("/") == 2:  # `name/` alone is how a shell completes a folder.
             repo_id = repo_id.removesuffix("/")
+        elif tagged := _TAGGED.fullmatch(repo_id):
+            repo_id, inner = tagged[1], _tag_or_file(tagged[2])
         if not _REPO_ID.fullmatch(repo_id) or repo_id.endswith(_FILE_ENDINGS):
             raise Unavailable(f"There is no such folder or file as {text}, and it is not a Hub id. {_FORMS}")
     if not _REPO_ID.fullmatch(repo_id):
@@ -91,12 +95,12 @@ def parse_target(text: str, options: Options) -> Target:
     if revision is not None and not _is_revision(revision):
         raise UsageError(f"{revision!r} is not a revision. Give a branch, a tag or a commit.")
     subfolder, name, template = _inside(inner), None, None
-    if subfolder and is_gguf_name(subfolder):
+    if subfolder and (is_gguf_name(subfolder) or subfolder.startswith(":")):
         subfolder, _, name = subfolder.rpartition("/")
     elif subfolder and subfolder.endswith(_TEMPLATE_ENDINGS):
         subfolder, _, template = subfolder.rpartition("/")
     subfolder = _agreed("--subfolder", subfolder or None, _inside(options.subfolder))
-    return Target(text, None, repo_id, revision, subfolder, name, named=template)
+    return Target(masked(text), None, repo_id, revision, subfolder, name, named=template)
 
 
 def _encoding(text: str, options: Options) -> Target:
@@ -153,9 +157,18 @@ def _split_url(text: str) -> tuple[str, str | None, str | None]:
     if view := re.fullmatch(r"([^/]+/[^/]+|[^/]+)/(tree|blob|resolve|raw|commit)/(.+)", path):
         revision, inner = _split_revision(view[3])
         return view[1], revision, inner if view[2] == "tree" or _is_a_target(inner) else inner.rpartition("/")[0]
+    if pull := re.fullmatch(r"([^/]+/[^/]+|[^/]+)/discussions/(\d+)(?:/files)?", path):
+        return pull[1], f"refs/pr/{pull[2]}", None
+    if tagged := _TAGGED.fullmatch(path):
+        return tagged[1], None, _tag_or_file(tagged[2])
     if file := _HUB_GGUF.fullmatch(path):
         return file[1], None, unquote(file[2])
     return path.removesuffix(".git"), None, None
+
+
+def _tag_or_file(tag: str) -> str:
+    """Ollama takes a file's whole name for a tag too."""
+    return tag.removeprefix(":") if is_gguf_name(tag) else tag
 
 
 def _is_a_target(file: str) -> bool:
