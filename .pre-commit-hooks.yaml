@@ -1,6 +1,6 @@
 - id: tokaudit
   name: tokaudit
-  description: Audit the tokenizer when one of its files changes.
+  description: Audit the tokenizer when a file that it may read changes.
   entry: tokaudit check
   # The target is an argument, so that a repository can name its own folders.
   args: ["."]
@@ -9,15 +9,10 @@
   # Links too: a model folder often links to a shared vocabulary.
   types: []
   types_or: [file, symlink]
+  # A config or the tokenizer's code can name any file, so this lists those that are no part of a model.
   files: |
-    (?x)(^|/)(
-        (tokenizer|vocab|chat_template|tokenization_|tokaudit)[^/]*
-      | [^/]*\.(model|spm|tiktoken|tokenizer)
-      | [^/]*(tekken[^/]*\.json|\.model\.v[0-9][^/]*)
-      | ((generation|processor|preprocessor|video_preprocessor|adapter|sentence_bert)_)?config\.json
-      | config_sentence_transformers\.json
-      | (special_tokens_map|added_tokens|model_index|normalizer|byte_maps|entity_vocab|target_vocab)\.json
-      | (artists|emoji|genres|lyrics|word_pronunciation|word_shape)\.json
-      | merges\.txt | dict\.txt | bpe\.codes
-      | [^/]*\.(jinja2?|j2)
-    )$
+    (?xi)^(?!
+        .*\.(md|rst|pdf|ipynb|png|jpe?g|gif|svg|webp|mp4)$
+      | (.*/)?(licen[cs]e|notice|readme)(\.txt)?$
+      | (.*/)?\.(git[a-z]*|github/.*|gitlab-ci\.yml)$
+    )

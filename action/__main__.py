@@ -56,27 +56,28 @@ def arguments(scratch: Path) -> list[str]:
         if flag in REFUSED:
             raise UsageError(f"The input `args` cannot hold {flag}. {REFUSED[flag]}")
 
-    for folder in local_folders(targets, extra):
+    for folder, named in local_places(targets, extra):
         if checkout := Checkout.around(folder):
-            fetch_tokenizer(checkout, folder)
+            fetch_tokenizer(checkout, folder, named)
     config, baseline = gate_files(os.environ.get("BASE_COMMIT", ""), given("CONFIG"), given("BASELINE"), scratch)
     chosen = {"--config": config, "--baseline": baseline, "--fail-on": given("FAIL_ON")}
     return [*(f"{flag}={value}" for flag, value in chosen.items() if value), *extra, "--", *targets]
 
 
-def local_folders(targets: list[str], extra: list[str]) -> list[Path]:
+def local_places(targets: list[str], extra: list[str]) -> list[tuple[Path, str | None]]:
+    """Each folder that the audit reads, with the file in it that was named."""
     parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
-    for flag in ("--subfolder", "--base"):
+    for flag in ("--subfolder", "--base", "--gguf"):
         parser.add_argument(flag, nargs="?")
     known, _ = parser.parse_known_args(extra)
-    folders = []
-    for name, subfolder in [*((target, known.subfolder) for target in targets), (known.base or "", None)]:
+    places, others = [], [(name, None) for name in (known.base, known.gguf) if name]
+    for name, subfolder in [*((target, known.subfolder) for target in targets), *others]:
         # A wrong target is the audit's to report.
         with suppress(Unavailable, UsageError):
             target = parse_target(name, Options(subfolder=subfolder))
             if target.path:
-                folders.append(target.path / (target.subfolder or ""))
-    return folders
+                places.append((target.path / (target.subfolder or ""), target.file or target.named))
+    return places
 
 
 def audit(arguments: list[str], reports: Path) -> int:

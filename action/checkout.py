@@ -2,10 +2,13 @@
 
 import os
 import re
+import shutil
 import subprocess
+import tempfile
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import IO
 
 from tokaudit.errors import UsageError
 
@@ -55,19 +58,29 @@ class Checkout:
         )
         # Unlike `git lfs pull`, this takes a name, not a pattern, and works for a commit that is not checked out.
         unfiltered = ("-c", "lfs.fetchinclude=", "-c", "lfs.fetchexclude=", "-c", "lfs.skipdownloaderrors=false")
-        content = self._git(
-            failure, *unfiltered, "lfs", "smudge", "--", name, input=pointer, env={"GIT_LFS_SKIP_SMUDGE": "0"}
-        )
-        file.write_bytes(content)
+        smudge = (*unfiltered, "lfs", "smudge", "--", name)
+        with tempfile.TemporaryFile() as content:  # A GGUF file may be larger than the memory.
+            self._git(failure, *smudge, input=pointer, env={"GIT_LFS_SKIP_SMUDGE": "0"}, output=content)
+            content.seek(0)
+            with file.open("wb") as fetched:
+                shutil.copyfileobj(content, fetched)
 
-    def _git(self, failure: str, *arguments: str, input: bytes = b"", env: Mapping[str, str] | None = None) -> bytes:
+    def _git(
+        self,
+        failure: str,
+        *arguments: str,
+        input: bytes = b"",
+        env: Mapping[str, str] | None = None,
+        output: IO[bytes] | None = None,
+    ) -> bytes:
         try:
             done = subprocess.run(
                 # In a container job the checkout belongs to another user.
                 ["git", "-c", f"safe.directory={self.root}", *arguments],
                 cwd=self.root,
                 input=input,
-                capture_output=True,
+                stdout=output or subprocess.PIPE,
+                stderr=subprocess.PIPE,
                 env={**os.environ, "GIT_TERMINAL_PROMPT": "0", **(env or {})},
             )
         except OSError as error:

@@ -1,4 +1,4 @@
-"""Fetches from Git LFS the files that an audit reads, by the snapshot's own rules, and so never weights."""
+"""Fetches from Git LFS the files that an audit reads, by the snapshot's own rules. Weights come only in a GGUF file."""
 
 import json
 import posixpath
@@ -8,18 +8,24 @@ from pathlib import Path
 from checkout import Checkout
 
 from tokaudit.errors import Unavailable
-from tokaudit.files.names import is_wanted, is_weights
+from tokaudit.files.names import is_wanted, is_weights, marks_a_tokenizer
 from tokaudit.files.references import is_loader_config, path_settings, references
 from tokaudit.snapshot.code import entry_modules, needed_by
+from tokaudit.snapshot.gguf import models_among
 from tokaudit.target.folder import FolderSource
+from tokaudit.target.spec import is_gguf_name
 
 
-def fetch_tokenizer(checkout: Checkout, folder: Path) -> None:
-    if (folder / "model_index.json").is_file():
-        checkout.fetch_lfs(folder / "model_index.json", checkout.root)
-        for part in (*folder.glob("tokenizer*/"), *folder.glob("text_encoder*/")):
-            _fetch_folder(checkout, part)
-    _fetch_folder(checkout, folder)
+def fetch_tokenizer(checkout: Checkout, folder: Path, named: str | None) -> None:
+    """`named` is the file in `folder` that the target names, if any."""
+    if named and is_gguf_name(named):
+        checkout.fetch_lfs(folder / models_among([named])[0], checkout.root)
+        return
+    for name in filter(None, [named, "model_index.json"]):
+        if not is_weights(name):
+            checkout.fetch_lfs(folder / name, checkout.root)
+    for part in (*folder.glob("*tokenizer*/"), *folder.glob("*text_encoder*/"), folder):
+        _fetch_folder(checkout, part)
 
 
 def _fetch_folder(checkout: Checkout, folder: Path) -> None:
@@ -27,7 +33,9 @@ def _fetch_folder(checkout: Checkout, folder: Path) -> None:
         files = FolderSource(folder).files
     except Unavailable:
         return  # The audit says why.
-    pending = set(filter(is_wanted, files))
+    pending = {name for name in files if is_wanted(name) or name.endswith(".safetensors.index.json")}
+    if len(models := models_among(files)) == 1 and not any(marks_a_tokenizer(Path(name).name) for name in files):
+        pending.add(models[0])
     fetched: set[str] = set()
     while pending := pending - fetched:
         name = min(pending)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from support import tiny
+from support import gguf_files, tiny
 from support.mock_hub import mock_hub
 from support.runner import ACTION, STEPS, commit, copy_of_project, git, run_action
 from tokaudit import audit
@@ -23,6 +23,7 @@ def publish(repo):
     git(repo, "init")
     git(repo, "lfs", "install", "--local")
     git(repo, "lfs", "track", "tokenizer.json", "*.safetensors", "*.model", "*.jsonl", "*.table")
+    git(repo, "lfs", "track", "*.gguf", "*.index.json")
     return commit(repo)
 
 
@@ -121,6 +122,25 @@ def test_lfs_gives_what_the_code_names_and_no_other_folder(origin, workspace, ru
     files = [file for file in workspace.rglob("*.*") if ".git" not in file.parts]
     pointers = {str(file.relative_to(workspace)) for file in files if file.read_text().startswith(POINTER)}
     assert pointers == {"tokenizer.json", "model.safetensors", "my model/other.table", "my model/model.safetensors"}
+
+
+@pytest.mark.parametrize(
+    ("target", "more", "fetched"),
+    [
+        ("out/m.gguf", "", {"m.gguf"}),
+        ("out", "", {"m.gguf"}),
+        (".", "--gguf out/m.gguf", {"m.gguf", "model.safetensors.index.json", "tokenizer.json"}),
+        (".", "", {"model.safetensors.index.json", "tokenizer.json"}),
+    ],
+)
+def test_lfs_gives_a_gguf_file_only_if_it_is_audited(origin, workspace, run, target, more, fetched):
+    gguf_files.write(origin.path / "out" / "m.gguf")
+    origin.write("model.safetensors.index.json", '{"weight_map": {}}')
+    publish(origin)
+    run({"target": target, "args": f"--static --select id-range {more}"}, env={"GIT_LFS_SKIP_SMUDGE": "1"})
+    stored = ["out/m.gguf", "model.safetensors.index.json", "model.safetensors", "tokenizer.json"]
+    whole = {Path(name).name for name in stored if not (workspace / name).read_bytes().startswith(POINTER.encode())}
+    assert whole == fetched
 
 
 @pytest.mark.parametrize(

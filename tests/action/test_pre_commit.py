@@ -21,10 +21,11 @@ def test_the_hook_wakes_for_every_file_that_an_audit_reads():
     patterns = (*names._TOKENIZER, *names._COMPANIONS, *names.OTHER_CONFIGS)
     read = [pattern.replace("*", "x").replace("[0-9]", "3") for pattern in patterns]
     read += ["additional_chat_templates/tools.jinja", "tokenization_x.py", "model_index.json", "tokaudit.toml"]
+    read += ["encoding_k3.py", "m-Q4_K_M.gguf", "model.safetensors", "data/any.table", "notice_words.txt"]
     assert [name for name in read for path in (name, f"model/{name}") if not re.search(HOOK["files"], path)] == []
 
 
-@pytest.mark.parametrize("name", ["README.md", "model.safetensors", "tsconfig.json", "tokenizer/README.md", "train.py"])
+@pytest.mark.parametrize("name", ["README.md", "LICENSE", "a/logo.PNG", ".gitignore", ".github/workflows/ci.yml"])
 def test_the_hook_sleeps_for_other_files(name):
     assert not re.search(HOOK["files"], name)
 
