@@ -15,6 +15,7 @@ from tokaudit.diffing.model import Described, Diff, Difference
 from tokaudit.engines.engine import LoadFailure
 from tokaudit.engines.loaders import Loader
 from tokaudit.errors import Blocked, TokauditError, UsageError
+from tokaudit.masking import masked
 from tokaudit.options import Options
 from tokaudit.session import Session
 from tokaudit.target.spec import Target, parse_target
@@ -28,16 +29,16 @@ _SEE_CHECK = "Run `tokaudit check` on it."
 def compare(old: str, new: str, options: Options, session: Session, names: tuple[str, str] | None = None) -> Diff:
     """Raises Unavailable or Blocked where a side cannot be had or loaded. `names` are shown for `old` and `new`."""
     options = replace(options, corpus_content=read_corpus(options.corpus))
-    targets, names = _targets((old, new), options), names or (old, new)
+    targets, shown = _targets((old, new), options), [masked(name) for name in names or (old, new)]
     with ExitStack() as stack:
         try:
             audits = [stack.enter_context(session.opened(target, options)).audit for target in targets]
-            rows = zip(audits, names, ("old", "new"), strict=True)
+            rows = zip(audits, shown, ("old", "new"), strict=True)
             first, second = (Side(audit, reference(audit, name), label) for audit, name, label in rows)
             comparison = Comparison(first, second, _NEW_TOKENS)
             diff = Diff(
-                old=_described(first, names[0]),
-                new=_described(second, names[1]),
+                old=_described(first, shown[0]),
+                new=_described(second, shown[1]),
                 templates=changes(first.templates, second.templates),
             )
             if first.is_lone_template or second.is_lone_template:
