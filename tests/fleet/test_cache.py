@@ -10,14 +10,17 @@ import tokaudit
 from support import tiny
 from tokaudit import Edit
 from tokaudit.auditing.registry import find_check
+from tokaudit.auditor import audit_named
 from tokaudit.cli.app import app
 from tokaudit.files.declared import Declared
 from tokaudit.files.folder import Files
-from tokaudit.fleet import keys
+from tokaudit.fleet import installation, keys
+from tokaudit.fleet.cache import AuditCache
 from tokaudit.fleet.cache_files import audits_folder, entry_sizes, limit_in_bytes
 from tokaudit.fleet.target_runner import TargetRunner, audit_in_this_process
 from tokaudit.options import Options
 from tokaudit.render import render
+from tokaudit.session import Session
 from tokaudit.snapshot.model import Tensor
 from tokaudit.snapshot.take import take_snapshot
 from tokaudit.target.spec import parse_target
@@ -40,6 +43,15 @@ def house(audit):
         Edit("tokenizer_config.json", (), "{}"),
     ]
     yield STALE("A value is stale.", edits=edits)
+"""
+READS_A_FILE = """
+from pathlib import Path
+from tokaudit import check, error
+
+@check("house", group="core")
+def house(audit):
+    if Path(__file__).with_name("state.txt").read_text() != "open":
+        yield error("closed", "Releases are closed.", fix="Wait.")
 """
 
 
@@ -245,18 +257,54 @@ def test_a_timeout_under_another_kind_is_not_stored(twins, template, kinds, cach
     assert second.cached is cached
 
 
-def audited_by_plugin(twins, repeats):
-    (plugin := twins[0].parent / "house.py").write_text(PLUGIN.replace("REPEATS", str(repeats)))
-    return tokaudit.audit(*twins, plugin=[plugin], select="house", **STATIC).audits
+def audited_by_house_rule(twins, repeats):
+    """As a built-in check, since a plugin's result is never stored."""
+    exec(PLUGIN.replace("REPEATS", str(repeats)), plugin := {})
+    options = Options(**STATIC)
+    with Session() as session:
+        cache = AuditCache(options)
+        return [audit_named(session, str(each), options, [plugin["house"]], cache=cache)[0] for each in twins]
+
+
+def test_a_plugins_check_runs_again_on_a_hit(twins, tmp_path):
+    (plugin := tmp_path / "house.py").write_text(READS_A_FILE)
+    configure(twins[1], use_cache=False)
+    seen = []
+    for state in ("open", "closed", "open"):
+        plugin.with_name("state.txt").write_text(state)
+        audits = tokaudit.audit(*twins, plugin=[plugin], select="load,house", **STATIC).audits
+        seen.append([(each.cached, each.verdict) for each in audits])
+    assert seen == [[(False, "pass"), (True, "pass")], [(True, "fail")] * 2, [(True, "pass")] * 2]
+
+
+def test_two_installs_from_git_differ_by_their_commit(tmp_path):
+    (record := tmp_path / "transformers-5.0.dev0.dist-info").mkdir()
+    found = []
+    for commit in "aab":
+        (record / "direct_url.json").write_text(json.dumps({"vcs_info": {"commit_id": commit}}))
+        found.append(installation.distributions([tmp_path]))
+    assert found[0] == found[1] != found[2]
+
+
+@pytest.mark.parametrize(("folder", "counts"), [("checkout", True), ("site-packages", False)])
+def test_the_source_of_a_loader_counts_where_it_is_a_checkout(tmp_path, monkeypatch, folder, counts):
+    (package := tmp_path / folder / "a_loader").mkdir(parents=True)
+    monkeypatch.syspath_prepend(package.parent)
+    monkeypatch.setattr(installation, "_LOADERS", [package.name])
+    found = []
+    for source in ("# one", "# two"):
+        (package / "__init__.py").write_text(source)
+        found.append(installation.installation.__wrapped__())
+    assert (found[0] != found[1]) is counts
 
 
 def test_a_kind_that_does_not_repeat_is_not_stored(twins):
-    audits = audited_by_plugin(twins, repeats=False)
+    audits = audited_by_house_rule(twins, repeats=False)
     assert [(each.cached, each.findings[0].kind) for each in audits] == [(False, "stale")] * 2
 
 
 def test_a_hit_keeps_edits_check_and_headline(twins):
-    fresh, hit = audited_by_plugin(twins, repeats=True)
+    fresh, hit = audited_by_house_rule(twins, repeats=True)
     (found,) = hit.findings
     assert hit.cached and (found.check, hit.check("house").headline) == ("house", "3 seen")
     assert found.edits == fresh.findings[0].edits

@@ -44,6 +44,8 @@ class Need(Enum):
     """Skipped without `--server`."""
     RUNTIME = "runtime"
     """Skipped without `--runtime`."""
+    CORPUS = "corpus"
+    """Skipped without `--corpus`. With it, blocked where `--static` or a lone template keeps the check from running."""
     WEIGHTS = "weights"
     """It reads `audit.weights`, whose values are in no cache key, so it runs anew for each model that has some."""
 
@@ -65,6 +67,8 @@ class Check:
     headline: Headline | None = None
     on_template: bool = False
     """Whether it also runs on a chat template that has no tokenizer."""
+    is_plugin: bool = False
+    """Whether it is not built in. It may then read anything, so its result is never cached."""
 
     @property
     def all_kinds(self) -> tuple[Kind, ...]:
@@ -83,7 +87,7 @@ class Check:
     @property
     def static(self) -> bool:
         """Whether it runs with `--static`."""
-        return not self.needs
+        return self.needs <= {Need.CORPUS}
 
 
 def check(
@@ -124,7 +128,7 @@ def as_plugin(each: Check) -> Check:
     remake = check(
         each.id, needs=each.needs, group=each.group, kinds=each.kinds, reads=each.reads, headline=each.headline
     )
-    return replace(remake(guarded(each.function)), doc=str(each.doc), on_template=each.on_template)
+    return replace(remake(guarded(each.function)), doc=str(each.doc), on_template=each.on_template, is_plugin=True)
 
 
 @dataclass(frozen=True)

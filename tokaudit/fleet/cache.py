@@ -12,6 +12,7 @@ from filelock import FileLock, Timeout
 
 from tokaudit.atomic import write_atomically
 from tokaudit.auditing.registry import Check, Need
+from tokaudit.auditing.weighing import without_repeats
 from tokaudit.errors import Blocked, UsageError
 from tokaudit.files.folder import Files
 from tokaudit.fleet.cache_files import audits_folder, limit_in_bytes, trim
@@ -43,13 +44,13 @@ class AuditCache:
         checks: Sequence[Check],
         audit: Callable[[Sequence[Check]], list[AuditResult]],
     ) -> list[AuditResult]:
-        """The stored results for this content, or else those of `audit`. Checks that read the weights always run."""
+        """The stored results for this content, or else those of `audit`. Checks that no key covers always run."""
         snapshot, files = fetched.snapshot, fetched.files
         try:
             key = self._keys.of(snapshot, files, pythons)
         except (OSError, Blocked, RecursionError):
             return audit(checks)
-        apart = [check for check in checks if has_values(snapshot) and self._reads_weights(check)]
+        apart = [check for check in checks if self._reads_more_than_the_key(check, snapshot)]
         if not (found := self._read(key, files)):
             with self._locked(key):
                 if not (found := self._read(key, files)):
@@ -58,10 +59,14 @@ class AuditCache:
                     if all(map(self._is_storable, shared)):
                         self._write(key, shared, snapshot)
                     return results
-        return [_joined(*pair, checks) for pair in zip(found, audit(apart), strict=True)] if apart else found
+        if not apart:
+            return found
+        return [_joined(*pair, checks, self._options) for pair in zip(found, audit(apart), strict=True)]
 
-    def _reads_weights(self, check: Check) -> bool:
-        return Need.WEIGHTS in check.needs and self._options.selects(check.id) and not self._options.static
+    def _reads_more_than_the_key(self, check: Check, snapshot: Snapshot) -> bool:
+        """No key holds the weights' values, nor the files, services and modules that a plugin may consult."""
+        runs = self._options.selects(check.id) and (check.static or not self._options.static)
+        return runs and (check.is_plugin or (Need.WEIGHTS in check.needs and has_values(snapshot)))
 
     @contextmanager
     def _locked(self, key: Key) -> Iterator[None]:
@@ -116,9 +121,9 @@ def _without(result: AuditResult, apart: Sequence[Check]) -> AuditResult:
     return replace(result, checks=tuple(each for each in result.checks if each.id not in ids))
 
 
-def _joined(stored: AuditResult, fresh: AuditResult, checks: Sequence[Check]) -> AuditResult:
+def _joined(stored: AuditResult, fresh: AuditResult, checks: Sequence[Check], options: Options) -> AuditResult:
     results = {each.id: each for each in (*stored.checks, *fresh.checks)}
-    return replace(stored, checks=tuple(results[check.id] for check in checks))
+    return replace(stored, checks=tuple(without_repeats([results[check.id] for check in checks], options.fail_on)))
 
 
 def _checksum(name: str, body: str) -> str:

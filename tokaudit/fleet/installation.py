@@ -15,24 +15,31 @@ from pathlib import Path
 from tokaudit.auditing.registry import BUILT_IN, ENTRY_POINT
 
 _OWN = ("tokaudit", "tokaudit_checks", "tokaudit_corpora")
+_LOADERS = ("transformers", "tokenizers", "tiktoken", "sentencepiece", "mistral_common")
 
 
 @cache
 def installation() -> list[object]:
     """Read once, as the code that it describes is imported once."""
-    packages = [*_OWN, *plugin_packages()]
+    # The source of a checkout changes while its version stays.
+    checkouts = [name for name in _LOADERS if not all(each.parent.name.endswith("-packages") for each in _places(name))]
+    packages = [*_OWN, *_plugin_packages(), *checkouts]
     return [sys.version, [_source(name) for name in packages], distributions(map(Path, sys.path))]
 
 
-@cache
-def plugin_packages() -> list[str]:
+def _plugin_packages() -> list[str]:
     entries = entry_points(group=ENTRY_POINT)
     return sorted({entry.module.partition(".")[0] for entry in entries if entry.value != BUILT_IN})
 
 
 def distributions(folders: Iterable[Path]) -> list[str]:
-    """Every installed package, since a repository's code may import any. These names hold the versions."""
-    return sorted({path.name for folder in folders for path in folder.glob("*.dist-info")})
+    """Every installed package, since a repository's code may import any. These names hold the versions.
+
+    Installs from git share a version for months, so their record of the commit counts too.
+    """
+    found = [path for folder in folders for path in folder.glob("*.dist-info")]
+    origins = (origin.read_text("utf-8") for path in found if (origin := path / "direct_url.json").is_file())
+    return sorted({*(path.name for path in found), *(text for text in origins if "commit_id" in text)})
 
 
 @cache

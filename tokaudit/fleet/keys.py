@@ -12,7 +12,7 @@ from tokaudit.corpus import audited_corpus
 from tokaudit.files.code import Code
 from tokaudit.files.folder import Files
 from tokaudit.fleet.configs import CONFIG, GENERATION, relevant_values
-from tokaudit.fleet.installation import confinement, distributions, installation, matching_id_patterns, plugin_packages
+from tokaudit.fleet.installation import confinement, distributions, installation, matching_id_patterns
 from tokaudit.options import NAMES, Options
 from tokaudit.snapshot.model import Snapshot
 from tokaudit.userfiles import expanded
@@ -48,8 +48,7 @@ class Keys:
             has_values(snapshot),
         ]
         exact = _digest([common, snapshot.name, snapshot.hashes, snapshot.tensors])
-        # A plugin may read any value, and hostile code may do so unseen.
-        if self._options.plugin or plugin_packages() or (code.reference and self._options.profile == "security"):
+        if code.reference and self._options.profile == "security":  # Hostile code may read any value unseen.
             return Key(exact, exact)
         configs = {name: relevant_values(files, name) for name in (CONFIG, GENERATION) if name in files}
         contents = {name: configs.get(name) or digest for name, digest in snapshot.hashes.items()}
