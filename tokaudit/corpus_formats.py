@@ -27,7 +27,9 @@ _SEPARATORS = ",;\t|"
 _BLOCK, _LONGEST_LINE, _LONGEST_CELL = 1 << 16, 1 << 22, 1 << 26
 _VISIBLE = re.compile(r"\S")
 _COLUMN = re.compile(r"(?:[^\W\d]|#)[\w ./:()#%-]{0,39}(?<!\.)")
-_PRINTED_TURNS = re.compile(r"\[\{'(?:role|content|from|value)': ")
+_OBJECTS = re.compile(r"""\s*\[?\s*\{\s*["']""")
+_TURN_KEY = re.compile(r"""[{,]\s*(["'])(?:role|content|from|value)\1\s*:""")
+_STRING_OR_NUMPY = re.compile(r"""("(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+')|(\})(?=\s+\{)|\barray\b|,\s*dtype=\w+""")
 
 
 def records(file: LargeFile) -> _Records:
@@ -184,7 +186,7 @@ def _table(file: LargeFile) -> _Records:
             named = list(zip_longest(names, cells, fillvalue=""))
             if strays := [cell for name, cell in named if cell.strip() and not name]:
                 raise refusal(file, line, f"{strays[0][:40]!r} is in no column of line {first[0]}. {_TABLE}")
-            yield "line", line, {name: _cell(file, line, cell) for name, cell in named if name}
+            yield "line", line, {name: _cell(file, line, name, cell) for name, cell in named if name}
 
 
 def _cells(file: LargeFile) -> Iterator[tuple[int, list[str]]]:
@@ -223,14 +225,23 @@ def _split(file: LargeFile, form: Mapping[str, Any]) -> Iterator[tuple[int, list
             raise refusal(file, line, f"its quotes do not pair up ({error}). Double each quote in a cell.") from None
 
 
-def _cell(file: LargeFile, line: int, cell: str) -> Any:
-    """pandas writes a column of messages as Python prints them."""
-    if not _PRINTED_TURNS.match(cell):
+def _cell(file: LargeFile, line: int, column: str, cell: str) -> Any:
+    """The messages or tools that it spells, else its text."""
+    if not _OBJECTS.match(cell):
         return cell
-    try:
-        return json.loads(json.dumps(ast.literal_eval(cell)))
-    except (SyntaxError, TypeError, ValueError, RecursionError, MemoryError):
-        raise refusal(file, line, "its messages are neither JSON nor a Python list. Save it as JSON Lines.") from None
+    value = _parsed(cell) or _printed(cell)
+    if value is None and cell.lstrip().startswith("[") and len(_TURN_KEY.findall(cell)) > 1:
+        raise refusal(file, line, "its messages are neither JSON nor a Python list. Save it as JSON Lines.")
+    lists = [[value], *value.values()] if isinstance(value, dict) else [value]
+    return value if value and (column == "tools" or any(map(is_turns, lists))) else cell
+
+
+def _printed(cell: str) -> Any:
+    """pandas writes a list as Python prints it, and one from Parquet as NumPy does: as an array, without commas."""
+    source = _STRING_OR_NUMPY.sub(lambda found: found[1] or ("}," if found[2] else ""), cell.strip())
+    with suppress(SyntaxError, TypeError, ValueError, RecursionError, MemoryError):
+        return json.loads(json.dumps(ast.literal_eval(source)))
+    return None
 
 
 def _parquet(file: LargeFile) -> _Records:

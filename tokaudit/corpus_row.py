@@ -91,7 +91,7 @@ def _is_label(key: str, value: Any) -> bool:
 
 
 def _turns(key: str, value: Any) -> list[Any]:
-    if key in ("messages", "conversations", *_PROMPTS, *_ANSWERS):
+    if key != "text" and isinstance(value, str) and value.lstrip().startswith(("[", "{")):
         value = _unpacked(value)
     if key in _ANSWERS and _is_turn(value):
         return [value]
