@@ -6,11 +6,12 @@ from contextlib import suppress
 from dataclasses import dataclass, fields, replace
 from typing import TYPE_CHECKING, Any
 
+from tokaudit.auditing.registry import Check, Need
 from tokaudit.auditing.runner import Progress
 from tokaudit.auditing.selection import checks_for
 from tokaudit.auditing.witnesses import show
 from tokaudit.auditor import audit_named
-from tokaudit.corpus import audited_corpus
+from tokaudit.corpus import Corpus, audited_corpus
 from tokaudit.engines.engine import LoadFailure
 from tokaudit.engines.failure import Failure
 from tokaudit.engines.launcher import Launcher
@@ -28,6 +29,7 @@ from tokaudit.session import Session
 from tokaudit.snapshot.template import given_template, may_be_lone
 from tokaudit.target.spec import parse_target
 from tokaudit.vectors.reference import require_tokenizer
+from tokaudit.wording import listed
 
 if TYPE_CHECKING:
     from tokaudit.diffing.model import Diff
@@ -112,7 +114,7 @@ def run(
         with suppress(TokauditError):
             if not is_fleet and may_be_lone(parse_target(targets[0], options)):
                 session.warm_up(options, lone_template=True)
-        checks_for(options)
+        checks = checks_for(options)
         gate = Gate(options, config or Config())
         # Read once and now: a pipe cannot be read again, and a wrong file should cost no wait.
         corpus = audited_corpus(options, progress)
@@ -124,7 +126,15 @@ def run(
         else:
             audits = audit_named(session, targets[0], options)
     report = gate.judge(list(map(shown, audits)))
-    return replace(report, notices=(*report.notices, corpus.notice)) if corpus.rows else report
+    return replace(report, notices=(*report.notices, _corpus_notice(corpus, checks, report))) if corpus.rows else report
+
+
+def _corpus_notice(corpus: Corpus, checks: Sequence[Check], report: Report) -> str:
+    """That rows were read must not be taken to mean that they were checked."""
+    readers = [check.id for check in checks if Need.CORPUS in check.needs]
+    if any(each.id in readers and each.ran for audit in report.audits for each in audit.checks):
+        return corpus.notice
+    return f"{corpus.notice} They were not checked row by row, since {listed(readers)} did not run to its end."
 
 
 @dataclass(frozen=True)

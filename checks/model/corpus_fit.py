@@ -11,7 +11,6 @@ from tokaudit import (
     Kind,
     Need,
     Severity,
-    Skip,
     Tokenizer,
     Use,
     Witness,
@@ -115,7 +114,7 @@ def _headline(measures: Mapping[str, Any]) -> str:
     return line
 
 
-@check("corpus-fit", needs=[Need.TOKENIZER], group="catalogue", kinds=list(KINDS.values()), headline=_headline)
+@check("corpus-fit", needs=[Need.TOKENIZER, Need.CORPUS], group="catalogue", kinds=KINDS.values(), headline=_headline)
 def corpus_fit(audit: Audit) -> Iterator[Finding]:
     """Every row of the user's `--corpus` reaches the model whole, and as it was meant.
 
@@ -125,8 +124,6 @@ def corpus_fit(audit: Audit) -> Iterator[Finding]:
     scripts come from a seeded sample, unless `--deep` is on. With `--base`, it measures the same texts with the base's
     tokenizer too.
     """
-    if not audit.options.corpus:
-        raise Skip("It runs with --corpus FILE.")
     limit, source = _limit(audit)
     scan = Scan(audit, limit, _base(audit))
     scan.run()

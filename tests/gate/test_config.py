@@ -83,6 +83,25 @@ def test_a_config_that_was_only_found_reads_nothing_outside_its_folder(tmp_path)
             read(f'corpus = ["{name}"]')
 
 
+@pytest.mark.parametrize("key", ["corpus", "baseline"])
+@pytest.mark.parametrize("name", [".git/config", "data/../.git/config", "sub/.git/config", ".GIT/config", "link.txt"])
+def test_a_config_that_was_only_found_reads_nothing_in_git(key, name):
+    Path("link.txt").symlink_to(".git/config")
+    with pytest.raises(UsageError, match=r"into \.git.* --config"):
+        read(f'{key} = "{name}"')
+    assert name in str(getattr(read(f'{key} = "{name}"', config="tokaudit.toml")[0], key))
+
+
+def test_a_config_that_was_only_found_reads_an_annexed_file():
+    Path("rows.txt").symlink_to(".git/annex/objects/ab/rows.txt")
+    assert read('corpus = ["rows.txt", ".github/rows.txt"]')[0].corpus == ("rows.txt", ".github/rows.txt")
+
+
+def test_static_and_corpus_each_override_the_others_key():
+    assert read('corpus = "a.txt"', static=True)[0].corpus == ()
+    assert not read("static = true", corpus=["a.txt"])[0].static
+
+
 @pytest.mark.parametrize(
     ("text", "said"),
     [

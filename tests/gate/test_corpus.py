@@ -1,3 +1,4 @@
+import csv
 import gzip
 import json
 import os
@@ -6,7 +7,9 @@ import sys
 import threading
 import tracemalloc
 from datetime import date
+from functools import partial
 
+import numpy
 import pyarrow
 import pytest
 from pyarrow import parquet
@@ -186,7 +189,18 @@ def test_the_report_says_how_much_was_read(tmp_path):
     own = corpus(tmp_path, "Ask", {"prompt": [ASK], "chosen": [YES], "rejected": [NO]})
     (notice,) = audit(model, corpus=own, **quick).notices
     assert notice.startswith("Read 2 rows of the corpus: 3 texts and 2 conversations")
+    assert "not checked row by row" in notice
+    assert "not checked" not in audit(model, corpus=own, select="corpus-fit").notices[0]
     assert audit(model, **quick).notices == ()
+
+
+def test_a_corpus_that_cannot_be_checked_is_no_pass(tmp_path):
+    model, own = tiny.byte_level(tmp_path / "model"), corpus(tmp_path, HELLO)
+    (template := tmp_path / "chat.jinja").write_text(tiny.CHATML)
+    for target, options, remedy in ((model, {"static": True}, "Leave out --static"), (template, {}, "--template")):
+        report = audit(target, corpus=own, select="load,corpus-fit", **options)
+        assert report.exit_code == 3 and remedy in report.audits[0].check("corpus-fit").reason
+        assert audit(target, select="load,corpus-fit", **options).exit_code == 0
 
 
 def rows_of(path):
@@ -226,11 +240,47 @@ def test_an_ambiguous_table_is_refused(tmp_path, content):
         read_corpus([str(path)])
 
 
+def table(folder, **cells):
+    with (folder / "a.csv").open("w", newline="") as file:
+        csv.writer(file).writerows([cells, cells.values()])
+    return read_corpus([str(folder / "a.csv")])
+
+
+def as_numpy_prints(messages):
+    return str(numpy.array(messages))
+
+
+@pytest.mark.parametrize("column", ["messages", "conversation", "text"])
+@pytest.mark.parametrize(
+    "spell", [json.dumps, repr, as_numpy_prints, partial(json.dumps, indent=2), lambda turns: str({"messages": turns})]
+)
+def test_a_cell_may_hold_messages(tmp_path, column, spell):
+    messages = [{"name": "Ann", **ASK}, YES | {"content": "It's {a}\n {b} and array([1], dtype=object)"}]
+    assert table(tmp_path, **{column: spell(messages)}).conversations == ({"messages": messages},)
+
+
+def test_cells_may_hold_tools_and_calls_as_pandas_writes_them(tmp_path):
+    call, tools = {"type": "function", "function": {"name": "f", "arguments": {"n": 1}}}, [{"name": "f"}]
+    cell = as_numpy_prints([ASK, YES | {"tool_calls": numpy.array([call])}])
+    expected = {"messages": [ASK, YES | {"tool_calls": [call]}], "tools": tools}
+    assert table(tmp_path, chat=cell, tools=repr(tools)).conversations == (expected,)
+
+
+@pytest.mark.parametrize("cell", ['[{"name": "Ann"}]', "{'a': 1", '[{"role": "admin"}]', "[1] is a note"])
+def test_other_data_in_a_cell_is_text(tmp_path, cell):
+    assert table(tmp_path, text=cell).texts == (cell,)
+
+
 @pytest.mark.parametrize("spell", [json.dumps, repr])
-def test_a_cell_may_hold_messages(tmp_path, spell):
-    cell = spell([ASK, YES]).replace('"', '""')
-    (path := tmp_path / "a.csv").write_text(f'messages\n"{cell}"\n')
-    assert read_corpus([str(path)]).conversations == ({"messages": [ASK, YES]},)
+def test_messages_that_a_spreadsheet_cut_short_are_refused(tmp_path, spell):
+    with pytest.raises(UsageError, match="line 2: its messages are neither JSON nor"):
+        table(tmp_path, conversation=spell([ASK, YES])[:-5])
+
+
+def test_messages_in_a_json_string_are_read_under_any_key_but_text(tmp_path):
+    packed = json.dumps([ASK, YES])
+    read = read_corpus([corpus(tmp_path, {"dialogue": packed}, {"text": packed})])
+    assert (read.conversations, read.texts) == (({"messages": [ASK, YES]},), ("Ask", "Yes", packed))
 
 
 def test_parquet_is_read_by_its_extra(tmp_path, monkeypatch):

@@ -35,12 +35,12 @@ def run_checks(audit: Audit, checks: Iterable[Check], progress: Progress) -> lis
 
 def _results(audit: Audit, checks: Iterable[Check], progress: Progress) -> Iterator[CheckResult]:
     crashes, checks = Crashes(audit), list(checks)
-    if any(Need.RELOAD in check.needs and not _not_selected(check, audit) for check in checks):
+    if any(Need.RELOAD in check.needs and not _left_out(check, audit) for check in checks):
         with suppress(Blocked, Skip):
             audit.reloader  # noqa: B018 (a save and a load take seconds, which the checks before it can use)
     for check in checks:
-        if reason := _not_selected(check, audit):
-            yield CheckResult(id=check.id, status=Status.SKIP, reason=reason)
+        if result := _left_out(check, audit):
+            yield result
         else:
             progress(check.id)
             with _collecting_seldom():
@@ -69,16 +69,28 @@ def _collecting_seldom() -> Iterator[None]:
         gc.set_threshold(*usual)
 
 
-def _not_selected(check: Check, audit: Audit) -> str | None:
-    options = audit.options
+def _left_out(check: Check, audit: Audit) -> CheckResult | None:
+    """The result of a check that does not run. Rows that the user handed in must not pass unread."""
+    if reason := _not_selected(check, audit.options):
+        return CheckResult(id=check.id, status=Status.SKIP, reason=reason)
+    if audit.declared.lone_template and not check.on_template:
+        reason, remedy = "A template alone has no tokenizer.", "Audit the model, and give it this with --template."
+    elif audit.options.static and not check.static:
+        reason, remedy = "--static loads no tokenizer.", "Leave out --static, or the corpus."
+    else:
+        return None
+    if Need.CORPUS in check.needs:
+        return CheckResult(id=check.id, status=Status.BLOCKED, reason=f"The corpus was not checked. {reason} {remedy}")
+    return CheckResult(id=check.id, status=Status.SKIP, reason=reason)
+
+
+def _not_selected(check: Check, options: Options) -> str | None:
     if not options.selects(check.id):
         return "It was not selected."
     if check.group == "security" and options.profile != "security" and not options.names(check.id):
         return "It runs with --profile security."
-    if audit.declared.lone_template and not check.on_template:
-        return "A template alone has no tokenizer."
-    if options.static and not check.static:
-        return "--static loads no tokenizer."
+    if Need.CORPUS in check.needs and not options.corpus:
+        return "It runs with --corpus FILE."
     if Need.DEEP in check.needs and not options.deep:
         return "It runs with --deep."
     if Need.SERVER in check.needs and not options.server:

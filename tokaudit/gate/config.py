@@ -14,6 +14,7 @@ from tokaudit.gate.distrust import Distrust
 from tokaudit.gate.ignores import Ignore
 from tokaudit.options import Options
 from tokaudit.report.finding import Severity
+from tokaudit.target.links import Boundary
 from tokaudit.userfiles import expanded, read_text
 
 _Shape = tuple[str, Callable[[Any], bool]]
@@ -100,8 +101,10 @@ def _merged(given: Mapping[str, Any], asked: Options, path: Path | None) -> tupl
             find_check(id, asked.plugin)
         settings["skip"] = tuple(name for name in own.skip if not _hides_selected(name, asked))
         overruled = {*given, *["static"] * asked.deep, *["deep"] * asked.static}
-        if asked.transformers or asked.python or asked.server or asked.runtime:
+        if asked.transformers or asked.python or asked.server or asked.runtime or asked.corpus:
             overruled.add("static")
+        if asked.static:
+            overruled.add("corpus")
         if asked.static or asked.python:
             overruled.add("transformers")
         if own.runtime and (asked.static or not _selects_a_reader("runtime", asked)):
@@ -214,10 +217,13 @@ def _ignore(table: Mapping[str, Any], number: int) -> Ignore:
 
 
 def _beside(config: Path, name: str, anywhere: bool) -> str:
-    """A config that was merely found may be the audited repository's, and a witness would quote the file it names."""
+    """A config that was only found may be the audited repository's, whose author must not choose what is read."""
     path = config.parent / expanded(name)
     if "\0" in name:
         raise UsageError(f"{name!r} is not a path. Remove the NUL.")
-    if not anywhere and not Path(os.path.realpath(path)).is_relative_to(config.parent.resolve()):
-        raise UsageError(f"{name} lies outside this folder. If you trust the config, name it with --config.")
+    if not anywhere and Boundary(config.parent).is_crossed_by(path):
+        raise UsageError(
+            f"{name} leads outside this folder or into .git, which may hold credentials, so it was not read. "
+            "Keep the file in this folder, or name the config with --config if you trust it."
+        )
     return str(path)

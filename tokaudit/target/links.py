@@ -23,7 +23,7 @@ class Boundary:
         if not real.is_relative_to(self._root):
             return not any(map(real.is_relative_to, self._blobs))
         # A checkout's .git is not published, and may hold credentials. git-annex keeps the real files there.
-        parts = real.relative_to(self._root).parts
+        parts = tuple(part.lower() for part in real.relative_to(self._root).parts)  # A file system may ignore case.
         return ".git" in parts and parts[parts.index(".git") + 1 :][:2] != ("annex", "objects")
 
     def require(self, path: Path) -> None:
