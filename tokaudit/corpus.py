@@ -4,11 +4,12 @@ import heapq
 import json
 import random
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from operator import itemgetter
 from typing import TYPE_CHECKING, Any
 
-from tokaudit.corpus_formats import FORMS, records, refusal
+from tokaudit.corpus_formats import FORMS, reader, records, refusal
 from tokaudit.corpus_row import Row, joined_pairs
 from tokaudit.errors import Blocked, UsageError
 from tokaudit.userfiles import LargeFile, expanded
@@ -18,6 +19,8 @@ if TYPE_CHECKING:
     from tokaudit.options import Options
 
 SAMPLE_ROWS, SAMPLE_CHARACTERS = 2_000, 1_000_000
+LONGEST_ROW = 1_000_000
+"""In characters. A longer row could exhaust a worker's time or memory through no fault of the tokenizer."""
 _USUAL_ROW = 1_000
 """A longer row is less likely to be picked, so that one cannot crowd out the rest."""
 _ROWS_PER_PROGRESS = 10_000
@@ -38,6 +41,10 @@ class Corpus:
     files: tuple[LargeFile, ...] = field(default=(), compare=False, repr=False)
     characters: int = field(default=0, compare=False, repr=False)
     """Those of the texts in every row."""
+    sample: tuple["CorpusRow", ...] = field(default=(), compare=False, repr=False)
+    """The rows that the texts and conversations come from."""
+    oversized: int = 0
+    """How many rows are left out for their size."""
 
     @property
     def notice(self) -> str:
@@ -46,6 +53,8 @@ class Corpus:
             f"{counted(len(self.texts), 'text')} and {counted(len(self.conversations), 'conversation')}, "
             "not counting repeats."
         )
+        if self.oversized:
+            held += f" Left out: {counted(self.oversized, 'row')} of over {LONGEST_ROW:,} characters."
         if not self.sampled:
             return f"{read}: {held}"
         return (
@@ -70,6 +79,23 @@ class CorpusRow:
     """`messages`, and `tools` where it has some."""
     documents: tuple[str, ...]
     """`texts` as a trainer encodes them: a prompt that is a string is joined to each of its answers."""
+    oversized: bool = False
+    """Whether it has over 1,000,000 characters. It then comes without its texts and conversations."""
+    record: Any = field(default=None, compare=False, repr=False)
+    """Its value, as the file has it."""
+    _source: LargeFile | None = field(default=None, compare=False, repr=False)
+
+    @property
+    def place(self) -> str:
+        """Such as "line 17 of train.jsonl"."""
+        return f"{self.unit} {self.line} of {self.file}"
+
+    def reader(self, variable: str) -> str:
+        """Python that reads `record` from the file into this variable."""
+        with suppress(UsageError):
+            if self._source:
+                return reader(self._source, self.unit, self.line, self.record, variable)
+        return f"{variable} = ...  # Put {self.place!a} here."  # A Dask worker may lack the file.
 
 
 def corpus_rows(corpus: Corpus) -> Iterator[CorpusRow]:
@@ -85,25 +111,36 @@ def corpus_rows(corpus: Corpus) -> Iterator[CorpusRow]:
 
 def audited_corpus(options: "Options", progress: Callable[[str], None] | None = None) -> Corpus:
     """What an audit takes of `--corpus`. It is read only if the options do not hold it yet."""
-    return options.corpus_content or read_corpus(options.corpus, options.seed, options.deep, progress)
+    return options.corpus_content or read_corpus(options.corpus, options.seed, options.deep, progress, for_audit=True)
 
 
 def read_corpus(
-    names: Iterable[str], seed: int = 0, deep: bool = True, progress: Callable[[str], None] | None = None
+    names: Iterable[str],
+    seed: int = 0,
+    deep: bool = True,
+    progress: Callable[[str], None] | None = None,
+    for_audit: bool = False,
 ) -> Corpus:
-    """Refuses a wrong row anywhere. Without `deep`, it holds a sample within SAMPLE_ROWS and SAMPLE_CHARACTERS."""
+    """Refuses a wrong row anywhere. Without `deep`, it holds a sample within SAMPLE_ROWS and SAMPLE_CHARACTERS.
+
+    An audit reports an oversized row. Other commands have no findings, so they refuse it.
+    """
     files: list[LargeFile] = []
     held: list[tuple[float, int, int, CorpusRow]] = []  # Each row draws a lot, and the lowest lot goes first.
-    rows = characters = held_characters = 0
+    rows = oversized = characters = held_characters = 0
     chance, last_out = random.Random(seed), 0.0
     for name in names:
         files.append(file := LargeFile(expanded(name), "corpus"))
         has_text = False
         for row in _rows(file):
             rows += 1
-            has_text |= bool(row.texts)
+            has_text |= bool(row.texts) or row.oversized
             characters += (size := sum(map(len, row.texts)))
-            if (lot := chance.random() / max(size, _USUAL_ROW)) >= last_out:
+            if row.oversized and not for_audit:
+                raise refusal(file, row.line, f"it has over {LONGEST_ROW:,} characters. Split it or drop it.", row.unit)
+            if row.oversized:
+                oversized += 1
+            elif (lot := chance.random() / max(size, _USUAL_ROW)) >= last_out:
                 held_characters += size
                 heapq.heappush(held, (lot, rows, size, row))
             while not deep and len(held) > (SAMPLE_ROWS if held_characters <= SAMPLE_CHARACTERS else 1):
@@ -119,10 +156,12 @@ def read_corpus(
         texts=tuple(dict.fromkeys(text for row in sample for text in row.texts)),
         conversations=tuple(conversations[key] for key in sorted(conversations, key=len)),
         rows=rows,
-        sampled=len(sample) if len(sample) < rows else 0,
+        sampled=len(sample) if len(sample) < rows - oversized else 0,
         digests=tuple(file.digest for file in files),
         files=tuple(files),
         characters=characters,
+        sample=tuple(sample),
+        oversized=oversized,
     )
 
 
@@ -134,6 +173,7 @@ def _rows(file: LargeFile) -> Iterator[CorpusRow]:
             "".join(row.texts).encode()
             if row.conversations:
                 json.dumps(row.conversations, ensure_ascii=False).encode()
+            tools = sum(len(str(each["tools"])) for each in row.conversations[:1] if "tools" in each)
         except UnicodeEncodeError:
             raise refusal(
                 file, number, "it holds half of a surrogate pair, which is no text. Remove it.", unit
@@ -142,7 +182,10 @@ def _rows(file: LargeFile) -> Iterator[CorpusRow]:
             raise refusal(file, number, f"it is nested too deeply. {FORMS}", unit) from None
         except ValueError as error:
             raise refusal(file, number, f"{error}. {FORMS}", unit) from None
+        if sum(map(len, row.texts)) + tools > LONGEST_ROW:
+            yield CorpusRow(name, number, unit, (), (), (), oversized=True, _source=file)
+            continue
         texts = tuple(filter(None, row.texts))
         pairs, parts = ([], []) if row.conversations or len(texts) < 2 else joined_pairs(record)
         documents = (*pairs, *(text for text in texts if text not in parts)) if pairs else texts
-        yield CorpusRow(name, number, unit, texts, tuple(row.conversations), documents)
+        yield CorpusRow(name, number, unit, texts, tuple(row.conversations), documents, record=record, _source=file)

@@ -42,6 +42,26 @@ def records(file: LargeFile) -> _Records:
     return _json_values(file) if _spans_lines(file) else _json_lines(file)
 
 
+def reader(file: LargeFile, unit: str, number: int, record: Any, variable: str) -> str:
+    """Python that reads this one of `records` into the variable, without tokaudit."""
+    if file.head().startswith(PARQUET):
+        table = f"pyarrow.dataset.dataset({str(file.path.absolute())!r})"
+        return f"import pyarrow.dataset\n{variable} = {table}.take([{number - 1}]).to_pylist()[0]"
+    imports, lines = "import gzip, itertools, json", f"itertools.islice({file.opening()}, {number - 1}, None)"
+    if file.suffix in (".csv", ".tsv"):
+        return _table_reader(file, record or {}, variable, imports, lines)
+    if not _is_json(file):
+        value = f"next({lines}).removesuffix('\\n')"
+    elif not _spans_lines(file):
+        value = f"json.loads(next({lines}).removeprefix('\\ufeff'))"
+    elif unit == "line":
+        value = f"json.JSONDecoder().raw_decode(''.join({lines}).lstrip())[0]"
+    else:
+        is_whole_file = is_turns(record) and not re.match(r"\[\s*\[", "".join(_first_lines(file))) and number == 1
+        value = f"json.load({file.opening()}){'' if is_whole_file else [number - 1]}"
+    return f"{imports}\n{variable} = {value}"
+
+
 def refusal(file: LargeFile, number: int, why: str, unit: str = "line") -> UsageError:
     return UsageError(f"The corpus {file.path} cannot be used, at {unit} {number}: {why}")
 
@@ -174,22 +194,45 @@ class _JsonStream:
 
 
 def _table(file: LargeFile) -> _Records:
-    """A first row that cannot be the names of columns is data, so that a file without a header loses none."""
-    rows = _cells(file)
+    _, rows = _cells(file)
     for first in islice(rows, 1):
-        names = [cell.strip().lower() for cell in first[1]]
-        if not all(_COLUMN.fullmatch(name) and len(name.split()) < 4 for name in names if name):
-            names, rows = [str(place) if name else "" for place, name in enumerate(names)], chain([first], rows)
-        names = [f"{name} {place}" if name and name in names[:place] else name for place, name in enumerate(names)]
-        names[0] = names[0] or "index"  # pandas leaves that column unnamed.
-        for line, cells in rows:
+        names, is_header = _columns(first[1])
+        for line, cells in rows if is_header else chain([first], rows):
             named = list(zip_longest(names, cells, fillvalue=""))
             if strays := [cell for name, cell in named if cell.strip() and not name]:
                 raise refusal(file, line, f"{strays[0][:40]!r} is in no column of line {first[0]}. {_TABLE}")
             yield "line", line, {name: _cell(file, line, name, cell) for name, cell in named if name}
 
 
-def _cells(file: LargeFile) -> Iterator[tuple[int, list[str]]]:
+def _table_reader(file: LargeFile, record: Mapping[str, Any], variable: str, imports: str, lines: str) -> str:
+    form, rows = _cells(file)
+    names, _ = _columns(next(rows)[1])
+    script = f"{imports}\nimport csv\ncsv.field_size_limit({_LONGEST_CELL})\n"
+    script += f"{variable} = dict(zip({names!r}, next(csv.reader({lines}, **{form!r}))))"
+    if parsed := [name for name, value in record.items() if not isinstance(value, str)]:
+        script += f"""
+import ast, re
+for column in {parsed!r}:
+    try:
+        {variable}[column] = json.loads({variable}[column])
+    except ValueError:  # It is as Python or NumPy prints it.
+        cell = re.sub({_STRING_OR_NUMPY.pattern!r}, lambda found: found[1] or ('}},' if found[2] else ''), {variable}[column])
+        {variable}[column] = ast.literal_eval(cell.strip())"""  # noqa: E501
+    return script
+
+
+def _columns(first: list[str]) -> tuple[list[str], bool]:
+    """Their names, and whether the first row gives them. One that cannot is data, so that no row is lost."""
+    names = [cell.strip().lower() for cell in first]
+    if not (is_header := all(_COLUMN.fullmatch(name) and len(name.split()) < 4 for name in names if name)):
+        names = [str(place) if name else "" for place, name in enumerate(names)]
+    names = [f"{name} {place}" if name and name in names[:place] else name for place, name in enumerate(names)]
+    names[0] = names[0] or "index"  # pandas leaves that column unnamed.
+    return names, is_header
+
+
+def _cells(file: LargeFile) -> tuple[Mapping[str, Any], Iterator[tuple[int, list[str]]]]:
+    """The keywords of `csv.reader` that fit the file, and each row with its line."""
     first, *more = _first_lines(file)
     hint = re.fullmatch(r"sep=(.?)", first)  # Excel's. A tab has been stripped from it.
     separator = (hint[1] or "\t") if hint else "\t" if file.suffix == ".tsv" else _separator(first, *more)
@@ -200,7 +243,7 @@ def _cells(file: LargeFile) -> Iterator[tuple[int, list[str]]]:
             deque(_split(file, form), maxlen=0)
         except UsageError:
             form["quoting"] = csv.QUOTE_NONE
-    return islice(_split(file, form), bool(hint), None)
+    return form, islice(_split(file, form), bool(hint), None)
 
 
 def _separator(first: str, second: str = "") -> str:
@@ -215,12 +258,12 @@ def _separator(first: str, second: str = "") -> str:
 def _split(file: LargeFile, form: Mapping[str, Any]) -> Iterator[tuple[int, list[str]]]:
     csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_CELL))
     with file.text() as stream:
-        reader, line = csv.reader(stream, strict=True, **form), 1
+        rows, line = csv.reader(stream, strict=True, **form), 1
         try:
-            for cells in reader:
+            for cells in rows:
                 if any(map(str.strip, cells)):
                     yield line, cells
-                line = reader.line_num + 1
+                line = rows.line_num + 1
         except csv.Error as error:
             raise refusal(file, line, f"its quotes do not pair up ({error}). Double each quote in a cell.") from None
 

@@ -108,6 +108,12 @@ class LargeFile:
                 raise _not_utf8(self.path, self._what, line) from None
             stream.detach()
 
+    def opening(self) -> str:
+        """Python that opens it as `text` does."""
+        with self._open() as file:
+            function = "gzip.open" if file.read(len(_GZIP)) == _GZIP else "open"
+        return f"{function}({str(self.path.absolute())!r}, 'rt', encoding={json.detect_encoding(self.head())!r})"
+
     def _open(self) -> IO[bytes]:
         return io.BytesIO(self._stored) if isinstance(self._stored, bytes) else self._stored.open("rb")
 

@@ -1,12 +1,13 @@
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import groupby
+from itertools import compress, groupby
 from pathlib import PurePath
 from typing import Any
 
 from tokaudit import (
     Audit,
     Blocked,
+    EncodePath,
     Finding,
     Kind,
     Need,
@@ -21,6 +22,7 @@ from tokaudit import (
     printing,
     script,
     show,
+    shrink,
 )
 
 from ..chat.formats import STOP_CLOCK
@@ -90,7 +92,14 @@ EMPTY_MASK = Kind(
     detail="A note where no row has an answer and the template has no such block, as with prompts for reinforcement "
     "learning.",
 )
+OVERSIZED = Kind(
+    "row-oversized",
+    Severity.WARNING,
+    "A row has over 1,000,000 characters, so it was not tried. Often it is a whole file without its line breaks.",
+    "Split or drop those rows.",
+)
 KINDS = {
+    Fault.SIZE: OVERSIZED,
     Fault.CONTROL: CONTROL,
     Fault.LENGTH: TOO_LONG,
     Fault.LOSS: LOSES_TEXT,
@@ -134,7 +143,8 @@ def corpus_fit(audit: Audit) -> Iterator[Finding]:
     if scan.base_figures:
         audit.measure(base=scan.base_figures.measures())
     for fault in filter(scan.faults.__contains__, KINDS):
-        yield _finding(audit, scan, fault, f"{limit or 0:,} tokens ({source})")
+        finding = _finding(audit, scan, fault, f"{limit or 0:,} tokens ({source})")
+        yield audit.without_row(finding, scan.faults[fault].first)
 
 
 def _limit(audit: Audit) -> tuple[int | None, str]:
@@ -161,6 +171,9 @@ def _finding(audit: Audit, scan: Scan, fault: Fault, limit: str) -> Finding:
     path = tokenizer.path.bare if rows.details[:1] == ["rendered"] else tokenizer.path
     witness, snippet, severity = None, "", None
     match fault:
+        case Fault.SIZE:
+            harm = "the row has over 1,000,000 characters, so it was not tried"
+            snippet = f"{rows.first.reader('row')}\n{printing('characters', 'len(str(row))')}" if rows.first else ""
         case Fault.CONTROL:
             harm = f"{listed(map(repr, rows.details))} in the text is read as a control token"
             witness = show(_excerpt(tokenizer, rows.text, lambda ids: _holding(scan, ids, rows.details[0])), path.bare)
@@ -169,14 +182,16 @@ def _finding(audit: Audit, scan: Scan, fault: Fault, limit: str) -> Finding:
                 f"the text is over the limit of {limit}, so its end is cut off or overruns the model. "
                 f"The longest has {scan.figures.measures()['lengths']['max']:,}"
             )
-            ids = tokenizer.recipe.expression(path.operation, "text", path.keywords)
-            snippet = script([tokenizer], f"text = {literal(rows.text)}", printing("tokens", f"len({ids})"))
+            snippet = script([tokenizer], _whole_row(path, rows.text, "tokens", "len({})"))
         case Fault.LOSS:
             harm = "part of the text becomes the unknown token or vanishes, so the model never sees it"
             witness = show(_excerpt(tokenizer, rows.text, scan.losses.among), path.bare, decode=True)
         case Fault.BOS:
             harm = "the ids start with two BOS tokens, which no prompt does at inference"
-            witness = show(rows.text[:EXCERPT], path)
+            is_rendered = rows.details[0] == "rendered"
+            witness = show(
+                _excerpt(tokenizer, rows.text[:EXCERPT], lambda ids: _doubling(scan, ids, is_rendered)), path
+            )
         case Fault.ENCODING:
             harm, witness = f"the tokenizer fails: {rows.details[0].rstrip('.')}", show(rows.text, path.bare)
         case Fault.TEMPLATE:
@@ -190,6 +205,8 @@ def _finding(audit: Audit, scan: Scan, fault: Fault, limit: str) -> Finding:
         case Fault.MASK:
             harm = "the assistant mask holds no answer, so assistant-only training learns nothing there"
             severity = None if scan.has_answers or scan.chats.has_mask else Severity.NOTE
+    if witness and not witness.errors:
+        snippet = f"{witness.script}\n{_whole_row(path, rows.text, 'the whole text', '{}')}"
     subjects = [f"{PurePath(file).name}:{line}" for file, _, line in rows.places]
     unnamed = rows.count - len(subjects)
     return KINDS[fault](
@@ -214,11 +231,24 @@ def _holding(scan: Scan, ids: dict[str, Ids], token: str) -> set[str]:
     return {text for text in ids if token in scan.controls.in_message(text, ids[text])}
 
 
+def _doubling(scan: Scan, ids: dict[str, Ids], is_rendered: bool) -> set[str]:
+    return {text for text in ids if scan.controls.has_second_bos(ids[text], is_rendered)}
+
+
+def _whole_row(path: EncodePath, text: str, label: str, shown: str) -> str:
+    ids = path.tokenizer.recipe.expression(path.operation, "text", path.keywords)
+    return f"text = {literal(text)}\n{printing(label, shown.format(ids))}"
+
+
 def _excerpt(tokenizer: Tokenizer, text: str, failing: Callable[[dict[str, Ids]], set[str]]) -> str:
-    """The first short stretch that shows the fault too, else the whole text."""
-    stretches = encoded(tokenizer, (text[start : start + EXCERPT] for start in range(0, len(text), EXCERPT // 2)))
-    found = failing({part: ids for part, ids in stretches.items() if isinstance(ids, list)})
-    return next(filter(found.__contains__, stretches), text)
+    """The least that shows the fault too. Starting from the first short stretch that does spares a long search."""
+
+    def fails(parts: Sequence[str]) -> list[bool]:
+        found = failing({part: ids for part, ids in encoded(tokenizer, parts).items() if isinstance(ids, list)})
+        return [part in found for part in parts]
+
+    stretches = [text[start : start + EXCERPT] for start in range(0, len(text), EXCERPT // 2)]
+    return shrink(next(compress(stretches, fails(stretches)), text), fails)
 
 
 def _rendering(tokenizer: Tokenizer, scan: Scan, rows: Rows) -> Witness | None:

@@ -30,6 +30,7 @@ class Fault(Enum):
     NO_TEMPLATE = auto()
     DROPPED = auto()
     MASK = auto()
+    SIZE = auto()
 
 
 @dataclass
@@ -40,6 +41,7 @@ class Rows:
     places: list[tuple[str, str, int]] = field(default_factory=list)
     """The file, the unit and the number of the first ones."""
     details: list[str] = field(default_factory=list)
+    first: CorpusRow | None = None
     text: str = ""
     conversation: Conversation | None = None
     """With `text`, what is at fault in the first."""
@@ -49,7 +51,7 @@ class Rows:
         self, row: CorpusRow, text: str = "", conversation: Conversation | None = None, details: Iterable[str] = ()
     ) -> None:
         if not self.count:
-            self.text, self.conversation = text, conversation
+            self.first, self.text, self.conversation = row, text, conversation
         self.details = list(dict.fromkeys([*self.details, *details]))[:MOST_DETAILS]
         if row is not self._last:
             self._last = row
@@ -163,6 +165,8 @@ class Scan:
         for chat in batch.chats:
             self._judge_chat(*chat)
         for each in batch.rows:
+            if each.row.oversized:
+                self.faults[Fault.SIZE].add(each.row)
             if each.row.conversations and not self._tokenizer.has_chat:
                 self.faults[Fault.NO_TEMPLATE].add(each.row)
             self.figures.count(each.sequences, each.runs, batch.ids)

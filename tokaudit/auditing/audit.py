@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import tokaudit_corpora
 from tokaudit.auditing import search, token_sample
 from tokaudit.auditing.documents import as_called
+from tokaudit.auditing.row_quotes import RowQuotes
 from tokaudit.auditing.working_release import release_advice
 from tokaudit.corpus import Corpus, CorpusRow, audited_corpus, corpus_rows
 from tokaudit.engines import recipes
@@ -31,7 +32,7 @@ from tokaudit.files.spellings import Spellings
 from tokaudit.files.uses import model_uses
 from tokaudit.files.vocabulary import Token
 from tokaudit.options import Options
-from tokaudit.report.finding import Location, Use
+from tokaudit.report.finding import Finding, Location, Use
 from tokaudit.snapshot.adapter import BASE_GENERATION
 from tokaudit.snapshot.model import Snapshot
 from tokaudit.snapshot.rows import EmbeddingRows, embedding_rows, rows_conflict
@@ -405,6 +406,23 @@ class Audit:
     def corpus_rows(self) -> Iterator[CorpusRow]:
         """Every row of the user's `--corpus`, read as it is asked for."""
         return corpus_rows(self._own)
+
+    def without_row(self, finding: Finding, row: CorpusRow | None = None) -> Finding:
+        """The finding with no more of a row's text than the piece at fault, and a snippet that reads it from the file.
+
+        The audit does this for every row that checks search. Call it for one that came from `corpus_rows`.
+        """
+        return self.row_quotes.finding(finding, row)
+
+    @cached_property
+    def row_quotes(self) -> RowQuotes:
+        """What `without_row` works with."""
+
+        def written() -> Iterator[str]:
+            yield from (template.source for template in self.declared.templates)
+            yield from (token.text for token in self._declared_added)
+
+        return RowQuotes(self._own.sample, written())
 
     @property
     def corpus_size(self) -> tuple[int, int]:

@@ -136,13 +136,14 @@ def _run(check: Check, audit: Audit, crashes: Crashes) -> CheckResult:
     result = CheckResult(
         id=check.id,
         status=status,
-        reason=reason,
+        reason=audit.row_quotes.reason(reason),
         measures=tally.measures,
         headline=_headline(check, tally.measures) if status is Status.PASS and not tally.failed else None,
         seconds=round(time.perf_counter() - started, 3),
     )
-    selected = (weighed(each, lambda: audit.uses) for each in findings if _is_wanted(check, each, audit.options))
-    return result.judged((_signed(check, each, audit.files) for each in selected), audit.options.fail_on)
+    selected = (audit.without_row(each) for each in findings if _is_wanted(check, each, audit.options))
+    signed = (_signed(check, weighed(each, lambda: audit.uses), audit.files) for each in selected)
+    return result.judged(signed, audit.options.fail_on)
 
 
 def _total_failure(check: Check, status: Status, tally: Tally, crashes: Crashes) -> FailedInput | None:

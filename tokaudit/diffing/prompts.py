@@ -47,12 +47,16 @@ class PromptSearch:
             found = self._shortest(writers, generated)
             while found and (shorter := self._shortest(writers, _smaller(found[0]))):
                 found = shorter
-            # Those of --corpus may have any shape, so they are shown as they are.
+            # Those of --corpus may have any shape, so they are not shrunk.
             if found := found or self._shortest(writers, written):
                 chat, before, after = found
                 witness = decodings({"old": before, "new": after}, Witness(messages=list(chat.messages)))
                 arguments = {key: value for key, value in chat.conversation.items() if key != "messages"}
                 message = f"A conversation is rendered differently{which}, so chat prompts change."
+                if row := old.audit.row_quotes.source(witness):
+                    witness = old.audit.row_quotes.witness(witness, row)
+                    arguments.pop("tools", None)
+                    message += f" It shows on {row.place}."
                 yield Difference("prompt", message, witness, arguments)
                 return
 
