@@ -91,11 +91,11 @@ class CorpusRow:
         return f"{self.unit} {self.line} of {self.file}"
 
     def reader(self, variable: str) -> str:
-        """Python that reads `record` from the file into this variable."""
+        """Python that imports `json`, and reads `record` from the file into this variable."""
         with suppress(UsageError):
             if self._source:
                 return reader(self._source, self.unit, self.line, self.record, variable)
-        return f"{variable} = ...  # Put {self.place!a} here."  # A Dask worker may lack the file.
+        return f"import json\n{variable} = ...  # Put {self.place!a} here."  # A Dask worker may lack the file.
 
 
 def corpus_rows(corpus: Corpus) -> Iterator[CorpusRow]:

@@ -27,8 +27,8 @@ _SEPARATORS = ",;\t|"
 _BLOCK, _LONGEST_LINE, _LONGEST_CELL = 1 << 16, 1 << 22, 1 << 26
 _VISIBLE = re.compile(r"\S")
 _COLUMN = re.compile(r"(?:[^\W\d]|#)[\w ./:()#%-]{0,39}(?<!\.)")
-_OBJECTS = re.compile(r"""\s*\[?\s*\{\s*["']""")
-_TURN_KEY = re.compile(r"""[{,]\s*(["'])(?:role|content|from|value)\1\s*:""")
+_OBJECTS = re.compile(r"""\s*\[?\s*\{\s*["'“”‘’]""")
+_TURN_KEY = re.compile(r"""[{,]\s*["'“”‘’](?:role|content|from|value)["'“”‘’]\s*:""")
 _STRING_OR_NUMPY = re.compile(r"""("(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+')|(\})(?=\s+\{)|\barray\b|,\s*dtype=\w+""")
 
 
@@ -46,7 +46,7 @@ def reader(file: LargeFile, unit: str, number: int, record: Any, variable: str) 
     """Python that reads this one of `records` into the variable, without tokaudit."""
     if file.head().startswith(PARQUET):
         table = f"pyarrow.dataset.dataset({str(file.path.absolute())!r})"
-        return f"import pyarrow.dataset\n{variable} = {table}.take([{number - 1}]).to_pylist()[0]"
+        return f"import json, pyarrow.dataset\n{variable} = {table}.take([{number - 1}]).to_pylist()[0]"
     imports, lines = "import gzip, itertools, json", f"itertools.islice({file.opening()}, {number - 1}, None)"
     if file.suffix in (".csv", ".tsv"):
         return _table_reader(file, record or {}, variable, imports, lines)

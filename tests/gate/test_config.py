@@ -98,7 +98,8 @@ def test_a_config_that_was_only_found_reads_an_annexed_file():
 
 
 def test_static_and_corpus_each_override_the_others_key():
-    assert read('corpus = "a.txt"', static=True)[0].corpus == ()
+    options, config = read('corpus = "a.txt"', static=True)
+    assert options.corpus == () and config.notices == ("--static left the corpus of tokaudit.toml unread.",)
     assert not read("static = true", corpus=["a.txt"])[0].static
 
 

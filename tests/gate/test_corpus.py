@@ -3,6 +3,7 @@ import gzip
 import json
 import os
 import pickle
+import re
 import sys
 import threading
 import tracemalloc
@@ -271,10 +272,11 @@ def test_other_data_in_a_cell_is_text(tmp_path, cell):
     assert table(tmp_path, text=cell).texts == (cell,)
 
 
+@pytest.mark.parametrize("damage", [lambda cell: cell[:-5], lambda cell: re.sub(r"""["'](\w+)["']""", r"“\1”", cell)])
 @pytest.mark.parametrize("spell", [json.dumps, repr])
-def test_messages_that_a_spreadsheet_cut_short_are_refused(tmp_path, spell):
+def test_messages_that_a_spreadsheet_damaged_are_refused(tmp_path, spell, damage):
     with pytest.raises(UsageError, match="line 2: its messages are neither JSON nor"):
-        table(tmp_path, conversation=spell([ASK, YES])[:-5])
+        table(tmp_path, conversation=damage(spell([ASK, YES])))
 
 
 def test_messages_in_a_json_string_are_read_under_any_key_but_text(tmp_path):
@@ -339,5 +341,5 @@ def test_a_wrong_byte_far_into_a_file_is_named(tmp_path):
 @pytest.mark.parametrize("place", [0, 500, 1000])
 def test_one_very_long_row_does_not_crowd_out_the_rest(tmp_path, place):
     texts = [f"row {number}" for number in range(1000)]
-    texts.insert(place, "word " * 220_000)
+    texts.insert(place, "word " * 200_000)
     assert 990 < read_corpus([corpus(tmp_path, *texts)], deep=False).sampled <= 1000

@@ -60,7 +60,7 @@ class RowSpelling:
         for node, python in sorted(found, key=lambda pair: (pair[0].lineno, pair[0].col_offset), reverse=True):
             end = starts[(node.end_lineno or 1) - 1] + (node.end_col_offset or 0)
             source = source[: starts[node.lineno - 1] + node.col_offset] + python.encode() + source[end:]
-        return f"import json\n{self._row.reader(_VARIABLE)}\n{source.decode()}" if found else script
+        return f"{self._row.reader(_VARIABLE)}\n{source.decode()}" if found else script
 
     def _literals(self, node: ast.AST) -> Iterator[tuple[ast.expr, str]]:
         if isinstance(node, ast.expr) and isinstance(text := _constant(node), str):

@@ -68,7 +68,7 @@ class Config:
     narrowing: tuple[str, ...] = ()
     """The keys in force that can keep a defect from being seen."""
     notices: tuple[str, ...] = ()
-    """Which files were passed over, as a target's own."""
+    """Which files were passed over, and why."""
 
 
 def configured(
@@ -84,7 +84,7 @@ def configured(
     options, config = _merged(given, asked, path)
     if options.baseline is not None and distrust.refuses(expanded(options.baseline), "baseline"):
         options = replace(options, baseline=None)
-    return options, replace(config, notices=tuple(distrust.notices))
+    return options, replace(config, notices=(*distrust.notices, *config.notices))
 
 
 def _merged(given: Mapping[str, Any], asked: Options, path: Path | None) -> tuple[Options, Config]:
@@ -119,7 +119,8 @@ def _merged(given: Mapping[str, Any], asked: Options, path: Path | None) -> tupl
     except UsageError as error:
         raise UsageError(f"In {path}: {error}") from None
     narrowing = tuple(key.replace("_", "-") for key in _NARROWING if settings.get(key))
-    config = Config(name=path.name, severities=severities, ignores=ignores, narrowing=narrowing)
+    notices = (f"--static left the corpus of {path.name} unread.",) if own.corpus and asked.static else ()
+    config = Config(name=path.name, severities=severities, ignores=ignores, narrowing=narrowing, notices=notices)
     return Options(**settings, **given), config
 
 
