@@ -27,7 +27,9 @@ _SEPARATORS = ",;\t|"
 _BLOCK, _LONGEST_LINE, _LONGEST_CELL = 1 << 16, 1 << 22, 1 << 26
 _VISIBLE = re.compile(r"\S")
 _COLUMN = re.compile(r"(?:[^\W\d]|#)[\w ./:()#%-]{0,39}(?<!\.)")
-_PRINTED_TURNS = re.compile(r"\[\{'(?:role|content|from|value)': ")
+_OBJECTS = re.compile(r"""\s*\[?\s*\{\s*["'“”‘’]""")
+_TURN_KEY = re.compile(r"""[{,]\s*["'“”‘’](?:role|content|from|value)["'“”‘’]\s*:""")
+_STRING_OR_NUMPY = re.compile(r"""("(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+')|(\})(?=\s+\{)|\barray\b|,\s*dtype=\w+""")
 
 
 def records(file: LargeFile) -> _Records:
@@ -38,6 +40,26 @@ def records(file: LargeFile) -> _Records:
     if not _is_json(file):
         return (("line", number, line) for number, line in _lines(file))
     return _json_values(file) if _spans_lines(file) else _json_lines(file)
+
+
+def reader(file: LargeFile, unit: str, number: int, record: Any, variable: str) -> str:
+    """Python that reads this one of `records` into the variable, without tokaudit."""
+    if file.head().startswith(PARQUET):
+        table = f"pyarrow.dataset.dataset({str(file.path.absolute())!r})"
+        return f"import json, pyarrow.dataset\n{variable} = {table}.take([{number - 1}]).to_pylist()[0]"
+    imports, lines = "import gzip, itertools, json", f"itertools.islice({file.opening()}, {number - 1}, None)"
+    if file.suffix in (".csv", ".tsv"):
+        return _table_reader(file, record or {}, variable, imports, lines)
+    if not _is_json(file):
+        value = f"next({lines}).removesuffix('\\n')"
+    elif not _spans_lines(file):
+        value = f"json.loads(next({lines}).removeprefix('\\ufeff'))"
+    elif unit == "line":
+        value = f"json.JSONDecoder().raw_decode(''.join({lines}).lstrip())[0]"
+    else:
+        is_whole_file = is_turns(record) and not re.match(r"\[\s*\[", "".join(_first_lines(file))) and number == 1
+        value = f"json.load({file.opening()}){'' if is_whole_file else [number - 1]}"
+    return f"{imports}\n{variable} = {value}"
 
 
 def refusal(file: LargeFile, number: int, why: str, unit: str = "line") -> UsageError:
@@ -172,22 +194,45 @@ class _JsonStream:
 
 
 def _table(file: LargeFile) -> _Records:
-    """A first row that cannot be the names of columns is data, so that a file without a header loses none."""
-    rows = _cells(file)
+    _, rows = _cells(file)
     for first in islice(rows, 1):
-        names = [cell.strip().lower() for cell in first[1]]
-        if not all(_COLUMN.fullmatch(name) and len(name.split()) < 4 for name in names if name):
-            names, rows = [str(place) if name else "" for place, name in enumerate(names)], chain([first], rows)
-        names = [f"{name} {place}" if name and name in names[:place] else name for place, name in enumerate(names)]
-        names[0] = names[0] or "index"  # pandas leaves that column unnamed.
-        for line, cells in rows:
+        names, is_header = _columns(first[1])
+        for line, cells in rows if is_header else chain([first], rows):
             named = list(zip_longest(names, cells, fillvalue=""))
             if strays := [cell for name, cell in named if cell.strip() and not name]:
                 raise refusal(file, line, f"{strays[0][:40]!r} is in no column of line {first[0]}. {_TABLE}")
-            yield "line", line, {name: _cell(file, line, cell) for name, cell in named if name}
+            yield "line", line, {name: _cell(file, line, name, cell) for name, cell in named if name}
 
 
-def _cells(file: LargeFile) -> Iterator[tuple[int, list[str]]]:
+def _table_reader(file: LargeFile, record: Mapping[str, Any], variable: str, imports: str, lines: str) -> str:
+    form, rows = _cells(file)
+    names, _ = _columns(next(rows)[1])
+    script = f"{imports}\nimport csv\ncsv.field_size_limit({_LONGEST_CELL})\n"
+    script += f"{variable} = dict(zip({names!r}, next(csv.reader({lines}, **{form!r}))))"
+    if parsed := [name for name, value in record.items() if not isinstance(value, str)]:
+        script += f"""
+import ast, re
+for column in {parsed!r}:
+    try:
+        {variable}[column] = json.loads({variable}[column])
+    except ValueError:  # It is as Python or NumPy prints it.
+        cell = re.sub({_STRING_OR_NUMPY.pattern!r}, lambda found: found[1] or ('}},' if found[2] else ''), {variable}[column])
+        {variable}[column] = ast.literal_eval(cell.strip())"""  # noqa: E501
+    return script
+
+
+def _columns(first: list[str]) -> tuple[list[str], bool]:
+    """Their names, and whether the first row gives them. One that cannot is data, so that no row is lost."""
+    names = [cell.strip().lower() for cell in first]
+    if not (is_header := all(_COLUMN.fullmatch(name) and len(name.split()) < 4 for name in names if name)):
+        names = [str(place) if name else "" for place, name in enumerate(names)]
+    names = [f"{name} {place}" if name and name in names[:place] else name for place, name in enumerate(names)]
+    names[0] = names[0] or "index"  # pandas leaves that column unnamed.
+    return names, is_header
+
+
+def _cells(file: LargeFile) -> tuple[Mapping[str, Any], Iterator[tuple[int, list[str]]]]:
+    """The keywords of `csv.reader` that fit the file, and each row with its line."""
     first, *more = _first_lines(file)
     hint = re.fullmatch(r"sep=(.?)", first)  # Excel's. A tab has been stripped from it.
     separator = (hint[1] or "\t") if hint else "\t" if file.suffix == ".tsv" else _separator(first, *more)
@@ -198,7 +243,7 @@ def _cells(file: LargeFile) -> Iterator[tuple[int, list[str]]]:
             deque(_split(file, form), maxlen=0)
         except UsageError:
             form["quoting"] = csv.QUOTE_NONE
-    return islice(_split(file, form), bool(hint), None)
+    return form, islice(_split(file, form), bool(hint), None)
 
 
 def _separator(first: str, second: str = "") -> str:
@@ -213,24 +258,33 @@ def _separator(first: str, second: str = "") -> str:
 def _split(file: LargeFile, form: Mapping[str, Any]) -> Iterator[tuple[int, list[str]]]:
     csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_CELL))
     with file.text() as stream:
-        reader, line = csv.reader(stream, strict=True, **form), 1
+        rows, line = csv.reader(stream, strict=True, **form), 1
         try:
-            for cells in reader:
+            for cells in rows:
                 if any(map(str.strip, cells)):
                     yield line, cells
-                line = reader.line_num + 1
+                line = rows.line_num + 1
         except csv.Error as error:
             raise refusal(file, line, f"its quotes do not pair up ({error}). Double each quote in a cell.") from None
 
 
-def _cell(file: LargeFile, line: int, cell: str) -> Any:
-    """pandas writes a column of messages as Python prints them."""
-    if not _PRINTED_TURNS.match(cell):
+def _cell(file: LargeFile, line: int, column: str, cell: str) -> Any:
+    """The messages or tools that it spells, else its text."""
+    if not _OBJECTS.match(cell):
         return cell
-    try:
-        return json.loads(json.dumps(ast.literal_eval(cell)))
-    except (SyntaxError, TypeError, ValueError, RecursionError, MemoryError):
-        raise refusal(file, line, "its messages are neither JSON nor a Python list. Save it as JSON Lines.") from None
+    value = _parsed(cell) or _printed(cell)
+    if value is None and cell.lstrip().startswith("[") and len(_TURN_KEY.findall(cell)) > 1:
+        raise refusal(file, line, "its messages are neither JSON nor a Python list. Save it as JSON Lines.")
+    lists = [[value], *value.values()] if isinstance(value, dict) else [value]
+    return value if value and (column == "tools" or any(map(is_turns, lists))) else cell
+
+
+def _printed(cell: str) -> Any:
+    """pandas writes a list as Python prints it, and one from Parquet as NumPy does: as an array, without commas."""
+    source = _STRING_OR_NUMPY.sub(lambda found: found[1] or ("}," if found[2] else ""), cell.strip())
+    with suppress(SyntaxError, TypeError, ValueError, RecursionError, MemoryError):
+        return json.loads(json.dumps(ast.literal_eval(source)))
+    return None
 
 
 def _parquet(file: LargeFile) -> _Records:

@@ -1,5 +1,7 @@
 """A patch changes nothing but what its finding is about."""
 
+import json
+
 import pytest
 from transformers import AutoTokenizer
 
@@ -155,3 +157,13 @@ def test_check_marks_what_fix_mends_and_ends_with_the_command(tmp_path):
     assert "fix" not in tokaudit("check", repo, "--select", "settings").stdout.splitlines()[-1]
     said = " ".join(tokaudit("check", repo.set(CONFIG, model_max_length=4), "--select", "settings").stdout.split())
     assert "settings/length-short [fixable]" in said and said.endswith("for the 1 finding marked [fixable].")
+
+
+def test_the_corpus_keeps_its_ids_and_is_not_quoted(tmp_path):
+    repo = tiny.byte_level(tmp_path / "repo")
+    row = {"messages": [{"role": "user", "content": "The patient, CANARY, was admitted with a fever. Ꙭ" * 2}]}
+    (corpus := tmp_path / "rows.jsonl").write_text(json.dumps(row))
+    step = '{"type": "Replace", "pattern": {"Regex": "(?<=fever.{2}).(?=The patient)"}, "content": "x"}'
+    (plugin := tmp_path / "rule.py").write_text(RULE.format(edits=f'[Edit("{FILE}", ("normalizer",), {step})]'))
+    outcome = mend(repo, "corpus-fit", plugin=plugin, corpus=str(corpus))
+    assert not outcome.changes and "CANARY" not in "".join(account(outcome))

@@ -42,8 +42,11 @@ def compare(old: str, new: str, options: Options, session: Session, names: tuple
                 templates=changes(first.templates, second.templates),
             )
             if first.is_lone_template or second.is_lone_template:
-                return _of_templates(comparison, diff)
-            return _with_breaks(comparison, _with_tables(comparison, diff))
+                diff = _of_templates(comparison, diff)
+            else:
+                diff = _with_breaks(comparison, _with_tables(comparison, diff))
+            breaks, notes = ([_without_row(each, first) for each in found] for found in (diff.breaks, diff.notes))
+            return replace(diff, breaks=breaks, notes=notes)
         except TokauditError as error:  # Raised through `opened`, it would end the session's launcher too.
             refusal = error
     raise refusal
@@ -65,6 +68,15 @@ def _targets(names: tuple[str, str], options: Options) -> list[Target]:
 def _described(side: Side, name: str) -> Described:
     program = side.program
     return Described(name, side.audit.snapshot.revision, program.path.name, program.class_name, len(program.vocabulary))
+
+
+def _without_row(difference: Difference, side: Side) -> Difference:
+    quotes = side.audit.row_quotes
+    if not (difference.witness and (row := quotes.source(difference.witness))):
+        return difference
+    arguments = {key: value for key, value in difference.arguments.items() if isinstance(value, bool)}
+    message = f"{difference.message} It shows on {row.place}."
+    return Difference(difference.kind, message, quotes.witness(difference.witness, row), arguments)
 
 
 def _of_templates(comparison: Comparison, diff: Diff) -> Diff:

@@ -86,6 +86,8 @@ def _in_words(mismatch: Mismatch, sides: tuple[Side, Side]) -> str:
         Aspect.PROMPT: "some conversations get another prompt",
         Aspect.FAILURE: "some texts fail",
     }.get(mismatch.aspect, "some texts get other ids")
+    if row := sides[0].audit.row_quotes.source(witness):
+        return f"{what}, as {row.place} does"
     example = f"{mismatch.shown_by()} ({_last_words(witness.messages)})" if given is None else _quoted(given)
     was, now = _where_they_part(*(rows[side.label] for side in sides))
     return f"{what}: {example} gave {was} and gives {now}"
