@@ -87,3 +87,12 @@ def test_diff_takes_paths_and_objects(repo, tokenizer):
     assert str(result).startswith("COMPATIBLE") and result.new.target.endswith(" in memory)")
     with pytest.raises(tokaudit.UsageError, match="no option named static"):
         tokaudit.diff(repo, repo, static=True)
+
+
+def test_an_eos_token_without_an_id_fails(tokenizer):
+    tokenizer.eos_token = "<|done|>"
+    assert tokenizer.eos_token_id is None
+    report = tokaudit.audit(tokenizer, select="token-ids")
+    assert report.verdict == "fail" and [each.subjects for each in report.findings] == [("<|done|>",)]
+    tokenizer.add_special_tokens({"eos_token": "<|done|>"})
+    assert not tokaudit.audit(tokenizer, select="token-ids").findings

@@ -65,7 +65,7 @@ class Format:
     @property
     def at(self) -> Location:
         in_config = self.audit.files.locate("tokenizer_config.json", "chat_template")
-        return self.template.location if self.template else self.audit.code.location or in_config
+        return self.template.location if self.template else self.audit.template_location or in_config
 
     # Rendering
 

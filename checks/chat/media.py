@@ -80,8 +80,8 @@ def media(audit: Audit) -> Iterator[Finding]:
     model has no finding.
 
     Where the config reserves a token for images or sound, the real processor is then given one, without torch, and must
-    write as many slots as the model makes features. The measure `processor` gives the count, or says that it was not
-    tried: for video, for a processor in the repository's own code, and for one that needs torch.
+    write as many slots as the model makes features. The measure `processor` gives the count. A caveat says where it
+    was not tried: for video, for a processor in the repository's own code, and for one that needs torch.
     """
     has_processor = slots.applies(audit)
     if not has_processor or audit.tokenizer.has_chat or audit.declared.templates:

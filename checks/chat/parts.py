@@ -13,7 +13,7 @@ from .formats import Format, Span
 from .trial import Trial, said
 
 _BOTH_WAYS = (
-    "Take both forms in every role: {% if content is string %}{{ content }}"
+    "Take both a string and a list of parts in every role. In Jinja: {% if content is string %}{{ content }}"
     "{% else %}{% for part in content %}{{ part.text }}{% endfor %}{% endif %}"
 )
 _REPR = re.compile(r"\[?\{'type': 'text', 'text': '\w+'\}\]?")
@@ -23,7 +23,8 @@ NEEDS_PARTS = Kind(
     "needs-parts",
     Severity.WARNING,
     "The template takes content only as a list of parts, so a message that is a plain string is lost or fails.",
-    "Add a branch: {% if message['content'] is string %}{{ message['content'] }}{% else %}…",
+    "Add a branch for content that is a string. "
+    "In Jinja: {% if message['content'] is string %}{{ message['content'] }}{% else %}…",
     detail="A note for a processor's template, or one that handles media, since processors are sent parts.",
 )
 PARTS_AS_REPR = Kind(

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 
-from tokaudit import Audit, Edit, Finding, Kind, Location, Severity, counted, listed, printing
+from tokaudit import Audit, Edit, Expansion, Finding, Kind, Location, Severity, Use, counted, listed, printing
 from tokaudit_corpora.chats import MEDIA
 
 from ..ids.config_ids import CONFIG, TOKENIZER_CONFIG, Names, Setting, settings
@@ -25,18 +25,20 @@ PROCESSOR_RAISES = Kind(
     "The processor cannot be built, or raises on one plain image or sound.",
     "Correct the processor's config, or save the processor again.",
     detail="A note for an architecture whose count is not known, since its processor may want another call. "
-    "No finding where it only lacks a library such as torch: the measure `processor` then says so.",
+    "No finding where it only lacks a library such as torch: a caveat then says so.",
 )
 KINDS = (SLOT_COUNT, PROCESSOR_RAISES)
 
 
 def applies(audit: Audit) -> bool:
-    """Whether the model has a processor and a token for it to expand. Where it has only one, a measure says so."""
+    """Whether the model has a processor and a token for it to expand. Where it has only one, a caveat says so."""
     has_processor = (PROCESSOR in audit.files or PREPROCESSOR in audit.files) and not audit.library
     has_token = CONFIG in audit.files and bool(_reserved(audit))
     if has_processor != has_token:
         lacking = "the config reserves no token for it" if has_processor else "transformers has no processor to load"
         audit.measure(processor=f"not tried: {lacking}")
+        if audit.uses & {Use.SEE, Use.HEAR}:
+            audit.caveat(f"The processor was not tried: {lacking}.")
     return has_processor and has_token
 
 
@@ -47,14 +49,16 @@ def _reserved(audit: Audit) -> dict[str, Setting]:
 
 def slots(audit: Audit) -> Iterator[Finding]:
     outcomes: dict[str, str] = {}
+    untried: dict[str, list[str]] = {}
     for medium, slot in sorted(_reserved(audit).items()):
-        if medium == "video":
-            outcomes[medium] = "not tried: it needs torchvision"
-        elif audit.code.reference or _has_own_code(audit):
-            outcomes[medium] = "not tried: it needs the repository's own code"
+        if isinstance(got := _expansion(audit, medium), str):
+            outcomes[medium] = f"not tried: {got}"
+            untried.setdefault(got, []).append(medium)
         else:
-            outcomes[medium], finding = _tried(audit, medium, slot)
+            outcomes[medium], finding = _tried(audit, medium, slot, got)
             yield from filter(None, [finding])
+    for why, media in untried.items():
+        audit.caveat(f"The processor was not tried on {listed(media)} input: {why.removesuffix('.')}.")
     audit.measure(processor="; ".join(f"{medium}: {outcome}" for medium, outcome in outcomes.items()))
 
 
@@ -64,12 +68,19 @@ def _has_own_code(audit: Audit) -> bool:
     return any(audit.files.get(file, "auto_map", name) for file in files for name in classes)
 
 
-def _tried(audit: Audit, medium: str, slot: Setting) -> tuple[str, Finding | None]:
+def _expansion(audit: Audit, medium: str) -> Expansion | str:
+    """What the processor makes of one input, or why it was not tried."""
+    if audit.code.reference or _has_own_code(audit):
+        return "it needs the repository's own code"
+    if medium == "video":
+        return "it needs torchvision"
     # Gemma 3's placeholder is the token that opens an image.
     opens = medium == "image" and audit.files.get(CONFIG, "model_type") == "gemma3"
     got = audit.expansion(medium, "boi_token" if opens else f"{medium}_token")
-    if got.untried:
-        return f"not tried: {got.untried}", None
+    return got.untried or got
+
+
+def _tried(audit: Audit, medium: str, slot: Setting, got: Expansion) -> tuple[str, Finding | None]:
     features = image_features(got.config, got.pixels) if medium == "image" else None
     wrong = (
         {key: value for key, value in features.settings.items() if got.settings.get(key) != value} if features else {}
@@ -106,6 +117,7 @@ def _tried(audit: Audit, medium: str, slot: Setting) -> tuple[str, Finding | Non
             same_as=["token-ids/placeholder-id"],
         )
     if not features or features.count is None:
+        audit.caveat(f"The processor's {medium} slots were not compared: this architecture's count is not known.")
         return f"{outcome}, not compared: this architecture's count is not known", None
     if written == features.count:
         return outcome, None

@@ -14,7 +14,8 @@ ARGUMENTS_ENCODED_TWICE = Kind(
     "arguments-encoded-twice",
     Severity.WARNING,
     "Arguments given as a JSON string come out quoted and escaped, and the model imitates that in its next call.",
-    "Write {{ arguments if arguments is string else arguments | tojson }}.",
+    "Write arguments that are already a string as they are. "
+    "In Jinja: {{ arguments if arguments is string else arguments | tojson }}",
     detail="The OpenAI API sends arguments as a JSON string, and so do data sets that were logged from it.",
     affects=Use.CHAT,
 )
@@ -39,7 +40,7 @@ NULL_AS_NONE = Kind(
     "null-as-none",
     Severity.WARNING,
     "A null is printed as Python's `None`, which the model reads as text and learns to write.",
-    "Write content as {{ message.content or '' }}, and values other than text with `| tojson`.",
+    "Write values other than text with `| tojson`, and nothing for null content. In Jinja: {{ message.content or '' }}",
     detail="The OpenAI API gives a message with calls null content. `None` is healthy as an argument in a format "
     "whose calls are Python.",
     affects=Use.CHAT,

@@ -26,8 +26,9 @@ from .trial import shared_length
 NO_MASK = Kind(
     "no-mask",
     Severity.NOTE,
-    "The template has no `{% generation %}` block, so assistant-only loss is not possible with it.",
+    "The template has no `{% generation %}` block, so a trainer needs one of its own for assistant-only loss.",
     "Put {% generation %} after the assistant's header, and {% endgeneration %} after the marker that ends its turn.",
+    detail="TRL swaps in a training template for each template that it knows by its exact text, and raises on others.",
     affects=Use.CHAT,
 )
 MISSES_ANSWER = Kind(
@@ -62,6 +63,8 @@ UNAVAILABLE = Kind(
     affects=Use.CHAT,
 )
 
+_IN_TRL = "For assistant-only loss, TRL swaps in a template of its own if it knows this one."
+_WITHOUT_TEMPLATE = "To train on answers only, give the trainer pairs of a prompt and its completion."
 _GENERATION = r"\{%[-+]?\s*generation\s*[-+]?%\}"
 _END_GENERATION = r"\{%[-+]?\s*endgeneration"
 _WRITTEN = {"answer_1": "an answer", "answer_2": "an answer", THOUGHT: "reasoning", "remark_1": "text beside a call"}
@@ -138,14 +141,7 @@ def _findings(chat_format: Format) -> Iterator[Finding]:
         audit.measure(supports={"mask": any(row.mask for row in rows)}, example={"text": text, "mask": spans})
     if not is_marked:
         if is_default:
-            yield NO_MASK(
-                f"{chat_format.name} has no {{% generation %}} block, so assistant-only loss is not possible with it: "
-                "the assistant mask is empty.",
-                fix="" if template else "To train on answers only, give the trainer a Jinja template with such blocks.",
-                subjects=[chat_format.label],
-                at=chat_format.at,
-                witness=chat_format.proof(chat_format.fitted(EXCHANGE)),
-            )
+            yield _no_mask(chat_format)
         return
     yield from _unavailable(chat_format)
     missed = _gravest(_missed(chat_format, row) for row in rows)
@@ -154,6 +150,19 @@ def _findings(chat_format: Format) -> Iterator[Finding]:
     if not any(each.severity is Severity.WARNING and each.subjects[-1] == "an answer" for each in missed):
         yield from _gravest(_open_end(chat_format, row) for row in rows)
         yield from _gravest(_covered(chat_format, row) for row in rows)
+
+
+def _no_mask(chat_format: Format) -> Finding:
+    lack, fix = "gives no assistant mask, so a trainer must find the answers itself.", _WITHOUT_TEMPLATE
+    if chat_format.template:
+        lack, fix = "has no {% generation %} block, so its assistant mask is empty. " + _IN_TRL, ""
+    return NO_MASK(
+        f"{chat_format.name} {lack}",
+        fix=fix,
+        subjects=[chat_format.label],
+        at=chat_format.at,
+        witness=chat_format.proof(chat_format.fitted(EXCHANGE)),
+    )
 
 
 def _masked(chat_format: Format) -> Iterator[_Masked]:

@@ -21,14 +21,14 @@ GENERATION_PROMPT_IGNORED = Kind(
     "generation-prompt-ignored",
     Severity.WARNING,
     "`add_generation_prompt` adds nothing, though assistant turns have a header, so the model may go on as the user.",
-    "End the template with the assistant's header, under {% if add_generation_prompt %}.",
+    "End the template with the assistant's header where add_generation_prompt is true.",
 )
 GENERATION_PROMPT_ALWAYS = Kind(
     "generation-prompt-always",
     Severity.WARNING,
     "The template opens an assistant turn even without `add_generation_prompt`, so training texts end in an "
     "empty turn.",
-    "Write the last assistant header only under {% if add_generation_prompt %}.",
+    "Write the last assistant header only where add_generation_prompt is true.",
 )
 GENERATION_PROMPT_DIFFERS = Kind(
     "generation-prompt-differs",
@@ -102,7 +102,8 @@ def _prompt_fault(trial: Trial, probe: Chat) -> _Fault | None:
             f"{chat_format.name} ignores add_generation_prompt, though assistant turns start with {header!r}, "
             "so the model may go on as the user instead of answering."
         )
-        fix = f"End the template with: {{% if add_generation_prompt %}}{{{{ {header!r} }}}}{{% endif %}}"
+        fix = f"End the template with {header!r} where add_generation_prompt is true. "
+        fix += f"In Jinja: {{% if add_generation_prompt %}}{{{{ {header!r} }}}}{{% endif %}}"
         return _Fault(GENERATION_PROMPT_IGNORED, Severity.WARNING, message, probe, (end, end), answered, fix)
     # A last space belongs to the answer's first word, so a prompt rightly leaves it out.
     added = asked[shared_length(asked, closed) :].rstrip(" ")

@@ -88,6 +88,8 @@ def decode_coverage(audit: Audit) -> Iterator[Finding]:
     spare = _spare(known, total, DEEP_SPARE_SAMPLE if audit.options.deep else SPARE_SAMPLE)
     lost = _named_elsewhere(audit, spare)
     ids = [*known, *spare]
+    if len(ids) < total:
+        audit.caveat(f"Tried {len(spare):,} of the {total - len(known):,} rows that have no token.")
 
     alone = dict(zip(ids, tokenizer.decode([[id] for id in ids], may_fail=True), strict=True))
     raised = {id: Raised([id], {}, text) for id, text in alone.items() if isinstance(text, Failure)}

@@ -1,9 +1,9 @@
 """The config's ids for images, video and sound, against the tokens whose names say that they stand for them."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 
-from tokaudit import Audit, Edit, Finding, Kind, Severity, listed
+from tokaudit import Audit, Edit, Finding, Kind, Severity, Use, listed
 
 from .config_ids import GENERATION, TOKENIZER_CONFIG, Names, Setting
 
@@ -27,6 +27,7 @@ PLACEHOLDER_ID = Kind(
     "An id such as `image_token_id` is not that of the medium's token, so the model does not find where the "
     "medium goes.",
     "Set it to the id of the token that the processor writes.",
+    detail="A note where the tokenizer has no token for the medium, and no config shows that the model takes it.",
 )
 LANGUAGE_ID = Kind(
     "language-id",
@@ -68,7 +69,14 @@ def media_ids(audit: Audit, names: Names, found: list[Setting]) -> Iterator[Find
             subjects=faults,
             at=next(iter(faults)).at(audit),
             edits=_placeholder_edits(audit, names, faults),
+            affects=_only_use(audit, faults),
         )
+
+
+def _only_use(audit: Audit, wrong: Collection[Setting]) -> Use | None:
+    """A text model may keep the ids of a multimodal sibling's config. A token for the medium shows that it is meant."""
+    senses = {Use.HEAR if "audio" in _meaning(each.role) else Use.SEE for each in wrong}
+    return None if senses & audit.uses or any(_fitting(audit, each.role) for each in wrong) else min(senses)
 
 
 def named_ids(audit: Audit, names: Names, found: list[Setting]) -> Iterator[Finding]:

@@ -126,6 +126,9 @@ def _is_deliberate(audit: Audit, names: Names, setting: Setting, has_own: bool) 
         return False
     texts = [names.text(id) or "" for id in setting.ids]
     if not audit.loaded:  # Without rendering, a token's place in the chat format is unknown.
+        if audit.code.chat_framing and not audit.declared.templates:
+            audit.caveat(f"The class's chat framing did not run, and is assumed to write {listed(texts)}.")
+            return True
         return any(text in template.source for template in audit.declared.templates for text in texts)
     if setting.role == "bos":
         return any(prompt.startswith(text) for prompt in audit.plain_prompts for text in texts)

@@ -1,7 +1,7 @@
 import re
 from collections.abc import Iterator
 
-from tokaudit import Audit, Edit, Finding, Kind, Severity, Skip, check, listed, script, show
+from tokaudit import Audit, Edit, Finding, Kind, Severity, Skip, Use, check, listed, script, show
 
 from ..text.alphabet import Alphabet
 from ..text.labels import in_encoding
@@ -22,9 +22,10 @@ EMPTY_SPECIAL_TOKEN = Kind(
 )
 UNKNOWN_SPECIAL_TOKEN = Kind(
     "unknown-special-token",
-    Severity.WARNING,
+    Severity.ERROR,
     "A special token is in no vocabulary, so loading makes up an id that the model was not trained on.",
     "Name a token of the vocabulary in tokenizer_config.json, or add the token and save the tokenizer.",
+    detail="An error for the `eos_token` that a file gives a model which generates, and otherwise a warning.",
 )
 PAD_IS_TEXT = Kind(
     "pad-is-text",
@@ -151,9 +152,14 @@ def _unknown(audit: Audit) -> Iterator[Finding]:
         at = declared.locate(unknown[0])
         # The class cuts a prompt at its fill_token, which is meant to have no id.
         is_cut_mark = all(named[text] == "fill_token " for text in unknown)
+        stops = {roles.get("eos_token") for roles in declared.special.values()} if Use.GENERATE in audit.uses else set()
+        never_ends = not stops.isdisjoint(unknown)
         yield UNKNOWN_SPECIAL_TOKEN(
             f"No vocabulary file has {listed(named[text] + text for text in unknown)}, so transformers makes up an id "
-            "that the model was not trained on, and other programs have none.",
+            "that the model was not trained on, and other programs have none."
+            + " Whatever waits for eos_token never stops."
+            * never_ends,
+            severity=Severity.ERROR if never_ends else Severity.WARNING,
             subjects=unknown,
             at=at,
             upstream="transformers" if is_cut_mark else "",

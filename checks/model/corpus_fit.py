@@ -134,6 +134,7 @@ def corpus_fit(audit: Audit) -> Iterator[Finding]:
     audit.measure(rows=scan.rows, limit=limit, **scan.figures.measures(), rows_at_fault=at_fault)
     if scan.script_rows < scan.rows:
         audit.measure(sampled_rows_for_scripts={"tried": scan.script_rows, "of": scan.rows})
+        audit.caveat(f"The figures by script come from {scan.script_rows:,} of {scan.rows:,} rows. --deep takes all.")
     if scan.base_figures:
         audit.measure(base=scan.base_figures.measures())
     for fault in filter(scan.faults.__contains__, KINDS):

@@ -9,6 +9,7 @@ from .input_keys import CONFIG, MASK, locate_setting, setting_edits
 
 BATCH = ["a", "the quick brown fox"]
 LONG, LIMIT = "the quick brown fox " * 8 + "jumps", 12
+_SKIPS_LEFT_PADDING = "That happens in sentence-transformers before 5.5.0, and later releases skip the padding."
 
 POOLS_PADDING = Kind(
     "pools-padding",
@@ -110,9 +111,12 @@ def _side(audit: Audit, model: Architecture, side: str, shown: str) -> Iterator[
         shown = ""
     # sentence-transformers finds the last token by the mask, on either side.
     if (model.pooled, side) == ("first", "left") or ((model.pooled, side) == ("last", "right") and not model.embeds):
+        releases = f" {_SKIPS_LEFT_PADDING}" if model.embeds else ""
+        if model.embeds and model.has_absolute_positions:
+            releases += " The padding still moves the text to other positions there."
         yield POOLS_PADDING(
             f"{model.pooler} reads the {model.pooled} token, but padding_side is {side!r}, so it reads padding for "
-            "all but the longest text of a batch.",
+            f"all but the longest text of a batch.{releases}",
             fix=f'Set "padding_side": "{"right" if side == "left" else "left"}" in {CONFIG if edits else EMBEDDER}.',
             subjects=["padding_side"],
             at=at,

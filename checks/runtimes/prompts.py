@@ -1,5 +1,6 @@
 """The prompt that a runtime builds for a conversation."""
 
+import html
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -145,6 +146,11 @@ class _Trial:
             fix = f"The files can avoid it. {pair.traits.own_template}"
         elif not (chat_format and chat_format.template):
             fix = f"The files cannot avoid it, since {pair.runtime.name} runs no Python. {report_to(pair.runtime)}"
+        elif isinstance(theirs, str) and shared_length(html.unescape(ours), theirs) > shared_length(ours, theirs):
+            fix = (
+                f"{pair.runtime.name} keeps the text, and transformers escapes it as HTML, as Jinja does with all that "
+                f"`+` joins to a value marked `safe`. In {where}, take out `| safe`, or join with `~`."
+            )
         return kind(
             f"{pair.named} {what}",
             fix=fix,

@@ -47,7 +47,8 @@ DIFFERENT_TEXT = Kind(
     Severity.ERROR,
     "A runtime decodes the ids of a text differently, or not at all, so users read what the model did not write.",
     _REPORT,
-    detail="An error on ordinary text. A warning on edge text, and where it only cleans up spaces before punctuation.",
+    detail="An error on ordinary text. A warning on edge text, and where it only cleans up spaces before punctuation. "
+    "A note where the runtime gives the text back and the repository's tokenizer does not.",
     affects=Use.DECODE,
 )
 FOLLOWS_FILE = Kind(
@@ -77,12 +78,15 @@ def decoding(pair: RuntimePair) -> Compared:
     if not (pair.runtime.decodes and pair.tokenizer.traits.encodes):
         return NOT_COMPARED
 
-    def wrong(batch: Sequence[str], compared: Callable[[str], str] = str) -> list[bool]:
+    def wrong(batch: Sequence[str], compared: Callable[[str], str] = str, or_kept: bool = True) -> list[bool]:
+        """With `or_kept`, the text itself is right too, whatever the repository's tokenizer makes of its ids."""
         own = pair.own(batch)
         lists = [each for each in own if isinstance(each, list) and each]
+        originals = [[text] * or_kept for text, each in zip(batch, own, strict=True) if isinstance(each, list) and each]
         verdicts = (
-            bool(right) and (failed(got) or (isinstance(got, str) and compared(got) not in map(compared, right)))
-            for got, right in zip(pair.runtime.decode(lists), pair.readings(lists), strict=True)
+            bool(right)
+            and (failed(got) or (isinstance(got, str) and compared(got) not in map(compared, [*right, *kept])))
+            for got, right, kept in zip(pair.runtime.decode(lists), pair.readings(lists), originals, strict=True)
         )
         return [isinstance(each, list) and bool(each) and next(verdicts) for each in own]
 
@@ -90,7 +94,8 @@ def decoding(pair: RuntimePair) -> Compared:
     harmful = search(pair, partial(wrong, compared=partial(_CLEANED_UP.sub, "")), texts)
     found = harmful or search(pair, wrong, texts)
     if not found or isinstance(given := pair.own([found.text])[0], Failure):
-        return [], Cell("pass", counted(len(texts), "text"))
+        kept = search(pair, partial(wrong, or_kept=False), texts)
+        return list(_keeps_text(pair, kept.text)) if kept else [], Cell("pass", counted(len(texts), "text"))
     (got,), (right,) = pair.runtime.decode([given]), pair.readings([given])
     what = f"cannot decode the ids of {described(found)}: {got}" if failed(got) else ""
     what = what or f"decodes the ids of {described(found)} differently, so users read what the model did not write"
@@ -104,6 +109,19 @@ def decoding(pair: RuntimePair) -> Compared:
     )
     counts = finding if Use.DECODE in pair.audit.uses else replace(finding, severity=Severity.WARNING)
     return [finding], Cell.of([counts], _share(sum(wrong(texts)), texts))
+
+
+def _keeps_text(pair: RuntimePair, text: str) -> Iterator[Finding]:
+    if isinstance(given := pair.own([text])[0], list):
+        yield DIFFERENT_TEXT(
+            f"{pair.named} gives back a text that the repository's own tokenizer decodes wrongly, so the two disagree "
+            "through no fault of the runtime",
+            fix="Mend what `text-roundtrip` reports.",
+            severity=Severity.NOTE,
+            subjects=[pair.runtime.name],
+            at=pair.at,
+            witness=pair.witness(f"decode({given!r})", pair.readings([given])[0][0], text, ids=given),
+        )
 
 
 def _encodable(pair: RuntimePair, texts: Sequence[str]) -> list[str]:

@@ -176,3 +176,17 @@ def test_a_model_of_its_own_inherits_nothing(base, tmp_path):
     base.write("model.safetensors", safetensors_header({"wte.weight": (len(base.vocabulary()), 4)}))
     result = static(tuned, base=str(base), select=("id-range",))
     assert result.verdict == "pass" and "base/generation_config.json" not in result.files
+
+
+def test_another_programs_config_is_never_taken_for_a_base(adapter, tmp_path):
+    other = Repo(tmp_path / "docker").write("config.json", {"auths": {"registry": "secret"}})
+    result = static(adapter.set(CONFIG, base_model_name_or_path=str(other)))
+    assert "describes no model" in result.check("id-range").reason and "docker/config.json" not in result.files
+    other.set("config.json", model_type="llama")
+    assert "docker/config.json" in static(adapter).files
+
+
+def test_under_the_security_profile_only_the_user_names_a_folder_outside(adapter, base):
+    result = static(adapter, profile="security")
+    assert "--base" in result.check("id-range").reason and "base/config.json" not in result.files
+    assert "base/config.json" in static(adapter, profile="security", base=str(base)).files

@@ -106,6 +106,10 @@ class Audit:
         """Put figures into this check's `measures`."""
         self.ledger.tally.measures.update(measures)
 
+    def caveat(self, sentence: str) -> None:
+        """Tell the report's reader what this check assumed, sampled or left untried. The check can still pass."""
+        self.ledger.tally.caveats[str(sentence)] = None
+
     def block(self, reason: str) -> None:
         """Let this check go on, but not pass: it sees less than it needs."""
         self.ledger.tally.blocked = reason
@@ -131,7 +135,7 @@ class Audit:
         with suppress(Blocked, Skip):
             tokenizer = self.tokenizer
         roles = tokenizer.roles if tokenizer else {role for table in self.declared.special.values() for role in table}
-        frames_chats = bool(self.declared.templates or (tokenizer and tokenizer.has_chat))
+        frames_chats = bool(self.declared.templates or (tokenizer.has_chat if tokenizer else self.code.chat_framing))
         return model_uses(self.files, self.declared, frames_chats, "cls_token" in roles)
 
     @cached_property
@@ -200,6 +204,12 @@ class Audit:
         """What `loader` gives. Where there is none, asking ends the check as blocked."""
         if isinstance(outcome := self.loader.outcome, LoadFailure):
             raise Blocked("The tokenizer did not load. Mend what the `load` check reports.")
+        ranks = self.declared.ranks_file if outcome.pipeline and "tokenizer.json" not in self.files else None
+        if ranks and ranks == self.declared.base_file and not outcome.is_repository_code:
+            self.caveat(
+                f"{ranks} holds no split pattern, so transformers guessed one, and the ids may not be the model's. "
+                "Add the model's tokenizer.json."
+            )
         return as_called(outcome)
 
     @property
@@ -256,6 +266,8 @@ class Audit:
             try:
                 if isinstance(loader.outcome, Tokenizer):
                     found[loader.name] = as_called(loader.outcome)
+                    if loader.file == self.declared.ranks_file and self.code.guesses_split_pattern:
+                        self.caveat(f"{loader.name} ran with the usual split pattern of the model's family.")
             except Blocked as why:
                 self.block(str(why))
         return found
@@ -346,8 +358,9 @@ class Audit:
 
     @property
     def template_location(self) -> Location | None:
-        """The chat template, else the entry that names the class which frames chats in Python."""
-        return next((template.location for template in self.declared.templates), self.code.location)
+        """The chat template, else the method that frames chats in Python, else the entry that names the class."""
+        in_python = self.code.chat_framing or self.code.location
+        return next((template.location for template in self.declared.templates), in_python)
 
     # Tokens: from the loaded tokenizer, else from the files
 
@@ -374,12 +387,12 @@ class Audit:
     def sample(self, tokens: Iterable[Token]) -> list[Token]:
         """Those to try in text: all, unless the tokenizer has over 10,000 added tokens and `--deep` is off.
 
-        A sample has some of each numbered series, and puts `sampled_tokens` into this check's measures.
+        A sample has some of each numbered series, and gives this check a caveat and the measure `sampled_tokens`.
         """
         if not (left_out := self._untried):
             return list(tokens)
         total = len(self._added_or_control)
-        self.measure(sampled_tokens={"tried": total - len(left_out), "of": total})
+        self._say_sampled("sampled_tokens", total - len(left_out), total, "added tokens")
         return [token for token in tokens if token.text not in left_out]
 
     @property
@@ -397,7 +410,7 @@ class Audit:
     def texts(self) -> tuple[str, ...]:
         """Every corpus, the user's own texts, then the seeded random texts.
 
-        Of a large `--corpus` it has a sample, and puts `sampled_rows` into this check's measures.
+        Of a large `--corpus` it has a sample, and gives this check a caveat and the measure `sampled_rows`.
         """
         self._measure_rows(self._own.texts)
         return self._texts
@@ -475,7 +488,11 @@ class Audit:
 
     def _measure_rows(self, taken: Sequence[object]) -> None:
         if taken and self._own.sampled:
-            self.measure(sampled_rows={"tried": self._own.sampled, "of": self._own.rows})
+            self._say_sampled("sampled_rows", self._own.sampled, self._own.rows, "rows of the corpus")
+
+    def _say_sampled(self, measure: str, tried: int, total: int, what: str) -> None:
+        self.measure(**{measure: {"tried": tried, "of": total}})
+        self.caveat(f"Tried {tried:,} of {total:,} {what}. --deep tries all.")
 
     @cached_property
     def _texts(self) -> tuple[str, ...]:
@@ -558,6 +575,8 @@ class Audit:
         texts = special | declared.sentencepiece_controls.keys()
         if declared.ranks_file and declared.base_file == declared.ranks_file:  # tiktoken has no other kind past them.
             texts |= {text for text, id in vocabulary.items() if id >= len(declared.base)}
+        elif self.code.reference:  # A class may keep tokens of its own, which no table of added tokens lists.
+            texts |= set(filter(_CONTROL_SHAPE.fullmatch, vocabulary.keys() - declared.base.keys()))
         found = {
             vocabulary[text]: Token(vocabulary[text], text, special=text in special)
             for text in sorted(texts & vocabulary.keys())

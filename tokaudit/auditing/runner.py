@@ -12,6 +12,7 @@ from tokaudit.auditing.audit import Audit
 from tokaudit.auditing.crashes import Crashes
 from tokaudit.auditing.documents import takes_no_text
 from tokaudit.auditing.failure_kinds import FAILURE_KINDS
+from tokaudit.auditing.python_framing import for_python_framing
 from tokaudit.auditing.registry import Check, Need
 from tokaudit.auditing.weighing import weighed, without_repeats
 from tokaudit.engines.failure import Failure
@@ -20,7 +21,7 @@ from tokaudit.errors import Blocked, Skip
 from tokaudit.files.folder import Files
 from tokaudit.options import Options
 from tokaudit.report.edit import Edit
-from tokaudit.report.finding import Finding
+from tokaudit.report.finding import Finding, Location
 from tokaudit.report.model import CheckResult, Status
 from tokaudit.room import FULL, says_full
 
@@ -127,10 +128,13 @@ def _run(check: Check, audit: Audit, crashes: Crashes) -> CheckResult:
         reason=reason,
         measures=tally.measures,
         headline=_headline(check, tally.measures) if status is Status.PASS and not tally.failed else None,
+        caveats=tuple(tally.caveats),
         seconds=round(time.perf_counter() - started, 3),
     )
     selected = (weighed(each, lambda: audit.uses) for each in findings if _is_wanted(check, each, audit.options))
-    return result.judged((_signed(check, each, audit.files) for each in selected), audit.options.fail_on)
+    return result.judged(
+        (_signed(check, for_python_framing(each, audit), audit) for each in selected), audit.options.fail_on
+    )
 
 
 def _total_failure(check: Check, status: Status, tally: Tally, crashes: Crashes) -> FailedInput | None:
@@ -158,10 +162,13 @@ def _headline(check: Check, measures: Mapping[str, Any]) -> str | None:
     return None
 
 
-def _signed(check: Check, finding: Finding, files: Files) -> Finding:
-    edits = finding.edits if all(_applies(edit, files) for edit in finding.edits) else ()
+def _signed(check: Check, finding: Finding, audit: Audit) -> Finding:
+    edits = finding.edits if all(_applies(edit, audit.files) for edit in finding.edits) else ()
+    # Baselines know a finding on a class's chat framing by the config that names the class.
+    known_at = audit.code.location if finding.location and finding.location is audit.code.chat_framing else None
+    fingerprint = _fingerprint(check.id, finding.kind, known_at or finding.location)
     # Only the gate ignores a finding, and --no-ignores could not undo what a plugin had set.
-    return replace(finding, check=check.id, fingerprint=_fingerprint(check, finding), edits=edits, ignored=None)
+    return replace(finding, check=check.id, fingerprint=fingerprint, edits=edits, ignored=None)
 
 
 def _applies(edit: Edit, files: Files) -> bool:
@@ -203,6 +210,6 @@ def _collect(source: Callable[[], Iterable[Finding]], findings: list[Finding]) -
     return Status.PASS, None
 
 
-def _fingerprint(check: Check, finding: Finding) -> str:
-    parts = (check.id, finding.kind, finding.location.file if finding.location else "")
+def _fingerprint(check: str, kind: str, at: Location | None) -> str:
+    parts = (check, kind, at.file if at else "")
     return hashlib.sha256("\0".join(parts).encode(errors="backslashreplace")).hexdigest()[:16]

@@ -31,6 +31,8 @@ class Tally:
     raised: set[str] = field(default_factory=set)
     """The words of every failure that a worker gave, expected or not."""
     measures: dict[str, Any] = field(default_factory=dict)
+    caveats: dict[str, None] = field(default_factory=dict)
+    """What it assumed, sampled or left untried, each once and in order."""
     blocked: str | None = None
     """Why the check saw less than it asked for."""
 

@@ -95,7 +95,21 @@ class Code:
         """tiktoken's `pat_str`, which a ranks file does not hold: from the code, else from the model's family."""
         if isinstance(pattern := self._files.get(ENCODING_SETTINGS, "pat_str"), str):
             return pattern
-        return self._pattern_in_code() or (KIMI_PATTERN if self._is_kimi() else None)
+        return self._pattern_in_code or (KIMI_PATTERN if self._is_kimi() else None)
+
+    @property
+    def guesses_split_pattern(self) -> bool:
+        """Whether `split_pattern` is the family's, since no file states one."""
+        return self.split_pattern == KIMI_PATTERN and not self._pattern_in_code
+
+    @cached_property
+    def chat_framing(self) -> Location | None:
+        """The class's own `apply_chat_template`, or that of an ancestor in the repository."""
+        for owner in self._modules.lineage(self._class) if self._class else ():
+            for method in self._modules.functions(owner):
+                if method.function and method.function.name == "apply_chat_template":
+                    return Location(owner.file, method.function.lineno)
+        return None
 
     @cached_property
     def _entry(self) -> tuple[str, Location] | None:
@@ -161,6 +175,7 @@ class Code:
                     continue
         return found
 
+    @cached_property
     def _pattern_in_code(self) -> str | None:
         modules = self._modules
         roots = modules.lineage(self._class) if self._class else []

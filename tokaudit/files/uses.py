@@ -59,7 +59,10 @@ def _generates(files: Files, classes: list[str], is_tower: bool, looks_like_bert
 def _senses(files: Files) -> set[Use]:
     processor = files.json("preprocessor_config.json") | files.json("processor_config.json")
     keys = " ".join([*files.json(_CONFIG), *_table(files.get(_CONFIG, "thinker_config")), *processor])
-    signs = {Use.SEE: r"vision_config|visual|image_processor", Use.HEAR: r"audio_config|num_mel_bins|sampling_rate"}
+    signs = {
+        Use.SEE: r"vision_(?:config|tower|encoder)|visual|image_processor",
+        Use.HEAR: r"audio_(?:config|tower|encoder)|num_mel_bins|sampling_rate",
+    }
     return {use for use, sign in signs.items() if re.search(sign, keys)}
 
 

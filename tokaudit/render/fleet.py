@@ -5,7 +5,7 @@ from collections.abc import Hashable
 from dataclasses import dataclass, field
 
 from tokaudit.render import summary
-from tokaudit.render.gaps import gaps
+from tokaudit.render.gaps import caveats, gaps
 from tokaudit.render.review import CAVEAT
 from tokaudit.report.finding import Finding
 from tokaudit.report.model import AuditResult, Report, Verdict
@@ -27,7 +27,7 @@ class Defect:
 
 @dataclass
 class Cohort:
-    """Audits with one verdict, the same scope, the same defects and the same gaps."""
+    """Audits with one verdict, the same scope, and the same defects, gaps and caveats."""
 
     defects: list[Defect]
     audits: list[AuditResult] = field(default_factory=list)
@@ -41,7 +41,8 @@ class Cohort:
 
     @property
     def gaps(self) -> list[str]:
-        return [gap.detail if gap.what == "unavailable" else str(gap) for gap in gaps(self.audits[0])]
+        missed = [gap.detail if gap.what == "unavailable" else str(gap) for gap in gaps(self.audits[0])]
+        return [*missed, *(f"caveat: {each}" for each in caveats(self.audits[0]))]
 
 
 @dataclass(frozen=True)
@@ -67,7 +68,8 @@ def fleet(report: Report) -> Fleet | None:
             (gap.what, gap.checks, gap.reason.replace(audit.target, "") if audit.reason else gap.reason)
             for gap in gaps(audit)
         )
-        cohort = cohorts.setdefault((audit.verdict, summary.scope(audit), frozenset(own), missed), Cohort(own))
+        alike = audit.verdict, summary.scope(audit), frozenset(own), missed, *caveats(audit)
+        cohort = cohorts.setdefault(alike, Cohort(own))
         cohort.audits.append(audit)
         cohort.places.append(place)
     ranked = sorted(defects.values(), key=lambda defect: (summary.urgency(defect.finding), -len(defect.audits)))
@@ -75,8 +77,8 @@ def fleet(report: Report) -> Fleet | None:
         defect.number = number
     for cohort in cohorts.values():
         cohort.defects.sort(key=lambda defect: defect.number)
-    caveats = [CAVEAT] if any(audit.not_examined is not None for audit in report.audits) else []
-    return Fleet(sorted(cohorts.values(), key=_rank), ranked, caveats)
+    unreviewed = [CAVEAT] if any(audit.not_examined is not None for audit in report.audits) else []
+    return Fleet(sorted(cohorts.values(), key=_rank), ranked, unreviewed)
 
 
 def _defects_of(audit: AuditResult, known: dict[Hashable, Defect]) -> list[Defect]:

@@ -4,9 +4,11 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 from tokaudit.report.model import AuditResult, Status
+from tokaudit.wording import counted
 
 # A failed check has a reason only when it was cut short.
 UNFINISHED = {Status.ERROR: "crashed", Status.BLOCKED: "blocked", Status.FAIL: "cut short"}
+_MOST_NAMED = 3
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,30 @@ class Gap:
 
     def __str__(self) -> str:
         return f"{self.what}: {self.detail}"
+
+
+@dataclass(frozen=True)
+class Caveat:
+    """One thing that was assumed, sampled or left untried, with the checks that rest on it."""
+
+    checks: tuple[str, ...]
+    text: str
+
+    @property
+    def scope(self) -> str:
+        return ", ".join(self.checks) if len(self.checks) <= _MOST_NAMED else counted(len(self.checks), "check")
+
+    def __str__(self) -> str:
+        return f"{self.scope}: {self.text}"
+
+
+def caveats(audit: AuditResult) -> list[Caveat]:
+    """Each once, however many checks share it."""
+    checks = defaultdict(list)
+    for check in audit.checks:
+        for text in check.caveats:
+            checks[text].append(check.id)
+    return [Caveat(tuple(ids), text) for text, ids in checks.items()]
 
 
 def gaps(audit: AuditResult) -> list[Gap]:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from enum import IntEnum
 
 from tokaudit.render import summary
-from tokaudit.render.gaps import gaps
+from tokaudit.render.gaps import caveats, gaps
 from tokaudit.render.grid import Grid, grids, repeats
 from tokaudit.render.markdown_text import advice, code, fence, prose
 from tokaudit.render.places import Places
@@ -107,6 +107,8 @@ def _audit(audit: AuditResult, title: str, view: View, repeated: tuple[str, list
         yield from _runtimes(table, encoding)
     for gap in gaps(audit):
         yield _Need.GAP, f"> **{gap.what.capitalize()}:** {prose(gap.detail, encoding)}"
+    for caveat in caveats(audit):
+        yield _Need.WARNING, f"> **Caveat:** {prose(str(caveat), encoding)}"
     places = Places(audit)
     release, same = repeated
     own, inherited = summary.apart([pair for pair in summary.ranked(audit) if pair[1] not in same])

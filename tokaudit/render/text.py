@@ -10,7 +10,7 @@ from tokaudit.render import summary
 from tokaudit.render.findings import badge, write_brief, write_compact, write_full, write_gist
 from tokaudit.render.fleet import fleet
 from tokaudit.render.fleet_text import write_fleet
-from tokaudit.render.gaps import UNFINISHED
+from tokaudit.render.gaps import UNFINISHED, caveats
 from tokaudit.render.grid import grids, repeats
 from tokaudit.render.grid_text import write_grid, write_runtimes
 from tokaudit.render.page import Page
@@ -101,6 +101,8 @@ def _write_audit(page: Page, audit: AuditResult, density: _Density, repeated: tu
     for status, word in UNFINISHED.items():
         checks = [check for check in audit.checks if check.status is status]
         _write_reasons(page, Text.assemble((f"? {word}  ", "bold yellow")), checks, word != "cut short")
+    for caveat in caveats(audit):
+        page.hang(Text.assemble(("? caveat  ", "yellow")), page.text(str(caveat)))
     page.gap()
     if page.view.verbose:
         _write_every_check(page, audit)

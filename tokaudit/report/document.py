@@ -57,6 +57,7 @@ def _check_document(check: "CheckResult") -> Document:
         "otherwise": check.otherwise.value if check.otherwise else None,
         "measures": _plain(check.measures),
         "headline": check.headline,
+        "caveats": list(check.caveats),
         "seconds": check.seconds,
         "findings": [_finding_document(finding) for finding in check.findings],
     }

@@ -94,7 +94,7 @@ class Finding:
     reproduce: str = ""
     """Python that shows it without tokaudit."""
     fingerprint: str = ""
-    """A hash of the check, the kind and the location's file."""
+    """A hash of the check, the kind and the location's file. For a class's chat framing, that is the config's name."""
     ignored: str | None = None
     """The reason for which a config or a baseline accepts it."""
     check: str = field(default="", compare=False)

@@ -47,6 +47,8 @@ class CheckResult:
     """For a failed check that did not run to its end, its status if no finding counted."""
     headline: str | None = None
     """The measures that are worth a line even when nothing is wrong."""
+    caveats: tuple[str, ...] = ()
+    """What it assumed, sampled or left untried, a sentence each. They change no status."""
 
     @property
     def ran(self) -> bool:

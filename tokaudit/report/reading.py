@@ -47,6 +47,7 @@ def _check(document: Mapping[str, Any]) -> CheckResult:
         otherwise=Status(document["otherwise"]) if document.get("otherwise") else None,
         measures=dict(document["measures"]),
         headline=document.get("headline"),
+        caveats=tuple(document.get("caveats", ())),
         seconds=float(document["seconds"]),
         findings=tuple(_finding(document["id"], finding) for finding in document["findings"]),
     )

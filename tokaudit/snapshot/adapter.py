@@ -55,7 +55,7 @@ def with_base(snapshot: Snapshot, source: Source, target: Target, options: Optio
         return snapshot
     try:
         links = Options(follow_symlinks=options.follow_symlinks)
-        base = _named_base(config, target) if options.base is None else parse_target(options.base, links)
+        base = _named_base(config, target, options) if options.base is None else parse_target(options.base, links)
         if base.file or base.encoding:
             raise UsageError(f"--base takes a folder or a Hub model, not {base.name}. Or give --vocab-size.")
         rows = not own_rows and not (own_tokenizer and options.base is None and knows_rows)
@@ -94,7 +94,7 @@ def _saves_embedding(config: dict[str, Any]) -> bool:
     return bool(config.get("trainable_token_indices")) or any(role_of(f"{name}.weight") == "tokens" for name in modules)
 
 
-def _named_base(config: dict[str, Any], target: Target) -> Target:
+def _named_base(config: dict[str, Any], target: Target, options: Options) -> Target:
     name, revision = config.get(BASE_KEY), config.get("revision")
     if not isinstance(name, str) or not re.fullmatch(r"[^\0\ud800-\udfff]{1,1000}", name):
         raise Unavailable(f"{ADAPTER_CONFIG} has no readable {BASE_KEY}.")
@@ -103,12 +103,26 @@ def _named_base(config: dict[str, Any], target: Target) -> Target:
         for folder in (Path(name), target.path / (target.subfolder or "") / name):
             if os.path.isdir(folder):  # noqa: PTH112 (Path's raises on an overlong name)
                 _refuse_links(folder, target)
-                return Target(name, folder.resolve(), None, None, None, follow_symlinks=target.follow_symlinks)
+                base = Target(name, folder.resolve(), None, None, None, follow_symlinks=target.follow_symlinks)
+                if options.profile == "security" and not folder.resolve().is_relative_to(target.path):
+                    raise Unavailable(
+                        f"Under --profile security, {ADAPTER_CONFIG} may name no folder outside the target."
+                    )
+                _require_model(base)
+                return base
     try:
         return hub_target(name, revision if isinstance(revision, str) and revision else None)
     except UsageError as error:
         local = "It is no folder here either." if target.path else "An adapter on the Hub may name nothing else."
         raise Unavailable(f"In {ADAPTER_CONFIG}, {error} {local}") from error
+
+
+def _require_model(base: Target) -> None:
+    """Other programs keep credentials in a config.json, and the adapter's code would get to read the copy."""
+    with open_source(base, offline=True) as source:
+        states_model = {"model_type", "architectures"} & read_object(source, "config.json").keys()
+        if "config.json" in source.files and not (states_model or _states_rows(source)):
+            raise Unavailable(f"{ADAPTER_CONFIG} names {base.name}, whose config.json describes no model.")
 
 
 def _refuse_links(folder: Path, target: Target) -> None:

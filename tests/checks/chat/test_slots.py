@@ -102,6 +102,15 @@ def test_a_processor_that_cannot_be_built_here_is_said_to_be_untried(tmp_path, f
     result = run_check("media", model(tmp_path).set(file, **change))
     assert (result.status, result.findings) == ("pass", ())
     assert result.measures["processor"].startswith("image: not tried: ")
+    (caveat,) = result.caveats
+    assert caveat.startswith("The processor was not tried on image input: ")
+
+
+def test_only_the_medium_that_needs_torchvision_is_said_to_be_untried(tmp_path):
+    assert run_check("media", repo := model(tmp_path, "qwen3_vl")).caveats == ()
+    result = run_check("media", repo.set(CONFIG, video_token_id=repo.add_token("<video>")))
+    assert result.status == "pass"
+    assert result.caveats == ("The processor was not tried on video input: it needs torchvision.",)
 
 
 def test_a_sound_is_expanded_into_the_configs_token(tmp_path):

@@ -29,7 +29,7 @@ def test_padding_is_a_note_and_is_sampled_when_huge(tmp_path, extra):
     assert result.measures["padding"] == extra
     assert result.measures["tried"] < 5000
     assert kinds(result) == {"padding-rows": "note"}
-    assert result.headline.startswith("all ") == (extra == 9)
+    assert result.headline.startswith("all ") == (extra == 9) == (not result.caveats)
 
 
 def test_padding_that_raises(tmp_path):

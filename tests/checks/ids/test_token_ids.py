@@ -234,3 +234,18 @@ def test_ids_that_differ_past_the_table_are_one_error(repo, grow, severity):
     result = audit(repo, select=("token-ids", "id-range"), static=True)
     assert kinds(result)["added-ids-differ"] == severity
     assert result.check("id-range").findings[0].subjects == ("<|new|>",)
+
+
+def test_an_image_id_that_a_text_model_never_reads_is_a_note(repo):
+    assert found(repo.set(CONFIG, image_token_id=9)) == {"placeholder-id": "note"}
+    assert found(repo.set(CONFIG, vision_config={})) == {"placeholder-id": "error"}
+
+
+def test_a_class_that_frames_chats_is_a_chat_model_though_its_code_does_not_run(tmp_path):
+    repo = tiny.coded(tmp_path).append(tiny.CODE, "\n    def apply_chat_template(self, conversation, **_): ...\n")
+    repo.set(SETTINGS, chat_template=None, eos_token="<|endoftext|>")
+    for options in ({"static": True}, {"no_remote_code": True}):
+        result = audit(repo, select=("token-ids",), **options)
+        assert kinds(result) == {"eos-id": "note"} and "chat" in result.environment["uses"]
+        assert "assumed to write <|im_end|>" in result.check("token-ids").caveats[0]
+    assert found(repo.replace(tiny.CODE, "def apply_chat_template", "def other")) == {"eos-id": "warning"}

@@ -108,6 +108,8 @@ def test_a_mask_that_covers_the_padding(tmp_path):
 def test_left_padding_in_an_embedder(tmp_path, modes, kind):
     repo = pooled(tiny.wordpiece(tmp_path), **modes).set(CONFIG, padding_side="left")
     assert found(repo) == {kind: "warning"}
+    (finding,) = run_check("model-inputs", repo).findings
+    assert ("sentence-transformers before 5.5.0" in finding.message) == (kind == "pools-padding")
     assert is_mended(repo, kind)
 
 

@@ -125,3 +125,17 @@ def test_the_server_option_speaks_to_vllms_render_endpoints(repo, tmp_path):
         same, different = (run_check("server-parity", each, server=url) for each in (repo, other))
     assert kinds(same) == {"not-tested": "note"} and same.measures["not_tested"] == ["decoding"]
     assert kinds(different) == {"different-prompt": "error", "not-tested": "note"}
+
+
+def test_a_runtime_that_gives_the_text_back_is_not_blamed(repo):
+    repo.add_token("ü", special=False)  # It is a byte's glyph too, and `tokenizers` decodes it as that byte.
+    result = compared(repo, "tokenizers.js")
+    (finding,) = (each for each in result.findings if each.kind == "different-text")
+    assert (finding.severity, row(result, "tokenizers.js")[1]) == ("note", "pass") and "Report" not in finding.fix
+
+
+def test_a_template_that_escapes_its_own_text_is_to_be_mended_and_not_reported(repo):
+    repo.write("chat_template.jinja", tiny.CHATML.replace("message['content']", "(message['content'] | safe)"))
+    (finding,) = compared(repo, "llama.cpp").findings
+    assert "take out `| safe`" in finding.fix and "Report" not in finding.fix
+    assert not compared(repo.replace("chat_template.jinja", " + ", " ~ "), "llama.cpp").findings

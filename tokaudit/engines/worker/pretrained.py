@@ -16,6 +16,7 @@ from .templating import Chatting, render_minijinja, time_limit
 
 ROLES = ("bos_token", "eos_token", "unk_token", "sep_token", "pad_token", "cls_token", "mask_token")
 SETTINGS = ("model_max_length", "clean_up_tokenization_spaces", "do_lower_case", "split_special_tokens")
+MOST_UNLISTED = 100_000
 
 
 class Pretrained(Chatting, Backend):
@@ -82,7 +83,20 @@ class Pretrained(Chatting, Backend):
         }
 
     def token_ids(self) -> dict[str, int]:
-        return dict(self.tokenizer.get_vocab())
+        listed = dict(self.tokenizer.get_vocab())
+        return self._unlisted(set(listed.values())) | listed if self.run_code else listed
+
+    def _unlisted(self, listed: set[int]) -> dict[str, int]:
+        """The tokens that a class leaves out of `get_vocab()`: ids that decode to a text which encodes to them."""
+        claimed = set(self.tokenizer.all_special_ids) - {None}
+        with contextlib.suppress(Exception):  # a class of the repository's own may have no working __len__
+            claimed.update(range(min(len(self.tokenizer), len(listed) + MOST_UNLISTED)))
+        found = {}
+        for id in sorted(claimed - listed):
+            with contextlib.suppress(Exception):  # No token has this id.
+                if id in self.bare(text := self.decode([id])):
+                    found[text] = id
+        return found
 
     def columns(self, _: None) -> tuple[list[str], list[int]]:
         is_plain = not self.run_code and shortcuts.lists_its_backend(self.tokenizer)

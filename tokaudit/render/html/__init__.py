@@ -11,6 +11,7 @@ from markupsafe import Markup
 
 from tokaudit.render import conversation, summary
 from tokaudit.render.fleet import fleet
+from tokaudit.render.gaps import caveats
 from tokaudit.render.grid import grids
 from tokaudit.render.html.chips import chips, piece
 from tokaudit.render.html.example import example
@@ -61,7 +62,7 @@ def _templates() -> Environment:
         keep_trailing_newline=True,
     )
     templates.globals.update(summary=summary, version=VERSION, table_rows=table_rows, review=review, counted=counted)
-    templates.globals.update(chips=chips, excerpt=excerpt, id_map=id_map, minting=minting, grids=grids)
+    templates.globals.update(chips=chips, excerpt=excerpt, id_map=id_map, minting=minting, grids=grids, caveats=caveats)
     templates.globals.update(conversation=conversation, features=features, runtime_table=runtime_table, example=example)
     templates.filters.update(piece=piece, clipped=clipped, number=summary.measure, spans=_spans)
     templates.filters.update(outcome=summary.outcome)
