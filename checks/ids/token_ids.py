@@ -1,5 +1,6 @@
 import re
 from collections.abc import Iterator
+from math import inf
 
 from tokaudit import Audit, Edit, Finding, Kind, Severity, Skip, Use, check, listed, script, show
 
@@ -146,8 +147,10 @@ def _unknown(audit: Audit) -> Iterator[Finding]:
     unknown = [text for text in named if text and text not in added and is_made_up(audit, text)]
     if tokenizer and (rows := audit.rows):  # `id-range` reports an id that has no row.
         unknown = [text for text in unknown if tokenizer.vocabulary.get(text, 0) < rows.count]
-    if audit.code.reference:  # The class may define tokens itself.
-        unknown = [text for text in unknown if tokenizer and text not in tokenizer.vocabulary]
+    if audit.code.reference:  # The class may define tokens itself. Those that loading makes up lie past its own size.
+        size = tokenizer.settings.get("vocab_size", inf) if tokenizer else inf
+        appended = {token.text for token in audit.added if token.id >= size}
+        unknown = [text for text in unknown if tokenizer and (text in appended or text not in tokenizer.vocabulary)]
     if unknown:
         at = declared.locate(unknown[0])
         # The class cuts a prompt at its fill_token, which is meant to have no id.

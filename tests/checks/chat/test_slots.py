@@ -107,7 +107,8 @@ def test_a_processor_that_cannot_be_built_here_is_said_to_be_untried(tmp_path, f
 
 
 def test_only_the_medium_that_needs_torchvision_is_said_to_be_untried(tmp_path):
-    assert run_check("media", repo := model(tmp_path, "qwen3_vl")).caveats == ()
+    repo = model(tmp_path, "qwen3_vl")
+    assert run_check("media", repo).caveats == ()
     result = run_check("media", repo.set(CONFIG, video_token_id=repo.add_token("<video>")))
     assert result.status == "pass"
     assert result.caveats == ("The processor was not tried on video input: it needs torchvision.",)

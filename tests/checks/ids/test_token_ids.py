@@ -249,3 +249,9 @@ def test_a_class_that_frames_chats_is_a_chat_model_though_its_code_does_not_run(
         assert kinds(result) == {"eos-id": "note"} and "chat" in result.environment["uses"]
         assert "assumed to write <|im_end|>" in result.check("token-ids").caveats[0]
     assert found(repo.replace(tiny.CODE, "def apply_chat_template", "def other")) == {"eos-id": "warning"}
+
+
+def test_an_eos_token_that_neither_the_files_nor_the_class_define(tmp_path):
+    repo = tiny.coded(tmp_path).remove(CONFIG).remove(GENERATION)
+    assert found(repo.set(SETTINGS, eos_token="<|done|>"), static=False) == {"unknown-special-token": "error"}
+    assert found(repo.set(SETTINGS, eos_token=list(repo.vocabulary())[-1]), static=False) == {}

@@ -69,6 +69,8 @@ class Pretrained(Chatting, Backend):
         settings = {name: getattr(tokenizer, name, None) for name in SETTINGS}
         with contextlib.suppress(Exception):  # a class of the repository's own may have no working __len__
             settings["length"] = len(tokenizer)
+            if self.run_code:
+                settings["vocab_size"] = tokenizer.vocab_size
         inner = getattr(tokenizer, "backend_tokenizer", None)
         return {
             "class_name": kind.__name__,
