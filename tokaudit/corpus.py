@@ -57,10 +57,7 @@ class Corpus:
             held += f" Left out: {counted(self.oversized, 'row')} of over {LONGEST_ROW:,} characters."
         if not self.sampled:
             return f"{read}: {held}"
-        return (
-            f"{read}. Checks that search it take a seeded sample of {self.sampled:,} rows: {held} "
-            "--deep gives them every row."
-        )
+        return f"{read}. Its seeded sample has {held}"
 
 
 @dataclass(frozen=True)

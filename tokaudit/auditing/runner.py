@@ -12,6 +12,7 @@ from tokaudit.auditing.audit import Audit
 from tokaudit.auditing.crashes import Crashes
 from tokaudit.auditing.documents import takes_no_text
 from tokaudit.auditing.failure_kinds import FAILURE_KINDS
+from tokaudit.auditing.python_framing import for_python_framing
 from tokaudit.auditing.registry import Check, Need
 from tokaudit.auditing.weighing import weighed, without_repeats
 from tokaudit.engines.failure import Failure
@@ -20,7 +21,7 @@ from tokaudit.errors import Blocked, Skip
 from tokaudit.files.folder import Files
 from tokaudit.options import Options
 from tokaudit.report.edit import Edit
-from tokaudit.report.finding import Finding
+from tokaudit.report.finding import Finding, Location
 from tokaudit.report.model import CheckResult, Status
 from tokaudit.room import FULL, says_full
 
@@ -139,10 +140,12 @@ def _run(check: Check, audit: Audit, crashes: Crashes) -> CheckResult:
         reason=audit.row_quotes.reason(reason),
         measures=tally.measures,
         headline=_headline(check, tally.measures) if status is Status.PASS and not tally.failed else None,
+        caveats=tuple(tally.caveats),
         seconds=round(time.perf_counter() - started, 3),
     )
     selected = (audit.without_row(each) for each in findings if _is_wanted(check, each, audit.options))
-    signed = (_signed(check, weighed(each, lambda: audit.uses), audit) for each in selected)
+    graded = (weighed(each, lambda: audit.uses) for each in selected)
+    signed = (_signed(check, for_python_framing(each, audit), audit) for each in graded)
     return result.judged(signed, audit.options.fail_on)
 
 
@@ -174,8 +177,11 @@ def _headline(check: Check, measures: Mapping[str, Any]) -> str | None:
 def _signed(check: Check, finding: Finding, audit: Audit) -> Finding:
     applies = finding.edits and all(_applies(edit, audit.files) for edit in finding.edits)
     edits = finding.edits if applies and _can_verify_edits(audit) else ()
+    # Baselines know a finding on a class's chat framing by the config that names the class.
+    known_at = audit.code.location if finding.location and finding.location is audit.code.chat_framing else None
+    fingerprint = _fingerprint(check.id, finding.kind, known_at or finding.location)
     # Only the gate ignores a finding, and --no-ignores could not undo what a plugin had set.
-    return replace(finding, check=check.id, fingerprint=_fingerprint(check, finding), edits=edits, ignored=None)
+    return replace(finding, check=check.id, fingerprint=fingerprint, edits=edits, ignored=None)
 
 
 def _can_verify_edits(audit: Audit) -> bool:
@@ -224,6 +230,6 @@ def _collect(source: Callable[[], Iterable[Finding]], findings: list[Finding]) -
     return Status.PASS, None
 
 
-def _fingerprint(check: Check, finding: Finding) -> str:
-    parts = (check.id, finding.kind, finding.location.file if finding.location else "")
+def _fingerprint(check: str, kind: str, at: Location | None) -> str:
+    parts = (check, kind, at.file if at else "")
     return hashlib.sha256("\0".join(parts).encode(errors="backslashreplace")).hexdigest()[:16]
