@@ -27,6 +27,11 @@ class Chat:
     messages: tuple[Message, ...]
     keywords: Mapping[str, Any] = field(default_factory=dict)
 
+    @classmethod
+    def of(cls, shape: str, conversation: Conversation) -> "Chat":
+        keywords = {key: value for key, value in conversation.items() if key != "messages"}
+        return cls(shape, tuple(conversation["messages"]), keywords)
+
     @property
     def conversation(self) -> Conversation:
         # A class that frames chats in Python may add the prompt by default.
@@ -73,6 +78,12 @@ def chat(shape: str, *messages: Message, **keywords: Any) -> Chat:
 def markers(value: Any) -> list[str]:
     """Those in a message, a tool, a part or a text, keys included."""
     return list(dict.fromkeys(_MARKER.findall(value if isinstance(value, str) else json.dumps(value))))
+
+
+def said(message: Message) -> list[str]:
+    """Its text, or that of each of its parts."""
+    content = message["content"]
+    return [content] if isinstance(content, str) else [part["text"] for part in content]
 
 
 # Fields

@@ -34,6 +34,7 @@ from .engines.inference import RunningRuntime as RunningRuntime
 from .engines.loaders import Loader as Loader
 from .engines.paths import Conversation as Conversation
 from .engines.paths import EncodePath as EncodePath
+from .engines.program import Program as Program
 from .engines.serving import Call as Call
 from .engines.serving import Cost as Cost
 from .engines.serving import Stream as Stream

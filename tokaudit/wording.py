@@ -1,6 +1,6 @@
 """Lists, counts and ranges in words."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from itertools import groupby
 
 SHOWN = 10
@@ -24,3 +24,9 @@ def stretches(numbers: Iterable[int], name: Callable[[int], str] = str) -> list[
     groups = groupby(enumerate(sorted(numbers)), key=lambda pair: pair[1] - pair[0])
     runs = ([number for _, number in group] for _, group in groups)
     return ["-".join(map(name, sorted({run[0], run[-1]}))) for run in runs]
+
+
+def shared_length(one: Sequence[object], other: Sequence[object]) -> int:
+    """How many characters or ids two sequences start with in common."""
+    differing = (index for index, (a, b) in enumerate(zip(one, other, strict=False)) if a != b)
+    return next(differing, min(len(one), len(other)))

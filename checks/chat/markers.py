@@ -7,9 +7,10 @@ from dataclasses import replace
 from difflib import get_close_matches
 
 from tokaudit import Audit, Failure, Finding, Kind, Location, Severity, Template, Witness, answered, listed, show
+from tokaudit_corpora.chats import said
 
 from .syntax import line_with, named, place
-from .trial import PLAIN, Trial, after, said
+from .trial import PLAIN, Trial, after
 
 _PIPED = re.compile(r"<[|｜][^<>\s]{1,60}[|｜]>")
 _SHAPES = (_PIPED, re.compile(r"<[^<>\s]{1,60}>"), re.compile(r"\[/?[A-Z_]{2,40}\]"))

@@ -5,11 +5,11 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from tokaudit import Failure, Finding, Kind, Severity, Use, listed
-from tokaudit_corpora.chats import Chat, call, calling, chat, result, tool, user
+from tokaudit_corpora.chats import Chat, call, calling, chat, result, said, tool, user
 
 from .formats import STUCK, Span
 from .parts import Fate, Outcome, writer
-from .trial import MORE_SYSTEM, PLAIN, Trial, family, is_prompted, position, said
+from .trial import MORE_SYSTEM, PLAIN, Trial, family, is_prompted, position
 
 SHAPES = {
     "system": "a conversation with a system message",

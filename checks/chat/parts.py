@@ -7,10 +7,10 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from tokaudit import Failure, Finding, Kind, Severity, listed
-from tokaudit_corpora.chats import EXCHANGE, MEDIA, QUESTION, WITH_SYSTEM, Chat, text_part, tool_rounds
+from tokaudit_corpora.chats import EXCHANGE, MEDIA, QUESTION, WITH_SYSTEM, Chat, said, text_part, tool_rounds
 
 from .formats import Format, Span
-from .trial import Trial, said
+from .trial import Trial
 
 _BOTH_WAYS = (
     "Take both a string and a list of parts in every role. In Jinja: {% if content is string %}{{ content }}"

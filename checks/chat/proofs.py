@@ -3,9 +3,9 @@
 from dataclasses import replace
 
 from tokaudit import Witness, script
+from tokaudit.wording import shared_length
 
 from .formats import Format, Span
-from .trial import shared_length
 
 _SHOWN = 30
 

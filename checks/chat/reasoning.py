@@ -5,12 +5,12 @@ from functools import cached_property
 from typing import Any
 
 from tokaudit import Audit, Finding, Kind, Need, Severity, Use, check, listed
+from tokaudit.wording import shared_length
 from tokaudit_corpora.chats import EXCHANGE, QUESTION, Chat, assistant, call, calling, chat, result, system, tool, user
 
 from .formats import Format, for_each_format, formats
 from .reasoning_forms import FIELDS, REASONING, SWITCHES, THOUGHT, Switch, Way, switches, ways
 from .template_words import words_of
-from .trial import shared_length
 
 Setting = Mapping[str, Any]
 

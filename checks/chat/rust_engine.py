@@ -5,13 +5,14 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from tokaudit import Blocked, Failure, Finding, Kind, Severity, Template, Witness, printing
+from tokaudit.wording import shared_length
 from tokaudit_corpora.chats import Chat, Message
 
 from .formats import Format
 from .messages import described
 from .proofs import joined, parting, relabelled
 from .syntax import quoted_line, reading
-from .trial import Trial, shared_length
+from .trial import Trial
 
 _SETUP = r"""import json, re
 import minijinja

@@ -3,6 +3,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from tokaudit import Audit, Failure, Finding, Kind, Need, Severity, Use, check, printing, script
+from tokaudit.wording import shared_length
 from tokaudit_corpora.chats import (
     EXCHANGE,
     QUESTION,
@@ -21,7 +22,6 @@ from tokaudit_corpora.chats import (
 from .formats import Format, Span, for_each_format, formats
 from .reasoning_forms import REASONING, THOUGHT
 from .syntax import reading
-from .trial import shared_length
 
 NO_MASK = Kind(
     "no-mask",

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any
 
 from tokaudit import Conversation, Failure
-from tokaudit_corpora.chats import QUESTION, Chat, Message, system_chats, user
+from tokaudit_corpora.chats import QUESTION, Chat, Message, said, system_chats, user
 
 from .formats import Format
 
@@ -26,11 +26,6 @@ def is_prompted(chat: Chat) -> bool:
     return bool(chat.keywords.get("add_generation_prompt"))
 
 
-def said(message: Message) -> list[str]:
-    content = message["content"]
-    return [content] if isinstance(content, str) else [part["text"] for part in content]
-
-
 def position(text: str, rendered: str) -> int:
     """Where a message's text is, as it was given or as a JSON string; else -1."""
     spellings = (text, json.dumps(text, ensure_ascii=False)[1:-1], json.dumps(text)[1:-1])
@@ -41,12 +36,6 @@ def after(message: Message, rendered: str) -> str | None:
     """What follows this message's text, if that is there."""
     _, found, rest = rendered.rpartition(said(message)[-1])
     return rest if found else None
-
-
-def shared_length(one: str, other: str) -> int:
-    """How many characters two texts start with in common."""
-    differing = (index for index, (a, b) in enumerate(zip(one, other, strict=False)) if a != b)
-    return next(differing, min(len(one), len(other)))
 
 
 @dataclass

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from tokaudit import Audit, Conversation, Spellings, Token, Use
+from tokaudit.wording import shared_length
 
 from ..ids.config_ids import TOKENIZER_CONFIG, Names, Setting, settings
-from .trial import shared_length
 
 QUESTION, ANSWER, SEQUEL = "Ping", "Pong", "Again"
 _STOPS_AT = "stops_at_"

@@ -7,11 +7,12 @@ from string import ascii_letters
 from typing import NamedTuple
 
 from tokaudit import Finding, Kind, Severity
-from tokaudit_corpora.chats import QUESTION, Chat, assistant, call, calling, tool
+from tokaudit.wording import shared_length
+from tokaudit_corpora.chats import QUESTION, Chat, assistant, call, calling, said, tool
 
 from .formats import TAG, Format, Span
 from .proofs import parting, relabelled
-from .trial import MORE_SYSTEM, PLAIN, Trial, after, is_prompted, said, shared_length
+from .trial import MORE_SYSTEM, PLAIN, Trial, after, is_prompted
 
 _REASONING = re.compile(r"think|thought|reason|channel", re.IGNORECASE)
 _WRITTEN = re.compile("value_1|thought_1")

@@ -1,16 +1,19 @@
 """A GGUF file under llama.cpp, against the repository that it was converted from."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
 from tokaudit import Audit, Finding, Kind, Severity, Spellings, Tokenizer, counted, listed, show
+from tokaudit.compare.allowances import Allowances
+from tokaudit.compare.comparison import Comparison
+from tokaudit.compare.encodings import Outcome
+from tokaudit.compare.side import Side
 
-from ..parity.comparison import MOST_TRIED, Comparison, Outcome, described
 from .metadata import CONVERT, PREFIX, Gguf
 from .pre_tokenizer import agreeing
 from .source_roles import framing, named, roles, template
 from .tables import CONTROL_SHAPE, mistyped
 
+MOST_TRIED = 200
 MOST_MISMATCHED = 2000
 """With more mismatched tokens than this it is another vocabulary, and texts have nothing to add."""
 
@@ -44,12 +47,13 @@ GGUF_SPLIT_TOKENS = Kind(
 KINDS = (GGUF_DIFFERENT_IDS, GGUF_MOVED_IDS, GGUF_MISSING_TOKENS, GGUF_SPLIT_TOKENS)
 
 
-def against_source(audit: Audit, source: Tokenizer, llama: Tokenizer, texts: Sequence[str]) -> Iterator[Finding]:
+def against_source(audit: Audit, source: Tokenizer, llama: Tokenizer) -> Iterator[Finding]:
+    sides = Side(audit, source), Side(audit, llama)
     gguf = Gguf(audit, str(llama.file))
     mismatched = _mismatched(audit, gguf, source, llama)
     moved = [piece for piece in mismatched if _spellings(gguf, piece)[0] in gguf.ids]
-    yield from _tokens(gguf, source, llama, moved, are_moved=True)
-    yield from _tokens(gguf, source, llama, [*{*mismatched} - {*moved}], are_moved=False)
+    yield from _tokens(gguf, source, Comparison(*sides), moved, are_moved=True)
+    yield from _tokens(gguf, source, Comparison(*sides), [*{*mismatched} - {*moved}], are_moved=False)
     if len(mismatched) > MOST_MISMATCHED:
         return
     split = _split(source, llama, mismatched)
@@ -60,8 +64,8 @@ def against_source(audit: Audit, source: Tokenizer, llama: Tokenizer, texts: Seq
     yield from template(audit, gguf, llama)
     # The file that the converter read may lack tokens that the repository's configs add.
     unknown = {token.text for token in audit.added} - source.vocabulary.keys()
-    comparison = Comparison(source, llama, unshared=[*mismatched, *split, *unknown])
-    yield from _texts(audit, gguf, comparison, texts)
+    allowed = Allowances(by_piece=True, ties=True, unshared={*mismatched, *split, *unknown})
+    yield from _texts(audit, gguf, Comparison(*sides, allowed, may_fail=False), llama)
 
 
 def _spellings(gguf: Gguf, piece: str) -> tuple[str, ...]:
@@ -82,9 +86,9 @@ def _mismatched(audit: Audit, gguf: Gguf, source: Tokenizer, llama: Tokenizer) -
     ]
 
 
-def _tokens(gguf: Gguf, source: Tokenizer, llama: Tokenizer, pieces: list[str], are_moved: bool) -> Iterator[Finding]:
+def _tokens(gguf: Gguf, source: Tokenizer, pair: Comparison, pieces: list[str], are_moved: bool) -> Iterator[Finding]:
     pieces = sorted(pieces, key=source.vocabulary.__getitem__)
-    if not pieces or not (witness := Comparison(source, llama).show_moved(pieces)):
+    if not (found := pair.vocabulary(pieces)) or not (witness := found.witness):
         return
     if are_moved:
         what = f"{counted(len(pieces), 'token has', 'tokens have')} one id in {named(source)} and another in"
@@ -130,41 +134,35 @@ def _added(audit: Audit, gguf: Gguf, source: Tokenizer, llama: Tokenizer, split:
     )
 
 
-def _texts(audit: Audit, gguf: Gguf, comparison: Comparison, texts: Sequence[str]) -> Iterator[Finding]:
-    source, llama = comparison.first, comparison.second
+def _texts(audit: Audit, gguf: Gguf, comparison: Comparison, llama: Tokenizer) -> Iterator[Finding]:
+    source = comparison.first.program
     # llama.cpp makes a control token of anything named like one, such as </s>. Text that spells one is edge text.
     own = {token.text for token in llama.added if token.text.strip()} - {token.text for token in audit.added}
     spells_own = Spellings(own & source.vocabulary.keys()).occur_in
-
-    def differs_plainly(batch: Sequence[str]) -> list[bool]:
-        rows = zip(batch, comparison.differs(batch), strict=True)
-        return [differs and (text in audit.prompts or not spells_own(text)) for text, differs in rows]
-
-    # Any other difference is the more telling witness, even on edge text.
-    if not (found := audit.find(differs_plainly, texts, audit.prompts)):
-        if not (found := audit.find(comparison.differs, texts)):
-            return
-        found = replace(found, ordinary=False)
+    if not (mismatch := comparison.ids(is_edge=spells_own)) or not (found := mismatch.found):
+        return
     why, fix = "", GGUF_DIFFERENT_IDS.remedy
     may_be_pre = gguf.model == "gpt2" and found.severity is Severity.ERROR
-    if may_be_pre and (pre := _right_pre(audit, comparison, found.text, texts)):
+    if may_be_pre and (pre := _right_pre(audit, comparison, llama, found.text)):
         why = f': {PREFIX}pre is "{gguf.pre or ""}", and "{pre}" agrees'
         fix = f'{CONVERT}, or set {PREFIX}pre to "{pre}".'
     yield GGUF_DIFFERENT_IDS(
-        f"llama.cpp on {gguf.file} encodes {described(found)} differently from {named(source)}, so the model gets "
+        f"llama.cpp on {gguf.file} encodes {mismatch.shown_by()} differently from {named(source)}, so the model gets "
         f"input that it was not trained on{why}",
         fix=fix,
         severity=found.severity,
         subjects=[gguf.file],
         at=gguf.at,
-        witness=comparison.show(found.text),
+        witness=mismatch.witness,
     )
 
 
-def _right_pre(audit: Audit, comparison: Comparison, witness: str, texts: Sequence[str]) -> str | None:
+def _right_pre(audit: Audit, comparison: Comparison, llama: Tokenizer, witness: str) -> str | None:
     """A pre-tokenizer that gives the source's ids on the witness and on a spread of plain texts."""
-    plain = [text for text in texts if text.isascii() and len(text) < 2000 and audit.is_ordinary(text)]
+    plain = [text for text in audit.texts if text.isascii() and len(text) < 2000 and audit.is_ordinary(text)]
     tried = [witness, "a\n\n1", "a\n\nb", "12345 it's IT'S aB.\n(a", *plain[:MOST_TRIED]]
-    fair = [text for text, got in zip(tried, comparison.outcomes(tried), strict=True) if got is not Outcome.LEFT_OUT]
-    results = zip(fair, comparison.first.path.bare.encode(fair, may_fail=True), strict=True)
-    return agreeing(comparison.second, {text: ids for text, ids in results if isinstance(ids, list)})
+    fair = [
+        text for text, got in zip(tried, comparison.bare.outcomes(tried), strict=True) if got is not Outcome.LEFT_OUT
+    ]
+    results = zip(fair, comparison.first.program.encode(fair), strict=True)
+    return agreeing(llama, {text: ids for text, ids in results if isinstance(ids, list)})

@@ -2,10 +2,13 @@
 
 from collections.abc import Iterator
 
-from tokaudit import Audit, Failure, Finding, Kind, Severity, Tokenizer, Witness, listed, printing, script, show
+from tokaudit import Audit, Finding, Kind, Program, Severity, Tokenizer, listed, show
+from tokaudit.compare.allowances import Allowances
+from tokaudit.compare.comparison import Comparison
+from tokaudit.compare.side import Frame, Side
+from tokaudit_corpora.chats import Chat
 
 from ..ids.config_ids import settings
-from ..parity.comparison import Frame, frame_around
 from .metadata import PREFIX, Gguf, set_command
 
 SAMPLE = "a"
@@ -39,7 +42,7 @@ GGUF_TEMPLATE = Kind(
 KINDS = (GGUF_BOS, GGUF_EOS, GGUF_FRAMING, GGUF_TEMPLATE)
 
 
-def named(source: Tokenizer) -> str:
+def named(source: Program) -> str:
     return source.file or f"the source's {source.class_name}"
 
 
@@ -76,8 +79,9 @@ def roles(audit: Audit, gguf: Gguf, llama: Tokenizer) -> Iterator[Finding]:
 
 def framing(audit: Audit, gguf: Gguf, source: Tokenizer, llama: Tokenizer) -> Iterator[Finding]:
     """Where the source's own loaders add different ids, either is right here."""
-    ours, theirs = _frame(source), _frame(llama)
-    if not ours or not theirs or theirs in (ours, _frame(audit.tokenizer)):
+    pair = Comparison(Side(audit, source), Side(audit, llama), Allowances(readings=[audit.tokenizer]))
+    ours, theirs = (side.frame(SAMPLE) for side in pair.sides)
+    if not ours or not theirs or not pair.framing():
         return
     sides = zip(("add_bos_token", "add_eos_token"), ours, theirs, strict=True)
     # Another id in the same place is the role's fault, which has its own finding.
@@ -108,33 +112,21 @@ def template(audit: Audit, gguf: Gguf, llama: Tokenizer) -> Iterator[Finding]:
             script=gguf.showing("tokenizer.chat_template"),
         )
     elif all(gguf.template != each.source for each in audit.declared.templates):
-        chats = [each for each in audit.conversations.values() if each["messages"]]
-        for chat, ours, theirs in zip(chats, source.render_undated(chats), llama.render_undated(chats), strict=True):
-            if isinstance(ours, str) and ours != theirs:
-                extras = {key: value for key, value in chat.items() if key != "messages"}
-                lines = [f"messages = {chat['messages']!r}"]
-                for each, got in ((source, ours), (llama, theirs)):
-                    rendered = each.recipe.expression("render", f"messages, **{extras!r}")
-                    lines.append(printing(each.name, rendered, isinstance(got, Failure)))
-                yield GGUF_TEMPLATE(
-                    f"The chat template of {gguf.file} writes a conversation differently from its source's, so the "
-                    "model gets another prompt under llama.cpp.",
-                    fix=f"{GGUF_TEMPLATE.remedy} Keep it if it was changed on purpose.",
-                    subjects=["tokenizer.chat_template"],
-                    at=gguf.at,
-                    witness=Witness(messages=chat["messages"], decoded={"chat": ours, llama.name: str(theirs)}),
-                    script=script([source, llama], *lines),
-                )
-                return
+        chats = [Chat.of(*row) for row in audit.conversations.items() if row[1]["messages"]]
+        taken = [each for each in chats if isinstance(source.render_undated([each.conversation])[0], str)]
+        if found := Comparison(Side(audit, source, "chat"), Side(audit, llama)).prompts.mismatch(taken):
+            yield GGUF_TEMPLATE(
+                f"The chat template of {gguf.file} writes a conversation differently from its source's, so the "
+                "model gets another prompt under llama.cpp.",
+                fix=f"{GGUF_TEMPLATE.remedy} Keep it if it was changed on purpose.",
+                subjects=["tokenizer.chat_template"],
+                at=gguf.at,
+                witness=found.witness,
+            )
 
 
 def _is_known_stop(text: str) -> bool:
     return text in ("</s>", "<eos>") or "end" in text.lower()
-
-
-def _frame(tokenizer: Tokenizer) -> Frame | None:
-    (framed,), (bare,) = tokenizer.path.encode([SAMPLE]), tokenizer.path.bare.encode([SAMPLE])
-    return None if isinstance(framed, Failure) or isinstance(bare, Failure) else frame_around(bare, framed)
 
 
 def _spelled(tokenizer: Tokenizer, frame: Frame) -> str:

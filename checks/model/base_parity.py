@@ -1,13 +1,9 @@
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
-from textwrap import indent
 
 from tokaudit import (
     Audit,
     Blocked,
-    EncodePath,
-    Failure,
     Finding,
     Kind,
     LoadFailure,
@@ -16,13 +12,15 @@ from tokaudit import (
     Severity,
     Skip,
     Tokenizer,
-    Witness,
+    Use,
     check,
     counted,
     listed,
-    script,
-    show,
 )
+from tokaudit.compare.allowances import Allowances
+from tokaudit.compare.comparison import Comparison
+from tokaudit.compare.mismatch import Aspect, Mismatch
+from tokaudit.compare.side import Side
 
 IDS_CHANGED = Kind(
     "ids-changed",
@@ -43,7 +41,7 @@ FILE_CHANGED = Kind(
 TOKEN_MOVED = Kind(
     "token-moved",
     Severity.ERROR,
-    "A token of the base has another id, so it reads a row that was trained for a different token.",
+    "A token of the base has another id or none, so a row is read for a token that it was not trained for.",
     "Keep each of the base's tokens at its id, and give new tokens the ids after them.",
 )
 FRAMING_CHANGED = Kind(
@@ -52,51 +50,47 @@ FRAMING_CHANGED = Kind(
     "`tok(text)` puts other tokens around a text than the base does, such as no BOS.",
     "Restore the base's post-processor, add_bos_token and add_eos_token, unless the model was trained this way.",
 )
+TEXT_CHANGED = Kind(
+    "text-changed",
+    Severity.ERROR,
+    "Ids that the base decodes to the text that was typed now decode to other text, so users read wrong answers.",
+    "Restore the base's decoder, and the `special` flags of its tokens.",
+    detail="A warning where only edge text is lost, and a note where the base does not give the text back either.",
+    affects=Use.DECODE,
+)
+PROMPT_CHANGED = Kind(
+    "prompt-changed",
+    Severity.WARNING,
+    "A conversation gives another prompt than in the base, so weights that learned the old format get a new one.",
+    "Restore the base's chat template, unless the model is trained with this one.",
+)
+SETTINGS_CHANGED = Kind(
+    "settings-changed",
+    Severity.NOTE,
+    "A role such as `eos_token`, the padding or the length limit differs from the base's, as is usual in a fine-tune.",
+    "None is needed if the model is trained this way.",
+)
+KINDS = (IDS_CHANGED, FILE_CHANGED, TOKEN_MOVED, FRAMING_CHANGED, TEXT_CHANGED, PROMPT_CHANGED, SETTINGS_CHANGED)
 
-_FILE = "tokenizer.json"
+_FILE, _CONFIG = "tokenizer.json", "tokenizer_config.json"
 _STAGES = ("normalizer", "pre_tokenizer")
-_PLAIN = ("Hello world", "the", "1")
-
-
-@dataclass(frozen=True)
-class _Pair:
-    """One reading of the fine-tune, and those of the base of which it must match one."""
-
-    own: Tokenizer
-    theirs: Sequence[Tokenizer]
-    added: frozenset[int]
-
-    def compared(self, texts: Sequence[str]) -> list[bool | None]:
-        """Whether each text changed. None where it has an added token, or where a side fails on it."""
-        own = self.own.path.bare.encode(texts)
-        theirs = zip(*(each.path.bare.encode(texts, may_fail=True) for each in self.theirs), strict=True)
-        return [self._changed(ids, others) for ids, others in zip(own, theirs, strict=True)]
-
-    def changed(self, texts: Sequence[str]) -> list[bool]:
-        return list(map(bool, self.compared(texts)))
-
-    def _changed(self, ids: list[int] | Failure, others: Sequence[list[int] | Failure]) -> bool | None:
-        theirs = [each for each in others if not isinstance(each, Failure)]
-        # The base gives an added id for the old name of a renamed token.
-        if isinstance(ids, Failure) or not theirs or not all(map(self.added.isdisjoint, [ids, *theirs])):
-            return None
-        return ids not in theirs
 
 
 @check(
     "base-parity",
     needs=[Need.TOKENIZER],
     group="catalogue",
-    kinds=[IDS_CHANGED, FILE_CHANGED, TOKEN_MOVED, FRAMING_CHANGED],
+    kinds=KINDS,
     headline=lambda measures: f"{counted(measures['added'], 'token')} added to the base",
 )
 def base_parity(audit: Audit) -> Iterator[Finding]:
-    """A fine-tune encodes ordinary text as its base does, less the tokens that it added.
+    """A fine-tune encodes and decodes ordinary text as its base does, less the tokens that it added.
 
-    It runs with `--base`. The weights learned the base's ids, and a short training run does not teach them others.
-    The loaded tokenizer must match the base as it loads or as its tokenizer.json is written. The two tokenizer.json
-    files must match as well, since servers run that file, and loading and saving a tokenizer can rewrite it.
-    A text that holds an added token is left out, and a reserved token may take a new name.
+    It runs with `--base`, and searches as `tokaudit diff` does. The weights learned the base's ids, and a short
+    training run does not teach them others. The loaded tokenizer must match the base as it loads or as its
+    tokenizer.json is written. The two tokenizer.json files must match as well, since servers run that file, and loading
+    and saving a tokenizer can rewrite it. A text may change where it spells an added token, and a reserved token may
+    take a new name.
     """
     if not (base := audit.base):
         raise Skip("The base model has no tokenizer." if audit.options.base else "It runs with --base TARGET.")
@@ -107,23 +101,28 @@ def base_parity(audit: Audit) -> Iterator[Finding]:
             raise Blocked(f"It did not load: {outcome.message}")
         base.require_steady_ids()
         theirs, their_file = base.tokenizer, _as_written(base)
-        added = _added(own, theirs)
-    readings = [theirs, *filter(None, [their_file])]
-    loaded = _Pair(own, readings, added)
-    compared = sum(each is not None for each in loaded.compared(audit.texts))
-    audit.measure(added=len(added), texts=compared)
-
-    yield from _moved(audit, own, theirs)
-    if not compared:
+    loaded = _compared(audit, base, own, theirs, their_file)
+    listed_before = {token.text for token in theirs.added}
+    added = {each.token for each in loaded.tokens.added} | {token.text for token in own.added} - listed_before
+    yield from _moved(audit, loaded)
+    cut = loaded.ids()
+    audit.measure(added=len(added), texts=len(loaded.bare.compared))
+    if not loaded.bare.compared:
         raise Blocked("No text could be compared: each holds an added token, or one of the tokenizers fails on it.")
-    changed = list(_changes(audit, base, IDS_CHANGED, loaded, ""))
-    yield from changed
-    if their_file and (own_file := _as_written(audit)) and all(each.severity != Severity.ERROR for each in changed):
+    if cut:
+        yield _ids_changed(audit, IDS_CHANGED, loaded, cut, "")
+    comparisons = [loaded]
+    if their_file and (own_file := _as_written(audit)) and _FILE in loaded.texts.files:
         # Where the base ships its own class, that is what it was trained with, whatever its file says.
-        pair = _Pair(own_file, readings[::-1] if theirs.is_repository_code else [their_file], added)
-        found = _changes(audit, base, FILE_CHANGED, pair, f" for programs that run {_FILE}")
-        yield from (each for each in found if not changed or each.severity == Severity.ERROR)
+        comparisons.append(
+            written := _compared(audit, base, own_file, their_file, theirs if theirs.is_repository_code else None)
+        )
+        in_file = None if cut and cut.severity is Severity.ERROR else written.ids()
+        if in_file and (not cut or in_file.severity is Severity.ERROR):
+            yield _ids_changed(audit, FILE_CHANGED, written, in_file, f" for programs that run {_FILE}")
     yield from _framing(audit, loaded)
+    yield from _decoding(audit, comparisons)
+    yield from _chat_and_settings(audit, loaded)
 
 
 @contextmanager
@@ -140,80 +139,101 @@ def _as_written(audit: Audit) -> Tokenizer | None:
     return next((each for each in outcomes if isinstance(each, Tokenizer) and each.traits.is_reference), None)
 
 
-def _added(own: Tokenizer, theirs: Tokenizer) -> frozenset[int]:
-    """New added tokens, and new pieces of an extended vocabulary."""
-    known = {token.text for token in theirs.added}
-    pieces = (id for piece, id in own.vocabulary.items() if piece not in theirs.vocabulary and id not in theirs.pieces)
-    return frozenset([*pieces, *(token.id for token in own.added if token.text not in known)])
+def _compared(audit: Audit, base: Audit, own: Tokenizer, theirs: Tokenizer, reading: Tokenizer | None) -> Comparison:
+    spare = (token.text for token in (*theirs.added, *base.controls) if not base.is_ordinary(token.text))
+    renamed = {text for text in spare if text not in own.vocabulary}
+    allowed = Allowances(
+        new_tokens=True,
+        unshared=renamed,
+        readings=[reading] if reading else [],
+        excused=lambda aspect, given: aspect is Aspect.VOCABULARY and given in renamed,
+    )
+    return Comparison(Side(base, theirs, "base"), Side(audit, own, "fine-tune"), allowed, may_fail=False)
 
 
-def _moved(audit: Audit, own: Tokenizer, theirs: Tokenizer) -> Iterator[Finding]:
-    old, new = theirs.vocabulary, own.vocabulary
-    if moved := sorted((piece for piece in old if new.get(piece, old[piece]) != old[piece]), key=old.__getitem__):
-        piece = moved[0]
-
-        def printed(label: str, tokenizer: Tokenizer) -> str:
-            if tokenizer.is_native:
-                return show(tokenizer.spelling(tokenizer.vocabulary[piece]), tokenizer.path.bare.using(label)).script
-            return script([tokenizer], f"print({label!r}, {tokenizer.recipe.variable}.get_vocab()[{piece!r}])")
-
+def _moved(audit: Audit, pair: Comparison) -> Iterator[Finding]:
+    if found := pair.vocabulary():
+        old, new = (side.program.vocabulary for side in pair.sides)
+        moved = sorted(found.subjects, key=old.__getitem__)
         yield TOKEN_MOVED(
             f"{counted(len(moved), 'token has', 'tokens have')} another id than in the base model, so the weights "
-            f"take them for other tokens: {listed(f'{each!r} ({old[each]} to {new[each]})' for each in moved)}",
+            f"take them for other tokens: {listed(f'{each!r} ({old[each]} to {new.get(each)})' for each in moved)}",
             subjects=moved,
             at=_vocabulary_file(audit),
-            script=_both(printed("base", theirs), printed("fine-tune", own)),
+            witness=found.witness,
         )
 
 
-def _changes(audit: Audit, base: Audit, kind: Kind, pair: _Pair, reader: str) -> Iterator[Finding]:
-    if not (found := audit.find(pair.changed, prompts=audit.prompts, is_edge=lambda text: not base.is_ordinary(text))):
-        return
-    theirs = pair.theirs[0]
-    what = "A chat prompt" if found.prompt else "Ordinary text" if found.ordinary else "Edge text"
+def _ids_changed(audit: Audit, kind: Kind, pair: Comparison, cut: Mismatch, reader: str) -> Finding:
+    theirs, own = (side.program for side in pair.sides)
+    what = cut.shown_by("edge text")
     message = (
-        f"{what} gets other ids than in the base model{reader}, so the weights read sequences that they were not "
-        f"trained on ({counted(len(found.failing), 'text')} of those tried)."
+        f"{what[0].upper()}{what[1:]} gets other ids than in the base model{reader}, so the weights read sequences "
+        f"that they were not trained on ({counted(len(cut.found.failing) if cut.found else 1, 'text')} of those tried)."
     )
-    comparable = _STAGES if pair.own.pipeline and theirs.pipeline else ()
-    stages = [stage for stage in comparable if pair.own.steps(stage) != theirs.steps(stage)]
+    comparable = _STAGES if own.pipeline and theirs.pipeline else ()
+    stages = [stage for stage in comparable if own.steps(stage) != theirs.steps(stage)]
     for stage in stages:
-        before, after = (listed(step.get("type") for step in each.steps(stage)) for each in (theirs, pair.own))
+        before, after = (listed(step.get("type") for step in each.steps(stage)) for each in (theirs, own))
         change = f"was {before or 'empty'}, and is {after or 'empty'}" if before != after else "has other settings"
         message += f" The {stage} {change}."
-    yield kind(
+    if merges := [each for each in pair.texts.merges if each.old is not None]:
+        message += (
+            f" {counted(len(merges), 'merge')} of the base went or moved, such as {merges[0].left} {merges[0].right}."
+        )
+    return kind(
         message,
-        severity=found.severity,
+        severity=cut.severity,
         subjects=stages,
         at=audit.files.locate(_FILE, stages[0]) if stages and _FILE in audit.files else _vocabulary_file(audit),
-        witness=_witness(found.text, theirs.path.bare, pair.own.path.bare),
+        witness=cut.witness,
     )
 
 
-def _framing(audit: Audit, pair: _Pair) -> Iterator[Finding]:
-    text = next((text for text, changed in zip(_PLAIN, pair.compared(_PLAIN), strict=True) if changed is False), None)
-    if text is None or isinstance(ids := pair.own.path(text), Failure):
-        return
-    theirs = [each.path.encode([text], may_fail=True)[0] for each in pair.theirs]
-    if ids not in theirs and not isinstance(theirs[0], Failure):
+def _framing(audit: Audit, pair: Comparison) -> Iterator[Finding]:
+    if found := pair.framing():
         has_step = audit.files.get(_FILE, "post_processor")
         yield FRAMING_CHANGED(
             "tok(text) puts other tokens around a text than the base model does, so every input starts or ends in a "
             "way that the base was not trained on",
             at=audit.files.locate(_FILE, "post_processor") if has_step else audit.class_setting,
-            witness=_witness(text, pair.theirs[0].path, pair.own.path),
+            witness=found.witness,
+        )
+
+
+def _decoding(audit: Audit, comparisons: list[Comparison]) -> Iterator[Finding]:
+    def level(found: Mismatch) -> Severity:
+        return found.severity if found.keeper and found.keeper.name == "base" else Severity.NOTE
+
+    every = (found for each in comparisons for found in each.decodings())
+    if found := max(every, key=lambda each: level(each).rank, default=None):
+        keeper = f". Only the {found.keeper.name} gives the text back" if found.keeper else ""
+        yield TEXT_CHANGED(
+            f"The ids of {found.shown_by()} decode to other text than in the base model{found.manner}{keeper}",
+            severity=level(found),
+            at=audit.files.locate(_FILE, "decoder") if _FILE in audit.files else audit.class_setting,
+            witness=found.witness,
+        )
+
+
+def _chat_and_settings(audit: Audit, pair: Comparison) -> Iterator[Finding]:
+    if pair.first.program.has_chat and (found := pair.prompts.mismatch()):
+        yield PROMPT_CHANGED(
+            f"The prompt differs from the base model's{''.join(f' under {name}' for name in found.subjects)}, so "
+            f"weights that learned the base's chat format get another. It shows on {found.shown_by()}",
+            subjects=["chat_template"],
+            at=audit.template_location or audit.class_setting,
+            witness=found.witness,
+        )
+    if found := pair.settings():
+        old, new = (side.settings for side in pair.sides)
+        changes = (f"{key} goes from {old.get(key)} to {new.get(key)}" for key in found.subjects)
+        yield SETTINGS_CHANGED(
+            f"Against the base model, {listed(changes)}",
+            subjects=found.subjects,
+            at=audit.files.locate(_CONFIG, found.subjects[0]) if _CONFIG in audit.files else _vocabulary_file(audit),
         )
 
 
 def _vocabulary_file(audit: Audit) -> Location | None:
     return Location(file) if (file := audit.declared.base_file) else audit.class_setting
-
-
-def _witness(text: str, theirs: EncodePath, own: EncodePath) -> Witness:
-    paths = theirs.using("base"), own.using("fine-tune")
-    return replace(show(text, *paths), script=_both(*(show(text, path).script for path in paths)))
-
-
-def _both(theirs: str, own: str) -> str:
-    """In a function, the base's lines can use the same names for its own files."""
-    return f"def in_the_base(repo, pin, folder):\n{indent(theirs, '    ')}\n\nin_the_base(*base_files())\n{own}"

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from tokaudit import Audit, Blocked, Finding, Skip, Witness, listed
 
-from .referee import Ruling
-from .releases import ReleaseComparison
+from .referee import Referee, Ruling
+from .releases import against_releases
 
 
 def with_releases(audit: Audit, within: Iterable[Finding]) -> Iterator[Finding]:
@@ -20,7 +20,7 @@ def with_releases(audit: Audit, within: Iterable[Finding]) -> Iterator[Finding]:
     try:
         _collect(audit, within, found)
         audit.measure(compared_with_transformers=others)
-        for new, ruling in ReleaseComparison(audit, release, tokenizers).findings():
+        for new, ruling in against_releases(audit, Referee(audit, release, tokenizers)):
             _add(found, new, ruling)
     finally:  # What was found before a failure still counts.
         yield from found

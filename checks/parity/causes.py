@@ -6,6 +6,8 @@ from itertools import pairwise
 from typing import Any
 
 from tokaudit import Audit, Edit, Location, Tokenizer, Witness, listed
+from tokaudit.compare.loaders import adds_own_space, spaces_a_word
+from tokaudit.compare.probes import EVERYDAY
 
 from .plain_class import (
     CONFIG,
@@ -30,24 +32,6 @@ CONFIG_KEYS = {
     "add_prefix_space": "add_prefix_space",
 }
 """A step's setting -> the key of the config that overrides it."""
-
-EVERYDAY = (
-    "a，b",
-    "Ａ１",
-    "a…",
-    "m²",
-    "ﬁ",
-    "e\u0301",
-    "a\u00a0b",
-    "a\u3000b",
-    "a\u200cb",
-    "👩\u200d💻",
-    "a ",
-    "a\n",
-    "\na",
-    " a",
-)
-"""Edge text that users send every day, unlike control characters or piles of combining marks."""
 
 Step = dict[str, Any]
 
@@ -92,17 +76,6 @@ def user_defined(audit: Audit, other: Tokenizer) -> list[str]:
     return [each.piece for each in pieces if each.type == USER_DEFINED_PIECE and isinstance(each.piece, str)]
 
 
-def adds_own_space(audit: Audit, other: Tokenizer) -> bool:
-    """Whether the class is set to put the space before a text, in place of a SentencePiece model that puts none.
-
-    `"legacy": false` does so on every release: it turns the model's dummy prefix off, and may save the model so.
-    """
-    if other.file != audit.declared.sentencepiece_file or audit.files.get(CONFIG, "legacy") is not False:
-        return False
-    spaced = [_spaces_a_word(each) for each in (audit.tokenizer, audit.reference or audit.tokenizer, other)]
-    return spaced == [True, True, False]
-
-
 def class_location(audit: Audit) -> Location | None:
     """Of the class that the repository names, whether or not AutoTokenizer picks it."""
     if reference := audit.code.reference:
@@ -112,11 +85,6 @@ def class_location(audit: Audit) -> Location | None:
 
 def file_location(library: Tokenizer) -> Location | None:
     return Location(library.file) if library.file else None
-
-
-def _spaces_a_word(tokenizer: Tokenizer) -> bool:
-    (ids,) = tokenizer.path.bare.encode(["a"], may_fail=True)
-    return isinstance(ids, list) and "".join(map(tokenizer.spelling, ids)).startswith("▁")
 
 
 def _spelled(witness: Witness, tokenizer: Tokenizer) -> str:
@@ -254,7 +222,7 @@ def _against_model(audit: Audit, other: Tokenizer, witness: Witness) -> Cause:
             return Cause(why, f"{fix} If its vocabulary lacks pieces of {other.file}, publish a matching pair.", at)
         fix = f"Make {tokenizer.class_name} pass text to {other.name} unchanged, unless the model was trained this way."
         return Cause(why, fix, class_location(audit) or at)
-    if text[:1].isalnum() and _spaces_a_word(tokenizer) != _spaces_a_word(other) and not adds_own_space(audit, other):
+    if text[:1].isalnum() and spaces_a_word(tokenizer) != spaces_a_word(other) and not adds_own_space(audit, other):
         return _prefix_space(audit, other)
     whole = set(user_defined(audit, other)) - {token.text for token in tokenizer.added}
     for piece in witness.pieces.get(other.path.name, ()):
@@ -287,7 +255,7 @@ def _against_model(audit: Audit, other: Tokenizer, witness: Witness) -> Cause:
 
 
 def _prefix_space(audit: Audit, other: Tokenizer) -> Cause:
-    tokenizer, wanted = audit.tokenizer, _spaces_a_word(other)
+    tokenizer, wanted = audit.tokenizer, spaces_a_word(other)
     why = f"only {other.name if wanted else tokenizer.class_name} puts a space before the text"
     at = audit.files.locate(CONFIG, "add_prefix_space") if CONFIG in audit.files else file_location(other)
     setting = f'"add_prefix_space": {json.dumps(wanted)} in {CONFIG}'

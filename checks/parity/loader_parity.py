@@ -1,36 +1,43 @@
+import re
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from itertools import compress
 from textwrap import indent
 
 from tokaudit import (
     Audit,
     Blocked,
     Finding,
-    Found,
     Kind,
     LoadFailure,
     Need,
     Severity,
     Skip,
+    Spellings,
     Tokenizer,
+    Use,
     check,
     counted,
     listed,
 )
+from tokaudit.compare.comparison import Comparison
+from tokaudit.compare.encodings import Outcome
+from tokaudit.compare.loaders import source_libraries, with_loader
+from tokaudit.compare.mismatch import Mismatch
+from tokaudit.engines.program import Program
 
 from ..gguf import source_ids, source_roles
 from ..gguf.metadata import gguf_loader
-from ..serving.infilling import without_infilling
 from . import releases
 from .across_releases import with_releases
-from .causes import EVERYDAY, cause, cause_of_move, class_location, file_location
-from .comparison import Comparison, Outcome, described, own_texts
-from .pairs import pair, source_libraries, spells_marker
-from .plain_class import CONFIG
+from .causes import cause, cause_of_move, class_location, file_location, user_defined
+from .plain_class import CONFIG, FILE
 
+Pairs = dict[Tokenizer, Comparison]
+"""Each other loader, and its comparison with the class that AutoTokenizer picks."""
+
+_ROUND_TRIPS = ("text-roundtrip/text-changed", "text-roundtrip/added-token-garbled", "han-roundtrip/han-damaged")
 UNTYPED = ("Cc", "Cn", "Co", "Zl", "Zp")
 """Unicode's categories for control, unassigned and private characters, and its own line breaks."""
 
@@ -55,6 +62,15 @@ MOVED_IDS = Kind(
     detail="Where only the declared class departs, and `AutoTokenizer` agrees with the file, it is a warning. It is "
     "a note for the unk token of a model with byte fallback, which no text needs.",
 )
+DIFFERENT_TEXT = Kind(
+    "different-text",
+    Severity.ERROR,
+    "One loader decodes ordinary text wrongly and another does not, so what users read depends on the server.",
+    "Give tokenizer.json a decoder that undoes its pre-tokenizer, and make every other file agree with it.",
+    detail="It is reported only where one of the two gives the text back. A warning where only the declared class "
+    "or a SentencePiece model loses it.",
+    affects=Use.DECODE,
+)
 DECLARED_CLASS_FAILS = Kind(
     "declared-class-fails",
     Severity.WARNING,
@@ -70,6 +86,7 @@ UNIGRAM_TIE = Kind(
 KINDS = (
     DIFFERENT_IDS,
     MOVED_IDS,
+    DIFFERENT_TEXT,
     DECLARED_CLASS_FAILS,
     UNIGRAM_TIE,
     *releases.KINDS,
@@ -89,7 +106,8 @@ def loader_parity(audit: Audit) -> Iterator[Finding]:
     `AutoTokenizer` is compared with each of the others on every token's id, on the corpora and random texts, around
     each added token and on the chat template's prompts. `--deep` adds the text of every token. BOS and EOS are left
     out, and so is text that spells a token which a library lacks, or that the class is set to lower-case or strip of
-    accents before sentencepiece sees it. All of sentencepiece's ids may be shifted by one constant.
+    accents before sentencepiece sees it. All of sentencepiece's ids may be shifted by one constant. Where they are
+    not, the ids of those texts are decoded too: whole, without special tokens, and id by id.
 
     With several `--transformers` releases, each is compared with the others too. The one that departs from the files
     gets the `version-` kinds, with a row for each release in the witness.
@@ -112,7 +130,7 @@ def _across_loaders(audit: Audit) -> Iterator[Finding]:
     llama = next((other for other in others if loader and other.name == loader.name), None)
     # A difference is laid to the first loader that shows it, so the reference leads and conversions come last.
     ranked = sorted(others, key=lambda other: (other.traits.is_conversion, not other.traits.is_reference))
-    pairs = [pair(audit, other) for other in ranked if other is not llama]
+    pairs = _pairs(audit, [other for other in ranked if other is not llama])
     yield from _moved_ids(audit, pairs)
     if unsteady := _unsteady(audit, others):
         others = [other for other in others if other not in unsteady]
@@ -120,16 +138,28 @@ def _across_loaders(audit: Audit) -> Iterator[Finding]:
             raise Skip(
                 "The only other loaders apply the BPE dropout that `saved-state` reports, so no text was compared."
             )
-        pairs = [each for each in pairs if each.second in others]
+        pairs = _pairs(audit, [other for other in pairs if other in others])
         source, llama = audit.tokenizer if source in unsteady else source, llama if llama in others else None
         audit.measure(compared_with=[other.name for other in others])
     audit.require_steady_ids(*others)
-    texts = _texts(audit, pairs)
-    audit.measure(texts=len(texts), prompts=len(audit.prompts))
-    yield from _different_ids(audit, pairs, texts)
-    yield from _tie(audit, pairs, texts)
+    yield from _different_ids(audit, pairs)
+    yield from _tie(audit, pairs)
+    yield from _different_text(audit, pairs)
+    audit.measure(texts=max((len(each.texts.usual) for each in pairs.values()), default=0), prompts=len(audit.prompts))
     if llama:
-        yield from source_ids.against_source(audit, source, llama, texts)
+        yield from source_ids.against_source(audit, source, llama)
+
+
+def _pairs(audit: Audit, others: Sequence[Tokenizer]) -> Pairs:
+    """A text on which an earlier pair differs is left to that pair."""
+    pairs: Pairs = {}
+    for other in others:
+        pairs[other] = with_loader(audit, other, _differs_in(list(pairs.values())))
+    return pairs
+
+
+def _differs_in(comparisons: Sequence[Comparison]) -> Callable[[str], bool]:
+    return lambda text: any(each.bare.differs([text])[0] for each in comparisons)
 
 
 def _unsteady(audit: Audit, others: Sequence[Tokenizer]) -> list[Tokenizer]:
@@ -147,14 +177,6 @@ def _block_on_failed_conversion(audit: Audit) -> None:
                 audit.block(f"{loader.name} did not load {loader.file}. Mend what `load` reports.")
 
 
-def _texts(audit: Audit, pairs: Sequence[Comparison]) -> list[str]:
-    unmatched = (text for each in pairs for text in each.unmatched_texts)
-    texts = [*audit.texts, *EVERYDAY, *audit.around_sample, *unmatched]
-    if audit.options.deep:
-        texts += own_texts(audit.tokenizer, audit.tokenizer.vocabulary, both=False)
-    return without_infilling(audit, dict.fromkeys(texts))
-
-
 def _declared_class_failure(audit: Audit) -> Iterator[Finding]:
     if (loader := audit.declared_loader) and isinstance(failure := loader.outcome, LoadFailure):
         name, used = loader.recipe.arguments["declared"], audit.tokenizer.class_name
@@ -169,31 +191,31 @@ def _declared_class_failure(audit: Audit) -> Iterator[Finding]:
         )
 
 
-def _moved_ids(audit: Audit, pairs: Sequence[Comparison]) -> Iterator[Finding]:
+def _moved_ids(audit: Audit, pairs: Pairs) -> Iterator[Finding]:
     reported: set[str] = set()
-    for each in pairs:
-        if reported.issuperset(each.moved) or not (witness := each.show_moved()):
+    for other, each in pairs.items():
+        moved, ours = [change.token for change in each.tokens.moved], audit.tokenizer
+        if reported.issuperset(moved) or not (found := each.vocabulary(moved)) or not (witness := found.witness):
             continue
-        reported.update(each.moved)
-        ours, other = each.first, each.second
+        reported.update(moved)
         only_declared_departs = not other.is_native and any(
-            all(ours.vocabulary[piece] == library.vocabulary.get(piece) for piece in each.moved)
+            all(ours.vocabulary[piece] == library.vocabulary.get(piece) for piece in moved)
             for library in source_libraries(audit)
         )
-        why = cause_of_move(audit, other, each.moved[0])
-        shifted = f" (all others are shifted by {each.offset})" if each.offset else ""
-        ids = [f"{piece} ({ours.vocabulary[piece]} against {other.vocabulary[piece]})" for piece in each.moved[:3]]
+        why = cause_of_move(audit, other, moved[0])
+        shifted = f" (all others are shifted by {each.tokens.offset})" if each.tokens.offset else ""
+        ids = [f"{piece} ({ours.vocabulary[piece]} against {other.vocabulary[piece]})" for piece in moved[:3]]
         severity = Severity.WARNING if only_declared_departs else Severity.ERROR
         harm = "so the model reads the wrong token under one of them"
-        if each.moved == [_idle_unk(ours, other)]:
+        if moved == [_idle_unk(ours, other)]:
             severity, harm = Severity.NOTE, "which is harmless, since byte fallback leaves no text unknown"
         yield MOVED_IDS(
-            f"{counted(len(each.moved), 'token has', 'tokens have')} one id in {_named(audit, ours)} and another in "
+            f"{counted(len(moved), 'token has', 'tokens have')} one id in {_named(audit, ours)} and another in "
             f"{_named(audit, other)}{shifted}, {harm}: "
-            f"{listed(ids) if len(ids) == len(each.moved) else ', '.join(ids) + ' and more'}",
+            f"{listed(ids) if len(ids) == len(moved) else ', '.join(ids) + ' and more'}",
             fix=why.fix,
             severity=severity,
-            subjects=each.moved,
+            subjects=moved,
             at=why.at,
             witness=witness,
         )
@@ -209,113 +231,121 @@ def _idle_unk(ours: Tokenizer, other: Tokenizer) -> str | None:
     return unknown.text if all(spelled) else None
 
 
-def _different_ids(audit: Audit, pairs: Sequence[Comparison], texts: Sequence[str]) -> Iterator[Finding]:
+def _different_ids(audit: Audit, pairs: Pairs) -> Iterator[Finding]:
     named: dict[Tokenizer, Severity] = {}
-    for index, this in enumerate(pairs):
-        if found := _new_difference(audit, this, pairs[:index], texts):
-            also = [each.second for each in pairs[index + 1 :] if any(each.differs([found.text]))]
-            finding = _difference(audit, this, found, pairs[:index], also)
-            if this.second in named and named[this.second].rank >= finding.severity.rank:
+    for index, (other, this) in enumerate(pairs.items()):
+        if (mismatch := this.ids(is_edge=_spells_marker(audit, other))) and mismatch.found:
+            text, later = mismatch.found.text, list(pairs)[index + 1 :]
+            also = [each for each in later if with_loader(audit, each).bare.differs([text])[0]]
+            is_minority = any(each.bare.are(Outcome.SAME, [text])[0] for each in list(pairs.values())[:index])
+            finding = _difference(audit, other, mismatch, also, is_minority)
+            if other in named and named[other].rank >= finding.severity.rank:
                 finding = replace(finding, same_as=("loader-parity/different-ids",))
             elif not finding.upstream:
                 named |= dict.fromkeys(also, finding.severity)
             yield finding
-        elif (
-            this.second.traits.renumbered and not this.first.pipeline and (found := audit.find(this.knows_more, texts))
-        ):
+        elif other.traits.renumbered and (mismatch := this.ids(Outcome.UNK_IN_LIBRARY)) and mismatch.witness:
             yield DIFFERENT_IDS(
-                f"{_named(audit, this.first)} has ids of its own for characters that {_named(audit, this.second)} "
+                f"{_named(audit, audit.tokenizer)} has ids of its own for characters that {_named(audit, other)} "
                 "calls unknown, which is harmless: the model reads the ids of the class's table",
                 fix="None is needed.",
                 severity=Severity.NOTE,
-                subjects=[this.second.file or this.second.class_name],
-                at=cause(audit, this.second, witness := this.show(found.text)).at,
-                witness=witness,
+                subjects=[other.file or other.class_name],
+                at=cause(audit, other, mismatch.witness).at,
+                witness=mismatch.witness,
             )
 
 
 def _difference(
-    audit: Audit, this: Comparison, found: Found, earlier: Sequence[Comparison], also: Sequence[Tokenizer]
+    audit: Audit, other: Tokenizer, mismatch: Mismatch, also: Sequence[Tokenizer], is_minority: bool
 ) -> Finding:
-    """`also` are the later loaders that depart from the class on the same text."""
-    tokenizer, other, severity = this.first, this.second, found.severity
+    """`also` depart from the class on the same text. With `is_minority`, an earlier loader sides with the class."""
+    assert mismatch.found and mismatch.witness
+    tokenizer, text, severity = audit.tokenizer, mismatch.found.text, mismatch.severity
     harm = "so under one of them the model gets input that it was not trained on"
-    if not other.is_native and any(each.outcomes([found.text]) == [Outcome.SAME] for each in earlier):
+    if is_minority and not other.is_native:
         severity, harm = Severity.WARNING, "which affects code that loads the declared class by name"
     elif other.traits.renumbered and not (tokenizer.pipeline or tokenizer.is_repository_code):
         severity = Severity.WARNING  # Such a class runs this very file, after preparing text as in training.
     elif severity is not Severity.ERROR:
         harm = "so such input reaches the model differently under each"
-    if found.severity is not Severity.ERROR and not tokenizer.is_repository_code and _is_untyped(found.text):
+    if mismatch.severity is not Severity.ERROR and not tokenizer.is_repository_code and _is_untyped(text):
         severity, harm = Severity.NOTE, "which is harmless, since nobody types such characters"
-    witness = this.show(found.text)
-    why = cause(audit, other, witness)
+    why = cause(audit, other, mismatch.witness)
+    keeper = f". Only {_named(audit, mismatch.keeper.program)} keeps the text" if mismatch.keeper else ""
     return DIFFERENT_IDS(
-        f"{_named(audit, tokenizer)} encodes {described(found, _edge(audit, found.text))} differently from "
-        f"{listed(_named(audit, each) for each in (other, *also))}, {harm}" + (f": {why.why}" if why.why else ""),
+        f"{_named(audit, tokenizer)} encodes {mismatch.shown_by(_edge(audit, text))} differently from "
+        f"{listed(_named(audit, each) for each in (other, *also))}, {harm}{f': {why.why}' * bool(why.why)}{keeper}",
         fix=why.fix,
         severity=severity,
         subjects=[other.file or other.class_name],
         at=why.at,
-        witness=witness,
+        witness=mismatch.witness,
         # A difference on edge text alone is seldom worth another class.
         edits=[replace(edit, on_request=severity is not Severity.ERROR) for edit in why.edits],
         upstream=why.upstream,
-        same_as=["path-agreement/encode-vs-call"] if _only_call_departs(this, found.text) else [],
+        same_as=["path-agreement/encode-vs-call"] if _only_call_departs(tokenizer, other, text) else [],
     )
 
 
-def _only_call_departs(this: Comparison, text: str) -> bool:
+def _different_text(audit: Audit, pairs: Pairs) -> Iterator[Finding]:
+    for other, this in pairs.items():
+        for mismatch in this.decodings():
+            if mismatch.keeper and mismatch.found and mismatch.found.ordinary:
+                loser = other if mismatch.keeper is this.first else audit.tokenizer
+                is_served = loser is audit.tokenizer or loser.traits.is_reference
+                yield DIFFERENT_TEXT(
+                    f"{_named(audit, loser)} does not give ordinary text back{mismatch.manner}, and "
+                    f"{_named(audit, mismatch.keeper.program)} does, so what users read depends on the program",
+                    fix=_decoding_fix(audit, loser, other),
+                    severity=Severity.ERROR if is_served else Severity.WARNING,
+                    subjects=[other.file or other.class_name],
+                    at=audit.files.locate(FILE, "decoder")
+                    if loser.file == FILE
+                    else file_location(loser) or class_location(audit),
+                    witness=mismatch.witness,
+                    same_as=_ROUND_TRIPS
+                    if loser is audit.tokenizer
+                    else ("loader-parity/different-ids",) * (not is_served),
+                )
+                return
+
+
+def _decoding_fix(audit: Audit, loser: Tokenizer, other: Tokenizer) -> str:
+    if loser.file == FILE:
+        return f"Write the decoder of tok.backend_tokenizer into {FILE}, so that it undoes the pre-tokenizer."
+    if loser is audit.tokenizer:
+        return f"Make {loser.class_name} decode as {_named(audit, other)} does."
+    return f"Decode with AutoTokenizer, and not with {_named(audit, other)}."
+
+
+def _only_call_departs(tokenizer: Tokenizer, other: Tokenizer, text: str) -> bool:
     """Whether the class's own `encode` sides with the library, so that the fault lies between its two methods."""
-    if not (this.first.is_repository_code and (encode := this.first.paths.get("encode"))):
+    if not (tokenizer.is_repository_code and (encode := tokenizer.paths.get("encode"))):
         return False
-    ours, called, theirs = (
-        path.encode([text], may_fail=True) for path in (encode, this.first.path, this.second.path.bare)
-    )
+    ours, called, theirs = (path.encode([text], may_fail=True) for path in (encode, tokenizer.path, other.path.bare))
     return ours == theirs != called
+
+
+def _spells_marker(audit: Audit, other: Tokenizer) -> Callable[[str], bool]:
+    """Whether a text spells a user-defined piece shaped like `<fim_middle>`, which makes it edge text."""
+    markers = (text for text in user_defined(audit, other) if re.fullmatch(r"▁?[<\[].+[>\]]", text))
+    return Spellings(text.lstrip("▁") for text in markers).occur_in
 
 
 def _is_untyped(text: str) -> bool:
     return any(unicodedata.category(each) in UNTYPED and each not in "\t\n\r" for each in text)
 
 
-def _new_difference(
-    audit: Audit, this: Comparison, earlier: Sequence[Comparison], texts: Sequence[str]
-) -> Found | None:
-    """A text on which this pair differs. One on which an earlier pair differs too is reported already."""
-
-    def differs(batch: Sequence[str]) -> list[bool]:
-        failing = set(compress(batch, this.differs(batch)))
-        for each in earlier:
-            remaining = sorted(failing)
-            failing -= set(compress(remaining, each.differs(remaining)))
-        return [text in failing for text in batch]
-
-    found = audit.find(differs, texts, audit.prompts)
-    if not found or found.prompt:
-        return found
-    if (is_marked := spells_marker(audit, this.second))(found.text):
-        # Among edge texts the marker stays the witness, since it shows the cause.
-        worse = audit.find(differs, texts, audit.prompts, is_edge=is_marked)
-        return worse if worse and worse.severity is Severity.ERROR else replace(found, ordinary=False)
-    if found.ordinary:
-        return found
-    # The shortest edge text may be one that nobody sends, and hide one that users do.
-    likely = [*EVERYDAY, *filter(set(found.failing).__contains__, audit.around_sample)]
-    if not (failing := list(compress(likely, differs(likely)))):
-        return found
-    return replace(found, text=failing[0])
-
-
-def _tie(audit: Audit, pairs: Sequence[Comparison], texts: Sequence[str]) -> Iterator[Finding]:
-    for each in pairs:
-        if found := audit.find(each.ties, texts):
+def _tie(audit: Audit, pairs: Pairs) -> Iterator[Finding]:
+    for other, each in pairs.items():
+        if (audit.tokenizer.is_unigram or other.is_unigram) and (mismatch := each.ids(Outcome.TIE)):
             yield UNIGRAM_TIE(
-                f"{each.second.name} orders a few equally likely pieces differently, which is harmless: "
-                f"{_named(audit, each.first)} and {_named(audit, each.second)} break ties in their own ways",
-                subjects=[each.second.file or each.second.class_name],
-                at=file_location(each.second),
-                witness=each.show(found.text),
+                f"{other.name} orders a few equally likely pieces differently, which is harmless: "
+                f"{_named(audit, audit.tokenizer)} and {_named(audit, other)} break ties in their own ways",
+                subjects=[other.file or other.class_name],
+                at=file_location(other),
+                witness=mismatch.witness,
             )
             return
 
@@ -328,7 +358,7 @@ def _edge(audit: Audit, text: str) -> str:
     )
 
 
-def _named(audit: Audit, tokenizer: Tokenizer) -> str:
+def _named(audit: Audit, tokenizer: Program) -> str:
     if tokenizer.is_native:
         return f"{tokenizer.file} (read by {tokenizer.name})"
     owner = "AutoTokenizer's" if tokenizer is audit.tokenizer else "the declared"

@@ -4,16 +4,16 @@ from collections.abc import Collection, Sequence
 from contextlib import suppress
 
 from tokaudit import Audit, Blocked, LoadFailure, Tokenizer
-
-from .pairs import pair
+from tokaudit.compare.loaders import with_loader
 
 
 def parity_shows(audit: Audit, files: Collection[str], moved: Collection[str]) -> bool:
     """Whether `loader-parity` reports all these tokens as moved in one of these files, with a witness."""
     if not (audit.options.selects("loader-parity/moved-ids") and audit.loaded):
         return False
-    pairs = (pair(audit, other) for other in audit.others.values() if other.file in files)
-    return any({*moved} <= {*each.moved} and each.show_moved() for each in pairs)
+    pairs = (with_loader(audit, other) for other in audit.others.values() if other.file in files)
+    found = (each.vocabulary(change.token for change in each.tokens.moved) for each in pairs)
+    return any(each and each.witness and {*moved} <= {*each.subjects} for each in found)
 
 
 def departs_from_files(audit: Audit, texts: Sequence[str]) -> bool:
@@ -24,7 +24,7 @@ def departs_from_files(audit: Audit, texts: Sequence[str]) -> bool:
             if isinstance(other := loader.outcome, Tokenizer) and other.is_native and not other.traits.is_conversion:
                 libraries.append(other)
     references = [other for other in libraries if other.traits.is_reference]
-    return any(any(pair(audit, other).differs(texts)) for other in references or libraries)
+    return any(any(with_loader(audit, other).bare.differs(texts)) for other in references or libraries)
 
 
 def load_names(audit: Audit, file: str, tokens: Collection[str]) -> bool:

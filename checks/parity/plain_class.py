@@ -5,8 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from tokaudit import Audit, Blocked, Edit, Failure, Tokenizer, listed
-
-from ..serving.infilling import fill_token
+from tokaudit.auditing.infilling import fill_token
 
 FILE, CONFIG, MODEL = "tokenizer.json", "tokenizer_config.json", "config.json"
 PLAIN_CLASS = "PreTrainedTokenizerFast"

@@ -3,11 +3,12 @@
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
-from tokaudit import Audit, Failure, Spellings, Tokenizer
-
-from .comparison import is_unigram
-from .pairs import finds_added, source_libraries
+from tokaudit import Audit, EncodePath, Failure, Spellings, Tokenizer
+from tokaudit.compare.loaders import source_libraries
+from tokaudit.compare.mismatch import Aspect
+from tokaudit.compare.side import Side
 
 Ids = list[int]
 Test = tuple[str, Callable[[str], bool]]
@@ -25,16 +26,48 @@ class Ruling:
 
 
 class Referee:
-    def __init__(self, audit: Audit, tokenizers: Mapping[str, Tokenizer]) -> None:
-        self._audit, self._tokenizers = audit, tokenizers
-        self._is_unigram = any(map(is_unigram, tokenizers.values()))
+    def __init__(self, audit: Audit, release: str, tokenizers: Mapping[str, Tokenizer]) -> None:
+        """`release` is the one that is judged."""
+        self._audit, self.release, self.tokenizers, self.own = audit, release, tokenizers, tokenizers[release]
+        self._is_unigram = any(each.is_unigram for each in tokenizers.values())
 
-    def rule(self, release: str, results: Mapping[str, Hashable], tests: Iterable[Test]) -> Ruling | None:
-        """None where the release is right. Each test drops the releases that fail it, unless all do."""
-        if release not in results:
+    def rule_on(self, aspect: Aspect, given: Any) -> Ruling | None:
+        """On a token, a text, its frame or a conversation. None where the judged release is right."""
+        tokenizers = self.tokenizers
+        if aspect is Aspect.VOCABULARY:
+            known = {
+                release: each.vocabulary[given] for release, each in tokenizers.items() if given in each.vocabulary
+            }
+            return self._rule(known, self._on_token(given))
+        is_chat, is_framed = aspect is Aspect.PROMPT, aspect is Aspect.FRAMING
+        paths = {
+            release: EncodePath("chat", each, "chat") if is_chat else each.path if is_framed else each.path.bare
+            for release, each in tokenizers.items()
+        }
+        sent = given.conversation if is_chat else given
+        # A crash is left to that release's own checks.
+        ids = {
+            release: got
+            for release, path in paths.items()
+            if isinstance(got := path.encode([sent], may_fail=True)[0], list)
+        }
+        if is_framed:
+            return self._rule(
+                {each: Side(self._audit, tokenizers[each]).frame_by_piece(given) for each in ids},
+                self._on_framing(given, ids),
+            )
+
+        def text(release: str) -> str | Failure:
+            return tokenizers[release].render([sent], may_fail=True)[0] if is_chat else str(given)
+
+        return self._rule({each: self._pieces(tokenizers[each], ids[each]) for each in ids}, self._on_text(text, ids))
+
+    def _rule(self, results: Mapping[str, Hashable], tests: Iterable[Test]) -> Ruling | None:
+        """Each test drops the releases that fail it, unless all do."""
+        if (release := self.release) not in results:
             return None
         candidates = list(results)
-        own_class: Test = "the repository's own class", lambda each: self._tokenizers[each].is_repository_code
+        own_class: Test = "the repository's own class", lambda each: self.tokenizers[each].is_repository_code
         for source, follows in (own_class, *tests):
             if len({results[each] for each in candidates}) == 1:
                 break
@@ -44,16 +77,16 @@ class Referee:
         others = tuple(each for each in candidates if results[each] != results[release])
         return Ruling(others, None) if others else None
 
-    def pieces(self, tokenizer: Tokenizer, ids: Ids) -> Hashable:
+    def _pieces(self, tokenizer: Tokenizer, ids: Ids) -> Hashable:
         """Ids as they are compared: by piece, so that a moved token is found once, and with Unigram ties alike."""
         pieces = [tokenizer.pieces.get(id, str(id)) for id in ids]
         return ("".join(pieces), *sorted(pieces)) if self._is_unigram else tuple(pieces)
 
-    def on_token(self, piece: str) -> list[Test]:
+    def _on_token(self, piece: str) -> list[Test]:
         declared = self._declared.get(piece)
-        return [("the tokenizer's files", lambda each: self._tokenizers[each].vocabulary.get(piece) == declared)]
+        return [("the tokenizer's files", lambda each: self.tokenizers[each].vocabulary.get(piece) == declared)]
 
-    def on_text(self, text: Callable[[str], str | Failure], ids: Mapping[str, Ids]) -> list[Test]:
+    def _on_text(self, text: Callable[[str], str | Failure], ids: Mapping[str, Ids]) -> list[Test]:
         """`text` gives what a release encoded, which for a conversation is its own rendering."""
 
         def like(native: Tokenizer) -> Callable[[str], bool]:
@@ -61,26 +94,26 @@ class Referee:
                 if isinstance(given := text(release), Failure) or self._cannot_judge[native.name](given):
                     return False
                 (expected,) = native.path.bare.encode([given], may_fail=True)
-                ours = self.pieces(self._tokenizers[release], ids[release])
-                return not isinstance(expected, Failure) and ours == self.pieces(native, expected)
+                ours = self._pieces(self.tokenizers[release], ids[release])
+                return not isinstance(expected, Failure) and ours == self._pieces(native, expected)
 
             return follows
 
         def keeps_declared(release: str) -> bool:
-            given, pieces = str(text(release)), self._tokenizers[release].pieces
+            given, pieces = str(text(release)), self.tokenizers[release].pieces
             return all(token in map(pieces.get, ids[release]) for token in self._markers if token in given)
 
         def invents_none(release: str) -> bool:
-            return all(self._tokenizers[release].pieces.get(id) in self._declared for id in ids[release])
+            return all(self.tokenizers[release].pieces.get(id) in self._declared for id in ids[release])
 
         natives = [(native.file or native.name, like(native)) for native in self._natives]
         return [*natives, ("the declared added tokens", keeps_declared), ("the declared vocabulary", invents_none)]
 
-    def on_framing(self, text: str, ids: Mapping[str, Ids]) -> list[Test]:
+    def _on_framing(self, text: str, ids: Mapping[str, Ids]) -> list[Test]:
         config = self._audit.files.json("tokenizer_config.json")
 
         def as_configured(release: str) -> bool:
-            roles, got = self._tokenizers[release].roles, ids[release]
+            roles, got = self.tokenizers[release].roles, ids[release]
             return all(
                 wanted == (role in roles and end == [roles[role].id])
                 for role, end in (("bos_token", got[:1]), ("eos_token", got[-1:]))
@@ -115,6 +148,6 @@ class Referee:
         """For each native library, whether a text spells a declared token that it cannot read from text."""
         tests: dict[str, Callable[[str], bool]] = {}
         for native in self._natives:
-            known = {token.text for token in native.added} if finds_added(native) else set()
+            known = {token.text for token in native.added} if native.traits.finds_added else set()
             tests[native.name] = Spellings(self._markers - known).occur_in
         return tests

@@ -6,7 +6,6 @@ from textwrap import indent
 from tokaudit import (
     Audit,
     Blocked,
-    EncodePath,
     Finding,
     Kind,
     LoadFailure,
@@ -15,24 +14,23 @@ from tokaudit import (
     Severity,
     Tokenizer,
     Witness,
-    answered,
     check,
     counted,
     listed,
     printing,
     script,
-    show,
-    show_decoded,
 )
+from tokaudit.compare.allowances import Allowances
+from tokaudit.compare.comparison import Comparison
+from tokaudit.compare.mismatch import OWN_PROMPT
+from tokaudit.compare.side import Side
+from tokaudit.compare.texts import spread
 
 from ..ids.config_ids import is_made_up
-from ..serving.infilling import without_infilling
-from .comparison import OWN_PROMPT, Comparison
 from .overlap import departs_from_files
 from .plain_class import CONFIG, FILE, LAST_OF_4, is_transformers_5, must_stay, plain_class_edits, use_the_file
 
 HARM = "so a fine-tuned checkpoint feeds its model other ids than it was trained on"
-MOST_TEXTS = 400
 MADE_UP = "token-ids/unknown-special-token"
 _SURVIVE = (
     "Decide which of the two is right, and publish files that load that way and survive a save. In a class of your "
@@ -75,7 +73,7 @@ DIFFERENT_TEXT = Kind(
 DIFFERENT_SETTINGS = Kind(
     "different-settings",
     Severity.WARNING,
-    "A role such as `eos_token`, or the length limit, changes in a save, so a checkpoint behaves differently.",
+    "A role such as `eos_token`, the padding or the length limit changes in a save, so a checkpoint differs.",
     _SURVIVE,
 )
 KINDS = (RELOAD_FAILS, MOVED_IDS, DIFFERENT_IDS, DIFFERENT_PROMPT, DIFFERENT_TEXT, DIFFERENT_SETTINGS)
@@ -93,14 +91,21 @@ def save_reload(audit: Audit) -> Iterator[Finding]:
     if isinstance(after, LoadFailure):
         yield _failure(audit, after)
         return
-    pair = Comparison(before, after)
-    yield from _moved_ids(audit, pair)
-    yield from _settings(audit, after)
-    yield from _prompt(audit, after)
+    sides = Side(audit, before, "original"), Side(audit, after, "reloaded")
+    pair = Comparison(*sides, Allowances(by_piece=True), may_fail=False)
+    yield from _moved_ids(audit, pair, after)
+    yield from _settings(audit, pair, after)
+    if prompt := pair.prompts.mismatch():
+        yield DIFFERENT_PROMPT(
+            f"Saving and reloading changes or loses the chat template's prompt, {HARM}",
+            fix=_fix(audit),
+            subjects=["chat_template"],
+            at=_place(audit),
+            witness=prompt.witness,
+        )
     audit.require_steady_ids()
-    yield from _different_ids(audit, pair)
-    if before.vocabulary == after.vocabulary:
-        yield from _different_text(audit, after)
+    yield from _different_ids(audit, pair, after)
+    yield from _different_text(audit, pair)
 
 
 def _failure(audit: Audit, failure: LoadFailure) -> Finding:
@@ -123,9 +128,10 @@ def _failure(audit: Audit, failure: LoadFailure) -> Finding:
     )
 
 
-def _moved_ids(audit: Audit, pair: Comparison) -> Iterator[Finding]:
-    ours, theirs = pair.first.vocabulary, pair.second.vocabulary
-    if ours != theirs and (moved := [piece for piece, id in ours.items() if theirs.get(piece) != id]):
+def _moved_ids(audit: Audit, pair: Comparison, after: Tokenizer) -> Iterator[Finding]:
+    ours, theirs = audit.tokenizer.vocabulary, after.vocabulary
+    if found := pair.vocabulary():
+        moved = sorted(found.subjects, key=ours.__getitem__)
         changes = (f"{piece} ({ours[piece]} to {theirs.get(piece, 'none')})" for piece in moved)
         is_minor = _made_up(audit).issuperset(moved) and _keeps_real_text(audit, pair)
         harm = "which no vocabulary file has, though real text keeps its ids" if is_minor else HARM
@@ -136,7 +142,7 @@ def _moved_ids(audit: Audit, pair: Comparison) -> Iterator[Finding]:
             same_as=[MADE_UP] if is_minor else [],
             subjects=moved,
             at=audit.declared.locate(moved[0]) or _place(audit),
-            script=_printing(pair.first, pair.second, [f"get_vocab().get({moved[0]!r})"]),
+            script=_printing(audit.tokenizer, after, [f"get_vocab().get({moved[0]!r})"]),
         )
 
 
@@ -152,9 +158,9 @@ def _made_up(audit: Audit) -> set[str]:
 
 def _keeps_real_text(audit: Audit, pair: Comparison) -> bool:
     """By id and with BOS and EOS, since a token that no text spells may still frame every text, or part its words."""
-    own = [f"{piece} {piece}" for piece in _spread(audit, list(audit.declared.base))]
-    texts = [*filter(audit.is_ordinary, [*_spread(audit, audit.corpus()), *own]), *audit.plain_prompts]
-    results = zip(*(each.path.encode(texts, may_fail=True) for each in (pair.first, pair.second)), strict=True)
+    own = [f"{piece} {piece}" for piece in spread(list(audit.declared.base))]
+    texts = [*filter(audit.is_ordinary, [*spread(audit.corpus()), *own]), *audit.plain_prompts]
+    results = zip(*(path.encode(texts, may_fail=True) for path in pair.framed.paths), strict=True)
     kept = [old == new for old, new in results if isinstance(old, list)]
     return bool(kept) and all(kept)
 
@@ -163,70 +169,37 @@ def _list_them(audit: Audit) -> str:
     return f"List each special token in {audit.declared.base_file} with its id from training, or stop naming it."
 
 
-def _settings(audit: Audit, after: Tokenizer) -> Iterator[Finding]:
-    def facts(tokenizer: Tokenizer) -> dict[str, object]:
-        roles = {role: token.text for role, token in tokenizer.roles.items()}
-        return {**roles, "model_max_length": tokenizer.settings.get("model_max_length")}
-
-    old, new = facts(audit.tokenizer), facts(after)
-    if keys := sorted(key for key in old.keys() | new.keys() if old.get(key) != new.get(key)):
+def _settings(audit: Audit, pair: Comparison, after: Tokenizer) -> Iterator[Finding]:
+    if found := pair.settings():
+        keys, (old, new) = sorted(found.subjects), (side.settings for side in pair.sides)
         changes = listed(f"{key} from {old.get(key)} to {new.get(key)}" for key in keys)
         yield DIFFERENT_SETTINGS(
             f"Saving and reloading changes {changes}, so a fine-tuned checkpoint does not behave like the original",
             fix=_fix(audit),
             subjects=keys,
             at=audit.files.locate(CONFIG, keys[0]) if CONFIG in audit.files else None,
-            script=_printing(audit.tokenizer, after, keys),
+            script=_printing(audit.tokenizer, after, ["model_input_names" if key == "keys" else key for key in keys]),
         )
 
 
-def _prompt(audit: Audit, after: Tokenizer) -> Iterator[Finding]:
-    before = audit.tokenizer
-    if not before.has_chat:
-        return
-    for chat, old, new in zip(
-        audit.plain_chats, *(t.render(audit.plain_chats, may_fail=True) for t in (before, after)), strict=True
-    ):
-        # A template that prints the time differs from itself.
-        if isinstance(old, str) and re.sub(r"\d", "", old) != re.sub(r"\d", "", str(new)):
-            paths = (EncodePath(name, each, "chat") for name, each in (("original", before), ("reloaded", after)))
-            yield DIFFERENT_PROMPT(
-                f"Saving and reloading changes or loses the chat template's prompt, {HARM}",
-                fix=_fix(audit),
-                subjects=["chat_template"],
-                at=_place(audit),
-                witness=show(chat, *paths),
-            )
-            return
-
-
-def _different_ids(audit: Audit, pair: Comparison) -> Iterator[Finding]:
-    before, after = pair.first, pair.second
-    same_table = before.vocabulary == after.vocabulary
-
-    def witness(text: str, bare: bool = True) -> Witness:
-        paths = (before.path.using("original"), after.path.using("reloaded"))
-        return show(text, *(path.bare if bare else path for path in paths))
-
-    texts = without_infilling(audit, [*_spread(audit, audit.texts), *_spread(audit, audit.around_sample)])
-    found = audit.find(pair.differs, texts if same_table else texts + pair.unmatched_texts)
-    prompts = list(compress(audit.plain_prompts, pair.differs(audit.plain_prompts)))
-    framed = answered(["Hello"], before.path.encode(["Hello"]), after.path.encode(["Hello"]))
-    severity = Severity.ERROR
-    if prompts:
+def _worst_difference(audit: Audit, pair: Comparison) -> tuple[str, Witness, Severity] | None:
+    """What gets other ids, in words, and the proof."""
+    if prompts := list(compress(audit.plain_prompts, pair.bare.differs(audit.plain_prompts))):
         # A marker and the word after it make a shorter witness that is still the template's own text.
         markers = [re.escape(token.text) for token in audit.controls if token.text in prompts[0]]
         headers = re.findall(rf"(?:{'|'.join(markers) or '(?!)'})\s*\w+", prompts[0])
-        where, shown = OWN_PROMPT, witness(next(compress(headers, pair.differs(headers)), prompts[0]))
-    elif found and found.ordinary:
-        where, shown = "ordinary text", witness(found.text)
-    elif any(len(old) != len(new) or (same_table and old != new) for _, old, new in framed):
-        where, shown = "the tokens that are added around every text", witness("Hello", bare=False)
-    elif found:
-        severity, shown = Severity.WARNING, witness(found.text)
-        where = "text with outer spaces, added tokens or unusual characters"
-    else:
+        return OWN_PROMPT, pair.show(next(compress(headers, pair.bare.differs(headers)), prompts[0])), Severity.ERROR
+    cut = pair.ids()
+    if not (cut and cut.severity is Severity.ERROR) and (framed := pair.framing()) and framed.witness:
+        return "the tokens that are added around every text", framed.witness, Severity.ERROR
+    edge = "text with outer spaces, added tokens or unusual characters"
+    return (cut.shown_by(edge), cut.witness, cut.severity) if cut and cut.witness else None
+
+
+def _different_ids(audit: Audit, pair: Comparison, after: Tokenizer) -> Iterator[Finding]:
+    if not (difference := _worst_difference(audit, pair)):
         return
+    before, (where, shown, severity) = audit.tokenizer, difference
     steps = [step for step in ("normalizer", "pre_tokenizer") if before.pipeline.get(step) != after.pipeline.get(step)]
     why, fix = _unsaved(audit, after, shown) or (
         f"{after.class_name} comes back with another {listed(steps)}" if steps else "",
@@ -268,31 +241,25 @@ def _unsaved(audit: Audit, after: Tokenizer, shown: Witness) -> tuple[str, str] 
     return None
 
 
-def _different_text(audit: Audit, after: Tokenizer) -> Iterator[Finding]:
-    before = audit.tokenizer
-    texts = [*_spread(audit, audit.corpus()), *(f"a{token.text}b" for token in audit.controls[:MOST_TEXTS])]
-    rows = [ids for _, ids in answered(texts, before.path.bare.encode(texts))]
-    for keywords in ({}, {"skip_special_tokens": True}):
-        decoded = answered(rows, *(each.decode(rows, may_fail=True, **keywords) for each in (before, after)))
-        if failing := [ids for ids, old, new in decoded if old != new]:
-            fix = _fix(audit)
-            shown = {id for ids in failing for id in ids}
-            if keywords and (tokens := listed(token.text for token in audit.controls if token.id in shown)):
-                fix = f'Give {tokens} the same "special" flag in {FILE} and in added_tokens_decoder of {CONFIG}.'
-            yield DIFFERENT_TEXT(
-                "Saving and reloading changes the text that the same ids decode to, so a fine-tuned checkpoint "
-                "prints its answers differently",
-                fix=fix,
-                subjects=[before.class_name],
-                at=_place(audit),
-                witness=show_decoded(min(failing, key=len), before, after, **keywords),
-            )
-            return
-
-
-def _spread(audit: Audit, texts: Sequence[str]) -> Sequence[str]:
-    # An odd step, so that texts which come in fours are sampled in each of their shapes.
-    return texts if audit.options.deep else texts[:: len(texts) // MOST_TEXTS | 1]
+def _different_text(audit: Audit, pair: Comparison) -> Iterator[Finding]:
+    if (found := pair.decoding()) and found.witness:
+        shown = {
+            id
+            for ids in pair.first.program.encode(found.found.failing if found.found else ())
+            if isinstance(ids, list)
+            for id in ids
+        }
+        fix = _fix(audit)
+        if found.subjects and (tokens := listed(token.text for token in audit.controls if token.id in shown)):
+            fix = f'Give {tokens} the same "special" flag in {FILE} and in added_tokens_decoder of {CONFIG}.'
+        yield DIFFERENT_TEXT(
+            f"Saving and reloading changes the text that the same ids decode to{found.manner}, so a fine-tuned "
+            "checkpoint prints its answers differently",
+            fix=fix,
+            subjects=[audit.tokenizer.class_name],
+            at=_place(audit),
+            witness=found.witness,
+        )
 
 
 def _printing(before: Tokenizer, after: Tokenizer, members: Sequence[str]) -> str:

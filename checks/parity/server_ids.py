@@ -3,17 +3,22 @@
 import re
 from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
+from typing import TYPE_CHECKING
 
-from tokaudit import Failure, Finding, Kind, Severity, counted, listed, spelled_bytes
+from tokaudit import Audit, Failure, Finding, Kind, Severity, counted, listed, spelled_bytes
+from tokaudit.compare.comparison import Comparison
 
 from ..ids.id_space import RESERVED_NAME
-from .server_pair import Ids, ServerPair
+from .server_findings import SAME_FILES, about
 
+if TYPE_CHECKING:
+    from tokaudit import Server
+
+Ids = list[int]
 BATCH, BATCH_OF_NAMES = 240, 24
 MOST_AT_FAULT = 300
 """A search stops once it has this many ids at fault, or has split this many batches."""
 MOST_EMPTY_ROWS = 20_000
-SAME_FILES = "Start the server from this repository at this revision, or convert its model again."
 _HIGH_BYTE = re.compile("<0x[89A-F][0-9A-F]>")
 
 CONTROL_IDS = Kind(
@@ -33,9 +38,9 @@ KINDS = (CONTROL_IDS, DIFFERENT_VOCABULARY)
 
 
 class IdScan:
-    def __init__(self, pair: ServerPair) -> None:
-        audit, pieces = pair.audit, pair.tokenizer.pieces
-        self.pair, self.cut_short = pair, False
+    def __init__(self, audit: Audit, server: "Server", pair: Comparison) -> None:
+        pieces = audit.tokenizer.pieces
+        self._server, self._tokenizer, self.pair, self.cut_short = server, audit.tokenizer, pair, False
         rows = audit.rows.count if audit.rows else max(pieces, default=-1) + 1
         reserved = {id for id, piece in pieces.items() if RESERVED_NAME.fullmatch(piece)}
         self.controls = {token.id: token.text for token in audit.controls}
@@ -46,65 +51,69 @@ class IdScan:
         """The ids that the server answers with an error, each with the list that shows it."""
         self._reserved = reserved
         # A decoder treats its first piece differently, so every batch starts with this one.
-        (lead,) = pair.own(["a"])
+        (lead,) = audit.tokenizer.encode(["a"])
         self._lead = [] if isinstance(lead, Failure) else lead
 
     def control_tokens(self) -> Iterator[Finding]:
         pair, names = self.pair, self.controls
 
         def misread(batches: Sequence[Ids]) -> list[bool]:
-            return pair.encodes_wrongly(["".join(names[id] for id in batch) for batch in batches])
+            return pair.bare.differs(["".join(names[id] for id in batch) for batch in batches])
 
         encoded = self._at_fault(list(names), BATCH_OF_NAMES, misread)
         decoded = self._decoded_wrongly(self.special)
         if not (ids := sorted({*encoded, *decoded}, key=lambda id: (id in self._reserved, id))):
             return
         in_use, first = ids[0] not in self._reserved, ids[0]
-        tokens = [pair.tokenizer.pieces.get(id, str(id)) for id in ids]
+        tokens = [self._tokenizer.pieces.get(id, str(id)) for id in ids]
         harm = (
             "prompts and replies that hold one are misread" if in_use else "a model that starts to use one is misread"
         )
-        yield CONTROL_IDS(
-            f"{pair.named} does not give {self._counted(ids, 'added or reserved token')} the repository's id, "
+        yield about(
+            self._server,
+            CONTROL_IDS,
+            f"does not give {self._counted(ids, 'added or reserved token')} the repository's id, "
             f"so {harm}: {listed(tokens)}",
+            pair.show(names[first]) if first in encoded else pair.show_decoded([*self._lead, first]),
+            tokens,
             severity=Severity.ERROR if in_use else Severity.WARNING,
-            subjects=tokens,
-            witness=pair.show(names[first], pair.encode(names[first]))
-            if first in encoded
-            else pair.show_decoded([*self._lead, first]),
         )
 
     def vocabulary(self) -> Iterator[Finding]:
         if ids := self._decoded_wrongly(self.plain):
             pair = self.pair
-            tokens = [pair.tokenizer.pieces[id] for id in ids]
-            yield DIFFERENT_VOCABULARY(
-                f"{pair.named} decodes {self._counted(ids, 'id')} to other text than the repository does, so users "
-                f"read what the model did not write: {listed(f'{id} ({pair.tokenizer.spelling(id)!r})' for id in ids)}",
-                subjects=tokens,
-                witness=pair.show_decoded([*self._lead, ids[0]]),
+            tokens = [self._tokenizer.pieces[id] for id in ids]
+            yield about(
+                self._server,
+                DIFFERENT_VOCABULARY,
+                f"decodes {self._counted(ids, 'id')} to other text than the repository does, so users "
+                "read what the model did not write: "
+                f"{listed(f'{id} ({self._tokenizer.spelling(id)!r})' for id in ids)}",
+                pair.show_decoded([*self._lead, ids[0]]),
+                tokens,
             )
 
     def decode_all(self, ids: Ids) -> None:
         """Only looks for errors: a row without a token has no right text."""
-        self._at_fault(ids if self.pair.server.decodes else [], BATCH, self._rejected)
+        self._at_fault(ids if self._server.decodes else [], BATCH, self._rejected)
 
     def _decoded_wrongly(self, ids: Ids) -> Ids:
         def wrong(batches: Sequence[Ids]) -> list[bool]:
-            differing = self.pair.decodes_wrongly([self._lead + batch for batch in batches], spaces=False)
+            differing = self.pair.whole.are_wrong([self._lead + batch for batch in batches], _without_spaces)
             return [differs or rejected for differs, rejected in zip(differing, self._rejected(batches), strict=True)]
 
-        asked = ids if self.pair.server.decodes else []
+        asked = ids if self._server.decodes else []
         return [id for id in self._at_fault(asked, BATCH, wrong) if id not in self.undecodable]
 
     def _rejected(self, batches: Sequence[Ids]) -> list[bool]:
-        rejected = [isinstance(self.pair.decode(self._lead + batch), Failure) for batch in batches]
+        rejected = [self._fails(self._lead + batch) for batch in batches]
         for batch, failed in zip(batches, rejected, strict=True):
             if failed and len(batch) == 1:
-                self.undecodable[batch[0]] = (
-                    batch if isinstance(self.pair.decode(batch), Failure) else self._lead + batch
-                )
+                self.undecodable[batch[0]] = batch if self._fails(batch) else self._lead + batch
         return rejected
+
+    def _fails(self, ids: Ids) -> bool:
+        return isinstance(self.pair.second.program.decode([ids])[0], Failure)
 
     def _at_fault(self, ids: Ids, size: int, fails: Callable[[Sequence[Ids]], list[bool]]) -> Ids:
         def failing(ids: Ids, size: int) -> list[Ids]:
@@ -127,7 +136,11 @@ class IdScan:
 
     def _is_whole(self, id: int) -> bool:
         """Decoders replace a part of a character in different ways, so such pieces are compared within texts."""
-        tokenizer = self.pair.tokenizer
+        tokenizer = self._tokenizer
         if tokenizer.is_byte_level and (raw := spelled_bytes(tokenizer.pieces[id])) is not None:
             return "\ufffd" not in raw.decode(errors="replace")
         return not _HIGH_BYTE.fullmatch(tokenizer.pieces[id])
+
+
+def _without_spaces(text: str) -> str:
+    return "".join(text.split())

@@ -1,15 +1,21 @@
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from tokaudit import Audit, Blocked, Failure, Finding, Kind, Need, Severity, check, counted, listed
+from tokaudit.compare.allowances import Allowances
+from tokaudit.compare.comparison import Comparison
+from tokaudit.compare.loaders import source_libraries
+from tokaudit.compare.side import Side
+from tokaudit_corpora.chats import Chat
 
 from . import server_ids, server_state
-from .comparison import described
-from .server_ids import SAME_FILES, IdScan
-from .server_pair import ServerPair
+from .server_findings import SAME_FILES, about
+from .server_ids import IdScan
 from .server_state import repeated_texts, shared_prefixes
 
-MOST_TEXTS, MOST_AROUND_ADDED, LONGEST_TEXT = 1_200, 200, 4_000
-DEEP_FACTOR = 5
+if TYPE_CHECKING:
+    from tokaudit.servers.program import ServerProgram
 
 DIFFERENT_IDS = Kind(
     "different-ids",
@@ -82,53 +88,57 @@ def server_parity(audit: Audit) -> Iterator[Finding]:
     the vocabulary, reserved ids and empty rows included. A server that is down or refuses the token blocks the check.
     """
     audit.require_steady_ids()
-    from tokaudit import Server  # Here, since it brings in the HTTP client.
+    # Here, since they bring in the HTTP client.
+    from tokaudit.servers.program import ServerProgram
+    from tokaudit.servers.server import Server
 
     with Server(audit.options) as server:
         audit.measure(server=server.name, url=server.url, model=server.model)
         try:
-            yield from _compare(ServerPair(audit, server))
+            yield from _compare(audit, ServerProgram(server, audit.tokenizer, bool(audit.declared.mistral_file)))
         finally:
             audit.measure(requests=server.requests)
 
 
-def _compare(pair: ServerPair) -> Iterator[Finding]:
-    audit, server = pair.audit, pair.server
-    if isinstance(failure := pair.encode("Hi"), Failure):
-        raise Blocked(f"{pair.named} does not encode the simplest text ({failure}). Look at its log.")
-    untested = {} if server.adds_special_tokens else {"add_special_tokens": "it never adds BOS or EOS"}
-    if pair.runs_mistral_common:
-        untested["control tokens in text"] = "its Mistral tokenizer reads their names as plain text"
-    if pair.hides_controls:
-        untested["control ids"] = "it leaves them out of decoded text"
-    if server.decodes:
-        untested["streaming"] = "it decodes only whole lists"
-    else:
-        untested["decoding"] = "it only renders requests"
-    audit.measure(not_tested=list(untested))
-    texts, scan = sent_texts(audit), IdScan(pair)
-    prompts = [text for text in audit.prompts if 0 < len(text) <= LONGEST_TEXT and not pair.runs_mistral_common]
-    audit.measure(texts=len(texts), prompts=len(prompts), reserved_ids=len(scan.special) + len(scan.empty))
-
-    yield from repeated_texts(pair)
-    yield from shared_prefixes(pair, prompts)
-    controls = list(scan.control_tokens())
-    yield from controls
+def _compare(audit: Audit, program: "ServerProgram") -> Iterator[Finding]:
+    server = program.server
+    if isinstance(failure := program.encode(["Hi"])[0], Failure):
+        raise Blocked(f"{server.name} at {server.url} does not encode the simplest text ({failure}). Look at its log.")
+    untested, pair = _untested(program), _pair(audit, program, known=[])
+    scan = IdScan(audit, server, pair)
+    audit.measure(not_tested=list(untested), texts=len(pair.texts.usual), prompts=len(pair.texts.prompts))
+    audit.measure(reserved_ids=len(scan.special) + len(scan.empty))
+    yield from repeated_texts(server, pair)
+    yield from shared_prefixes(audit, server, pair)
+    yield from (controls := list(scan.control_tokens()))
     # One cause is one finding: what holds a token that is already reported would differ again.
-    known = [token for each in controls for token in each.subjects]
-    encoding = list(_different_ids(pair, texts, prompts, known))
-    yield from encoding
-    sound = not any(each.severity is Severity.ERROR for each in encoding)
-    if sound and server.renders and not controls and pair.tokenizer.has_chat:
-        yield from _different_prompt(pair)
-    if sound and server.decodes:
-        vocabulary = list(scan.vocabulary())
-        yield from vocabulary or _different_text(pair, texts, known)
+    pair = _pair(audit, program, known=[token for each in controls for token in each.subjects])
+    if cut := pair.ids():
+        message = (
+            f"encodes {cut.shown_by()} differently from the repository, so the model gets ids that it was not trained "
+            "on"
+        )
+        fix = (
+            ""
+            if cut.severity is Severity.ERROR
+            else "If the server has these very files, report the text to its maintainers."
+        )
+        yield about(server, DIFFERENT_IDS, message, cut.witness, severity=cut.severity, fix=fix)
+    is_sound = not (cut and cut.severity is Severity.ERROR)
+    if is_sound and server.renders and not controls and audit.tokenizer.has_chat:
+        yield from _different_prompt(audit, program, pair)
+    if is_sound and server.decodes:
+        yield from list(scan.vocabulary()) or _different_text(program, pair)
         audit.measure(ids=len(scan.plain) + len(scan.special))
     scan.decode_all(scan.empty)
-    yield from _encode_fails(pair, [*texts, *prompts, *scan.controls.values()], prompts)
-    yield from _decode_fails(pair, scan, texts)
-    yield from _follows_file(pair, texts)
+    yield from _encode_fails(program, pair)
+    yield from _decode_fails(program, pair, scan)
+    if found := pair.following():
+        message = (
+            f"follows {found.subjects[0]} where AutoTokenizer departs from it, so the two disagree through no fault "
+            "of the server"
+        )
+        yield about(server, FOLLOWS_FILE, message, found.witness, subjects=found.subjects)
     yield NOT_TESTED(
         f"Not tested on {server.name}: {listed(untested)}. Its API cannot express that, since "
         f"{listed(untested.values())}",
@@ -137,98 +147,79 @@ def _compare(pair: ServerPair) -> Iterator[Finding]:
     )
 
 
-def sent_texts(audit: Audit) -> list[str]:
-    factor = DEEP_FACTOR if audit.options.deep else 1
-    texts = [text for text in audit.texts if 0 < len(text) <= LONGEST_TEXT][: MOST_TEXTS * factor]
-    return list(dict.fromkeys([*texts, *audit.around_sample[: MOST_AROUND_ADDED * factor]]))
+def _pair(audit: Audit, program: "ServerProgram", known: list[str]) -> Comparison:
+    """The server may follow any of the repository's own files."""
+    spelled = () if program.traits.reads_controls else (*audit.added, *audit.controls)
+    unshared = {*known, *(token.text for token in spelled if token.text.strip())}
+    allowed = Allowances(ties=True, unshared=unshared, readings=source_libraries(audit))
+    return Comparison(Side(audit, audit.tokenizer), Side(audit, program), allowed)
 
 
-def _without(texts: Sequence[str], tokens: Sequence[str]) -> list[str]:
-    return [text for text in texts if not any(token in text for token in tokens)]
+def _untested(program: "ServerProgram") -> dict[str, str]:
+    traits = program.traits
+    untested = {} if traits.adds_framing else {"add_special_tokens": "it never adds BOS or EOS"}
+    if not traits.reads_controls:
+        untested["control tokens in text"] = "its Mistral tokenizer reads their names as plain text"
+    if traits.always_hides_special:
+        untested["control ids"] = "it leaves them out of decoded text"
+    return untested | (
+        {"streaming": "it decodes only whole lists"} if traits.decodes else {"decoding": "it only renders requests"}
+    )
 
 
-def _different_ids(pair: ServerPair, texts: list[str], prompts: list[str], known: list[str]) -> Iterator[Finding]:
-    if found := pair.audit.find(pair.encodes_wrongly, _without(texts, known), _without(prompts, known)):
-        on_edge = "If the server has these very files, report the text to its maintainers."
-        yield DIFFERENT_IDS(
-            f"{pair.named} encodes {described(found)} differently from the repository, so the model gets ids that it "
-            "was not trained on",
-            fix=SAME_FILES if found.severity is Severity.ERROR else on_edge,
-            severity=found.severity,
-            subjects=[pair.server.name],
-            witness=pair.show(found.text, pair.encode(found.text)),
+def _different_prompt(audit: Audit, program: "ServerProgram", pair: Comparison) -> Iterator[Finding]:
+    chats = [Chat.of("a plain conversation", each) for each in audit.plain_chats if each.get("add_generation_prompt")]
+    if differing := pair.prompts.differing(chats):
+        witness = pair.prompts.show(differing[0])
+        error = witness.errors.get(program.name)
+        what = f"fails on a plain conversation ({error})" if error else "builds another prompt"
+        yield about(
+            program.server,
+            DIFFERENT_PROMPT,
+            f"{what}, so the model does not get what its chat template writes",
+            witness,
         )
 
 
-def _different_prompt(pair: ServerPair) -> Iterator[Finding]:
-    chats = [each for each in pair.audit.plain_chats if each.get("add_generation_prompt")]
-    for chat, ours in zip(chats, pair.tokenizer.paths["chat"].encode(chats, may_fail=True), strict=True):
-        got = pair.server.render(chat["messages"])
-        (text,) = pair.tokenizer.render([chat], may_fail=True)
-        if isinstance(ours, Failure) or got == ours or (isinstance(text, str) and got == pair.encode(text)):
-            continue
-        what = f"fails on a plain conversation ({got})" if isinstance(got, Failure) else "builds another prompt"
-        yield DIFFERENT_PROMPT(
-            f"{pair.named} {what}, so the model does not get what its chat template writes",
-            subjects=[pair.server.name],
-            witness=pair.show_chat(chat, got),
-        )
-        return
-
-
-def _different_text(pair: ServerPair, texts: list[str], known: list[str]) -> Iterator[Finding]:
-    def wrong(batch: Sequence[str]) -> list[bool]:
-        return pair.decodes_wrongly([[] if isinstance(ids, Failure) else ids for ids in pair.own(batch)])
-
-    found = pair.audit.find(wrong, _without(texts, known))
-    if found and not isinstance(ids := pair.own([found.text])[0], Failure):
-        yield DIFFERENT_TEXT(
-            f"{pair.named} decodes the ids of {described(found)} differently "
-            "from the repository, so users read what the model did not write",
-            severity=found.severity,
-            subjects=[pair.server.name],
-            witness=pair.show_decoded(ids),
+def _different_text(program: "ServerProgram", pair: Comparison) -> Iterator[Finding]:
+    def fails(aspect: object, text: str) -> bool:  # `decode-fails` reports those.
+        return isinstance(
+            program.decode([ids for ids in pair.first.program.encode([text]) if isinstance(ids, list)])[0], Failure
         )
 
+    found = Comparison(*pair.sides, replace(pair.allowed, excused=fails)).decoding()
+    if found and found.keeper is not pair.second:
+        message = (
+            f"decodes the ids of {found.shown_by()} differently from the repository, so users read what the model did "
+            "not write"
+        )
+        yield about(program.server, DIFFERENT_TEXT, message, found.witness, severity=found.severity)
 
-def _encode_fails(pair: ServerPair, texts: list[str], prompts: list[str]) -> Iterator[Finding]:
-    def fails(batch: Sequence[str]) -> list[bool]:
-        return [isinstance(pair.encode(text), Failure) for text in batch]
 
-    if found := pair.audit.find(fails, [text for text in texts if text in pair.encoded]):
-        failure = pair.encode(found.text)
-        severe = any(text in prompts or str(pair.encode(text)).startswith("HTTP 5") for text in found.failing)
-        yield ENCODE_FAILS(
-            f"{pair.named} answers {counted(len(found.failing), 'text')} with an error, so a prompt that holds one "
-            f"fails: {failure}",
-            severity=Severity.ERROR if severe else found.severity,
-            subjects=[pair.server.name],
-            witness=pair.show(found.text, failure),
+def _encode_fails(program: "ServerProgram", pair: Comparison) -> Iterator[Finding]:
+    if (mismatch := pair.failures()) and (found := mismatch.found):
+        is_grave = any(
+            isinstance(got, Failure) and got.cause.startswith("HTTP 5") for got in program.encode(found.failing)
+        )
+        message = (
+            f"answers {counted(len(found.failing), 'text')} with an error, so a prompt that holds one fails: "
+            f"{program.encode([found.text])[0]}"
+        )
+        yield about(
+            program.server,
+            ENCODE_FAILS,
+            message,
+            mismatch.witness,
+            severity=Severity.ERROR if is_grave else found.severity,
         )
 
 
-def _decode_fails(pair: ServerPair, scan: IdScan, texts: list[str]) -> Iterator[Finding]:
+def _decode_fails(program: "ServerProgram", pair: Comparison, scan: IdScan) -> Iterator[Finding]:
     ids = sorted(scan.undecodable)
     # A batch of ids may fail for its length alone, so only single ids and the ids of texts count.
-    of_texts = [own for own in pair.own(texts) if isinstance(own, list)]
-    failing = [own for own in of_texts if isinstance(pair.decoded.get(tuple(own)), Failure)]
+    of_texts = [own for own in pair.first.program.encode(pair.texts.usual) if isinstance(own, list)]
+    failing = [own for own in of_texts if program.refused_to_decode(own)]
     if shown := scan.undecodable[ids[0]] if ids else min(failing, key=len, default=None):
         what = f"{'at least ' * scan.cut_short}{counted(len(ids), 'id')} ({listed(ids)})" if ids else "a text's ids"
-        yield DECODE_FAILS(
-            f"{pair.named} cannot decode {what}, which the model can emit, so such a reply fails: {pair.decode(shown)}",
-            subjects=ids or [pair.server.name],
-            witness=pair.show_decoded(shown),
-        )
-
-
-def _follows_file(pair: ServerPair, texts: list[str]) -> Iterator[Finding]:
-    asked = [text for text in texts if text in pair.encoded]
-    rows = zip(asked, pair.departs(asked), pair.encodes_wrongly(asked), strict=True)
-    text = min((text for text, departs, wrong in rows if departs and not wrong), key=len, default=None)
-    if text is not None and (other := pair.follows(text)):
-        yield FOLLOWS_FILE(
-            f"{pair.server.name} follows {other.file} where AutoTokenizer departs from it, so the two disagree through "
-            "no fault of the server",
-            subjects=[other.file],
-            witness=pair.show(text, pair.encode(text)),
-        )
+        message = f"cannot decode {what}, which the model can emit, so such a reply fails: {program.decode([shown])[0]}"
+        yield about(program.server, DECODE_FAILS, message, pair.show_decoded(shown), subjects=ids)

@@ -1,10 +1,18 @@
 """Asks a server in orders that show a faulty cache: one text with the flag flipped, and texts that share a prefix."""
 
 from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
 
-from tokaudit import Failure, Finding, Kind, Severity
+from tokaudit import Audit, Failure, Finding, Kind, Severity, Witness, printing, show
+from tokaudit.auditing.witnesses import row
+from tokaudit.compare.comparison import Comparison
+from tokaudit.compare.encodings import Outcome
+from tokaudit.compare.side import side_by_side
 
-from .server_pair import ServerPair
+from .server_findings import about
+
+if TYPE_CHECKING:
+    from tokaudit import Server
 
 SENTENCE = "The weather is nice today, and the information is here.\n\nThanks"
 MOST_CUTS = 24
@@ -32,9 +40,9 @@ DIFFERENT_FRAMING = Kind(
 KINDS = (STALE_CACHE, PREFIX_CACHE, DIFFERENT_FRAMING)
 
 
-def repeated_texts(pair: ServerPair) -> Iterator[Finding]:
+def repeated_texts(server: "Server", pair: Comparison) -> Iterator[Finding]:
     """Each order has a text of its own, since a cache keeps whichever answer came first."""
-    server, path = pair.server, pair.tokenizer.path
+    path = pair.first.program.path
     on = server.adds_special_tokens
     orders = {"Hello there": (on, False, on), "Hello again": (False, on, False)}
     asked = {
@@ -53,49 +61,55 @@ def repeated_texts(pair: ServerPair) -> Iterator[Finding]:
             call = 1 if ignores_flag else 2
             how = "ignores add_special_tokens for" if ignores_flag else "gives other ids for"
             earlier = [server.encoding("text", add_special_tokens=flag) for flag, _ in calls[:call]]
-            yield STALE_CACHE(
-                f"{pair.named} {how} a text that it has seen before, so one request changes the ids of another",
-                subjects=[server.name],
-                witness=pair.show(text, calls[call][1], framed=calls[call][0], before=earlier),
-            )
+            message = f"{how} a text that it has seen before, so one request changes the ids of another"
+            yield about(server, STALE_CACHE, message, _shown(server, pair, text, *calls[call], earlier))
             return
     for text, calls in asked.items():
         bare, framed = (1, 0) if calls[0][0] else (0, 1)
         if on and right(text, bare) and not right(text, framed):
-            yield DIFFERENT_FRAMING(
-                f"{pair.named} puts other special tokens (BOS, EOS) around a text than the repository does, so every "
-                "plain prompt starts or ends in a way that the model was not trained on",
-                subjects=[server.name],
-                witness=pair.show(text, calls[framed][1], framed=True),
+            message = (
+                "puts other special tokens (BOS, EOS) around a text than the repository does, so every plain prompt "
+                "starts or ends in a way that the model was not trained on"
             )
+            yield about(server, DIFFERENT_FRAMING, message, _shown(server, pair, text, *calls[framed]))
             return
 
 
-def shared_prefixes(pair: ServerPair, prompts: Sequence[str]) -> Iterator[Finding]:
+def shared_prefixes(audit: Audit, server: "Server", pair: Comparison) -> Iterator[Finding]:
     """A text is sent after its prefixes, and a near copy without them, to tell a cache from another tokenizer."""
-    controls = [token.text for token in pair.audit.controls]
-    for number, base in enumerate([SENTENCE, *prompts[-3:]]):
+    controls = [token.text for token in audit.controls]
+    for number, base in enumerate([SENTENCE, *pair.texts.prompts[-3:]]):
         warm = f"{number}\n{base}"
-        if (number and pair.runs_mistral_common) or pair.departs([f"{number}.{warm}"])[0]:
+        if not _agrees(pair, f"{number}.{warm}"):
             continue
         # Caches cut after a control token, or wherever the last request ended.
         cuts = {start + len(text) for text in controls if text in warm for start in _starts(warm, text)}
         cuts = {*sorted(cuts)[:MOST_CUTS], *range(8, len(warm), max(len(warm) // MOST_CUTS, 3)), len(warm)}
         texts = [warm[:cut] for cut in sorted(cuts)]
-        for index, (text, ours) in enumerate(zip(texts, pair.own(texts), strict=True)):
-            got = pair.server.encode(text)
-            unseen = f"{number}{index}\n{text}"
-            if index and pair.unlike(ours, got) and not pair.departs([unseen])[0]:
-                lengths = [len(earlier) for earlier in texts[:index]]
-                yield PREFIX_CACHE(
-                    f"{pair.named} encodes a text wrongly after it has seen the start of that text, so the later "
-                    "turns of a conversation reach the model with the wrong ids",
-                    subjects=[pair.server.name],
-                    witness=pair.show(
-                        text, got, before=[f"for cut in {lengths}:", f"    {pair.server.encoding('text[:cut]')}"]
-                    ),
+        for index, text in enumerate(texts):
+            if pair.bare.differs([text])[0] and index and _agrees(pair, f"{number}{index}\n{text}"):
+                message = (
+                    "encodes a text wrongly after it has seen the start of that text, so the later turns of a "
+                    "conversation reach the model with the wrong ids"
                 )
+                before = [f"for cut in {[*map(len, texts[:index])]}:", f"    {server.encoding('text[:cut]')}"]
+                (got,) = pair.second.program.encode([text])
+                yield about(server, PREFIX_CACHE, message, _shown(server, pair, text, False, got, before))
                 return
+
+
+def _agrees(pair: Comparison, text: str) -> bool:
+    return pair.bare.outcomes([text])[0] in (Outcome.SAME, Outcome.TIE)
+
+
+def _shown(
+    server: "Server", pair: Comparison, text: str, is_framed: bool, got: list[int] | Failure, before: Sequence[str] = ()
+) -> Witness:
+    """`before` are the Python statements that put the server into the state in which it gave `got`."""
+    path, label = pair.first.program.path, pair.second.label
+    lines = [server.setup, *before, printing(label, server.encoding("text", add_special_tokens=is_framed))]
+    theirs = Witness(text=text, **row(label, got), script="\n".join(lines))
+    return side_by_side(pair.sides, show(text, path if is_framed else path.bare), theirs)
 
 
 def _starts(text: str, part: str) -> Iterator[int]:

@@ -2,10 +2,13 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from tokaudit import Audit, Blocked, Finding, Kind, Location, Need, Severity, Skip, check, printing
+from tokaudit.compare.allowances import Allowances
+from tokaudit.compare.comparison import Comparison
+from tokaudit.compare.side import Side
 
 from . import prompts, texts
 from .avoiding import advice
-from .pair import Cell, RuntimePair
+from .cells import Cell
 
 if TYPE_CHECKING:
     from tokaudit import RequestedRuntime, RunningRuntime
@@ -59,7 +62,7 @@ def runtime_parity(audit: Audit) -> Iterator[Finding]:
                     rest = Cell.of([refusal := _refusal(audit, requested, runtime)], "does not load")
                     yield refusal
                 else:
-                    yield from _compared(RuntimePair(audit, runtime), row)
+                    yield from _compared(audit, runtime, row)
         except (Blocked, Skip) as why:
             row["reason"] = str(why) if name in str(why) else f"{name}: {why}"
             if isinstance(why, Blocked) or requested.is_named:
@@ -72,15 +75,20 @@ def runtime_parity(audit: Audit) -> Iterator[Finding]:
         raise Skip("No runtime reads these files.")
 
 
-def _compared(pair: RuntimePair, row: dict[str, Any]) -> Iterator[Finding]:
+def _compared(audit: Audit, runtime: "RunningRuntime", row: dict[str, Any]) -> Iterator[Finding]:
+    own = audit.tokenizer
+    # The library that defines what the runtime's file means is right too.
+    readings = [each for each in audit.others.values() if each.file and each.file == runtime.file]
+    name = own.name if own.name != runtime.name else f"{own.name} library"
+    pair = Comparison(Side(audit, own, name), Side(audit, runtime), Allowances(ties=True, readings=readings))
     for column, compare in zip(COLUMNS, (texts.ids, texts.decoding, prompts.prompts), strict=True):
-        findings, cell = compare(pair)
+        findings, cell = compare(audit, runtime, pair)
         row[column] = cell._asdict()
         yield from findings
 
 
 def _refusal(audit: Audit, requested: "RequestedRuntime", runtime: "RunningRuntime") -> Finding:
-    crashed = str(runtime.refusal).startswith(("the process", "it did not finish"))
+    crashed = bool(runtime.load_failure and runtime.load_failure.kind != "raised")
     before, _, start = runtime.setup.rpartition("\nruntime = ")
     return LOAD_FAILS(
         f"{runtime.name} {runtime.version} {'crashes on' if crashed else 'refuses'} the files, so it cannot serve this "

@@ -225,7 +225,8 @@ def _on_any_input(failed: FailedInput) -> FailedInput | None:
 
 
 def _tokenizer(failed: FailedInput) -> Tokenizer:
-    tokenizer: Tokenizer = failed.source.tokenizer if isinstance(failed.source, EncodePath) else failed.source
+    tokenizer = failed.source.tokenizer if isinstance(failed.source, EncodePath) else failed.source
+    assert isinstance(tokenizer, Tokenizer), "No other program records its failures."
     return tokenizer
 
 

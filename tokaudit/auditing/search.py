@@ -32,7 +32,7 @@ class Ordinary:
         return (
             len(text) <= LONGEST_ORDINARY
             and text == text.strip()
-            and unicodedata.is_normalized("NFKC", text)
+            and unicodedata.is_normalized("NFC", text)
             and not any(
                 c in "\u2581\ufffd" or (unicodedata.category(c)[0] == "C" and c not in "\t\n\r") for c in {*text}
             )
@@ -58,27 +58,46 @@ class Found:
         return Severity.ERROR if self.ordinary or self.prompt else Severity.WARNING
 
 
+Shrink = Callable[[str, Fails[str], Callable[[str], bool]], str]
+
+
 def find(
-    fails: Fails[str], texts: Sequence[str], is_ordinary: Callable[[str], bool], prompts: Sequence[str] = ()
+    fails: Fails[str],
+    texts: Sequence[str],
+    is_ordinary: Callable[[str], bool],
+    prompts: Sequence[str] = (),
+    shrinker: Shrink | None = None,
 ) -> Found | None:
     """A shrunk ordinary text that fails, else the first such prompt, else a shrunk edge text."""
-    found = _shrunk_among(fails, texts, is_ordinary)
+    found = _shrunk_among(fails, texts, is_ordinary, shrinker or shrink)
     if prompts and not (found and found.ordinary):
         failing = tuple(text for text, failed in zip(prompts, fails(prompts), strict=True) if failed)
         return Found(failing[0], False, failing, prompt=True) if failing else found
     return found
 
 
-def _shrunk_among(fails: Fails[str], texts: Sequence[str], is_ordinary: Callable[[str], bool]) -> Found | None:
+def _shrunk_among(
+    fails: Fails[str], texts: Sequence[str], is_ordinary: Callable[[str], bool], shrinker: Shrink
+) -> Found | None:
     failing = tuple(text for text, failed in zip(texts, fails(texts), strict=True) if failed)
     if not failing:
         return None
     start = min(failing, key=lambda text: (not is_ordinary(text), len(text)))
     if not is_ordinary(start):
-        start = shrink(start, fails)
+        start = shrinker(start, fails, bool)
     if is_ordinary(start):
-        start = shrink(start, fails, keep=is_ordinary)
+        start = shrinker(start, fails, is_ordinary)
     return Found(start, is_ordinary(start), failing)
+
+
+def shrink_thriftily(text: str, fails: Fails[str], keep: Callable[[str], bool]) -> str:
+    """Only cuts off the ends, one candidate at a time, for a program that is slow to answer."""
+    size = len(text) // 2
+    while size:
+        cuts = (each for cut in (text[size:], text[:-size]) if (each := cut if keep(cut) else cut.strip()))
+        shorter = next((each for each in cuts if keep(each) and fails([each])[0]), None)
+        text, size = (shorter, min(size, len(shorter) // 2)) if shorter else (text, size // 2)
+    return text
 
 
 def shrink(start: Input, fails: Fails[Input], keep: Callable[[Input], bool] = bool) -> Input:

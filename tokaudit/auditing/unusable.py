@@ -7,6 +7,7 @@ from typing import Any
 from tokaudit.engines.failure import Failure
 from tokaudit.engines.ledger import FailedInput
 from tokaudit.engines.paths import EncodePath
+from tokaudit.engines.program import Program
 from tokaudit.engines.tokenizer import Tokenizer
 from tokaudit.errors import Blocked
 
@@ -28,7 +29,7 @@ def never_decodes(tokenizer: Tokenizer) -> FailedInput | None:
     return FailedInput(tokenizer, "decode", {}, rows[0], failure) if failure else None
 
 
-def _own_ids(tokenizer: Tokenizer) -> list[int]:
+def _own_ids(tokenizer: Program) -> list[int]:
     with suppress(Blocked):
         ids = sorted(tokenizer.pieces.keys() - tokenizer.special_ids - {token.id for token in tokenizer.added})
         return ids[:: len(ids) // _OWN_TOKENS or 1]

@@ -1,13 +1,13 @@
 """Runs one input on some paths, and writes down the results with the Python that repeats them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 from tokaudit.auditing.scripts import literal, printing
 from tokaudit.engines.failure import Failure
-from tokaudit.engines.paths import Conversation, EncodePath, as_conversation
-from tokaudit.engines.tokenizer import Tokenizer
+from tokaudit.engines.paths import Conversation, EncodePath, Ids, as_conversation
+from tokaudit.engines.program import Program
 from tokaudit.report.finding import Witness
 
 MOST_PIECES = 200
@@ -57,51 +57,50 @@ def show(given: str | Conversation, *paths: EncodePath, decode: bool = False, **
     )
 
 
-def show_decoded(ids: Sequence[int], *tokenizers: Tokenizer, **keywords: Any) -> Witness:
+def show_decoded(ids: Sequence[int], *tokenizers: Program, **keywords: Any) -> Witness:
     """What each tokenizer decodes these ids to."""
-    decoded: dict[str, str] = {}
-    errors: dict[str, str] = {}
+    labels = (each.name if len(tokenizers) > 1 or each.is_native else "decode" for each in tokenizers)
+    return joined(*(decoded_by(ids, each, label, keywords) for each, label in zip(tokenizers, labels, strict=True)))
+
+
+def decoded_by(ids: Sequence[int], program: Program, label: str, keywords: Mapping[str, Any]) -> Witness:
+    (text,) = program.decode([ids], may_fail=True, **keywords)
+    line = printing(label, program.recipe.expression("decode", "ids", keywords), isinstance(text, Failure))
+    return Witness(ids=list(ids), **row(label, text), script=script([program], f"ids = {list(ids)!r}", line))
+
+
+def streamed_by(ids: Sequence[int], program: Program, label: str) -> Witness:
+    """The text that a program gives when it decodes these ids one by one."""
+    (got,), variable = program.stream([ids]), program.recipe.variable
     lines = [f"ids = {list(ids)!r}"]
-    for tokenizer in tokenizers:
-        (text,) = tokenizer.decode([ids], may_fail=True, **keywords)
-        name = tokenizer.name if len(tokenizers) > 1 or tokenizer.is_native else "decode"
-        (errors if isinstance(text, Failure) else decoded)[name] = str(text)
-        lines.append(printing(name, tokenizer.recipe.expression("decode", "ids", keywords), name in errors))
-    return Witness(ids=list(ids), decoded=decoded, errors=errors, script=script(tokenizers, *lines))
-
-
-def show_streamed(ids: Sequence[int], tokenizer: Tokenizer) -> Witness:
-    """The text that a tokenizer gives when it decodes these ids one by one."""
-    (got,) = tokenizer.stream([ids])
-    is_failure, variable = isinstance(got, Failure), tokenizer.recipe.variable
-    if tokenizer.pipeline:
-        backend = variable if tokenizer.is_native else f"{variable}.backend_tokenizer"
-        lines = ["from tokenizers.decoders import DecodeStream", "stream = DecodeStream(skip_special_tokens=False)"]
+    if program.pipeline:
+        backend = variable if program.is_native else f"{variable}.backend_tokenizer"
+        lines += ["from tokenizers.decoders import DecodeStream", "stream = DecodeStream(skip_special_tokens=False)"]
         expression = f"''.join(stream.step({backend}, id) or '' for id in ids)"
     else:  # Servers take each id's text from the decoding of those around it.
-        lines, expression = [], tokenizer.recipe.expression("decode", "ids")
-    return Witness(
-        ids=list(ids),
-        decoded={} if isinstance(got, Failure) else {"stream": got.text},
-        errors={"stream": str(got)} if is_failure else {},
-        script=script([tokenizer], f"ids = {list(ids)!r}", *lines, printing(tokenizer.name, expression, is_failure)),
-    )
+        expression = program.recipe.expression("decode", "ids")
+    lines.append(printing(label, expression, isinstance(got, Failure)))
+    text = got if isinstance(got, Failure) else got.text
+    return Witness(ids=list(ids), **row(label, text), script=script([program], *lines))
 
 
-def show_rendered(conversation: Conversation, tokenizer: Tokenizer, label: str, source: str | None = None) -> Witness:
-    """The prompt that a tokenizer writes at a fixed date, perhaps with another template."""
-    (text,) = tokenizer.render_undated([conversation], source)
+def rendered_by(
+    conversation: Conversation, program: Program, label: str, prompt: str | Ids | Failure, source: str | None = None
+) -> Witness:
+    """The prompt that a program wrote, perhaps with another template."""
     keywords = {key: value for key, value in conversation.items() if key != "messages"}
     given = keywords if source is None else keywords | {"chat_template": source}
-    expression = tokenizer.recipe.expression("render", "messages" + f", **{given!r}" * bool(given))
-    lines = f"messages = {conversation['messages']!r}", printing(label, expression, isinstance(text, Failure))
-    return Witness(
-        messages=conversation["messages"],
-        keywords=keywords,
-        decoded={} if isinstance(text, Failure) else {label: text},
-        errors={label: str(text)} if isinstance(text, Failure) else {},
-        script=script([tokenizer], *lines),
-    )
+    expression = program.recipe.expression("render", "messages" + f", **{given!r}" * bool(given))
+    lines = f"messages = {conversation['messages']!r}", printing(label, expression, isinstance(prompt, Failure))
+    messages = conversation["messages"]
+    return Witness(messages=messages, keywords=keywords, **row(label, prompt), script=script([program], *lines))
+
+
+def row(label: str, result: str | Ids | Failure) -> dict[str, Any]:
+    """The field of a witness that holds this result."""
+    if isinstance(result, Failure):
+        return {"errors": {label: str(result)}}
+    return {"decoded" if isinstance(result, str) else "results": {label: result}}
 
 
 def joined(first: Witness, *others: Witness) -> Witness:
@@ -114,6 +113,6 @@ def joined(first: Witness, *others: Witness) -> Witness:
     return replace(first, script="\n".join(each.script for each in every), **rows)
 
 
-def script(tokenizers: Iterable[Tokenizer], *lines: str) -> str:
+def script(tokenizers: Iterable[Program], *lines: str) -> str:
     """A snippet that loads these tokenizers, each into its `recipe.variable`, and then runs the lines."""
     return "\n".join([*dict.fromkeys(tokenizer.recipe.setup for tokenizer in tokenizers), *lines])

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from tokaudit.compare.mismatch import Aspect
-from tokaudit.engines.tokenizer import Tokenizer
+from tokaudit.engines.program import Program
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,7 +24,7 @@ class Allowances:
     """A Unigram model may give the same pieces in another order, which scores the same."""
     spaced: bool = False
     """The first side is meant to put a space before a text, so the second is given one."""
-    readings: Sequence[Tokenizer] = ()
+    readings: Sequence[Program] = ()
     """Other loaders of the first side's files. The second side may follow any of them."""
     excused: Callable[[Aspect, Any], bool] = lambda aspect, given: False
     """Whether the sides may differ on this text, conversation, token or setting. It is asked only where they do."""

@@ -6,19 +6,19 @@ from functools import cached_property, partial
 from itertools import compress
 
 from tokaudit.auditing import search
-from tokaudit.auditing.witnesses import show, show_decoded, show_streamed
+from tokaudit.auditing.witnesses import decoded_by, show, streamed_by
 from tokaudit.compare import probes
 from tokaudit.compare.allowances import Allowances
-from tokaudit.compare.decodings import Decodings, cleaned_up, keeps
+from tokaudit.compare.decodings import Decodings, cleaned_up
 from tokaudit.compare.encodings import Encodings, Outcome
 from tokaudit.compare.mismatch import Aspect, Mismatch
 from tokaudit.compare.prompts import Prompts
-from tokaudit.compare.side import Side, side_by_side
+from tokaudit.compare.side import Side, keeps, side_by_side
 from tokaudit.compare.tables import Tokens, changes, token_changes
 from tokaudit.compare.texts import Texts, spread
 from tokaudit.engines.failure import Failure
 from tokaudit.engines.paths import EncodePath
-from tokaudit.engines.tokenizer import Tokenizer
+from tokaudit.engines.program import Program
 from tokaudit.errors import Blocked
 from tokaudit.report.finding import Witness
 
@@ -38,7 +38,7 @@ class Comparison:
     def mismatches(self) -> Iterator[Mismatch]:
         """One for each aspect that differs. Random ids, as under BPE dropout, are not compared."""
         yield from filter(None, (aspect() for aspect in (self.vocabulary, self.settings)))
-        if not any(side.audit.randomness(side.program) for side in self.sides):
+        if not any(side.is_random for side in self.sides):
             yield from filter(None, (aspect() for aspect in (self.ids, self.failures, self.framing)))
             yield from self.decodings()
             yield from filter(None, [self.prompts.mismatch()])
@@ -49,7 +49,7 @@ class Comparison:
 
     @cached_property
     def texts(self) -> Texts:
-        return Texts(self.first, self.second, self.tokens)
+        return Texts(self.first, self.second, self.tokens, self.allowed.unshared)
 
     @cached_property
     def bare(self) -> Encodings:
@@ -59,6 +59,11 @@ class Comparison:
     @cached_property
     def framed(self) -> Encodings:
         return self._encodings(lambda program: program.path)
+
+    @cached_property
+    def whole(self) -> Decodings:
+        """Ids that are decoded all at once, with special tokens kept."""
+        return Decodings(self.first.program, self.second.program, self.tokens, self.allowed)
 
     # The aspects
 
@@ -99,7 +104,7 @@ class Comparison:
         """Judged on texts whose own ids agree. Where none does, the frames are cut out and compared."""
         if not all(side.program.traits.adds_framing for side in self.sides):
             return None
-        texts = [*_PLAIN, *([] if self.texts.are_alike else spread(self.texts.around_added, 100))]
+        texts = [*_PLAIN, *(spread(self.texts.around_added, 100) if self.texts.files else [])]
         agreeing = list(compress(texts, self.bare.are(Outcome.SAME, texts)))
         text = next(compress(agreeing, self.framed.changed(agreeing)), None)
         if {*_PLAIN}.isdisjoint(agreeing) and self._frames_differ(_PLAIN[0]):
@@ -112,10 +117,10 @@ class Comparison:
     def decodings(self) -> Iterator[Mismatch]:
         """Whole, then without special tokens, then id by id. The later ways get only the texts that decode alike."""
         first, second = self.first.program, self.second.program
-        if self.tokens.offset != 0:
+        if self.tokens.offset != 0 or not second.traits.decodes:
             return
-        whole = Decodings(first, second, self.tokens, self.allowed)
-        texts = self.texts.usual
+        whole = self.whole
+        texts = self.texts.usual if self.texts.files or second.traits.is_served else spread(self.texts.usual)
         differing = set(compress(texts, whole.differs(texts)))
         rest = [text for text in (*spread(texts), *self.texts.around_added[::4]) if text not in differing]
         ways: list[tuple[Decodings, Sequence[str]]] = [(whole, sorted(differing))]
@@ -124,6 +129,16 @@ class Comparison:
         if first.traits.streams and second.traits.streams:
             ways.append((replace(whole, streams=True), spread(rest, MOST_STREAMED)))
         yield from filter(None, (self._decoded_differently(way, given) for way, given in ways))
+
+    def following(self) -> Mismatch | None:
+        """The shortest text on which the second side departs from the first only to follow one of its readings."""
+        framed = [(self.framed, _PLAIN[:1])] if self.second.program.traits.adds_framing else []
+        for encodings, texts in [(self.bare, self.texts.usual), *framed]:
+            if following := list(compress(texts, encodings.are(Outcome.OTHER_READING, texts))):
+                text = min(following, key=len)
+                files = (each.file or each.name for each in self.allowed.readings if encodings.following(each, [text]))
+                return Mismatch(Aspect.IDS, self.show(text, encodings), (next(files),))
+        return None
 
     # Searching and showing
 
@@ -137,18 +152,18 @@ class Comparison:
 
     def show(self, text: str, encodings: Encodings | None = None) -> Witness:
         paths = (encodings or self.bare).paths
-        if self.first.audit is self.second.audit:
+        if self.first.audit is self.second.audit and not self.second.program.traits.is_served:
             return show(text, *paths)
         return side_by_side(self.sides, *(show(text, path) for path in paths))
 
     def show_decoded(self, ids: Sequence[int], **keywords: object) -> Witness:
-        shown = (show_decoded(ids, side.program, **keywords) for side in self.sides)
+        shown = (decoded_by(ids, side.program, side.title, keywords) for side in self.sides)
         return side_by_side(self.sides, *shown)
 
     def is_ordinary(self, text: str) -> bool:
         return all(side.audit.is_ordinary(text) for side in self.sides)
 
-    def _encodings(self, path_of: Callable[[Tokenizer], EncodePath]) -> Encodings:
+    def _encodings(self, path_of: Callable[[Program], EncodePath]) -> Encodings:
         first, second = (path_of(side.program).using(side.label) for side in self.sides)
         return Encodings(first, second, self.tokens, self.allowed, self._may_fail)
 
@@ -168,7 +183,7 @@ class Comparison:
         for stage in self.texts.stages():
             texts = list(dict.fromkeys(stage))
             texts += encodings.beside_new_tokens(texts)
-            found = search.find(fails, texts, is_ordinary, () if edge else self.first.audit.prompts)
+            found = self._find(fails, texts, is_ordinary, () if edge else self.texts.prompts)
             if found and not (found.ordinary or found.prompt):
                 found = self._most_ordinary(found, fails, is_ordinary)
             if found and (found.ordinary or found.prompt):
@@ -176,29 +191,41 @@ class Comparison:
             edge = edge or found
         return edge
 
+    def _find(
+        self,
+        fails: search.Fails[str],
+        texts: Sequence[str],
+        is_ordinary: Callable[[str], bool],
+        prompts: Sequence[str] = (),
+    ) -> search.Found | None:
+        shrink = search.shrink_thriftily if self.second.program.traits.is_slow else search.shrink
+        return search.find(fails, texts, is_ordinary, prompts, shrink)
+
     def _most_ordinary(
         self, found: search.Found, fails: search.Fails[str], is_ordinary: Callable[[str], bool]
     ) -> search.Found:
         """The shortest edge text may be one that nobody sends, and hide one that people do."""
         between_words = [f"a{text}a" for text in (found.text, *sorted(found.failing, key=len)[:MOST_SHOWN])]
-        if better := search.find(fails, list(filter(is_ordinary, between_words)), is_ordinary):
+        if better := self._find(fails, self.texts.affordable(filter(is_ordinary, between_words)), is_ordinary):
             return replace(better, failing=found.failing)
         failing = set(found.failing)
         likely = (text for text in (*probes.EVERYDAY, *self.texts.around_added) if text in failing)
         return replace(found, text=next(likely, found.text))
 
     def _keeper(self, text: str) -> Side | None:
-        return self._only(keeps(text, side.program.roundtrip([text], may_fail=True)[0]) for side in self.sides)
+        return self._only(keeps(text, side.roundtrip(text)) for side in self.sides)
 
     def _only(self, holds: Iterable[bool]) -> Side | None:
         sides = list(compress(self.sides, holds))
         return sides[0] if len(sides) == 1 else None
 
     def _frames_differ(self, text: str) -> bool:
-        frames = {side.frame(text) for side in self.sides} - {None}
-        frames_of_readings = {replace(self.first, program=each).frame(text) for each in self.allowed.readings}
-        is_excused = self.second.frame(text) in frames_of_readings or self.allowed.excused(Aspect.FRAMING, text)
-        return len(frames) > 1 and not is_excused
+        frame = Side.frame_by_piece if self.allowed.by_piece else Side.frame
+        theirs = frame(self.second, text)
+        right = [
+            frame(replace(self.first, program=each), text) for each in (self.first.program, *self.allowed.readings)
+        ]
+        return bool(theirs and right[0]) and theirs not in right and not self.allowed.excused(Aspect.FRAMING, text)
 
     def _decoded_differently(self, way: Decodings, texts: Sequence[str]) -> Mismatch | None:
         if not (failing := list(compress(texts, way.differs(texts)))):
@@ -209,17 +236,20 @@ class Comparison:
             decoded = zip(batch, *(way.decoded(side.program, lists) for side in self.sides), strict=True)
             return [self._only(keeps(text, each) for each in results) for text, *results in decoded]
 
-        def loses(batch: Sequence[str]) -> list[bool]:
-            return [all(row) for row in zip(way.differs(batch, cleaned_up), keepers(batch), strict=True)]
+        def loses(batch: Sequence[str], keeper: Side | None) -> list[bool]:
+            rows = zip(way.differs(batch, cleaned_up), keepers(batch), strict=True)
+            return [differs and side is keeper for differs, side in rows]
 
-        harmful = search.find(loses, failing, self.is_ordinary)
-        harmful = harmful or search.find(partial(way.differs, compared=cleaned_up), failing, self.is_ordinary)
+        # Among ordinary texts the worst comes first: one that the first side keeps and the second loses.
+        searches = (partial(loses, keeper=self.first), partial(loses, keeper=None), partial(loses, keeper=self.second))
+        each = [found for fails in searches if (found := self._find(fails, failing, self.is_ordinary))]
+        harmful = min(each, key=lambda found: not found.ordinary, default=None)
         # Where only the spaces before punctuation differ, no text counts as ordinary.
-        found = harmful or search.find(way.differs, failing, lambda text: False)
+        found = harmful or self._find(way.differs, failing, lambda text: False)
         if not found or isinstance(ids := way.first.path.bare.encode([found.text], may_fail=True)[0], Failure):
             return None
         if way.streams:
-            witness = side_by_side(self.sides, *(show_streamed(ids, side.program) for side in self.sides))
+            witness = side_by_side(self.sides, *(streamed_by(ids, side.program, side.title) for side in self.sides))
         else:
             witness = self.show_decoded(ids, **way.keywords)
         return Mismatch(way.aspect, witness, tuple(way.keywords), found=found, keeper=keepers([found.text])[0])

@@ -1,7 +1,6 @@
 """Judges the text that two programs make of the same ids."""
 
 import re
-import unicodedata
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -11,15 +10,10 @@ from tokaudit.compare.mismatch import Aspect
 from tokaudit.compare.tables import Tokens
 from tokaudit.engines.failure import Failure
 from tokaudit.engines.paths import Ids
-from tokaudit.engines.tokenizer import Tokenizer
+from tokaudit.engines.program import Program
 
 _CLEANED_UP = re.compile(r" +(?=[.?!,']|n't)|(?<=') +")
 """The spaces that `clean_up_tokenization_spaces` takes out."""
-
-
-def keeps(text: str, decoded: str | Failure) -> bool:
-    """Whether a text came back. Decomposed text may come back composed."""
-    return isinstance(decoded, str) and decoded in (text, unicodedata.normalize("NFC", text))
 
 
 def cleaned_up(text: str) -> str:
@@ -30,8 +24,8 @@ def cleaned_up(text: str) -> str:
 class Decodings:
     """One way of decoding: whole, whole without special tokens, or id by id."""
 
-    first: Tokenizer
-    second: Tokenizer
+    first: Program
+    second: Program
     tokens: Tokens
     allowed: Allowances
     skips_special: bool = False
@@ -66,7 +60,7 @@ class Decodings:
         }
         return [at in wrong for at in range(len(lists))]
 
-    def decoded(self, program: Tokenizer, lists: Sequence[Ids], **keywords: Any) -> list[str | Failure]:
+    def decoded(self, program: Program, lists: Sequence[Ids], **keywords: Any) -> list[str | Failure]:
         if self.streams:
             return [got if isinstance(got, Failure) else got.text for got in program.stream(lists)]
         return program.decode(lists, may_fail=True, **self.keywords, **keywords)
@@ -78,7 +72,9 @@ class Decodings:
         ways.append(self.decoded(first, lists))
         if self.second.is_native and not first.is_native:  # Other programs differ on whether they clean up spaces.
             ways.append(self.decoded(first, lists, clean_up_tokenization_spaces=False))
-        ways += [self.decoded(each, lists) for each in self.allowed.readings if not each.traits.renumbered]
+        ways += [self.decoded(each, lists) for each in self.allowed.readings if _shares_ids(each, self.second)]
+        if traits.spells_pieces and not first.is_byte_level:
+            ways.append(["".join(map(first.spelling, ids)) for ids in lists])
         right = [[text for text in texts if isinstance(text, str)] for texts in zip(*ways, strict=True)]
         is_spaced = traits.joins_pieces and not first.is_byte_level
         return [texts + [f" {text}" for text in texts] * is_spaced for texts in right]
@@ -86,3 +82,8 @@ class Decodings:
 
 def _was_tried(result: str | Failure) -> bool:
     return not (isinstance(result, Failure) and result.kind == "untried")
+
+
+def _shares_ids(reading: Program, program: Program) -> bool:
+    """Whether a loader's ids are the model's, or it reads the very file that the program does."""
+    return not reading.traits.renumbered or reading.file == program.file

@@ -13,9 +13,11 @@ from tokaudit.compare.probes import BYTE_PIECE, raw
 from tokaudit.compare.tables import Tokens
 from tokaudit.engines.failure import Failure
 from tokaudit.engines.paths import EncodePath, Ids
-from tokaudit.engines.tokenizer import Tokenizer
+from tokaudit.engines.program import Program
 from tokaudit.files.spellings import Spellings
 
+_UNANSWERED = ("crash", "hang", "untried"), ("untried",)
+"""For each side, the failures that leave open whether the two agree."""
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -41,7 +43,7 @@ class Encodings:
         self, first: EncodePath, second: EncodePath, tokens: Tokens, allowed: Allowances, may_fail: bool
     ) -> None:
         self.paths = first, second
-        self.compared: set[str] = set()
+        self._judged: dict[str, Outcome] = {}
         self.gap: str | None = None
         """Why some text could not be compared."""
         self._first, self._second = first.tokenizer, second.tokenizer
@@ -53,10 +55,10 @@ class Encodings:
         self._unshared_ids = {self._first.vocabulary.get(text) for text in allowed.unshared if text} - {self._unknown}
 
     def outcomes(self, texts: Sequence[str]) -> list[Outcome]:
-        kept = [text for text in texts if not (self._spells_unshared(text) or _SURROGATE.search(text))]
+        new = [text for text in dict.fromkeys(texts) if text not in self._judged]
+        kept = [text for text in new if not (self._spells_unshared(text) or _SURROGATE.search(text))]
         ours, theirs = self.paths[0].encode(kept, may_fail=self._may_fail), self._theirs(kept)
         judged = {text: self._judge(text, *ids) for text, *ids in zip(kept, ours, theirs, strict=True)}
-        self.compared.update(text for text, outcome in judged.items() if outcome is not Outcome.LEFT_OUT)
         for reading in self._allowed.readings:
             differing = [text for text, outcome in judged.items() if outcome is Outcome.DIFFERENT]
             judged |= dict.fromkeys(self.following(reading, differing), Outcome.OTHER_READING)
@@ -64,7 +66,13 @@ class Encodings:
             if outcome is not Outcome.SAME and outcome is not Outcome.LEFT_OUT:
                 aspect = Aspect.FAILURE if outcome is Outcome.FAILS else self._aspect
                 judged[text] = Outcome.LEFT_OUT if self._allowed.excused(aspect, text) else outcome
-        return [judged.get(text, Outcome.LEFT_OUT) for text in texts]
+        self._judged |= dict.fromkeys(new, Outcome.LEFT_OUT) | judged
+        return [self._judged[text] for text in texts]
+
+    @property
+    def compared(self) -> list[str]:
+        """The texts so far that both sides were held to."""
+        return [text for text, outcome in self._judged.items() if outcome not in (Outcome.LEFT_OUT, Outcome.NEW_TOKEN)]
 
     def are(self, outcome: Outcome, texts: Sequence[str]) -> list[bool]:
         return [each is outcome for each in self.outcomes(texts)]
@@ -76,7 +84,7 @@ class Encodings:
         """Whether each text gets other ids, or none."""
         return [each in (Outcome.DIFFERENT, Outcome.FAILS) for each in self.outcomes(texts)]
 
-    def following(self, reading: Tokenizer, texts: Sequence[str]) -> list[str]:
+    def following(self, reading: Program, texts: Sequence[str]) -> list[str]:
         """The texts on which the second side gives the ids of this other loader."""
         # A library that does not find the added tokens would excuse a program that splits them.
         fair = [text for text in texts if reading.traits.finds_added or not self._spells_added(text)]
@@ -118,11 +126,12 @@ class Encodings:
         return Outcome.TIE if self._is_tie(ours, expected) else Outcome.DIFFERENT
 
     def _failed(self, ours: Ids | Failure, theirs: Ids | Failure) -> Outcome:
-        for path, result, unanswered in zip(self.paths, (ours, theirs), ("crash hang untried", "untried"), strict=True):
-            if isinstance(result, Failure) and result.kind in unanswered.split():
+        for path, result, unanswered in zip(self.paths, (ours, theirs), _UNANSWERED, strict=True):
+            if isinstance(result, Failure) and result.kind in unanswered:
                 self.gap = self.gap or f"The {path.name} tokenizer left texts unanswered: {result}."
                 return Outcome.LEFT_OUT
-        return Outcome.LEFT_OUT if isinstance(ours, Failure) else Outcome.FAILS
+        # A server refuses an empty prompt.
+        return Outcome.LEFT_OUT if isinstance(ours, Failure) or not ours else Outcome.FAILS
 
     def _in_first_ids(self, theirs: Ids) -> Sequence[int | None]:
         offset = self._tokens.offset or 0
@@ -162,7 +171,12 @@ class Encodings:
 
     @cached_property
     def _new_pieces(self) -> dict[int | None, str]:
-        return {each.new: each.token for each in self._tokens.added} if self._allowed.new_tokens else {}
+        """Pieces that the first side lacks, and those that only the second lists as added tokens."""
+        if not self._allowed.new_tokens:
+            return {}
+        listed = {token.text for token in self._first.added}
+        added = {token.id: token.text for token in self._second.added if token.text not in listed}
+        return {each.new: each.token for each in self._tokens.added} | added
 
     @cached_property
     def _new_added(self) -> set[str]:

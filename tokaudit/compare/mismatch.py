@@ -55,3 +55,9 @@ class Mismatch:
         if not self.found:
             return self.chat.shape if self.chat else "every text"
         return OWN_PROMPT if self.found.prompt else "ordinary text" if self.found.ordinary else edge
+
+    @property
+    def manner(self) -> str:
+        """How the ids were decoded, as words that follow a verb."""
+        skips = self.aspect is Aspect.TEXT and bool(self.subjects)
+        return " when it streams" if self.aspect is Aspect.STREAM else " when special tokens are skipped" * skips

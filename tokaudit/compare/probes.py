@@ -9,7 +9,7 @@ from contextlib import suppress
 from itertools import islice, product
 from typing import Any
 
-from tokaudit.engines.tokenizer import Tokenizer
+from tokaudit.engines.program import Program
 from tokaudit.files.vocabulary import spelled_bytes
 
 BYTE_PIECE = re.compile(r"<0x([0-9A-F]{2})>")
@@ -28,7 +28,7 @@ _TAILS = [bytes([byte]) for byte in range(0x80, 0xC0)]
 _HEADS = [bytes([byte]) for byte in range(0xC2, 0xF5)]
 
 
-def raw(tokenizer: Tokenizer, piece: str) -> bytes:
+def raw(tokenizer: Program, piece: str) -> bytes:
     """The bytes of text that a piece of the model stands for."""
     piece = piece[:LONGEST_PIECE]
     if match := BYTE_PIECE.fullmatch(piece):
@@ -39,7 +39,7 @@ def raw(tokenizer: Tokenizer, piece: str) -> bytes:
     return (word.removeprefix("##") or word).replace("▁", " ").encode(errors="ignore")
 
 
-def own_texts(tokenizer: Tokenizer, pieces: Iterable[str]) -> list[str]:
+def own_texts(tokenizer: Program, pieces: Iterable[str]) -> list[str]:
     """For each piece, texts that are likely to give it: the piece alone and after a word."""
     added = {token.text for token in tokenizer.added}
     texts = (piece if piece in added else raw(tokenizer, piece).decode(errors="ignore") for piece in pieces)
@@ -67,11 +67,11 @@ def completions(part: bytes, most: int) -> list[str]:
     return [starts[at % len(starts)] + middle + ends[at % len(ends)] for at in range(count)]
 
 
-def in_contexts(parts: Iterable[bytes]) -> Iterator[str]:
+def in_contexts(parts: Iterable[bytes], few: bool = False) -> Iterator[str]:
     for part in parts:
-        texts = completions(part, 64)
+        texts = completions(part, 1 if few else 64)
         yield from texts
-        yield from (context.format(text) for text in texts[:2] for context in _CONTEXTS)
+        yield from (context.format(text) for text in texts[:2] for context in _CONTEXTS[: 2 if few else None])
 
 
 def overlaps(part: bytes, tokens: Sequence[bytes], most: int) -> Iterator[str]:

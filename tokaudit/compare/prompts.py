@@ -6,25 +6,34 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import compress
 
-from tokaudit.auditing.witnesses import show, show_rendered
+from tokaudit.auditing.witnesses import rendered_by, show
 from tokaudit.compare import conversations
 from tokaudit.compare.allowances import Allowances
 from tokaudit.compare.mismatch import Aspect, Mismatch
 from tokaudit.compare.side import Side, side_by_side
 from tokaudit.engines.failure import Failure
-from tokaudit.engines.paths import EncodePath
+from tokaudit.engines.paths import Conversation, EncodePath, Ids
+from tokaudit.engines.program import Program
 from tokaudit.engines.tokenizer import Tokenizer
+from tokaudit.report.finding import Witness
+from tokaudit.wording import shared_length
 from tokaudit_corpora import chats
 from tokaudit_corpora.chats import Chat
 
 MOST_TEMPLATES = 8
+_TIME = re.compile(r"\b\d\d:\d\d(?::\d\d)?\b")
 
 
 @dataclass(frozen=True)
 class _Writer:
-    program: Tokenizer
+    program: Program
     source: str | None = None
     """None for the template that the program chooses."""
+
+    def render(self, sent: Sequence[Conversation]) -> Sequence[str | Ids | Failure]:
+        """At a fixed date, where the program's clock can be stopped."""
+        program = self.program
+        return program.render_undated(sent, self.source) if isinstance(program, Tokenizer) else program.render(sent)
 
 
 class Prompts:
@@ -35,17 +44,42 @@ class Prompts:
         self.rendering: set[str] = set()
         """The labels of the sides that rendered any."""
 
-    def mismatch(self) -> Mismatch | None:
-        """Its subjects name the template, unless that is the one which each side chooses by itself."""
+    def mismatch(self, given: Sequence[Chat] | None = None) -> Mismatch | None:
+        """On these conversations, or by default on those that could tell the sides apart.
+
+        Its subjects name the template, unless that is the one which each side chooses by itself.
+        """
         first, second = self._sides
         if first.program.has_chat != second.program.has_chat:
-            return self._shown((_Writer(first.program), _Writer(second.program)), chats.plain_chats())
+            return self._shown(self._own, chats.plain_chats())
         if not first.program.has_chat:
             return None
+        if given is not None:
+            return self._shown(self._own, given) or self._encoded_differently(given)
         for name, writers in self._writers():
             if found := self._shown(writers, self._generated()) or self._shown(writers, self._written(), shrinks=False):
                 return replace(found, subjects=(name,) if name else ())
-        return self._encoded_differently() if all(side.program.traits.encodes for side in self._sides) else None
+        audit, hard = first.audit, chats.plain_chats()
+        if not self._same_files:
+            hard += [*conversations.with_hard_content(audit.added, audit.corpus("numbers")), *self._written()]
+        return self._encoded_differently(hard)
+
+    def differing(self, given: Iterable[Chat]) -> list[Chat]:
+        return self._differing(self._own, given)
+
+    def show(self, chat: Chat) -> Witness:
+        return self._show(self._own, chat)
+
+    def as_texts(self, chat: Chat) -> tuple[str, str | Failure]:
+        """The nearest of the prompts that a server may rightly build, and the one that it did."""
+        first, second = (side.program for side in self._sides)
+        (got,) = second.render([chat.conversation])
+        theirs = first.decode([got], may_fail=True)[0] if isinstance(got, list) else got
+        return max(self._readings(chat), key=lambda text: shared_length(text, str(theirs))), theirs
+
+    @property
+    def _own(self) -> tuple[_Writer, _Writer]:
+        return _writer(*self._sides), _writer(*reversed(self._sides))
 
     def _generated(self) -> list[Chat]:
         """Every shape only where something differs that a template can read."""
@@ -58,11 +92,7 @@ class Prompts:
     def _written(self) -> list[Chat]:
         """The audit's own conversations, and those of `--corpus`, which may have any shape."""
         given = {} if self._same_files else self._sides[0].audit.conversations
-        found = [
-            Chat(name, tuple(each["messages"]), {key: value for key, value in each.items() if key != "messages"})
-            for name, each in given.items()
-        ]
-        return [each.using(add_generation_prompt=on) for each in found for on in (True, False)]
+        return [Chat.of(*row).using(add_generation_prompt=on) for row in given.items() for on in (True, False)]
 
     @property
     def _same_files(self) -> bool:
@@ -70,7 +100,7 @@ class Prompts:
 
     def _writers(self) -> Iterator[tuple[str, tuple[_Writer, _Writer]]]:
         """What each side does by itself, and then each template of both that only some callers get."""
-        first, second = _writer(*self._sides), _writer(*reversed(self._sides))
+        first, second = self._own
         yield "", (first, second)
         before, after = map(_optional_templates, self._sides)
         for name in [name for name in before if after.get(name, before[name]) != before[name]][:MOST_TEMPLATES]:
@@ -81,38 +111,66 @@ class Prompts:
             return None
         while shrinks and (shorter := self._differing(writers, _smaller(chat))):
             chat = min(shorter, key=_size)
-        shown = (
-            show_rendered(chat.conversation, each.program, side.label, each.source)
-            for side, each in zip(self._sides, writers, strict=True)
-        )
-        return Mismatch(Aspect.PROMPT, side_by_side(self._sides, *shown), chat=chat)
+        return Mismatch(Aspect.PROMPT, self._show(writers, chat), chat=chat)
+
+    def _show(self, writers: tuple[_Writer, _Writer], chat: Chat) -> Witness:
+        ours, theirs = (each.render([chat.conversation])[0] for each in writers)
+        if writers[1].program.traits.is_served:
+            ours = self.as_texts(chat)[0]
+            ours = writers[0].program.encode([ours])[0] if isinstance(theirs, list) else ours
+        rows = zip(self._sides, writers, (ours, theirs), strict=True)
+        shown = [rendered_by(chat.conversation, each.program, side.title, got, each.source) for side, each, got in rows]
+        if isinstance(ours, list):  # The snippet has to print ids too.
+            shown[0] = show(chat.conversation, EncodePath(self._sides[0].title, writers[0].program, "chat"))
+        return replace(side_by_side(self._sides, *shown), keywords=dict(chat.keywords))
 
     def _differing(self, writers: tuple[_Writer, _Writer], given: Iterable[Chat]) -> list[Chat]:
         asked = {json.dumps(each.conversation): each for each in given}
-        sent = [each.conversation for each in asked.values()]
-        results = (each.program.render_undated(sent, each.source) for each in writers)
+        ours = dict(zip(asked, writers[0].render([each.conversation for each in asked.values()]), strict=True))
+        if is_served := writers[1].program.traits.is_served:  # It is sent only what the template takes.
+            asked = {key: chat for key, chat in asked.items() if isinstance(ours[key], str)}
+        theirs = writers[1].render([each.conversation for each in asked.values()])
         differing = []
-        for (key, chat), *prompts in zip(asked.items(), *results, strict=True):
-            rendering = {side.label for side, text in zip(self._sides, prompts, strict=True) if isinstance(text, str)}
+        for (key, chat), got in zip(asked.items(), theirs, strict=True):
+            prompts = ours[key], got
+            rendering = {
+                side.label for side, each in zip(self._sides, prompts, strict=True) if type(each) is not Failure
+            }
             self.rendering |= rendering
             if rendering and not any(isinstance(each, Failure) and each.kind == "untried" for each in prompts):
                 self.compared.add(key)
-                if prompts[0] != prompts[1] and not self._allowed.excused(Aspect.PROMPT, chat):
-                    differing.append(chat)
+                differs = self._departs(chat, got) if is_served else ours[key] != got
+                differing += [chat] * (differs and not self._allowed.excused(Aspect.PROMPT, chat))
         return differing
 
-    def _encoded_differently(self) -> Mismatch | None:
+    def _readings(self, chat: Chat) -> list[str]:
+        """A server may hand text to the template as parts, and take off the BOS that it will add as an id."""
+        first, second = (side.program for side in self._sides)
+        texts = [text for text in first.render([chat.conversation, chat.in_parts().conversation]) if type(text) is str]
+        last = chats.said(chat.messages[-1])[-1].strip()
+        texts = texts[:1] + [text for text in texts[1:] if "'type': 'text'" not in text and last in text]
+        bos = first.roles.get("bos_token") if second.traits.strips_bos else None
+        return texts + [text.removeprefix(bos.text) for text in texts] if bos else texts
+
+    def _departs(self, chat: Chat, got: str | Ids | Failure) -> bool:
+        """Whether a server's prompt is none of the right ones. Its clock cannot be stopped."""
+        (first, second), readings = (side.program for side in self._sides), self._readings(chat)
+        if not isinstance(got, list):
+            return isinstance(got, Failure) or _TIME.sub("", got) not in [_TIME.sub("", text) for text in readings]
+        # Where it encodes the right text in its own way, that is a difference in ids and not in the chat format.
+        encoders = [first, *self._allowed.readings, *[second] * second.traits.encodes]
+        if any(got in each.encode(readings) for each in encoders):
+            return False
+        return got not in EncodePath("chat", first, "chat").encode([chat.conversation], may_fail=True)
+
+    def _encoded_differently(self, given: Sequence[Chat]) -> Mismatch | None:
         """A prompt that is the same as text, and that `apply_chat_template` turns into other ids."""
-        audit = self._sides[0].audit
-        given = chats.plain_chats()
-        if not self._same_files:
-            given += [*conversations.with_hard_content(audit.added, audit.corpus("numbers")), *self._written()]
-        paths = [EncodePath(side.label, side.program, "chat") for side in self._sides]
+        if any(side.program.is_native for side in self._sides):
+            return None
+        paths = [EncodePath(side.title, side.program, "chat") for side in self._sides]
         failing = compress(given, _chat_ids_differ(paths, given))
-        chat = min(
-            (each for each in failing if not self._allowed.excused(Aspect.PROMPT, each)), key=_size, default=None
-        )
-        if not chat:
+        unexcused = (each for each in failing if not self._allowed.excused(Aspect.PROMPT, each))
+        if not (chat := min(unexcused, key=_size, default=None)):
             return None
         witness = side_by_side(self._sides, *(show(chat.conversation, path) for path in paths))
         return Mismatch(Aspect.PROMPT, replace(witness, keywords=dict(chat.keywords)), chat=chat)
@@ -125,8 +183,8 @@ def _chat_ids_differ(paths: Sequence[EncodePath], given: Sequence[Chat]) -> Iter
             yield isinstance(ours, list) and isinstance(theirs, Failure)
             continue
         first, second = (path.tokenizer for path in paths)
-        (prompt,) = first.render_undated([conversation])
-        as_text = [each.path.bare.encode([str(prompt)], may_fail=True) for each in (first, second)]
+        (prompt,) = _Writer(first).render([conversation])
+        as_text = [each.encode([str(prompt)]) for each in (first, second)]
         texts = {str(each.decode([ids], may_fail=True)[0]) for each, ids in ((first, ours), (second, theirs))}
         # The two were asked at different moments, and a template may print the time.
         is_clock = len(texts) > 1 and len({re.sub(r"\d", "", text) for text in texts}) == 1

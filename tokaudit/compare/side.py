@@ -1,6 +1,7 @@
 """One of the two sides: what its program and its files say, in forms that can be compared."""
 
 import math
+import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -8,14 +9,16 @@ from textwrap import indent
 from typing import Any, TypeGuard
 
 from tokaudit.auditing.audit import Audit
-from tokaudit.auditing.witnesses import joined
+from tokaudit.auditing.scripts import printing
+from tokaudit.auditing.witnesses import MOST_PIECES, joined
 from tokaudit.engines.failure import Failure
+from tokaudit.engines.program import Program
 from tokaudit.engines.tokenizer import Tokenizer
 from tokaudit.files.models import piece_text
 from tokaudit.report.finding import Witness
 
-Frame = tuple[tuple[str, ...], tuple[str, ...]]
-"""The pieces that go before a text, and those that go after it."""
+Frame = tuple[tuple[int, ...], tuple[int, ...]]
+"""The ids that go before a text, and those that go after it."""
 Merge = tuple[str, str]
 
 _FILE = "tokenizer.json"
@@ -28,13 +31,34 @@ _CONVENTIONS = ("model_max_length", "padding_side", "truncation_side", "split_sp
 class Side:
     audit: Audit
     """The files that the program was loaded from. Two loaders of one target share it."""
-    program: Tokenizer
+    program: Program
     name: str = ""
     """For witnesses, where the name of the program's path would not tell the sides apart."""
+    release: str | None = None
+    """That of transformers, where the sides run under different ones."""
 
     @property
     def label(self) -> str:
         return self.name or self.program.path.name
+
+    @property
+    def title(self) -> str:
+        """For the rows of a witness that are not ids."""
+        return self.name or self.program.name
+
+    @property
+    def speller(self) -> Program:
+        """What names its ids. Those of a server are spelled as the model reads them."""
+        return self.audit.tokenizer if self.program.traits.is_served else self.program
+
+    def roundtrip(self, text: str) -> str | Failure:
+        """What its ids for a text stand for."""
+        (ids,) = self.program.encode([text])
+        return ids if isinstance(ids, Failure) else self.speller.decode([ids], may_fail=True)[0]
+
+    @property
+    def is_random(self) -> bool:
+        return isinstance(self.program, Tokenizer) and bool(self.audit.randomness(self.program))
 
     @property
     def format(self) -> str:
@@ -52,14 +76,17 @@ class Side:
         if isinstance(bare, Failure) or isinstance(framed, Failure):
             return None
         start = next((at for at in range(len(framed) + 1) if framed[at : at + len(bare)] == bare), None)
-        pieces = tuple(program.pieces.get(id, str(id)) for id in framed)
-        return None if start is None else (pieces[:start], pieces[start + len(bare) :])
+        return None if start is None else (tuple(framed[:start]), tuple(framed[start + len(bare) :]))
+
+    def frame_by_piece(self, text: str) -> tuple[tuple[str, ...], ...] | None:
+        frame, pieces = self.frame(text), self.speller.pieces
+        return frame and tuple(tuple(pieces.get(id, str(id)) for id in ids) for ids in frame)
 
     @cached_property
     def settings(self) -> dict[str, str]:
         """Name -> the `repr` of each role's token, and of what else decides the inputs that a model gets."""
         program = self.program
-        conventions = {} if program.is_native else program.conventions("a")
+        conventions = program.conventions("a") if isinstance(program, Tokenizer) and not program.is_native else {}
         known = {} if isinstance(conventions, Failure) else conventions
         roles = {role: repr(token.text) for role, token in program.roles.items()}
         return roles | {name: known[name] for name in _CONVENTIONS if name in known}
@@ -135,20 +162,25 @@ class Side:
         return self.audit.files.gguf(file) if (file := self.audit.declared.gguf_file) else {}
 
 
+def keeps(text: str, decoded: str | Failure) -> bool:
+    """Whether a text came back. Decomposed text may come back composed."""
+    return isinstance(decoded, str) and decoded in (text, unicodedata.normalize("NFC", text))
+
+
 def side_by_side(sides: Sequence[Side], first: Witness, second: Witness) -> Witness:
-    """One witness from that of each side, with its rows under the sides' names."""
-    first, second = (_named(each, side) for each, side in zip((first, second), sides, strict=True))
-    if sides[0].audit is sides[1].audit:
-        return joined(first, second)
-    # In a function, the first side's lines can use the same names for its own files.
-    earlier = f"def in_the_base(repo, pin, folder):\n{indent(first.script, '    ')}\n\nin_the_base(*base_files())"
-    return joined(replace(first, script=earlier), second)
-
-
-def _named(witness: Witness, side: Side) -> Witness:
-    rows: dict[str, Any] = {part: vars(witness)[part] for part in ("results", "pieces", "decoded", "errors")}
-    rows = {part: {side.label: next(iter(row.values()))} for part, row in rows.items() if row}
-    return replace(witness, **rows)
+    """One witness from that of each side, with one snippet."""
+    if sides[1].program.traits.is_served:
+        short = {path: ids for path, ids in second.results.items() if len(ids) <= MOST_PIECES}
+        second = replace(second, pieces={path: [*map(sides[1].speller.spelling, ids)] for path, ids in short.items()})
+    if sides[1].program.traits.runs_apart:
+        source = sides[0].title if sides[0].program.is_native else f"transformers {sides[0].audit.transformers_version}"
+        quoted = (printing(path, repr(got)) for path, got in {**first.results, **first.decoded}.items())
+        return replace(joined(first, second), script="\n".join([second.script, f"# What {source} gives:", *quoted]))
+    if sides[0].audit is not sides[1].audit:
+        # In a function, the first side's lines can use the same names for its own files.
+        lines = indent(first.script, "    ")
+        first = replace(first, script=f"def in_the_base(repo, pin, folder):\n{lines}\n\nin_the_base(*base_files())")
+    return joined(first, second)
 
 
 def _is_list(value: Any) -> TypeGuard[Sequence[Any]]:

@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import Any
 
 from tokaudit.compare.side import Merge, Side
-from tokaudit.engines.tokenizer import Tokenizer
+from tokaudit.engines.program import Program
 
 _PADDING = re.compile(r"\[PAD\d+\]")
 
@@ -76,15 +76,16 @@ def changes(old: Mapping[str, Any], new: Mapping[str, Any], *, shared_only: bool
     return [Change(name, old.get(name), new.get(name)) for name in names if old.get(name) != new.get(name)]
 
 
-def token_changes(old: Tokenizer, new: Tokenizer, renumbered: Collection[str] | None = None) -> Tokens:
+def token_changes(old: Program, new: Program, renumbered: Collection[str] | None = None) -> Tokens:
     """With `renumbered`, ids may differ by a constant, and if they do, these pieces may have any id."""
     ours, theirs = old.vocabulary, new.vocabulary
-    if ours == theirs:
+    if new.traits.is_served or ours == theirs:
         return Tokens()
     offset = 0 if renumbered is None else _offset(old, new, renumbered)
     shift = offset or 0
-    before = dict(sorted(((p, id) for p, id in ours.items() if theirs.get(p) != id - shift), key=_id))
-    after = dict(sorted(((p, id) for p, id in theirs.items() if ours.get(p) != id + shift), key=_id))
+    shifted = {piece: id + shift for piece, id in theirs.items()} if shift else theirs
+    before = dict(sorted(ours.items() - shifted.items(), key=_by_id))
+    after = {piece: id - shift for piece, id in sorted(shifted.items() - ours.items(), key=_by_id)}
     if old.recipe.library != new.recipe.library and offset == 0:
         respelled = {id for id in {*before.values()} & {*after.values()} if _same_token(old, new, id)}
         before, after = ({piece: id for piece, id in each.items() if id not in respelled} for each in (before, after))
@@ -121,11 +122,11 @@ def score_changes(old: Side, new: Side) -> list[Change]:
     return list({change.name: change for change in found}.values())
 
 
-def _id(row: tuple[str, int]) -> int:
-    return row[1]
+def _by_id(row: tuple[str, int]) -> tuple[int, str]:
+    return row[1], row[0]
 
 
-def _offset(old: Tokenizer, new: Tokenizer, free: Collection[str]) -> int | None:
+def _offset(old: Program, new: Program, free: Collection[str]) -> int | None:
     ours = old.vocabulary
     gaps = [ours[piece] - id for piece, id in new.vocabulary.items() if piece in ours and piece not in free]
     commonest, count = Counter(gaps or [0]).most_common(1)[0]
@@ -135,12 +136,12 @@ def _offset(old: Tokenizer, new: Tokenizer, free: Collection[str]) -> int | None
     return commonest if gaps and gaps[0] else 0
 
 
-def _is_padding(tokenizer: Tokenizer, piece: str) -> bool:
+def _is_padding(tokenizer: Program, piece: str) -> bool:
     """Whether this is a name that a converter made up for an empty row."""
     return tokenizer.traits.is_conversion and bool(_PADDING.fullmatch(piece))
 
 
-def _same_token(old: Tokenizer, new: Tokenizer, id: int) -> bool:
+def _same_token(old: Program, new: Program, id: int) -> bool:
     """Formats spell one token in different ways: a space as itself or a mark, and WordPiece's `##` as no `▁`."""
     one, other = old.pieces[id], new.pieces[id]
     if one == other or old.spelling(id).replace("▁", " ") == new.spelling(id).replace("▁", " "):

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from itertools import accumulate
 from operator import itemgetter
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from tokaudit.engines.attempts import Attempt, read_attempts
 from tokaudit.engines.failure import UNTRIED, Failure
@@ -48,6 +48,7 @@ class LoadFailure:
     missing_packages: tuple[str, ...] = ()
     frames: tuple[tuple[str, int], ...] = ()
     """The (file, line) pairs of repository code that the error passed through, innermost last."""
+    kind: Literal["raised", "crash", "hang"] = "raised"
 
 
 @dataclass(frozen=True)
@@ -224,7 +225,7 @@ class Engine:
         except Died as death:
             if again and not death.hung:  # the host may have killed it
                 return self._load(again=False)
-            failure = LoadFailure(self._scrub(str(death)))
+            failure = LoadFailure(self._scrub(str(death)), kind="hang" if death.hung else "crash")
         except (LookupError, OverflowError, TypeError, ValueError) as error:
             failure = LoadFailure(f"its reply was unreadable: {error}")
         except Blocked:

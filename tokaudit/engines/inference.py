@@ -4,15 +4,16 @@ import json
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from tokaudit.engines.engine import Engine, Host, LoadFailure
 from tokaudit.engines.failure import UNTRIED, Failure
 from tokaudit.engines.launcher import Launcher
-from tokaudit.engines.paths import Conversation
-from tokaudit.engines.replies import Shape, is_ids, is_text
+from tokaudit.engines.program import Program
+from tokaudit.engines.recipes import Recipe
+from tokaudit.engines.replies import Description, Shape
 from tokaudit.engines.worker.inference.declaration import DoesNotApply, InferenceRuntime, Reading
 from tokaudit.engines.worker.runtime import Repository
 from tokaudit.errors import Blocked, Skip
@@ -25,6 +26,12 @@ from tokaudit.snapshot.model import Snapshot
 
 MOST_DEATHS = 2
 """In one batch. Each costs a start of the runtime."""
+_EXPRESSIONS = {
+    "bare": "{tok}.encode({input})",
+    "call": "{tok}.encode({input}, add_special_tokens=True)",
+    "decode": "{tok}.decode({input})",
+    "render": "{tok}.render({input})",
+}
 _ERROR = re.compile(r"\b(?:error|fail|could not|unsupported)", re.IGNORECASE)
 _LOG_PREFIX = re.compile(r"^(?:[\d.]+ )?[EIW] \S+ ")
 
@@ -86,8 +93,8 @@ class RequestedRuntime:
             runtime.version = control.version
 
 
-class RunningRuntime:
-    """Each method gives a result, or a Failure, for each input. Failures are the check's to report."""
+class RunningRuntime(Program):
+    """An inference runtime on the target's files. Its failures are the check's to report."""
 
     def __init__(
         self,
@@ -99,15 +106,11 @@ class RunningRuntime:
         stack: ExitStack,
     ) -> None:
         self._installed, self._reading, self._snapshot, self._options = installed, reading, snapshot, options
-        self._known: dict[str, Any] = {}
         self.declaration = declaration
         """As that of `RequestedRuntime`."""
         self.name = declaration.name
-        """As `--runtime` spells it."""
         self.install = installed.command
         """The command that installs it without tokaudit."""
-        self.file = reading.file
-        """The vocabulary that it reads. None where it only renders chats."""
         self.decodes = bool(reading.file) and hasattr(declaration.driver, "decode")
         """Whether it can be asked to decode."""
         self.renders = reading.renders
@@ -116,22 +119,28 @@ class RunningRuntime:
         """For each layer, None where it holds and else why not."""
         self._engine = self._start(stack)
         outcome = self._engine.outcome
-        self.refusal = self._said(outcome) if isinstance(outcome, LoadFailure) else None
+        self.load_failure = replace(outcome, message=self._said(outcome)) if isinstance(outcome, LoadFailure) else None
         """Why it did not load the files."""
+        self.refusal = self.load_failure.message if self.load_failure else None
+        """The same in words."""
         self.version = installed.version or ("" if isinstance(outcome, LoadFailure) else outcome.class_name)
         """That of its package or program."""
+        traits = replace(declaration.traits, encodes=bool(reading.file), decodes=self.decodes, runs_apart=True)
+        recipe = Recipe(self.name, self.name, {}, "runtime", self.setup, _EXPRESSIONS, reading.file)
+        super().__init__(recipe, traits, Description(self.name, has_chat=reading.renders))
 
-    def encode(self, texts: Sequence[str], *, add_special_tokens: bool = False) -> list[list[int] | Failure]:
-        """BOS and EOS can be asked for only where `declaration.frames`."""
-        return self._ask("call", texts, is_ids, {"add_special_tokens": True} if add_special_tokens else {})
-
-    def decode(self, ids: Sequence[Sequence[int]]) -> list[str | Failure]:
-        """The text of each list of ids."""
-        return self._ask("decode", ids, is_text, {})
-
-    def render(self, conversations: Sequence[Conversation]) -> list[str | list[int] | Failure]:
-        """The prompt as text or as ids, whichever the runtime shows. Each needs `add_generation_prompt`."""
-        return self._ask("render", conversations, lambda got: is_text(got) or is_ids(got), {})
+    def run(self, operation: str, inputs: Sequence[Any], shape: Shape, **keywords: Any) -> list[Any]:
+        """Each input is sent once. Past MOST_DEATHS, the rest are left untried."""
+        is_framed = operation == "call" and self.traits.adds_framing and keywords.get("add_special_tokens", True)
+        sent = {"add_special_tokens": True} if is_framed else {}
+        known, keys, deaths = self.memory(f"sent {operation}", sent), list(map(json.dumps, inputs)), 0
+        while new := {key: item for key, item in zip(keys, inputs, strict=True) if key not in known}:
+            if deaths >= MOST_DEATHS:
+                break
+            results = self._engine.run(operation, list(new.values()), shape, **sent)
+            known.update(row for row in zip(new, results, strict=True) if row[1] is not UNTRIED)
+            deaths += any(isinstance(got, Failure) and got.kind in ("crash", "hang") for got in results)
+        return [known.get(key, UNTRIED) for key in keys]
 
     @property
     def setup(self) -> str:
@@ -170,17 +179,6 @@ class RunningRuntime:
         lines = [_LOG_PREFIX.sub("", line) for line in self._engine.complaints if line]
         logged = next(filter(_ERROR.search, lines), lines[-1] if lines else "")
         return failure.message if not logged or logged[:200] in failure.message else f"{failure.message} ({logged})"
-
-    def _ask(self, operation: str, inputs: Sequence[Any], shape: Shape, keywords: dict[str, Any]) -> list[Any]:
-        keys = [json.dumps([operation, keywords, item]) for item in inputs]
-        deaths = 0
-        while new := {key: item for key, item in zip(keys, inputs, strict=True) if key not in self._known}:
-            if deaths >= MOST_DEATHS:
-                break
-            results = self._engine.run(operation, list(new.values()), shape, **keywords)
-            self._known.update(row for row in zip(new, results, strict=True) if row[1] is not UNTRIED)
-            deaths += any(isinstance(got, Failure) and got.kind in ("crash", "hang") for got in results)
-        return [self._known.get(key, UNTRIED) for key in keys]
 
 
 @contextmanager

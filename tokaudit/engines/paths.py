@@ -9,7 +9,7 @@ from tokaudit.engines.failure import Failure
 from tokaudit.engines.replies import is_ids, list_of
 
 if TYPE_CHECKING:
-    from tokaudit.engines.tokenizer import Tokenizer
+    from tokaudit.engines.program import Program
 
 Ids = list[int]
 Conversation = Mapping[str, Any]
@@ -28,7 +28,7 @@ class EncodePath:
     """One way from text to ids, such as `tok.encode(text)`."""
 
     name: str
-    tokenizer: "Tokenizer"
+    tokenizer: "Program"
     operation: str
     keywords: Mapping[str, Any] = field(default_factory=dict)
 
@@ -62,11 +62,11 @@ class EncodePath:
             known.update(zip(new, self._ask(list(new.values())), strict=True))
         results = [known[key] for key in keys]
         if not may_fail:
-            self.tokenizer.engine.host.ledger.record(self, self.operation, self.keywords, inputs, results)
+            self.tokenizer.record(self, self.operation, self.keywords, inputs, results)
         return results
 
     def _ask(self, items: list[Any]) -> list[Any]:
-        run = self.tokenizer.engine.run
+        run = self.tokenizer.run
         if self.operation != "batch":
             return run(self.operation, items, is_ids, **self.keywords)
 

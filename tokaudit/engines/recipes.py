@@ -56,9 +56,12 @@ class Recipe:
         """Python for one operation on the expression `input`."""
         if operation == "roundtrip":
             return self.expression("decode", self.expression("call", input, {"add_special_tokens": False}), keywords)
-        if (keywords or {}).get("split_special_tokens") and "split" in self.expressions:
-            operation, keywords = "split", {k: v for k, v in (keywords or {}).items() if k != "split_special_tokens"}
-        spelled = "".join(f", {key}={value!r}" for key, value in (keywords or {}).items())
+        keywords = dict(keywords or {})
+        for own, keyword, value in (("split", "split_special_tokens", True), ("bare", "add_special_tokens", False)):
+            if own in self.expressions and keywords.get(keyword) is value:  # It has an expression for that keyword.
+                operation = own
+                del keywords[keyword]
+        spelled = "".join(f", {key}={value!r}" for key, value in keywords.items())
         return self.expressions[operation].format(tok=self.variable, input=input, keywords=spelled)
 
 

@@ -9,54 +9,31 @@ from tokaudit.engines.engine import Engine
 from tokaudit.engines.failure import Failure
 from tokaudit.engines.inputs import Span, is_conventions, is_inputs, is_spans
 from tokaudit.engines.paths import Conversation, EncodePath, as_conversation
+from tokaudit.engines.program import Program
 from tokaudit.engines.recipes import Recipe
-from tokaudit.engines.replies import Description, is_ids, is_ids_and_text, is_text
-from tokaudit.engines.serving import Call, Cost, Stream, is_cost, is_result, is_stream
+from tokaudit.engines.replies import Description, Shape, is_ids, is_ids_and_text, is_text
+from tokaudit.engines.serving import Call, Cost, is_cost, is_result
 from tokaudit.engines.tracing import Trace, as_trace, is_trace
 from tokaudit.errors import Blocked
-from tokaudit.files.pipeline import pipeline_steps
-from tokaudit.files.vocabulary import spelled_bytes
 
 
-class Tokenizer:
-    """Every method takes a batch and gives a result, or a Failure, for each input."""
+class Tokenizer(Program):
+    """A program that a library loaded from the target's files."""
 
     def __init__(self, engine: Engine, description: Description, recipe: Recipe, sole: bool = False) -> None:
         """`sole` marks a native library that stands in for transformers, and so takes the names of its chat paths."""
+        super().__init__(recipe, recipe.traits, description)
         self.engine, self._sole = engine, sole
-        self.recipe = recipe
-        """For snippets: `setup` loads it into `variable`, and `expression(operation, input, keywords)` uses it."""
-        self.name = recipe.name
-        """`transformers`, `fallback`, `reloaded`, `declared`, or a native library's name."""
-        self.file = recipe.file
-        """The file that a native library loaded."""
-        self.is_native = engine.library != "transformers"
-        """Whether another library than transformers runs it."""
-        self.traits = recipe.traits
-        """How its library differs from transformers by design."""
         self.reads_controls = self.traits.reads_controls
         """Whether text that spells a control token is meant to give its id."""
-        self.class_name = description.class_name
-        """The loaded class."""
-        self.is_repository_code = description.is_repository_code
-        """Whether the class is the repository's own Python."""
         self.declared = description.declared
         """Whether the class that the repository names is this one (`same`), `other`, or `unknown` to transformers."""
-        self.added = description.added
-        """Its added tokens, by id."""
-        self.roles = description.roles
-        """The token for each role that is set, such as `eos_token`."""
-        self.special_ids = description.special_ids
-        """The ids that `skip_special_tokens` leaves out."""
-        self.has_chat = description.has_chat
-        """Whether it has a chat template, or frames chats in Python."""
-        self.templates = description.templates
-        """Name -> source of the chat templates that it holds."""
-        self.settings = description.settings
-        """Its numbers and flags, such as `model_max_length`."""
-        self.pipeline = description.pipeline
-        """The steps in use, as tokenizer.json spells them. Empty for a tokenizer that is not built on `tokenizers`."""
-        self._memory: dict[str, dict[str, Any]] = {}
+
+    def run(self, operation: str, inputs: Sequence[Any], shape: Shape, **keywords: Any) -> list[Any]:
+        return self.engine.run(operation, inputs, shape, **keywords)
+
+    def record(self, source: object, operation: str, keywords: Mapping[str, Any], *columns: Sequence[Any]) -> None:
+        self.engine.host.ledger.record(source, operation, keywords, *columns)
 
     @cached_property
     def paths(self) -> dict[str, EncodePath]:
@@ -68,11 +45,6 @@ class Tokenizer:
         names = ("encode", "call", "batch", *(("chat", "chat-text") if self.has_chat else ()))
         return {name: EncodePath(name, self, name.replace("-", "_")) for name in names}
 
-    @property
-    def path(self) -> EncodePath:
-        """The usual path: `call`, or a loader's only one."""
-        return self.paths.get("call") or self.paths[self.name]
-
     @cached_property
     def vocabulary(self) -> dict[str, int]:
         """Piece -> id, added tokens included."""
@@ -82,39 +54,9 @@ class Tokenizer:
         table.update((token.text, token.id) for token in self.added)
         return table
 
-    @cached_property
-    def pieces(self) -> dict[int, str]:
-        """Id -> piece, as the vocabulary spells it."""
-        return {id: piece for piece, id in self.vocabulary.items()}
-
-    @cached_property
-    def is_byte_level(self) -> bool:
-        """Whether pieces spell bytes in GPT-2's alphabet, where a space is "Ġ"."""
-        return all(piece in self.vocabulary for piece in "ĠĊ") and "▁" not in self.vocabulary
-
-    @property
-    def is_unigram(self) -> bool:
-        """Whether its model is a Unigram, which scores the same pieces alike in any order."""
-        return bool(self.pipeline.get("model", {}).get("type") == "Unigram")
-
-    def steps(self, *stages: str) -> list[dict[str, Any]]:
-        """The steps of these stages of `pipeline`, such as `normalizer`, with sequences unpacked."""
-        return [step for stage in stages for step in pipeline_steps(self.pipeline.get(stage))]
-
-    def spelling(self, id: int) -> str:
-        """An id's piece for people: with a byte-level piece as the text or the bytes that it stands for."""
-        piece = self.pieces.get(id, "")
-        if self.is_byte_level and id not in self._added_ids and (raw := spelled_bytes(piece)) is not None:
-            return raw.decode(errors="backslashreplace")
-        return piece
-
     def bare_ids(self, texts: Sequence[str]) -> list[list[int] | Failure]:
         """The ids of `path.bare`, for more texts than are worth remembering. Every Failure is left to the caller."""
         return self.engine.run("bare", list(texts), is_ids)
-
-    def decode(self, ids: Sequence[Sequence[int]], *, may_fail: bool = False, **keywords: Any) -> list[str | Failure]:
-        """The text of each list of ids. The audit reports a Failure, unless `may_fail` leaves that to the check."""
-        return self._texts("decode", ids, may_fail, keywords)
 
     def roundtrip(self, texts: Sequence[str], *, may_fail: bool = False, **keywords: Any) -> list[str | Failure]:
         """Each text encoded without BOS and EOS, then decoded with these keywords."""
@@ -134,11 +76,6 @@ class Tokenizer:
         """How servers decode id by id: `DecodeStream` on a `tokenizers` backend, else `prefix-offset`."""
         return "DecodeStream" if self.pipeline else "prefix-offset"
 
-    def stream(self, ids: Sequence[Sequence[int]]) -> list[Stream | Failure]:
-        """Each list decoded id by id, with special tokens kept and no clean-up. A Failure is the caller's to report."""
-        results = self.engine.run("stream", list(ids), is_stream)
-        return [got if isinstance(got, Failure) else Stream(tuple(got["chunks"]), got["whole"]) for got in results]
-
     def replay(self, calls: Sequence[Call], *, fresh: bool = False) -> list[Any]:
         """Makes every call, in order and past tokaudit's cache. With `fresh`, on a newly loaded tokenizer."""
         if fresh:
@@ -155,7 +92,7 @@ class Tokenizer:
         """What `encode`, `call`, `batch` or `roundtrip` spends on each text. The audit reports a Failure."""
         results = self.engine.run("cost", list(texts), is_cost, through=operation)
         source = self if operation == "roundtrip" else self.paths.get(operation, self.path)
-        self.engine.host.ledger.record(source, operation, {}, texts, results)
+        self.record(source, operation, {}, texts, results)
         return [got if isinstance(got, Failure) else Cost(got["seconds"], got["length"]) for got in results]
 
     def render_undated(self, conversations: Sequence[Conversation], source: str | None = None) -> list[str | Failure]:
@@ -203,20 +140,6 @@ class Tokenizer:
         """
         results = self.engine.run("spans", list(texts), is_spans)
         return [got if isinstance(got, Failure) else [Span(*row) for row in got] for got in results]
-
-    def memory(self, operation: str, keywords: Mapping[str, Any]) -> dict[str, Any]:
-        """The results that a path has given so far."""
-        return self._memory.setdefault(json.dumps([operation, keywords], sort_keys=True), {})
-
-    @cached_property
-    def _added_ids(self) -> set[int]:
-        return {token.id for token in self.added}
-
-    def _texts(self, operation: str, inputs: Sequence[Any], may_fail: bool, keywords: dict[str, Any]) -> list[Any]:
-        results = self.engine.run(operation, list(inputs), is_text, **keywords)
-        if not may_fail:
-            self.engine.host.ledger.record(self, operation, keywords, inputs, results)
-        return results
 
 
 def _is_message(value: Any) -> bool:

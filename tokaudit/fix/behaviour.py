@@ -13,7 +13,7 @@ from tokaudit.engines.tokenizer import Tokenizer
 from tokaudit.errors import Blocked
 from tokaudit.fix.purpose import Purpose
 from tokaudit.report.finding import Finding
-from tokaudit.wording import listed
+from tokaudit.wording import listed, shared_length
 
 _MOST_QUOTED = 80
 
@@ -99,8 +99,7 @@ def _last_words(messages: Sequence[object] | None) -> str:
 
 
 def _where_they_part(old: Sequence[object], new: Sequence[object]) -> Iterator[str]:
-    shared = next((at for at, (one, other) in enumerate(zip(old, new, strict=False)) if one != other), 0)
-    start = max(shared - 5, 0) if max(len(repr(old)), len(repr(new))) > _MOST_QUOTED else 0
+    start = max(shared_length(old, new) - 5, 0) if max(len(repr(old)), len(repr(new))) > _MOST_QUOTED else 0
     return ("..." * bool(start) + _quoted(each[start:]) for each in (old, new))
 
 

@@ -5,9 +5,8 @@ from collections.abc import Sequence
 from difflib import SequenceMatcher
 from typing import Any
 
-from tokaudit.compare.decodings import keeps
 from tokaudit.compare.mismatch import Aspect
-from tokaudit.compare.side import Side
+from tokaudit.compare.side import Side, keeps
 from tokaudit.engines.failure import Failure
 from tokaudit.engines.tokenizer import Tokenizer
 from tokaudit.files.names import is_template
@@ -52,7 +51,7 @@ class Purpose:
 
     def _mends_ids(self, text: str) -> bool:
         """The new ids lose less of the text, or lose no more and are those that another loader gave all along."""
-        old, new = (side.program.roundtrip([text], may_fail=True)[0] for side in (self._before, self._after))
+        old, new = (side.roundtrip(text) for side in (self._before, self._after))
         if (gain := _likeness(text, new) - _likeness(text, old)) > 0:
             return True
         ids = self._after.program.path.bare.encode([text], may_fail=True)

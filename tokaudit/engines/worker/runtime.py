@@ -14,10 +14,12 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, kw_only=True)
 class Traits:
-    """How a library differs from transformers by design. The defaults are those of transformers."""
+    """What a program can do, and how it differs from transformers by design. The defaults are those of transformers."""
 
     encodes: bool = True
     """It turns text into ids. One that does not only renders chats, and only checks of templates run on it."""
+    decodes: bool = True
+    """It turns ids into text."""
     reads_controls: bool = True
     """Text that spells a control token gives its id."""
     adds_framing: bool = True
@@ -30,6 +32,8 @@ class Traits:
     """Its decoding cannot keep them."""
     joins_pieces: bool = False
     """Its decoding keeps the space that SentencePiece puts before a text."""
+    spells_pieces: bool = False
+    """Its decoding joins SentencePiece's pieces as they are spelled, with `▁` for a space."""
     streams: bool = True
     """It can be asked to decode id by id."""
     renumbered: bool = False
@@ -46,6 +50,18 @@ class Traits:
     """Its file is made from the repository's others, so it is judged against them and never speaks for them."""
     authority: int = 0
     """Where files disagree, transformers itself prefers that of the library with the highest."""
+    is_served: bool = False
+    """It lists no vocabulary, takes a request for each input, and may hand a message to the template as parts."""
+    is_slow: bool = False
+    """A request takes a tenth of a second or more, so it is sent few and long texts."""
+    runs_apart: bool = False
+    """It is installed without transformers, so a snippet quotes what transformers gives."""
+    strips_bos: bool = False
+    """It takes BOS off a prompt, and adds it again as an id."""
+    takes_keywords: bool = True
+    """A template's own variables, such as `enable_thinking`, can be given."""
+    own_template: str = ""
+    """For one that does not run the repository's template, how a publisher gives it another."""
     split_switch: tuple[str, str] = ("pass", "split_special_tokens=True")
     """A verb and a setting, which make it read control tokens as plain text."""
     remedy: str = ""
@@ -55,6 +71,12 @@ class Traits:
     def finds_added(self) -> bool:
         """Whether it is meant to find the repository's added tokens in text."""
         return self.knows_added and self.reads_controls
+
+
+def served(**differences: Any) -> Traits:
+    """The traits of an inference runtime or a server. It is asked for BOS and EOS only if it says that it adds them."""
+    usual: dict[str, Any] = {"is_served": True, "adds_framing": False, "hides_special": False, "streams": False}
+    return Traits(**usual | differences)
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..runtime import Repository
+from ..runtime import Repository, Traits, served
 
 
 class DoesNotApply(Exception):
@@ -69,20 +69,8 @@ class InferenceRuntime:
     grants: tuple[str, ...] = ()
     """What it cannot run without: `programs` to start one, `loopback` to listen, `pairs` for socket pairs."""
     environment: Mapping[str, str] = field(default_factory=dict)
-    frames: bool = False
-    """`encode` takes `add_special_tokens`."""
-    joins_pieces: bool = False
-    """Its decoding keeps the space that SentencePiece puts before a text."""
-    hides_special: bool = False
-    """Its decoding leaves special tokens out."""
-    strips_bos: bool = False
-    """It takes BOS off a prompt, and adds it again as an id."""
-    takes_keywords: bool = True
-    """A template's own variables, such as `enable_thinking`, can be given."""
-    own_template: str = ""
-    """For one that does not run the repository's template, how a publisher gives it another."""
-    is_slow: bool = False
-    """A request takes a tenth of a second or more, so it is sent few and long texts."""
+    traits: Traits = field(default_factory=served)
+    """With `adds_framing`, the driver's `encode` takes `add_special_tokens`."""
 
 
 def has_template(repository: Repository) -> bool:

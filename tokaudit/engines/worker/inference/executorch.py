@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from ..runtime import Repository
+from ..runtime import Repository, served
 from .declaration import InferenceRuntime, Reading, Wheel, require_tokenizer_file
 
 
@@ -32,5 +32,5 @@ EXECUTORCH = InferenceRuntime(
     tracker="github.com/meta-pytorch/tokenizers",
     plan=_plan,
     driver=ExecuTorch,
-    joins_pieces=True,
+    traits=served(joins_pieces=True),
 )

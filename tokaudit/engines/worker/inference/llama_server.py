@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from ..runtime import Repository
+from ..runtime import Repository, served
 from ..runtimes.llama_library import DISTRIBUTION, RELEASES
 from .declaration import InferenceRuntime, Reading, Wheel
 from .servers import ask, chat_request
@@ -49,7 +49,5 @@ LLAMA_SERVER = InferenceRuntime(
     plan=_plan,
     driver=LlamaServer,
     grants=("loopback",),
-    frames=True,
-    joins_pieces=True,
-    strips_bos=True,
+    traits=served(adds_framing=True, joins_pieces=True, strips_bos=True),
 )

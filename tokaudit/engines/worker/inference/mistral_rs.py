@@ -4,6 +4,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from ..runtime import served
 from .declaration import InferenceRuntime, Wheel
 from .stand_in import around_vocabulary, gguf_reading, saved
 
@@ -31,5 +32,5 @@ MISTRAL_RS = InferenceRuntime(
     driver=MistralRs,
     grants=("pairs",),
     environment={"TOKIO_WORKER_THREADS": "2", "RUST_LOG": "error", "NO_COLOR": "1"},
-    joins_pieces=True,
+    traits=served(joins_pieces=True),
 )

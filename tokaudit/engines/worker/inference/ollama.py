@@ -5,6 +5,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from ..runtime import served
 from .declaration import InferenceRuntime, Program
 from .servers import ask, free_port, started
 from .stand_in import around_vocabulary, gguf_reading, saved
@@ -48,9 +49,11 @@ OLLAMA = InferenceRuntime(
     driver=Ollama,
     grants=("programs", "loopback"),
     environment={"GOMAXPROCS": "2"},
-    joins_pieces=True,
-    strips_bos=True,
-    takes_keywords=False,
-    is_slow=True,
-    own_template="Publish a Go template beside the GGUF file, as `template` on the Hub or TEMPLATE in a Modelfile.",
+    traits=served(
+        joins_pieces=True,
+        strips_bos=True,
+        takes_keywords=False,
+        is_slow=True,
+        own_template="Publish a Go template beside the GGUF file, as `template` on the Hub or TEMPLATE in a Modelfile.",
+    ),
 )

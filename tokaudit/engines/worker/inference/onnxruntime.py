@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from ..runtime import Repository
+from ..runtime import Repository, served
 from .declaration import InferenceRuntime, Reading, Wheel, has_template, require_tokenizer_file
 
 
@@ -38,8 +38,5 @@ ONNXRUNTIME = InferenceRuntime(
     tracker="github.com/microsoft/onnxruntime-extensions",
     plan=_plan,
     driver=OnnxRuntime,
-    frames=True,
-    joins_pieces=True,
-    hides_special=True,
-    takes_keywords=False,
+    traits=served(adds_framing=True, joins_pieces=True, always_hides_special=True, takes_keywords=False),
 )

@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from ..runtime import Repository
+from ..runtime import Repository, served
 from .declaration import DoesNotApply, InferenceRuntime, NodePackages, Reading
 from .templates import read_template, template_arguments
 
@@ -76,5 +76,5 @@ TOKENIZERS_JS = InferenceRuntime(
     driver=TokenizersJs,
     grants=("programs",),
     environment={"OPENSSL_CONF": "/dev/null", "UV_USE_IO_URING": "0"},
-    frames=True,
+    traits=served(adds_framing=True),
 )

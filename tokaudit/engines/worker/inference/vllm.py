@@ -4,7 +4,7 @@ from importlib.metadata import distribution
 from pathlib import Path
 from typing import Any
 
-from ..runtime import Repository
+from ..runtime import Repository, served
 from .declaration import InferenceRuntime, Reading, Wheel, require_tokenizer_file
 from .servers import ask, chat_request, free_port, started
 
@@ -40,5 +40,5 @@ VLLM = InferenceRuntime(
     driver=Vllm,
     grants=("programs", "loopback"),
     environment={"TOKIO_WORKER_THREADS": "2", "NO_COLOR": "1"},
-    frames=True,
+    traits=served(adds_framing=True),
 )

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from tokaudit import Audit
+from tokaudit.auditing.audit import Audit
 
 DEFAULT = "<FILL_ME>"
 
