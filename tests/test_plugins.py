@@ -3,7 +3,6 @@
 import json
 import re
 import runpy
-import subprocess
 import sys
 from pathlib import Path
 
@@ -11,6 +10,7 @@ import pytest
 
 from support import tiny
 from support.command import tokaudit
+from tokaudit.versions.installer import uv
 
 PAGE = (Path(__file__).parents[1] / "docs/plugins.md").read_text("utf-8")
 RULE, ITS_TEST = re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL)
@@ -57,11 +57,28 @@ def test_the_test_of_the_example(tmp_path, monkeypatch):
 
 def test_the_example_as_a_wheel_shows_up_everywhere(tmp_path):
     Path("rules/pyproject.toml").write_text(PROJECT)
-    uv = (sys.executable, "-m", "uv", "--native-tls", "--quiet")
-    subprocess.run([*uv, "build", "--python", sys.executable, "--wheel", "--out-dir", "dist", "rules"], check=True)
+    uv(
+        "build",
+        "--python",
+        sys.executable,
+        "--wheel",
+        "--out-dir",
+        str(tmp_path / "dist"),
+        str(tmp_path / "rules"),
+        offline=False,
+    )
     (wheel,) = Path("dist").glob("*.whl")
-    install = ("pip", "install", "--python", sys.executable, "--no-deps", "--no-index", "--target", "site")
-    subprocess.run([*uv, *install, wheel], check=True)
+    install = (
+        "pip",
+        "install",
+        "--python",
+        sys.executable,
+        "--no-deps",
+        "--no-index",
+        "--target",
+        str(tmp_path / "site"),
+    )
+    uv(*install, str(wheel.resolve()), offline=False)
     env = {"PYTHONPATH": str(tmp_path / "site")}
     assert ID in tokaudit("checks", env=env).stdout
     assert "our trainer" in tokaudit("explain", ID, env=env).stdout

@@ -167,3 +167,15 @@ def test_the_corpus_keeps_its_ids_and_is_not_quoted(tmp_path):
     (plugin := tmp_path / "rule.py").write_text(RULE.format(edits=f'[Edit("{FILE}", ("normalizer",), {step})]'))
     outcome = mend(repo, "corpus-fit", plugin=plugin, corpus=str(corpus))
     assert not outcome.changes and "CANARY" not in "".join(account(outcome))
+
+
+def test_saved_truncation_that_goes_is_announced(tmp_path):
+    saved = {"direction": "Right", "max_length": 8, "strategy": "LongestFirst", "stride": 0}
+    (said,) = mend(tiny.byte_level(tmp_path).set(FILE, truncation=saved), "saved-state").behaviour
+    assert said.startswith("truncation goes from") and "to None (under tokenizers on tokenizer.json)" in said
+
+
+@needs_v5
+def test_clean_up_that_only_transformers_4_applies_is_announced(tmp_path):
+    said = mend(tiny.byte_level(tmp_path).set(CONFIG, clean_up_tokenization_spaces=True), "settings").behaviour
+    assert any("decode differently" in each and "4.57.6" in each for each in said)

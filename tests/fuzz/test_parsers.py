@@ -136,7 +136,7 @@ RESULTS = {"results": [[1, 2], None, []], "failures": [[1, "ValueError: no"]]}
 @pytest.mark.parametrize(("read", "reply"), [(results, RESULTS), (description, DESCRIPTION)], ids=["results", "load"])
 def test_worker_reply(read, reply):
     sent = []
-    wire.send(SimpleNamespace(sendall=sent.append), reply)
+    wire.send(SimpleNamespace(send=lambda part: sent.append(bytes(part)) or len(part)), reply)
 
     def parse(raw):
         return read(wire.receive(SimpleNamespace(recv=io.BytesIO(raw).read)))

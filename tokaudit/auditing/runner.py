@@ -15,6 +15,7 @@ from tokaudit.auditing.failure_kinds import FAILURE_KINDS
 from tokaudit.auditing.python_framing import for_python_framing
 from tokaudit.auditing.registry import Check, Need
 from tokaudit.auditing.weighing import weighed, without_repeats
+from tokaudit.engines.engine import LoadFailure
 from tokaudit.engines.failure import Failure
 from tokaudit.engines.ledger import FailedInput, Tally
 from tokaudit.errors import Blocked, Skip
@@ -186,9 +187,10 @@ def _signed(check: Check, finding: Finding, audit: Audit) -> Finding:
 
 def _can_verify_edits(audit: Audit) -> bool:
     """`fix` keeps an edit only once it has compared transformers' tokenizer before and after."""
-    with suppress(Blocked):
-        return not audit.library and (audit.options.static or bool(audit.tokenizer))
-    return False
+    with suppress(Blocked, Skip):  # This audit did not try to load it, and `fix` will.
+        if isinstance(audit.loader.outcome, LoadFailure):
+            return False
+    return not audit.library
 
 
 def _applies(edit: Edit, files: Files) -> bool:

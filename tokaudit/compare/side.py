@@ -62,7 +62,10 @@ class Side:
         conventions = {} if program.is_native else program.conventions("a")
         known = {} if isinstance(conventions, Failure) else conventions
         roles = {role: repr(token.text) for role, token in program.roles.items()}
-        return roles | {name: known[name] for name in _CONVENTIONS if name in known}
+        # A worker turns these off, so that they hide no other difference.
+        saved = ("truncation", "padding") if program.traits.is_reference and program.file else ()
+        limits = {name: repr(self.audit.files.get(str(program.file), name)) for name in saved}
+        return roles | limits | {name: known[name] for name in _CONVENTIONS if name in known}
 
     @cached_property
     def merges(self) -> dict[str, list[Merge]]:

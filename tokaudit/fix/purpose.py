@@ -24,7 +24,7 @@ class Purpose:
         """`others` are all the loaders of the original."""
         self._before, self._after, self._others = before, after, others
         self._edits = [edit for finding in findings for edit in finding.edits if not edit.preserves]
-        self._keys = {_SETTING_OF.get(str(edit.keys[-1]), edit.keys[-1]) for edit in self._edits if edit.keys}
+        self._keys = {_SETTING_OF.get(str(key), key) for edit in self._edits for key in edit.keys}
         self._dropped = {text for edit in self._edits for text in edit.drops}
         markers = {token.text for token in before.program.added if not before.audit.is_ordinary(token.text)}
         named = self._dropped | markers.intersection(text for finding in findings for text in finding.subjects)
@@ -53,7 +53,8 @@ class Purpose:
     def _mends_ids(self, text: str) -> bool:
         """The new ids lose less of the text, or lose no more and are those that another loader gave all along."""
         old, new = (side.program.roundtrip([text], may_fail=True)[0] for side in (self._before, self._after))
-        if (gain := _likeness(text, new) - _likeness(text, old)) > 0:
+        gain = _likeness(text, new) - _likeness(text, old)
+        if gain > 0 or _unknowns(self._after, text) < _unknowns(self._before, text):
             return True
         ids = self._after.program.path.bare.encode([text], may_fail=True)
         agrees = any(each.path.bare.encode([text], may_fail=True) == ids for each in self._others)
@@ -79,3 +80,8 @@ class Purpose:
 
 def _likeness(text: str, decoded: str | Failure) -> float:
     return -1 if isinstance(decoded, Failure) else SequenceMatcher(None, text, decoded, autojunk=False).ratio()
+
+
+def _unknowns(side: Side, text: str) -> int:
+    (ids,), unknown = side.program.path.bare.encode([text], may_fail=True), side.program.roles.get("unk_token")
+    return ids.count(unknown.id) if unknown and isinstance(ids, list) else 0

@@ -9,7 +9,7 @@ from tokaudit.report.edit import Edit
 LAST_OF_4 = "4.57.6"
 _TOKENIZER_FILES = ("tokenizer", "special_tokens_map", "added_tokens")
 _READ_ALIKE = (
-    *("model_max_length", "padding_side", "truncation_side", "model_input_names", "clean_up_tokenization_spaces"),
+    *("model_max_length", "padding_side", "truncation_side", "model_input_names"),
     *("chat_template", "sanitize_control_tokens", "chat_control_tokens", "truncation", "padding"),
 )
 """Top-level keys that change the same thing under every release that knows them."""

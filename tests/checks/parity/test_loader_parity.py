@@ -105,9 +105,10 @@ def test_fix_names_the_plain_class_and_writes_down_the_old_defaults(tmp_path):
 @needs_v5
 def test_a_class_stays_where_a_processor_needs_it_or_only_edge_text_differs(tmp_path):
     (needed,) = parity(dropped_step(tmp_path / "needed").set(CONFIG, processor_class="WhisperProcessor")).findings
-    repo = tiny.byte_level(tmp_path / "edge").set("tokenizer.json", normalizer={"type": "NFKC"})
+    repo = tiny.byte_level(tmp_path / "edge").set("tokenizer.json", normalizer={"type": "NFC"})
     (edge,) = parity(repo.set(CONFIG, tokenizer_class="GPT2Tokenizer")).findings
-    assert [(each.severity, each.edits) for each in (needed, edge)] == [("error", ()), ("warning", ())]
+    assert [(each.severity, each.is_fixable) for each in (needed, edge)] == [("error", False), ("warning", False)]
+    assert not needed.edits and edge.edits
 
 
 def test_a_step_that_changes_no_ids_is_no_finding(tmp_path):
@@ -229,7 +230,9 @@ def test_a_class_that_is_set_to_add_the_space_itself_may(tmp_path):
 @needs_v5
 def test_fix_keeps_the_left_padding_of_the_old_class(tmp_path):
     repo = tiny.sentencepiece(tmp_path).remove("tokenizer.model")
-    repo.set("tokenizer.json", normalizer={"type": "Lowercase"})
+    with repo.edit("tokenizer.json") as file:
+        split = {"type": "Split", "pattern": {"String": "h"}, "behavior": "Isolated", "invert": False}
+        file["pre_tokenizer"] = {"type": "Sequence", "pretokenizers": [file["pre_tokenizer"], split]}
     assert mended(mend(repo, "loader-parity")) == {"different-ids"}
     assert transformers.AutoTokenizer.from_pretrained(repo.path).padding_side == "left"
 

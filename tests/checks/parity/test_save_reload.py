@@ -67,6 +67,7 @@ def test_a_lost_legacy_setting_is_named_and_mended(tmp_path):
     repo.set("tokenizer_config.json", legacy=True, add_prefix_space=None, chat_template="<s>{{ messages[0].content }}")
     with repo.edit("tokenizer.json") as file:
         file["pre_tokenizer"]["prepend_scheme"] = "always"
+        file["decoder"]["decoders"].append({"type": "Strip", "content": " ", "start": 1, "stop": 0})
     (found,) = run(repo).findings
     assert found.severity == "error" and 'transformers 5 leaves "legacy": true out' in found.message
     assert not found.same_as and mended(mend(repo, "save-reload")) == {"different-ids"}
