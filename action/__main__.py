@@ -13,10 +13,10 @@ from checkout import Checkout
 from gate_files import gate_files
 from tokenizer_files import fetch_tokenizer
 
-from tokaudit.errors import Unavailable, UsageError
-from tokaudit.options import Options
-from tokaudit.render import FORMATS
-from tokaudit.target.spec import parse_target
+from tokaudit.core.errors import Unavailable, UsageError
+from tokaudit.core.options import Options
+from tokaudit.report.formats import FORMATS
+from tokaudit.source.target.spec import parse_target
 
 VERDICTS = {0: "pass", 1: "fail", 2: "unavailable", 3: "incomplete"}
 # These would let a pull request choose its own rules, or run its own code unconfined.

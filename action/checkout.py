@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
-from tokaudit.errors import UsageError
+from tokaudit.core.errors import UsageError
 
 # Git LFS gives both the first line and this limit in its specification.
 _POINTER = re.compile(rb"version https://git-lfs\.github\.com/spec/v1\r?\n")

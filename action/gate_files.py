@@ -6,8 +6,8 @@ from pathlib import Path
 
 from checkout import Checkout
 
-from tokaudit.errors import UsageError
-from tokaudit.gate.config import configured
+from tokaudit.core.errors import UsageError
+from tokaudit.run.gate.config import configured
 
 
 def gate_files(base_commit: str, config: str, baseline: str, scratch: Path) -> tuple[str, str]:

@@ -7,13 +7,13 @@ from pathlib import Path
 
 from checkout import Checkout
 
-from tokaudit.errors import Unavailable
-from tokaudit.files.names import is_wanted, is_weights, marks_a_tokenizer
-from tokaudit.files.references import is_loader_config, path_settings, references
-from tokaudit.snapshot.code import entry_modules, needed_by
-from tokaudit.snapshot.gguf import models_among
-from tokaudit.target.folder import FolderSource
-from tokaudit.target.spec import is_gguf_name
+from tokaudit.core.errors import Unavailable
+from tokaudit.source.files.names import is_wanted, is_weights, marks_a_tokenizer
+from tokaudit.source.files.references import is_loader_config, path_settings, references
+from tokaudit.source.snapshot.code import entry_modules, needed_by
+from tokaudit.source.snapshot.gguf import models_among
+from tokaudit.source.target.folder import FolderSource
+from tokaudit.source.target.spec import is_gguf_name
 
 
 def fetch_tokenizer(checkout: Checkout, folder: Path, named: str | None) -> None:

@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from tokaudit.auditing.failure_kinds import FAILURE_KINDS
-from tokaudit.auditing.registry import Check
-from tokaudit.render.manual import kinds_list
+from tokaudit.catalog.failure_kinds import FAILURE_KINDS
+from tokaudit.catalog.registry import Check
+from tokaudit.report.formats.manual import kinds_list
 from tokaudit_checks import CHECKS
 
 PAGE = Path(__file__).with_name("checks.md")

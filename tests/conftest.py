@@ -6,10 +6,18 @@ from pathlib import Path
 
 import pytest
 
-from tokaudit.versions.store import cache_folder
+from tokaudit.programs.installs.store import cache_folder
 
 _ENVIRONMENTS = cache_folder() / "environments"
-_QUICK = ("checks/chat/", "checks/ids/", "checks/model/", "checks/text/", "files/", "fix/", "report/", "test_docs.py")
+_QUICK = (
+    "checks/chat/",
+    "checks/ids/",
+    "checks/model/",
+    "checks/text/",
+    "source/files/",
+    "report/test_",
+    "test_docs.py",
+)
 
 
 def _unavailable(reason):

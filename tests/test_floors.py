@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from tokaudit.engines.worker.templating import render_minijinja
+from tokaudit.programs.worker.templating import render_minijinja
 
 PROJECT = tomllib.loads((Path(__file__).parents[1] / "pyproject.toml").read_text("utf-8"))["project"]
 

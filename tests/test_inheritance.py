@@ -5,9 +5,9 @@ import pytest
 
 import tokaudit
 from support import tiny
-from tokaudit.inheritance import _covers
-from tokaudit.render import render
+from tokaudit.report.formats import render
 from tokaudit.report.reading import from_document
+from tokaudit.run.inheritance import _covers
 
 
 @pytest.fixture

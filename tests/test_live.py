@@ -7,7 +7,7 @@ from transformers import AutoTokenizer
 
 import tokaudit
 from support import tiny
-from tokaudit.render import render
+from tokaudit.report.formats import render
 from tokaudit.report.reading import from_document
 
 

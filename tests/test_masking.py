@@ -9,8 +9,8 @@ import tokaudit
 from support import tiny
 from support.command import tokaudit as command
 from support.mock_hub import mock_hub
-from tokaudit.masking import masked
-from tokaudit.render import FORMATS
+from tokaudit.core.masking import masked
+from tokaudit.report.formats import FORMATS
 
 SECRET = "CANARY"
 
@@ -83,7 +83,7 @@ def test_an_error_and_its_traceback_hold_no_password(hub, monkeypatch):
 
 def test_a_schedulers_password_is_masked(hub, monkeypatch):
     pytest.importorskip("distributed")
-    monkeypatch.setattr("tokaudit.fleet.cluster._CONNECT_SECONDS", 0.2)
+    monkeypatch.setattr("tokaudit.run.fleet.cluster._CONNECT_SECONDS", 0.2)
     # Dask refuses the scheme before it looks up any host.
     with pytest.raises(tokaudit.UsageError, match="No Dask scheduler") as raised:
         tokaudit.audit("org/name", dask=f"unknown://me:{SECRET}@127.0.0.1:{hub.server_port}")

@@ -10,7 +10,7 @@ import pytest
 
 from support import tiny
 from support.command import tokaudit
-from tokaudit.versions.installer import uv
+from tokaudit.programs.installs.installer import uv
 
 PAGE = (Path(__file__).parents[1] / "docs/plugins.md").read_text("utf-8")
 RULE, ITS_TEST = re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL)

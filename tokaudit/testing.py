@@ -11,13 +11,13 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from tokaudit.auditing.registry import Check, as_plugin
-from tokaudit.auditor import audit_named
-from tokaudit.errors import Unavailable, UsageError
-from tokaudit.files.names import is_weights
-from tokaudit.options import Options
+from tokaudit.catalog.registry import Check, as_plugin
+from tokaudit.core.errors import Unavailable, UsageError
+from tokaudit.core.options import Options
 from tokaudit.report.model import AuditResult, CheckResult, Status
-from tokaudit.session import Session, require_one_release
+from tokaudit.run.auditor import audit_named
+from tokaudit.run.session import Session, require_one_release
+from tokaudit.source.files.names import is_weights
 
 __all__ = ["changed", "run_audit", "run_check"]
 

@@ -12,7 +12,7 @@ from .messages import disordered, dropped, failures
 from .proofs import joined, parting, relabelled
 from .rust_engine import minijinja
 from .syntax import COMPILE, Broken, literals, named, parse, place, quoted_line, reading
-from .trial import Trial, family
+from .trial import RenderedChats, family
 from .turns import generation_prompt, prefixes
 
 SYNTAX = Kind(
@@ -102,11 +102,11 @@ def _unfinished(chat_format: Format) -> Iterator[Finding]:
     reviewed = options.selects("template-safety") and (options.profile or options.names("template-safety"))
     if chat_format.template and reviewed:
         raise Blocked(f"{chat_format.name} does not finish. Mend what the `template-safety` check reports.")
-    return failures(Trial(chat_format))
+    return failures(RenderedChats(chat_format))
 
 
 def _tried(chat_format: Format) -> Iterator[Finding]:
-    trial = Trial(chat_format)
+    trial = RenderedChats(chat_format)
     failed = [(chat, why) for chat, why in trial.rows if isinstance(why, Failure)]
     # Each further conversation could cost another wait.
     finishes = not any(why.cause in STUCK for _, why in failed)
@@ -181,7 +181,7 @@ def _difference(audit: Audit, first: Template, copy: Template) -> Witness | None
     ours, theirs = (Format(audit, tokenizer, template, explicit=True) for template in (first, copy))
     if theirs.is_stuck:
         return None
-    rows = Trial(ours).rendered
+    rows = RenderedChats(ours).rendered
     for (chat, text), other in zip(rows, theirs.render([chat for chat, _ in rows]), strict=True):
         if isinstance(other, str) and other != text:
             proof = relabelled(ours.proof(chat, parting(ours, text, other)), first.location.file)

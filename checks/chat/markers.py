@@ -10,7 +10,7 @@ from tokaudit import Audit, Failure, Finding, Kind, Location, Severity, Template
 from tokaudit_corpora.chats import said
 
 from .syntax import line_with, named, place
-from .trial import PLAIN, Trial, after
+from .trial import PLAIN, RenderedChats, after
 
 _PIPED = re.compile(r"<[|｜][^<>\s]{1,60}[|｜]>")
 _SHAPES = (_PIPED, re.compile(r"<[^<>\s]{1,60}>"), re.compile(r"\[/?[A-Z_]{2,40}\]"))
@@ -47,7 +47,7 @@ def written_markers(audit: Audit, template: Template, literals: Iterable[str]) -
         yield _finding(audit, named(template), at, strays, Witness(source_line=line) if line else None, severity)
 
 
-def rendered_markers(trial: Trial) -> Iterator[Finding]:
+def rendered_markers(trial: RenderedChats) -> Iterator[Finding]:
     chat_format, audit = trial.format, trial.format.audit
     # Whether an added token stays whole is special-atomicity's question.
     known = {token.text for token in (*audit.added, *audit.controls)}
@@ -104,7 +104,7 @@ def _folded(text: str) -> str:
     return unicodedata.normalize("NFKC", text).casefold()
 
 
-def _frame(trial: Trial) -> tuple[set[str], set[str]]:
+def _frame(trial: RenderedChats) -> tuple[set[str], set[str]]:
     """The markers around the turns of plain conversations, and the texts that end an assistant's turn."""
     between: set[str] = set()
     endings: set[str] = set()

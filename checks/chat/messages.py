@@ -9,7 +9,7 @@ from tokaudit_corpora.chats import Chat, call, calling, chat, result, said, tool
 
 from .formats import STUCK, Span
 from .parts import Fate, Outcome, writer
-from .trial import MORE_SYSTEM, PLAIN, Trial, family, is_prompted, position
+from .trial import MORE_SYSTEM, PLAIN, RenderedChats, family, is_prompted, position
 
 SHAPES = {
     "system": "a conversation with a system message",
@@ -87,7 +87,7 @@ def described(probe: Chat) -> str:
     return SHAPES.get(family(probe), "a plain conversation")
 
 
-def failures(trial: Trial) -> Iterator[Finding]:
+def failures(trial: RenderedChats) -> Iterator[Finding]:
     chat_format = trial.format
     failed = [(probe, why) for probe, why in trial.rows if isinstance(why, Failure) and why.kind != "untried"]
     accidents = [
@@ -120,7 +120,7 @@ def failures(trial: Trial) -> Iterator[Finding]:
         )
 
 
-def _accident(trial: Trial, probe: Chat, why: Failure) -> Severity | None:
+def _accident(trial: RenderedChats, probe: Chat, why: Failure) -> Severity | None:
     """How bad a failure is that nobody intended; None for a shape that the template never meant to support."""
     if why.cause in STUCK:
         return Severity.ERROR
@@ -132,7 +132,7 @@ def _accident(trial: Trial, probe: Chat, why: Failure) -> Severity | None:
     return Severity.WARNING if any(map(trial.format.mentions, _MEANS_TO_HANDLE.get(probe.shape, ()))) else None
 
 
-def _takes_inputs_for_granted(trial: Trial) -> bool:
+def _takes_inputs_for_granted(trial: RenderedChats) -> bool:
     """Whether a template alone may be a named one: nothing shows there that it has to serve plain chat."""
     first, text = trial.rows[0]
     if trial.format.tokenizer.traits.encodes or isinstance(text, str):
@@ -140,7 +140,7 @@ def _takes_inputs_for_granted(trial: Trial) -> bool:
     return trial.format.text(first.using(**trial.inputs)) is not None
 
 
-def dropped(trial: Trial, parts: Sequence[Outcome]) -> Iterator[Finding]:
+def dropped(trial: RenderedChats, parts: Sequence[Outcome]) -> Iterator[Finding]:
     chat_format = trial.format
     if Use.TRANSCRIBE in chat_format.audit.uses:
         return
@@ -173,7 +173,7 @@ def dropped(trial: Trial, parts: Sequence[Outcome]) -> Iterator[Finding]:
     )
 
 
-def _lost_messages(trial: Trial, probe: Chat, text: str) -> Iterator[Loss]:
+def _lost_messages(trial: RenderedChats, probe: Chat, text: str) -> Iterator[Loss]:
     mentions, kept_until, missing = trial.format.mentions, 0, []
     for index, message in enumerate(probe.messages):
         # Many formats have no room for text beside a call, and many trim.
@@ -206,7 +206,7 @@ def _lost_messages(trial: Trial, probe: Chat, text: str) -> Iterator[Loss]:
             yield Loss(Severity.WARNING, "tool definitions", probe, (0, 0), r"\btools\b")
 
 
-def _lost_calls(trial: Trial) -> Iterator[Loss]:
+def _lost_calls(trial: RenderedChats) -> Iterator[Loss]:
     """A lone call that leaves no trace. One that arrives in part is for `tool-calling`."""
     chat_format = trial.format
     if not (trial.gets_tools and chat_format.mentions("tool_calls")):
@@ -224,7 +224,7 @@ def _lost_calls(trial: Trial) -> Iterator[Loss]:
             yield Loss(Severity.WARNING, "tool calls", probe, (at, at), r"\btool_calls\b")
 
 
-def disordered(trial: Trial) -> Iterator[Finding]:
+def disordered(trial: RenderedChats) -> Iterator[Finding]:
     chat_format = trial.format
     for probe, text in trial.rendered:
         if probe.shape not in PLAIN or probe.shape == "single":  # "Hi" may well be in the template's own words.

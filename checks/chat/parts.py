@@ -10,7 +10,7 @@ from tokaudit import Failure, Finding, Kind, Severity, listed
 from tokaudit_corpora.chats import EXCHANGE, MEDIA, QUESTION, WITH_SYSTEM, Chat, said, text_part, tool_rounds
 
 from .formats import Format, Span
-from .trial import Trial
+from .trial import RenderedChats
 
 _BOTH_WAYS = (
     "Take both a string and a list of parts in every role. In Jinja: {% if content is string %}{{ content }}"
@@ -61,7 +61,7 @@ class Outcome(NamedTuple):
     mark: Span | None = None
 
 
-def outcomes(trial: Trial) -> list[Outcome]:
+def outcomes(trial: RenderedChats) -> list[Outcome]:
     """For each role, its parts' worst fate. None is given where the template refuses them, or fails on text too."""
     chat_format = trial.format
     chats = {"user": QUESTION, "system": WITH_SYSTEM.first(2), "assistant": EXCHANGE}
@@ -85,7 +85,7 @@ def writer(chat_format: Format, outcome: Outcome) -> tuple[int, str] | None:
     return chat_format.proof(outcome.control, _texts(outcome.chat, outcome.role)[0]).source_line
 
 
-def mishandled(trial: Trial, found: Sequence[Outcome]) -> Iterator[Finding]:
+def mishandled(trial: RenderedChats, found: Sequence[Outcome]) -> Iterator[Finding]:
     chat_format, means_to = trial.format, takes_parts(found)
     if chat_format.needs_parts:
         yield _needs_parts(chat_format)

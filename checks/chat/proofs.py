@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from tokaudit import Witness, script
-from tokaudit.wording import shared_length
+from tokaudit.core.wording import shared_length
 
 from .formats import Format, Span
 

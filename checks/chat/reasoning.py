@@ -5,11 +5,11 @@ from functools import cached_property
 from typing import Any
 
 from tokaudit import Audit, Finding, Kind, Need, Severity, Use, check, listed
-from tokaudit.wording import shared_length
+from tokaudit.core.wording import shared_length
 from tokaudit_corpora.chats import EXCHANGE, QUESTION, Chat, assistant, call, calling, chat, result, system, tool, user
 
 from .formats import Format, for_each_format, formats
-from .reasoning_forms import FIELDS, REASONING, SWITCHES, THOUGHT, Switch, Way, switches, ways
+from .reasoning_forms import FIELDS, REASONING, SWITCHES, THOUGHT, ReasoningForm, Switch, switches, ways
 from .template_words import words_of
 
 Setting = Mapping[str, Any]
@@ -97,14 +97,14 @@ def _findings(chat_format: Format) -> Iterator[Finding]:
 @dataclass
 class _Trial:
     format: Format
-    ways: list[Way]
+    ways: list[ReasoningForm]
     switches: list[Switch]
 
     @cached_property
     def settings(self) -> list[Setting]:
         return [{}, *(setting for switch in self.switches for setting in switch.settings)]
 
-    def fate(self, shape: Chat, way: Way) -> bool | None:
+    def fate(self, shape: Chat, way: ReasoningForm) -> bool | None:
         """Whether the last turn's reasoning survives under some setting. None where that turn is never written."""
         given = _reasoned(shape, way)
         witness = "function_1" if shape.messages[-1].get("tool_calls") else "answer_1"
@@ -118,12 +118,12 @@ class _Trial:
         return False if written else None
 
     @cached_property
-    def own(self) -> list[Way]:
+    def own(self) -> list[ReasoningForm]:
         """The ways that the template acts on. Any template passes tags on, and ignores a field."""
         return [way for way in self.ways if self._acts_on(way)]
 
     @cached_property
-    def inline(self) -> list[Way]:
+    def inline(self) -> list[ReasoningForm]:
         """Reasoning tags that it writes itself, and passes on in a turn without adding its own."""
         named = (way for way in self.ways if way.form == "inline" and way.opener and REASONING.search(way.key))
         return [way for way in named if way not in self.own and self._passes(way)]
@@ -144,7 +144,7 @@ class _Trial:
             answer = False if len(rows) > 1 else answer
         return answer
 
-    def _acts_on(self, way: Way) -> bool:
+    def _acts_on(self, way: ReasoningForm) -> bool:
         if way.form != "inline":
             earlier = _reasoned(EXCHANGE, way).then(user(2))
             is_read = any(self.fate(shape, way) for shape in (EXCHANGE, _CALL))
@@ -154,12 +154,12 @@ class _Trial:
         texts = [text for _, text in self.format.accepted([given, given.then(user(2))])]
         return any("answer_1" in text and THOUGHT not in text for text in texts)
 
-    def _passes(self, way: Way) -> bool:
+    def _passes(self, way: ReasoningForm) -> bool:
         turn = (self.format.text(_reasoned(EXCHANGE, way)) or "").partition("question_1")[2]
         return THOUGHT in turn and turn.count(way.key) == 1
 
 
-def _reasoned(shape: Chat, way: Way) -> Chat:
+def _reasoned(shape: Chat, way: ReasoningForm) -> Chat:
     return shape.first(-1).then(way.given(shape.messages[-1]))
 
 
@@ -191,7 +191,7 @@ def _losses(trial: _Trial) -> Iterator[Finding]:
 
 
 def _loss(
-    kind: Kind, chat_format: Format, shape: Chat, way: Way, message: str, severity: Severity | None = None
+    kind: Kind, chat_format: Format, shape: Chat, way: ReasoningForm, message: str, severity: Severity | None = None
 ) -> Finding:
     given = chat_format.fitted(_reasoned(shape, way))
     text = chat_format.text(given) or ""

@@ -24,7 +24,7 @@ _MOST = 8
 
 
 @dataclass(frozen=True)
-class Way:
+class ReasoningForm:
     """One way of giving an assistant's reasoning."""
 
     form: Literal["field", "part", "inline"]
@@ -63,13 +63,13 @@ class Switch:
         return [{self.name: value} for value in self.values]
 
 
-def ways(chat_format: Format, words: Words) -> list[Way]:
+def ways(chat_format: Format, words: Words) -> list[ReasoningForm]:
     """Those worth trying. Python framing may take any field."""
     keys = [key for key in words.keys if key.isidentifier() and REASONING.search(key)] if words.is_known else FIELDS
     types = [text for text in words.constants if text.isidentifier() and REASONING.search(text)]
     return [
-        *(Way("field", key) for key in sorted(keys, key=lambda key: key not in FIELDS)[:_MOST]),
-        *(Way("part", text) for text in types[:_MOST] if text in words.compared and text in words.keys),
+        *(ReasoningForm("field", key) for key in sorted(keys, key=lambda key: key not in FIELDS)[:_MOST]),
+        *(ReasoningForm("part", text) for text in types[:_MOST] if text in words.compared and text in words.keys),
         *list(dict.fromkeys(_inline(chat_format, words)))[:_MOST],
     ]
 
@@ -92,17 +92,19 @@ def _values(name: str, words: Words) -> tuple[Any, ...]:
     return False, True, *spelled
 
 
-def _inline(chat_format: Format, words: Words) -> Iterator[Way]:
+def _inline(chat_format: Format, words: Words) -> Iterator[ReasoningForm]:
     """Any marker at which the template cuts text may end reasoning. Of the others, only their names tell."""
     cuts = [text for text in words.cuts if len(text.strip()) > 3 and not text.strip().isalnum()][:_MOST]
     source = chat_format.template.source if chat_format.template else ""
     written = [tag[0] for tag in chat_format.tags(source) if REASONING.search(tag[0])]
     tags = list(dict.fromkeys([*cuts, *written, *(f"</{tag[1:]}" for tag in written if re.fullmatch(r"<\w+>", tag))]))
     paired = {closer: opener for closer in tags if (opener := _opener(closer, source))}
-    yield from (Way("inline", closer, opener) for closer, opener in paired.items())
+    yield from (ReasoningForm("inline", closer, opener) for closer, opener in paired.items())
     loose = [text for text in cuts if text not in paired and text not in paired.values()]
     for closer in loose:
-        yield Way("inline", closer, next((other for other in loose if other != closer and _alike(other, closer)), ""))
+        yield ReasoningForm(
+            "inline", closer, next((other for other in loose if other != closer and _alike(other, closer)), "")
+        )
 
 
 def _opener(closer: str, source: str) -> str:

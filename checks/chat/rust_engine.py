@@ -5,14 +5,14 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from tokaudit import Blocked, Failure, Finding, Kind, Severity, Template, Witness, printing
-from tokaudit.wording import shared_length
+from tokaudit.core.wording import shared_length
 from tokaudit_corpora.chats import Chat, Message
 
 from .formats import Format
 from .messages import described
 from .proofs import joined, parting, relabelled
 from .syntax import quoted_line, reading
-from .trial import Trial
+from .trial import RenderedChats
 
 _SETUP = r"""import json, re
 import minijinja
@@ -52,7 +52,7 @@ MINIJINJA_DIFFERS = Kind(
 KINDS = (MINIJINJA_FAILS, MINIJINJA_DIFFERS)
 
 
-def minijinja(trial: Trial) -> Iterator[Finding]:
+def minijinja(trial: RenderedChats) -> Iterator[Finding]:
     chat_format = trial.format
     if not (template := chat_format.template):
         return

@@ -3,7 +3,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from tokaudit import Audit, Failure, Finding, Kind, Need, Severity, Use, check, printing, script
-from tokaudit.wording import shared_length
+from tokaudit.core.wording import shared_length
 from tokaudit_corpora.chats import (
     EXCHANGE,
     QUESTION,

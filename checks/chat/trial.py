@@ -39,7 +39,7 @@ def after(message: Message, rendered: str) -> str | None:
 
 
 @dataclass
-class Trial:
+class RenderedChats:
     format: Format
 
     @cached_property

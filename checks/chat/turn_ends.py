@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from tokaudit import Audit, Conversation, Spellings, Token, Use
-from tokaudit.wording import shared_length
+from tokaudit.core.wording import shared_length
 
 from ..ids.config_ids import TOKENIZER_CONFIG, Names, Setting, settings
 

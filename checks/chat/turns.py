@@ -7,12 +7,12 @@ from string import ascii_letters
 from typing import NamedTuple
 
 from tokaudit import Finding, Kind, Severity
-from tokaudit.wording import shared_length
+from tokaudit.core.wording import shared_length
 from tokaudit_corpora.chats import QUESTION, Chat, assistant, call, calling, said, tool
 
 from .formats import TAG, Format, Span
 from .proofs import parting, relabelled
-from .trial import MORE_SYSTEM, PLAIN, Trial, after, is_prompted
+from .trial import MORE_SYSTEM, PLAIN, RenderedChats, after, is_prompted
 
 _REASONING = re.compile(r"think|thought|reason|channel", re.IGNORECASE)
 _WRITTEN = re.compile("value_1|thought_1")
@@ -60,7 +60,7 @@ class _Fault(NamedTuple):
     fix: str = ""
 
 
-def generation_prompt(trial: Trial) -> Iterator[Finding]:
+def generation_prompt(trial: RenderedChats) -> Iterator[Finding]:
     found = [fault for probe, _ in trial.rendered if is_prompted(probe) and (fault := _prompt_fault(trial, probe))]
     if found:
         worst, chat_format = max(found, key=lambda fault: fault.severity.rank), trial.format
@@ -75,7 +75,7 @@ def generation_prompt(trial: Trial) -> Iterator[Finding]:
         )
 
 
-def _prompt_fault(trial: Trial, probe: Chat) -> _Fault | None:
+def _prompt_fault(trial: RenderedChats, probe: Chat) -> _Fault | None:
     chat_format, shape, count = trial.format, probe.shape, len(probe.messages)
     rows = [trial.beginning(shape, count, True), trial.beginning(shape, count), trial.beginning(shape, count + 1)]
     if shape not in PLAIN or None in rows:
@@ -128,7 +128,7 @@ def _prompt_fault(trial: Trial, probe: Chat) -> _Fault | None:
     return _Fault(GENERATION_PROMPT_DIFFERS, severity, message, probe, mark, answered)
 
 
-def _leaves_a_choice(trial: Trial, asked: str, opened: str) -> bool:
+def _leaves_a_choice(trial: RenderedChats, asked: str, opened: str) -> bool:
     """Whether a call or reasoning goes on from the prompt otherwise than an answer does."""
     question = trial.given(QUESTION)
     others = [question.using(tools=[tool()]).then(calling(call(as_string=each))) for each in (False, True)]
@@ -154,7 +154,7 @@ def _header(opened: str, closed: str) -> str:
     return opened.removeprefix(closed)
 
 
-def prefixes(trial: Trial) -> Iterator[Finding]:
+def prefixes(trial: RenderedChats) -> Iterator[Finding]:
     chat_format = trial.format
     eos = chat_format.tokenizer.roles.get("eos_token")
     for probe, text in trial.rendered:

@@ -14,10 +14,10 @@ from .plain_class import (
     FILE,
     LAST_OF_4,
     PLAIN_CLASSES,
+    class_adds_behaviour,
+    class_required,
     declaring,
-    does_more,
     is_transformers_5,
-    must_stay,
     plain_class_edits,
     use_the_file,
 )
@@ -162,10 +162,10 @@ def _against_file(audit: Audit, other: Tokenizer, witness: Witness) -> Cause:
     why = _since_5(audit, why)
     declared = audit.declared.tokenizer_class
     is_overruled = declared and declared[0].removesuffix("Fast") != tokenizer.class_name.removesuffix("Fast")
-    if is_overruled and not must_stay(audit):
+    if is_overruled and not class_required(audit):
         fix = f"AutoTokenizer picks {tokenizer.class_name} by model_type in config.json, whatever class is declared."
         return Cause(why, f"{fix} Load with PreTrainedTokenizerFast.from_pretrained to keep the file. {otherwise}", at)
-    if does_more(audit) and is_transformers_5(audit):
+    if class_adds_behaviour(audit) and is_transformers_5(audit):
         fix = f"{tokenizer.class_name} does more than tokenize, so it has to stay. If the model was trained with"
         return Cause(why, f"{fix} tokenizer.json, require transformers {LAST_OF_4}.", at, upstream="transformers")
     fix = f"If the model was trained with tokenizer.json, {use_the_file(audit)}. {otherwise}"
@@ -283,7 +283,7 @@ def _merges_by_id(audit: Audit, other: Tokenizer) -> bool:
 
 def _convert(audit: Audit, other: Tokenizer) -> str:
     """The plain class converts a SentencePiece model by that model's own settings, and a named class by its own."""
-    stays = audit.tokenizer.class_name in PLAIN_CLASSES or must_stay(audit)
+    stays = audit.tokenizer.class_name in PLAIN_CLASSES or class_required(audit)
     if stays or other.file != audit.declared.sentencepiece_file:
         return f"Ship a tokenizer.json that encodes as {other.file} does, and {use_the_file(audit)}."
     return (

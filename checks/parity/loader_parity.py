@@ -25,7 +25,7 @@ from tokaudit.compare.comparison import Comparison
 from tokaudit.compare.encodings import Outcome
 from tokaudit.compare.loaders import source_libraries, with_loader
 from tokaudit.compare.mismatch import Mismatch
-from tokaudit.engines.program import Program
+from tokaudit.programs.program import Program
 
 from ..gguf import source_ids, source_roles
 from ..gguf.metadata import gguf_loader

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from tokaudit import Audit, Blocked, Edit, Failure, Tokenizer, listed
-from tokaudit.auditing.infilling import fill_token
+from tokaudit.facts.infilling import fill_token
 
 FILE, CONFIG, MODEL = "tokenizer.json", "tokenizer_config.json", "config.json"
 PLAIN_CLASS = "PreTrainedTokenizerFast"
@@ -22,15 +22,15 @@ def is_transformers_5(audit: Audit) -> bool:
     return not (audit.transformers_version or "4.").startswith("4.")
 
 
-def does_more(audit: Audit) -> bool:
+def class_adds_behaviour(audit: Audit) -> bool:
     """Whether the loaded class does something for its callers that no tokenizer.json can."""
     config = audit.files.json(CONFIG)
     # The class brings a fill token even to a model that never learned infilling.
     infills = fill_token(audit) and (config.get("fill_token") or "▁<PRE>" in audit.declared.base)
-    return bool(infills) or any(map(config.get, PREFIX_KEYS)) or must_stay(audit)
+    return bool(infills) or any(map(config.get, PREFIX_KEYS)) or class_required(audit)
 
 
-def must_stay(audit: Audit) -> bool:
+def class_required(audit: Audit) -> bool:
     """Whether the plain class would lose its way of decoding, as with CTC, or an input such as `boxes`."""
     tokenizer = audit.tokenizer
     is_special = any(key == "decodes_itself" or key.startswith("takes_") for key in tokenizer.settings)
@@ -50,7 +50,7 @@ def use_the_file(audit: Audit) -> str:
             f"derive {audit.tokenizer.class_name} from {PLAIN_CLASS} and give it no __init__ of its own, since only "
             f"then does transformers 5 load {FILE} as it is"
         )
-    if must_stay(audit):
+    if class_required(audit):
         return f"make the settings of {CONFIG} agree with it, and keep {audit.tokenizer.class_name}, which does more"
     if is_plain(audit):
         return f"remove any setting of {CONFIG} that overrides it"
@@ -68,7 +68,7 @@ def declaring(audit: Audit) -> str:
 
 def plain_class_edits(audit: Audit) -> tuple[Edit, ...]:
     """What `use_the_file` takes. None where something else depends on the class."""
-    needs_class = audit.code.reference or audit.files.get(CONFIG, "processor_class") or does_more(audit)
+    needs_class = audit.code.reference or audit.files.get(CONFIG, "processor_class") or class_adds_behaviour(audit)
     return () if needs_class or audit.shared(_obstacle) else tuple(_declaration(audit))
 
 

@@ -19,11 +19,11 @@ from tokaudit import (
     show,
     show_decoded,
 )
-from tokaudit.auditing.witnesses import joined
 from tokaudit.compare.allowances import Allowances
 from tokaudit.compare.comparison import Comparison
 from tokaudit.compare.mismatch import Aspect, Mismatch
 from tokaudit.compare.side import Side
+from tokaudit.programs.probing.witnesses import joined
 from tokaudit_corpora.chats import Chat
 
 from .referee import Referee, Ruling

@@ -28,7 +28,7 @@ from tokaudit.compare.texts import spread
 
 from ..ids.config_ids import is_made_up
 from .overlap import departs_from_files
-from .plain_class import CONFIG, FILE, LAST_OF_4, is_transformers_5, must_stay, plain_class_edits, use_the_file
+from .plain_class import CONFIG, FILE, LAST_OF_4, class_required, is_transformers_5, plain_class_edits, use_the_file
 
 HARM = "so a fine-tuned checkpoint feeds its model other ids than it was trained on"
 MADE_UP = "token-ids/unknown-special-token"
@@ -274,7 +274,7 @@ def _place(audit: Audit) -> Location | None:
 def _fix(audit: Audit) -> str:
     if audit.tokenizer.is_repository_code and not (audit.tokenizer.pipeline and FILE in audit.files):
         return "Pass every setting on to super().__init__, and make save_vocabulary write all that the class reads."
-    if must_stay(audit):
+    if class_required(audit):
         name = audit.tokenizer.class_name
         return (
             f"Keep {name}. Save it, correct the saved files until they give the ids from training, and publish those."

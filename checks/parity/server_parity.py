@@ -15,7 +15,7 @@ from .server_ids import IdScan
 from .server_state import repeated_texts, shared_prefixes
 
 if TYPE_CHECKING:
-    from tokaudit.servers.program import ServerProgram
+    from tokaudit.programs.servers.program import ServerProgram
 
 DIFFERENT_IDS = Kind(
     "different-ids",
@@ -89,8 +89,8 @@ def server_parity(audit: Audit) -> Iterator[Finding]:
     """
     audit.require_steady_ids()
     # Here, since they bring in the HTTP client.
-    from tokaudit.servers.program import ServerProgram
-    from tokaudit.servers.server import Server
+    from tokaudit.programs.servers.program import ServerProgram
+    from tokaudit.programs.servers.server import Server
 
     with Server(audit.options) as server:
         audit.measure(server=server.name, url=server.url, model=server.model)

@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from tokaudit import Audit, Failure, Finding, Kind, Severity, Witness, printing, show
-from tokaudit.auditing.witnesses import row
 from tokaudit.compare.comparison import Comparison
 from tokaudit.compare.encodings import Outcome
 from tokaudit.compare.side import side_by_side
+from tokaudit.programs.probing.witnesses import row
 
 from .server_findings import about
 

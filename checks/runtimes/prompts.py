@@ -9,9 +9,9 @@ from itertools import islice
 from typing import TYPE_CHECKING
 
 from tokaudit import Audit, Failure, Finding, Kind, Location, Severity, counted
-from tokaudit.auditing.witnesses import rendered_by
 from tokaudit.compare.comparison import Comparison
-from tokaudit.wording import shared_length
+from tokaudit.core.wording import shared_length
+from tokaudit.programs.probing.witnesses import rendered_by
 from tokaudit_corpora import chats
 from tokaudit_corpora.chats import QUESTION, Chat, Message
 

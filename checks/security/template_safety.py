@@ -8,7 +8,7 @@ from tokaudit_corpora.chats import Chat
 
 from ..chat.formats import STUCK, Format
 from ..chat.syntax import Broken, named, parse, place, quoted_line
-from ..chat.trial import Trial
+from ..chat.trial import RenderedChats
 
 if TYPE_CHECKING:
     from jinja2 import nodes
@@ -87,7 +87,7 @@ def _examined(audit: Audit, template: Template, tree: "nodes.Template") -> Itera
     failed: dict[str, Chat] = {}
     forbidden = exhausted = None
     if tokenizer := audit.loaded:
-        trial = Trial(Format(audit, tokenizer, template, explicit=True))
+        trial = RenderedChats(Format(audit, tokenizer, template, explicit=True))
         try:
             for chat, result in trial.rows:
                 if isinstance(result, Failure) and not _MUTATION.search(str(result)):

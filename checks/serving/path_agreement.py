@@ -18,7 +18,7 @@ from tokaudit import (
     show,
     shrink,
 )
-from tokaudit.auditing.infilling import fill_token, without_infilling
+from tokaudit.facts.infilling import fill_token, without_infilling
 
 from ..ids.default_tokens import defaults
 

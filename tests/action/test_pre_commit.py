@@ -12,7 +12,7 @@ import yaml
 
 from support import tiny
 from support.runner import ROOT, commit, copy_of_project, documented, git
-from tokaudit.files import names
+from tokaudit.source.files import names
 
 (HOOK,) = yaml.safe_load((ROOT / ".pre-commit-hooks.yaml").read_text("utf-8"))
 

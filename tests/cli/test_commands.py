@@ -2,8 +2,8 @@ import json
 
 from support import tiny
 from support.command import tokaudit
-from tokaudit.auditing.registry import installed_checks
-from tokaudit.version import VERSION
+from tokaudit.catalog.registry import installed_checks
+from tokaudit.core.version import VERSION
 
 
 def test_version():

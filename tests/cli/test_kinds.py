@@ -6,7 +6,7 @@ import pytest
 
 from support import tiny
 from support.command import tokaudit
-from tokaudit.auditing.registry import installed_checks
+from tokaudit.catalog.registry import installed_checks
 
 SAVED_STATE = installed_checks()["saved-state"]
 

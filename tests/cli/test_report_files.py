@@ -2,8 +2,8 @@ import pytest
 
 from support import reports
 from tokaudit.cli.report_files import EXTENSIONS, report_file
-from tokaudit.errors import UsageError
-from tokaudit.render import render
+from tokaudit.core.errors import UsageError
+from tokaudit.report.formats import render
 from tokaudit.report.model import Report
 
 

@@ -14,8 +14,8 @@ from compatibility.interface import api, commands
 
 from support import tiny
 from support.command import tokaudit
-from tokaudit.auditing.registry import installed_checks
-from tokaudit.version import VERSION
+from tokaudit.catalog.registry import installed_checks
+from tokaudit.core.version import VERSION
 
 CHECK = ("check", "model", "--config", "tokaudit.toml", "--plugin", "house_rules.py")
 VECTORS = ("vectors", "model", "--corpus", "corpus.jsonl", "--output", "vectors.jsonl")

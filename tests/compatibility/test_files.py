@@ -9,10 +9,10 @@ import pytest
 from compatibility.record import CHECK, VECTORS
 
 from support.command import tokaudit
-from tokaudit.gate.baseline import read_baseline, write_baseline
-from tokaudit.gate.judge import IN_BASELINE
-from tokaudit.render import FORMATS, render
+from tokaudit.report.formats import FORMATS, render
 from tokaudit.report.reading import from_document
+from tokaudit.run.gate.baseline import read_baseline, write_baseline
+from tokaudit.run.gate.judge import IN_BASELINE
 
 SCHEMA = json.loads((Path(__file__).parents[2] / "reports/report.schema.json").read_text())
 

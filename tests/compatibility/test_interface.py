@@ -5,7 +5,7 @@ import json
 import pytest
 from compatibility.interface import api, commands, parameters
 
-from tokaudit.auditing.registry import installed_checks
+from tokaudit.catalog.registry import installed_checks
 
 BY_POSITION = ("positional_only", "positional_or_keyword")
 VARIADIC = ("var_positional", "var_keyword")

@@ -13,13 +13,13 @@ from hypothesis import strategies as st
 
 from support import gguf_files
 from support.mock_hub import safetensors_header
-from tokaudit.engines import replies
-from tokaudit.engines.worker import wire
-from tokaudit.errors import Unavailable, UsageError
-from tokaudit.files import gguf_header, models
-from tokaudit.gate.baseline import read_baseline
-from tokaudit.snapshot.tables import read_tables
-from tokaudit.target.folder import FolderSource
+from tokaudit.core.errors import Unavailable, UsageError
+from tokaudit.programs import replies
+from tokaudit.programs.worker import wire
+from tokaudit.run.gate.baseline import read_baseline
+from tokaudit.source.files import gguf_header, models
+from tokaudit.source.snapshot.tables import read_tables
+from tokaudit.source.target.folder import FolderSource
 
 fuzz = settings(max_examples=150, derandomize=True, database=None, deadline=None, suppress_health_check=[*HealthCheck])
 

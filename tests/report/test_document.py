@@ -5,10 +5,10 @@ import pytest
 from jsonschema import Draft202012Validator
 
 from support import reports
-from tokaudit.errors import UsageError
+from tokaudit.core.edit import Edit
+from tokaudit.core.errors import UsageError
+from tokaudit.core.finding import Location, Witness
 from tokaudit.report.document import to_document
-from tokaudit.report.edit import Edit
-from tokaudit.report.finding import Location, Witness
 from tokaudit.report.model import Report
 from tokaudit.report.reading import from_document
 

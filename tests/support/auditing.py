@@ -5,7 +5,7 @@ import re
 from functools import cache
 
 from support.snippets import Snippets
-from tokaudit.auditing.registry import installed_checks
+from tokaudit.catalog.registry import installed_checks
 from tokaudit.testing import run_audit
 
 DEATH = re.compile(r"did not finish within|the process (?:died|exited)")

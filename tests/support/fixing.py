@@ -3,12 +3,12 @@
 import atexit
 from functools import cache
 
-from tokaudit.auditing.registry import available_checks
-from tokaudit.fix import mender
-from tokaudit.fix.writing import write_all
-from tokaudit.options import Options
-from tokaudit.session import Session
-from tokaudit.target.spec import parse_target
+from tokaudit.catalog.registry import available_checks
+from tokaudit.commands.fix import mender
+from tokaudit.commands.fix.writing import write_all
+from tokaudit.core.options import Options
+from tokaudit.run.session import Session
+from tokaudit.source.target.spec import parse_target
 
 
 @cache

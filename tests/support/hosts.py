@@ -50,4 +50,4 @@ def without(*layers):
 
 def without_fork():
     """Inside, this process starts each worker afresh, as it does off Linux."""
-    return mock.patch("tokaudit.engines.launcher.CAN_FORK", False)
+    return mock.patch("tokaudit.programs.launcher.CAN_FORK", False)

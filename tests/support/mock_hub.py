@@ -80,7 +80,7 @@ def mock_hub(home):
     with pytest.MonkeyPatch.context() as patch:
         for name, value in hub.environment.items():
             patch.setenv(name, value)
-        patch.setattr("tokaudit.target.backoff.sleep", hub.waits.append)
+        patch.setattr("tokaudit.source.target.backoff.sleep", hub.waits.append)
         # The library read its environment when it was imported.
         for name in ("HF_HOME", "HF_HUB_CACHE", "HF_TOKEN_PATH"):
             patch.setattr(constants, name, hub.environment[name])

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from tokaudit.engines.worker.backend import byte_spelling
+from tokaudit.programs.worker.backend import byte_spelling
 
 CONTROL_IDS = 8
 """The ids that the class in tokenization_tiny.py keeps after its ranks."""

@@ -1,6 +1,6 @@
 """Sample reports for the tests of renderers."""
 
-from tokaudit.report.finding import Finding, Location, Severity, Witness
+from tokaudit.core.finding import Finding, Location, Severity, Witness
 from tokaudit.report.model import AuditResult, CheckResult, Report, Status
 
 HOSTILE = [

@@ -7,10 +7,10 @@ import sys
 
 from support.auditing import DEATH
 from support.servers import require
-from tokaudit.engines.worker.inference import INFERENCE_RUNTIMES
-from tokaudit.engines.worker.inference.declaration import NodePackages, Program
+from tokaudit.programs.installs.runtimes import install
+from tokaudit.programs.worker.inference import INFERENCE_RUNTIMES
+from tokaudit.programs.worker.inference.declaration import NodePackages, Program
 from tokaudit.testing import run_audit
-from tokaudit.versions.runtimes import install
 
 CHECK = "runtime-parity"
 

@@ -12,7 +12,7 @@ from sentencepiece import SentencePieceProcessor, SentencePieceTrainer
 from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers, processors, trainers
 
 from support.repo import CONTROL_IDS, Repo
-from tokaudit.engines.worker.backend import byte_spelling
+from tokaudit.programs.worker.backend import byte_spelling
 
 CODE = "tokenization_tiny.py"
 CONTEXT = 2048

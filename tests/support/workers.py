@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from support import tiny
-from tokaudit.engines.engine import Engine, Host
-from tokaudit.engines.launcher import Launcher
-from tokaudit.engines.replies import is_ids
+from tokaudit.programs.engine import Engine, Host
+from tokaudit.programs.launcher import Launcher
+from tokaudit.programs.replies import is_ids
 
 NAME = "org/tiny"
 OBEDIENT = """

@@ -14,7 +14,7 @@ from tokaudit.cli.explain import explain
 from tokaudit.cli.fix import fix
 from tokaudit.cli.streams import emit
 from tokaudit.cli.vectors import vectors
-from tokaudit.version import VERSION
+from tokaudit.core.version import VERSION
 
 app = typer.Typer(
     add_completion=False,

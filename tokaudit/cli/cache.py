@@ -6,8 +6,8 @@ import typer
 
 from tokaudit.cli.exits import clean_exit
 from tokaudit.cli.streams import emit
-from tokaudit.errors import TokauditError
-from tokaudit.wording import counted
+from tokaudit.core.errors import TokauditError
+from tokaudit.core.wording import counted
 
 cache = typer.Typer(name="cache")
 
@@ -16,8 +16,8 @@ cache = typer.Typer(name="cache")
 @clean_exit()
 def show(context: typer.Context) -> None:
     """Show what the cache holds. `tokaudit cache clear` empties it."""
-    from tokaudit.fleet.cache_files import LIMIT_VARIABLE, limit_in_bytes
-    from tokaudit.versions.store import cache_folder, environments
+    from tokaudit.programs.installs.store import cache_folder, environments
+    from tokaudit.run.fleet.cache_files import LIMIT_VARIABLE, limit_in_bytes
 
     if not context.invoked_subcommand:
         emit(
@@ -35,8 +35,8 @@ def clear(
     ] = False,
 ) -> None:
     """Remove the stored audits."""
-    from tokaudit.fleet.cache_files import trim
-    from tokaudit.versions.store import cache_folder, environments, remove_environment
+    from tokaudit.programs.installs.store import cache_folder, environments, remove_environment
+    from tokaudit.run.fleet.cache_files import trim
 
     try:
         audits, installed = _audits(), environments()
@@ -52,7 +52,7 @@ def clear(
 
 
 def _audits() -> str:
-    from tokaudit.fleet.cache_files import entry_sizes
+    from tokaudit.run.fleet.cache_files import entry_sizes
 
     sizes = [size for path, size in entry_sizes().items() if not path.suffix]
     return f"{counted(len(sizes), 'audit')} ({sum(sizes) / 1e6:,.1f} MB)"

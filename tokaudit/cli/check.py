@@ -11,11 +11,11 @@ from tokaudit.cli import flags
 from tokaudit.cli.flags import FLEETS, GATE, OUTPUT, RUNTIMES, TARGET, WHAT_RUNS, flag
 from tokaudit.cli.report_files import EXTENSIONS, ReportFile, report_file
 from tokaudit.cli.streams import complain, emit, stdout_view
-from tokaudit.errors import UsageError
-from tokaudit.options import Options
-from tokaudit.render import FORMATS, render
-from tokaudit.render.view import View
-from tokaudit.report.finding import Severity
+from tokaudit.core.errors import UsageError
+from tokaudit.core.finding import Severity
+from tokaudit.core.options import Options
+from tokaudit.report.formats import FORMATS, render
+from tokaudit.report.formats.view import View
 from tokaudit.report.model import Report, Verdict
 
 if TYPE_CHECKING:
@@ -135,9 +135,9 @@ def check(
     from tokaudit.cli.progress import Progress
 
     with Progress("starting", len(targets)) as progress:
-        from tokaudit.api import run
-        from tokaudit.auditing.registry import available_checks
-        from tokaudit.gate.config import configured
+        from tokaudit.catalog.registry import available_checks
+        from tokaudit.commands.api import run
+        from tokaudit.run.gate.config import configured
 
         options, settings = configured(flags.given_options(context.params), discover=True, targets=targets)
         _spare_inputs(files, options, lists or [])
@@ -159,13 +159,13 @@ def check(
 
 
 def _listed(lists: list[str]) -> list[str]:
-    from tokaudit.fleet.listing import read_targets
+    from tokaudit.run.fleet.listing import read_targets
 
     return [target for name in lists for target in read_targets(name)]
 
 
 def _spare_inputs(files: list[ReportFile], options: Options, lists: list[str]) -> None:
-    from tokaudit.userfiles import expanded
+    from tokaudit.core.userfiles import expanded
 
     inputs = {
         "baseline": [options.baseline, options.write_baseline],

@@ -30,8 +30,8 @@ def checks(
     ] = ListFormat.TEXT,
 ) -> None:
     """List the installed checks."""
-    from tokaudit.auditing.registry import available_checks
-    from tokaudit.render.catalogue import render_json, render_list
+    from tokaudit.catalog.registry import available_checks
+    from tokaudit.report.formats.catalogue import render_json, render_list
 
     found = list(available_checks(plugin or ()).values())
     emit(render_json(found) if format is ListFormat.JSON else render_list(found, stdout_view()))

@@ -47,9 +47,9 @@ def diff(
     from tokaudit.cli.progress import Progress
 
     with Progress("loading the tokenizers") as progress:
-        from tokaudit.diffing import render
-        from tokaudit.diffing.compare import compare
-        from tokaudit.session import Session
+        from tokaudit.commands.diff import render
+        from tokaudit.commands.diff.compare import compare
+        from tokaudit.run.session import Session
 
         with Session(progress.show, progress.confirm) as session:
             result = compare(old, new, options, session)

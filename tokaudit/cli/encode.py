@@ -8,7 +8,7 @@ import typer
 from tokaudit.cli import flags
 from tokaudit.cli.flags import OUTPUT, flag
 from tokaudit.cli.streams import emit, stdout_view
-from tokaudit.errors import UsageError
+from tokaudit.core.errors import UsageError
 
 
 class EncodeFormat(StrEnum):
@@ -39,11 +39,11 @@ def encode(
         raise UsageError("TEXT has bytes that are not text in this locale. Pass UTF-8, and set PYTHONUTF8=1.")
 
     from tokaudit.cli.progress import Progress
-    from tokaudit.render import alignment, json
     from tokaudit.report.document import witness_document
+    from tokaudit.report.formats import alignment, json
 
     with Progress("loading the tokenizer") as progress:
-        from tokaudit.api import encode as encode_on_every_path
+        from tokaudit.commands.api import encode as encode_on_every_path
 
         encoded = encode_on_every_path(target, text, options, progress=progress.show, confirm=progress.confirm)
     if format is EncodeFormat.JSON:

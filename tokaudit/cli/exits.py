@@ -7,8 +7,8 @@ from pathlib import Path
 from types import FrameType
 
 from tokaudit.cli.streams import complain
-from tokaudit.errors import TokauditError, Unavailable, UsageError
-from tokaudit.masking import masked
+from tokaudit.core.errors import TokauditError, Unavailable, UsageError
+from tokaudit.core.masking import masked
 
 _STOP_SIGNALS = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
 

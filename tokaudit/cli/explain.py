@@ -7,10 +7,10 @@ import typer
 
 from tokaudit.cli.checks import Plugins
 from tokaudit.cli.streams import complain, emit, stdout_view
-from tokaudit.errors import UsageError
+from tokaudit.core.errors import UsageError
 
 if TYPE_CHECKING:
-    from tokaudit.auditing.registry import Check
+    from tokaudit.catalog.registry import Check
 
 
 def explain(
@@ -20,8 +20,8 @@ def explain(
     plugin: Plugins = None,
 ) -> None:
     """Say what a check looks for or what a kind of finding is, why it matters and what to do."""
-    from tokaudit.auditing.registry import available_checks, find_check, find_kind
-    from tokaudit.render.catalogue import render_explanation, render_kind
+    from tokaudit.catalog.registry import available_checks, find_check, find_kind
+    from tokaudit.report.formats.catalogue import render_explanation, render_kind
 
     _refuse_bare_kind(id, available_checks(plugin or ()))
     check_id, _, kind = id.partition("/")

@@ -10,7 +10,7 @@ from tokaudit.cli import flags
 from tokaudit.cli.flags import OUTPUT, RUNTIMES, TARGET, WHAT_RUNS, flag
 from tokaudit.cli.streams import complain, emit, is_terminal, stdout_view
 from tokaudit.cli.vectors import Base, Corpus, Deep, Seed
-from tokaudit.errors import Blocked
+from tokaudit.core.errors import Blocked
 
 
 def fix(
@@ -53,13 +53,13 @@ def fix(
     from tokaudit.cli.progress import Progress
 
     with Progress("loading the tokenizer") as progress:
-        from tokaudit.fix.account import account, summary
-        from tokaudit.fix.mender import mend
-        from tokaudit.fix.patch import unified
-        from tokaudit.fix.preview import preview
-        from tokaudit.fix.writing import writable_folder, write_all
-        from tokaudit.session import Session
-        from tokaudit.target.spec import parse_target
+        from tokaudit.commands.fix.account import account, summary
+        from tokaudit.commands.fix.mender import mend
+        from tokaudit.commands.fix.patch import unified
+        from tokaudit.commands.fix.preview import preview
+        from tokaudit.commands.fix.writing import writable_folder, write_all
+        from tokaudit.run.session import Session
+        from tokaudit.source.target.spec import parse_target
 
         parsed = parse_target(target, options)
         folder = writable_folder(parsed) if write else None

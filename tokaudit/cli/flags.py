@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from tokaudit.options import NAMES, Options
+from tokaudit.core.options import NAMES, Options
 
 TARGET, WHAT_RUNS, GATE, OUTPUT, WORKERS = "Target", "What runs", "Gate", "Output", "Workers"
 RUNTIMES, FLEETS = "Runtimes", "Fleets"

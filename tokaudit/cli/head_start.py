@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from typing import TYPE_CHECKING
 
-from tokaudit.errors import Blocked
+from tokaudit.core.errors import Blocked
 
 if TYPE_CHECKING:
-    from tokaudit.engines.launcher import Launcher
+    from tokaudit.programs.launcher import Launcher
 
 _NO_USE = {"-h", "--help", "--static", "--transformers", "--python", "--from", "--dask"}
 
@@ -18,8 +18,8 @@ def head_start(arguments: Sequence[str]) -> Iterator["Launcher | None"]:
     launcher = None
     with ExitStack() as stack:
         if arguments[1:] and arguments[0] == "check" and _NO_USE.isdisjoint(a.partition("=")[0] for a in arguments):
-            from tokaudit.engines.launcher import LIBRARIES, Launcher
-            from tokaudit.room import private_root
+            from tokaudit.core.tempdirs import private_root
+            from tokaudit.programs.launcher import LIBRARIES, Launcher
 
             with suppress(Blocked, OSError):  # The audit meets the same, and reports it.
                 launcher = Launcher(LIBRARIES, stack.enter_context(private_root()))

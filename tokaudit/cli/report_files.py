@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from tokaudit.atomic import write_atomically
-from tokaudit.errors import UsageError
-from tokaudit.render import FORMATS
+from tokaudit.core.atomic import write_atomically
+from tokaudit.core.errors import UsageError
+from tokaudit.report.formats import FORMATS
 
 EXTENSIONS = {format.extension: name for name, format in FORMATS.items() if format.extension}
 

@@ -9,8 +9,8 @@ from rich.live import Live
 from rich.spinner import Spinner
 from rich.text import Text
 
-from tokaudit.masking import masked
-from tokaudit.render.visible import defused, visible
+from tokaudit.core.masking import masked
+from tokaudit.report.formats.visible import defused, visible
 
 if TYPE_CHECKING:
     import rich.progress

@@ -7,9 +7,9 @@ import sys
 from contextlib import suppress
 from typing import TextIO
 
-from tokaudit.errors import TokauditError
-from tokaudit.render.view import View
-from tokaudit.render.visible import defused, visible
+from tokaudit.core.errors import TokauditError
+from tokaudit.report.formats.view import View
+from tokaudit.report.formats.visible import defused, visible
 
 _WIDEST = 120
 

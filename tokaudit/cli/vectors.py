@@ -6,11 +6,11 @@ from typing import Annotated
 
 import typer
 
-from tokaudit.atomic import write_atomically
 from tokaudit.cli import flags
 from tokaudit.cli.flags import OUTPUT, TARGET, WHAT_RUNS, flag
 from tokaudit.cli.streams import complain, emit
-from tokaudit.errors import UsageError
+from tokaudit.core.atomic import write_atomically
+from tokaudit.core.errors import UsageError
 
 Base = Annotated[str | None, flag(TARGET, "--base", "The base model of an adapter.", "TARGET")]
 Seed = Annotated[int | None, flag(WHAT_RUNS, "--seed", "Seeds the random texts. Default: 0.", "N")]
@@ -49,8 +49,8 @@ def vectors(
     from tokaudit.cli.progress import Progress
 
     with Progress("loading the tokenizer") as progress:
-        from tokaudit.session import Session
-        from tokaudit.vectors.document import make_vectors
+        from tokaudit.commands.vectors.document import make_vectors
+        from tokaudit.run.session import Session
 
         with Session(progress.show, progress.confirm) as session:
             made = make_vectors(target, options, session)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from tokaudit.compare.mismatch import Aspect
-from tokaudit.engines.program import Program
+from tokaudit.programs.program import Program
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -5,8 +5,6 @@ from dataclasses import replace
 from functools import cached_property, partial
 from itertools import compress
 
-from tokaudit.auditing import search
-from tokaudit.auditing.witnesses import decoded_by, show, streamed_by
 from tokaudit.compare import probes
 from tokaudit.compare.allowances import Allowances
 from tokaudit.compare.decodings import Decodings, cleaned_up
@@ -16,11 +14,13 @@ from tokaudit.compare.prompts import Prompts
 from tokaudit.compare.side import Side, keeps, side_by_side
 from tokaudit.compare.tables import Tokens, changes, token_changes
 from tokaudit.compare.texts import Texts, spread
-from tokaudit.engines.failure import Failure
-from tokaudit.engines.paths import EncodePath
-from tokaudit.engines.program import Program
-from tokaudit.errors import Blocked
-from tokaudit.report.finding import Witness
+from tokaudit.core.errors import Blocked
+from tokaudit.core.finding import Witness
+from tokaudit.programs.failure import Failure
+from tokaudit.programs.paths import EncodePath
+from tokaudit.programs.probing import search
+from tokaudit.programs.probing.witnesses import decoded_by, show, streamed_by
+from tokaudit.programs.program import Program
 
 MOST_SHOWN, MOST_STREAMED = 200, 40
 _PLAIN = ("a", "Hello", "the", "1")

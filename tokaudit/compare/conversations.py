@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from tokaudit.files.vocabulary import Token
+from tokaudit.source.files.vocabulary import Token
 from tokaudit_corpora import chats
 from tokaudit_corpora.chats import Chat, assistant, call, calling, chat, result, system, text_part, tool, user
 

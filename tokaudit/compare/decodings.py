@@ -8,9 +8,9 @@ from typing import Any
 from tokaudit.compare.allowances import Allowances
 from tokaudit.compare.mismatch import Aspect
 from tokaudit.compare.tables import Tokens
-from tokaudit.engines.failure import Failure
-from tokaudit.engines.paths import Ids
-from tokaudit.engines.program import Program
+from tokaudit.programs.failure import Failure
+from tokaudit.programs.paths import Ids
+from tokaudit.programs.program import Program
 
 _CLEANED_UP = re.compile(r" +(?=[.?!,']|n't)|(?<=') +")
 """The spaces that `clean_up_tokenization_spaces` takes out."""

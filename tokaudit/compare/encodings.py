@@ -11,10 +11,10 @@ from tokaudit.compare.allowances import Allowances
 from tokaudit.compare.mismatch import Aspect
 from tokaudit.compare.probes import BYTE_PIECE, raw
 from tokaudit.compare.tables import Tokens
-from tokaudit.engines.failure import Failure
-from tokaudit.engines.paths import EncodePath, Ids
-from tokaudit.engines.program import Program
-from tokaudit.files.spellings import Spellings
+from tokaudit.programs.failure import Failure
+from tokaudit.programs.paths import EncodePath, Ids
+from tokaudit.programs.program import Program
+from tokaudit.source.files.spellings import Spellings
 
 _UNANSWERED = ("crash", "hang", "untried"), ("untried",)
 """For each side, the failures that leave open whether the two agree."""

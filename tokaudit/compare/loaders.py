@@ -5,13 +5,13 @@ import unicodedata
 from collections.abc import Callable
 from dataclasses import replace
 
-from tokaudit.auditing.audit import Audit
 from tokaudit.compare.allowances import Allowances
 from tokaudit.compare.comparison import Comparison
 from tokaudit.compare.mismatch import Aspect
 from tokaudit.compare.side import Side
-from tokaudit.engines.program import Program
-from tokaudit.engines.tokenizer import Tokenizer
+from tokaudit.facts.audit import Audit
+from tokaudit.programs.program import Program
+from tokaudit.programs.tokenizer import Tokenizer
 
 _CONFIG = "tokenizer_config.json"
 _QUOTES = ("``", "''")

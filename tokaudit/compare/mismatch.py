@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from enum import StrEnum
 
-from tokaudit.auditing.search import Found
 from tokaudit.compare.side import Side
-from tokaudit.report.finding import Severity, Witness
+from tokaudit.core.finding import Severity, Witness
+from tokaudit.programs.probing.search import Found
 from tokaudit_corpora.chats import Chat
 
 OWN_PROMPT = "the chat template's own prompt"

@@ -9,8 +9,8 @@ from contextlib import suppress
 from itertools import islice, product
 from typing import Any
 
-from tokaudit.engines.program import Program
-from tokaudit.files.vocabulary import spelled_bytes
+from tokaudit.programs.program import Program
+from tokaudit.source.files.vocabulary import spelled_bytes
 
 BYTE_PIECE = re.compile(r"<0x([0-9A-F]{2})>")
 LONGEST_PIECE = 1024

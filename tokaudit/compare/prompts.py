@@ -6,17 +6,17 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import compress
 
-from tokaudit.auditing.witnesses import rendered_by, show
 from tokaudit.compare import conversations
 from tokaudit.compare.allowances import Allowances
 from tokaudit.compare.mismatch import Aspect, Mismatch
 from tokaudit.compare.side import Side, side_by_side
-from tokaudit.engines.failure import Failure
-from tokaudit.engines.paths import Conversation, EncodePath, Ids
-from tokaudit.engines.program import Program
-from tokaudit.engines.tokenizer import Tokenizer
-from tokaudit.report.finding import Witness
-from tokaudit.wording import shared_length
+from tokaudit.core.finding import Witness
+from tokaudit.core.wording import shared_length
+from tokaudit.programs.failure import Failure
+from tokaudit.programs.paths import Conversation, EncodePath, Ids
+from tokaudit.programs.probing.witnesses import rendered_by, show
+from tokaudit.programs.program import Program
+from tokaudit.programs.tokenizer import Tokenizer
 from tokaudit_corpora import chats
 from tokaudit_corpora.chats import Chat
 

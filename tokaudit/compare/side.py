@@ -8,14 +8,14 @@ from functools import cached_property
 from textwrap import indent
 from typing import Any, TypeGuard
 
-from tokaudit.auditing.audit import Audit
-from tokaudit.auditing.scripts import printing
-from tokaudit.auditing.witnesses import MOST_PIECES, joined
-from tokaudit.engines.failure import Failure
-from tokaudit.engines.program import Program
-from tokaudit.engines.tokenizer import Tokenizer
-from tokaudit.files.models import piece_text
-from tokaudit.report.finding import Witness
+from tokaudit.core.finding import Witness
+from tokaudit.facts.audit import Audit
+from tokaudit.programs.failure import Failure
+from tokaudit.programs.probing.snippets import printing
+from tokaudit.programs.probing.witnesses import MOST_PIECES, joined
+from tokaudit.programs.program import Program
+from tokaudit.programs.tokenizer import Tokenizer
+from tokaudit.source.files.models import piece_text
 
 Frame = tuple[tuple[int, ...], tuple[int, ...]]
 """The ids that go before a text, and those that go after it."""

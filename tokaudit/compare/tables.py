@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import Any
 
 from tokaudit.compare.side import Merge, Side
-from tokaudit.engines.program import Program
+from tokaudit.programs.program import Program
 
 _PADDING = re.compile(r"\[PAD\d+\]")
 

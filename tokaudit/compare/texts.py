@@ -4,10 +4,10 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import zip_longest
 
-from tokaudit.auditing.infilling import fill_token, without_infilling
 from tokaudit.compare import probes
 from tokaudit.compare.side import Side
 from tokaudit.compare.tables import Change, Tokens, changes, merge_changes, score_changes
+from tokaudit.facts.infilling import fill_token, without_infilling
 
 MOST_CHANGED, MOST_OVERLAPS, MOST_WHERE_ALIKE = 200, 20_000, 400
 DEEP_FACTOR = 10

@@ -1,1 +1,1 @@
-"""What an audit returns: plain data."""
+"""Results as data, and the formats that show them."""

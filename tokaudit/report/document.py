@@ -4,9 +4,9 @@ import math
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
-from tokaudit.report.edit import FLAGS, Edit
-from tokaudit.report.finding import Finding, Witness
-from tokaudit.version import VERSION
+from tokaudit.core.edit import FLAGS, Edit
+from tokaudit.core.finding import Finding, Witness
+from tokaudit.core.version import VERSION
 
 if TYPE_CHECKING:
     from tokaudit.report.model import AuditResult, CheckResult, Report

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import Any
 
-from tokaudit.masking import masked
+from tokaudit.core.finding import Finding, Severity
+from tokaudit.core.masking import masked
 from tokaudit.report.document import to_document
-from tokaudit.report.finding import Finding, Severity
 
 
 class Status(StrEnum):

@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
-from tokaudit.errors import UsageError
+from tokaudit.core.edit import DELETE, FLAGS, Edit
+from tokaudit.core.errors import UsageError
+from tokaudit.core.finding import Finding, Location, Severity, Witness
 from tokaudit.report.document import SCHEMA_VERSION, Document
-from tokaudit.report.edit import DELETE, FLAGS, Edit
-from tokaudit.report.finding import Finding, Location, Severity, Witness
 from tokaudit.report.model import AuditResult, CheckResult, Report, Status
 
 

@@ -9,8 +9,8 @@ from support.mock_hub import mock_hub
 from support.repo import Repo
 from tokaudit import Location, check, warning
 from tokaudit import audit as cached_audit
-from tokaudit.files.declared import Declared
-from tokaudit.files.folder import Files
+from tokaudit.source.files.declared import Declared
+from tokaudit.source.files.folder import Files
 from tokaudit.testing import run_audit
 
 CHECK, FILE, CONFIG, VERSIONED = "loaded-files", "tokenizer.json", "tokenizer_config.json", "tokenizer.4.0.0.json"

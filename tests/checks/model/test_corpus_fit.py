@@ -142,7 +142,7 @@ def test_a_large_corpus_has_every_row_judged_and_its_scripts_sampled(repo, tmp_p
 
 
 def test_a_check_that_searches_a_sample_of_the_corpus_says_so(repo, tmp_path, monkeypatch):
-    monkeypatch.setattr("tokaudit.corpus.SAMPLE_CHARACTERS", 100)
+    monkeypatch.setattr("tokaudit.source.corpus.reading.SAMPLE_CHARACTERS", 100)
     (path := tmp_path / "own.txt").write_text("".join(f"The dog {number}\n" for number in range(10, 60)))
     result = run_check("text-roundtrip", repo, corpus=str(path))
     assert result.measures["sampled_rows"] == {"tried": 10, "of": 50}

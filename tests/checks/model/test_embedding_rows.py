@@ -9,8 +9,8 @@ from support import tiny
 from support.auditing import kinds, run_check
 from support.mock_hub import mock_hub, safetensors_header
 from tokaudit import testing
-from tokaudit.errors import UsageError
-from tokaudit.render import render
+from tokaudit.core.errors import UsageError
+from tokaudit.report.formats import render
 
 CHECK, TABLE, HEAD, FILE = "embedding-rows", "model.embed_tokens.weight", "lm_head.weight", "model.safetensors"
 STOP, START = "<|im_end|>", "<|im_start|>"
@@ -173,7 +173,7 @@ def test_the_hub_is_read_by_range_and_offline_skips(served):
 
 
 def test_a_request_for_rows_that_fails_blocks(served, monkeypatch):
-    from tokaudit.target import hub
+    from tokaudit.source.target import hub
 
     fetch = hub.fetch_range
 

@@ -12,7 +12,7 @@ from support.auditing import kinds, run_check
 from support.mock_vllm import MockMistralVllm
 from support.repo import Repo
 from tokaudit import Traits, byte_spelling
-from tokaudit.engines.worker.runtimes import RUNTIMES
+from tokaudit.programs.worker.runtimes import RUNTIMES
 
 PATTERN = r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+"
 CONTROLS = ["<unk>", "<s>", "</s>", "[INST]", "[/INST]"]

@@ -8,10 +8,10 @@ import pytest
 
 from support import tiny
 from support.repo import Repo
-from tokaudit.auditing.runner import run_checks
-from tokaudit.options import Options
-from tokaudit.session import Session
-from tokaudit.target.spec import parse_target
+from tokaudit.core.options import Options
+from tokaudit.run.runner import run_checks
+from tokaudit.run.session import Session
+from tokaudit.source.target.spec import parse_target
 from tokaudit_checks.parity.loader_parity import loader_parity
 
 

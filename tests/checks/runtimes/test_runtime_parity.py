@@ -15,8 +15,8 @@ from support.command import command, tokaudit
 from support.processes import descendants, eventually, survivors
 from support.runtimes import CHECK, compared, installed, row
 from tokaudit import UsageError
-from tokaudit.engines.runtime_names import named_runtimes
-from tokaudit.engines.worker.inference import INFERENCE_RUNTIMES
+from tokaudit.programs.runtime_names import named_runtimes
+from tokaudit.programs.worker.inference import INFERENCE_RUNTIMES
 from tokaudit.testing import run_audit
 
 runtime = pytest.mark.runtime

@@ -4,7 +4,7 @@ import pytest
 
 from support import tiny
 from support.auditing import kinds, run_check
-from tokaudit.engines.attempts import MAX_ATTEMPTS, Attempt, read_attempts
+from tokaudit.programs.attempts import MAX_ATTEMPTS, Attempt, read_attempts
 from tokaudit.testing import run_audit
 
 PACKED = "'cGFzcyAgIyBub3RoaW5nIGF0IGFsbA=='"  # pass  # nothing at all

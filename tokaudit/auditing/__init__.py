@@ -1,1 +1,0 @@
-"""Runs checks over a view of a snapshot and its engines."""

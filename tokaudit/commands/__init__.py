@@ -1,0 +1,1 @@
+"""What each command does, as functions. The command line only calls them."""

@@ -1,0 +1,196 @@
+"""What the commands do, as functions."""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, fields, replace
+from typing import TYPE_CHECKING, Any
+
+from tokaudit.catalog.registry import Check, Need
+from tokaudit.catalog.selection import checks_for
+from tokaudit.commands.live import Auditable, LiveTargets, live_targets
+from tokaudit.commands.vectors.reference import require_tokenizer
+from tokaudit.core.errors import Blocked, Skip, TokauditError, UsageError
+from tokaudit.core.finding import Witness
+from tokaudit.core.options import NAMES, Options
+from tokaudit.core.wording import listed
+from tokaudit.programs.engine import LoadFailure
+from tokaudit.programs.failure import Failure
+from tokaudit.programs.launcher import Launcher
+from tokaudit.programs.paths import EncodePath
+from tokaudit.programs.probing.witnesses import show
+from tokaudit.programs.runtime_names import named_runtimes
+from tokaudit.programs.trust import Confirm
+from tokaudit.report.model import AuditResult, Report
+from tokaudit.run.auditor import audit_named
+from tokaudit.run.gate.config import Config, configured
+from tokaudit.run.gate.judge import Gate
+from tokaudit.run.runner import Progress
+from tokaudit.run.session import Session
+from tokaudit.source.corpus.reading import Corpus, audited_corpus
+from tokaudit.source.snapshot.template import given_template, may_be_lone
+from tokaudit.source.target.spec import parse_target
+
+if TYPE_CHECKING:
+    from tokaudit.commands.diff.model import Diff
+    from tokaudit.programs.inference import RequestedRuntime
+
+_DIFF_OPTIONS = (
+    *("revision", "subfolder", "offline", "follow_symlinks", "base", "seed", "deep", "corpus"),
+    *("trust_remote_code", "no_remote_code", "timeout"),
+)
+
+
+def audit(target: Auditable, *more: Auditable, **options: Any) -> Report:
+    """Audit a Hub id, a folder, or a loaded tokenizer or processor of transformers as it would be saved.
+
+    The keywords are the options of `tokaudit check`, such as `vocab_size=32000`. With that, `base` may be loaded too.
+    A target that cannot be had is an audit with the verdict `unavailable`. A wrong option raises UsageError.
+    No config is read unless `config` names one. `str(report)` is the text report, and a notebook shows the HTML one.
+    """
+    from tokaudit.commands.printable import PrintableReport
+
+    with live_targets() as live:
+        given = _given(options, NAMES, live)
+        targets = [live.target(each) for each in (target, *more)]
+        if "vocab_size" not in given and not isinstance(options.get("base"), str | os.PathLike | None):
+            raise UsageError("A loaded tokenizer as the base tells no number of embedding rows. Give vocab_size too.")
+        if live and given.get("dask"):
+            raise UsageError("A cluster cannot read a tokenizer in this process's memory. Leave out dask, or save it.")
+        chosen, config = configured(given, targets=targets)
+        report = run(targets, chosen, config, shown=live.shown)
+    return PrintableReport(report.audits, report.notices, chosen.fail_on)
+
+
+def diff(old: Auditable, new: Auditable, **options: Any) -> "Diff":
+    """Say whether `new` can take the place of `old`. Each is what `audit` takes, and `str(result)` is the text report.
+
+    The keywords are the options of `tokaudit diff`, such as `deep=True`. A wrong one raises UsageError, and a side
+    that cannot be had or loaded raises TokauditError.
+    """
+    from tokaudit.commands.diff.compare import compare
+    from tokaudit.commands.printable import PrintableDiff
+
+    with live_targets() as live:
+        chosen = Options(**_given(options, _DIFF_OPTIONS, live))
+        before, after = live.target(old), live.target(new)
+        with Session() as session:
+            result = compare(before, after, chosen, session, (live.named(before), live.named(after)))
+    return PrintableDiff(**vars(result))
+
+
+def _given(options: Mapping[str, Any], names: Sequence[str], live: LiveTargets) -> dict[str, Any]:
+    if unknown := sorted(options.keys() - set(names)):
+        raise UsageError(f"There is no option named {unknown[0]}. Choose from: {', '.join(names)}.")
+    for field in fields(Options):
+        # The string "false", as from an environment variable, is true, and would let code run unconfined.
+        if isinstance(field.default, bool) and not isinstance(value := options.get(field.name, False), bool):
+            raise UsageError(f"{field.name} takes True or False, not {value!r}.")
+    given = {name: value for name, value in options.items() if value is not None}
+    return given | {"base": live.target(given["base"], "base_tokenizer")} if "base" in given else given
+
+
+def run(
+    targets: Sequence[str],
+    options: Options,
+    config: Config | None = None,
+    *,
+    progress: Progress | None = None,
+    confirm: Confirm | None = None,
+    done: Callable[[str], None] = lambda target: None,
+    shown: Callable[[AuditResult], AuditResult] = lambda result: result,
+    launcher: Launcher | None = None,
+) -> Report:
+    """`options` and `config` are what `configured` returns. `done` hears of each finished target of several.
+
+    `shown` renames each result before the gate, since a baseline knows a target by its name.
+    `launcher` is one that the caller has started early.
+    """
+    is_fleet = len(targets) != 1 or options.dask
+    if launcher and (is_fleet or options.static):
+        launcher.close()
+    with Session(progress, confirm, launcher) as session:
+        # The import of transformers is most of a template's audit, so it runs during that of the checks.
+        with suppress(TokauditError):
+            if not is_fleet and may_be_lone(parse_target(targets[0], options)):
+                session.warm_up(options, lone_template=True)
+        checks = checks_for(options)
+        gate = Gate(options, config or Config())
+        # Read once and now: a pipe cannot be read again, and a wrong file should cost no wait.
+        corpus = audited_corpus(options, progress)
+        options = replace(options, corpus_content=corpus, template_content=given_template(options))
+        if is_fleet:
+            from tokaudit.run.fleet.dispatch import audit_fleet
+
+            audits = [each for own in audit_fleet(targets, options, done, progress, confirm) for each in own]
+        else:
+            audits = audit_named(session, targets[0], options)
+    report = gate.judge(list(map(shown, audits)))
+    return replace(report, notices=(*report.notices, _corpus_notice(corpus, checks, report))) if corpus.rows else report
+
+
+def _corpus_notice(corpus: Corpus, checks: Sequence[Check], report: Report) -> str:
+    """That rows were read must not be taken to mean that they were checked."""
+    readers = [check.id for check in checks if Need.CORPUS in check.needs]
+    if any(each.id in readers and each.ran for audit in report.audits for each in audit.checks):
+        return corpus.notice
+    return f"{corpus.notice} They were not checked row by row, since {listed(readers)} did not run to its end."
+
+
+@dataclass(frozen=True)
+class Encoded:
+    witness: Witness
+    missing: Mapping[str, str]
+    """For each loader that could not run, why."""
+    agree: bool
+    """Whether the paths that take plain text give the same pieces, BOS and EOS aside."""
+
+
+def encode(
+    target: str, text: str, options: Options, *, confirm: Confirm | None = None, progress: Progress | None = None
+) -> Encoded:
+    named_runtimes(options.runtime)
+    with Session(progress, confirm) as session, session.opened(parse_target(target, options), options) as (view, *_):
+        require_tokenizer(view, target)
+        paths: list[EncodePath] = []
+        missing: dict[str, str] = {}
+        for loader in (None, *view.other_loaders):
+            try:
+                outcome = (loader or view.loader).outcome
+            except Blocked as why:
+                outcome = LoadFailure(str(why))
+            if isinstance(outcome, LoadFailure):
+                missing[loader.name if loader else view.library or "transformers"] = outcome.message
+            else:
+                paths += outcome.paths.values()
+        witness = show(text, *paths)
+        plain = [path for path in paths if not path.takes_conversations]
+        own = {
+            str(witness.results.get(path.name)) for path in plain if path.tokenizer is view.loaded and not view.library
+        }
+        bare = show(text, *(path.bare for path in plain))
+        across = {str(bare.pieces.get(path.name, bare.results.get(path.name))) for path in plain}
+        agree = len(own) <= 1 and len(across) <= 1 and not bare.errors
+        for requested in view.runtimes:
+            name = requested.declaration.name
+            label = f"{name} server" if name in witness.results else name
+            try:
+                ids = _in_runtime(requested, text)
+            except (Blocked, Skip) as why:
+                missing |= {label: str(why)} if requested.is_named or isinstance(why, Blocked) else {}
+                continue
+            agree = agree and ids in bare.results.values()
+            if isinstance(ids, Failure):
+                witness = replace(witness, errors={**witness.errors, label: str(ids)})
+            else:
+                pieces = {**witness.pieces, label: list(map(plain[0].tokenizer.spelling, ids))} if plain else {}
+                witness = replace(witness, results={**witness.results, label: ids}, pieces=pieces)
+        return Encoded(witness, missing, agree)
+
+
+def _in_runtime(requested: "RequestedRuntime", text: str) -> list[int] | Failure:
+    """Without BOS and EOS, which some runtimes leave to their caller."""
+    with requested.running() as runtime:
+        if not runtime.file:
+            raise Skip(f"{runtime.name} reads only the chat template here, and no vocabulary.")
+        return Failure(runtime.refusal) if runtime.refusal else runtime.encode([text])[0]

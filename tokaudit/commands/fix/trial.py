@@ -1,0 +1,86 @@
+"""Tries edits on a private copy of a target: audits the copy, and compares it with the original."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+
+from tokaudit.catalog.selection import checks_for
+from tokaudit.commands.fix.behaviour import Behaviour, behaviour
+from tokaudit.commands.fix.editing import applied
+from tokaudit.commands.fix.releases import other_release
+from tokaudit.commands.fix.verdict import State
+from tokaudit.core.errors import Blocked
+from tokaudit.core.finding import Finding
+from tokaudit.facts.audit import Audit
+from tokaudit.run.placing import own_edits
+from tokaudit.run.runner import run_checks
+from tokaudit.run.session import Fetched, Session
+
+
+class Original(ExitStack):
+    """The target as it is. Its tokenizers stay loaded until it is left as a context manager."""
+
+    def __init__(self, session: Session, fetched: Fetched) -> None:
+        super().__init__()
+        self.session, self.fetched = session, fetched
+        self.python = session.pythons(fetched)[0]
+        self.opened = self.enter_context(session.view(fetched, self.python))
+        self._under_other: dict[str, Audit] = {}
+
+    def state(self, audit: Audit, name: str) -> State:
+        """The audit of this original, or of a copy of it."""
+        results = run_checks(audit, checks_for(audit.options), lambda id: self.session.progress(f"{name}: {id}"))
+        by_id = {result.id: self.python.with_remedy(result) for result in results}
+        findings = (each for result in by_id.values() for each in result.findings)
+        return State(by_id, [replace(each, edits=own_edits(each, audit.snapshot)) for each in findings])
+
+    @contextmanager
+    def patched(self, findings: Sequence[Finding]) -> Iterator["Patched"]:
+        fetched, edits = self.fetched, [edit for finding in findings for edit in finding.edits]
+        # A copy of the snapshot, and not of the target, keeps its embedding rows and its Hub id.
+        with fetched.snapshot.edited(applied(fetched.files, edits)) as snapshot:
+            copy = replace(fetched, name=f"{fetched.name}, patched", snapshot=snapshot)
+            with self.session.view(copy, self.python) as opened:
+                yield Patched(self, copy, opened.audit, findings)
+
+    def under(self, release: str) -> Audit:
+        if release not in self._under_other:
+            self._under_other[release] = self.enter_context(_under(self.session, self.fetched, release))
+        return self._under_other[release]
+
+
+class Patched:
+    def __init__(self, original: Original, copy: Fetched, audit: Audit, findings: Sequence[Finding]) -> None:
+        self._original, self._copy, self._audit, self._findings = original, copy, audit, findings
+        self.state = original.state(audit, copy.name)
+
+    def behaviour(self) -> Behaviour:
+        """Under the release in use, and under the other major one where that may read the edits differently."""
+        original, findings = self._original, self._findings
+        original.session.progress(f"{self._copy.name}: comparing with the original")
+        own = _compared(original.opened.audit, self._audit, findings)
+        edits = [edit for finding in findings for edit in finding.edits]
+        if own.harm or not (release := other_release(self._audit.transformers_version, edits)):
+            return own
+        try:
+            before = original.under(release)
+        except Blocked as why:
+            return Behaviour(harm=f"it could not be tried under transformers {release}: {str(why).rstrip('.')}")
+        with _under(original.session, self._copy, release) as after:
+            other = _compared(before, after, findings)
+        return Behaviour([*own.changes, *other.changes], other.harm)
+
+
+def _compared(before: Audit, after: Audit, findings: Sequence[Finding]) -> Behaviour:
+    try:
+        return behaviour(before, after, findings)
+    except Blocked as why:
+        return Behaviour(harm=f"it could not be compared with the original: {str(why).rstrip('.')}")
+
+
+@contextmanager
+def _under(session: Session, fetched: Fetched, release: str) -> Iterator[Audit]:
+    """Raises Blocked where that release cannot be installed."""
+    fetched = replace(fetched, options=replace(fetched.options, transformers=(release,), python=None))
+    with session.view(fetched, session.pythons(fetched)[0]) as opened:
+        yield opened.audit

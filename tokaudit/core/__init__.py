@@ -1,0 +1,1 @@
+"""What every part shares: errors, options, findings as data, and wording."""

@@ -1,0 +1,175 @@
+"""The plain-data request that, with a snapshot, decides an audit's result."""
+
+import os
+import re
+from dataclasses import dataclass, field, fields
+from numbers import Integral
+from typing import TYPE_CHECKING
+
+from tokaudit.core.errors import UsageError
+from tokaudit.core.finding import Severity
+
+if TYPE_CHECKING:
+    from tokaudit.source.corpus.reading import Corpus
+
+LATEST = "latest"
+RELEASE = re.compile(r"\d{1,4}\.\d{1,4}(?:\.\d{1,4}(?:(?:a|b|rc|\.post|\.dev)\d{1,4})?)?", re.ASCII)
+"""Nothing but a number gets through to the installer, since a config may name it."""
+
+
+@dataclass(frozen=True)
+class TemplateFile:
+    """A chat template that the user names."""
+
+    name: str
+    content: bytes
+    path: str | None = None
+    """Where it can be read again, which a pipe cannot."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """The options of `tokaudit check`, under the same names."""
+
+    revision: str | None = None
+    subfolder: str | None = None
+    offline: bool = False
+    vocab_size: int | None = None
+    base: str | None = None
+    follow_symlinks: bool = False
+    template: str | None = None
+
+    select: tuple[str, ...] = ()
+    skip: tuple[str, ...] = ()
+    profile: str | None = None
+    static: bool = False
+    deep: bool = False
+    scan_weights: bool = False
+    seed: int = 0
+    corpus: tuple[str, ...] = ()
+    plugin: tuple[str, ...] = ()
+
+    fail_on: Severity = Severity.ERROR
+    config: str | None = None
+    baseline: str | None = None
+    write_baseline: str | None = None
+    no_ignores: bool = False
+    ignore_inherited: bool = False
+
+    trust_remote_code: bool = False
+    no_remote_code: bool = False
+    timeout: float | None = None
+
+    transformers: tuple[str, ...] = ()
+    python: str | None = None
+    gguf: str | None = None
+    server: str | None = None
+    server_model: str | None = None
+    runtime: tuple[str, ...] = ()
+
+    jobs: int | None = None
+    no_cache: bool = False
+    dask: str | None = None
+
+    corpus_content: "Corpus | None" = field(default=None, repr=False)
+    """What the files of `corpus` hold, once they are read. It is no option of the command."""
+    template_content: TemplateFile | None = field(default=None, repr=False)
+    """The same for `template`."""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "transformers", _releases(self.transformers))
+        for name in ("select", "skip", "runtime"):
+            object.__setattr__(self, name, _comma_separated(getattr(self, name)))
+        for name in ("corpus", "plugin"):
+            given = getattr(self, name)
+            paths = [given] if isinstance(given, str | os.PathLike) else given
+            object.__setattr__(self, name, tuple(_path(name, path) for path in paths or ()))
+        for name in ("config", "baseline", "write_baseline", "python", "gguf", "template"):
+            if (path := getattr(self, name)) is not None:
+                object.__setattr__(self, name, _path(name, path))
+        if self.fail_on not in list(Severity):
+            raise UsageError(f"--fail-on takes error, warning or note, not {self.fail_on!r}.")
+        object.__setattr__(self, "fail_on", Severity(self.fail_on))
+        if self.profile not in (None, "security"):
+            raise UsageError(f"--profile takes security, not {self.profile!r}.")
+        if self.trust_remote_code and self.no_remote_code:
+            raise UsageError("--trust-remote-code and --no-remote-code exclude each other. Give one of them.")
+        if self.static and self.deep:
+            raise UsageError("--static loads no tokenizer, so --deep has nothing to search. Give one of them.")
+        if self.static and self.scan_weights:
+            raise UsageError("--static loads no tokenizer, so --scan-weights has no tokens to rank. Give one of them.")
+        if self.ignore_inherited and not self.base:
+            raise UsageError("--ignore-inherited needs the model to compare with. Name it with --base.")
+        if isinstance(self.vocab_size, Integral):  # Such as NumPy's, which JSON cannot hold.
+            object.__setattr__(self, "vocab_size", int(self.vocab_size))
+        if self.vocab_size is not None and not (isinstance(self.vocab_size, int) and self.vocab_size > 0):
+            raise UsageError("--vocab-size is the number of embedding rows. Give a positive number.")
+        if not isinstance(self.seed, int):
+            raise UsageError("--seed is a whole number.")
+        if self.timeout is not None and not (isinstance(self.timeout, int | float) and self.timeout > 0):
+            raise UsageError("--timeout is in seconds. Give a positive number.")
+        self._check_runtimes()
+        self._check_fleet()
+
+    def _check_fleet(self) -> None:
+        if self.jobs is not None and not (type(self.jobs) is int and self.jobs > 0):
+            raise UsageError("--jobs is the number of targets to audit at once. Give a positive number.")
+        if self.dask is not None and not (isinstance(self.dask, str) and self.dask.strip()):
+            raise UsageError("--dask takes the address of a scheduler, such as tcp://127.0.0.1:8786.")
+        if self.dask and self.jobs:
+            raise UsageError("With --dask the cluster's workers are the jobs. Leave out --jobs.")
+
+    def _check_runtimes(self) -> None:
+        for name in ("server", "server_model"):
+            if (value := getattr(self, name)) is not None and not (isinstance(value, str) and value.strip()):
+                what = "a URL, such as http://127.0.0.1:8000" if name == "server" else "the name of a served model"
+                raise UsageError(f"--{name.replace('_', '-')} takes {what}.")
+        if self.server:
+            from tokaudit.core.server_address import parse_address
+
+            parse_address(self.server)
+        if self.server_model and not self.server:
+            raise UsageError("--server-model picks one of a server's models. Name the server with --server URL.")
+        if self.transformers and self.python:
+            raise UsageError("--transformers builds environments, and --python uses one of yours. Give one of them.")
+        for name in ("transformers", "python", "server", "runtime"):
+            if self.static and getattr(self, name):
+                raise UsageError(f"--static loads no tokenizer, so --{name} has nothing to do. Give one of them.")
+
+    def selects(self, check: str) -> bool:
+        """Whether `select` and `skip` let this check through, or given as `CHECK/KIND`, that kind of it."""
+        id, _, kind = check.partition("/")
+        names = {id, check, f"{id}/{kind.partition(':')[0]}"}
+        if not names.isdisjoint(self.skip):
+            return False
+        return not self.select or (not names.isdisjoint(self.select) if kind else self.names(id))
+
+    def names(self, check: str) -> bool:
+        """Whether `select` names this check, or one of its kinds."""
+        return any(each.partition("/")[0] == check for each in self.select)
+
+
+NAMES = tuple(each.name for each in fields(Options) if not each.name.endswith("_content"))
+"""The options that a user can give."""
+
+
+def _path(option: str, value: object) -> str:
+    path = os.fspath(value) if isinstance(value, os.PathLike) else value
+    if not isinstance(path, str) or not path or "\0" in path:
+        raise UsageError(f"--{option.replace('_', '-')} takes the path of a file, not {value!r}.")
+    return path
+
+
+def _releases(given: object) -> tuple[str, ...]:
+    values = given if isinstance(given, list | tuple) else [given]
+    names = _comma_separated(tuple(map(str, values))) if all(isinstance(value, str) for value in values) else ()
+    wrong = [name for name in names if name != LATEST and not RELEASE.fullmatch(name)]
+    if wrong or (values and not names):
+        shown = wrong[0] if wrong else values[0]
+        raise UsageError(f"--transformers takes releases, such as 4.57.6,5.14,latest, not {shown!r}.")
+    return tuple(dict.fromkeys(names))
+
+
+def _comma_separated(values: str | tuple[str, ...]) -> tuple[str, ...]:
+    joined = values if isinstance(values, str) else ",".join(values)
+    return tuple(name for part in joined.split(",") if (name := part.strip()))

@@ -1,1 +1,0 @@
-"""Loads and runs tokenizers, in worker processes."""

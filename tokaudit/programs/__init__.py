@@ -1,0 +1,1 @@
+"""Whatever encodes, decodes or renders, behind the one interface of `program.py`."""

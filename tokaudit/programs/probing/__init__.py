@@ -1,0 +1,1 @@
+"""What programs are sent, the search among it, and how a result is shown and reproduced."""

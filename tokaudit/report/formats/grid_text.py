@@ -1,0 +1,58 @@
+"""The grid of checks by release and the table of runtimes, on a terminal."""
+
+from rich.text import Text
+
+from tokaudit.report.formats.grid import Grid
+from tokaudit.report.formats.page import Page
+from tokaudit.report.formats.runtimes import HEADS, RuntimeTable
+
+_LOOKS = {"pass": ("✓", "green"), "fail": ("✗", "bold red"), "warning": ("!", "yellow"), "skip": ("-", "dim")}
+_DIFFERS = "differs"
+_GAP = 2
+
+
+def write_grid(page: Page, grid: Grid) -> None:
+    """Releases that do not fit side by side continue in another table."""
+    page.paragraph(page.text(grid.name, "bold"))
+    rows = [("transformers", [page.text(release, "bold") for release in grid.releases], False)]
+    rows += [(row.check, [_cell(page, cell) for cell in row.cells], row.differs) for row in grid.rows]
+    rows.append(("verdict", [_cell(page, verdict) for verdict in grid.verdicts], False))
+    first = max(page.text(label).cell_len for label, _, _ in rows) + _GAP
+    width = max(cell.cell_len for _, cells, _ in rows for cell in cells) + _GAP
+    fitting = max((page.width - first - len(_DIFFERS)) // width, 1)
+    for start in range(0, len(grid.releases), fitting):
+        for label, cells, differs in rows:
+            line = _padded(page.text(label, "bold" if differs else ""), first)
+            for cell in cells[start : start + fitting]:
+                line += _padded(cell, width)
+            page.line(
+                line + Text(_DIFFERS, "bold") if differs and line.cell_len + len(_DIFFERS) <= page.width else line
+            )
+        page.gap()
+
+
+def write_runtimes(page: Page, table: RuntimeTable) -> None:
+    """Where the table is too wide, each runtime's cells follow its name."""
+    rows = [[page.text(row.name, "bold"), *(_cell(page, *cell) for cell in row.cells)] for row in table.rows]
+    lines = [[page.text(head.lower(), "dim") for head in HEADS], *rows] if rows else []
+    widths = [max(cell.cell_len for cell in column) + _GAP for column in zip(*lines, strict=True)]
+    if sum(widths) - _GAP <= page.width:
+        for line in lines:
+            page.line(Text.assemble(*map(_padded, line[:-1], widths), line[-1]))
+    else:
+        for name, *cells in rows:
+            labelled = [head + " " + cell for head, cell in zip(lines[0][1:], cells, strict=True)]
+            page.pack(_padded(name, name.cell_len + _GAP), labelled, "  ")
+    for reason in table.skipped:
+        page.hang(Text.assemble(("- skipped  ", "dim")), page.text(reason, "dim"))
+    if table.confinement:
+        page.hang(Text.assemble(("confined  ", "dim")), page.text(table.confinement, "dim"))
+
+
+def _cell(page: Page, outcome: str, words: str = "") -> Text:
+    mark, style = _LOOKS.get(outcome, ("?", "bold yellow"))
+    return page.text(f"{page.glyph(mark)} {words or outcome}", style)
+
+
+def _padded(text: Text, width: int) -> Text:
+    return Text.assemble(text, " " * (width - text.cell_len))

@@ -1,0 +1,1 @@
+"""Turns the failures that a check did not expect into findings."""

@@ -1,0 +1,72 @@
+"""One target of a fleet, as a job or a cluster's worker audits it."""
+
+import atexit
+import threading
+from functools import cache
+
+from tokaudit.catalog.registry import installed_checks
+from tokaudit.core.errors import UsageError
+from tokaudit.core.masking import masked
+from tokaudit.core.options import Options
+from tokaudit.core.tempdirs import FULL, says_disk_is_full
+from tokaudit.programs.trust import Confirm
+from tokaudit.report.model import AuditResult, CheckResult, Status
+from tokaudit.run.auditor import audit_named
+from tokaudit.run.fleet.cache import AuditCache
+from tokaudit.run.runner import Progress
+from tokaudit.run.session import Session
+
+_ONE_AT_A_TIME = threading.Lock()
+
+
+class TargetRunner:
+    """Audits one target after another on a warm Session. Whatever goes wrong with one is that target's result."""
+
+    def __init__(self, progress: Progress | None = None, confirm: Confirm | None = None) -> None:
+        self._progress, self._confirm = progress, confirm
+        self._session = Session(progress, confirm)
+        self._options: Options | None = None
+        self._cache: AuditCache | None = None
+
+    def audit(self, name: str, options: Options) -> list[AuditResult]:
+        if options is not self._options:
+            # A server's answers, a runtime's program and a base's files are no part of any key.
+            uncached = options.no_cache or options.server or options.runtime or options.base
+            self._options, self._cache = options, None if uncached else AuditCache(options)
+        try:
+            return audit_named(self._session, name, options, cache=self._cache)
+        except Exception as error:
+            self.close()  # An error in the middle of an audit ends the launcher.
+            if isinstance(error, UsageError):
+                return [AuditResult(target=name, reason=str(error))]
+            if says_disk_is_full(error) or str(error) == FULL:
+                return _without_result(name, Status.BLOCKED, FULL)
+            return cut_short(name, f"{type(error).__name__}: {' '.join(masked(str(error)).split())[:300]}")
+
+    def close(self) -> None:
+        used, self._session = self._session, Session(self._progress, self._confirm)
+        used.close()
+
+
+def audit_in_this_process(name: str, options: Options) -> list[AuditResult]:
+    """Audit on this process's warm Session, which asks no question."""
+    with _ONE_AT_A_TIME:
+        return _runner().audit(name, options)
+
+
+def cut_short(name: str, cause: str) -> list[AuditResult]:
+    """An incomplete audit, for a target that has no result."""
+    reason = f"The audit was cut short ({cause}). Audit this target alone to see whether that repeats."
+    return _without_result(name, Status.ERROR, reason)
+
+
+def _without_result(name: str, status: Status, reason: str) -> list[AuditResult]:
+    first = CheckResult(id=next(iter(installed_checks())), status=status, reason=reason)
+    return [AuditResult(target=name, checks=(first,))]
+
+
+@cache
+def _runner() -> TargetRunner:
+    runner = TargetRunner()
+    atexit.register(runner.close)
+    return runner

@@ -1,0 +1,135 @@
+"""The findings that were accepted when a baseline was written, and its file."""
+
+import json
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from tokaudit.core.atomic import write_atomically
+from tokaudit.core.errors import UsageError
+from tokaudit.core.finding import Finding, Severity
+from tokaudit.core.userfiles import read_text
+
+MARK, VERSION = "tokaudit_baseline", 1
+
+
+class Key(NamedTuple):
+    target: str
+    subfolder: str
+    transformers: str = ""
+    """One of `--transformers`, or nothing for an audit without that option."""
+
+
+@dataclass(frozen=True, order=True)
+class Entry:
+    """It holds no line, message or witness, so the file changes only when a defect does."""
+
+    check: str
+    kind: str
+    file: str
+    fingerprint: str
+    severity: Severity
+    subjects: tuple[str, ...]
+
+    @classmethod
+    def of(cls, check: str, finding: Finding) -> "Entry":
+        file = finding.location.file if finding.location else ""
+        return cls(check, finding.kind, file, finding.fingerprint, finding.severity, tuple(sorted(finding.subjects)))
+
+
+@dataclass(frozen=True)
+class Section:
+    """What is accepted of one tokenizer."""
+
+    entries: frozenset[Entry] = frozenset()
+    static: bool = False
+    """Whether `--static` found all of them, and so can tell that one is gone."""
+
+    def new_subjects(self, finding: Finding) -> list[str] | None:
+        """None where the finding itself is new, or its severity rose."""
+        same = (entry for entry in self.entries if entry.fingerprint == finding.fingerprint)
+        if not (covering := [entry for entry in same if entry.severity.rank >= finding.severity.rank]):
+            return None
+        known = {subject for entry in covering for subject in entry.subjects}
+        return [subject for subject in finding.subjects if subject not in known]
+
+
+Baseline = Mapping[Key, Section]
+
+
+def read_baseline(path: Path) -> Baseline:
+    text = read_text(path, "baseline", "Write it with --write-baseline.")
+    try:
+        document = json.loads(text)
+        if not isinstance(document, dict) or MARK not in document:
+            raise ValueError(f"it has no key {MARK}")
+        if document[MARK] != VERSION:
+            raise UsageError(
+                f"The baseline {path} has version {document[MARK]!r}, and this tokaudit reads {VERSION}. "
+                "Use the tokaudit that wrote it, or delete it and write it again."
+            )
+        sections: dict[Key, Section] = {}
+        for audit in _field(document, "audits", list):
+            key = Key(_field(audit, "target", str), _field(audit, "subfolder", str))
+            if "transformers" in audit:
+                key = key._replace(transformers=_field(audit, "transformers", str))
+            entries = sections.get(key, Section()).entries.union(map(_entry, _field(audit, "findings", list)))
+            sections[key] = Section(entries, audit.get("static") is True)
+        return sections
+    except (ValueError, RecursionError) as error:
+        raise UsageError(f"{path} is not a tokaudit baseline ({error}). Write one with --write-baseline.") from None
+
+
+def baseline_to_replace(path: Path) -> Baseline:
+    """What the file holds now. Raises UsageError unless a baseline may be written there."""
+    try:
+        if not path.parent.is_dir():
+            raise _refusal(path, f"there is no folder {path.parent}. Create it first")
+        if not os.access(path.parent, os.W_OK | os.X_OK):
+            raise _refusal(path, "its folder is not writable. Choose another folder")
+        if not os.path.lexists(path):
+            return {}
+        if not path.is_file():
+            raise _refusal(path, "it is not a regular file. Choose another name")
+        if not path.stat().st_size:
+            return {}
+    except OSError as error:
+        raise _refusal(path, f"{error.strerror}. Choose another path") from error
+    try:
+        return read_baseline(path)
+    except UsageError:
+        why = "that would overwrite a file that is no baseline of this version. Choose another name, or delete it"
+        raise _refusal(path, why) from None
+
+
+def write_baseline(path: Path, baseline: Baseline) -> None:
+    audits = [
+        {name: value for name, value in key._asdict().items() if value or name != "transformers"}
+        | {"static": baseline[key].static, "findings": list(map(asdict, sorted(baseline[key].entries)))}
+        for key in sorted(baseline)
+    ]
+    baseline_to_replace(path)  # An audit takes long enough for another file to appear.
+    try:
+        write_atomically(path, json.dumps({MARK: VERSION, "audits": audits}, indent=2) + "\n")
+    except OSError as error:
+        raise _refusal(path, f"{error.strerror}. Choose another path") from error
+
+
+def _entry(document: Any) -> Entry:
+    check, kind, file, fingerprint = (_field(document, key, str) for key in ("check", "kind", "file", "fingerprint"))
+    subjects: Iterable[Any] = _field(document, "subjects", list)
+    if not all(isinstance(subject, str) for subject in subjects):
+        raise ValueError(f"a subject of {check} is not a string")
+    return Entry(check, kind, file, fingerprint, Severity(_field(document, "severity", str)), tuple(sorted(subjects)))
+
+
+def _field(document: Any, key: str, expected: type) -> Any:
+    if not isinstance(document, dict) or not isinstance(document.get(key), expected):
+        raise ValueError(f"{key} is missing, or is not a {'list' if expected is list else 'string'}")
+    return document[key]
+
+
+def _refusal(path: Path, why: str) -> UsageError:
+    return UsageError(f"Cannot write the baseline to {path}: {why}.")
