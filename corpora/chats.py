@@ -49,6 +49,9 @@ class Chat:
     def then(self, *messages: Message) -> "Chat":
         return replace(self, messages=(*self.messages, *messages))
 
+    def said_by(self, role: str) -> list[str]:
+        return [text for each in self.messages if each["role"] == role for text in said(each)]
+
     def in_parts(self, *roles: str) -> "Chat":
         """With the text of these roles, or of all, as a list of one part."""
 
@@ -166,6 +169,7 @@ QUESTION = chat("one question", user())
 EXCHANGE = chat("a question and its answer", user(), assistant())
 TWO_EXCHANGES = chat("two questions and their answers", user(), assistant(), user(2), assistant(2))
 WITH_SYSTEM = chat("a system message", system(), user(), assistant())
+CALL = chat("a tool call", user(), calling(call()), tools=[tool()])
 
 
 def plain_chats() -> list[Chat]:

@@ -7,9 +7,8 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from tokaudit import Finding, Kind, Severity, Use
+from tokaudit.facts.chat.format import Format, Span
 from tokaudit_corpora.chats import QUESTION, TWO_EXCHANGES, Chat, markers
-
-from .formats import Format, Span
 
 TURN_UNBALANCED = Kind(
     "turn-unbalanced",

@@ -1,19 +1,27 @@
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from tokaudit import Audit, Blocked, Failure, Finding, Kind, Severity, Skip, Template, Use, Witness, check, listed
+from tokaudit.facts.chat.format import STUCK, Format
+from tokaudit.facts.chat.proofs import joined, parting, relabelled
+from tokaudit.facts.chat.samples import family
+from tokaudit.facts.chat.syntax import Broken, literals, named, parse, place, quoted_line, reading
 from tokaudit_corpora.chats import QUESTION, TWO_EXCHANGES, WITH_SYSTEM, system_chats
 
 from . import markers, messages, parts, rust_engine, turns
 from .balance import TURN_UNBALANCED, unbalanced
-from .formats import STUCK, Format, for_each_format, formats
+from .each_format import for_each_format
 from .markers import rendered_markers, written_markers
 from .messages import disordered, dropped, failures
-from .proofs import joined, parting, relabelled
 from .rust_engine import minijinja
-from .syntax import COMPILE, Broken, literals, named, parse, place, quoted_line, reading
-from .trial import RenderedChats, family
 from .turns import generation_prompt, prefixes
+
+_COMPILE = """\
+from transformers.utils.chat_template_utils import _compile_jinja_template
+try:
+    _compile_jinja_template({source})
+except Exception as error:
+    print(repr(error))"""
 
 SYNTAX = Kind(
     "syntax",
@@ -68,10 +76,21 @@ def chat_template(audit: Audit) -> Iterator[Finding]:
     audit.measure(templates=sorted(used))
     if templates and "default" not in used:
         yield _no_default(templates)
+    renders = bool(tokenizer and (tokenizer.has_chat or not tokenizer.is_native))
+    yield from _copies(audit, used, renders)
+    if not renders or not audit.chat.formats:
+        return
+    stuck = next((each for each in audit.chat.formats if each.is_stuck), None)
+    for found in _unfinished(stuck) if stuck else for_each_format(audit, _tried):
+        # An embedder or a transcriber may have a template, and is sent no conversations.
+        yield found if found.kind == messages.RENDER_FAILS.name else replace(found, affects=Use.CHAT)
+
+
+def _copies(audit: Audit, used: Mapping[str, Template], renders: bool) -> Iterator[Finding]:
+    """What the source of each copy shows. `used` has the copy that transformers takes for each name."""
+    templates = audit.declared.templates
     distinct = {template.source: template for template in templates}
     parsed = {source: parse(template) for source, template in distinct.items()}
-
-    renders = tokenizer and (tokenizer.has_chat or not tokenizer.is_native)
     seen: set[tuple[str, str]] = set()
     for template in templates:
         if (template.name, template.source) in seen:
@@ -89,12 +108,6 @@ def chat_template(audit: Audit) -> Iterator[Finding]:
             yield _copies_differ(audit, first, template)
         if in_use and not renders:
             yield from written_markers(audit, template, literals(tree))
-    if not renders or not formats(audit):
-        return
-    stuck = next((each for each in formats(audit) if each.is_stuck), None)
-    for found in _unfinished(stuck) if stuck else for_each_format(audit, _tried):
-        # An embedder or a transcriber may have a template, and is sent no conversations.
-        yield found if found.kind == messages.RENDER_FAILS.name else replace(found, affects=Use.CHAT)
 
 
 def _unfinished(chat_format: Format) -> Iterator[Finding]:
@@ -102,37 +115,35 @@ def _unfinished(chat_format: Format) -> Iterator[Finding]:
     reviewed = options.selects("template-safety") and (options.profile or options.names("template-safety"))
     if chat_format.template and reviewed:
         raise Blocked(f"{chat_format.name} does not finish. Mend what the `template-safety` check reports.")
-    return failures(RenderedChats(chat_format))
+    return failures(chat_format)
 
 
 def _tried(chat_format: Format) -> Iterator[Finding]:
-    trial = RenderedChats(chat_format)
-    failed = [(chat, why) for chat, why in trial.rows if isinstance(why, Failure)]
+    failed = [(chat, why) for chat, why in chat_format.samples.rows if isinstance(why, Failure)]
     # Each further conversation could cost another wait.
     finishes = not any(why.cause in STUCK for _, why in failed)
-    outcomes = parts.outcomes(trial) if finishes else []
-    if chat_format.label == "default" and chat_format is formats(chat_format.audit)[0]:
+    outcomes = chat_format.parts if finishes else []
+    if chat_format.label == "default" and chat_format is chat_format.audit.chat.formats[0]:
         shapes = sorted({family(chat) for chat, _ in failed})
-        chat_format.audit.measure(conversations=len(trial.rows), shapes_not_taken=shapes)
-        if finishes and trial.rendered:
-            system = "rule_1" in (chat_format.text(WITH_SYSTEM.first(2).prompted()) or "")
-            chat_format.audit.measure(supports={"system": system, "parts": parts.takes_parts(outcomes)})
-    yield from failures(trial)
-    yield from parts.mishandled(trial, outcomes)
-    yield from (losses := list(dropped(trial, outcomes)))
-    yield from disordered(trial)
+        chat_format.audit.measure(conversations=len(chat_format.samples.rows), shapes_not_taken=shapes)
+        if finishes and chat_format.samples.rendered:
+            chat_format.audit.measure(supports=chat_format.supports("system", "parts"))
+    yield from failures(chat_format)
+    yield from parts.mishandled(chat_format, outcomes)
+    yield from (losses := list(dropped(chat_format, outcomes)))
+    yield from disordered(chat_format)
     if chat_format.tokenizer.traits.encodes:
-        yield from rendered_markers(trial)
-    yield from (prompts := list(generation_prompt(trial)))
+        yield from rendered_markers(chat_format)
+    yield from (prompts := list(generation_prompt(chat_format)))
     # A turn that goes missing, or one too many at the end, upsets the prefixes and the balance too.
     surplus = any(each.kind == turns.GENERATION_PROMPT_ALWAYS.name for each in prompts)
     if not surplus and not any(loss.severity is Severity.ERROR for loss in losses):
-        yield from prefixes(trial)
+        yield from prefixes(chat_format)
         if finishes and not any(each.severity is Severity.WARNING for each in prompts):
             # Only prompts are judged, since a finished conversation may end with one more EOS.
             asked = [each.prompted() for each in (QUESTION, WITH_SYSTEM.first(2), TWO_EXCHANGES.first(3))]
-            yield from unbalanced(chat_format, map(trial.given, [*asked, *system_chats()]))
-    yield from minijinja(trial)
+            yield from unbalanced(chat_format, map(chat_format.given, [*asked, *system_chats()]))
+    yield from minijinja(chat_format)
 
 
 def _syntax(template: Template, broken: Broken, in_use: bool) -> Finding:
@@ -144,7 +155,7 @@ def _syntax(template: Template, broken: Broken, in_use: bool) -> Finding:
         subjects=[template.name],
         at=place(template, broken.line),
         witness=Witness(source_line=line) if (line := quoted_line(template, broken.line)) else None,
-        script="import json\n" + COMPILE.format(source=reading(template)),
+        script="import json\n" + _COMPILE.format(source=reading(template)),
     )
 
 
@@ -176,12 +187,12 @@ def _copies_differ(audit: Audit, first: Template, copy: Template) -> Finding:
 
 def _difference(audit: Audit, first: Template, copy: Template) -> Witness | None:
     """The simplest conversation that two copies write differently."""
-    if not (tokenizer := audit.loaded):
+    if not audit.loaded:
         return None
-    ours, theirs = (Format(audit, tokenizer, template, explicit=True) for template in (first, copy))
+    ours, theirs = map(audit.chat.format_of, (first, copy))
     if theirs.is_stuck:
         return None
-    rows = RenderedChats(ours).rendered
+    rows = ours.samples.rendered
     for (chat, text), other in zip(rows, theirs.render([chat for chat, _ in rows]), strict=True):
         if isinstance(other, str) and other != text:
             proof = relabelled(ours.proof(chat, parting(ours, text, other)), first.location.file)

@@ -7,10 +7,10 @@ from dataclasses import replace
 from difflib import get_close_matches
 
 from tokaudit import Audit, Failure, Finding, Kind, Location, Severity, Template, Witness, answered, listed, show
+from tokaudit.facts.chat.format import Format
+from tokaudit.facts.chat.samples import PLAIN, after
+from tokaudit.facts.chat.syntax import line_with, named, place
 from tokaudit_corpora.chats import said
-
-from .syntax import line_with, named, place
-from .trial import PLAIN, RenderedChats, after
 
 _PIPED = re.compile(r"<[|｜][^<>\s]{1,60}[|｜]>")
 _SHAPES = (_PIPED, re.compile(r"<[^<>\s]{1,60}>"), re.compile(r"\[/?[A-Z_]{2,40}\]"))
@@ -47,12 +47,12 @@ def written_markers(audit: Audit, template: Template, literals: Iterable[str]) -
         yield _finding(audit, named(template), at, strays, Witness(source_line=line) if line else None, severity)
 
 
-def rendered_markers(trial: RenderedChats) -> Iterator[Finding]:
-    chat_format, audit = trial.format, trial.format.audit
+def rendered_markers(chat_format: Format) -> Iterator[Finding]:
+    audit = chat_format.audit
     # Whether an added token stays whole is special-atomicity's question.
     known = {token.text for token in (*audit.added, *audit.controls)}
-    written = dict.fromkeys(marker for _, text in trial.rendered for marker in _MARKER.findall(text))
-    sent = {message["role"] for probe, _ in trial.rendered for message in probe.messages}
+    written = dict.fromkeys(marker for _, text in chat_format.samples.rendered for marker in _MARKER.findall(text))
+    sent = {message["role"] for probe, _ in chat_format.samples.rendered for message in probe.messages}
     unnamed = {role for role in sent - {"user", "assistant"} if not chat_format.mentions(role)}
     unknown = [marker for marker in written if marker not in known and marker.strip("<|｜>[]").lower() not in unnamed]
     odd = [text for text in known if not _MARKER.fullmatch(text)] if unknown else []
@@ -60,7 +60,7 @@ def rendered_markers(trial: RenderedChats) -> Iterator[Finding]:
     if not unknown:
         return
     controls = [token.text for token in audit.controls]
-    between, endings = _frame(trial)
+    between, endings = _frame(chat_format)
     roles = {token.text for token in chat_format.tokenizer.roles.values()}
     shapes = {_shape(marker) for marker in between if marker in known - roles and not _MARKUP.fullmatch(marker)}
     piped = any(map(_PIPED.fullmatch, controls))
@@ -83,11 +83,13 @@ def rendered_markers(trial: RenderedChats) -> Iterator[Finding]:
         return
     if not (shapes or any(map(ends_turn, strays)) or _misspelt(audit, strays)):
         severity = Severity.NOTE
-    elif any(marker in text for probe, text in trial.rendered if probe.shape in PLAIN for marker in strays):
+    elif any(
+        marker in text for probe, text in chat_format.samples.rendered if probe.shape in PLAIN for marker in strays
+    ):
         severity = Severity.ERROR
     else:
         severity = Severity.WARNING
-    first = next(probe for probe, text in trial.rendered if strays[0] in text)
+    first = next(probe for probe, text in chat_format.samples.rendered if strays[0] in text)
     line = chat_format.proof(first, strays[0], about=re.escape(strays[0])).source_line
     witness = replace(show(strays[0], path), source_line=line)
     yield _finding(audit, chat_format.name, chat_format.place(witness), strays, witness, severity)
@@ -104,11 +106,11 @@ def _folded(text: str) -> str:
     return unicodedata.normalize("NFKC", text).casefold()
 
 
-def _frame(trial: RenderedChats) -> tuple[set[str], set[str]]:
+def _frame(chat_format: Format) -> tuple[set[str], set[str]]:
     """The markers around the turns of plain conversations, and the texts that end an assistant's turn."""
     between: set[str] = set()
     endings: set[str] = set()
-    for probe, text in trial.rendered:
+    for probe, text in chat_format.samples.rendered:
         if probe.shape in PLAIN:
             # Before the first message there may be a default system prompt, with any markup.
             between.update(_MARKER.findall(text.partition(said(probe.messages[0])[0])[2]))

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from tokaudit import Audit, Finding, Kind, Need, Severity, Use, check
+from tokaudit.facts.chat.format import Format
 from tokaudit_corpora.chats import (
     MEDIA,
     Chat,
@@ -22,8 +23,7 @@ from tokaudit_corpora.chats import (
 )
 
 from . import slots
-from .formats import Format, for_each_format, formats
-from .template_words import words_of
+from .each_format import for_each_format
 
 DROPPED = Kind(
     "media-dropped",
@@ -94,7 +94,7 @@ def _findings(chat_format: Format) -> Iterator[Finding]:
     audit = chat_format.audit
     is_text_only = "config.json" in audit.files and not audit.uses & {*_SENSES.values()} and not _declared(audit)
     tried = [medium for kind in MEDIA if (medium := _Medium(chat_format, kind)).is_expected]
-    if chat_format is _media_format(audit):
+    if chat_format is audit.chat.for_media:
         supported = {medium.kind for medium in tried if medium.placeholder}
         audit.measure(supports={kind: kind in supported for kind in MEDIA})
     reported = set()
@@ -104,13 +104,6 @@ def _findings(chat_format: Format) -> Iterator[Finding]:
             if (cause := (finding.kind, finding.subjects[-1], finding.severity)) not in reported:
                 reported.add(cause)
                 yield finding
-
-
-def _media_format(audit: Audit) -> Format:
-    """The one that is given media: the processor's, where it has its own."""
-    found = formats(audit)
-    own = (each for each in found if each.label == "default" and each.template and "processor" in each.template.used_by)
-    return next(own, found[0])
 
 
 def _declared(audit: Audit) -> dict[str, str]:
@@ -136,7 +129,7 @@ class _Medium:
     @cached_property
     def is_named(self) -> bool:
         """Whether the template's code looks for such parts."""
-        compared = words_of(self.format.template).compared
+        compared = self.format.words.compared
         return any(part["type"] in compared for part in media_parts(self.kind))
 
     @property
@@ -145,7 +138,7 @@ class _Medium:
 
     @property
     def is_expected(self) -> bool:
-        return self.is_named or (self.is_sensed and self.format is _media_format(self.format.audit))
+        return self.is_named or (self.is_sensed and self.format is self.format.audit.chat.for_media)
 
     @property
     def is_left_to_code(self) -> bool:
@@ -159,7 +152,7 @@ class _Medium:
     def spellings(self) -> list[Part]:
         """Servers convert the OpenAI API's parts, so those count only where the template names them."""
         bare, usual, *others = media_parts(self.kind)
-        return [usual, bare, *(part for part in others if part["type"] in words_of(self.format.template).compared)]
+        return [usual, bare, *(part for part in others if part["type"] in self.format.words.compared)]
 
     @cached_property
     def part(self) -> Part:

@@ -5,11 +5,12 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from tokaudit import Failure, Finding, Kind, Severity, Use, listed
+from tokaudit.facts.chat.format import STUCK, Format, Span
+from tokaudit.facts.chat.parts import Fate, PartsOutcome
+from tokaudit.facts.chat.samples import MORE_SYSTEM, PLAIN, family, is_prompted, position
 from tokaudit_corpora.chats import Chat, call, calling, chat, result, said, tool, user
 
-from .formats import STUCK, Span
-from .parts import Fate, Outcome, writer
-from .trial import MORE_SYSTEM, PLAIN, RenderedChats, family, is_prompted, position
+from .parts import writer
 
 SHAPES = {
     "system": "a conversation with a system message",
@@ -87,19 +88,21 @@ def described(probe: Chat) -> str:
     return SHAPES.get(family(probe), "a plain conversation")
 
 
-def failures(trial: RenderedChats) -> Iterator[Finding]:
-    chat_format = trial.format
-    failed = [(probe, why) for probe, why in trial.rows if isinstance(why, Failure) and why.kind != "untried"]
+def failures(chat_format: Format) -> Iterator[Finding]:
+    failed = [
+        (probe, why) for probe, why in chat_format.samples.rows if isinstance(why, Failure) and why.kind != "untried"
+    ]
     accidents = [
         (severity, probe, why)
         for probe, why in failed
-        if not chat_format.refuses(why) and (severity := _accident(trial, probe, why))
+        if not chat_format.refuses(why) and (severity := _accident(chat_format, probe, why))
     ]
     if accidents:
         severity, probe, why = max(accidents, key=lambda accident: accident[0].rank)
         fix = RENDER_FAILS.remedy
-        if probe.shape in PLAIN and why.cause not in STUCK and _takes_inputs_for_granted(trial):
-            fix = f"Let it work without {listed(trial.inputs)}, or ship it as a named template beside a default one."
+        if probe.shape in PLAIN and why.cause not in STUCK and _takes_inputs_for_granted(chat_format):
+            inputs = listed(chat_format.inputs)
+            fix = f"Let it work without {inputs}, or ship it as a named template beside a default one."
         yield RENDER_FAILS(
             f"{chat_format.name} fails on {described(probe)}, so such a request gets no answer: {why}",
             fix=fix,
@@ -110,7 +113,7 @@ def failures(trial: RenderedChats) -> Iterator[Finding]:
             witness=(proof := chat_format.proof(probe)),
             at=chat_format.place(proof),
         )
-    elif failed and not any(probe.shape in PLAIN for probe, _ in trial.rendered):
+    elif failed and not any(probe.shape in PLAIN for probe, _ in chat_format.samples.rendered):
         probe, why = failed[0]
         yield REFUSES_ALL(
             f"{chat_format.name} refuses every plain conversation, so chat clients cannot use the model: {why}",
@@ -120,32 +123,31 @@ def failures(trial: RenderedChats) -> Iterator[Finding]:
         )
 
 
-def _accident(trial: RenderedChats, probe: Chat, why: Failure) -> Severity | None:
+def _accident(chat_format: Format, probe: Chat, why: Failure) -> Severity | None:
     """How bad a failure is that nobody intended; None for a shape that the template never meant to support."""
     if why.cause in STUCK:
         return Severity.ERROR
     if probe.shape in PLAIN:
-        is_default = trial.format.label == "default" and not _takes_inputs_for_granted(trial)
+        is_default = chat_format.label == "default" and not _takes_inputs_for_granted(chat_format)
         return Severity.ERROR if is_default else Severity.WARNING
     if family(probe) == "corpus":
         return Severity.WARNING
-    return Severity.WARNING if any(map(trial.format.mentions, _MEANS_TO_HANDLE.get(probe.shape, ()))) else None
+    return Severity.WARNING if any(map(chat_format.mentions, _MEANS_TO_HANDLE.get(probe.shape, ()))) else None
 
 
-def _takes_inputs_for_granted(trial: RenderedChats) -> bool:
+def _takes_inputs_for_granted(chat_format: Format) -> bool:
     """Whether a template alone may be a named one: nothing shows there that it has to serve plain chat."""
-    first, text = trial.rows[0]
-    if trial.format.tokenizer.traits.encodes or isinstance(text, str):
+    first, text = chat_format.samples.rows[0]
+    if chat_format.tokenizer.traits.encodes or isinstance(text, str):
         return False
-    return trial.format.text(first.using(**trial.inputs)) is not None
+    return chat_format.text(first.using(**chat_format.inputs)) is not None
 
 
-def dropped(trial: RenderedChats, parts: Sequence[Outcome]) -> Iterator[Finding]:
-    chat_format = trial.format
+def dropped(chat_format: Format, parts: Sequence[PartsOutcome]) -> Iterator[Finding]:
     if Use.TRANSCRIBE in chat_format.audit.uses:
         return
-    losses = [loss for probe, text in trial.rendered for loss in _lost_messages(trial, probe, text)]
-    losses += _lost_calls(trial)
+    losses = [loss for probe, text in chat_format.samples.rendered for loss in _lost_messages(chat_format, probe, text)]
+    losses += _lost_calls(chat_format)
     gone = [each for each in parts if each.fate is Fate.LOST]
     losses += [Loss(Severity.WARNING, "text parts", each.chat, each.mark or (0, 0), _CONTENT) for each in gone]
     if not losses:
@@ -173,8 +175,8 @@ def dropped(trial: RenderedChats, parts: Sequence[Outcome]) -> Iterator[Finding]
     )
 
 
-def _lost_messages(trial: RenderedChats, probe: Chat, text: str) -> Iterator[Loss]:
-    mentions, kept_until, missing = trial.format.mentions, 0, []
+def _lost_messages(chat_format: Format, probe: Chat, text: str) -> Iterator[Loss]:
+    mentions, kept_until, missing = chat_format.mentions, 0, []
     for index, message in enumerate(probe.messages):
         # Many formats have no room for text beside a call, and many trim.
         for each in map(str.strip, [] if message.get("tool_calls") else said(message)):
@@ -197,7 +199,7 @@ def _lost_messages(trial: RenderedChats, probe: Chat, text: str) -> Iterator[Los
             continue
         else:
             what = f"{role} messages"
-            if probe.shape in PLAIN and trial.format.label == "default" and role != "system":
+            if probe.shape in PLAIN and chat_format.label == "default" and role != "system":
                 severity = Severity.ERROR
         yield Loss(severity, what, probe, (at, at), about)
     if probe.shape == "tools" and is_prompted(probe) and mentions("tools"):
@@ -206,12 +208,11 @@ def _lost_messages(trial: RenderedChats, probe: Chat, text: str) -> Iterator[Los
             yield Loss(Severity.WARNING, "tool definitions", probe, (0, 0), r"\btools\b")
 
 
-def _lost_calls(trial: RenderedChats) -> Iterator[Loss]:
+def _lost_calls(chat_format: Format) -> Iterator[Loss]:
     """A lone call that leaves no trace. One that arrives in part is for `tool-calling`."""
-    chat_format = trial.format
-    if not (trial.gets_tools and chat_format.mentions("tool_calls")):
+    if not (chat_format.gets_tools and chat_format.mentions("tool_calls")):
         return
-    asked = trial.given(chat("a tool call", user(), tools=[tool()]))
+    asked = chat_format.given(chat("a tool call", user(), tools=[tool()]))
     calls = [asked.then(calling(call(), content=content)) for content in ("", "remark_1", None)]
     before, answered, *_ = chat_format.render(list(map(chat_format.fitted, [asked, calls[0].then(result()), *calls])))
     # A template that refuses a result, and reads no tools, has said that it has no tool support.
@@ -224,9 +225,8 @@ def _lost_calls(trial: RenderedChats) -> Iterator[Loss]:
             yield Loss(Severity.WARNING, "tool calls", probe, (at, at), r"\btool_calls\b")
 
 
-def disordered(trial: RenderedChats) -> Iterator[Finding]:
-    chat_format = trial.format
-    for probe, text in trial.rendered:
+def disordered(chat_format: Format) -> Iterator[Finding]:
+    for probe, text in chat_format.samples.rendered:
         if probe.shape not in PLAIN or probe.shape == "single":  # "Hi" may well be in the template's own words.
             continue
         texts = [said(each)[0] for each in probe.messages if each["role"] != "system"]

@@ -1,23 +1,16 @@
-"""What becomes of text that is sent as a list of parts, in each role."""
+"""Whether a template that takes lists of parts takes them in every role, and strings too."""
 
-import re
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
-from enum import Enum, auto
-from typing import NamedTuple
 
-from tokaudit import Failure, Finding, Kind, Severity, listed
-from tokaudit_corpora.chats import EXCHANGE, MEDIA, QUESTION, WITH_SYSTEM, Chat, said, text_part, tool_rounds
-
-from .formats import Format, Span
-from .trial import RenderedChats
+from tokaudit import Finding, Kind, Severity, listed
+from tokaudit.facts.chat.format import Format
+from tokaudit.facts.chat.parts import Fate, PartsOutcome
+from tokaudit_corpora.chats import MEDIA, QUESTION
 
 _BOTH_WAYS = (
     "Take both a string and a list of parts in every role. In Jinja: {% if content is string %}{{ content }}"
     "{% else %}{% for part in content %}{{ part.text }}{% endfor %}{% endif %}"
 )
-_REPR = re.compile(r"\[?\{'type': 'text', 'text': '\w+'\}\]?")
-_SECOND = "sequel_1"
 
 NEEDS_PARTS = Kind(
     "needs-parts",
@@ -45,48 +38,13 @@ PARTS_FAIL = Kind(
 KINDS = (NEEDS_PARTS, PARTS_AS_REPR, PARTS_FAIL)
 
 
-class Fate(Enum):
-    KEPT = auto()
-    AS_REPR = auto()
-    LOST = auto()
-    CRASHED = auto()
-
-
-class Outcome(NamedTuple):
-    role: str
-    fate: Fate
-    control: Chat
-    """The conversation in a form that keeps this role's text."""
-    chat: Chat
-    mark: Span | None = None
-
-
-def outcomes(trial: RenderedChats) -> list[Outcome]:
-    """For each role, its parts' worst fate. None is given where the template refuses them, or fails on text too."""
-    chat_format = trial.format
-    chats = {"user": QUESTION, "system": WITH_SYSTEM.first(2), "assistant": EXCHANGE}
-    if trial.gets_tools and (chat_format.mentions("tool") or chat_format.mentions("tool_calls")):
-        chats["tool"] = tool_rounds()[1]
-    probes = {role: _probes(chat_format.fitted(trial.given(chat)), role) for role, chat in chats.items()}
-    chat_format.render([each for three in probes.values() for each in three])
-    found = []
-    for role, (control, *in_parts) in probes.items():
-        tried = [outcome for each in in_parts if (outcome := _outcome(chat_format, role, control, each))]
-        found += sorted(tried, key=lambda outcome: outcome.fate is Fate.KEPT)[:1]
-    return found
-
-
-def takes_parts(found: Sequence[Outcome]) -> bool:
-    return any(each.role == "user" and each.fate is Fate.KEPT for each in found)
-
-
-def writer(chat_format: Format, outcome: Outcome) -> tuple[int, str] | None:
+def writer(chat_format: Format, outcome: PartsOutcome) -> tuple[int, str] | None:
     """The line that writes this role's text where it is kept."""
-    return chat_format.proof(outcome.control, _texts(outcome.chat, outcome.role)[0]).source_line
+    return chat_format.proof(outcome.control, outcome.chat.said_by(outcome.role)[0]).source_line
 
 
-def mishandled(trial: RenderedChats, found: Sequence[Outcome]) -> Iterator[Finding]:
-    chat_format, means_to = trial.format, takes_parts(found)
+def mishandled(chat_format: Format, found: Sequence[PartsOutcome]) -> Iterator[Finding]:
+    means_to = bool(found) and chat_format.takes_parts
     if chat_format.needs_parts:
         yield _needs_parts(chat_format)
     if printed := [each for each in found if each.fate is Fate.AS_REPR]:
@@ -108,40 +66,13 @@ def mishandled(trial: RenderedChats, found: Sequence[Outcome]) -> Iterator[Findi
         yield _finding(chat_format, PARTS_FAIL, message, Severity.WARNING, crashed)
 
 
-def _probes(chat: Chat, role: str) -> tuple[Chat, Chat, Chat]:
-    """The conversation as the template likes it, and with this role's content as one part and as two."""
-    one = replace(chat.in_parts(role), shape=f"a list of parts in the {role} message")
-    two = tuple(
-        {**each, "content": [*each["content"], text_part(_SECOND)]} if each["role"] == role else each
-        for each in one.messages
-    )
-    return chat, one, replace(one, shape=f"two text parts in the {role} message", messages=two)
-
-
-def _outcome(chat_format: Format, role: str, control: Chat, chat: Chat) -> Outcome | None:
-    usual, text = chat_format.render([control, chat])
-    words = _texts(chat, role)
-    if isinstance(usual, Failure) or words[0] not in usual:
-        return None
-    if isinstance(text, Failure):
-        return Outcome(role, Fate.CRASHED, control, chat) if chat_format.accidents([chat]) else None
-    if printed := next((each for each in _REPR.finditer(text) if words[0] in each[0]), None):
-        return Outcome(role, Fate.AS_REPR, control, chat, printed.span())
-    if all(word in text for word in words):
-        return Outcome(role, Fate.KEPT, control, chat)
-    at = text.index(words[0]) + len(words[0]) if words[0] in text else min(usual.index(words[0]), len(text))
-    return Outcome(role, Fate.LOST, control, chat, (at, at))
-
-
-def _texts(chat: Chat, role: str) -> list[str]:
-    return [text for each in chat.messages if each["role"] == role for text in said(each)]
-
-
-def _messages(found: Sequence[Outcome]) -> str:
+def _messages(found: Sequence[PartsOutcome]) -> str:
     return listed("tool results" if each.role == "tool" else f"{each.role} messages" for each in found)
 
 
-def _finding(chat_format: Format, kind: Kind, message: str, severity: Severity, found: Sequence[Outcome]) -> Finding:
+def _finding(
+    chat_format: Format, kind: Kind, message: str, severity: Severity, found: Sequence[PartsOutcome]
+) -> Finding:
     return kind(
         message,
         severity=severity,

@@ -1,18 +1,26 @@
 import re
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Any
+from collections.abc import Iterator
+from dataclasses import replace
 
 from tokaudit import Audit, Finding, Kind, Need, Severity, Use, check, listed
 from tokaudit.core.wording import shared_length
-from tokaudit_corpora.chats import EXCHANGE, QUESTION, Chat, assistant, call, calling, chat, result, system, tool, user
+from tokaudit.facts.chat.format import Format
+from tokaudit.facts.chat.reasoning import REASONING, ReasoningForm, ReasoningSupport, Setting
+from tokaudit.facts.chat.switches import USUAL_SWITCHES, Switch
+from tokaudit_corpora.chats import (
+    CALL,
+    EXCHANGE,
+    QUESTION,
+    Chat,
+    assistant,
+    chat,
+    result,
+    system,
+    tool,
+    user,
+)
 
-from .formats import Format, for_each_format, formats
-from .reasoning_forms import FIELDS, REASONING, SWITCHES, THOUGHT, ReasoningForm, Switch, switches, ways
-from .template_words import words_of
-
-Setting = Mapping[str, Any]
+from .each_format import for_each_format
 
 FINAL_DROPPED = Kind(
     "final-reasoning-dropped",
@@ -55,8 +63,7 @@ HISTORY_DIFFERS = Kind(
 )
 
 _LATER = chat("a later answer", user(), assistant(2), user(2), assistant())
-_CALL = chat("a tool call", user(), calling(call()), tools=[tool()])
-_AFTER_RESULT = chat("an answer after a tool's result", *_CALL.messages, result(), assistant(), tools=[tool()])
+_AFTER_RESULT = chat("an answer after a tool's result", *CALL.messages, result(), assistant(), tools=[tool()])
 _DOCUMENTS = chat("documents", user(), documents=[{"title": "title_1", "text": "text_1"}]).prompted()
 _PROMPTS = (
     QUESTION.prompted(),
@@ -84,116 +91,46 @@ def reasoning(audit: Audit) -> Iterator[Finding]:
 
 
 def _findings(chat_format: Format) -> Iterator[Finding]:
-    words = words_of(chat_format.template)
-    trial = _Trial(chat_format, ways(chat_format, words), switches(words))
-    losses = list(_losses(trial))
-    if chat_format is formats(chat_format.audit)[0]:
-        chat_format.audit.measure(supports={"reasoning": bool(trial.own or trial.inline or trial.working)})
+    support = chat_format.reasoning
+    losses = list(_losses(support))
+    if chat_format is chat_format.audit.chat.formats[0]:
+        chat_format.audit.measure(supports=chat_format.supports("reasoning"))
     yield from losses
-    yield from _ignored_switches(trial)
-    yield from _prompts(trial, is_cut=bool(losses))
+    yield from _ignored_switches(support)
+    yield from _prompts(support, is_cut=bool(losses))
 
 
-@dataclass
-class _Trial:
-    format: Format
-    ways: list[ReasoningForm]
-    switches: list[Switch]
-
-    @cached_property
-    def settings(self) -> list[Setting]:
-        return [{}, *(setting for switch in self.switches for setting in switch.settings)]
-
-    def fate(self, shape: Chat, way: ReasoningForm) -> bool | None:
-        """Whether the last turn's reasoning survives under some setting. None where that turn is never written."""
-        given = _reasoned(shape, way)
-        witness = "function_1" if shape.messages[-1].get("tool_calls") else "answer_1"
-        written = False
-        for settings in (self.settings[:1], self.settings[1:]):
-            for _, text in self.format.accepted(given.using(**setting) for setting in settings):
-                turn = text.partition("question_1")[2]
-                if THOUGHT in turn and not re.search(rf"['\"]{THOUGHT}['\"]", turn):  # Not as a printed list.
-                    return True
-                written = written or (witness in turn and THOUGHT not in turn)
-        return False if written else None
-
-    @cached_property
-    def own(self) -> list[ReasoningForm]:
-        """The ways that the template acts on. Any template passes tags on, and ignores a field."""
-        return [way for way in self.ways if self._acts_on(way)]
-
-    @cached_property
-    def inline(self) -> list[ReasoningForm]:
-        """Reasoning tags that it writes itself, and passes on in a turn without adding its own."""
-        named = (way for way in self.ways if way.form == "inline" and way.opener and REASONING.search(way.key))
-        return [way for way in named if way not in self.own and self._passes(way)]
-
-    @cached_property
-    def working(self) -> list[Switch]:
-        """The switches that change the prompt for one question."""
-        return [switch for switch in self.switches if self.differs(switch, _PROMPTS[0])]
-
-    def differs(self, switch: Switch, shape: Chat) -> bool | None:
-        """Whether its value matters, by itself or with another switch on. None unless two values are accepted."""
-        others = [{each.name: True} for each in self.switches if each != switch and True in each.values]
-        answer = None
-        for other in ({}, *others):
-            rows = self.format.accepted(shape.using(**other, **setting) for setting in switch.settings)
-            if len({text for _, text in rows}) > 1:
-                return True
-            answer = False if len(rows) > 1 else answer
-        return answer
-
-    def _acts_on(self, way: ReasoningForm) -> bool:
-        if way.form != "inline":
-            earlier = _reasoned(EXCHANGE, way).then(user(2))
-            is_read = any(self.fate(shape, way) for shape in (EXCHANGE, _CALL))
-            is_standard = way.key == FIELDS[0] and self.format.template is not None
-            return is_read or is_standard or (way.form == "field" and THOUGHT in (self.format.text(earlier) or ""))
-        given = _reasoned(EXCHANGE, way)
-        texts = [text for _, text in self.format.accepted([given, given.then(user(2))])]
-        return any("answer_1" in text and THOUGHT not in text for text in texts)
-
-    def _passes(self, way: ReasoningForm) -> bool:
-        turn = (self.format.text(_reasoned(EXCHANGE, way)) or "").partition("question_1")[2]
-        return THOUGHT in turn and turn.count(way.key) == 1
-
-
-def _reasoned(shape: Chat, way: ReasoningForm) -> Chat:
-    return shape.first(-1).then(way.given(shape.messages[-1]))
-
-
-def _losses(trial: _Trial) -> Iterator[Finding]:
-    known = [*trial.own, *trial.inline]
+def _losses(support: ReasoningSupport) -> Iterator[Finding]:
+    known = support.known
     for shape in (EXCHANGE, _LATER):
-        fates = {way: trial.fate(shape, way) for way in known}
+        fates = {way: support.fate(shape, way) for way in known}
         if (lost := [way for way in known if fates[way] is False]) and not any(fates.values()):
             message = (
                 f"cuts reasoning from the last assistant turn, when it is given {listed(lost)}, "
                 "so fine-tuning with it teaches the model to answer without reasoning"
             )
-            yield _loss(FINAL_DROPPED, trial.format, shape, lost[0], message)
+            yield _loss(FINAL_DROPPED, support.format, shape, lost[0], message)
             return
-    kept = [way for way in known if trial.fate(EXCHANGE, way)]
-    cut = [way for way in trial.own if trial.fate(EXCHANGE, way) is False]
+    kept = [way for way in known if support.fate(EXCHANGE, way)]
+    cut = [way for way in support.own if support.fate(EXCHANGE, way) is False]
     if not any(way.form == "field" for way in kept) and (way := next((w for w in cut if w.form == "field"), None)):
         message = f"reads reasoning {way}, but drops it from the last answer, where it survives only {listed(kept)}"
-        yield _loss(PARTLY_DROPPED, trial.format, EXCHANGE, way, message)
+        yield _loss(PARTLY_DROPPED, support.format, EXCHANGE, way, message)
         return
-    for shape in (_CALL, _AFTER_RESULT):
-        if kept and {trial.fate(shape, way) for way in kept} - {None} == {False}:
+    for shape in (CALL, _AFTER_RESULT):
+        if kept and {support.fate(shape, way) for way in kept} - {None} == {False}:
             message = f"keeps the reasoning of a plain answer, but drops that of {shape.shape} in the last turn"
-            yield _loss(PARTLY_DROPPED, trial.format, shape, kept[0], message)
+            yield _loss(PARTLY_DROPPED, support.format, shape, kept[0], message)
             return
     if way := next((each for each in cut if each.form == "inline"), None):
         message = f"cuts reasoning {way} even from the last turn, so a trainer has to give it {listed(kept)}"
-        yield _loss(PARTLY_DROPPED, trial.format, EXCHANGE, way, message, Severity.NOTE)
+        yield _loss(PARTLY_DROPPED, support.format, EXCHANGE, way, message, Severity.NOTE)
 
 
 def _loss(
     kind: Kind, chat_format: Format, shape: Chat, way: ReasoningForm, message: str, severity: Severity | None = None
 ) -> Finding:
-    given = chat_format.fitted(_reasoned(shape, way))
+    given = chat_format.fitted(way.added_to(shape))
     text = chat_format.text(given) or ""
     at = max(text.rfind("answer_1"), text.rfind("function_1"), 0)
     witness = chat_format.proof(given, (at, at), about=re.escape(way.key.strip()))
@@ -206,10 +143,10 @@ def _loss(
     )
 
 
-def _ignored_switches(trial: _Trial) -> Iterator[Finding]:
-    chat_format = trial.format
-    for switch in trial.switches if chat_format.template else ():
-        if not (shape := _unswitched(trial, switch)):
+def _ignored_switches(support: ReasoningSupport) -> Iterator[Finding]:
+    chat_format = support.format
+    for switch in support.switches if chat_format.template else ():
+        if not (shape := _unswitched(support, switch)):
             continue
         (one, _), *_, (other, _) = chat_format.accepted(shape.using(**setting) for setting in switch.settings)
         first, last = (_spelled({switch.name: each.keywords[switch.name]}) for each in (one, other))
@@ -224,42 +161,42 @@ def _ignored_switches(trial: _Trial) -> Iterator[Finding]:
         )
 
 
-def _unswitched(trial: _Trial, switch: Switch) -> Chat | None:
+def _unswitched(support: ReasoningSupport, switch: Switch) -> Chat | None:
     """A conversation on which the switch should have an effect, and has none."""
-    if switch.name in SWITCHES or (switch in trial.working and not switch.is_for_history):
-        shapes: tuple[Chat, ...] = _PROMPTS if switch in trial.working else _PROMPTS[:1]
-        idle = (shape for shape in shapes if trial.differs(switch, shape) is False)
-        return next((shape for shape in idle if _accepts(trial.format, switch, shape)), None)
+    if switch.name in USUAL_SWITCHES or (switch in support.working and not switch.is_for_history):
+        shapes: tuple[Chat, ...] = _PROMPTS if switch in support.working else _PROMPTS[:1]
+        idle = (shape for shape in shapes if support.differs(switch, shape) is False)
+        return next((shape for shape in idle if _accepts(support.format, switch, shape)), None)
     pasts = [
         past.prompted()
-        for way in trial.own
-        for past in (_reasoned(EXCHANGE, way).then(user(2)), _reasoned(_CALL, way).then(result(), assistant(), user(2)))
+        for way in support.own
+        for past in (way.added_to(EXCHANGE).then(user(2)), way.added_to(CALL).then(result(), assistant(), user(2)))
     ]
-    lasts = [_reasoned(shape, way) for way in trial.own for shape in (EXCHANGE, _CALL)]
-    if any(trial.differs(switch, shape) for shape in (*_PROMPTS, *pasts, *lasts, _DOCUMENTS)):
+    lasts = [way.added_to(shape) for way in support.own for shape in (EXCHANGE, CALL)]
+    if any(support.differs(switch, shape) for shape in (*_PROMPTS, *pasts, *lasts, _DOCUMENTS)):
         return None
     shapes = tuple(pasts) if switch.is_for_history else _PROMPTS[:1]
-    return next((shape for shape in shapes if _accepts(trial.format, switch, shape)), None)
+    return next((shape for shape in shapes if _accepts(support.format, switch, shape)), None)
 
 
 def _accepts(chat_format: Format, switch: Switch, shape: Chat) -> bool:
     return len(chat_format.accepted(shape.using(**setting) for setting in switch.settings)) > 1
 
 
-def _prompts(trial: _Trial, is_cut: bool) -> Iterator[Finding]:
+def _prompts(support: ReasoningSupport, is_cut: bool) -> Iterator[Finding]:
     """The gravest fault of any setting. `chat-template` reports on the prompt with no switch set."""
     found = [
         fault
-        for switch in trial.working
+        for switch in support.working
         for setting in switch.settings
-        if (fault := _prompt_fault(trial, setting, is_cut))
+        if (fault := _prompt_fault(support, setting, is_cut))
     ]
     if found:
         yield max(found, key=lambda fault: fault.severity.rank)
 
 
-def _prompt_fault(trial: _Trial, setting: Setting, is_cut: bool) -> Finding | None:
-    chat_format = trial.format
+def _prompt_fault(support: ReasoningSupport, setting: Setting, is_cut: bool) -> Finding | None:
+    chat_format = support.format
     asked, answered = QUESTION.prompted().using(**setting), EXCHANGE.using(**setting)
     prompt, plain = chat_format.text(asked), chat_format.text(answered)
     if not prompt or not plain or "answer_1" not in plain:
@@ -273,9 +210,9 @@ def _prompt_fault(trial: _Trial, setting: Setting, is_cut: bool) -> Finding | No
             return None
         harm = "so a prefix cache misses from there on"
         return _mismatch(HISTORY_DIFFERS, chat_format, asked, following, f"an earlier turn lacks that, {harm}")
-    known = [*trial.own, *trial.inline]
+    known = support.known
     on_new_line = [replace(way, opener=f"{way.opener}\n") for way in known if way.opener]
-    reasoned = [_reasoned(answered, way) for way in (*known, *on_new_line)]
+    reasoned = [way.added_to(answered) for way in (*known, *on_new_line)]
     finished = [plain, *(text for _, text in chat_format.accepted(reasoned))]
     if any(text.startswith(prompt) for text in finished):
         return None
@@ -294,8 +231,7 @@ def _mismatch(
 ) -> Finding:
     asked, later = chat_format.fitted(asked), chat_format.fitted(later)
     prompt = chat_format.text(asked) or ""
-    start = shared_length(prompt, chat_format.text(later) or "")
-    start = next((tag.start() for tag in chat_format.tags(prompt) if tag.start() < start < tag.end()), start)
+    start = chat_format.shared_length(prompt, chat_format.text(later) or "")
     setting = {name: value for name, value in asked.keywords.items() if name != "add_generation_prompt"}
     witness = chat_format.proof(asked, (start, len(prompt)), ("finished", later), about="|".join(setting))
     return kind(

@@ -6,13 +6,12 @@ from dataclasses import replace
 
 from tokaudit import Blocked, Failure, Finding, Kind, Severity, Template, Witness, printing
 from tokaudit.core.wording import shared_length
+from tokaudit.facts.chat.format import Format
+from tokaudit.facts.chat.proofs import joined, parting, relabelled
+from tokaudit.facts.chat.syntax import quoted_line, reading
 from tokaudit_corpora.chats import Chat, Message
 
-from .formats import Format
 from .messages import described
-from .proofs import joined, parting, relabelled
-from .syntax import quoted_line, reading
-from .trial import RenderedChats
 
 _SETUP = r"""import json, re
 import minijinja
@@ -52,11 +51,12 @@ MINIJINJA_DIFFERS = Kind(
 KINDS = (MINIJINJA_FAILS, MINIJINJA_DIFFERS)
 
 
-def minijinja(trial: RenderedChats) -> Iterator[Finding]:
-    chat_format = trial.format
+def minijinja(chat_format: Format) -> Iterator[Finding]:
     if not (template := chat_format.template):
         return
-    chats = [replace(chat, messages=tuple(map(_as_templates_see, chat.messages))) for chat, _ in trial.rendered]
+    chats = [
+        replace(chat, messages=tuple(map(_as_templates_see, chat.messages))) for chat, _ in chat_format.samples.rendered
+    ]
     # A template that does not know parts prints the list itself, and each language has its own way to.
     rows = [(chat, text) for chat, text in chat_format.accepted(chats) if "{'type': 'text'" not in text]
     results = chat_format.tokenizer.render_minijinja([chat.conversation for chat, _ in rows], template.source)

@@ -1,9 +1,10 @@
 from collections.abc import Iterator
 
 from tokaudit import Audit, Edit, Finding, Kind, Severity, Skip, Token, Use, Witness, check, listed, show
+from tokaudit.facts.chat.turns import Ending, next_turn_token
 
 from ..ids.config_ids import CONFIG, GENERATION, TOKENIZER_CONFIG, Names, Setting, has_no_row, overriding, settings
-from .turn_ends import Ending, endings, misses_eos, next_turn_token, stops, unstopped
+from .stops import misses_eos, stops, unstopped
 
 TURN_END_NOT_A_STOP = Kind(
     "turn-end-not-a-stop",
@@ -70,7 +71,7 @@ def stop_tokens(audit: Audit) -> Iterator[Finding]:
     """
     if Use.GENERATE not in audit.uses:
         raise Skip("The model writes no text, so it has no stop token.")
-    names, stop, found = Names(audit), stops(audit), endings(audit)
+    names, stop, found = Names(audit), stops(audit), audit.chat.endings
     if audit.library and not audit.declared.templates and not (stop and stop.file in (CONFIG, GENERATION)):
         raise Skip("There is no chat template or generation config, so nothing shows what should stop the model.")
     if why := audit.base_unreadable:
@@ -162,7 +163,7 @@ def _rowless(audit: Audit, ends: list[Token]) -> str | None:
 
 
 def _no_turn_end(audit: Audit, ending: Ending, ids: tuple[int, ...], eos: Token | None) -> Iterator[Finding]:
-    token, strings = next_turn_token(audit, ending), audit.files.get(GENERATION, "stop_strings")
+    token, strings = next_turn_token(audit.chat.default, ending), audit.files.get(GENERATION, "stop_strings")
     strings = strings if isinstance(strings, list) else [strings]
     if (token and token.id in ids) or any(
         isinstance(s, str) and s.strip() and s.strip() in ending.opener for s in strings

@@ -5,10 +5,11 @@ import re
 from collections.abc import Iterator
 
 from tokaudit import Finding, Kind, Severity, Use, listed
+from tokaudit.facts.chat.format import Format, Span
+from tokaudit.facts.chat.tools import ONE_TOOL, ToolSupport, after_question
 from tokaudit_corpora.chats import Chat, calling, result
 
-from .formats import Format, Span
-from .tool_probes import EMPTY, NESTED, NULL, ONE_TOOL, TEXT, UNDESCRIBED, VALUES, Support, after_question, passing
+from .tool_probes import EMPTY, NESTED, NULL, TEXT, UNDESCRIBED, VALUES, passing
 
 ARGUMENTS_ENCODED_TWICE = Kind(
     "arguments-encoded-twice",
@@ -54,14 +55,14 @@ _NO_VALUE = re.compile(r'"\w+":\s*[,}]')
 _NONE = re.compile(r"None(?![a-z])")
 
 
-def faulty_arguments(support: Support) -> Iterator[Finding]:
+def faulty_arguments(support: ToolSupport) -> Iterator[Finding]:
     support.format.accepted(passing(values, form) for form in support.forms for values in VALUES)  # In one batch.
     yield from _encoded_twice(support)
     yield from _dropped(support)
     yield from _malformed(support)
 
 
-def printed_nulls(support: Support) -> Iterator[Finding]:
+def printed_nulls(support: ToolSupport) -> Iterator[Finding]:
     chat_format, lone = support.format, support.lone_call
     question, asked = lone.messages
     no_content = Chat(
@@ -82,7 +83,7 @@ def printed_nulls(support: Support) -> Iterator[Finding]:
         )
 
 
-def _encoded_twice(support: Support) -> Iterator[Finding]:
+def _encoded_twice(support: ToolSupport) -> Iterator[Finding]:
     spans = {form: _match(support.format, passing(TEXT, form), _ESCAPED) for form in support.forms}
     if found := [(passing(TEXT, form), span) for form, span in spans.items() if span]:
         given = "a dict" if spans.get(False) else "a JSON string, as the OpenAI API sends them"
@@ -94,7 +95,7 @@ def _encoded_twice(support: Support) -> Iterator[Finding]:
         )
 
 
-def _dropped(support: Support) -> Iterator[Finding]:
+def _dropped(support: ToolSupport) -> Iterator[Finding]:
     found = []
     for form in support.forms:
         for values in VALUES:
@@ -118,7 +119,7 @@ def _dropped(support: Support) -> Iterator[Finding]:
         )
 
 
-def _malformed(support: Support) -> Iterator[Finding]:
+def _malformed(support: ToolSupport) -> Iterator[Finding]:
     rules = [(passing(TEXT, True), _DOUBLE_BRACES, "in two pairs of braces")]
     rules += [(passing(EMPTY, False), _NO_VALUE, "as JSON that lacks a value")]
     if not _is_python(support):
@@ -133,7 +134,7 @@ def _malformed(support: Support) -> Iterator[Finding]:
         )
 
 
-def _is_python(support: Support) -> bool:
+def _is_python(support: ToolSupport) -> bool:
     return bool(re.search(r"function_1\(\s*key_1\s*=", support.format.text(passing(TEXT, False)) or ""))
 
 

@@ -1,15 +1,17 @@
 from collections.abc import Iterator
 
 from tokaudit import Audit, Finding, Kind, Need, Severity, Use, check, listed
+from tokaudit.facts.chat.format import STUCK, Format
+from tokaudit.facts.chat.tools import ONE_TOOL, ToolSupport
 from tokaudit_corpora.chats import Chat, markers
 
 from . import tool_arguments, tool_parsing
 from .balance import TURN_UNBALANCED, unbalanced
-from .formats import STUCK, Format, for_each_format, formats
+from .each_format import for_each_format
 from .tool_arguments import faulty_arguments, printed_nulls
 from .tool_definitions import DEFINITION_LOST, lost_definitions
 from .tool_parsing import parsed_back, special_tags
-from .tool_probes import OFFERS, ONE_TOOL, TEXT, VALUES, Support, passing
+from .tool_probes import OFFERS, TEXT, VALUES, passing
 
 MESSAGE_DROPPED = Kind(
     "message-dropped",
@@ -40,25 +42,22 @@ def tool_calling(audit: Audit) -> Iterator[Finding]:
     string, and calls alone, together and in turn. Where there is a `tool_use` template, that one is judged. A template
     that knows no tools is healthy, and so is one that refuses a shape with `raise_exception`.
     """
-    found = formats(audit)
+    found = audit.chat.formats
     label = "tool_use" if any(each.label == "tool_use" for each in found) else "default"
     given_tools = [each for each in found if each.label == label]
 
     def findings(chat_format: Format) -> Iterator[Finding]:
         if chat_format in given_tools:
-            yield from _judged(Support(chat_format), measures=chat_format is given_tools[0])
+            yield from _judged(chat_format.tools, measures=chat_format is given_tools[0])
 
     yield from for_each_format(audit, findings)
 
 
-def _judged(support: Support, measures: bool) -> Iterator[Finding]:
+def _judged(support: ToolSupport, measures: bool) -> Iterator[Finding]:
     chat_format = support.format
-    calls, parallel = (
-        bool(support.forms),
-        bool(support.forms) and support.keeps(support.two_calls, "value_1", "value_2"),
-    )
+    calls = bool(support.forms)
     if measures:
-        chat_format.audit.measure(supports={"tools": support.lists_tools or calls, "parallel_calls": parallel})
+        chat_format.audit.measure(supports=chat_format.supports("tools", "parallel_calls"))
     if support.lists_tools:
         yield from lost_definitions(chat_format)
     if calls:
@@ -74,7 +73,7 @@ def _judged(support: Support, measures: bool) -> Iterator[Finding]:
         yield from unbalanced(chat_format, support.rounds)
 
 
-def _dropped(support: Support) -> Iterator[Finding]:
+def _dropped(support: ToolSupport) -> Iterator[Finding]:
     chat_format = support.format
     lone = {"value": support.lone_call, "result": support.lone_result}
     kept = tuple(word for word, chat in lone.items() if support.keeps(chat, f"{word}_1"))
@@ -98,7 +97,7 @@ def _dropped(support: Support) -> Iterator[Finding]:
     )
 
 
-def _crashes(support: Support) -> Iterator[Finding]:
+def _crashes(support: ToolSupport) -> Iterator[Finding]:
     chat_format = support.format
     # A shape that fails in its simplest case fails in all, so only that case is named.
     chats = [offer.chat for offer in OFFERS] if support.lists_tools else [ONE_TOOL] * chat_format.mentions("tools")

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from tokaudit import Finding, Kind, Severity, Use, listed
+from tokaudit.facts.chat.format import Format
 
-from .formats import Format
 from .tool_probes import OFFERS, Offer
 
 DEFINITION_LOST = Kind(

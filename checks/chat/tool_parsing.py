@@ -3,15 +3,14 @@
 import json
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import takewhile
 from typing import Any
 
 from tokaudit import Audit, Failure, Finding, Kind, Severity, Use, Witness, listed, printing
+from tokaudit.facts.chat.format import Format
+from tokaudit.facts.chat.tools import ToolSupport, after_question
 from tokaudit_corpora.chats import TWO_EXCHANGES, Chat, call, calling, chat, tool, user
 
 from .balance import are_pair
-from .formats import Format
-from .tool_probes import Support, after_question
 
 CONFIG = "tokenizer_config.json"
 TEMPLATE, SCHEMA = "response_template", "response_schema"
@@ -39,7 +38,7 @@ PARSE_MISMATCH = Kind(
 KINDS = (CALL_TAGS_SPECIAL, PARSE_MISMATCH)
 
 
-def special_tags(support: Support) -> Iterator[Finding]:
+def special_tags(support: ToolSupport) -> Iterator[Finding]:
     chat_format, tokenizer = support.format, support.format.tokenizer
     audit, lone = chat_format.audit, chat_format.fitted(support.lone_call)
     if not (tokenizer.traits.encodes and audit.traits.hides_special):
@@ -74,7 +73,7 @@ def special_tags(support: Support) -> Iterator[Finding]:
     )
 
 
-def parsed_back(support: Support) -> Iterator[Finding]:
+def parsed_back(support: ToolSupport) -> Iterator[Finding]:
     chat_format, tokenizer = support.format, support.format.tokenizer
     if tokenizer.is_native or not (key := _declared(chat_format.audit)):
         return
@@ -131,10 +130,7 @@ def _split(chat_format: Format, chat: Chat) -> tuple[str, str]:
     """The prompt, and what the model would write after it."""
     text = chat_format.text(chat) or ""
     prompt = chat_format.text(chat.first(1).prompted()) or ""
-    shared = len(list(takewhile(bool, map(str.__eq__, text, prompt))))
-    # A prompt may open a block that the finished turn lacks, and the two then part in the middle of a tag.
-    cut = next((tag.start() for tag in chat_format.tags(text) if tag.start() < shared < tag.end()), shared)
-    cut = max(cut, len(text) - len(after_question(text)))
+    cut = max(chat_format.shared_length(text, prompt), len(text) - len(after_question(text)))
     return text[:cut], text[cut:].rstrip()
 
 

@@ -1,13 +1,11 @@
-"""Tools and calls in the shapes that agents send, and what a format does with the simplest of them."""
+"""Tools and calls in the shapes that agents send."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import replace
 from typing import Any, NamedTuple
 
-from tokaudit_corpora.chats import Chat, call, calling, chat, result, tool, tool_rounds, user
-
-from .formats import Format
+from tokaudit.facts.chat.tools import ONE_TOOL, open_call
+from tokaudit_corpora.chats import Chat, call, chat, tool, user
 
 _TEXT = {"type": "string", "description": "hint_2"}
 _NAME = f"function_1|{call()['id']}"
@@ -53,7 +51,6 @@ def _typed(shape: str, spec: Mapping[str, Any], other: Mapping[str, Any]) -> Off
     return Offer(_parameter(shape, spec), ("field_1",), _parameter(shape, other), r"\btype\b")
 
 
-ONE_TOOL = offering("a tool", tool())
 UNDESCRIBED = _without("a tool with no description", "description")
 OFFERS = (
     Offer(replace(ONE_TOOL, shape="a tool's name"), ("function_1",), about=r"\btools\b"),
@@ -97,71 +94,4 @@ VALUES = (
 
 
 def passing(values: Values, as_string: bool) -> Chat:
-    """A call with these arguments. The schema is open, so that their names are in the prompt only through the call."""
-    shape = f"{values.shape} in {'a JSON string' if as_string else 'a dict'}"
-    offered = tool(1, {}, additionalProperties=True)
-    return chat(shape, user(), calling(call(1, values.arguments, as_string=as_string)), tools=[offered])
-
-
-def after_question(text: str) -> str:
-    return text.partition("question_1")[2]
-
-
-@dataclass
-class Support:
-    """What a format does with one tool, one call and one result. Losing those is for `chat-template` to report."""
-
-    format: Format
-
-    @cached_property
-    def lists_tools(self) -> bool:
-        text = self.format.text(ONE_TOOL) or ""
-        return "function_1" in text or "purpose_1" in text
-
-    @cached_property
-    def forms(self) -> list[bool]:
-        """For each form of arguments in which a call leaves a trace, whether that is a JSON string."""
-        asked = self.format.text(passing(TEXT, False).first(1)) or ""
-        texts = {as_string: self.format.text(passing(TEXT, as_string)) or "" for as_string in (False, True)}
-        listed = after_question(asked).count("function_1")
-        return [
-            form
-            for form, text in texts.items()
-            if "value_1" in text or after_question(text).count("function_1") > listed
-        ]
-
-    @cached_property
-    def as_string(self) -> bool:
-        """Whether calls reach the prompt whole only with their arguments as a JSON string."""
-        return [form for form in self.forms if "value_1" in (self.format.text(passing(TEXT, form)) or "")] == [True]
-
-    @cached_property
-    def rounds(self) -> list[Chat]:
-        """An agent's loop, with arguments in the form that works."""
-        rounds = tool_rounds(as_string=self.as_string)
-        calls = [call(number, as_string=self.as_string) for number in (1, 2)]
-        second = user(2), calling(calls[1]), result(2)
-        both = [tool(), tool(2)]
-        parallel = user(), calling(*calls), result(), result(2)
-        return [
-            *rounds,
-            replace(rounds[2].then(*second), shape="calls for two questions").using(tools=both).prompted(),
-            chat("an answer after two results", *parallel, rounds[2].messages[-1], tools=both),
-            chat("a question after two results", *parallel, user(2), tools=both).prompted(),
-        ]
-
-    @property
-    def lone_call(self) -> Chat:
-        return self.rounds[0]
-
-    @property
-    def lone_result(self) -> Chat:
-        return self.rounds[1]
-
-    @property
-    def two_calls(self) -> Chat:
-        return next(each for each in self.rounds if len(each.messages[-1].get("tool_calls", ())) > 1)
-
-    def keeps(self, chat: Chat, *markers: str) -> bool:
-        text = self.format.text(chat) or ""
-        return all(each in text for each in markers)
+    return open_call(values.arguments, as_string, values.shape)

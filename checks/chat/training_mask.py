@@ -4,7 +4,11 @@ from dataclasses import dataclass, replace
 
 from tokaudit import Audit, Failure, Finding, Kind, Need, Severity, Use, check, printing, script
 from tokaudit.core.wording import shared_length
+from tokaudit.facts.chat.format import GENERATION_TAG, Format, Span
+from tokaudit.facts.chat.reasoning import REASONING, THOUGHT
+from tokaudit.facts.chat.syntax import reading
 from tokaudit_corpora.chats import (
+    CALL,
     EXCHANGE,
     QUESTION,
     TWO_EXCHANGES,
@@ -19,9 +23,7 @@ from tokaudit_corpora.chats import (
     user,
 )
 
-from .formats import Format, Span, for_each_format, formats
-from .reasoning_forms import REASONING, THOUGHT
-from .syntax import reading
+from .each_format import for_each_format
 
 NO_MASK = Kind(
     "no-mask",
@@ -65,7 +67,6 @@ UNAVAILABLE = Kind(
 
 _IN_TRL = "For assistant-only loss, TRL swaps in a template of its own if it knows this one."
 _WITHOUT_TEMPLATE = "To train on answers only, give the trainer pairs of a prompt and its completion."
-_GENERATION = r"\{%[-+]?\s*generation\s*[-+]?%\}"
 _END_GENERATION = r"\{%[-+]?\s*endgeneration"
 _WRITTEN = {"answer_1": "an answer", "answer_2": "an answer", THOUGHT: "reasoning", "remark_1": "text beside a call"}
 _CALLED = {"function_1": "a tool call", "value_1": "a call's arguments", "value_2": "a second call"}
@@ -77,14 +78,13 @@ _GIVEN = {
     "result_1": "a tool's result",
 }
 _TOOLS = [tool(), tool(2)]
-_CALL = chat("a tool call", user(), calling(call()), tools=_TOOLS[:1])
 _SHAPES = (
     EXCHANGE,
     TWO_EXCHANGES,
     WITH_SYSTEM,
     chat("reasoning", user(), assistant(reasoning_content=THOUGHT), enable_thinking=True),
-    _CALL,
-    _CALL.first(1).then(calling(call(), content="remark_1"), result(), assistant()),
+    CALL,
+    CALL.first(1).then(calling(call(), content="remark_1"), result(), assistant()),
     chat("two calls at once", user(), calling(call(), call(2)), tools=_TOOLS),
 )
 _PRINT_MASK = """\
@@ -130,16 +130,15 @@ class _Masked:
 
 
 def _findings(chat_format: Format) -> Iterator[Finding]:
-    audit, template = chat_format.audit, chat_format.template
-    is_default = chat_format is formats(audit)[0]
-    is_marked = bool(template and re.search(_GENERATION, re.sub(r"(?s)\{#.*?(?:#\}|\Z)", "", template.source)))
-    rows = list(_masked(chat_format)) if is_marked else []
+    audit = chat_format.audit
+    is_default = chat_format is audit.chat.formats[0]
+    rows = list(_masked(chat_format)) if chat_format.has_mask else []
     if is_default:
         example = next((row for row in rows if row.chat.shape == TWO_EXCHANGES.shape), None)
         text = chat_format.text(TWO_EXCHANGES) or chat_format.text(QUESTION) or ""
         spans = [list(span) for span in example.mask] if example else []
         audit.measure(supports={"mask": any(row.mask for row in rows)}, example={"text": text, "mask": spans})
-    if not is_marked:
+    if not chat_format.has_mask:
         if is_default:
             yield _no_mask(chat_format)
         return
@@ -184,7 +183,7 @@ class _Fault:
     def finding(self) -> Finding:
         chat_format, given = self.format, self.row.chat
         witness = chat_format.proof(
-            given, self.span, about=_END_GENERATION if self.kind is MISSES_TURN_END else _GENERATION
+            given, self.span, about=_END_GENERATION if self.kind is MISSES_TURN_END else GENERATION_TAG
         )
         tokens = {role: token.text for role, token in chat_format.tokenizer.roles.items()}
         source = reading(chat_format.template) if chat_format.template else None

@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 from tokaudit import Finding, Kind, Severity
 from tokaudit.core.wording import shared_length
+from tokaudit.facts.chat.format import Format, Span
+from tokaudit.facts.chat.proofs import parting, relabelled
+from tokaudit.facts.chat.samples import MORE_SYSTEM, PLAIN, after, is_prompted
+from tokaudit.facts.chat.syntax import TAG
 from tokaudit_corpora.chats import QUESTION, Chat, assistant, call, calling, said, tool
-
-from .formats import TAG, Format, Span
-from .proofs import parting, relabelled
-from .trial import MORE_SYSTEM, PLAIN, RenderedChats, after, is_prompted
 
 _REASONING = re.compile(r"think|thought|reason|channel", re.IGNORECASE)
 _WRITTEN = re.compile("value_1|thought_1")
@@ -60,10 +60,14 @@ class _Fault(NamedTuple):
     fix: str = ""
 
 
-def generation_prompt(trial: RenderedChats) -> Iterator[Finding]:
-    found = [fault for probe, _ in trial.rendered if is_prompted(probe) and (fault := _prompt_fault(trial, probe))]
+def generation_prompt(chat_format: Format) -> Iterator[Finding]:
+    found = [
+        fault
+        for probe, _ in chat_format.samples.rendered
+        if is_prompted(probe) and (fault := _prompt_fault(chat_format, probe))
+    ]
     if found:
-        worst, chat_format = max(found, key=lambda fault: fault.severity.rank), trial.format
+        worst = max(found, key=lambda fault: fault.severity.rank)
         proof = chat_format.proof(worst.chat, worst.mark, ("answered", worst.answered), about="add_generation_prompt")
         yield worst.kind(
             worst.message,
@@ -75,9 +79,13 @@ def generation_prompt(trial: RenderedChats) -> Iterator[Finding]:
         )
 
 
-def _prompt_fault(trial: RenderedChats, probe: Chat) -> _Fault | None:
-    chat_format, shape, count = trial.format, probe.shape, len(probe.messages)
-    rows = [trial.beginning(shape, count, True), trial.beginning(shape, count), trial.beginning(shape, count + 1)]
+def _prompt_fault(chat_format: Format, probe: Chat) -> _Fault | None:
+    shape, count = probe.shape, len(probe.messages)
+    rows = [
+        chat_format.samples.beginning(shape, count, True),
+        chat_format.samples.beginning(shape, count),
+        chat_format.samples.beginning(shape, count + 1),
+    ]
     if shape not in PLAIN or None in rows:
         return None
     (_, prompted), (unprompted, bare), (answered, whole) = filter(None, rows)
@@ -113,7 +121,7 @@ def _prompt_fault(trial: RenderedChats, probe: Chat) -> _Fault | None:
     common = shared_length(asked, opened)
     word = len(asked[:common].rstrip(ascii_letters)) if opened[common:].strip() and asked[common:] else common
     reasons = bool(_REASONING.search(asked[word:] + " " + opened[word:]))
-    if opened.startswith(asked) and (reasons or _leaves_a_choice(trial, asked, opened)):
+    if opened.startswith(asked) and (reasons or _leaves_a_choice(chat_format, asked, opened)):
         return None
     if leaves_break := opened.rstrip() == asked and asked.endswith((">", "]")):
         what = "The model has to write the line break that starts its answer"
@@ -128,12 +136,12 @@ def _prompt_fault(trial: RenderedChats, probe: Chat) -> _Fault | None:
     return _Fault(GENERATION_PROMPT_DIFFERS, severity, message, probe, mark, answered)
 
 
-def _leaves_a_choice(trial: RenderedChats, asked: str, opened: str) -> bool:
+def _leaves_a_choice(chat_format: Format, asked: str, opened: str) -> bool:
     """Whether a call or reasoning goes on from the prompt otherwise than an answer does."""
-    question = trial.given(QUESTION)
+    question = chat_format.given(QUESTION)
     others = [question.using(tools=[tool()]).then(calling(call(as_string=each))) for each in (False, True)]
     others.append(question.then(assistant(reasoning_content="thought_1")))
-    turns = (text.partition("question_1")[2] for _, text in trial.format.accepted(others))
+    turns = (text.partition("question_1")[2] for _, text in chat_format.accepted(others))
     head = opened.rstrip()
     return any(each.startswith(asked) and not each.startswith(head) and _WRITTEN.search(each) for each in turns)
 
@@ -154,14 +162,13 @@ def _header(opened: str, closed: str) -> str:
     return opened.removeprefix(closed)
 
 
-def prefixes(trial: RenderedChats) -> Iterator[Finding]:
-    chat_format = trial.format
+def prefixes(chat_format: Format) -> Iterator[Finding]:
     eos = chat_format.tokenizer.roles.get("eos_token")
-    for probe, text in trial.rendered:
+    for probe, text in chat_format.samples.rendered:
         # Merging two user messages, or gathering the system messages, has to rewrite a turn.
         if is_prompted(probe) or probe.shape in ("repeated-role", *MORE_SYSTEM):
             continue
-        if not (later := trial.beginning(probe.shape, len(probe.messages) + 1)):
+        if not (later := chat_format.samples.beginning(probe.shape, len(probe.messages) + 1)):
             continue
         longer, grown = later
         # Some templates close a finished conversation with EOS, which is no part of its last turn.

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 
 from tokaudit import Audit, Finding, Kind, Severity, Token, Use, Witness, counted, listed, show_decoded
 
-from ..chat.turn_ends import inside_answers
 from .added_flags import FILE, copies, flag_edits, flag_place
 from .ranking import MARKUP, texts_of
 
@@ -31,7 +30,7 @@ KINDS = (MARKER_NOT_SPECIAL, PARSER_MARKER_SPECIAL)
 
 def parsed_markers(audit: Audit, tokens: Sequence[Token]) -> list[Token]:
     """Those that give the model's output its structure, and so have to survive `skip_special_tokens`."""
-    inside = {token.text for token in inside_answers(audit)} if tokens else set()
+    inside = {token.text for token in audit.chat.inside_answers} if tokens else set()
     return [token for token in tokens if token.text in inside or _PARSED.search(token.text)]
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from tokaudit import Audit, Edit, Finding, Kind, Severity, Use, listed
 
-from ..chat.turn_ends import endings, never_stops, stops
+from ..chat.stops import never_stops, stops
 from .config_ids import CONFIG, GENERATION, TOKENIZER_CONFIG, Names, Setting, has_no_row, is_made_up, overriding
 
 HARM = {
@@ -138,7 +138,7 @@ def _is_deliberate(audit: Audit, names: Names, setting: Setting, has_own: bool) 
         return any(text in template.source for template in audit.declared.templates for text in texts)
     if setting.role == "bos":
         return any(prompt.startswith(text) for prompt in audit.plain_prompts for text in texts)
-    return any(token.id in setting.ids for ending in endings(audit)[:1] for token in ending.tokens)
+    return any(token.id in setting.ids for ending in audit.chat.endings[:1] for token in ending.tokens)
 
 
 def _would_freeze_eos(audit: Audit, names: Names, setting: Setting) -> bool:

@@ -5,8 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from tokaudit import Audit, Conversation, Failure
-
-from ..chat.formats import formats
+from tokaudit_corpora.chats import Chat
 
 _ANSWERING = ("assistant", "model")
 _BLOCK_TAG = re.compile(r"(\{%[-+]?\s*)(end)?generation(\s*[-+]?%\})")
@@ -17,22 +16,19 @@ _WORD = re.compile(r"[^\W_]+")
 
 class Chats:
     def __init__(self, audit: Audit) -> None:
-        self._tokenizer, found = audit.tokenizer, formats(audit)
+        self._tokenizer, found = audit.tokenizer, audit.chat.formats
         self.format = found[0] if found else None
         self._has_others = len(found) > 1
         source = self.format.template.source if self.format and self.format.template else ""
         # `trace` compiles the template anew for each conversation, which is too slow for a whole corpus.
         self._marked = _BLOCK_TAG.sub(_marker, source)
-        self.has_mask = bool(_BLOCK_TAG.search(re.sub(r"(?s)\{#.*?#\}", "", source)))
+        self.has_mask = bool(self.format and self.format.has_mask)
 
     def fitted(self, conversation: Conversation) -> Conversation:
         """With its text in parts, where the template takes no plain strings."""
         if not (self.format and self.format.needs_parts):
             return conversation
-        messages = [
-            {**each, "content": [{"type": "text", "text": each["content"]}]} for each in conversation["messages"]
-        ]
-        return {**conversation, "messages": messages}
+        return {**conversation, "messages": list(Chat.of("", conversation).in_parts().messages)}
 
     def render(self, conversations: Sequence[Conversation]) -> list[str | Failure]:
         return self._tokenizer.render_undated([self.fitted(each) for each in conversations])

@@ -24,8 +24,8 @@ from tokaudit import (
     show,
     shrink,
 )
+from tokaudit.facts.chat.format import STOP_CLOCK
 
-from ..chat.formats import STOP_CLOCK
 from ..files.length_limit import NO_LIMIT, model_positions
 from .corpus_figures import UNSPACED, Ids, encoded
 from .corpus_scan import Fault, Rows, Scan

@@ -7,7 +7,6 @@ from itertools import pairwise
 from tokaudit import Audit, Failure, Use
 from tokaudit_corpora.chats import TWO_EXCHANGES
 
-from ..chat.formats import formats
 from ..text.alphabet import Alphabet
 from ..text.fidelity import skeleton
 from .corpus_figures import Ids, Translation, encoded, framing, unknowns
@@ -32,9 +31,9 @@ class Controls:
         self._unk = roles.get("unk_token")
         prompts = [self._unframed(prompt) for prompt in audit.plain_prompts]
         self._openings = tuple({prompt[:_OPENING] for prompt in prompts if prompt})
-        turns = (each.turns for each in formats(audit))
+        turns = (each.turns for each in audit.chat.formats)
         self._headers = {"".join(each.before_answer.split()) for each in turns if each} - {""}
-        longer = (each.text(TWO_EXCHANGES) or "" for each in formats(audit))
+        longer = (each.text(TWO_EXCHANGES) or "" for each in audit.chat.formats)
         rendered = encoded(tokenizer, [*audit.plain_prompts, *longer]).items()
         self._repeated = {id for text, ids in rendered if isinstance(ids, list) for id in self._repeats(text, ids)}
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from tokaudit import Audit, Location, Use
 
-from ..chat.turn_ends import endings, inside_answers, stops
+from ..chat.stops import stops
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ def row_uses(audit: Audit) -> RowUses:
     tokenizer, generates = audit.tokenizer, Use.GENERATE in audit.uses
     setting = stops(audit) if generates else None
     stop_ids = frozenset(setting.ids if setting else _ids(audit, "eos_token") if generates else ())
-    turn_end = [token.id for each in endings(audit)[:1] for token in each.tokens]
+    turn_end = [token.id for each in audit.chat.endings[:1] for token in each.tokens]
     closers = stop_ids.intersection(turn_end)
     if not closers and setting and setting.file in audit.inherited:  # The base's stops know nothing of a new format.
         closers = frozenset(turn_end[-1:])
@@ -41,7 +41,7 @@ def row_uses(audit: Audit) -> RowUses:
         stops=stop_ids | closers,
         ends=closers or stop_ids,
         read=frozenset(read - idle),
-        occasional=frozenset({token.id for token in inside_answers(audit)} - read - idle),
+        occasional=frozenset({token.id for token in audit.chat.inside_answers} - read - idle),
         stop_place=setting.at(audit) if setting else None,
     )
 

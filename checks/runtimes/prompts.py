@@ -11,12 +11,12 @@ from typing import TYPE_CHECKING
 from tokaudit import Audit, Failure, Finding, Kind, Location, Severity, counted
 from tokaudit.compare.comparison import Comparison
 from tokaudit.core.wording import shared_length
+from tokaudit.facts.chat.format import Format
+from tokaudit.facts.chat.proofs import parting
 from tokaudit.programs.probing.witnesses import rendered_by
 from tokaudit_corpora import chats
 from tokaudit_corpora.chats import QUESTION, Chat, Message
 
-from ..chat.formats import Format, formats
-from ..chat.proofs import parting
 from .avoiding import report_to
 from .cells import NOT_COMPARED, Cell, Compared
 
@@ -180,7 +180,7 @@ class _Requests:
 
     @cached_property
     def _format(self) -> Format | None:
-        return next(iter(formats(self.audit)), None)
+        return next(iter(self.audit.chat.formats), None)
 
     @property
     def _at(self) -> Location | None:

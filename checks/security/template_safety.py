@@ -4,11 +4,9 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from tokaudit import Audit, Blocked, Failure, Finding, Kind, Severity, Skip, Template, Witness, check, listed
+from tokaudit.facts.chat.format import STUCK
+from tokaudit.facts.chat.syntax import Broken, named, parse, place, quoted_line
 from tokaudit_corpora.chats import Chat
-
-from ..chat.formats import STUCK, Format
-from ..chat.syntax import Broken, named, parse, place, quoted_line
-from ..chat.trial import RenderedChats
 
 if TYPE_CHECKING:
     from jinja2 import nodes
@@ -83,26 +81,26 @@ def _examined(audit: Audit, template: Template, tree: "nodes.Template") -> Itera
 
     flow = Flow(tree)
     reached, excessive = list(internals(tree, flow)), list(unbounded_work(tree, flow))
-    trial, blocked = None, None
+    chat_format, blocked = None, None
     failed: dict[str, Chat] = {}
     forbidden = exhausted = None
-    if tokenizer := audit.loaded:
-        trial = RenderedChats(Format(audit, tokenizer, template, explicit=True))
+    if audit.loaded:
+        chat_format = audit.chat.format_of(template)
         try:
-            for chat, result in trial.rows:
+            for chat, result in chat_format.samples.rows:
                 if isinstance(result, Failure) and not _MUTATION.search(str(result)):
                     failed.setdefault(result.cause, chat)
-            forbidden = trial.format.proof(failed["SecurityError"]) if "SecurityError" in failed else None
-            exhausted = next((trial.format.proof(failed[cause]) for cause in _EXHAUSTED if cause in failed), None)
+            forbidden = chat_format.proof(failed["SecurityError"]) if "SecurityError" in failed else None
+            exhausted = next((chat_format.proof(failed[cause]) for cause in _EXHAUSTED if cause in failed), None)
         except Blocked as why:
-            trial, blocked = None, why
+            chat_format, blocked = None, why
     if reached or forbidden:
         yield _internals(template, reached, forbidden)
     if excessive or exhausted:
         yield _unbounded(template, excessive, exhausted)
 
     suspects = triggers(tree, flow, {token.text for token in audit.controls})
-    renders = trial.format if trial and trial.rendered and not exhausted else None
+    renders = chat_format if chat_format and chat_format.samples.rendered and not exhausted else None
     shown, witness = confirm(renders, suspects) if renders else ([], None)
     unproved = [each for each in suspects if each.in_message and each not in shown]
     if likely := [*shown, *(each for each in unproved if each.writes_prose or not renders)]:

@@ -8,10 +8,11 @@ from dataclasses import dataclass
 from jinja2 import nodes
 
 from tokaudit import Failure, Witness
+from tokaudit.facts.chat.format import STUCK, Format
+from tokaudit.facts.chat.proofs import parting, relabelled
+from tokaudit.facts.chat.syntax import TAG
 from tokaudit_corpora.chats import Chat, Message
 
-from ..chat.formats import STUCK, TAG, Format
-from ..chat.proofs import parting, relabelled
 from .template_flow import Flow, Origin, arguments, name_of
 
 MOST_TRIGGERS = 100

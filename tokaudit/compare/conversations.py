@@ -2,24 +2,15 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
+from tokaudit.facts.audit import Audit
 from tokaudit.source.files.vocabulary import Token
 from tokaudit_corpora import chats
 from tokaudit_corpora.chats import Chat, assistant, call, calling, chat, result, system, text_part, tool, user
 
-MOST_SWITCHES, MOST_VALUES, MOST_INLINE, LONGEST_SOURCE = 16, 6, 100, 500_000
-_TAG = re.compile(r"\{[{%]((?:(?!\{[{%]).)*?)[%}]\}", re.DOTALL)
-_STRING = re.compile(r"""'[^']*'|"[^"]*\"""")
-_VARIABLE = re.compile(r"(?<![\w.|])(?<!\| )(?<!is )(?<!is not )[a-z_]\w{2,40}\b(?!\s*\()")
-_BOUND = re.compile(r"\b(?:set|for|macro \w+\() ?([\w, =]{1,200}?)(?: in |\s*=|\))")
-_OPTIONAL = re.compile(r"\b(\w{3,40})(?: is (?:not )?(?:un)?defined| ?\| ?default)")
-_NO_SWITCH = re.compile(
-    r"and|not|for|set|elif|else|end\w+|macro|true|false|none|loop|break|continue|generation|filter|raw|\w+_token"
-    r"|messages|tools|documents|add_generation_prompt"
-    # `apply_chat_template` takes these for itself.
-    r"|self|conversation|chat_template|tokenize|padding|truncation|max_length|continue_final_message|return_\w+"
-)
+MOST_SWITCHES, MOST_INLINE = 16, 100
 _SCHEMAS: dict[str, dict[str, Any]] = {
     "an enum": {"type": "string", "enum": ["choice_1", "choice_2"], "default": "choice_1"},
     "a list": {"type": "array", "items": {"type": "integer", "description": "hint_1"}},
@@ -30,13 +21,13 @@ _SCHEMAS: dict[str, dict[str, Any]] = {
 _VALUES = (None, True, 1.5, 'say "é" <b>\n', ["value_1"], {"inner_1": None})
 
 
-def candidates(old: str, new: str) -> Iterator[Chat]:
-    """Each shape with and without a generation prompt, and then the main ones under each switch of these sources."""
+def candidates(old: Audit, new: Audit) -> Iterator[Chat]:
+    """Each shape with and without a generation prompt, and then the main ones under each switch of their templates."""
     shapes = [*chats.plain_chats(), *chats.system_chats(), *_messages(), *_tools(), *_reasoning(), *_parts()]
-    yield from _both_endings(shapes)
+    yield from _both_endings([*shapes, *_sessions()])
     yield from _both_endings([each.in_parts() for each in _main_shapes()])
-    for name, values in switches(old, new).items() if old != new else ():
-        yield from (each.using(**{name: value}) for value in values for each in _both_endings(_main_shapes()))
+    for setting in _settings(old, new):
+        yield from (each.using(**setting) for each in _both_endings(_main_shapes()))
 
 
 def with_hard_content(added: Sequence[Token], texts: Sequence[str]) -> Iterator[Chat]:
@@ -47,30 +38,18 @@ def with_hard_content(added: Sequence[Token], texts: Sequence[str]) -> Iterator[
         yield chat("an answer with a marker in it", user(), assistant(content=f"{token.text}answer_1"))
 
 
-def switches(old: str, new: str) -> dict[str, list[Any]]:
-    """The variables that a caller could set, with values to try. Those on a line that changed come first.
-
-    The sources are hostile and this process is not confined, so Jinja never sees them.
-    """
-    old, new = old[:LONGEST_SOURCE], new[:LONGEST_SOURCE]
-    tags = [[" ".join(tag.split()) for tag in _TAG.findall(source)] for source in (old, new)]
-    changed = {*tags[0]} ^ {*tags[1]}
-    code = "\n".join(sorted([*tags[0], *tags[1]], key=lambda tag: tag not in changed))
-    bare = _STRING.sub("''", code)
-    bound = {name for names in _BOUND.findall(bare) for name in re.findall(r"\w+", names)}
-    bound -= {*_OPTIONAL.findall(bare)}
-    bare = re.sub(r"\b\w+=(?!=)", "", bare)
-    names = [
-        name for name in dict.fromkeys(_VARIABLE.findall(bare)) if not (name in bound or _NO_SWITCH.fullmatch(name))
-    ]
-    return {name: [True, False, *_words_beside(name, code), "setting_1"] for name in names[:MOST_SWITCHES]}
-
-
-def _words_beside(name: str, code: str) -> list[str]:
-    """Such as the levels of `reasoning_effort`."""
-    lines = (line for line in code.split("\n") if name in line)
-    words = (word for line in lines for word in re.findall(r"""['"](\w{1,20})['"]""", line))
-    return list(dict.fromkeys(words))[:MOST_VALUES]
+def _settings(old: Audit, new: Audit) -> list[dict[str, Any]]:
+    """Each value that a switch may expect, and one that it does not. Switches in a tag that changed come first."""
+    before, after = ([each.source for each in audit.declared.templates] for audit in (old, new))
+    if before == after:
+        return []
+    values: dict[str, list[Any]] = {}
+    for switch in (*old.chat.switches, *new.chat.switches):
+        values.setdefault(switch.name, [True, False]).extend(switch.values)
+    edited = {*"".join(before).split("{")} ^ {*"".join(after).split("{")}
+    words = {*re.findall(r"\w+", " ".join(edited))}
+    names = sorted(values, key=lambda name: name not in words)[:MOST_SWITCHES]
+    return [{name: value} for name in names for value in (*values[name], "setting_1")]
 
 
 def _both_endings(shapes: Sequence[Chat]) -> Iterator[Chat]:
@@ -111,6 +90,37 @@ def _tools() -> Iterator[Chat]:
     yield from chats.tool_rounds(as_string=True)
 
 
+def _sessions() -> Iterator[Chat]:
+    """Every beginning of long sessions, with and without a system message.
+
+    A template's code runs on what comes together, and its loops only show on several members. So each list and each
+    object here has more than one, and each kind of turn comes first, last and in between.
+    """
+    tools = [_full_tool(1), _full_tool(2)]
+    one, two = (call(number, {f"field_{number}": f"value_{number}", "field_3": "choice_1"}) for number in (1, 2))
+    more = assistant(), user(2), assistant(2)
+    sessions = [
+        chat("a long conversation", user(), *more, user(3)),
+        chat("tools that are not called", user(), *more, tools=tools),
+        chat("calls in turn", user(), calling(one), result(), calling(two), result(2), *more, tools=tools),
+        chat("calls at once", user(), calling(one, two), result(), result(2), *more, tools=tools),
+        chat(
+            "a call for each question", user(), calling(one), result(), *more[:2], calling(two), result(2), tools=tools
+        ),
+    ]
+    for session in sessions:
+        for count in range(1, len(session.messages) + 1):
+            begun = session.first(count)
+            yield from (begun, replace(begun, messages=(system(), *begun.messages)))
+
+
+def _full_tool(number: int) -> dict[str, Any]:
+    choice = {"type": "string", "description": "hint_3", "enum": ["choice_1", "choice_2"]}
+    properties = {f"field_{number}": {"type": "string", "description": f"hint_{number}"}, "field_3": choice}
+    optional = {"field_4": {"type": "integer", "description": "hint_4"}}
+    return tool(number, properties | optional, required=list(properties))
+
+
 def _reasoning() -> Iterator[Chat]:
     ways: list[dict[str, Any]] = [{field: "thought_1"} for field in ("reasoning_content", "reasoning", "thinking")]
     ways.append({"content": "<think>\nthought_1\n</think>\n\nanswer_1"})
@@ -123,7 +133,8 @@ def _reasoning() -> Iterator[Chat]:
 
 
 def _parts() -> Iterator[Chat]:
-    yield chat("two parts", user(content=[text_part("question_1"), text_part("question_2")]))
+    two = chat("two parts", user(content=[text_part("question_1"), text_part("question_2")]))
+    yield from (two, two.then(assistant()))
     for role in ("system", "assistant"):
         yield chats.WITH_SYSTEM.in_parts(role)
     answered = chat("a result in parts", user(), calling(call()), tools=[tool()])

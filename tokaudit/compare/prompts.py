@@ -86,8 +86,7 @@ class Prompts:
         first, second = (side.program for side in self._sides)
         if self._same_files and (first.templates, first.roles) == (second.templates, second.roles):
             return chats.plain_chats()
-        sources = ("\n".join(each.source for each in side.audit.declared.templates) for side in self._sides)
-        return list(conversations.candidates(*sources))
+        return list(conversations.candidates(*(side.audit for side in self._sides)))
 
     def _written(self) -> list[Chat]:
         """The audit's own conversations, and those of `--corpus`, which may have any shape."""

@@ -10,6 +10,7 @@ import tokaudit_corpora
 from tokaudit.core.errors import Blocked, Skip
 from tokaudit.core.finding import Finding, Location, Use
 from tokaudit.core.options import Options
+from tokaudit.facts.chat.formats import ChatFormats
 from tokaudit.facts.working_release import release_advice
 from tokaudit.programs import recipes
 from tokaudit.programs.attempts import Requests
@@ -177,6 +178,11 @@ class Audit:
     def base_unreadable(self) -> str | None:
         """Why the generation config that an adapter inherits could not be had."""
         return self._snapshot.unfetched.get(BASE_GENERATION)
+
+    @cached_property
+    def chat(self) -> ChatFormats:
+        """How it writes conversations: its templates, their turns and switches, and what they support."""
+        return ChatFormats(self)
 
     # Loaders
 
@@ -475,7 +481,7 @@ class Audit:
     @cached_property
     def plain_prompts(self) -> tuple[str, ...]:
         """What it makes of those of `plain_chats` that it accepts."""
-        return self._rendered(self.plain_chats)
+        return self.chat.prompts(self.plain_chats)
 
     @cached_property
     def is_ordinary(self) -> Callable[[str], bool]:
@@ -528,11 +534,7 @@ class Audit:
 
     @cached_property
     def _prompts(self) -> tuple[str, ...]:
-        return tuple(sorted(dict.fromkeys(self._rendered(self.ordinary_conversations)), key=len))
-
-    def _rendered(self, conversations: Sequence[Conversation]) -> tuple[str, ...]:
-        rendered = self.tokenizer.render(conversations, may_fail=True) if self.tokenizer.has_chat else []
-        return tuple(text for text in rendered if isinstance(text, str))
+        return tuple(sorted(dict.fromkeys(self.chat.prompts(self.ordinary_conversations)), key=len))
 
     def _randomness(self, tokenizer: Tokenizer) -> Location | None:
         if tokenizer.pipeline:

@@ -10,6 +10,7 @@ from tokaudit.core.finding import Finding, Severity, Use
 from tokaudit.core.wording import counted, listed
 from tokaudit.report.formats.measures import TABLE, UNREAD_WEIGHTS, measures_with
 from tokaudit.report.model import AuditResult, CheckResult, Report, Status, Verdict
+from tokaudit.source.files.names import lone_template
 
 _REMOTE_CODE = {
     "none": "no repository code",
@@ -61,7 +62,7 @@ def scope(audit: AuditResult) -> str:
 
 def is_template(audit: AuditResult) -> bool:
     """Whether the target is a chat template alone. Most checks then do not apply, and naming them says nothing."""
-    return len(audit.files) == 1 and next(iter(audit.files)).lower().endswith(".jinja")
+    return bool(lone_template(audit.files))
 
 
 def worth_listing(audit: AuditResult) -> list[CheckResult]:

@@ -9,7 +9,7 @@ from typing import Any
 from tokaudit.core.finding import Location
 from tokaudit.source.files import gguf, models, tekken
 from tokaudit.source.files.folder import Files
-from tokaudit.source.files.names import ENCODING_SETTINGS, GGUF_TEMPLATE, is_mistral, is_template
+from tokaudit.source.files.names import ENCODING_SETTINGS, GGUF_TEMPLATE, is_mistral, lone_template
 from tokaudit.source.files.vocabulary import Token
 
 _TOKENIZER = "tokenizer.json"
@@ -124,8 +124,7 @@ class Declared:
     @cached_property
     def lone_template(self) -> str | None:
         """The Jinja file that is the whole target."""
-        names = self._files.names
-        return names[0] if len(names) == 1 and is_template(names[0]) else None
+        return lone_template(self._files.names)
 
     @cached_property
     def mistral_file(self) -> str | None:

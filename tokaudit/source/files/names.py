@@ -1,6 +1,7 @@
 """What a file's name says about its part in a tokenizer."""
 
 import re
+from collections.abc import Collection
 from fnmatch import fnmatchcase
 
 ENCODING_SETTINGS = "encoding.json"
@@ -74,6 +75,11 @@ def is_embedder_config(name: str) -> bool:
 
 def is_template(name: str) -> bool:
     return name.lower().endswith((".jinja", ".jinja2", ".j2"))
+
+
+def lone_template(names: Collection[str]) -> str | None:
+    """The file of a target that is a chat template and nothing else."""
+    return next(filter(is_template, names), None) if len(names) == 1 else None
 
 
 def is_weights(name: str) -> bool:

@@ -10,7 +10,7 @@ from typing import Literal
 
 from tokaudit.core.options import TemplateFile
 from tokaudit.core.tempdirs import private_root
-from tokaudit.source.files.names import GGUF_TEMPLATE, is_template
+from tokaudit.source.files.names import GGUF_TEMPLATE, lone_template
 from tokaudit.source.target.source import Entry, Source
 from tokaudit.source.target.spec import Target
 
@@ -131,7 +131,7 @@ class Snapshot:
 
     @property
     def is_lone_template(self) -> bool:
-        return len(self.hashes) == 1 and all(map(is_template, self.hashes))
+        return bool(lone_template(self.hashes))
 
     @property
     def folder(self) -> Path:

@@ -3,23 +3,20 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from typing import TYPE_CHECKING
 
-from tokaudit import Blocked, Location, Template
+from tokaudit.core.errors import Blocked
+from tokaudit.core.finding import Location
+from tokaudit.source.files.declared import Template
 
 if TYPE_CHECKING:
     from jinja2 import Environment, nodes
 
 LONGEST = 500_000
+TAG = re.compile(r"<[^<>\s]{1,60}>|\[/?[A-Z_]{2,40}\]")
+"""What markers look like, where no vocabulary lists them."""
 _MEDIA = re.compile(r"image|video|audio")
-
-COMPILE = """\
-from transformers.utils.chat_template_utils import _compile_jinja_template
-try:
-    _compile_jinja_template({source})
-except Exception as error:
-    print(repr(error))"""
 
 
 @dataclass(frozen=True)
@@ -35,7 +32,7 @@ def parse(template: Template, any_names: bool = False) -> "nodes.Template | Brok
     if len(template.source) > LONGEST:
         raise Blocked(f"{named(template)} has over {LONGEST:,} characters, too many to parse safely. Shorten it.")
     try:
-        tree = _environment().parse(template.source)
+        tree = _tree(template.source)
         return tree if any_names else next(_unknown_names(tree), tree)
     except TemplateSyntaxError as problem:
         return Broken(" ".join(str(problem.message).split())[:300].rstrip("."), problem.lineno)
@@ -85,6 +82,11 @@ def reading(template: Template) -> str:
     if not keys:
         return f"{file}.read_text('utf-8')"
     return f"json.loads({file}.read_bytes())" + "".join(f"[{key!r}]" for key in keys)
+
+
+@lru_cache(maxsize=8)
+def _tree(source: str) -> "nodes.Template":
+    return _environment().parse(source)
 
 
 def _unknown_names(node: "nodes.Node") -> Iterator[Broken]:

@@ -1,24 +1,41 @@
-"""Each way in which a target writes conversations: what it makes of one, and its conventions, learned by rendering."""
+"""One way in which a target writes conversations: what it makes of one, and what that shows of it."""
 
 import json
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import TYPE_CHECKING, Any, Literal
 
-from tokaudit import Audit, Blocked, Failure, Finding, Location, Skip, Template, Tokenizer, Witness, printing, script
-from tokaudit_corpora.chats import EXCHANGE, QUESTION, TWO_EXCHANGES, Chat
+import tokaudit_corpora
+from tokaudit.core.finding import Location, Witness
+from tokaudit.core.wording import shared_length
+from tokaudit.facts.chat.parts import Fate, PartsOutcome, parts_outcomes
+from tokaudit.facts.chat.reasoning import ReasoningSupport
+from tokaudit.facts.chat.samples import Samples
+from tokaudit.facts.chat.switches import Switch, switches
+from tokaudit.facts.chat.syntax import TAG, named, place, reading
+from tokaudit.facts.chat.tools import ToolSupport
+from tokaudit.facts.chat.turns import Turns, turns_of
+from tokaudit.facts.chat.words import Words, words_of
+from tokaudit.programs.failure import Failure
+from tokaudit.programs.probing.snippets import printing
+from tokaudit.programs.probing.witnesses import script
+from tokaudit.programs.tokenizer import Tokenizer
+from tokaudit.source.files.declared import Template
+from tokaudit_corpora.chats import QUESTION, WITH_SYSTEM, Chat
 
-from .syntax import Broken, named, parse, place, reading
+if TYPE_CHECKING:
+    from tokaudit.facts.audit import Audit
 
+Feature = Literal["system", "parts", "tools", "parallel_calls", "reasoning"]
 Span = tuple[int, int]
 Fails = Callable[[Chat, str], object]
 """Whether a conversation, rendered as this text, shows the defect."""
 
 STUCK = ("hang", "crash", "TimeoutError", "MemoryError")
 """The causes of a rendering that never ends."""
-TAG = re.compile(r"<[^<>\s]{1,60}>|\[/?[A-Z_]{2,40}\]")
-"""What markers look like, where no vocabulary lists them."""
+GENERATION_TAG = r"\{%[-+]?\s*generation\s*[-+]?%\}"
 _COMMENT = re.compile(r"\{#.{0,2000}?#\}", re.DOTALL)
 STOP_CLOCK = """\
 from datetime import datetime
@@ -28,25 +45,11 @@ now = datetime(2025, 3, 14, 15, 9, 26)
 chat_template_utils.datetime = SimpleNamespace(now=lambda: now)"""
 
 
-@dataclass(frozen=True)
-class Turns:
-    """The text around the messages of a plain conversation."""
-
-    after_question: str
-    """What closes a user's turn."""
-    before_answer: str
-    """All between a question and its answer."""
-    after_answer: str
-    """What closes the last assistant turn."""
-    before_question: str
-    """All between an answer and the next question."""
-
-
 @dataclass(eq=False)
 class Format:
     """One template, or a class's framing in Python. Renderings are at a fixed date, and each is made once."""
 
-    audit: Audit
+    audit: "Audit"
     tokenizer: Tokenizer
     template: Template | None
     explicit: bool
@@ -77,6 +80,11 @@ class Format:
             self._rendered.update(zip(new, results, strict=True))
         return [self._rendered[key] for key in keys]
 
+    def as_given(self, chat: Chat) -> str:
+        """What it makes of a conversation that is not fitted to it, or nothing where it fails."""
+        (result,) = self.render([chat])
+        return result if isinstance(result, str) else ""
+
     def fitted(self, chat: Chat) -> Chat:
         """With its text in parts, where the template takes no plain strings."""
         return chat.in_parts() if self.needs_parts else chat
@@ -96,6 +104,11 @@ class Format:
         rows = zip(fitted, self.render(fitted), strict=True)
         return [(each, why) for each, why in rows if isinstance(why, Failure) and self._is_accident(why)]
 
+    @cached_property
+    def is_stuck(self) -> bool:
+        """Whether it hangs or dies on the simplest conversation."""
+        return self._is_stuck_on(QUESTION)
+
     def refuses(self, failure: Failure) -> bool:
         """`raise_exception` raises TemplateError itself; Jinja's own errors are its subclasses."""
         in_python = self.tokenizer.is_repository_code and failure.cause in ("ValueError", "NotImplementedError")
@@ -113,16 +126,80 @@ class Format:
         (trace,) = self.tokenizer.trace([self.fitted(chat).conversation], self._source)
         return None if isinstance(trace, Failure) else trace.mask
 
-    # Conventions
+    @cached_property
+    def samples(self) -> Samples:
+        """What it makes of the audit's conversations."""
+        return Samples(self)
+
+    # What its code says
+
+    @property
+    def words(self) -> Words:
+        return words_of(self.template)
+
+    @cached_property
+    def switches(self) -> list[Switch]:
+        return switches(self.words)
 
     def mentions(self, word: str) -> bool:
         """Whether the template has this word, and so means to handle what it names. Python framing may have any."""
         return self.template is None or bool(re.search(rf"\b{word}\b", self.template.source))
 
     @cached_property
-    def is_stuck(self) -> bool:
-        """Whether it hangs or dies on the simplest conversation."""
-        return self._is_stuck_on(QUESTION)
+    def has_mask(self) -> bool:
+        """Whether it marks text with `{% generation %}`."""
+        return bool(
+            self.template and re.search(GENERATION_TAG, re.sub(r"(?s)\{#.*?(?:#\}|\Z)", "", self.template.source))
+        )
+
+    # What it is given
+
+    @cached_property
+    def inputs(self) -> dict[str, Any]:
+        """What a template for tools or for retrieval is chosen for, and may take for granted."""
+        documents = [{"title": "Tides", "text": "The moon pulls at the sea."}]
+        inputs = {"tools": tokaudit_corpora.conversations()["tools"]["tools"], "documents": documents}
+        return {name: value for name, value in inputs.items() if self.mentions(name)}
+
+    def given(self, chat: Chat) -> Chat:
+        """With the inputs of a named template."""
+        return chat if self.label == "default" else replace(chat, keywords={**self.inputs, **chat.keywords})
+
+    @cached_property
+    def gets_tools(self) -> bool:
+        """transformers sends a conversation with tools to `tool_use`, where there is one."""
+        names = {each.name for each in self.audit.declared.templates if each.used_by}
+        return self.label != "default" or "tool_use" not in names
+
+    # What it supports
+
+    def supports(self, *features: Feature) -> dict[str, bool]:
+        """For each feature, whether the simplest use of it reaches the prompt. Only these are tried."""
+        tests: dict[Feature, Callable[[], object]] = {
+            "system": lambda: "rule_1" in (self.text(WITH_SYSTEM.first(2).prompted()) or ""),
+            "parts": lambda: self.takes_parts,
+            "tools": lambda: self.tools.lists_tools or self.tools.forms,
+            "parallel_calls": lambda: self.tools.takes_parallel_calls,
+            "reasoning": lambda: self.reasoning.known or self.reasoning.working,
+        }
+        return {feature: bool(tests[feature]()) for feature in features}
+
+    @cached_property
+    def tools(self) -> ToolSupport:
+        return ToolSupport(self)
+
+    @cached_property
+    def reasoning(self) -> ReasoningSupport:
+        return ReasoningSupport(self)
+
+    @cached_property
+    def parts(self) -> list[PartsOutcome]:
+        return parts_outcomes(self)
+
+    @property
+    def takes_parts(self) -> bool:
+        """Whether it keeps a user's text that is a list of parts."""
+        return any(each.role == "user" and each.fate is Fate.KEPT for each in self.parts)
 
     @cached_property
     def needs_parts(self) -> bool:
@@ -132,18 +209,21 @@ class Format:
         as_text, as_parts = self.render([QUESTION, QUESTION.in_parts()])
         return not _has_question(as_text) and _has_question(as_parts)
 
+    # Its turns and markers
+
     @cached_property
     def turns(self) -> Turns | None:
         """None where it does not write a plain conversation's messages in order."""
-        alone, answered, longer = (self.text(each) or "" for each in (QUESTION, EXCHANGE, TWO_EXCHANGES))
-        between = re.search(r"question_1(.*)answer_1(.*)question_2", longer, re.DOTALL)
-        if not between or "answer_1" not in answered:
-            return None
-        return Turns(alone.partition("question_1")[2], between[1], answered.partition("answer_1")[2], between[2])
+        return turns_of(self)
 
     def tags(self, text: str) -> list[re.Match[str]]:
         """The markers in a text, in order: added tokens, and whatever is shaped like one."""
         return list(self._tags.finditer(text))
+
+    def shared_length(self, text: str, other: str) -> int:
+        """How much of `text` they start with, less the marker in whose middle they part."""
+        shared = shared_length(text, other)
+        return next((tag.start() for tag in self.tags(text) if tag.start() < shared < tag.end()), shared)
 
     # Proof
 
@@ -212,41 +292,6 @@ class Format:
         line = lines[number - 1].strip()
         start = max(found.start() - 60, 0) if len(line) > 200 and about and (found := re.search(about, line)) else 0
         return number, line[start : start + 200]
-
-
-def formats(audit: Audit) -> list[Format]:
-    """The templates in use that compile, the default first, or else the class's own framing."""
-    return audit.shared(_formats)
-
-
-def for_each_format(audit: Audit, findings: Callable[[Format], Iterable[Finding]]) -> Iterator[Finding]:
-    """What `findings` gives for each format. Copies mostly share their text, so each fault is given once."""
-    if not (found := formats(audit)):
-        if audit.declared.templates:
-            raise Blocked("The chat template does not compile. Mend what the `chat-template` check reports.")
-        raise Skip("The tokenizer has no chat template.")
-    reported = set()
-    for each in found:
-        if each.is_stuck:
-            raise Blocked(f"{each.name} does not finish. Mend what the `chat-template` check reports.")
-        for finding in findings(each):
-            if (cause := (finding.kind, finding.severity, finding.subjects)) not in reported:
-                reported.add(cause)
-                yield finding
-
-
-def _formats(audit: Audit) -> list[Format]:
-    tokenizer, templates = audit.tokenizer, audit.declared.templates
-    if not templates:
-        return [Format(audit, tokenizer, None, explicit=False)] if tokenizer.has_chat else []
-    several = len({each.name for each in templates if each.used_by}) > 1
-    found: dict[tuple[str, str], Format] = {}
-    for each in sorted(templates, key=lambda each: each.name != "default"):
-        renders = each.used_by and (tokenizer.has_chat or not tokenizer.is_native)
-        if renders and (each.name, each.source) not in found and not isinstance(parse(each), Broken):
-            explicit = several or each.name != "default" or "tokenizer" not in each.used_by
-            found[each.name, each.source] = Format(audit, tokenizer, each, explicit)
-    return list(found.values())
 
 
 def _has_question(result: str | Failure) -> bool:

@@ -4,12 +4,14 @@ import json
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING
 
-from tokaudit import Conversation, Failure
+from tokaudit.programs.failure import Failure
+from tokaudit.programs.paths import Conversation
 from tokaudit_corpora.chats import QUESTION, Chat, Message, said, system_chats, user
 
-from .formats import Format
+if TYPE_CHECKING:
+    from tokaudit.facts.chat.format import Format
 
 PLAIN = ("single", "exchange", "system", "many-turns", "multilingual", "code", "long-message", "long-history")
 """The shapes that every chat model meets. The others need a template that supports them."""
@@ -39,8 +41,8 @@ def after(message: Message, rendered: str) -> str | None:
 
 
 @dataclass
-class RenderedChats:
-    format: Format
+class Samples:
+    format: "Format"
 
     @cached_property
     def rows(self) -> list[tuple[Chat, str | Failure]]:
@@ -58,23 +60,6 @@ class RenderedChats:
         return self._beginnings.get((shape, count, prompted))
 
     @cached_property
-    def inputs(self) -> dict[str, Any]:
-        """What a template for tools or for retrieval is chosen for, and may take for granted."""
-        documents = [{"title": "Tides", "text": "The moon pulls at the sea."}]
-        inputs = {"tools": self.format.audit.conversations["tools"]["tools"], "documents": documents}
-        return {name: value for name, value in inputs.items() if self.format.mentions(name)}
-
-    def given(self, chat: Chat) -> Chat:
-        """With the inputs of a named template."""
-        return chat if self.format.label == "default" else replace(chat, keywords={**self.inputs, **chat.keywords})
-
-    @cached_property
-    def gets_tools(self) -> bool:
-        """transformers sends a conversation with tools to `tool_use`, where there is one."""
-        names = {each.name for each in self.format.audit.declared.templates if each.used_by}
-        return self.format.label != "default" or "tool_use" not in names
-
-    @cached_property
     def _beginnings(self) -> dict[tuple[str, int, bool], tuple[Chat, str]]:
         return {(chat.shape, len(chat.messages), is_prompted(chat)): (chat, text) for chat, text in self.rendered}
 
@@ -83,9 +68,9 @@ class RenderedChats:
         for shape, conversation in (audit.conversations | _derived(audit.options.deep)).items():
             keywords = {key: value for key, value in conversation.items() if key != "messages"}
             keywords.pop("add_generation_prompt", None)
-            if "tools" in keywords and not self.gets_tools:
+            if "tools" in keywords and not self.format.gets_tools:
                 continue
-            whole = self.given(Chat(shape, tuple(conversation["messages"]), keywords))
+            whole = self.format.given(Chat(shape, tuple(conversation["messages"]), keywords))
             for count, message in enumerate(whole.messages, 1):
                 if message["role"] != "system" and (count <= 7 or count == len(whole.messages)):
                     yield whole.first(count)
@@ -94,7 +79,7 @@ class RenderedChats:
 
 
 def _derived(deep: bool) -> dict[str, Conversation]:
-    """Conversations too long for a corpus, and orders of roles that only this check tries."""
+    """Conversations too long for a corpus, and orders of roles that it lacks."""
     scale = 10 if deep else 1
     history = [
         {"role": ("user", "assistant")[turn % 2], "content": f"This is turn {turn} of many."}

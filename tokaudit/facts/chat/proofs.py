@@ -2,10 +2,10 @@
 
 from dataclasses import replace
 
-from tokaudit import Witness, script
+from tokaudit.core.finding import Witness
 from tokaudit.core.wording import shared_length
-
-from .formats import Format, Span
+from tokaudit.facts.chat.format import Format, Span
+from tokaudit.programs.probing.witnesses import script
 
 _SHOWN = 30
 

@@ -1,0 +1,37 @@
+"""Which ids stop generation."""
+
+from tokaudit import Audit, Use
+from tokaudit.facts.chat.turns import Ending
+
+from ..ids.config_ids import TOKENIZER_CONFIG, Names, Setting, settings
+
+_STOPS_AT = "stops_at_"
+
+
+def stops(audit: Audit) -> Setting | None:
+    """The ids at which generation stops. generation_config.json wins over config.json."""
+    if audit.traits.chooses_stops and (tokenizer := audit.loaded):
+        # Such a library may also stop at the end-of-turn token, and at tokens that it knows by name.
+        ids = [int(key.removeprefix(_STOPS_AT)) for key in tokenizer.settings if key.startswith(_STOPS_AT)]
+        key = "tokenizer.ggml.eos_token_id" if audit.declared.is_gguf else "eos_token_id"
+        return Setting(str(tokenizer.file), (key,), "eos", tuple(ids))
+    return next((each for each in settings(audit) if each.role == "eos" and each.file != TOKENIZER_CONFIG), None)
+
+
+def unstopped(found: list[Ending], ids: tuple[int, ...]) -> list[Ending]:
+    return [each for each in found if each.tokens and not any(token.id in ids for token in each.tokens)]
+
+
+def misses_eos(audit: Audit, names: Names, stop: Setting) -> bool:
+    """Whether a model that has no chat format stops at no marker, though its tokenizer has an EOS."""
+    eos, tokenizer = names.roles.get("eos_token"), audit.loaded
+    if not eos or (tokenizer.has_chat if tokenizer else audit.declared.templates or audit.code.reference):
+        return False
+    return eos.id not in stop.ids and not any(map(names.is_marker, stop.ids))
+
+
+def never_stops(audit: Audit, names: Names) -> Setting | None:
+    """The setting that `stop-tokens` reports as an error, if there is one."""
+    if not (stop := stops(audit)) or Use.GENERATE not in audit.uses:
+        return None
+    return stop if unstopped(audit.chat.endings, stop.ids) or misses_eos(audit, names, stop) else None
