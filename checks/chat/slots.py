@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Mapping
 
 from tokaudit import Audit, Edit, Expansion, Finding, Kind, Location, Severity, Use, counted, listed, printing
+from tokaudit.facts.config_ids import CONFIG, TOKENIZER_CONFIG, Names, Setting, settings
 from tokaudit_corpora.chats import MEDIA
 
-from ..ids.config_ids import CONFIG, TOKENIZER_CONFIG, Names, Setting, settings
 from .image_features import image_features
 
 PROCESSOR, PREPROCESSOR = "processor_config.json", "preprocessor_config.json"

@@ -1,8 +1,17 @@
 from collections.abc import Iterator
 
 from tokaudit import Audit, Edit, Finding, Kind, Severity, Skip, Token, Use, Witness, check, listed, show
+from tokaudit.facts.config_ids import (
+    CONFIG,
+    GENERATION,
+    TOKENIZER_CONFIG,
+    Names,
+    Setting,
+    has_no_row,
+    overriding,
+    settings,
+)
 
-from ..ids.config_ids import CONFIG, GENERATION, TOKENIZER_CONFIG, Names, Setting, has_no_row, overriding, settings
 from .turn_ends import Ending, endings, misses_eos, next_turn_token, stops, unstopped
 
 TURN_END_NOT_A_STOP = Kind(

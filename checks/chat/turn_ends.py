@@ -7,8 +7,7 @@ from typing import Any
 
 from tokaudit import Audit, Conversation, Spellings, Token, Use
 from tokaudit.core.wording import shared_length
-
-from ..ids.config_ids import TOKENIZER_CONFIG, Names, Setting, settings
+from tokaudit.facts.config_ids import TOKENIZER_CONFIG, Names, Setting, settings
 
 QUESTION, ANSWER, SEQUEL = "Ping", "Pong", "Again"
 _STOPS_AT = "stops_at_"

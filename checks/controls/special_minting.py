@@ -2,8 +2,8 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from tokaudit import Audit, Blocked, Finding, Kind, Need, Severity, Token, Use, check, counted, listed, show
+from tokaudit.core.id_ranges import ranges
 
-from ..ids.id_space import ranges
 from . import chat_minting
 from .added_flags import copies, flag_edits
 from .chat_fields import field_probe

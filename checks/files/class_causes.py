@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from tokaudit import Audit, Location, listed
+from tokaudit.facts.alphabet import CONFIG, FILE
 
-from ..text.alphabet import CONFIG, FILE
 from .cause import Cause
 
 _GENERIC = ("PreTrainedTokenizer", "TokenizersBackend")

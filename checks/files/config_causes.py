@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from tokaudit import Audit, LoadFailure, Location
+from tokaudit.facts.alphabet import CONFIG, FILE
 
-from ..text.alphabet import CONFIG, FILE
 from .cause import Cause
 from .class_causes import class_name
 from .missing_files import needs_merges

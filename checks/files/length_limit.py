@@ -1,32 +1,16 @@
 """Whether `model_max_length` fits the positions that the model has."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any
 
-from tokaudit import Audit, Edit, Finding, Kind, Location, Severity, Use
+from tokaudit import Audit, Edit, Finding, Kind, Severity, Use
+from tokaudit.facts.alphabet import CONFIG
+from tokaudit.facts.positions import NO_LIMIT, model_positions
 
-from ..text.alphabet import CONFIG
 from .class_causes import class_name
 
 KEY = "model_max_length"
-NO_LIMIT = 10**9
-"""transformers writes 1e30 for no limit, and publishers use other huge numbers."""
 CLASS_LIMITS = {"MarianTokenizer": 512, "marian": 512}
 """The default of a class, for an audit that does not load it."""
-SECTIONS = ("text_config", "llm_config", "language_config", "decoder")
-POSITION_KEYS = ("max_position_embeddings", "n_positions", "max_target_positions", "max_seq_len", "seq_length")
-# A config does not say how its architecture counts positions. These start after the padding id.
-AFTER_PADDING = (
-    *("roberta", "xlm-roberta", "xlm-roberta-xl", "roberta-prelayernorm", "camembert", "mpnet", "longformer"),
-    *("data2vec-text", "ibert", "luke", "xmod", "esm", "markuplm", "layoutlmv3", "lilt"),
-)
-LEARNED = (
-    *AFTER_PADDING,
-    *("bert", "distilbert", "albert", "electra", "mobilebert", "megatron-bert", "big_bird", "ernie", "layoutlm"),
-    *("gpt2", "openai-gpt", "gpt_neo", "gpt_bigcode", "opt", "biogpt", "bart", "mbart", "blenderbot", "marian"),
-    *("pegasus", "xlm", "clip_text_model", "siglip_text_model", "whisper"),
-)
 
 PAST_POSITIONS = Kind(
     "length-past-positions",
@@ -57,21 +41,6 @@ INVALID = Kind(
     "Set `model_max_length` to the number of tokens that the model takes.",
 )
 KINDS = (PAST_POSITIONS, NOT_SET, SHORT, INVALID)
-
-
-@dataclass(frozen=True)
-class Positions:
-    declared: int
-    usable: int
-    learned: bool
-    rope_factor: float
-    """The factor by which rotary positions are scaled."""
-    at: Location
-
-    def __str__(self) -> str:
-        reserved = self.declared - self.usable
-        less = f" of {self.declared:,}, less {reserved} reserved" if reserved else ""
-        return f"the model's {self.usable:,} positions ({'.'.join(map(str, self.at.keys))}{less})"
 
 
 def length_limit(audit: Audit) -> Iterator[Finding]:
@@ -136,29 +105,3 @@ def _reads_text(audit: Audit) -> bool:
     model_type = audit.files.get("config.json", "model_type")
     only_writes = Use.TRANSCRIBE in audit.uses or model_type in ("vision-encoder-decoder", "speech-encoder-decoder")
     return not only_writes or model_type == "whisper"
-
-
-def model_positions(audit: Audit) -> Positions | None:
-    for path in (*((name,) for name in SECTIONS), ()):
-        section = audit.files.get("config.json", *path)
-        for key in POSITION_KEYS if isinstance(section, dict) else ():
-            if type(count := section.get(key)) is int and 0 < count < NO_LIMIT:
-                at = audit.files.locate("config.json", *path, key)
-                learned = _is_learned(section)
-                pad = section.get("pad_token_id")
-                offset = learned and section.get("model_type") in AFTER_PADDING
-                reserved = (pad if type(pad) is int and 0 <= pad < count else 1) + 1 if offset else 0
-                return Positions(count, count - reserved, learned, _rope_factor(section), at)
-    return None
-
-
-def _is_learned(section: dict[str, Any]) -> bool:
-    if kind := section.get("position_embedding_type"):
-        return bool(kind == "absolute")
-    return section.get("model_type") in LEARNED or section.get("use_learned_position_embeddings") is True
-
-
-def _rope_factor(section: dict[str, Any]) -> float:
-    scaling = section.get("rope_scaling") or section.get("rope_parameters")
-    factor = scaling.get("factor") if isinstance(scaling, dict) else None
-    return factor if isinstance(factor, int | float) and 1 < factor < NO_LIMIT else 1

@@ -20,8 +20,8 @@ from tokaudit import (
     script,
     show,
 )
+from tokaudit.facts.alphabet import CONFIG, FILE
 
-from ..text.alphabet import CONFIG, FILE
 from .broken_files import KINDS as BROKEN_KINDS
 from .broken_files import broken_files, stops_a_load
 from .cause import Cause

@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 
 from tokaudit import Audit, Edit, Finding, Kind, Severity, Use
+from tokaudit.facts.config_ids import CONFIG, GENERATION
+from tokaudit.facts.positions import Positions, model_positions
 
-from ..ids.config_ids import CONFIG, GENERATION
-from .length_limit import INVALID, Positions, model_positions
+from .length_limit import INVALID
 
 _TRUNCATING = {
     "sentence_bert_config.json": ("max_seq_length",),

@@ -3,9 +3,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from tokaudit import Audit, Edit, Finding, Kind, Severity, Skip, Use, check, listed
-
-from ..text.labels import FOR_TRANSCRIBERS, in_encoding
-from .length_limit import NO_LIMIT, model_positions
+from tokaudit.facts.labels import FOR_TRANSCRIBERS, in_encoding
+from tokaudit.facts.positions import NO_LIMIT, model_positions
 
 FILE, CONFIG = "tokenizer.json", "tokenizer_config.json"
 _LOAD = f"from tokenizers import Tokenizer\nraw = Tokenizer.from_file(str(folder / {FILE!r}))\n"

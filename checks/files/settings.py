@@ -2,9 +2,9 @@ import re
 from collections.abc import Iterator
 
 from tokaudit import Audit, Edit, Finding, Kind, Location, Severity, Use, Witness, check, show
+from tokaudit.facts.alphabet import CONFIG, FILE, Alphabet
+from tokaudit.facts.labels import in_encoding
 
-from ..text.alphabet import CONFIG, FILE, Alphabet
-from ..text.labels import in_encoding
 from .class_causes import class_name
 from .length_limit import KINDS as LENGTH_KINDS
 from .length_limit import length_limit

@@ -1,10 +1,10 @@
 from collections.abc import Iterator
 
 from tokaudit import Audit, Blocked, Finding, LoadFailure, Skip, Tokenizer, check
+from tokaudit.facts.gguf import Gguf, gguf_loader
 
 from . import pre_tokenizer as pre
 from . import roles, tables
-from .metadata import Gguf, gguf_loader
 
 
 @check("gguf-metadata", group="catalogue", kinds=[*tables.KINDS, *roles.KINDS, *pre.KINDS], reads=["gguf"])

@@ -10,15 +10,9 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
 from tokaudit import Audit, Finding, Kind, LoadFailure, Severity, Tokenizer, counted, listed, show, spelled_bytes
-
-from .metadata import CONVERT, NORMAL, PREFIX, Gguf
+from tokaudit.facts.gguf import CANDIDATES, CONVERT, NORMAL, PREFIX, Gguf, encoded_under
 
 KEY = f"{PREFIX}pre"
-CANDIDATES = (
-    "gpt-2", "smollm", "qwen2", "llama-bpe", "gpt-4o", "tekken", "deepseek-v3", "falcon", "deepseek-coder",
-    "deepseek-llm", "bloom", "kimi-k2",
-)  # fmt: skip
-"""One name for each common way of splitting. Each costs a load of the vocabulary, so they are tried only on a fault."""
 PER_SHAPE, MOST_PROBES = 6, 1500
 FEWEST_CUT = 3
 _SHAPES = str.maketrans(
@@ -92,19 +86,13 @@ def missing_or_wrong(audit: Audit, gguf: Gguf, llama: Tokenizer | None) -> Itera
         )
 
 
-def agreeing(llama: Tokenizer, expected: Mapping[str, Sequence[int]]) -> str | None:
-    """The first candidate under which these texts have these ids."""
-    texts, wanted = list(expected), list(expected.values())
-    return next((pre for pre in CANDIDATES if _encoded(llama, pre, texts) == wanted), None)
-
-
 def _better(audit: Audit, gguf: Gguf, llama: Tokenizer) -> tuple[str | None, list[str]]:
     """A name that cuts far fewer tokens than the file's, and the tokens that only the file's cuts."""
     probes = _probes(gguf)
     audit.measure(probed_tokens=len(probes))
 
     def cut_by(pre: str | None) -> list[str]:
-        results = zip(probes, _encoded(llama, pre, list(probes)), strict=True)
+        results = zip(probes, encoded_under(llama, pre, list(probes)), strict=True)
         return [text for text, ids in results if ids != [probes[text]]]
 
     # A sound vocabulary may hold a few strays, such as another model's <s>. A wrong name cuts a tenth of the probes.
@@ -148,8 +136,3 @@ def _buildable(gguf: Gguf, probes: Mapping[str, int], texts: Sequence[str]) -> l
 
     never = 2**63
     return [text for text in texts if builds(gguf.tokens[probes[text]])]
-
-
-def _encoded(llama: Tokenizer, pre: str | None, texts: Sequence[str]) -> Sequence[object]:
-    path = llama.path.bare
-    return (path.using(pre=pre) if pre else path).encode(texts, may_fail=True)

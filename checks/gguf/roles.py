@@ -4,9 +4,7 @@ import re
 from collections.abc import Iterator
 
 from tokaudit import Finding, Kind, Severity, Tokenizer, listed, show
-
-from .metadata import BYTE, CONVERT, NORMAL, PREFIX, Gguf, set_command
-from .tables import CONTROL_SHAPE, MARKUP
+from tokaudit.facts.gguf import BYTE, CONTROL_SHAPE, CONVERT, MARKUP, NORMAL, PREFIX, Gguf, set_command
 
 UNSET = (-1, 2**32 - 1)
 """Converters write either for a role that the model lacks."""

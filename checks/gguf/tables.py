@@ -1,17 +1,13 @@
 """The arrays of a GGUF vocabulary: their types and lengths, duplicates, byte tokens and control tokens."""
 
-import re
 from collections import Counter
 from collections.abc import Iterator
 
 from tokaudit import Failure, Finding, Kind, Severity, Tokenizer, counted, listed, show
-
-from .metadata import BYTE, CONTROL, CONVERT, NORMAL, PREFIX, UNDEFINED, UNUSED, Gguf
+from tokaudit.facts.gguf import BYTE, CONTROL, CONVERT, PREFIX, UNDEFINED, Gguf, mistyped
 
 ARRAYS = {"tokens": (str,), "token_type": (int,), "scores": (float, int), "merges": (str,)}
 SCALARS = {"model": str, "pre": str, "add_bos_token": bool, "add_eos_token": bool, "add_space_prefix": bool}
-CONTROL_SHAPE = re.compile(r"<[|｜][^\s|｜]{2,}[|｜]>")
-MARKUP = re.compile(r"<[^\s<>]{1,60}>|\[/?[A-Z_]{3,60}\]")
 _NAMES = {str: "a string", bool: "a bool", int: "an integer"}
 
 BAD_KEY = Kind(
@@ -144,24 +140,6 @@ def byte_tokens(gguf: Gguf, llama: Tokenizer | None) -> Iterator[Finding]:
         witness=witness,
         script="" if witness else gguf.showing(present=f"{names[0]!r} in value('tokens')"),
     )
-
-
-def mistyped(gguf: Gguf) -> dict[str, int]:
-    """Control tokens that the file does not mark as such, so that llama.cpp takes their spelling for plain text."""
-    roles = {gguf.role(name) for name in ("bos", "eos", "eot", "eom", "seperator")}
-    written = set(MARKUP.findall(gguf.template))
-    found = {}
-    for id, text in enumerate(gguf.tokens[: len(gguf.types) or None]):  # A short table has its own finding.
-        if not text.startswith(("<", "[")) or (kind := gguf.type_of(id)) not in (NORMAL, UNUSED):
-            continue
-        if CONTROL_SHAPE.fullmatch(text):
-            steers = kind == NORMAL or id in roles or text in written
-        else:  # Markup that training found in plain text, such as <br>, is an ordinary token.
-            is_marker = id in roles or (text in written and ("_" in text or gguf.model == "gpt2"))
-            steers = is_marker and bool(MARKUP.fullmatch(text)) and not gguf.is_merged(text)
-        if steers:
-            found[text] = id
-    return found
 
 
 def control_types(gguf: Gguf, llama: Tokenizer | None) -> Iterator[Finding]:

@@ -20,10 +20,10 @@ from tokaudit import (
     show_decoded,
     stretches,
 )
+from tokaudit.facts.alphabet import raw_bytes
+from tokaudit.facts.markers import RESERVED_NAME
 
-from ..text.alphabet import raw_bytes
 from .decoding import Raised, raising_in_context, shrunk, silent_in_context
-from .id_space import RESERVED_NAME
 
 SPARE_SAMPLE, DEEP_SPARE_SAMPLE = 4_096, 200_000
 MOST_ROWS = 2**32

@@ -3,9 +3,9 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 from tokaudit import Audit, Edit, Failure, Finding, Kind, Location, Severity, Skip, Use, Witness, check, listed, show
+from tokaudit.facts.config_ids import CONFIG, TOKENIZER_CONFIG, Names
+from tokaudit.facts.labels import in_encoding
 
-from ..text.labels import in_encoding
-from .config_ids import CONFIG, TOKENIZER_CONFIG, Names
 from .post_processor import FILE, Frame, file_frame, written_ids
 
 TEXT = "a"

@@ -5,8 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from tokaudit import Audit, Edit, Finding, Kind, Severity, Use, listed
-
-from .config_ids import CONFIG, GENERATION, Names, has_no_row
+from tokaudit.facts.config_ids import CONFIG, GENERATION, Names, has_no_row
 
 _NO_TIMESTAMPS, _FIRST_TIMESTAMP = "<|notimestamps|>", "<|0.00|>"
 _TABLES = {"task_to_id": "<|{}|>", "text_decoder_lang_to_code_id": "__{}__"}

@@ -17,11 +17,11 @@ from tokaudit import (
     show,
     show_decoded,
 )
+from tokaudit.facts.alphabet import Alphabet
+from tokaudit.facts.default_tokens import Defaults, defaults
+from tokaudit.facts.labels import in_encoding
 
-from ..text.alphabet import Alphabet
-from ..text.labels import in_encoding
 from . import embedding_table
-from .default_tokens import Defaults, defaults
 from .embedding_table import OWN_SIZE, Table, emitted_past_table
 from .id_space import measure_id_space
 

@@ -1,28 +1,13 @@
 """Sorts ids into the regions that the HTML report draws, as ranges."""
 
-import re
-from bisect import bisect_right
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from itertools import pairwise
 
 from tokaudit import Audit
+from tokaudit.core.id_ranges import ranges
+from tokaudit.facts.markers import RESERVED_NAME
 
-Ranges = list[list[int]]
-"""Ascending pairs of a first and a last id."""
-
-RESERVED_NAME = re.compile(r"[<\[].{0,80}(?:reserved|unused|placeholder|dummy|SPECIAL_\d).{0,80}[>\]]")
 MOST_NAMES = 16
-
-
-def ranges(ids: Iterable[int]) -> Ranges:
-    found: Ranges = []
-    ordered, start = sorted(ids if isinstance(ids, set) else set(ids)), 0
-    while start < len(ordered):
-        # Within a run, an id less its place is constant, so the run's end is found without walking it.
-        end = bisect_right(range(len(ordered)), ordered[start] - start, start, key=lambda at: ordered[at] - at)
-        found.append([ordered[start], ordered[end - 1]])
-        start = end
-    return found
 
 
 def measure_id_space(audit: Audit, rows: int, past: Mapping[int, str]) -> None:

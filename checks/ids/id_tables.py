@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from itertools import islice, zip_longest
 
 from tokaudit import Audit, Edit, Finding, Kind, Location, Severity, Witness, counted, listed, show
+from tokaudit.facts.config_ids import TOKENIZER_CONFIG, Names, has_no_row
 
 from ..parity.overlap import parity_shows
-from .config_ids import TOKENIZER_CONFIG, Names, has_no_row
 from .post_processor import FILE, WrittenId, written_ids
 
 ADDED = "added_tokens.json"

@@ -4,8 +4,7 @@ import re
 from collections.abc import Collection, Iterable, Iterator
 
 from tokaudit import Audit, Edit, Finding, Kind, Severity, Use, listed
-
-from .config_ids import GENERATION, TOKENIZER_CONFIG, Names, Setting
+from tokaudit.facts.config_ids import GENERATION, TOKENIZER_CONFIG, Names, Setting
 
 _SYNONYMS = {
     **dict.fromkeys(["img", "patch"], "image"),

@@ -4,9 +4,18 @@ import re
 from collections.abc import Iterator
 
 from tokaudit import Audit, Edit, Finding, Kind, Severity, Use, listed
+from tokaudit.facts.config_ids import (
+    CONFIG,
+    GENERATION,
+    TOKENIZER_CONFIG,
+    Names,
+    Setting,
+    has_no_row,
+    is_made_up,
+    overriding,
+)
 
 from ..chat.turn_ends import endings, never_stops, stops
-from .config_ids import CONFIG, GENERATION, TOKENIZER_CONFIG, Names, Setting, has_no_row, is_made_up, overriding
 
 HARM = {
     "bos": "texts start with different tokens",

@@ -3,11 +3,11 @@ from collections.abc import Iterator
 from math import inf
 
 from tokaudit import Audit, Edit, Finding, Kind, Severity, Skip, Use, check, listed, script, show
+from tokaudit.facts.alphabet import Alphabet
+from tokaudit.facts.config_ids import TOKENIZER_CONFIG, Names, is_made_up, settings
+from tokaudit.facts.labels import in_encoding
 
-from ..text.alphabet import Alphabet
-from ..text.labels import in_encoding
 from . import generation_ids, id_tables, placeholders, role_ids
-from .config_ids import TOKENIZER_CONFIG, Names, is_made_up, settings
 
 ROLES_DIFFER = Kind(
     "roles-differ",

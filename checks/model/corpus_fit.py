@@ -24,9 +24,9 @@ from tokaudit import (
     show,
     shrink,
 )
+from tokaudit.facts.positions import NO_LIMIT, model_positions
 
 from ..chat.formats import STOP_CLOCK
-from ..files.length_limit import NO_LIMIT, model_positions
 from .corpus_figures import UNSPACED, Ids, encoded
 from .corpus_scan import Fault, Rows, Scan
 

@@ -5,11 +5,10 @@ import unicodedata
 from itertools import pairwise
 
 from tokaudit import Audit, Failure, Use
+from tokaudit.facts.alphabet import Alphabet, skeleton
 from tokaudit_corpora.chats import TWO_EXCHANGES
 
 from ..chat.formats import formats
-from ..text.alphabet import Alphabet
-from ..text.fidelity import skeleton
 from .corpus_figures import Ids, Translation, encoded, framing, unknowns
 
 _WRITTEN_IN_ANSWERS = re.compile(r"think|thought|reason|tool_?call", re.IGNORECASE)

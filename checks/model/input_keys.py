@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from tokaudit import Audit, Edit, Failure, Finding, Kind, Location, Severity, printing, script
+from tokaudit.facts.plain_class import is_transformers_5
 
-from ..parity.plain_class import is_transformers_5
 from .architecture import MODEL, Architecture
 
 CONFIG, NAMES = "tokenizer_config.json", "model_input_names"

@@ -8,8 +8,7 @@ from typing import Any
 from tokaudit import Audit, Edit, Location, Tokenizer, Witness, listed
 from tokaudit.compare.loaders import adds_own_space, spaces_a_word
 from tokaudit.compare.probes import EVERYDAY
-
-from .plain_class import (
+from tokaudit.facts.plain_class import (
     CONFIG,
     FILE,
     LAST_OF_4,

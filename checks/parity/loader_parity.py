@@ -25,14 +25,13 @@ from tokaudit.compare.comparison import Comparison
 from tokaudit.compare.encodings import Outcome
 from tokaudit.compare.loaders import source_libraries, with_loader
 from tokaudit.compare.mismatch import Mismatch
+from tokaudit.facts.gguf import gguf_loader
+from tokaudit.facts.plain_class import CONFIG, FILE
 from tokaudit.programs.program import Program
 
-from ..gguf import source_ids, source_roles
-from ..gguf.metadata import gguf_loader
-from . import releases
+from . import releases, source_ids, source_roles
 from .across_releases import with_releases
 from .causes import cause, cause_of_move, class_location, file_location, user_defined
-from .plain_class import CONFIG, FILE
 
 Pairs = dict[Tokenizer, Comparison]
 """Each other loader, and its comparison with the class that AutoTokenizer picks."""

@@ -25,10 +25,18 @@ from tokaudit.compare.comparison import Comparison
 from tokaudit.compare.mismatch import OWN_PROMPT
 from tokaudit.compare.side import Side
 from tokaudit.compare.texts import spread
+from tokaudit.facts.config_ids import is_made_up
+from tokaudit.facts.plain_class import (
+    CONFIG,
+    FILE,
+    LAST_OF_4,
+    class_required,
+    is_transformers_5,
+    plain_class_edits,
+    use_the_file,
+)
 
-from ..ids.config_ids import is_made_up
 from .overlap import departs_from_files
-from .plain_class import CONFIG, FILE, LAST_OF_4, class_required, is_transformers_5, plain_class_edits, use_the_file
 
 HARM = "so a fine-tuned checkpoint feeds its model other ids than it was trained on"
 MADE_UP = "token-ids/unknown-special-token"

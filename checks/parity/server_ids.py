@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 
 from tokaudit import Audit, Failure, Finding, Kind, Severity, counted, listed, spelled_bytes
 from tokaudit.compare.comparison import Comparison
+from tokaudit.facts.markers import RESERVED_NAME
 
-from ..ids.id_space import RESERVED_NAME
 from .server_findings import SAME_FILES, about
 
 if TYPE_CHECKING:

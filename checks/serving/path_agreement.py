@@ -18,9 +18,8 @@ from tokaudit import (
     show,
     shrink,
 )
+from tokaudit.facts.default_tokens import defaults
 from tokaudit.facts.infilling import fill_token, without_infilling
-
-from ..ids.default_tokens import defaults
 
 LONG_RUN, LONG_TEXT = 25_000, 400_000
 """The lengths at which classes built on tiktoken cut a run and a text, to spare its regex engine."""

@@ -3,10 +3,10 @@
 from typing import NamedTuple
 
 from tokaudit import Audit, Edit, Location, Spellings, Tokenizer, Use, listed
+from tokaudit.facts.alphabet import CONFIG, FILE, Alphabet, byte_piece, skeleton
+from tokaudit.facts.plain_class import PLAIN_CLASSES, use_the_file
 
-from ..parity.plain_class import PLAIN_CLASSES, use_the_file
-from .alphabet import CONFIG, FILE, Alphabet, byte_piece
-from .fidelity import decoded_unk, skeleton
+from .fidelity import decoded_unk
 
 PARITY = "loader-parity/different-ids"
 BYTE_LEVEL_DECODER = {"type": "ByteLevel", "add_prefix_space": True, "trim_offsets": True, "use_regex": True}

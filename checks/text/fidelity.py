@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from itertools import groupby
 
 from tokaudit import Audit, Tokenizer, Use, answered
+from tokaudit.facts.alphabet import BYTE_PIECE, Alphabet, raw_bytes, skeleton
 
-from .alphabet import BYTE_PIECE, Alphabet, raw_bytes
 from .han_split import HAN
 from .punctuation import folds
 
@@ -18,12 +18,6 @@ SPACED, CLEANED = "a . b , c", "a. b, c"
 CLEANED_SPACE = re.compile(r"\s+(?=[.?!,']|n't)|(?<=')\s+")
 PIECE_MARKS = re.compile(rb"^##(?=.)|(?<=.)(?:</w>|@@)$")
 UNKNOWN_REMEDY = "None is needed, unless the model must read them: then it needs a vocabulary with byte fallback."
-
-
-def skeleton(text: str) -> str:
-    """What every family keeps: no case, accents, spacing or invisible characters."""
-    parts = unicodedata.normalize("NFKD", text)
-    return "".join(c for c in parts if unicodedata.category(c)[0] not in "CMZ" and c not in "▁\ufffd").casefold()
 
 
 def chunks(text: str, size: int) -> list[str]:

@@ -18,10 +18,10 @@ from tokaudit import (
     show,
     spelled_bytes,
 )
+from tokaudit.facts.alphabet import FILE, Alphabet, skeleton
+from tokaudit.facts.plain_class import PLAIN_CLASSES, use_the_file
 
-from ..parity.plain_class import PLAIN_CLASSES, use_the_file
-from .alphabet import FILE, Alphabet
-from .fidelity import Fidelity, skeleton
+from .fidelity import Fidelity
 
 MOST_LETTERS = 40
 MOST_RESPELLED = 100

@@ -4,13 +4,13 @@ from functools import partial
 from typing import Any
 
 from tokaudit import Audit, Finding, Kind, Need, Severity, Tokenizer, Use, answered, check, listed, show, stretches
+from tokaudit.facts.alphabet import Alphabet
+from tokaudit.facts.labels import in_encoding
 from tokaudit_corpora import han_characters
 
-from .alphabet import Alphabet
 from .culprit import Culprit, culprit
 from .fidelity import UNKNOWN_REMEDY, chunks, decoded_unk, is_subsequence, spelled
 from .han_split import HAN, HAN_SPLIT, han_split
-from .labels import in_encoding
 
 RUN = 256
 STRIDE = 97

@@ -6,9 +6,8 @@ from collections.abc import Iterator, Sequence
 from itertools import accumulate
 
 from tokaudit import Audit, Failure, Finding, Kind, Severity, Tokenizer, show
-
-from ..parity.plain_class import use_the_file
-from .alphabet import FILE, raw_bytes
+from tokaudit.facts.alphabet import FILE, raw_bytes
+from tokaudit.facts.plain_class import use_the_file
 
 HAN = re.compile("[\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\U00020000-\U0003ffff]+")
 NAMES_HAN = re.compile(r"p\{(?:\w+=|Is)?Hani?\}|4e00|一-|UnicodeScripts", re.IGNORECASE)

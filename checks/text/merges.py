@@ -7,8 +7,7 @@ from itertools import filterfalse
 from typing import Any
 
 from tokaudit import Audit, Files, Location
-
-from .alphabet import BYTE_PIECE, FILE, Alphabet
+from tokaudit.facts.alphabet import BYTE_PIECE, FILE, Alphabet
 
 LIST = "merges.txt"
 

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from tokaudit import Audit, Finding, Kind, Severity, Tokenizer, Witness, answered, counted, listed, show, spelled_bytes
+from tokaudit.facts.alphabet import Alphabet
 
 from ..parity.overlap import load_names
-from .alphabet import Alphabet
 from .culprit import class_culprit
 from .merges import Merges, merge_lists
 

@@ -3,13 +3,13 @@ from collections.abc import Iterator, Sequence
 from itertools import chain
 
 from tokaudit import Audit, Finding, Found, Kind, Severity, Skip, Use, check, listed, show, stretches
+from tokaudit.facts.alphabet import Alphabet
+from tokaudit.facts.labels import encodes_only_labels, in_encoding
 
-from .alphabet import Alphabet
 from .culprit import Culprit, culprit
 from .fidelity import CLEANED, SPACED, UNKNOWN_REMEDY, Fidelity, chunks
 from .garbled_tokens import ADDED_TOKEN_GARBLED, garbled_tokens
 from .han_roundtrip import han_culprit
-from .labels import encodes_only_labels, in_encoding
 
 RUN = 256
 SYLLABLE = "한"

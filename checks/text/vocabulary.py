@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 from tokaudit import Audit, Edit, Finding, Kind, Location, Severity, Skip, check, counted, listed, show
+from tokaudit.facts.alphabet import CONFIG, FILE, Alphabet
+from tokaudit.facts.labels import FOR_TRANSCRIBERS, in_encoding
 
-from .alphabet import CONFIG, FILE, Alphabet
 from .culprit import class_culprit
-from .labels import FOR_TRANSCRIBERS, in_encoding
 from .reachability import KINDS as REACHABILITY_KINDS
 from .reachability import reachability
 

@@ -1,6 +1,6 @@
 import random
 
-from tokaudit_checks.ids.id_space import ranges
+from tokaudit.core.id_ranges import ranges
 
 
 def test_ranges_cover_exactly_the_ids_and_never_touch():

@@ -242,7 +242,7 @@ def test_the_classes_that_pad_on_the_left_are_known():
     files = Path(transformers.__file__).parent.glob("models/*/tokenization_*.py")
     sources = [text for file in files if re.search(r'(?m)^    padding_side.*"left"', text := file.read_text("utf-8"))]
     names = {name for text in sources for name in re.findall(r"(?m)^class (\w+)Tokenizer\(", text)}
-    assert "Llama" in names and names <= set(import_module("tokaudit_checks.parity.plain_class").PAD_LEFT)
+    assert "Llama" in names and names <= set(import_module("tokaudit.facts.plain_class").PAD_LEFT)
 
 
 @needs_v5

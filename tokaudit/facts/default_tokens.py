@@ -4,7 +4,10 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from tokaudit import Audit, Edit, Location, Severity, Tokenizer
+from tokaudit.core.edit import Edit
+from tokaudit.core.finding import Location, Severity
+from tokaudit.facts.audit import Audit
+from tokaudit.programs.tokenizer import Tokenizer
 
 CONFIG, LIST, TRIGGER = "tokenizer_config.json", "additional_special_tokens", "extra_special_tokens"
 FIRST_HIT, LAST_HIT = (5, 1), (5, 17)

@@ -7,11 +7,9 @@ from tokaudit.compare.allowances import Allowances
 from tokaudit.compare.comparison import Comparison
 from tokaudit.compare.encodings import Outcome
 from tokaudit.compare.side import Side
+from tokaudit.facts.gguf import CONTROL_SHAPE, CONVERT, PREFIX, Gguf, agreeing, mistyped
 
-from .metadata import CONVERT, PREFIX, Gguf
-from .pre_tokenizer import agreeing
 from .source_roles import framing, named, roles, template
-from .tables import CONTROL_SHAPE, mistyped
 
 MOST_TRIED = 200
 MOST_MISMATCHED = 2000

@@ -1,12 +1,17 @@
 """How a vocabulary spells text, and which characters it cannot spell."""
 
 import re
+import unicodedata
 from collections.abc import Iterator
 from functools import cached_property
 from itertools import chain, islice
 from typing import Any
 
-from tokaudit import Audit, Location, Tokenizer, Use, byte_spelling, pipeline_steps, spelled_bytes
+from tokaudit.core.finding import Location, Use
+from tokaudit.facts.audit import Audit
+from tokaudit.programs.tokenizer import Tokenizer
+from tokaudit.source.files.pipeline import pipeline_steps
+from tokaudit.source.files.vocabulary import byte_spelling, spelled_bytes
 
 FILE, CONFIG = "tokenizer.json", "tokenizer_config.json"
 NEVER_IN_UTF8 = frozenset([0xC0, 0xC1, *range(0xF5, 0x100)])
@@ -143,3 +148,9 @@ class Alphabet:
         if isinstance(name, str) and name in declared.base:
             return None
         return name if isinstance(name, str) else None, files.locate(FILE, "model", "unk_token")
+
+
+def skeleton(text: str) -> str:
+    """What every family keeps: no case, accents, spacing or invisible characters."""
+    parts = unicodedata.normalize("NFKD", text)
+    return "".join(c for c in parts if unicodedata.category(c)[0] not in "CMZ" and c not in "▁\ufffd").casefold()

@@ -6,10 +6,9 @@ from tokaudit import Audit, Finding, Kind, Program, Severity, Tokenizer, listed,
 from tokaudit.compare.allowances import Allowances
 from tokaudit.compare.comparison import Comparison
 from tokaudit.compare.side import Frame, Side
+from tokaudit.facts.config_ids import settings
+from tokaudit.facts.gguf import PREFIX, Gguf, set_command
 from tokaudit_corpora.chats import Chat
-
-from ..ids.config_ids import settings
-from .metadata import PREFIX, Gguf, set_command
 
 SAMPLE = "a"
 

@@ -6,7 +6,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from tokaudit import Audit, Location, Token, Use
+from tokaudit.core.finding import Location, Use
+from tokaudit.facts.audit import Audit
+from tokaudit.source.files.vocabulary import Token
 
 CONFIG, GENERATION, TOKENIZER_CONFIG = "config.json", "generation_config.json", "tokenizer_config.json"
 

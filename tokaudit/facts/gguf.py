@@ -1,10 +1,15 @@
 """A GGUF file's tokenizer metadata, with values of the wrong type left out, and llama.cpp on that file."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
-from tokaudit import Audit, Loader, Location, printing
+from tokaudit.core.finding import Location
+from tokaudit.facts.audit import Audit
+from tokaudit.programs.loaders import Loader
+from tokaudit.programs.probing.snippets import printing
+from tokaudit.programs.tokenizer import Tokenizer
 
 PREFIX = "tokenizer.ggml."
 UNDEFINED, NORMAL, UNKNOWN, CONTROL, USER_DEFINED, UNUSED, BYTE = range(7)
@@ -84,3 +89,43 @@ def gguf_loader(audit: Audit) -> Loader | None:
 def set_command(file: str, key: str, value: object) -> str:
     """How to change a number or a flag in place, with the script that the gguf package installs."""
     return f"gguf-set-metadata {file} {PREFIX}{key} {value}"
+
+
+CONTROL_SHAPE = re.compile(r"<[|｜][^\s|｜]{2,}[|｜]>")
+MARKUP = re.compile(r"<[^\s<>]{1,60}>|\[/?[A-Z_]{3,60}\]")
+
+
+def mistyped(gguf: Gguf) -> dict[str, int]:
+    """Control tokens that the file does not mark as such, so that llama.cpp takes their spelling for plain text."""
+    roles = {gguf.role(name) for name in ("bos", "eos", "eot", "eom", "seperator")}
+    written = set(MARKUP.findall(gguf.template))
+    found = {}
+    for id, text in enumerate(gguf.tokens[: len(gguf.types) or None]):  # A short table has its own finding.
+        if not text.startswith(("<", "[")) or (kind := gguf.type_of(id)) not in (NORMAL, UNUSED):
+            continue
+        if CONTROL_SHAPE.fullmatch(text):
+            steers = kind == NORMAL or id in roles or text in written
+        else:  # Markup that training found in plain text, such as <br>, is an ordinary token.
+            is_marker = id in roles or (text in written and ("_" in text or gguf.model == "gpt2"))
+            steers = is_marker and bool(MARKUP.fullmatch(text)) and not gguf.is_merged(text)
+        if steers:
+            found[text] = id
+    return found
+
+
+CANDIDATES = (
+    "gpt-2", "smollm", "qwen2", "llama-bpe", "gpt-4o", "tekken", "deepseek-v3", "falcon", "deepseek-coder",
+    "deepseek-llm", "bloom", "kimi-k2",
+)  # fmt: skip
+"""One name for each common way of splitting. Each costs a load of the vocabulary, so they are tried only on a fault."""
+
+
+def agreeing(llama: Tokenizer, expected: Mapping[str, Sequence[int]]) -> str | None:
+    """The first candidate under which these texts have these ids."""
+    texts, wanted = list(expected), list(expected.values())
+    return next((pre for pre in CANDIDATES if encoded_under(llama, pre, texts) == wanted), None)
+
+
+def encoded_under(llama: Tokenizer, pre: str | None, texts: Sequence[str]) -> Sequence[object]:
+    path = llama.path.bare
+    return (path.using(pre=pre) if pre else path).encode(texts, may_fail=True)

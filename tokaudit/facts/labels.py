@@ -2,7 +2,8 @@
 
 from dataclasses import replace
 
-from tokaudit import Audit, Finding, Severity, Use
+from tokaudit.core.finding import Finding, Severity, Use
+from tokaudit.facts.audit import Audit
 
 FOR_TRANSCRIBERS = "A warning for a transcriber, which encodes only its fine-tuning labels."
 

@@ -4,8 +4,13 @@ import json
 from collections.abc import Iterator
 from contextlib import suppress
 
-from tokaudit import Audit, Blocked, Edit, Failure, Tokenizer, listed
+from tokaudit.core.edit import Edit
+from tokaudit.core.errors import Blocked
+from tokaudit.core.wording import listed
+from tokaudit.facts.audit import Audit
 from tokaudit.facts.infilling import fill_token
+from tokaudit.programs.failure import Failure
+from tokaudit.programs.tokenizer import Tokenizer
 
 FILE, CONFIG, MODEL = "tokenizer.json", "tokenizer_config.json", "config.json"
 PLAIN_CLASS = "PreTrainedTokenizerFast"
