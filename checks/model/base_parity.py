@@ -144,6 +144,7 @@ def _compared(audit: Audit, base: Audit, own: Tokenizer, theirs: Tokenizer, read
     renamed = {text for text in spare if text not in own.vocabulary}
     allowed = Allowances(
         new_tokens=True,
+        by_piece=True,
         unshared=renamed,
         readings=[reading] if reading else [],
         excused=lambda aspect, given: aspect is Aspect.VOCABULARY and given in renamed,

@@ -3,6 +3,7 @@ import unicodedata
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from itertools import compress
 from textwrap import indent
 
 from tokaudit import (
@@ -290,7 +291,9 @@ def _difference(
 
 def _different_text(audit: Audit, pairs: Pairs) -> Iterator[Finding]:
     for other, this in pairs.items():
-        for mismatch in this.decodings():
+        # A class that rebuilds the pipeline rebuilds the decoder too, and that is one cause.
+        is_rebuilt = any(map(audit.is_ordinary, compress(this.texts.usual, this.bare.differs(this.texts.usual))))
+        for mismatch in () if is_rebuilt else this.decodings():
             if mismatch.keeper and mismatch.found and mismatch.found.ordinary:
                 loser = other if mismatch.keeper is this.first else audit.tokenizer
                 is_served = loser is audit.tokenizer or loser.traits.is_reference
@@ -304,9 +307,7 @@ def _different_text(audit: Audit, pairs: Pairs) -> Iterator[Finding]:
                     if loser.file == FILE
                     else file_location(loser) or class_location(audit),
                     witness=mismatch.witness,
-                    same_as=_ROUND_TRIPS
-                    if loser is audit.tokenizer
-                    else ("loader-parity/different-ids",) * (not is_served),
+                    same_as=_ROUND_TRIPS if loser is audit.tokenizer else (),
                 )
                 return
 

@@ -13,6 +13,7 @@ from tokaudit import (
     Severity,
     Spellings,
     Tokenizer,
+    Use,
     Witness,
     counted,
     listed,
@@ -55,7 +56,14 @@ VERSION_FRAMING = Kind(
     _PIN,
     detail=_UNDECIDED,
 )
-KINDS = (VERSION_MOVED_IDS, VERSION_DIFFERENT_IDS, VERSION_FRAMING)
+VERSION_DIFFERENT_TEXT = Kind(
+    "version-different-text",
+    Severity.ERROR,
+    "This release of transformers decodes ordinary text wrongly, and another release gives it back.",
+    "Require a release of transformers that gives the text back.",
+    affects=Use.DECODE,
+)
+KINDS = (VERSION_MOVED_IDS, VERSION_DIFFERENT_IDS, VERSION_FRAMING, VERSION_DIFFERENT_TEXT)
 
 
 def against_releases(audit: Audit, referee: Referee) -> Iterator[Ruled]:
@@ -63,8 +71,8 @@ def against_releases(audit: Audit, referee: Referee) -> Iterator[Ruled]:
     # First a difference on which the files take a side.
     comparisons = [
         Comparison(
-            Side(audit, referee.own, release=referee.release),
-            Side(audit, other, release=release),
+            Side(audit, referee.own, referee.release, referee.release),
+            Side(audit, other, release, release),
             Allowances(by_piece=True, ties=True, excused=partial(_is_excused, referee, release, is_decided)),
         )
         for is_decided in (True, False)
@@ -78,9 +86,13 @@ def against_releases(audit: Audit, referee: Referee) -> Iterator[Ruled]:
     framing = next(filter(None, (each.framing() for each in comparisons)), None)
     what = "puts other tokens around a text than"
     yield from filter(None, [moved, different, framing and _finding(audit, referee, VERSION_FRAMING, framing, what)])
+    if not (moved or different):
+        yield from _different_text(audit, referee, comparisons)
 
 
 def _is_excused(referee: Referee, other: str, is_decided: bool, aspect: Aspect, given: Any) -> bool:
+    if aspect in (Aspect.TEXT, Aspect.STREAM):  # The text itself says who is right.
+        return not is_decided
     ruling = referee.rule_on(aspect, given)
     return not (ruling and other in ruling.others and bool(ruling.source) == is_decided)
 
@@ -123,6 +135,27 @@ def _different_ids(audit: Audit, referee: Referee, comparisons: Sequence[Compari
         edge = replace(edge, subjects=tuple(unshared), found=replace(edge.found, text=unshared[0]))
     harm = "such input reaches the model changed"
     return _finding(audit, referee, VERSION_DIFFERENT_IDS, edge, f"encodes {what} differently from", harm)
+
+
+def _different_text(audit: Audit, referee: Referee, comparisons: Sequence[Comparison]) -> Iterator[Ruled]:
+    for each in comparisons:
+        found, other = each.decoding(), str(each.second.release)
+        if found and found.keeper is each.second and found.severity is Severity.ERROR and found.witness:
+            sides = {referee.release: each.first, other: each.second}
+            shown = {
+                release: replace(
+                    found.witness, decoded={"decode": found.witness.decoded.get(side.title, "")}, errors={}
+                )
+                for release, side in sides.items()
+            }
+            finding = VERSION_DIFFERENT_TEXT(
+                f"transformers {referee.release} does not give ordinary text back{found.manner}, and {other} does",
+                subjects=[referee.own.class_name],
+                at=audit.class_setting,
+                witness=_by_release(shown),
+            )
+            yield finding, Ruling((other,), "the text itself")
+            return
 
 
 def _finding(

@@ -121,8 +121,13 @@ class Comparison:
             return
         whole = self.whole
         texts = self.texts.usual if self.texts.files or second.traits.is_served else spread(self.texts.usual)
+        texts = [text for text in texts if not self.bare.spells_unshared(text)]
         differing = set(compress(texts, whole.differs(texts)))
-        rest = [text for text in (*spread(texts), *self.texts.around_added[::4]) if text not in differing]
+        rest = [
+            text
+            for text in (*spread(texts), *self.texts.around_added[::4])
+            if text not in differing and not self.bare.spells_unshared(text)
+        ]
         ways: list[tuple[Decodings, Sequence[str]]] = [(whole, sorted(differing))]
         if first.traits.hides_special and second.traits.hides_special:
             ways.append((replace(whole, skips_special=True), rest))

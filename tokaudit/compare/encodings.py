@@ -49,14 +49,14 @@ class Encodings:
         self._first, self._second = first.tokenizer, second.tokenizer
         self._tokens, self._allowed, self._may_fail = tokens, allowed, may_fail
         self._aspect = Aspect.IDS if first.keywords.get("add_special_tokens") is False else Aspect.FRAMING
-        self._spells_unshared = Spellings(allowed.unshared).occur_in
+        self.spells_unshared = Spellings(allowed.unshared).occur_in
         unknown = self._first.roles.get("unk_token")
         self._unknown = unknown.id if unknown else None
         self._unshared_ids = {self._first.vocabulary.get(text) for text in allowed.unshared if text} - {self._unknown}
 
     def outcomes(self, texts: Sequence[str]) -> list[Outcome]:
         new = [text for text in dict.fromkeys(texts) if text not in self._judged]
-        kept = [text for text in new if not (self._spells_unshared(text) or _SURROGATE.search(text))]
+        kept = [text for text in new if not (self.spells_unshared(text) or _SURROGATE.search(text))]
         ours, theirs = self.paths[0].encode(kept, may_fail=self._may_fail), self._theirs(kept)
         judged = {text: self._judge(text, *ids) for text, *ids in zip(kept, ours, theirs, strict=True)}
         for reading in self._allowed.readings:
@@ -86,6 +86,8 @@ class Encodings:
 
     def following(self, reading: Program, texts: Sequence[str]) -> list[str]:
         """The texts on which the second side gives the ids of this other loader."""
+        if self._aspect is Aspect.FRAMING and not reading.traits.adds_framing:
+            return []
         # A library that does not find the added tokens would excuse a program that splits them.
         fair = [text for text in texts if reading.traits.finds_added or not self._spells_added(text)]
         expected = reading.path.using(**self.paths[0].keywords).encode(fair, may_fail=True)

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from tokaudit.compare.allowances import Allowances
 from tokaudit.compare.comparison import Comparison
+from tokaudit.compare.encodings import Outcome
 from tokaudit.compare.mismatch import Aspect
 from tokaudit.compare.side import Side
 from tokaudit.facts.audit import Audit
@@ -28,13 +29,15 @@ def with_loader(audit: Audit, other: Tokenizer, known: Callable[[str], bool] = l
         allowed = replace(allowed, renumbered=_controls(audit, other), spaced=adds_own_space(audit, other))
 
     def excused(aspect: Aspect, text: str) -> bool:
+        if aspect in (Aspect.TEXT, Aspect.STREAM):  # A loader need decode only the ids that it gives itself.
+            return allowed.spaced or not comparison.bare.are(Outcome.SAME, [text])[0]
         # The class cuts a prompt at its markers, so such a library never gets a whole one.
         is_cut_first = other.traits.renumbered and text in audit.prompts
-        return is_cut_first or is_prepared(text) or (aspect is Aspect.IDS and known(text))
+        return is_cut_first or is_prepared(text) or known(text)
 
-    return Comparison(
-        Side(audit, audit.tokenizer), Side(audit, other), replace(allowed, excused=excused), may_fail=False
-    )
+    sides = Side(audit, audit.tokenizer), Side(audit, other)
+    comparison = Comparison(*sides, replace(allowed, excused=excused), may_fail=False)
+    return comparison
 
 
 def source_libraries(audit: Audit) -> list[Tokenizer]:

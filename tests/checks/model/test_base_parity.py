@@ -33,7 +33,7 @@ def test_added_words_and_renamed_controls_change_nothing_else(tuned, base):
     for file in ("tokenizer.json", "tokenizer_config.json"):
         tuned.replace(file, "<|im_start|>", "<|turn|>")
     result = compare(tuned, base)
-    assert result.status == "pass" and not result.findings
+    assert kinds(result) == {"prompt-changed": "warning"}
     assert result.measures["added"] == 3 and result.measures["texts"] > 100
 
 
@@ -60,7 +60,7 @@ def test_a_step_that_only_the_base_s_file_has(tuned, base):
 @pytest.mark.parametrize("tokenizer_class", ["GPT2Tokenizer", "PreTrainedTokenizerFast"])
 def test_either_reading_of_the_base_may_be_matched(tuned, base, tokenizer_class):
     result = compare(with_digits(tuned, tokenizer_class), with_digits(base, "GPT2Tokenizer"))
-    assert result.status == "pass" and not result.findings
+    assert kinds(result).keys() <= {"settings-changed"}
 
 
 def test_swapped_control_tokens(tuned, base):

@@ -123,9 +123,9 @@ def test_a_setting_that_overrides_the_file_is_named(tmp_path):
 
 @needs_v5
 def test_edge_text_is_a_warning_until_the_chat_prompt_has_it(tmp_path):
-    repo = tiny.byte_level(tmp_path).set("tokenizer.json", normalizer={"type": "NFKC"})
+    repo = tiny.byte_level(tmp_path).set("tokenizer.json", normalizer={"type": "NFC"})
     assert kinds(parity(repo.set(CONFIG, tokenizer_class="GPT2Tokenizer"))) == {"different-ids": "warning"}
-    (found,) = parity(repo.set(CONFIG, chat_template=tiny.CHATML + "：")).findings
+    (found,) = parity(repo.set(CONFIG, chat_template=tiny.CHATML + "e\u0301")).findings
     assert found.severity == "error" and found.witness.text.startswith("<|im_start|>user")
 
 
@@ -267,16 +267,17 @@ def test_byte_fallback_that_a_subclass_drops_is_named_and_the_advice_works(tmp_p
 
 
 @needs_v5
-@pytest.mark.parametrize(("old", "level"), [("\x85", "note"), ("\u00a0", "warning")])
+@pytest.mark.parametrize(("old", "level"), [("\x85", "note"), ("\u00a0", "error")])
 def test_a_dropped_step_is_a_note_where_nobody_types_what_it_changes(tmp_path, old, level):
     step = {"type": "Replace", "pattern": {"String": old}, "content": " "}
     repo = tiny.byte_level(tmp_path).set("tokenizer.json", normalizer=step)
     assert kinds(parity(repo.set(CONFIG, tokenizer_class="GPT2Tokenizer"))) == {"different-ids": level}
 
 
-def test_a_normalizer_that_only_one_file_has_stays_a_warning(tmp_path):
-    (found,) = parity(two_formats(tmp_path).set("tokenizer.json", normalizer={"type": "NFKC"})).findings
-    assert (found.severity, found.witness.text) == ("warning", "a，b") and "afresh" in found.fix
+@pytest.mark.parametrize(("form", "level"), [("NFC", "warning"), ("NFKC", "error")])
+def test_a_normalizer_that_only_one_file_has_is_graded_by_what_people_type(tmp_path, form, level):
+    (found,) = parity(two_formats(tmp_path).set("tokenizer.json", normalizer={"type": form})).findings
+    assert found.severity == level and "afresh" in found.fix
 
 
 @needs_v5
@@ -297,7 +298,7 @@ def test_unk_may_move_where_bytes_stand_in_for_it(tmp_path):
     assert kinds(parity(repo.set(CONFIG, added_tokens_decoder={}))) == {"moved-ids": "note"}
 
 
-@pytest.mark.parametrize(("form", "found"), [("NFC", {}), ("NFKC", {"different-ids": "warning"})])
+@pytest.mark.parametrize(("form", "found"), [("NFC", {}), ("NFKC", {"different-ids": "error"})])
 def test_a_class_may_compose_text_for_its_ranks(tmp_path, form, found):
     method = f"""
     def _tokenize(self, text):
@@ -345,3 +346,12 @@ def test_dropout_is_no_disagreement(tmp_path):
 
 def test_with_one_loader_there_is_nothing_to_compare(tmp_path):
     assert parity(tiny.wordpiece(tmp_path).remove("tokenizer.json")).status == "skip"
+
+
+@needs_v5
+def test_loaders_are_compared_on_decoding(tmp_path):
+    repo = tiny.byte_level(tmp_path).set(CONFIG, tokenizer_class="GPT2Tokenizer")
+    assert not parity(repo).findings
+    found = parity(repo.set("tokenizer.json", decoder=None)).findings
+    assert [(each.kind, each.severity) for each in found] == [("different-text", "error")]
+    assert "tokenizer.json (read by tokenizers) does not give ordinary text back" in found[0].message

@@ -95,7 +95,7 @@ def test_a_chat_prompt_is_never_edge_text(compare, tmp_path):
 
     found = compare(tiny.byte_level(tmp_path / "model"), old=untouched, new=eat_line_breaks)
     assert summary(found) == {"old": [], "new": [("version-different-ids", "error")]}
-    assert found["new"][0].witness.messages
+    assert found["new"][0].witness.text.startswith("<|im_start|>user")
 
 
 def test_a_lost_bos_belongs_to_the_release_that_loses_it(compare, tmp_path):

@@ -1,5 +1,3 @@
-from importlib import import_module
-
 import pytest
 
 from support import servers, tiny
@@ -23,7 +21,7 @@ def repo(tmp_path):
 
 @pytest.fixture
 def few_texts(monkeypatch):
-    monkeypatch.setattr(import_module("tokaudit_checks.parity.server_parity"), "MOST_TEXTS", 40)
+    monkeypatch.setattr("tokaudit.compare.texts.MOST_SERVED", 40)
 
 
 def faults(result):

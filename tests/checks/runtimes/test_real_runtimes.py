@@ -1,7 +1,6 @@
 """Each runtime itself, on tokenizers that it gets right and on ones that it gets wrong."""
 
 import shutil
-from importlib import import_module
 
 import pytest
 from tokenizers import Tokenizer
@@ -19,7 +18,7 @@ TOOLS = tiny.CHATML.replace(
 
 @pytest.fixture(autouse=True)
 def _few_texts(monkeypatch):
-    monkeypatch.setattr(import_module("tokaudit_checks.parity.server_parity"), "MOST_TEXTS", 150)
+    monkeypatch.setattr("tokaudit.compare.texts.MOST_SERVED", 150)
 
 
 @pytest.fixture

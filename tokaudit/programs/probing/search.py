@@ -4,6 +4,7 @@ import time
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, TypeVar
 
 from tokaudit.core.errors import Blocked
@@ -19,6 +20,17 @@ MOST_CANDIDATES = 64
 WORK = 1_500_000
 """Shrinking stops once it has tried this many characters, so that its result does not depend on the machine."""
 LAST_RESORT_SECONDS = 10
+_PRESENTATION_FORMS = (
+    "<font>",
+    "<initial>",
+    "<medial>",
+    "<final>",
+    "<isolated>",
+    "<square>",
+    "<circle>",
+    "<vertical>",
+    "<small>",
+)
 SIMPLEST = "a1 \n."
 
 
@@ -33,11 +45,17 @@ class Ordinary:
             len(text) <= LONGEST_ORDINARY
             and text == text.strip()
             and unicodedata.is_normalized("NFC", text)
-            and not any(
-                c in "\u2581\ufffd" or (unicodedata.category(c)[0] == "C" and c not in "\t\n\r") for c in {*text}
-            )
+            and ((text.isprintable() and text.isascii()) or all(map(_is_typed, {*text})))
             and not self._added.occur_in(text)
         )
+
+
+@cache
+def _is_typed(character: str) -> bool:
+    """Keyboards give what NFKC would change, such as `，` and `…`, but not the forms that only typesetters use."""
+    if character in "\u2581\ufffd" or unicodedata.decomposition(character).startswith(_PRESENTATION_FORMS):
+        return False
+    return unicodedata.category(character)[0] != "C" or character in "\t\n\r"
 
 
 @dataclass(frozen=True)
