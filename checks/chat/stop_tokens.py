@@ -2,9 +2,17 @@ from collections.abc import Iterator
 
 from tokaudit import Audit, Edit, Finding, Kind, Severity, Skip, Token, Use, Witness, check, listed, show
 from tokaudit.facts.chat.turns import Ending, next_turn_token
-
-from ..ids.config_ids import CONFIG, GENERATION, TOKENIZER_CONFIG, Names, Setting, has_no_row, overriding, settings
-from .stops import misses_eos, stops, unstopped
+from tokaudit.facts.config_ids import (
+    CONFIG,
+    GENERATION,
+    TOKENIZER_CONFIG,
+    Names,
+    Setting,
+    has_no_row,
+    overriding,
+    settings,
+)
+from tokaudit.facts.stops import misses_eos, stops, unstopped
 
 TURN_END_NOT_A_STOP = Kind(
     "turn-end-not-a-stop",

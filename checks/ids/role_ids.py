@@ -4,9 +4,17 @@ import re
 from collections.abc import Iterator
 
 from tokaudit import Audit, Edit, Finding, Kind, Severity, Use, listed
-
-from ..chat.stops import never_stops, stops
-from .config_ids import CONFIG, GENERATION, TOKENIZER_CONFIG, Names, Setting, has_no_row, is_made_up, overriding
+from tokaudit.facts.config_ids import (
+    CONFIG,
+    GENERATION,
+    TOKENIZER_CONFIG,
+    Names,
+    Setting,
+    has_no_row,
+    is_made_up,
+    overriding,
+)
+from tokaudit.facts.stops import never_stops, stops
 
 HARM = {
     "bos": "texts start with different tokens",

@@ -25,8 +25,8 @@ from tokaudit import (
     shrink,
 )
 from tokaudit.facts.chat.format import STOP_CLOCK
+from tokaudit.facts.positions import NO_LIMIT, model_positions
 
-from ..files.length_limit import NO_LIMIT, model_positions
 from .corpus_figures import UNSPACED, Ids, encoded
 from .corpus_scan import Fault, Rows, Scan
 

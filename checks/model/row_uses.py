@@ -3,8 +3,7 @@
 from dataclasses import dataclass
 
 from tokaudit import Audit, Location, Use
-
-from ..chat.stops import stops
+from tokaudit.facts.stops import stops
 
 
 @dataclass(frozen=True)

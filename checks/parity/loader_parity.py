@@ -3,6 +3,7 @@ import unicodedata
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from itertools import compress
 from textwrap import indent
 
 from tokaudit import (
@@ -25,14 +26,13 @@ from tokaudit.compare.comparison import Comparison
 from tokaudit.compare.encodings import Outcome
 from tokaudit.compare.loaders import source_libraries, with_loader
 from tokaudit.compare.mismatch import Mismatch
+from tokaudit.facts.gguf import gguf_loader
+from tokaudit.facts.plain_class import CONFIG, FILE
 from tokaudit.programs.program import Program
 
-from ..gguf import source_ids, source_roles
-from ..gguf.metadata import gguf_loader
-from . import releases
+from . import releases, source_ids, source_roles
 from .across_releases import with_releases
 from .causes import cause, cause_of_move, class_location, file_location, user_defined
-from .plain_class import CONFIG, FILE
 
 Pairs = dict[Tokenizer, Comparison]
 """Each other loader, and its comparison with the class that AutoTokenizer picks."""
@@ -290,7 +290,9 @@ def _difference(
 
 def _different_text(audit: Audit, pairs: Pairs) -> Iterator[Finding]:
     for other, this in pairs.items():
-        for mismatch in this.decodings():
+        # A class that rebuilds the pipeline rebuilds the decoder too, and that is one cause.
+        is_rebuilt = any(map(audit.is_ordinary, compress(this.texts.usual, this.bare.differs(this.texts.usual))))
+        for mismatch in () if is_rebuilt else this.decodings():
             if mismatch.keeper and mismatch.found and mismatch.found.ordinary:
                 loser = other if mismatch.keeper is this.first else audit.tokenizer
                 is_served = loser is audit.tokenizer or loser.traits.is_reference
@@ -304,9 +306,7 @@ def _different_text(audit: Audit, pairs: Pairs) -> Iterator[Finding]:
                     if loser.file == FILE
                     else file_location(loser) or class_location(audit),
                     witness=mismatch.witness,
-                    same_as=_ROUND_TRIPS
-                    if loser is audit.tokenizer
-                    else ("loader-parity/different-ids",) * (not is_served),
+                    same_as=_ROUND_TRIPS if loser is audit.tokenizer else (),
                 )
                 return
 

@@ -1,9 +1,9 @@
-"""Which ids stop generation."""
+"""Which ids stop generation, and whether the model ever writes one."""
 
-from tokaudit import Audit, Use
+from tokaudit.core.finding import Use
+from tokaudit.facts.audit import Audit
 from tokaudit.facts.chat.turns import Ending
-
-from ..ids.config_ids import TOKENIZER_CONFIG, Names, Setting, settings
+from tokaudit.facts.config_ids import TOKENIZER_CONFIG, Names, Setting, settings
 
 _STOPS_AT = "stops_at_"
 
