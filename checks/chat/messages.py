@@ -1,6 +1,6 @@
 """Whether a template takes each conversation, and writes each of its messages once and in order."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -176,36 +176,44 @@ def dropped(chat_format: Format, parts: Sequence[PartsOutcome]) -> Iterator[Find
 
 
 def _lost_messages(chat_format: Format, probe: Chat, text: str) -> Iterator[Loss]:
-    mentions, kept_until, missing = chat_format.mentions, 0, []
+    missing = list(_missing(probe, text))
+    for index, at in missing:
+        role = probe.messages[index]["role"]
+        about = rf"""['"]{role}['"]""" if role.isalpha() and chat_format.mentions(role) else r"\bmessages\b"
+        if harm := _harm(chat_format, probe, index, dict(missing)):
+            yield Loss(*harm, probe, (at, at), about)
+    if probe.shape == "tools" and is_prompted(probe) and chat_format.mentions("tools"):
+        function = probe.keywords["tools"][0]["function"]
+        if function["name"] not in text and function["description"] not in text:
+            yield Loss(Severity.WARNING, "tool definitions", probe, (0, 0), r"\btools\b")
+
+
+def _missing(probe: Chat, text: str) -> Iterator[tuple[int, int]]:
+    """For each text that is not there, the index of its message and where it was due."""
+    kept_until = 0
     for index, message in enumerate(probe.messages):
         # Many formats have no room for text beside a call, and many trim.
         for each in map(str.strip, [] if message.get("tool_calls") else said(message)):
             if (start := position(each, text)) < 0:
-                missing.append((index, kept_until))
+                yield index, kept_until
             else:
                 kept_until = min(start + len(each), len(text))
-    systems = [index for index, message in enumerate(probe.messages) if message["role"] == "system"]
-    for index, at in missing:
-        role, severity = probe.messages[index]["role"], Severity.WARNING
-        about = rf"""['"]{role}['"]""" if role.isalpha() and mentions(role) else r"\bmessages\b"
-        if role == "tool":
-            what = "tool results"
-            severity = severity if mentions("tool") or mentions("tool_calls") else Severity.NOTE
-        elif role == "system" and index:
-            what = "later system messages"
-        elif role == "system" and systems[-1] not in dict(missing):
-            what = _OVERWRITTEN
-        elif probe.shape == "parts":  # Parts are judged role by role.
-            continue
-        else:
-            what = f"{role} messages"
-            if probe.shape in PLAIN and chat_format.label == "default" and role != "system":
-                severity = Severity.ERROR
-        yield Loss(severity, what, probe, (at, at), about)
-    if probe.shape == "tools" and is_prompted(probe) and mentions("tools"):
-        function = probe.keywords["tools"][0]["function"]
-        if function["name"] not in text and function["description"] not in text:
-            yield Loss(Severity.WARNING, "tool definitions", probe, (0, 0), r"\btools\b")
+
+
+def _harm(chat_format: Format, probe: Chat, index: int, missing: Container[int]) -> tuple[Severity, str] | None:
+    """How bad it is that this message is lost, and what to call it."""
+    role = probe.messages[index]["role"]
+    if role == "tool":
+        knows_tools = chat_format.mentions("tool") or chat_format.mentions("tool_calls")
+        return Severity.WARNING if knows_tools else Severity.NOTE, "tool results"
+    if role == "system" and index:
+        return Severity.WARNING, "later system messages"
+    if role == "system" and max(at for at, each in enumerate(probe.messages) if each["role"] == role) not in missing:
+        return Severity.WARNING, _OVERWRITTEN
+    if probe.shape == "parts":  # Parts are judged role by role.
+        return None
+    is_plain = probe.shape in PLAIN and chat_format.label == "default" and role != "system"
+    return Severity.ERROR if is_plain else Severity.WARNING, f"{role} messages"
 
 
 def _lost_calls(chat_format: Format) -> Iterator[Loss]:

@@ -64,6 +64,21 @@ class Prompts:
             hard += [*conversations.with_hard_content(audit.added, audit.corpus("numbers")), *self._written()]
         return self._encoded_differently(hard)
 
+    def changed_refusal(self) -> Mismatch | None:
+        """A conversation that both sides' templates fail on, each with another error. No model sees that."""
+        first, second = self._sides
+        if first.templates == second.templates or not (first.program.has_chat and second.program.has_chat):
+            return None
+        for name, writers in self._writers():
+            if len({each.program.recipe.library for each in writers}) > 1:  # Each words its errors in its own way.
+                continue
+            given = self._generated()
+            results = (each.render([chat.conversation for chat in given]) for each in writers)
+            failing = (chat for chat, *both in zip(given, *results, strict=True) if _are_other_errors(*both))
+            if chat := min(failing, key=_size, default=None):
+                return Mismatch(Aspect.PROMPT, self._show(writers, chat), chat=chat, subjects=(name,) if name else ())
+        return None
+
     def differing(self, given: Iterable[Chat]) -> list[Chat]:
         return self._differing(self._own, given)
 
@@ -189,6 +204,10 @@ def _chat_ids_differ(paths: Sequence[EncodePath], given: Sequence[Chat]) -> Iter
         is_clock = len(texts) > 1 and len({re.sub(r"\d", "", text) for text in texts}) == 1
         # Where the prompt's text gets other ids too, that is a difference in ids and not in the chat format.
         yield as_text[0] == as_text[1] and not is_clock
+
+
+def _are_other_errors(*results: str | Ids | Failure) -> bool:
+    return len({str(each) for each in results if isinstance(each, Failure) and each.kind == "raised"}) > 1
 
 
 def _writer(side: Side, other: Side) -> _Writer:

@@ -3,7 +3,6 @@ import pytest
 from support import tiny
 from tokaudit.commands.diff import render
 from tokaudit.commands.diff.compare import compare
-from tokaudit.compare.conversations import switches
 from tokaudit.core.options import Options
 from tokaudit.report.formats.view import View
 from tokaudit.run.session import Session
@@ -43,6 +42,9 @@ def diff(session, tmp_path):
         ("m.role == 'system' and m.content is not string", 2, []),
         ("'video_url' in m.content | string", 1, []),
         ("brisk is defined and not brisk", 1, ["brisk"]),
+        ("'utmost' == pace | lower", 1, ["pace"]),
+        ("tools and tools[0].function.parameters.required | length > 1", 1, ["tools"]),
+        ("m.role == 'system' and messages | length > 3 and messages[2].tool_calls", 4, ["tools"]),
         ("effort == 'utmost' and m.role == 'assistant'", 2, ["effort"]),
     ],
 )
@@ -86,6 +88,14 @@ def test_two_tokenizers_that_differ_in_a_named_template(diff, tmp_path):
     assert "rag template" in note.message and "documents" in note.arguments
 
 
-def test_only_what_a_caller_can_set_is_a_switch():
-    source = "{% set quiet = quiet | default(false) %}{% set own = 1 %}{% for item in messages %}{{ item.role | trim }}"
-    assert [*switches(source, source + "{{ own if level is none }}{{ eos_token }}")] == ["level", "quiet"]
+def test_a_changed_switch_is_tried_however_many_there_are(diff):
+    many = "".join(f"{{{{ '' if option_{number} }}}}" for number in range(30)) + OLD
+    (note,) = diff(many, many + "{{ '!' if last_one }}").notes
+    assert note.arguments["last_one"]
+
+
+def test_a_conversation_that_is_refused_with_another_error(diff):
+    refusing = PLAIN.replace("HERE", "{{ raise_exception('No rules.') if m.role == 'system' }}")
+    (note,) = diff(refusing, refusing.replace("No rules.", "Odd role.")).notes
+    assert "another error" in note.message and "Odd role." in note.witness.errors["new"]
+    assert not diff(refusing, "{# A remark. #}" + refusing).notes

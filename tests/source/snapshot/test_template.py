@@ -15,6 +15,7 @@ from support.command import tokaudit as command
 from support.mock_hub import mock_hub
 from tokaudit.core.errors import UsageError
 from tokaudit.core.options import Options
+from tokaudit.report.formats import summary
 from tokaudit.run.fleet.remote_task import RemoteTask
 from tokaudit.run.session import Session
 from tokaudit.source.snapshot.take import take_snapshot
@@ -167,6 +168,7 @@ def test_fix_writes_no_template_into_the_target(repo):
 def test_a_template_alone_passes(tmp_path, name):
     result = audit(saved(tmp_path, tiny.CHATML.replace("\\n", "\r\n"), name), select=CHECKS)
     assert (result.check("load").status, result.check("chat-template").status, kinds(result)) == ("pass", "pass", {})
+    assert summary.is_template(result)
 
 
 @pytest.mark.parametrize("name", ["a.jinja", "a.j2"])

@@ -171,12 +171,18 @@ def _text_breaks(comparison: Comparison, cut: Mismatch, under: str) -> Iterator[
 
 
 def _prompt_notes(comparison: Comparison) -> Iterator[Difference]:
-    if (found := comparison.prompts.mismatch()) and found.witness and found.chat:
-        which = "".join(f" by {name}" for name in found.subjects)
-        how = "gets other ids from apply_chat_template" if found.witness.results else f"is rendered differently{which}"
-        arguments = {key: value for key, value in found.chat.conversation.items() if key != "messages"}
-        witness = replace(found.witness, keywords={})
-        yield Difference("prompt", f"A conversation {how}, so chat prompts change.", witness, arguments)
+    found = comparison.prompts.mismatch() or comparison.prompts.changed_refusal()
+    if not (found and found.witness and found.chat):
+        return
+    which = "".join(f" by {name}" for name in found.subjects)
+    if found.witness.results:
+        how = "gets other ids from apply_chat_template, so chat prompts change"
+    elif len(found.witness.errors) > 1:
+        how = f"is refused with another error{which}"
+    else:
+        how = f"is rendered differently{which}, so chat prompts change"
+    arguments = {key: value for key, value in found.chat.conversation.items() if key != "messages"}
+    yield Difference("prompt", f"A conversation {how}.", replace(found.witness, keywords={}), arguments)
 
 
 def _without_effect(comparison: Comparison, diff: Diff, is_complete: bool) -> Iterator[Difference]:
