@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Mapping
 
 from tokaudit import Audit, Edit, Expansion, Finding, Kind, Location, Severity, Use, counted, listed, printing
-from tokaudit.facts.config_ids import CONFIG, TOKENIZER_CONFIG, Names, Setting, settings
+from tokaudit.facts.config_ids import Names, Setting, settings
+from tokaudit.source.files.names import MODEL_CONFIG, TOKENIZER_CONFIG
 from tokaudit_corpora.chats import MEDIA
 
 from .image_features import image_features
@@ -33,7 +34,7 @@ KINDS = (SLOT_COUNT, PROCESSOR_RAISES)
 def applies(audit: Audit) -> bool:
     """Whether the model has a processor and a token for it to expand. Where it has only one, a caveat says so."""
     has_processor = (PROCESSOR in audit.files or PREPROCESSOR in audit.files) and not audit.library
-    has_token = CONFIG in audit.files and bool(_reserved(audit))
+    has_token = MODEL_CONFIG in audit.files and bool(_reserved(audit))
     if has_processor != has_token:
         lacking = "the config reserves no token for it" if has_processor else "transformers has no processor to load"
         audit.measure(processor=f"not tried: {lacking}")
@@ -43,7 +44,7 @@ def applies(audit: Audit) -> bool:
 
 
 def _reserved(audit: Audit) -> dict[str, Setting]:
-    found = (each for each in reversed(settings(audit)) if each.file == CONFIG and each.ids[0] >= 0)
+    found = (each for each in reversed(settings(audit)) if each.file == MODEL_CONFIG and each.ids[0] >= 0)
     return {each.role: each for each in found if each.role in MEDIA}
 
 
@@ -64,7 +65,7 @@ def slots(audit: Audit) -> Iterator[Finding]:
 
 def _has_own_code(audit: Audit) -> bool:
     classes = ("AutoProcessor", "AutoImageProcessor", "AutoFeatureExtractor")
-    files = (PROCESSOR, PREPROCESSOR, TOKENIZER_CONFIG, CONFIG)
+    files = (PROCESSOR, PREPROCESSOR, TOKENIZER_CONFIG, MODEL_CONFIG)
     return any(audit.files.get(file, "auto_map", name) for file in files for name in classes)
 
 
@@ -75,7 +76,7 @@ def _expansion(audit: Audit, medium: str) -> Expansion | str:
     if medium == "video":
         return "it needs torchvision"
     # Gemma 3's placeholder is the token that opens an image.
-    opens = medium == "image" and audit.files.get(CONFIG, "model_type") == "gemma3"
+    opens = medium == "image" and audit.files.get(MODEL_CONFIG, "model_type") == "gemma3"
     got = audit.expansion(medium, "boi_token" if opens else f"{medium}_token")
     return got.untried or got
 
@@ -87,7 +88,7 @@ def _tried(audit: Audit, medium: str, slot: Setting, got: Expansion) -> tuple[st
     )
     places = {key: _place(audit, key) for key in wrong} if got.settings else {}
     advice = listed(f'"{key}": {_spelled(wrong[key])} in {place.file}' for key, place in places.items())
-    fix = f"Set {advice}, as {CONFIG} implies." if advice else ""
+    fix = f"Set {advice}, as {MODEL_CONFIG} implies." if advice else ""
     edits = [Edit(at.file, at.keys, wrong[key]) for key, at in places.items() if at.file in audit.files]
     present = [audit.files.locate(at.file, *at.keys) for at in places.values() if at.file in audit.files]
     at = present[0] if present else Location(PROCESSOR if PROCESSOR in audit.files else PREPROCESSOR)
@@ -122,12 +123,13 @@ def _tried(audit: Audit, medium: str, slot: Setting, got: Expansion) -> tuple[st
     if written == features.count:
         return outcome, None
     return outcome, SLOT_COUNT(
-        f"The processor expands {given} into {outcome} of {names.describe(id)}, but the model that {CONFIG} describes "
+        f"The processor expands {given} into {outcome} of {names.describe(id)}, but the model that "
+        f"{MODEL_CONFIG} describes "
         f"makes {features.count:,} features of it, so it raises on every prompt with {given}.",
-        fix=fix or f"Give the processor's config the image size and the {medium} token that {CONFIG} has.",
+        fix=fix or f"Give the processor's config the image size and the {medium} token that {MODEL_CONFIG} has.",
         subjects=[medium],
         at=at,
-        also=[audit.files.locate(CONFIG, "vision_config")],
+        also=[audit.files.locate(MODEL_CONFIG, "vision_config")],
         script=script,
         edits=edits if len(edits) == len(places) else [],
     )
@@ -142,7 +144,7 @@ def _place(audit: Audit, key: str) -> Location:
     """Where a setting is, else where it belongs. transformers 5 nests the image processor's in the processor's."""
     own, nested = Location(PROCESSOR, None, (key,)), Location(PROCESSOR, None, ("image_processor", key))
     inner = nested if audit.files.get(PROCESSOR, "image_processor") else Location(PREPROCESSOR, None, (key,))
-    model_type = str(audit.files.get(CONFIG, "model_type"))
+    model_type = str(audit.files.get(MODEL_CONFIG, "model_type"))
     is_inner = model_type == "paligemma" or (key in _OF_IMAGE_PROCESSOR and not model_type.startswith("llava"))
     return inner if is_inner else own
 

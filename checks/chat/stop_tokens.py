@@ -1,16 +1,8 @@
 from collections.abc import Iterator
 
 from tokaudit import Audit, Edit, Finding, Kind, Severity, Skip, Token, Use, Witness, check, listed, show
-from tokaudit.facts.config_ids import (
-    CONFIG,
-    GENERATION,
-    TOKENIZER_CONFIG,
-    Names,
-    Setting,
-    has_no_row,
-    overriding,
-    settings,
-)
+from tokaudit.facts.config_ids import Names, Setting, has_no_row, overriding, settings
+from tokaudit.source.files.names import GENERATION_CONFIG, MODEL_CONFIG, TOKENIZER_CONFIG
 
 from .turn_ends import Ending, endings, misses_eos, next_turn_token, stops, unstopped
 
@@ -80,7 +72,7 @@ def stop_tokens(audit: Audit) -> Iterator[Finding]:
     if Use.GENERATE not in audit.uses:
         raise Skip("The model writes no text, so it has no stop token.")
     names, stop, found = Names(audit), stops(audit), endings(audit)
-    if audit.library and not audit.declared.templates and not (stop and stop.file in (CONFIG, GENERATION)):
+    if audit.library and not audit.declared.templates and not (stop and stop.file in (MODEL_CONFIG, GENERATION_CONFIG)):
         raise Skip("There is no chat template or generation config, so nothing shows what should stop the model.")
     if why := audit.base_unreadable:
         audit.block(why)
@@ -108,15 +100,15 @@ def stop_tokens(audit: Audit) -> Iterator[Finding]:
     yield from _suppressed(audit, names, ids)
     if audit.traits.chooses_stops:  # The rest concerns transformers' generation and fine-tuning.
         return
-    if stop and stop.file != GENERATION and audit.files.json(GENERATION):
-        unset = audit.files.get(GENERATION, "eos_token_id") in (None, [])
+    if stop and stop.file != GENERATION_CONFIG and audit.files.json(GENERATION_CONFIG):
+        unset = audit.files.get(GENERATION_CONFIG, "eos_token_id") in (None, [])
         fault = "no eos_token_id" if unset else "an eos_token_id that is no integer or list of integers"
         yield NO_STOP(
-            f"{GENERATION} has {fault}, and is read instead of {CONFIG}, so generate() may never stop.",
-            fix=f'Put "eos_token_id": {list(stop.ids)} in {GENERATION}.',
+            f"{GENERATION_CONFIG} has {fault}, and is read instead of {MODEL_CONFIG}, so generate() may never stop.",
+            fix=f'Put "eos_token_id": {list(stop.ids)} in {GENERATION_CONFIG}.',
             subjects=["eos_token_id"],
-            at=audit.files.locate(GENERATION),
-            edits=[Edit(GENERATION, ("eos_token_id",), audit.files.get(stop.file, *stop.keys))],
+            at=audit.files.locate(GENERATION_CONFIG),
+            edits=[Edit(GENERATION_CONFIG, ("eos_token_id",), audit.files.get(stop.file, *stop.keys))],
         )
     if (pad := names.roles.get("pad_token")) and pad.id in {token.id for token in ends or filter(None, [eos])}:
         yield PAD_IS_EOS(
@@ -140,7 +132,7 @@ def _turn_end_not_a_stop(
         )
     )
     source = stop or "no config gives a stop id and the tokenizer's eos_token"
-    fix = f'Put "eos_token_id": {wanted} in {GENERATION}.'
+    fix = f'Put "eos_token_id": {wanted} in {GENERATION_CONFIG}.'
     if stop:
         fix = f"Set {listed(_copies(audit, stop, wanted))} to {wanted}."
     if stop and audit.traits.chooses_stops:
@@ -171,7 +163,7 @@ def _rowless(audit: Audit, ends: list[Token]) -> str | None:
 
 
 def _no_turn_end(audit: Audit, ending: Ending, ids: tuple[int, ...], eos: Token | None) -> Iterator[Finding]:
-    token, strings = next_turn_token(audit, ending), audit.files.get(GENERATION, "stop_strings")
+    token, strings = next_turn_token(audit, ending), audit.files.get(GENERATION_CONFIG, "stop_strings")
     strings = strings if isinstance(strings, list) else [strings]
     if (token and token.id in ids) or any(
         isinstance(s, str) and s.strip() and s.strip() in ending.opener for s in strings
@@ -181,7 +173,7 @@ def _no_turn_end(audit: Audit, ending: Ending, ids: tuple[int, ...], eos: Token 
     stop_at = f"add {token.id} to eos_token_id" if token else "add that to stop_strings, or its id to eos_token_id,"
     if token and has_no_row(audit, token.id):
         stop_at = "add that to stop_strings"
-    otherwise = f" If it writes {opener} instead, {stop_at} in {GENERATION}." if ending.opener else ""
+    otherwise = f" If it writes {opener} instead, {stop_at} in {GENERATION_CONFIG}." if ending.opener else ""
     unstopped_at = f", and generation does not stop at {opener}, which opens the next turn" if ending.opener else ""
     yield NO_TURN_END(
         f"The chat format puts no token after an answer{unstopped_at}, so a model that is trained on it never stops.",
@@ -205,7 +197,7 @@ def _stop_edits(
     value = wanted if len(wanted) > 1 else wanted[0]
     if stop:
         return [Edit(each.file, each.keys, value) for each in _copies(audit, stop, wanted)]
-    return [Edit(GENERATION if GENERATION in audit.files else CONFIG, ("eos_token_id",), value)]
+    return [Edit(GENERATION_CONFIG if GENERATION_CONFIG in audit.files else MODEL_CONFIG, ("eos_token_id",), value)]
 
 
 def _copies(audit: Audit, stop: Setting, wanted: list[int]) -> list[Setting]:
@@ -235,15 +227,15 @@ def _stop_before_answer(audit: Audit, stop: Setting, ending: Ending, token: Toke
 
 
 def _suppressed(audit: Audit, names: Names, ids: tuple[int, ...]) -> Iterator[Finding]:
-    banned = audit.files.get(GENERATION, "suppress_tokens")
+    banned = audit.files.get(GENERATION_CONFIG, "suppress_tokens")
     if ids and isinstance(banned, list) and all(id in banned for id in ids):
         yield STOP_SUPPRESSED(
-            f"suppress_tokens in {GENERATION} forbids {listed(map(names.describe, ids))}, and nothing else stops "
-            "generation, so every answer runs on to the length limit.",
+            f"suppress_tokens in {GENERATION_CONFIG} forbids {listed(map(names.describe, ids))}, and "
+            "nothing else stops generation, so every answer runs on to the length limit.",
             fix=f"Take {listed(ids)} out of suppress_tokens.",
             subjects=[names.text(id) or id for id in ids],
-            at=audit.files.locate(GENERATION, "suppress_tokens"),
-            edits=[Edit(GENERATION, ("suppress_tokens",), [id for id in banned if id not in ids])],
+            at=audit.files.locate(GENERATION_CONFIG, "suppress_tokens"),
+            edits=[Edit(GENERATION_CONFIG, ("suppress_tokens",), [id for id in banned if id not in ids])],
         )
 
 

@@ -7,13 +7,13 @@ from itertools import takewhile
 from typing import Any
 
 from tokaudit import Audit, Failure, Finding, Kind, Severity, Use, Witness, listed, printing
+from tokaudit.source.files.names import TOKENIZER_CONFIG
 from tokaudit_corpora.chats import TWO_EXCHANGES, Chat, call, calling, chat, tool, user
 
 from .balance import are_pair
 from .formats import Format
 from .tool_probes import Support, after_question
 
-CONFIG = "tokenizer_config.json"
 TEMPLATE, SCHEMA = "response_template", "response_schema"
 
 CALL_TAGS_SPECIAL = Kind(
@@ -21,7 +21,7 @@ CALL_TAGS_SPECIAL = Kind(
     Severity.WARNING,
     "The tags around a call are special, so `skip_special_tokens` strips them before a parser sees them.",
     'Set "special": false on each, and take them off the lists of special tokens. If they must stay special, declare '
-    f"a {TEMPLATE} in {CONFIG}, and serve with skip_special_tokens=False.",
+    f"a {TEMPLATE} in {TOKENIZER_CONFIG}, and serve with skip_special_tokens=False.",
     detail="A warning where a pair of tags encloses the call, since parsers look for those in decoded text. A note "
     "where a control token only announces it, as in Mistral's formats, whose parsers expect that, or where the "
     "repository declares its own parser. Markers that plain turns have too, as in gpt-oss, are not judged.",
@@ -31,7 +31,7 @@ PARSE_MISMATCH = Kind(
     "parse-mismatch",
     Severity.WARNING,
     "`parse_response` does not give back the call that the chat template wrote, so agents miss it or run another.",
-    f"Make the {TEMPLATE} in {CONFIG} match the calls that the chat template writes.",
+    f"Make the {TEMPLATE} in {TOKENIZER_CONFIG} match the calls that the chat template writes.",
     detail=f"Tried where the repository declares a `{TEMPLATE}` or a `{SCHEMA}`, and the installed transformers can "
     "parse responses.",
     affects=Use.CHAT,
@@ -99,18 +99,18 @@ def parsed_back(support: Support) -> Iterator[Finding]:
         python = f"__import__('json').dumps({python}, default=repr)"
         outdated = key == SCHEMA and isinstance(parsed, Failure) and TEMPLATE in parsed.message
         yield PARSE_MISMATCH(
-            f"With the {key} in {CONFIG}, parse_response {outcome} on {each.shape} as the chat template writes it, "
-            "so an agent cannot run what the model asked for.",
+            f"With the {key} in {TOKENIZER_CONFIG}, parse_response {outcome} on {each.shape} as the chat "
+            "template writes it, so an agent cannot run what the model asked for.",
             fix=f"Add a {TEMPLATE}: the transformers releases that read it ignore {SCHEMA}." if outdated else "",
             subjects=[f"{chat_format.label}: {each.shape}"],
-            at=chat_format.audit.files.locate(CONFIG, key),
+            at=chat_format.audit.files.locate(TOKENIZER_CONFIG, key),
             witness=_with(chat_format.proof(each, (len(prefix), len(prefix + response))), "parsed", python, parsed),
         )
         return
 
 
 def _declared(audit: Audit) -> str | None:
-    return next((key for key in (TEMPLATE, SCHEMA) if audit.files.get(CONFIG, key)), None)
+    return next((key for key in (TEMPLATE, SCHEMA) if audit.files.get(TOKENIZER_CONFIG, key)), None)
 
 
 def _first(text: str, tags: list[str]) -> tuple[int, int]:

@@ -7,7 +7,8 @@ from typing import Any
 
 from tokaudit import Audit, Conversation, Spellings, Token, Use
 from tokaudit.core.wording import shared_length
-from tokaudit.facts.config_ids import TOKENIZER_CONFIG, Names, Setting, settings
+from tokaudit.facts.config_ids import Names, Setting, settings
+from tokaudit.source.files.names import TOKENIZER_CONFIG
 
 QUESTION, ANSWER, SEQUEL = "Ping", "Pong", "Again"
 _STOPS_AT = "stops_at_"

@@ -3,13 +3,12 @@
 from collections.abc import Iterable, Iterator
 
 from tokaudit import Audit, Edit, Location, Token
-
-FILE, CONFIG = "tokenizer.json", "tokenizer_config.json"
+from tokaudit.source.files.names import TOKENIZER_CONFIG, TOKENIZER_FILE
 
 
 def copies(audit: Audit) -> Iterator[tuple[str, Token]]:
     """Each added token, once for each file that gives it flags."""
-    for file in (FILE, CONFIG):
+    for file in (TOKENIZER_FILE, TOKENIZER_CONFIG):
         yield from ((file, token) for token in audit.declared.added.get(file, ()))
 
 
@@ -24,7 +23,7 @@ def flag_edits(audit: Audit, tokens: Iterable[tuple[str, Token]], flag: str, val
 
 
 def _entry(audit: Audit, file: str, token: Token) -> tuple[str | int, ...]:
-    if file == CONFIG:
+    if file == TOKENIZER_CONFIG:
         return "added_tokens_decoder", str(token.id)
     entries = audit.files.get(file, "added_tokens")
     index = next((n for n, e in enumerate(entries) if isinstance(e, dict) and e.get("content") == token.text), 0)

@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 
 from tokaudit import Audit, Failure, Finding, Kind, Severity, Token, Use, answered, show
+from tokaudit.source.files.names import TOKENIZER_CONFIG
 
-from .added_flags import CONFIG
 from .ranking import steers
 
 EXPANSION_RAISES = Kind(
@@ -35,13 +35,15 @@ def failing_expansions(audit: Audit, tokens: Sequence[Token]) -> Iterator[Findin
     for token in tokens:
         path, text = audit.tokenizer.path.bare, f"a{token.text}b{token.text}c"
         if isinstance(failure := path.encode([text], may_fail=True)[0], Failure):
-            key = next((key for key, value in audit.files.json(CONFIG).items() if value == token.text), None)
-            turn_off = f'Unless callers need {token.text}, set "{key}": null in {CONFIG}. Else refuse untrusted text'
+            key = next((key for key, value in audit.files.json(TOKENIZER_CONFIG).items() if value == token.text), None)
+            turn_off = (
+                f'Unless callers need {token.text}, set "{key}": null in {TOKENIZER_CONFIG}. Else refuse untrusted text'
+            )
             yield EXPANSION_RAISES(
                 f"A text with {token.text} in it twice raises, since {audit.tokenizer.class_name} expands that marker "
                 f"into a prompt and takes only one: {failure}",
                 fix=f"{turn_off} that holds it." if key else "",
                 subjects=[token.text],
-                at=audit.files.locate(CONFIG, key) if key else audit.locate_class(),
+                at=audit.files.locate(TOKENIZER_CONFIG, key) if key else audit.locate_class(),
                 witness=show(text, path),
             )

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tokaudit import Audit, Conversation, Edit, Failure, Token, Use, listed
+from tokaudit.source.files.names import TOKENIZER_CONFIG
 
-from .added_flags import CONFIG
 from .chat_fields import EVERY_FIELD, KEYS
 from .probe import HARMLESS, Probe
 from .ranking import MEDIA, texts_of
@@ -32,7 +32,7 @@ class Advice:
 
 
 def is_set(audit: Audit) -> bool:
-    return audit.files.get(CONFIG, KEY) is True and not audit.tokenizer.is_native
+    return audit.files.get(TOKENIZER_CONFIG, KEY) is True and not audit.tokenizer.is_native
 
 
 def is_read(audit: Audit) -> bool:
@@ -43,7 +43,7 @@ def is_read(audit: Audit) -> bool:
 
 def sanitizing_advice(audit: Audit, fields: Sequence[str], minted: Sequence[Token]) -> Advice:
     """What the setting does for these open fields. It is tried through its keyword before it is advised."""
-    if audit.tokenizer.is_native or not audit.declared.templates or CONFIG not in audit.files:
+    if audit.tokenizer.is_native or not audit.declared.templates or TOKENIZER_CONFIG not in audit.files:
         return Advice()
     if not is_read(audit):
         state = "is set" if is_set(audit) else "may help"
@@ -65,12 +65,12 @@ def sanitizing_advice(audit: Audit, fields: Sequence[str], minted: Sequence[Toke
     if not unlisted and (is_set(audit) or len(left) == len(fields)):
         return Advice(f"`{KEY}` does not stop this.{for_parts}")
 
-    edits = [] if is_set(audit) else [Edit(CONFIG, (KEY,), True, on_request=True)]
+    edits = [] if is_set(audit) else [Edit(TOKENIZER_CONFIG, (KEY,), True, on_request=True)]
     if unlisted or misread:  # The list replaces the default one, so it has to repeat that.
-        edits.append(Edit(CONFIG, (LIST,), [*protected, *texts_of(unlisted)], on_request=True))
+        edits.append(Edit(TOKENIZER_CONFIG, (LIST,), [*protected, *texts_of(unlisted)], on_request=True))
     text = (
         f"Or run `tokaudit fix` with `--select {NAME}`, which sets {listed(edit.keys[0] for edit in edits)} in "
-        f"{CONFIG}. In {RELEASES}, `apply_chat_template(tokenize=True)` then encodes them as plain text"
+        f"{TOKENIZER_CONFIG}. In {RELEASES}, `apply_chat_template(tokenize=True)` then encodes them as plain text"
         f"{f', except in {listed(left)}' if left else ''}. It does so in an answer too, so not for a model whose "
         f"data or clients write markers such as <tool_call> into the content.{for_parts}"
     )
@@ -82,7 +82,7 @@ def sanitizing_advice(audit: Audit, fields: Sequence[str], minted: Sequence[Toke
 
 def _protected(audit: Audit, source: str) -> list[str]:
     """The tokens that are sanitized although they are not special."""
-    if isinstance(given := audit.files.get(CONFIG, LIST), list):
+    if isinstance(given := audit.files.get(TOKENIZER_CONFIG, LIST), list):
         return [text for text in given if isinstance(text, str)]
     return [token.text for token in audit.added if not token.special and token.text.strip() and token.text in source]
 

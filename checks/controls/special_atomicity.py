@@ -1,9 +1,10 @@
 from collections.abc import Iterator, Sequence
 
 from tokaudit import Audit, Finding, Kind, Severity, Skip, Token, Use, answered, check, counted, listed, show
+from tokaudit.source.files.names import TOKENIZER_CONFIG
 
 from . import special_flag, whitespace
-from .added_flags import CONFIG, copies, flag_edits, flag_place
+from .added_flags import copies, flag_edits, flag_place
 from .expansion import EXPANSION_RAISES, expanding, failing_expansions
 from .ranking import MARKUP, ranked, texts_of
 from .special_flag import hidden_parser_markers, visible_turn_markers
@@ -17,7 +18,7 @@ SPLIT_BY_DEFAULT = Kind(
     "split-by-default",
     Severity.ERROR,
     "The config sets `split_special_tokens`, so control tokens reach the model as plain text.",
-    f'Delete "split_special_tokens" from {CONFIG}, and pass it only in calls that encode untrusted text. '
+    f'Delete "split_special_tokens" from {TOKENIZER_CONFIG}, and pass it only in calls that encode untrusted text. '
     'To protect chat messages, set "sanitize_control_tokens": true instead.',
     detail="A warning unless that breaks up the chat template's markers.",
 )
@@ -58,7 +59,7 @@ def special_atomicity(audit: Audit) -> Iterator[Finding]:
     commands = expanding(audit, audit.sample(tokens))
     yield from failing_expansions(audit, commands)
     tokens = [token for token in tokens if token not in commands]
-    if audit.files.get(CONFIG, "split_special_tokens") or (
+    if audit.files.get(TOKENIZER_CONFIG, "split_special_tokens") or (
         tokenizer and tokenizer.settings.get("split_special_tokens")
     ):
         yield from _split_by_default(audit, tokens, template)
@@ -81,7 +82,7 @@ def _split_by_default(audit: Audit, tokens: Sequence[Token], template: str) -> I
         f"split_special_tokens is on, which breaks control tokens into plain text, so {harm}: {names}",
         severity=Severity.ERROR if markers else Severity.WARNING,
         subjects=["split_special_tokens"],
-        at=audit.files.locate(CONFIG, "split_special_tokens"),
+        at=audit.files.locate(TOKENIZER_CONFIG, "split_special_tokens"),
         witness=show(next(iter(broken.values())), audit.tokenizer.path.bare) if broken else None,
     )
 

@@ -4,9 +4,10 @@ import re
 from collections.abc import Iterator, Sequence
 
 from tokaudit import Audit, Finding, Kind, Severity, Token, Use, Witness, counted, listed, show_decoded
+from tokaudit.source.files.names import TOKENIZER_FILE
 
 from ..chat.turn_ends import inside_answers
-from .added_flags import FILE, copies, flag_edits, flag_place
+from .added_flags import copies, flag_edits, flag_place
 from .ranking import MARKUP, texts_of
 
 _PARSED = re.compile(r"think|thought|reason|tool.?call|function.?call", re.IGNORECASE)
@@ -49,7 +50,7 @@ def visible_turn_markers(audit: Audit, template: str) -> Iterator[Finding]:
     faults = [
         (file, token)
         for file, token in copies(audit)
-        if not token.special and marks_turn(token.text) and (file == FILE or token.id not in hidden)
+        if not token.special and marks_turn(token.text) and (file == TOKENIZER_FILE or token.id not in hidden)
     ]
     parsed = parsed_markers(audit, [token for _, token in faults])
     if faults := [(file, token) for file, token in faults if token not in parsed]:

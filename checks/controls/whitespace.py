@@ -5,8 +5,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from tokaudit import Audit, Finding, Kind, Severity, Token, Use, answered, counted, listed, show
+from tokaudit.source.files.names import TOKENIZER_CONFIG, TOKENIZER_FILE
 
-from .added_flags import CONFIG, FILE, copies, flag_place
+from .added_flags import copies, flag_place
 from .ranking import MARKUP
 
 _SIDES = {"lstrip": "a\n{}b", "rstrip": "a{}\nb"}
@@ -119,10 +120,10 @@ def gained_space(audit: Audit, tokens: Sequence[Token]) -> Iterator[Finding]:
     """SentencePiece gives every stretch of text a space by design, so only byte-level tokenizers are judged."""
     if not tokens or not all(piece in audit.vocabulary for piece in "ĠĊ") or "▁" in audit.vocabulary:
         return
-    keys = _prefix_space_keys(audit.files.get(FILE, "pre_tokenizer"), ("pre_tokenizer",))
-    places = [audit.files.locate(FILE, *keys)] if keys else []
-    if audit.files.get(CONFIG, "add_prefix_space") is True:
-        places.append(audit.files.locate(CONFIG, "add_prefix_space"))
+    keys = _prefix_space_keys(audit.files.get(TOKENIZER_FILE, "pre_tokenizer"), ("pre_tokenizer",))
+    places = [audit.files.locate(TOKENIZER_FILE, *keys)] if keys else []
+    if audit.files.get(TOKENIZER_CONFIG, "add_prefix_space") is True:
+        places.append(audit.files.locate(TOKENIZER_CONFIG, "add_prefix_space"))
     witness = None
     if tokenizer := audit.loaded:
         texts = [f"{token.text}user" for token in tokens[:10]]

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from tokaudit import Audit, Location, listed
-from tokaudit.facts.alphabet import CONFIG, FILE
+from tokaudit.source.files.names import TOKENIZER_CONFIG, TOKENIZER_FILE
 
 from .cause import Cause
 
@@ -45,27 +45,32 @@ def class_causes(audit: Audit, found_no_file: bool = False) -> Iterator[Cause]:
     if lacking := [each for each in NEEDED.get(name or "", ()) if each not in audit.files]:
         what = f"{name} reads {listed(lacking)}, which the repository lacks"
         fix = f"Add {listed(lacking)}, under exactly {'that name' if len(lacking) == 1 else 'those names'}"
-        can_swap = FILE in audit.files and not str(name).startswith(_DOES_MORE)
-        other = f', or set "tokenizer_class" to "PreTrainedTokenizerFast", which reads {FILE}' * can_swap
-        yield Cause(what, f"{fix}{other}.", audit.class_setting or Location(CONFIG))
-    elif file in _PLAIN and FILE not in audit.files and (found_no_file or name is None or name in _GENERIC):
+        can_swap = TOKENIZER_FILE in audit.files and not str(name).startswith(_DOES_MORE)
+        other = f', or set "tokenizer_class" to "PreTrainedTokenizerFast", which reads {TOKENIZER_FILE}' * can_swap
+        yield Cause(what, f"{fix}{other}.", audit.class_setting or Location(TOKENIZER_CONFIG))
+    elif file in _PLAIN and TOKENIZER_FILE not in audit.files and (found_no_file or name is None or name in _GENERIC):
         yield _no_reader(audit, file, name)
 
 
 def _no_reader(audit: Audit, file: str, name: str | None) -> Cause:
     if name:
-        what = f"transformers has no class for {name} that reads {file}, and there is no {FILE}"
+        what = f"transformers has no class for {name} that reads {file}, and there is no {TOKENIZER_FILE}"
     else:
-        what = f"no tokenizer_class in {CONFIG} and no model_type in config.json says which class reads {file}"
+        what = (
+            f"no tokenizer_class in {TOKENIZER_CONFIG} and no model_type in config.json says which class reads {file}"
+        )
     is_bert = file == "vocab.txt" and {"[CLS]", "[SEP]", "[UNK]"} <= audit.declared.base.keys()
     reader = '"BertTokenizer"' if is_bert else f"the class that wrote {file}"
-    fix = f'Set "tokenizer_class" to {reader} in {CONFIG}, or add a {FILE}.'
-    if is_bert and audit.files.get(CONFIG, "do_lower_case") is not False and _is_cased(audit):
+    fix = f'Set "tokenizer_class" to {reader} in {TOKENIZER_CONFIG}, or add a {TOKENIZER_FILE}.'
+    if is_bert and audit.files.get(TOKENIZER_CONFIG, "do_lower_case") is not False and _is_cased(audit):
         fix = (
-            f'Set "tokenizer_class" to {reader} and "do_lower_case" to false in {CONFIG}, or add a {FILE}. '
+            f'Set "tokenizer_class" to {reader} and "do_lower_case" to false in {TOKENIZER_CONFIG}, or add a '
+            f"{TOKENIZER_FILE}. "
             f"Otherwise that class lower-cases text, and never finds the tokens of {file} that have capitals."
         )
-    return Cause(what, fix, audit.class_setting or Location(CONFIG if CONFIG in audit.files else file))
+    return Cause(
+        what, fix, audit.class_setting or Location(TOKENIZER_CONFIG if TOKENIZER_CONFIG in audit.files else file)
+    )
 
 
 def _is_cased(audit: Audit) -> bool:

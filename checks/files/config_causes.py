@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from tokaudit import Audit, LoadFailure, Location
-from tokaudit.facts.alphabet import CONFIG, FILE
+from tokaudit.source.files.names import TOKENIZER_CONFIG, TOKENIZER_FILE
 
 from .cause import Cause
 from .class_causes import class_name
@@ -36,7 +36,7 @@ _TOKEN_KEYS = {"content": nullable(STRING), **TOKEN_FLAGS}
 _SIDE = one_of("left", "right")
 _CLASS_PAIR = pair(nullable(STRING), nullable(STRING))
 _IDS = nullable(by_type("an id or a list of ids", {int: anything, list: list_of(INTEGER)}))
-_MODEL_CONFIG = Record(
+_MODEL_SHAPE = Record(
     {
         **dict.fromkeys(("vocab_size", "max_position_embeddings", "pad_token_id"), nullable(INTEGER)),
         **dict.fromkeys(("bos_token_id", "eos_token_id"), _IDS),
@@ -101,22 +101,22 @@ def _reads_pairs(audit: Audit) -> bool:
 def _shapes(audit: Audit) -> Iterator[tuple[str, Shape]]:
     files = audit.files
     entry = by_type("an object or a list of two", {list: _CLASS_PAIR, dict: _auto_map})
-    yield CONFIG, Record({"tokenizer_class": nullable(STRING), "auto_map": entry, TABLE: _added_table})
+    yield TOKENIZER_CONFIG, Record({"tokenizer_class": nullable(STRING), "auto_map": entry, TABLE: _added_table})
     if (model_type := files.get("config.json", "model_type")) and "auto_map" not in files.json("config.json"):
-        yield "config.json", _MODEL_CONFIG
+        yield "config.json", _MODEL_SHAPE
     if isinstance(model_type, list | dict):
         yield "config.json", Record(model_type=STRING)
     if audit.code.reference:  # Its constructor may drop or convert any setting.
         return
     # transformers reads the older files only where the config has no table of added tokens.
-    is_old = TABLE not in files.json(CONFIG)
+    is_old = TABLE not in files.json(TOKENIZER_CONFIG)
     replaced = files.json(SPECIAL_MAP) if is_old else {}
-    yield CONFIG, Record({key: shape for key, shape in _settings(audit).items() if key not in replaced})
+    yield TOKENIZER_CONFIG, Record({key: shape for key, shape in _settings(audit).items() if key not in replaced})
     if is_old:
         yield SPECIAL_MAP, Record(_special_tokens(Record(_TOKEN_KEYS)))
         yield "added_tokens.json", map_of(by_type("an id", {int: anything, float: anything, bool: anything}))
-        yield FILE, Record(added_tokens=anything)
-    if FILE not in files and "merges.txt" in files:
+        yield TOKENIZER_FILE, Record(added_tokens=anything)
+    if TOKENIZER_FILE not in files and "merges.txt" in files:
         yield "vocab.json", id_table
 
 

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from tokaudit import Audit, Edit, Finding, Kind, Severity, Use
-from tokaudit.facts.alphabet import CONFIG
 from tokaudit.facts.positions import NO_LIMIT, model_positions
+from tokaudit.source.files.names import TOKENIZER_CONFIG
 
 from .class_causes import class_name
 
@@ -45,12 +45,15 @@ KINDS = (PAST_POSITIONS, NOT_SET, SHORT, INVALID)
 
 def length_limit(audit: Audit) -> Iterator[Finding]:
     files = audit.files
-    key = KEY if KEY in files.json(CONFIG) or "max_len" not in files.json(CONFIG) else "max_len"
-    limit, at = files.get(CONFIG, key), files.locate(CONFIG, key) if CONFIG in files else None
+    key = KEY if KEY in files.json(TOKENIZER_CONFIG) or "max_len" not in files.json(TOKENIZER_CONFIG) else "max_len"
+    limit, at = (
+        files.get(TOKENIZER_CONFIG, key),
+        files.locate(TOKENIZER_CONFIG, key) if TOKENIZER_CONFIG in files else None,
+    )
     if limit is not None and (type(limit) not in (int, float) or not limit >= 1):
         yield INVALID(
             f"{key} is {str(limit)[:40]!r}, which is no positive number, so truncation raises or leaves no text.",
-            fix=f"Set {key} in {CONFIG} to the number of tokens that the model takes.",
+            fix=f"Set {key} in {TOKENIZER_CONFIG} to the number of tokens that the model takes.",
             subjects=[key],
             at=at,
         )
@@ -64,10 +67,10 @@ def length_limit(audit: Audit) -> Iterator[Finding]:
     reads_text = _reads_text(audit)
     crashes = positions.learned and reads_text
     # A server's error in the config's place has taken the limit with it.
-    same_as = [f"load/{problem.kind}"] if (problem := files.problem(CONFIG)) else []
+    same_as = [f"load/{problem.kind}"] if (problem := files.problem(TOKENIZER_CONFIG)) else []
 
     def report(kind: Kind, severity: Severity, message: str) -> Finding:
-        fix = f'Set "{KEY}": {positions.usable} in {CONFIG}'
+        fix = f'Set "{KEY}": {positions.usable} in {TOKENIZER_CONFIG}'
         fix += "." if severity is Severity.WARNING else ", unless the difference is meant."
         return kind(
             message,
@@ -76,7 +79,7 @@ def length_limit(audit: Audit) -> Iterator[Finding]:
             subjects=[KEY],
             at=at or positions.at,
             also=[positions.at] if at else [],
-            edits=[Edit(CONFIG, (KEY,), positions.usable)] if positions.usable > 0 else [],
+            edits=[Edit(TOKENIZER_CONFIG, (KEY,), positions.usable)] if positions.usable > 0 else [],
             same_as=same_as,
         )
 

@@ -20,7 +20,7 @@ from tokaudit import (
     script,
     show,
 )
-from tokaudit.facts.alphabet import CONFIG, FILE
+from tokaudit.source.files.names import TOKENIZER_CONFIG, TOKENIZER_FILE
 
 from .broken_files import KINDS as BROKEN_KINDS
 from .broken_files import broken_files, stops_a_load
@@ -144,14 +144,14 @@ def load(audit: Audit) -> Iterator[Finding]:
 
 def _foreseen_failure(audit: Audit) -> Iterator[Finding]:
     """What the files alone show, where no load was tried."""
-    content = audit.files.json(FILE)
+    content = audit.files.json(TOKENIZER_FILE)
     # A repository's class may keep a format of its own under this name.
     if "model" in content and (misfit := file_misfit(content)):
         yield FILE_REJECTED(
-            f"The tokenizers library cannot load {FILE}, since {misfit.name or 'it'} {misfit.what}.",
-            fix=f"Correct {misfit.name or 'that'} in {FILE}, or export the file again.",
-            subjects=[FILE],
-            at=misfit.locate(audit.files, FILE),
+            f"The tokenizers library cannot load {TOKENIZER_FILE}, since {misfit.name or 'it'} {misfit.what}.",
+            fix=f"Correct {misfit.name or 'that'} in {TOKENIZER_FILE}, or export the file again.",
+            subjects=[TOKENIZER_FILE],
+            at=misfit.locate(audit.files, TOKENIZER_FILE),
         )
     elif not audit.library and (cause := next(chain(config_causes(audit), class_causes(audit)), None)):
         yield _load_failed(f"AutoTokenizer cannot load the tokenizer, since {cause.what}.", cause, _start(audit, []))
@@ -199,8 +199,8 @@ def _failure(audit: Audit, failure: LoadFailure) -> Finding:
 def _start(audit: Audit, frames: list[Location]) -> Location:
     """Where a failed load is placed, whatever its cause: the file is part of the fingerprint."""
     if frames or audit.code.reference:
-        return frames[-1] if frames else audit.code.location or Location(CONFIG)
-    return Location(CONFIG if CONFIG in audit.files else audit.files.names[0])
+        return frames[-1] if frames else audit.code.location or Location(TOKENIZER_CONFIG)
+    return Location(TOKENIZER_CONFIG if TOKENIZER_CONFIG in audit.files else audit.files.names[0])
 
 
 def _unexplained(audit: Audit, said: str, frames: list[Location]) -> Cause:

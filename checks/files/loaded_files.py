@@ -2,10 +2,10 @@ import posixpath
 from collections.abc import Iterator
 
 from tokaudit import Audit, Edit, Finding, Kind, Severity, Template, check, listed, script
+from tokaudit.source.files.names import TOKENIZER_CONFIG
 
 from .substitutes import SUBSTITUTE_DIFFERS, SUBSTITUTE_MISSING, substitute_findings
 
-CONFIG = "tokenizer_config.json"
 HIDDEN_TEMPLATE = Kind(
     "hidden-template",
     Severity.ERROR,
@@ -20,7 +20,7 @@ PATH_SETTING = Kind(
     "Delete the setting, and give the file the name that the class asks for.",
     detail="A stale path that the loader overrides, as many configs have, is not reported.",
 )
-_USUAL = ("tokenizer.json", "special_tokens_map.json", "added_tokens.json", "merges.txt", CONFIG)
+_USUAL = ("tokenizer.json", "special_tokens_map.json", "added_tokens.json", "merges.txt", TOKENIZER_CONFIG)
 
 
 @check("loaded-files", group="catalogue", kinds=(SUBSTITUTE_DIFFERS, SUBSTITUTE_MISSING, HIDDEN_TEMPLATE, PATH_SETTING))
@@ -46,14 +46,14 @@ def _hidden_templates(audit: Audit) -> Iterator[Finding]:
     templates = audit.declared.templates
     held = [each for each in templates if "tokenizer" in each.used_by]
     names = {each.name for each in held}
-    hidden = [each for each in templates if each.location.file == CONFIG and each.name not in names]
+    hidden = [each for each in templates if each.location.file == TOKENIZER_CONFIG and each.name not in names]
     if not (held and hidden):
         return
     lost = [each.name for each in hidden]
     harm = "apply_chat_template raises on a plain conversation" if "default" in lost else "no caller can use it"
     tokenizer = audit.loaded
     yield HIDDEN_TEMPLATE(
-        f"The {listed(lost)} chat template in {CONFIG} is never loaded, so {harm}: "
+        f"The {listed(lost)} chat template in {TOKENIZER_CONFIG} is never loaded, so {harm}: "
         f"{listed(dict.fromkeys(each.location.file for each in held))} replaces every template there.",
         fix="Move " + listed(f"the {each.name} template to {_own_file(each)}" for each in hidden) + ".",
         severity=Severity.ERROR if "default" in lost else Severity.WARNING,

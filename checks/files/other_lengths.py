@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from tokaudit import Audit, Edit, Finding, Kind, Severity, Use
-from tokaudit.facts.config_ids import CONFIG, GENERATION
 from tokaudit.facts.positions import Positions, model_positions
+from tokaudit.source.files.names import GENERATION_CONFIG, MODEL_CONFIG
 
 from .length_limit import INVALID
 
@@ -59,9 +59,9 @@ def _truncating(audit: Audit, file: str, key: str, positions: Positions | None) 
 
 
 def _generating(audit: Audit, positions: Positions) -> Iterator[Finding]:
-    file = GENERATION if GENERATION in audit.files else CONFIG
+    file = GENERATION_CONFIG if GENERATION_CONFIG in audit.files else MODEL_CONFIG
     key = "max_length" if audit.files.get(file, "max_new_tokens") is None else "max_new_tokens"
-    if key == "max_length" and audit.files.get(CONFIG, "model_type") == "whisper":  # Its generate() lowers that.
+    if key == "max_length" and audit.files.get(MODEL_CONFIG, "model_type") == "whisper":  # Its generate() lowers that.
         return
     # The last token that is written needs no position.
     if type(limit := audit.files.get(file, key)) is int and limit > positions.usable + 1:

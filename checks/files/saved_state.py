@@ -5,9 +5,9 @@ from typing import Any
 from tokaudit import Audit, Edit, Finding, Kind, Severity, Skip, Use, check, listed
 from tokaudit.facts.labels import FOR_TRANSCRIBERS, in_encoding
 from tokaudit.facts.positions import NO_LIMIT, model_positions
+from tokaudit.source.files.names import TOKENIZER_CONFIG, TOKENIZER_FILE
 
-FILE, CONFIG = "tokenizer.json", "tokenizer_config.json"
-_LOAD = f"from tokenizers import Tokenizer\nraw = Tokenizer.from_file(str(folder / {FILE!r}))\n"
+_LOAD = f"from tokenizers import Tokenizer\nraw = Tokenizer.from_file(str(folder / {TOKENIZER_FILE!r}))\n"
 _SAMPLE = "The quick brown fox answers international questions."
 _LONGEST_SHOWN = 1_000_000
 
@@ -23,14 +23,14 @@ DROPOUT = Kind(
     "dropout",
     Severity.ERROR,
     "BPE dropout is on, so one text gets other ids each time.",
-    f'Set "dropout": null under "model" in {FILE}.',
+    f'Set "dropout": null under "model" in {TOKENIZER_FILE}.',
     detail=f"A warning where AutoTokenizer's class drops the setting. {FOR_TRANSCRIBERS}",
 )
 SAMPLING = Kind(
     "sampling",
     Severity.ERROR,
     "SentencePiece's sampling is on, so one text gets other ids each time.",
-    f'Delete "enable_sampling" from "sp_model_kwargs" in {CONFIG}.',
+    f'Delete "enable_sampling" from "sp_model_kwargs" in {TOKENIZER_CONFIG}.',
     detail="A warning where `tokenizer.json` is there, since only the classes that run sentencepiece read that key. "
     + FOR_TRANSCRIBERS,
 )
@@ -44,8 +44,8 @@ def saved_state(audit: Audit) -> Iterator[Finding]:
     truncation and padding on each call, so the publisher sees nothing, while every program that reads
     `tokenizer.json` directly obeys them. Turn sampling on in the training script instead.
     """
-    if not (audit.files.json(FILE) or audit.files.json(CONFIG)):
-        raise Skip(f"There is no readable {FILE} or {CONFIG} to hold such state.")
+    if not (audit.files.json(TOKENIZER_FILE) or audit.files.json(TOKENIZER_CONFIG)):
+        raise Skip(f"There is no readable {TOKENIZER_FILE} or {TOKENIZER_CONFIG} to hold such state.")
     yield from _limits(audit)
     yield from (in_encoding(audit, finding) for finding in (*_dropout(audit), *_sampling(audit)))
 
@@ -66,27 +66,27 @@ def _limits(audit: Audit) -> Iterator[Finding]:
         return
     keys, edits = [each.key for each in leftovers], [each.edit for each in leftovers if each.edit]
     yield SAVED_LIMITS(
-        f"{FILE} was saved with {listed(keys)} on, so programs that read it without transformers "
+        f"{TOKENIZER_FILE} was saved with {listed(keys)} on, so programs that read it without transformers "
         f"{listed(each.effect for each in leftovers)}",
-        fix=f"In {FILE}, set {listed(each.remedy for each in leftovers)}.",
+        fix=f"In {TOKENIZER_FILE}, set {listed(each.remedy for each in leftovers)}.",
         severity=Severity.WARNING if leftovers[0].harms else Severity.NOTE,
         subjects=keys,
-        at=audit.files.locate(FILE, keys[0]),
+        at=audit.files.locate(TOKENIZER_FILE, keys[0]),
         script=_LOAD + "\n".join(each.shown_by for each in leftovers),
         edits=edits if len(edits) == len(leftovers) else (),
     )
 
 
 def _truncation(audit: Audit) -> Iterator[_Leftover]:
-    if not isinstance(audit.files.get(FILE, "truncation"), dict):
+    if not isinstance(audit.files.get(TOKENIZER_FILE, "truncation"), dict):
         return
-    most = _count(audit.files.get(FILE, "truncation", "max_length"))
+    most = _count(audit.files.get(TOKENIZER_FILE, "truncation", "max_length"))
     effect = f"silently cut text off at {most:,} tokens" if most else "silently cut long text off"
     words = min(most or 0, _LONGEST_SHOWN) + 100
     shown_by = f"print('ids for {words} words:', len(raw.encode('a ' * {words}).ids))"
     edit = None
     if not _encodes(audit):
-        remedy, edit = '"truncation" to null', Edit(FILE, ("truncation",), None)
+        remedy, edit = '"truncation" to null', Edit(TOKENIZER_FILE, ("truncation",), None)
     elif not (limit := _input_limit(audit)):
         remedy = "truncation.max_length to the number of tokens that the model takes"
     elif most == limit:
@@ -96,23 +96,26 @@ def _truncation(audit: Audit) -> Iterator[_Leftover]:
             effect = f"let {most:,} tokens through"
         effect += f" (the model takes {limit:,})"
         remedy = f"truncation.max_length to {limit} (with no truncation, longer text would reach the model)"
-        edit = Edit(FILE, ("truncation", "max_length"), limit)
+        edit = Edit(TOKENIZER_FILE, ("truncation", "max_length"), limit)
     yield _Leftover("truncation", effect, remedy, edit, shown_by)
 
 
 def _padding(audit: Audit) -> Iterator[_Leftover]:
-    if not isinstance(audit.files.get(FILE, "padding"), dict):
+    if not isinstance(audit.files.get(TOKENIZER_FILE, "padding"), dict):
         return
-    size = _count(audit.files.get(FILE, "padding", "strategy", "Fixed"))
+    size = _count(audit.files.get(TOKENIZER_FILE, "padding", "strategy", "Fixed"))
     effect = f"pad every text to {size:,} tokens" if size else "pad each batch to its longest text"
     shown_by = "print('one word, in a batch:', raw.encode_batch(['a', 'a b c d'])[0].tokens[:20])"
-    remedy, edit = '"padding" to null', Edit(FILE, ("padding",), None)
+    remedy, edit = '"padding" to null', Edit(TOKENIZER_FILE, ("padding",), None)
     if not _encodes(audit):
         yield _Leftover("padding", effect, remedy, edit, shown_by)
     elif not size:  # An encoder's batch must be padded, and its mask hides that.
         yield _Leftover("padding", effect, f"{remedy}, if they pad by themselves", None, shown_by, harms=False)
     elif not (Use.SEE in audit.uses and size == _input_limit(audit)):  # A text tower is trained at its full length.
-        remedy, edit = 'padding.strategy to "BatchLongest"', Edit(FILE, ("padding", "strategy"), "BatchLongest")
+        remedy, edit = (
+            'padding.strategy to "BatchLongest"',
+            Edit(TOKENIZER_FILE, ("padding", "strategy"), "BatchLongest"),
+        )
         yield _Leftover("padding", effect, remedy, edit, shown_by)
 
 
@@ -129,15 +132,15 @@ def _input_limit(audit: Audit) -> int | None:
     """The least of the limits that the other files set."""
     files, positions = audit.files, model_positions(audit)
     limits = [
-        files.get("sentence_bert_config.json", "max_seq_length") or files.get(CONFIG, "model_max_length"),
+        files.get("sentence_bert_config.json", "max_seq_length") or files.get(TOKENIZER_CONFIG, "model_max_length"),
         positions.usable if positions else None,
     ]
     return min((limit for limit in map(_count, limits) if limit and limit < NO_LIMIT), default=None)
 
 
 def _dropout(audit: Audit) -> Iterator[Finding]:
-    rate = audit.files.get(FILE, "model", "dropout")
-    if type(rate) in (int, float) and rate > 0 and audit.files.get(FILE, "model", "type") in ("BPE", None):
+    rate = audit.files.get(TOKENIZER_FILE, "model", "dropout")
+    if type(rate) in (int, float) and rate > 0 and audit.files.get(TOKENIZER_FILE, "model", "type") in ("BPE", None):
         effect = "the same text gets different, random ids each time" if rate < 1 else "all text falls into characters"
         who, severity = "Programs that read the file with `tokenizers` apply it", Severity.ERROR
         if (tokenizer := audit.loaded) and not audit.randomness():
@@ -146,25 +149,25 @@ def _dropout(audit: Audit) -> Iterator[Finding]:
         elif tokenizer and not audit.library:
             who += f", and so does AutoTokenizer's {tokenizer.class_name}"
         yield DROPOUT(
-            f"{FILE} has BPE dropout of {rate} left on from training, so {effect}. {who}.",
+            f"{TOKENIZER_FILE} has BPE dropout of {rate} left on from training, so {effect}. {who}.",
             severity=severity,
             subjects=["dropout"],
-            at=audit.files.locate(FILE, "model", "dropout"),
+            at=audit.files.locate(TOKENIZER_FILE, "model", "dropout"),
             script=f"{_LOAD}for _ in range(5):\n    print(raw.encode({_SAMPLE!r}).tokens)",
-            edits=[Edit(FILE, ("model", "dropout"), None)],
+            edits=[Edit(TOKENIZER_FILE, ("model", "dropout"), None)],
         )
 
 
 def _sampling(audit: Audit) -> Iterator[Finding]:
     keys = ("sp_model_kwargs", "enable_sampling")
-    if audit.files.get(CONFIG, *keys) and audit.declared.sentencepiece_file:
+    if audit.files.get(TOKENIZER_CONFIG, *keys) and audit.declared.sentencepiece_file:
         yield SAMPLING(
-            f"{CONFIG} has enable_sampling left on from training, so the same text gets different, random ids each "
-            "time in a class that runs sentencepiece",
-            severity=Severity.WARNING if FILE in audit.files else Severity.ERROR,
+            f"{TOKENIZER_CONFIG} has enable_sampling left on from training, so the same text gets different, "
+            "random ids each time in a class that runs sentencepiece",
+            severity=Severity.WARNING if TOKENIZER_FILE in audit.files else Severity.ERROR,
             subjects=["enable_sampling"],
-            at=audit.files.locate(CONFIG, *keys),
-            edits=[Edit(CONFIG, keys)],
+            at=audit.files.locate(TOKENIZER_CONFIG, *keys),
+            edits=[Edit(TOKENIZER_CONFIG, keys)],
         )
 
 

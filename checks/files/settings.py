@@ -2,8 +2,9 @@ import re
 from collections.abc import Iterator
 
 from tokaudit import Audit, Edit, Finding, Kind, Location, Severity, Use, Witness, check, show
-from tokaudit.facts.alphabet import CONFIG, FILE, Alphabet
+from tokaudit.facts.alphabet import Alphabet
 from tokaudit.facts.labels import in_encoding
+from tokaudit.source.files.names import TOKENIZER_CONFIG, TOKENIZER_FILE
 
 from .class_causes import class_name
 from .length_limit import KINDS as LENGTH_KINDS
@@ -35,7 +36,8 @@ UNCASED_NOT_LOWERCASED = Kind(
     "uncased-not-lowercased",
     Severity.ERROR,
     "The vocabulary has no capitals and text is not lower-cased, so capitalized words become the unknown token.",
-    f'Set "do_lower_case": true in {CONFIG}, and lower-case in the normalizer of {FILE} if there is one.',
+    f'Set "do_lower_case": true in {TOKENIZER_CONFIG}, and lower-case in the normalizer of {TOKENIZER_FILE} if '
+    "there is one.",
 )
 UNCASED = Kind(
     "uncased",
@@ -47,7 +49,7 @@ SPACE_CLEAN_UP = Kind(
     "space-clean-up",
     Severity.WARNING,
     f"`{CLEAN_UP}` deletes spaces before punctuation on decoding, which changes what the model wrote.",
-    f'Set "{CLEAN_UP}": false in {CONFIG}.',
+    f'Set "{CLEAN_UP}": false in {TOKENIZER_CONFIG}.',
     detail="A warning where the tokenizer is otherwise lossless and some release of transformers applies the setting. "
     "A note for families such as BERT and T5, and for a transcriber.",
     affects=Use.DECODE,
@@ -129,7 +131,9 @@ def _casing(audit: Audit, alphabet: Alphabet) -> Iterator[Finding]:
             "The vocabulary has no capitals but text is not lower-cased, so words with one become the unknown token.",
             fix=f"Lower-case text in the normalizer of {audit.declared.base_file}." if audit.library else "",
             subjects=["do_lower_case"],
-            at=audit.files.locate(CONFIG, "do_lower_case") if CONFIG in audit.files else alphabet.locate("normalizer"),
+            at=audit.files.locate(TOKENIZER_CONFIG, "do_lower_case")
+            if TOKENIZER_CONFIG in audit.files
+            else alphabet.locate("normalizer"),
             witness=_round_trip(audit, word),
         )
 
@@ -156,8 +160,8 @@ def _bert_setting(audit: Audit, alphabet: Alphabet, key: str, flag: str) -> obje
     steps = [step for step in alphabet.steps("normalizer") if step.get("type") == "BertNormalizer"]
     # Where no class is named, or the repository has its own, nothing tells what the key does.
     is_bert = audit.declared.base_file == "vocab.txt" and class_name(audit) and not audit.code.reference
-    if (steps or is_bert) and key in audit.files.json(CONFIG):
-        return audit.files.get(CONFIG, key)
+    if (steps or is_bert) and key in audit.files.json(TOKENIZER_CONFIG):
+        return audit.files.get(TOKENIZER_CONFIG, key)
     return steps[0].get(flag) if steps else None
 
 
@@ -185,15 +189,22 @@ def _folding_setting(
     """The setting that folds text, how to turn it off, and where it is."""
     if remedy := audit.library_remedy:
         return str(audit.library), *remedy
-    if (tokenizer := audit.loaded) and tokenizer.is_repository_code and not audit.files.get(CONFIG, key):
+    if (tokenizer := audit.loaded) and tokenizer.is_repository_code and not audit.files.get(TOKENIZER_CONFIG, key):
         return tokenizer.class_name, f"Make {tokenizer.class_name} leave the text as it is.", audit.code.location
-    if alphabet.has_step("normalizer", step) and not audit.files.get(CONFIG, key):
-        fix = f"Remove the {step} step from the normalizer of {FILE}."
+    if alphabet.has_step("normalizer", step) and not audit.files.get(TOKENIZER_CONFIG, key):
+        fix = f"Remove the {step} step from the normalizer of {TOKENIZER_FILE}."
         return f"the normalizer's {step} step", fix, alphabet.locate("normalizer")
     if audit.library:
-        return flag, f'Set "{flag}": false in the normalizer of {FILE}.', alphabet.locate("normalizer")
-    fix = f'Set "{key}": false in {CONFIG}, and "{flag}": false in the normalizer of {FILE} if it has that key.'
-    return key, fix, audit.files.locate(CONFIG, key) if CONFIG in audit.files else alphabet.locate("normalizer")
+        return flag, f'Set "{flag}": false in the normalizer of {TOKENIZER_FILE}.', alphabet.locate("normalizer")
+    fix = (
+        f'Set "{key}": false in {TOKENIZER_CONFIG}, and "{flag}": false in the normalizer of {TOKENIZER_FILE} if it '
+        "has that key."
+    )
+    return (
+        key,
+        fix,
+        audit.files.locate(TOKENIZER_CONFIG, key) if TOKENIZER_CONFIG in audit.files else alphabet.locate("normalizer"),
+    )
 
 
 def _round_trip(audit: Audit, text: str) -> Witness | None:
@@ -206,7 +217,7 @@ def _clean_up(audit: Audit, alphabet: Alphabet) -> Iterator[Finding]:
     applies = bool(tokenizer and is_on and "a, b" in str(tokenizer.roundtrip([SPACED], may_fail=True)[0]))
     # transformers 5 spares a BPE model of `tokenizers`. Any other class that ignores the key does so in every release.
     is_spared = alphabet.has_bytes and alphabet.model.get("type", "BPE" * ("merges" in alphabet.model)) == "BPE"
-    if not applies and not (audit.files.get(CONFIG, CLEAN_UP) and (is_spared or not tokenizer)):
+    if not applies and not (audit.files.get(TOKENIZER_CONFIG, CLEAN_UP) and (is_spared or not tokenizer)):
         return
     # A vocabulary that marks the ends of words, as CLIP's does, has lost the spacing before it decodes.
     harms = alphabet.has_bytes and "a</w>" not in alphabet.vocabulary
@@ -220,10 +231,10 @@ def _clean_up(audit: Audit, alphabet: Alphabet) -> Iterator[Finding]:
         message += f" transformers {audit.transformers_version} ignores it here, but transformers 4 applies it."
     yield SPACE_CLEAN_UP(
         message,
-        fix="" if harms else f'Set "{CLEAN_UP}": false in {CONFIG}, if spacing matters.',
+        fix="" if harms else f'Set "{CLEAN_UP}": false in {TOKENIZER_CONFIG}, if spacing matters.',
         severity=Severity.WARNING if harms else Severity.NOTE,
         subjects=[CLEAN_UP],
-        at=audit.files.locate(CONFIG, CLEAN_UP) if CONFIG in audit.files else None,
+        at=audit.files.locate(TOKENIZER_CONFIG, CLEAN_UP) if TOKENIZER_CONFIG in audit.files else None,
         witness=_round_trip(audit, SPACED) if applies else None,
-        edits=[Edit(CONFIG, (CLEAN_UP,), False)],
+        edits=[Edit(TOKENIZER_CONFIG, (CLEAN_UP,), False)],
     )

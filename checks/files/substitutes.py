@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from tokaudit import Audit, Edit, Finding, Kind, Location, Severity, Tokenizer, Witness, listed, show
+from tokaudit.source.files.names import TOKENIZER_FILE
 
-FILE = "tokenizer.json"
 SUBSTITUTE_DIFFERS = Kind(
     "substitute-differs",
     Severity.ERROR,
@@ -33,7 +33,7 @@ def substitute_findings(audit: Audit) -> Iterator[Finding]:
         takes = f"From release {version} on, transformers loads {name} in place of {usual}"
         setting = f'"{at.keys[0]}" from {at.file}'
         if (name := name.removeprefix("./")) not in files:
-            falls_back = usual == FILE and audit.declared.vocabularies.keys() - {FILE}
+            falls_back = usual == TOKENIZER_FILE and audit.declared.vocabularies.keys() - {TOKENIZER_FILE}
             yield SUBSTITUTE_MISSING(
                 f"{takes}, and there is no such file.",
                 fix=f"Delete {setting}, or add {name}.",
@@ -44,7 +44,7 @@ def substitute_findings(audit: Audit) -> Iterator[Finding]:
             )
         elif usual in files and (parts := _differences(files.json(usual), files.json(name))):
             witness, severity = None, Severity.WARNING
-            if usual == FILE and not audit.options.static and number < _MOST_COMPARED:
+            if usual == TOKENIZER_FILE and not audit.options.static and number < _MOST_COMPARED:
                 first, second = (audit.file_loader(each).outcome for each in (usual, name))
                 if isinstance(first, Tokenizer) and isinstance(second, Tokenizer):
                     witness, severity = _witness(audit, first, second, parts)

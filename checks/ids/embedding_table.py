@@ -4,8 +4,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from tokaudit import Audit, EncodePath, Finding, Kind, Location, Severity, listed, show
+from tokaudit.source.files.names import TOKENIZER_FILE
 
-from .post_processor import FILE, framing_ids
+from .post_processor import framing_ids
 
 OWN_SIZE = "the tokenizer's own size"
 
@@ -55,7 +56,7 @@ def emitted_past_table(audit: Audit, table: Table, reported: set[int]) -> Iterat
     if not found:
         return
     in_code = tokenizer and tokenizer.is_repository_code
-    at = audit.code.location if in_code else audit.files.locate(FILE, "post_processor")
+    at = audit.code.location if in_code else audit.files.locate(TOKENIZER_FILE, "post_processor")
     culprit = audit.code.reference if in_code else "the post_processor"
     is_sure = not in_code or table.source != OWN_SIZE
     yield EMITTED_PAST_TABLE(

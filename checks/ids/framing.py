@@ -3,10 +3,11 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 from tokaudit import Audit, Edit, Failure, Finding, Kind, Location, Severity, Skip, Use, Witness, check, listed, show
-from tokaudit.facts.config_ids import CONFIG, TOKENIZER_CONFIG, Names
+from tokaudit.facts.config_ids import Names
 from tokaudit.facts.labels import in_encoding
+from tokaudit.source.files.names import MODEL_CONFIG, TOKENIZER_CONFIG, TOKENIZER_FILE
 
-from .post_processor import FILE, Frame, file_frame, written_ids
+from .post_processor import Frame, file_frame, written_ids
 
 TEXT = "a"
 PREFIX_START = "<|startoftranscript|>"
@@ -128,24 +129,24 @@ def _lost(audit: Audit, names: Names, written: Frame | None, seen: Frame | None)
         needed = list(seen.ids)
     elif Use.GENERATE not in audit.uses and {"cls_token", "sep_token"} <= roles.keys():
         needed = [roles["cls_token"].id, roles["sep_token"].id]
-    elif not written.ids and "MaskedLM" in str(audit.files.get(CONFIG, "architectures")):
+    elif not written.ids and "MaskedLM" in str(audit.files.get(MODEL_CONFIG, "architectures")):
         spelled = map(audit.vocabulary.get, ("[CLS]", "[SEP]", "<s>", "</s>"))  # No file names the class's defaults.
         needed = [id for id in spelled if id is not None][:2]
-    elif not written.ids and audit.files.get(CONFIG, "is_encoder_decoder") is True and "eos_token" in roles:
+    elif not written.ids and audit.files.get(MODEL_CONFIG, "is_encoder_decoder") is True and "eos_token" in roles:
         severity, needed = Severity.WARNING, [roles["eos_token"].id]
     if not (missing := [id for id in needed if id not in written.ids]):
         return None
     who = "programs that read the file directly give" if seen and set(missing) <= set(seen.ids) else "encoding gives"
     built = audit.tokenizer.pipeline.get("post_processor") if seen and set(missing) <= set(seen.ids) else None
     return FRAME_LOST(
-        f"The post_processor of {FILE} does not add {_spelled(names, missing)}, so {who} the model text without the "
-        "markers that it was trained with.",
+        f"The post_processor of {TOKENIZER_FILE} does not add {_spelled(names, missing)}, so {who} the model text "
+        "without the markers that it was trained with.",
         fix=f"Restore the post_processor: a TemplateProcessing step that adds {_spelled(names, needed)}.",
         severity=severity,
         subjects=[_spelled(names, [id]) for id in missing],
         at=_place(audit),
         witness=_witness(audit, with_file=True),
-        edits=[Edit(FILE, ("post_processor",), built, reframes=True)] if built else [],
+        edits=[Edit(TOKENIZER_FILE, ("post_processor",), built, reframes=True)] if built else [],
     )
 
 
@@ -160,15 +161,17 @@ def _flags(audit: Audit, names: Names, frame: Frame) -> Finding | None:
         elif token and isinstance(flag, bool) and flag != (token.id in side):
             faults[key] = f"{key} is {str(flag).lower()}, but {'no' if flag else 'every'} text {verb} with {token.text}"
             in_template = any(role in t.source or token.text in t.source for t in audit.declared.templates)
-            if flag and not (in_template and audit.files.get(FILE, "post_processor")):
+            if flag and not (in_template and audit.files.get(TOKENIZER_FILE, "post_processor")):
                 severity = Severity.ERROR
     if not faults:
         return None
-    fix = f"Make the post_processor of {FILE} do" if FILE in audit.files else "Use a class that does"
+    fix = (
+        f"Make the post_processor of {TOKENIZER_FILE} do" if TOKENIZER_FILE in audit.files else "Use a class that does"
+    )
     said = f"In {TOKENIZER_CONFIG}, {listed(faults.values())}, so programs that follow the setting give other ids."
-    if FILE in audit.files and not audit.library:
+    if TOKENIZER_FILE in audit.files and not audit.library:
         said += (
-            f" transformers 5 ignores it where there is a {FILE}. Some classes of transformers 4, such as "
+            f" transformers 5 ignores it where there is a {TOKENIZER_FILE}. Some classes of transformers 4, such as "
             "LlamaTokenizerFast in 4.57.6, follow it."
         )
     return FLAG_NOT_FOLLOWED(
@@ -190,8 +193,8 @@ def _differ(audit: Audit, names: Names, written: Frame | None, seen: Frame | Non
         for f in (seen, written)
     )
     return FRAMES_DIFFER(
-        f"{audit.tokenizer.class_name} encodes a text as {ours}, and the post_processor of {FILE} as {theirs}, so "
-        "some programs give the model other ids than it was trained on.",
+        f"{audit.tokenizer.class_name} encodes a text as {ours}, and the post_processor of {TOKENIZER_FILE} as "
+        f"{theirs}, so some programs give the model other ids than it was trained on.",
         fix=_agreement(names, written, seen),
         subjects=[_spelled(names, [id]) for id in sorted({*seen.ids} ^ {*written.ids} or {*seen.ids})],
         at=_place(audit),
@@ -208,7 +211,8 @@ def _agreement(names: Names, written: Frame, seen: Frame) -> str:
     if "<|notimestamps|>" not in prefix:
         values.append('"predict_timestamps": true')
     return (
-        f"The class builds this prefix from `language`, `task` and `predict_timestamps`. If {FILE} is right, set "
+        f"The class builds this prefix from `language`, `task` and `predict_timestamps`. If {TOKENIZER_FILE} "
+        "is right, set "
         f"{listed(values)} in {TOKENIZER_CONFIG}. Otherwise load the tokenizer with those of training, and save it."
     )
 
@@ -233,7 +237,7 @@ def _wrong(audit: Audit, names: Names, frame: Frame) -> Finding | None:
 
 
 def _eos_after_prompt(audit: Audit, names: Names, frame: Frame) -> Finding | None:
-    eos, classes = names.roles.get("eos_token"), str(audit.files.get(CONFIG, "architectures"))
+    eos, classes = names.roles.get("eos_token"), str(audit.files.get(MODEL_CONFIG, "architectures"))
     if not eos or eos.id not in frame.after or not ("CausalLM" in classes or "LMHead" in classes):
         return None
     return EOS_AFTER_PROMPT(
@@ -289,13 +293,17 @@ def _spelled(names: Names, ids: list[int] | tuple[int, ...]) -> str:
 
 def _framing_source(audit: Audit) -> str:
     file = audit.declared.base_file
-    return f"the BOS and EOS settings of {file}" if audit.declared.is_gguf else f"the post_processor of {FILE}"
+    return (
+        f"the BOS and EOS settings of {file}" if audit.declared.is_gguf else f"the post_processor of {TOKENIZER_FILE}"
+    )
 
 
 def _place(audit: Audit) -> Location | None:
     if audit.declared.is_gguf and (file := audit.declared.base_file):
         return Location(file)
-    return audit.files.locate(FILE, "post_processor") if FILE in audit.files else audit.code.location
+    return (
+        audit.files.locate(TOKENIZER_FILE, "post_processor") if TOKENIZER_FILE in audit.files else audit.code.location
+    )
 
 
 def _witness(audit: Audit, with_file: bool = False) -> Witness | None:

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from tokaudit import Audit, Edit, Finding, Kind, Severity, Use, listed
-from tokaudit.facts.config_ids import CONFIG, GENERATION, Names, has_no_row
+from tokaudit.facts.config_ids import Names, has_no_row
+from tokaudit.source.files.names import GENERATION_CONFIG, MODEL_CONFIG
 
 _NO_TIMESTAMPS, _FIRST_TIMESTAMP = "<|notimestamps|>", "<|0.00|>"
 _TABLES = {"task_to_id": "<|{}|>", "text_decoder_lang_to_code_id": "__{}__"}
@@ -57,8 +58,8 @@ KINDS = (TASK_ID, FORCED_ID, TIMESTAMP_ID, LISTED_ID)
 
 
 def generation_ids(audit: Audit, names: Names) -> Iterator[Finding]:
-    for file in (GENERATION, CONFIG):
-        is_read = file == GENERATION or GENERATION not in audit.files
+    for file in (GENERATION_CONFIG, MODEL_CONFIG):
+        is_read = file == GENERATION_CONFIG or GENERATION_CONFIG not in audit.files
         severity = Severity.ERROR if is_read else Severity.WARNING
         yield from _named(audit, names, file, severity)
         yield from _forced(audit, names, file, severity)
@@ -79,7 +80,7 @@ def _named(audit: Audit, names: Names, file: str, severity: Severity) -> Iterato
     for key, spelling in _TABLES.items():
         if isinstance(table := config.get(key), dict):
             meant |= {(key, name): spelling.format(name) for name in table}
-    if _NO_TIMESTAMPS in known and audit.files.get(CONFIG, "is_encoder_decoder") is not False:
+    if _NO_TIMESTAMPS in known and audit.files.get(MODEL_CONFIG, "is_encoder_decoder") is not False:
         meant |= {(key,): text for key, texts in _TOKENS.items() for text in texts if text in known}
     given = {
         keys: id for keys, text in meant.items() if text in known and type(id := audit.files.get(file, *keys)) is int

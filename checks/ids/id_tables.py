@@ -5,10 +5,11 @@ from collections.abc import Iterator
 from itertools import islice, zip_longest
 
 from tokaudit import Audit, Edit, Finding, Kind, Location, Severity, Witness, counted, listed, show
-from tokaudit.facts.config_ids import TOKENIZER_CONFIG, Names, has_no_row
+from tokaudit.facts.config_ids import Names, has_no_row
+from tokaudit.source.files.names import TOKENIZER_CONFIG, TOKENIZER_FILE
 
 from ..parity.overlap import parity_shows
-from .post_processor import FILE, WrittenId, written_ids
+from .post_processor import WrittenId, written_ids
 
 ADDED = "added_tokens.json"
 KEEP_ONE = (
@@ -117,16 +118,16 @@ def vocabulary_files(audit: Audit) -> Iterator[Finding]:
 
 
 def _entry(audit: Audit, file: str, text: str, id: int) -> Location:
-    if file == FILE:
-        is_list = isinstance(audit.files.get(FILE, "model", "vocab"), list)
-        return audit.files.locate(FILE, "model", "vocab", id if is_list else text)
+    if file == TOKENIZER_FILE:
+        is_list = isinstance(audit.files.get(TOKENIZER_FILE, "model", "vocab"), list)
+        return audit.files.locate(TOKENIZER_FILE, "model", "vocab", id if is_list else text)
     if file == "vocab.json":
         return audit.files.locate(file, text)
     return Location(file, id + 1 if file == "vocab.txt" else None)
 
 
 def merges(audit: Audit) -> Iterator[Finding]:
-    files, rules = audit.files, audit.files.get(FILE, "model", "merges")
+    files, rules = audit.files, audit.files.get(TOKENIZER_FILE, "model", "merges")
     if "merges.txt" not in files or not isinstance(rules, list) or files.problem("merges.txt"):
         return
     lines = files.text("merges.txt").replace("\r\n", "\n").rstrip("\n").split("\n")
@@ -138,12 +139,13 @@ def merges(audit: Audit) -> Iterator[Finding]:
     for index, (one, other) in enumerate(zip_longest(ours, theirs)):
         if one != other:
             yield MERGES_DIFFER(
-                f"{FILE} and merges.txt join characters into tokens by different rules, so a text's ids depend on "
+                f"{TOKENIZER_FILE} and merges.txt join characters into tokens by different rules, so a text's "
+                "ids depend on "
                 f"which one a program reads: rule {index + 1:,} is {one or 'missing'} in one and {other or 'missing'} "
                 "in the other.",
                 subjects=sorted({*ours} ^ {*theirs}) or [one or other],
                 at=Location("merges.txt", min(index + header + 1, len(lines))),
-                also=[files.locate(FILE, "model", "merges", min(index, len(ours) - 1))],
+                also=[files.locate(TOKENIZER_FILE, "model", "merges", min(index, len(ours) - 1))],
             )
             return
 
@@ -154,7 +156,7 @@ def added_tables(audit: Audit) -> Iterator[Finding]:
     base = {} if declared.base_file == declared.sentencepiece_file else declared.base
     claims = [(token.text, token.id, file) for file, table in declared.added.items() for token in table if token.text]
     texts, ids = {text for text, _, _ in claims}, {id for _, id, _ in claims}
-    where = f"the vocabulary of {FILE}" if declared.base_file == FILE else str(declared.base_file)
+    where = f"the vocabulary of {TOKENIZER_FILE}" if declared.base_file == TOKENIZER_FILE else str(declared.base_file)
     claims += [(text, id, where) for text, id in base.items() if id in ids or text in texts]
     ids_of: dict[str, dict[int, str]] = {}
     texts_of: dict[int, dict[str, str]] = {}
@@ -207,7 +209,7 @@ def _legacy_table_edits(audit: Audit, texts: list[str]) -> Iterator[Edit]:
         id = audit.vocabulary.get(text)
         if id is None or has_no_row(audit, id):
             continue
-        outvoted = all(tables.get(file, {}).get(text) == id for file in (FILE, TOKENIZER_CONFIG))
+        outvoted = all(tables.get(file, {}).get(text) == id for file in (TOKENIZER_FILE, TOKENIZER_CONFIG))
         if outvoted and tables.get(ADDED, {}).get(text, id) != id:
             yield Edit(ADDED, (text,), id)
 
@@ -218,7 +220,7 @@ def _disagreement(what: str, places: dict[int, str] | dict[str, str]) -> str:
 
 def _table_entry(audit: Audit, texts: list[str], last: bool = False) -> Location | None:
     found = [(file, t) for file, table in audit.declared.added.items() for t in table if t.text == texts[0]]
-    if not last or not found or found[-1][0] == FILE:
+    if not last or not found or found[-1][0] == TOKENIZER_FILE:
         return audit.declared.locate(texts[0])
     file, token = next((pair for pair in found if pair[1].id != found[0][1].id), found[-1])
     keys = ("added_tokens_decoder", str(token.id)) if file == TOKENIZER_CONFIG else (token.text,)
@@ -228,8 +230,8 @@ def _table_entry(audit: Audit, texts: list[str], last: bool = False) -> Location
 def _missing(audit: Audit, reported: set[str]) -> Iterator[Finding]:
     declared = audit.declared
     tables = {file: {token.text for token in table} for file, table in declared.added.items()}
-    if declared.base_file == FILE:
-        tables.setdefault(FILE, set())
+    if declared.base_file == TOKENIZER_FILE:
+        tables.setdefault(TOKENIZER_FILE, set())
     everywhere = dict.fromkeys(token.text for table in declared.added.values() for token in table if token.text)
     new = [text for text in everywhere if text not in declared.base and text not in reported]
     gaps = {file: gone for file, table in tables.items() if (gone := [text for text in new if text not in table])}
@@ -248,7 +250,7 @@ def _missing(audit: Audit, reported: set[str]) -> Iterator[Finding]:
 
 
 def post_processor(audit: Audit) -> Iterator[Finding]:
-    known = audit.declared.base | {token.text: token.id for token in audit.declared.added.get(FILE, ())}
+    known = audit.declared.base | {token.text: token.id for token in audit.declared.added.get(TOKENIZER_FILE, ())}
     wrong = [each for each in written_ids(audit) if known and known.get(each.text) != each.id]
     # enable_padding() calls its token [PAD] unless told otherwise, and only the id is used.
     wrong = [each for each in wrong if not each.is_padding or each.text in known]
@@ -258,10 +260,10 @@ def post_processor(audit: Audit) -> Iterator[Finding]:
             for each in wrong
         )
         yield POST_PROCESSOR_ID(
-            f"In {FILE}, {listed(said)}, so the model gets a wrong token with every text.",
+            f"In {TOKENIZER_FILE}, {listed(said)}, so the model gets a wrong token with every text.",
             fix=f"Use the vocabulary's tokens and ids in {listed(dict.fromkeys(each.keys[0] for each in wrong))}.",
             subjects=[each.text for each in wrong],
-            at=audit.files.locate(FILE, *wrong[0].keys),
+            at=audit.files.locate(TOKENIZER_FILE, *wrong[0].keys),
             witness=None if wrong[0].is_padding else _witness(audit, "a", framed=True),
             edits=_post_processor_edits(Names(audit), wrong),
         )
@@ -270,7 +272,7 @@ def post_processor(audit: Audit) -> Iterator[Finding]:
 def _post_processor_edits(names: Names, wrong: list[WrittenId]) -> Iterator[Edit]:
     for each in wrong:
         if (id := names.agreed_id(each.text)) not in (None, each.id):
-            yield Edit(FILE, (*each.keys, *each.id_keys), id, reframes=not each.is_padding)
+            yield Edit(TOKENIZER_FILE, (*each.keys, *each.id_keys), id, reframes=not each.is_padding)
 
 
 def _witness(audit: Audit, text: str, framed: bool = False) -> Witness | None:

@@ -4,7 +4,8 @@ import re
 from collections.abc import Collection, Iterable, Iterator
 
 from tokaudit import Audit, Edit, Finding, Kind, Severity, Use, listed
-from tokaudit.facts.config_ids import GENERATION, TOKENIZER_CONFIG, Names, Setting
+from tokaudit.facts.config_ids import Names, Setting
+from tokaudit.source.files.names import GENERATION_CONFIG, TOKENIZER_CONFIG
 
 _SYNONYMS = {
     **dict.fromkeys(["img", "patch"], "image"),
@@ -111,16 +112,16 @@ def _placeholder_edits(audit: Audit, names: Names, wrong: Iterable[Setting]) -> 
 
 
 def language_ids(audit: Audit, names: Names) -> Iterator[Finding]:
-    table, known = audit.files.get(GENERATION, "lang_to_id"), audit.vocabulary
+    table, known = audit.files.get(GENERATION_CONFIG, "lang_to_id"), audit.vocabulary
     table = {text: id for text, id in table.items() if type(id) is int} if isinstance(table, dict) else {}
     if wrong := [text for text, id in table.items() if known.get(text, id) != id]:
         agreed = {text: id for text in wrong if (id := names.agreed_id(text)) is not None}
         yield LANGUAGE_ID(
-            f"lang_to_id in {GENERATION} has other ids than the tokenizer, so the model is asked for the wrong "
+            f"lang_to_id in {GENERATION_CONFIG} has other ids than the tokenizer, so the model is asked for the wrong "
             f"language: {listed(f'{text} ({table[text]}, not {known[text]})' for text in wrong)}.",
             subjects=wrong,
-            at=audit.files.locate(GENERATION, "lang_to_id", wrong[0]),
-            edits=[Edit(GENERATION, ("lang_to_id", text), id) for text, id in agreed.items()],
+            at=audit.files.locate(GENERATION_CONFIG, "lang_to_id", wrong[0]),
+            edits=[Edit(GENERATION_CONFIG, ("lang_to_id", text), id) for text, id in agreed.items()],
         )
 
 

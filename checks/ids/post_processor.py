@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from tokaudit import Audit
+from tokaudit.source.files.names import TOKENIZER_FILE
 
-FILE = "tokenizer.json"
 Keys = tuple[str | int, ...]
 
 
@@ -43,7 +43,7 @@ def written_ids(audit: Audit) -> Iterator[WrittenId]:
         for name, entry in _object(step.get("special_tokens")).items():
             pairs = zip(_list(_object(entry).get("tokens")), _list(_object(entry).get("ids")), strict=False)
             rows += [(text, id, (*keys, "special_tokens", name), ("ids", n)) for n, (text, id) in enumerate(pairs)]
-    padding = _object(audit.files.get(FILE, "padding"))
+    padding = _object(audit.files.get(TOKENIZER_FILE, "padding"))
     rows.append((padding.get("pad_token"), padding.get("pad_id"), ("padding",), ("pad_id",)))
     return (WrittenId(*row) for row in rows if isinstance(row[0], str) and type(row[1]) is int)
 
@@ -58,7 +58,7 @@ def framing_ids(audit: Audit) -> Iterator[int]:
 
 def file_frame(audit: Audit) -> Frame | None:
     """None where there is no such file to read."""
-    if not audit.files.json(FILE):
+    if not audit.files.json(TOKENIZER_FILE):
         return None
     frame = Frame()
     for _, step in _steps(audit):
@@ -74,7 +74,7 @@ def file_frame(audit: Audit) -> Frame | None:
 
 
 def _steps(audit: Audit) -> Iterator[tuple[Keys, dict[str, Any]]]:
-    pending: list[tuple[Keys, Any]] = [(("post_processor",), audit.files.get(FILE, "post_processor"))]
+    pending: list[tuple[Keys, Any]] = [(("post_processor",), audit.files.get(TOKENIZER_FILE, "post_processor"))]
     while pending:
         keys, value = pending.pop()
         yield keys, (step := _object(value))

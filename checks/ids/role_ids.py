@@ -4,16 +4,8 @@ import re
 from collections.abc import Iterator
 
 from tokaudit import Audit, Edit, Finding, Kind, Severity, Use, listed
-from tokaudit.facts.config_ids import (
-    CONFIG,
-    GENERATION,
-    TOKENIZER_CONFIG,
-    Names,
-    Setting,
-    has_no_row,
-    is_made_up,
-    overriding,
-)
+from tokaudit.facts.config_ids import Names, Setting, has_no_row, is_made_up, overriding
+from tokaudit.source.files.names import GENERATION_CONFIG, MODEL_CONFIG, TOKENIZER_CONFIG
 
 from ..chat.turn_ends import endings, never_stops, stops
 
@@ -120,7 +112,7 @@ def mismatches(audit: Audit, names: Names, found: list[Setting]) -> Iterator[Fin
 
 def _has_decoder_start(audit: Audit, found: list[Setting]) -> bool:
     """An encoder-decoder reads `bos_token_id` only where it has no `decoder_start_token_id`."""
-    is_pair = CONFIG not in audit.files or audit.files.get(CONFIG, "is_encoder_decoder") is True
+    is_pair = MODEL_CONFIG not in audit.files or audit.files.get(MODEL_CONFIG, "is_encoder_decoder") is True
     return is_pair and any(each.role == "decoder_start" for each in found)
 
 
@@ -133,7 +125,7 @@ def _is_deliberate(audit: Audit, names: Names, setting: Setting, has_own: bool) 
             return True
         # A fine-tune often pads with another token than its base, which only a pooling head would notice.
         return (
-            setting.file == GENERATION
+            setting.file == GENERATION_CONFIG
             or not has_own
             or (setting.file in audit.inherited and Use.GENERATE in audit.uses)
         )
@@ -153,7 +145,7 @@ def _is_deliberate(audit: Audit, names: Names, setting: Setting, has_own: bool) 
 def _would_freeze_eos(audit: Audit, names: Names, setting: Setting) -> bool:
     """Whether the tokenizer pads with its EOS. In the model's config that id becomes a row which is never trained."""
     pad, eos = (names.roles.get(role) for role in ("pad_token", "eos_token"))
-    is_generators = setting.role == "pad" and setting.file == CONFIG and Use.GENERATE in audit.uses
+    is_generators = setting.role == "pad" and setting.file == MODEL_CONFIG and Use.GENERATE in audit.uses
     return is_generators and bool(pad and eos and pad.id == eos.id)
 
 
@@ -170,7 +162,7 @@ def _runs_on(audit: Audit, names: Names, wrong: list[Setting]) -> bool:
 
 def _pools_at_eos(audit: Audit, role: str) -> bool:
     """Text towers such as CLIP's, and encoder-decoder classifiers, find a text's vector by `eos_token_id`."""
-    config = audit.files.json(CONFIG)
+    config = audit.files.json(MODEL_CONFIG)
     is_tower = Use.SEE in audit.uses or "text_model" in str(config.get("model_type"))
     return role == "eos" and (is_tower or config.get("is_encoder_decoder") is True)
 
@@ -197,6 +189,6 @@ def _edits(audit: Audit, names: Names, given: list[Setting], wrong: list[Setting
         return []
     # Another control token may be meant: it takes a second config to overrule it, and a stop id is never removed.
     disputed = any(names.is_marker(each.ids[0]) for each in wrong)
-    if disputed and (not others or (file, key) == (GENERATION, "eos_token")):
+    if disputed and (not others or (file, key) == (GENERATION_CONFIG, "eos_token")):
         return []
     return [Edit(file, each.keys, token.id) for each in wrong]

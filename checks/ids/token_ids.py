@@ -4,8 +4,9 @@ from math import inf
 
 from tokaudit import Audit, Edit, Finding, Kind, Severity, Skip, Use, check, listed, script, show
 from tokaudit.facts.alphabet import Alphabet
-from tokaudit.facts.config_ids import TOKENIZER_CONFIG, Names, is_made_up, settings
+from tokaudit.facts.config_ids import Names, is_made_up, settings
 from tokaudit.facts.labels import in_encoding
+from tokaudit.source.files.names import TOKENIZER_CONFIG
 
 from . import generation_ids, id_tables, placeholders, role_ids
 

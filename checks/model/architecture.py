@@ -4,8 +4,9 @@ import re
 from typing import Any, Literal
 
 from tokaudit import Audit, Use
+from tokaudit.source.files.names import MODEL_CONFIG
 
-MODEL, POOLING, EMBEDDER = "config.json", "1_Pooling/config.json", "sentence_bert_config.json"
+POOLING, EMBEDDER = "1_Pooling/config.json", "sentence_bert_config.json"
 
 _ENCODER = re.compile(r"bert|electra|^ernie$|mpnet|longformer|big_bird|roformer|^esm$|^luke|^xmod|^canine|^fnet")
 _COUNTS_FROM_PADDING = re.compile(r"roberta|camembert|mpnet|longformer|^esm$|^luke|^xmod|^ibert|data2vec")
@@ -23,7 +24,7 @@ _PAIR_LABEL = re.compile(r"entail|contradict|duplicate|paraphrase|equivalent|rel
 class Architecture:
     def __init__(self, audit: Audit) -> None:
         self._audit = audit
-        self.config = audit.files.json(MODEL)
+        self.config = audit.files.json(MODEL_CONFIG)
         self.type = str(self.config.get("model_type") or "")
         names = self.config.get("architectures")
         self.classes = [str(name) for name in names] if isinstance(names, list) else []
@@ -42,7 +43,7 @@ class Architecture:
 
     def setting(self, key: str) -> Any:
         """A value of config.json, or of its text model."""
-        inner = self._audit.files.get(MODEL, "text_config", key)
+        inner = self._audit.files.get(MODEL_CONFIG, "text_config", key)
         return self.config.get(key) if inner is None else inner
 
     def override(self, key: str) -> Any:

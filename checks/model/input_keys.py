@@ -4,10 +4,11 @@ from collections.abc import Iterator
 
 from tokaudit import Audit, Edit, Failure, Finding, Kind, Location, Severity, printing, script
 from tokaudit.facts.plain_class import is_transformers_5
+from tokaudit.source.files.names import MODEL_CONFIG, TOKENIZER_CONFIG
 
-from .architecture import MODEL, Architecture
+from .architecture import Architecture
 
-CONFIG, NAMES = "tokenizer_config.json", "model_input_names"
+NAMES = "model_input_names"
 TYPES, MASK = "token_type_ids", "attention_mask"
 PAIR = (["a cat"], ["the dog"])
 
@@ -15,14 +16,14 @@ UNWANTED_TYPE_IDS = Kind(
     "unwanted-type-ids",
     Severity.WARNING,
     f"`tok(text)` gives `{TYPES}` to a model without segments, so `generate(**inputs)` raises or results change.",
-    f'Set "{NAMES}": ["input_ids", "{MASK}"] in {CONFIG}.',
+    f'Set "{NAMES}": ["input_ids", "{MASK}"] in {TOKENIZER_CONFIG}.',
     detail="A note where the model has its own code, which may take them.",
 )
 MISSING_TYPE_IDS = Kind(
     "missing-type-ids",
     Severity.WARNING,
     f"A model with segments gets no `{TYPES}` that tell the texts of a pair apart, so its scores for pairs are off.",
-    f'Set "{NAMES}": ["input_ids", "{TYPES}", "{MASK}"] in {CONFIG}.',
+    f'Set "{NAMES}": ["input_ids", "{TYPES}", "{MASK}"] in {TOKENIZER_CONFIG}.',
     detail="A warning for a cross-encoder or a question-answering model, and where the config leaves the key out "
     "and the labels do not show that the model reads single texts. Otherwise a note.",
 )
@@ -30,33 +31,33 @@ TYPE_ID_PAST_TABLE = Kind(
     "type-id-past-table",
     Severity.ERROR,
     "A pair of texts gets a type id that `type_vocab_size` has no row for, which crashes the model.",
-    f'Set "{NAMES}": ["input_ids", "{MASK}"] in {CONFIG}.',
+    f'Set "{NAMES}": ["input_ids", "{MASK}"] in {TOKENIZER_CONFIG}.',
     detail="A warning unless the model's head is known to read pairs.",
 )
 MISSING_MASK = Kind(
     "missing-attention-mask",
     Severity.WARNING,
     f"`tok(texts)` gives no `{MASK}`, so the model reads padding as text and a result depends on its batch.",
-    f'Add "{MASK}" to "{NAMES}" in {CONFIG}.',
+    f'Add "{MASK}" to "{NAMES}" in {TOKENIZER_CONFIG}.',
 )
 KINDS = (UNWANTED_TYPE_IDS, MISSING_TYPE_IDS, TYPE_ID_PAST_TABLE, MISSING_MASK)
 
 
 def locate_setting(audit: Audit, key: str) -> Location | None:
     """Where a setting is written, or would be."""
-    if key not in audit.files.json(CONFIG) and audit.tokenizer.is_repository_code:
+    if key not in audit.files.json(TOKENIZER_CONFIG) and audit.tokenizer.is_repository_code:
         return audit.locate_class(key)
-    return audit.files.locate(CONFIG, key) if CONFIG in audit.files else Location(MODEL)
+    return audit.files.locate(TOKENIZER_CONFIG, key) if TOKENIZER_CONFIG in audit.files else Location(MODEL_CONFIG)
 
 
 def setting_edits(audit: Audit, key: str, value: object) -> list[Edit]:
-    return [Edit(CONFIG, (key,), value)] if CONFIG in audit.files else []
+    return [Edit(TOKENIZER_CONFIG, (key,), value)] if TOKENIZER_CONFIG in audit.files else []
 
 
 def input_keys(audit: Audit, model: Architecture, keys: list[str]) -> Iterator[Finding]:
     at = locate_setting(audit, NAMES)
     listing = script([audit.tokenizer], printing("keys", "list(tok('a cat'))"))
-    is_default = NAMES not in audit.files.json(CONFIG) and not audit.tokenizer.is_repository_code
+    is_default = NAMES not in audit.files.json(TOKENIZER_CONFIG) and not audit.tokenizer.is_repository_code
     # The encoders of transformers 5 ignore the key, and its classes' defaults say nothing of those of transformers 4.
     is_ignored = is_default and is_transformers_5(audit) and not (model.generates or model.adds_type_ids)
     if TYPES in keys and model.refuses_type_ids and not is_ignored:
@@ -110,7 +111,7 @@ def _segments(audit: Audit, model: Architecture, keys: list[str]) -> Iterator[Fi
     if not model.learned_segments or model.embeds or model.has_head("TokenClassification"):
         return
     if TYPES not in keys and highest:
-        is_withheld = NAMES in audit.files.json(CONFIG) and not model.reads_single_texts
+        is_withheld = NAMES in audit.files.json(TOKENIZER_CONFIG) and not model.reads_single_texts
         yield MISSING_TYPE_IDS(
             f"tok(first, second) gives no {TYPES}, so {model.name} reads both texts of a pair as the first segment.",
             severity=Severity.WARNING if model.reads_pairs or is_withheld else Severity.NOTE,

@@ -17,10 +17,10 @@ from tokaudit import (
     printing,
     script,
 )
+from tokaudit.source.files.names import TOKENIZER_FILE
 
 from .architecture import Architecture
 
-FILE = "tokenizer.json"
 SPACED = " the the"
 WORDS = ["The", "quick", "brown", "fox", "jumps"]
 TEXTS = (
@@ -37,27 +37,29 @@ WRONG_OFFSETS = Kind(
     "wrong-offsets",
     Severity.WARNING,
     "A token's offsets point at other text than its own, so answers and entities are cut at the wrong place.",
-    f'In {FILE}, trim offsets only once, give the pre-tokenizer and the post-processor the same "add_prefix_space", '
+    f"In {TOKENIZER_FILE}, trim offsets only once, give the pre-tokenizer and the post-processor the same "
+    '"add_prefix_space", '
     "and give a BPE model an unknown token, since a character that it drops shifts the offsets after it.",
 )
 WRONG_WORDS = Kind(
     "wrong-word-ids",
     Severity.WARNING,
     "Word ids do not tell which word a token is from, so labels are aligned with the wrong tokens.",
-    f"Give {FILE} a pre-tokenizer that splits text into words, if the model was trained with one.",
+    f"Give {TOKENIZER_FILE} a pre-tokenizer that splits text into words, if the model was trained with one.",
     detail="A tokenizer that does not split at spaces is reported only for a model that labels tokens.",
 )
 FIRST_KEEPS_SPACE = Kind(
     "first-offset-keeps-space",
     Severity.NOTE,
     "Offsets leave out the space before a word, except at the start of a text, so a span there is one too wide.",
-    f'Set "add_prefix_space": false in the post-processor of {FILE}, unless the pre-tokenizer adds that space.',
+    f'Set "add_prefix_space": false in the post-processor of {TOKENIZER_FILE}, unless the pre-tokenizer '
+    "adds that space.",
 )
 NO_OFFSETS = Kind(
     "no-offsets",
     Severity.WARNING,
     "The tokenizer gives no offsets, so a model's answers or entities cannot be placed in the text.",
-    f"Publish a {FILE}, with a class that is built on the tokenizers library.",
+    f"Publish a {TOKENIZER_FILE}, with a class that is built on the tokenizers library.",
     detail="A note where a class written in Python serves a model that labels tokens. A warning where asking raises.",
 )
 KINDS = (WRONG_OFFSETS, WRONG_WORDS, FIRST_KEEPS_SPACE, NO_OFFSETS)
@@ -171,7 +173,7 @@ def _first_space(audit: Audit) -> Iterator[Finding]:
             subjects=["offset_mapping"],
             at=_locate(audit, *keys),
             script=_snippet(audit, SPACED),
-            edits=[Edit(FILE, keys, False)] if audit.files.get(FILE, *keys) else [],
+            edits=[Edit(TOKENIZER_FILE, keys, False)] if audit.files.get(TOKENIZER_FILE, *keys) else [],
         )
 
 
@@ -187,8 +189,8 @@ def _folded(text: str) -> str:
 
 
 def _locate(audit: Audit, *keys: str) -> Location | None:
-    is_written = FILE in audit.files and not audit.tokenizer.is_repository_code
-    return audit.files.locate(FILE, *keys) if is_written else audit.locate_class()
+    is_written = TOKENIZER_FILE in audit.files and not audit.tokenizer.is_repository_code
+    return audit.files.locate(TOKENIZER_FILE, *keys) if is_written else audit.locate_class()
 
 
 def _snippet(audit: Audit, given: str | list[str], raises: bool = False) -> str:

@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 
 from tokaudit import Audit, Edit, Failure, Finding, Kind, Severity, printing, script, show
+from tokaudit.source.files.names import MODEL_CONFIG, TOKENIZER_CONFIG
 
-from .architecture import EMBEDDER, MODEL, POOLING, Architecture
-from .input_keys import CONFIG, MASK, locate_setting, setting_edits
+from .architecture import EMBEDDER, POOLING, Architecture
+from .input_keys import MASK, locate_setting, setting_edits
 
 BATCH = ["a", "the quick brown fox"]
 LONG, LIMIT = "the quick brown fox " * 8 + "jumps", 12
@@ -15,19 +16,19 @@ POOLS_PADDING = Kind(
     "pools-padding",
     Severity.WARNING,
     "The pooling or the head reads a position that holds padding, so all but the longest text of a batch go wrong.",
-    f'Set "padding_side" in {CONFIG} to the side that is not pooled.',
+    f'Set "padding_side" in {TOKENIZER_CONFIG} to the side that is not pooled.',
 )
 POSITIONS_SHIFTED = Kind(
     "positions-shifted",
     Severity.WARNING,
     "Padding on the left moves text to other absolute positions, so a result depends on its batch.",
-    f'Set "padding_side": "right" in {CONFIG}.',
+    f'Set "padding_side": "right" in {TOKENIZER_CONFIG}.',
 )
 CANNOT_BATCH = Kind(
     "cannot-batch",
     Severity.WARNING,
     "Texts cannot be padded to one length, or a decoder's head cannot tell the padding, so a batch raises.",
-    f'Set "pad_token" in {CONFIG}, and its id as "pad_token_id" in {MODEL}.',
+    f'Set "pad_token" in {TOKENIZER_CONFIG}, and its id as "pad_token_id" in {MODEL_CONFIG}.',
     detail="A model that only generates needs no pad token, and is not reported for having none.",
 )
 PADDING_UNMASKED = Kind(
@@ -53,7 +54,7 @@ START_TRUNCATED = Kind(
     "start-truncated",
     Severity.WARNING,
     "An encoder's long texts lose their start, where training and other runtimes cut the end.",
-    f'Set "truncation_side": "right" in {CONFIG}.',
+    f'Set "truncation_side": "right" in {TOKENIZER_CONFIG}.',
     detail="Decoders and models that pool the last token often keep the end on purpose, and are not reported.",
 )
 KINDS = (
@@ -117,7 +118,8 @@ def _side(audit: Audit, model: Architecture, side: str, shown: str) -> Iterator[
         yield POOLS_PADDING(
             f"{model.pooler} reads the {model.pooled} token, but padding_side is {side!r}, so it reads padding for "
             f"all but the longest text of a batch.{releases}",
-            fix=f'Set "padding_side": "{"right" if side == "left" else "left"}" in {CONFIG if edits else EMBEDDER}.',
+            fix=f'Set "padding_side": "{"right" if side == "left" else "left"}" in '
+            f"{TOKENIZER_CONFIG if edits else EMBEDDER}.",
             subjects=["padding_side"],
             at=at,
             script=shown,
@@ -139,14 +141,14 @@ def _decoder_head(audit: Audit, model: Architecture, pad: int, side: str, shown:
     known = model.setting("pad_token_id")
     keys = ("text_config", "pad_token_id") if isinstance(model.config.get("text_config"), dict) else ("pad_token_id",)
     fix, at, edits = (
-        f'Set "pad_token_id": {pad} in {MODEL}.',
-        audit.files.locate(MODEL, *keys),
-        [Edit(MODEL, keys, pad)],
+        f'Set "pad_token_id": {pad} in {MODEL_CONFIG}.',
+        audit.files.locate(MODEL_CONFIG, *keys),
+        [Edit(MODEL_CONFIG, keys, pad)],
     )
-    configured = f"json.loads((folder / {MODEL!r}).read_bytes())" + "".join(f"[{key!r}]" for key in keys[:-1])
+    configured = f"json.loads((folder / {MODEL_CONFIG!r}).read_bytes())" + "".join(f"[{key!r}]" for key in keys[:-1])
     shown += "\nimport json\n" + printing("pad_token_id", f"{configured}.get('pad_token_id')")
     if known is None:
-        message = f"{MODEL} has no pad_token_id, so {model.name} raises on any batch of more than one text."
+        message = f"{MODEL_CONFIG} has no pad_token_id, so {model.name} raises on any batch of more than one text."
         yield CANNOT_BATCH(message, fix=fix, subjects=["pad_token_id"], at=at, script=shown, edits=edits)
     elif known != pad and side == "right":
         message = (
@@ -173,7 +175,7 @@ def pooled_token(audit: Audit, model: Architecture, rows: list[list[int]]) -> It
             fix=f"If the model was trained with {role.text if role else 'a special token'} there, add it in the "
             "post-processor of tokenizer.json.",
             subjects=[f"{model.pooled} token"],
-            at=audit.files.locate(POOLING) if model.embeds else audit.files.locate(MODEL, "architectures"),
+            at=audit.files.locate(POOLING) if model.embeds else audit.files.locate(MODEL_CONFIG, "architectures"),
             witness=show(BATCH[1], tokenizer.path),
             same_as=["framing/frame-lost", "framing/flag-not-followed"],
         )

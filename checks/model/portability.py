@@ -4,8 +4,9 @@ import re
 from collections.abc import Iterator
 
 from tokaudit import Audit, Failure, Finding, Kind, Severity, listed, printing, script
+from tokaudit.source.files.names import TOKENIZER_CONFIG
 
-from .input_keys import CONFIG, locate_setting, setting_edits
+from .input_keys import locate_setting, setting_edits
 
 EXTRA = "extra_special_tokens"
 SAMPLE = "The quick brown fox, 12345 times."
@@ -25,7 +26,7 @@ DEPENDS_ON_TRUST = Kind(
     "depends-on-trust",
     Severity.WARNING,
     "The tokenizer loads with and without `trust_remote_code`, and gives the model other inputs in each case.",
-    f"Write the class's settings into {CONFIG} and tokenizer.json, which the built-in class reads.",
+    f"Write the class's settings into {TOKENIZER_CONFIG} and tokenizer.json, which the built-in class reads.",
     detail="A note where one load only lacks a role. Not reported where the model needs its code anyway.",
 )
 ONE_MAJOR_RELEASE = Kind(
@@ -67,7 +68,7 @@ def trust(audit: Audit) -> Iterator[Finding]:
     yield DEPENDS_ON_TRUST(
         f"Without trust_remote_code, {built_in.get('class')} loads in place of {tokenizer.class_name}, which changes "
         f"{listed(differences)}.",
-        fix=f"Set {settings} in {CONFIG}." if len(sides) == len(changed) else "",
+        fix=f"Set {settings} in {TOKENIZER_CONFIG}." if len(sides) == len(changed) else "",
         severity=Severity.WARNING if is_silent else Severity.NOTE,
         subjects=changed,
         at=locate_setting(audit, changed[0]),
@@ -77,13 +78,13 @@ def trust(audit: Audit) -> Iterator[Finding]:
 
 
 def major_releases(audit: Audit) -> Iterator[Finding]:
-    if isinstance(audit.files.get(CONFIG, EXTRA), list):
+    if isinstance(audit.files.get(TOKENIZER_CONFIG, EXTRA), list):
         yield ONE_MAJOR_RELEASE(
             f"{EXTRA} is a list, as transformers 5 saves it. transformers 4.47 to 4.57 expect an object, and raise "
             "AttributeError on loading.",
-            fix=f'Rename "{EXTRA}" to "additional_special_tokens" in {CONFIG}, which both releases read.',
+            fix=f'Rename "{EXTRA}" to "additional_special_tokens" in {TOKENIZER_CONFIG}, which both releases read.',
             subjects=[EXTRA],
-            at=audit.files.locate(CONFIG, EXTRA),
+            at=audit.files.locate(TOKENIZER_CONFIG, EXTRA),
         )
     if not (named := audit.declared.tokenizer_class) or audit.code.reference:
         return

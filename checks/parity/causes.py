@@ -9,8 +9,6 @@ from tokaudit import Audit, Edit, Location, Tokenizer, Witness, listed
 from tokaudit.compare.loaders import adds_own_space, spaces_a_word
 from tokaudit.compare.probes import EVERYDAY
 from tokaudit.facts.plain_class import (
-    CONFIG,
-    FILE,
     LAST_OF_4,
     PLAIN_CLASSES,
     class_adds_behaviour,
@@ -20,6 +18,7 @@ from tokaudit.facts.plain_class import (
     plain_class_edits,
     use_the_file,
 )
+from tokaudit.source.files.names import TOKENIZER_CONFIG, TOKENIZER_FILE
 
 NORMAL_PIECE, USER_DEFINED_PIECE = 1, 4
 MODEL_SETTINGS = ("byte_fallback", "ignore_merges", "continuing_subword_prefix", "end_of_word_suffix")
@@ -63,7 +62,7 @@ def cause_of_move(audit: Audit, other: Tokenizer, piece: str) -> Cause:
         return _against_declared(audit, other)
     fix = f"Give each of these tokens its id from training, in {other.file} and in every file that lists it."
     if not other.traits.is_reference:
-        fix = _not_the_class(other) or (_rebuild(other) if FILE in audit.files else fix)
+        fix = _not_the_class(other) or (_rebuild(other) if TOKENIZER_FILE in audit.files else fix)
     return Cause("", fix, audit.declared.locate(piece) or file_location(other))
 
 
@@ -132,7 +131,10 @@ def _token_flags(audit: Audit, other: Tokenizer, text: str) -> Cause | None:
             flags = {flag: getattr(twin, flag) for flag in FLAGS if getattr(twin, flag) != getattr(token, flag)}
             if flags:
                 why = f"{audit.tokenizer.class_name} changes {listed(flags)} of the token {token.text}"
-                fix = f"Give {token.text} the same flags in tokenizer.json and in added_tokens_decoder of {CONFIG}."
+                fix = (
+                    f"Give {token.text} the same flags in tokenizer.json and in added_tokens_decoder of "
+                    f"{TOKENIZER_CONFIG}."
+                )
                 return Cause(why, fix, audit.declared.locate(token.text))
     return None
 
@@ -145,9 +147,16 @@ def _against_file(audit: Audit, other: Tokenizer, witness: Witness) -> Cause:
         why, overridden = f"{tokenizer.class_name} drops the file's byte_fallback, so rare characters become unk", {}
     otherwise = "If it was trained with the class, replace the file with what tok.backend_tokenizer.save writes."
     if keys := {CONFIG_KEYS[key]: value for key, value in overridden.items() if key in CONFIG_KEYS}:
-        fix = f"If the model was trained with tokenizer.json, set {json.dumps(keys)[1:-1]} in {CONFIG}. {otherwise}"
-        return Cause(why, fix, audit.files.locate(CONFIG, next(iter(keys))) if CONFIG in audit.files else None)
-    at = class_location(audit) or Location(FILE)
+        fix = (
+            f"If the model was trained with tokenizer.json, set {json.dumps(keys)[1:-1]} in "
+            f"{TOKENIZER_CONFIG}. {otherwise}"
+        )
+        return Cause(
+            why,
+            fix,
+            audit.files.locate(TOKENIZER_CONFIG, next(iter(keys))) if TOKENIZER_CONFIG in audit.files else None,
+        )
+    at = class_location(audit) or Location(TOKENIZER_FILE)
     if not tokenizer.pipeline:
         fix = f"Make {tokenizer.class_name} and tokenizer.json agree, or remove the file."
         if not tokenizer.is_repository_code:
@@ -155,7 +164,7 @@ def _against_file(audit: Audit, other: Tokenizer, witness: Witness) -> Cause:
         return Cause(_deleted(tokenizer, other, witness), fix, at)
     if tokenizer.class_name in PLAIN_CLASSES:
         fix = "Replace tokenizer.json with what tok.backend_tokenizer.save writes, or remove the setting of"
-        return Cause(why, f"{fix} {CONFIG} that overrides it.", Location(FILE))
+        return Cause(why, f"{fix} {TOKENIZER_CONFIG} that overrides it.", Location(TOKENIZER_FILE))
     if tokenizer.is_repository_code:
         return Cause(why, f"If the model was trained with tokenizer.json, {use_the_file(audit)}. {otherwise}", at)
     why = _since_5(audit, why)
@@ -190,13 +199,16 @@ def _against_declared(audit: Audit, other: Tokenizer) -> Cause:
     why, _ = _changes(other, audit.tokenizer, "the")
     if other.is_repository_code:
         fix = f"Load {other.class_name} by name, or use a version of transformers whose AutoTokenizer picks it."
-    elif audit.tokenizer.class_name in PLAIN_CLASSES and FILE in audit.files:
+    elif audit.tokenizer.class_name in PLAIN_CLASSES and TOKENIZER_FILE in audit.files:
         # Declaring another class would change BOS or the padding under transformers 4, where this one is sound.
         why, fix = _since_5(audit, why), f"Load it with AutoTokenizer, and never with {other.class_name} by name."
         if audit.files.get("config.json", "model_type"):
             fix += f" Keep config.json in every copy, since AutoTokenizer may take {other.class_name} without it."
     else:
-        fix = f'Set "tokenizer_class": "{audit.tokenizer.class_name}" in {CONFIG}, if the model was trained with it.'
+        fix = (
+            f'Set "tokenizer_class": "{audit.tokenizer.class_name}" in {TOKENIZER_CONFIG}, if the model was '
+            "trained with it."
+        )
     return Cause(why, fix, class_location(audit))
 
 
@@ -204,8 +216,11 @@ def _not_the_class(other: Tokenizer) -> str | None:
     """The fix where the fault can only be the library's or its file's."""
     if other.traits.is_conversion:
         return f"Convert the model to {other.file} again, from this revision of the repository."
-    if other.file == FILE:  # The reference library was compared first, and did not show this difference.
-        return f"Report this to the maintainers of {other.name}, and serve {FILE} with another library until then."
+    if other.file == TOKENIZER_FILE:  # The reference library was compared first, and did not show this difference.
+        return (
+            f"Report this to the maintainers of {other.name}, and serve {TOKENIZER_FILE} with another "
+            "library until then."
+        )
     return None
 
 
@@ -241,7 +256,7 @@ def _against_model(audit: Audit, other: Tokenizer, witness: Witness) -> Cause:
         fix = "Serve with the library that the model was trained with, or clean such text first."
         spells_added = any(token.text.strip() and token.text in text for token in tokenizer.added)
         return Cause("", fix, at, upstream="" if spells_added else "tokenizers")
-    if FILE in audit.files:
+    if TOKENIZER_FILE in audit.files:
         return Cause("", _rebuild(other), at)
     if _merges_by_id(audit, other):
         why = (
@@ -256,9 +271,13 @@ def _against_model(audit: Audit, other: Tokenizer, witness: Witness) -> Cause:
 def _prefix_space(audit: Audit, other: Tokenizer) -> Cause:
     tokenizer, wanted = audit.tokenizer, spaces_a_word(other)
     why = f"only {other.name if wanted else tokenizer.class_name} puts a space before the text"
-    at = audit.files.locate(CONFIG, "add_prefix_space") if CONFIG in audit.files else file_location(other)
-    setting = f'"add_prefix_space": {json.dumps(wanted)} in {CONFIG}'
-    if FILE in audit.files:
+    at = (
+        audit.files.locate(TOKENIZER_CONFIG, "add_prefix_space")
+        if TOKENIZER_CONFIG in audit.files
+        else file_location(other)
+    )
+    setting = f'"add_prefix_space": {json.dumps(wanted)} in {TOKENIZER_CONFIG}'
+    if TOKENIZER_FILE in audit.files:
         fix = (
             f"If the model was trained with {other.file}, set {setting}, and make the same change to the Metaspace or "
             f"Prepend step of tokenizer.json. Otherwise remove {other.file}."

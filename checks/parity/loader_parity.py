@@ -27,8 +27,8 @@ from tokaudit.compare.encodings import Outcome
 from tokaudit.compare.loaders import source_libraries, with_loader
 from tokaudit.compare.mismatch import Mismatch
 from tokaudit.facts.gguf import gguf_loader
-from tokaudit.facts.plain_class import CONFIG, FILE
 from tokaudit.programs.program import Program
+from tokaudit.source.files.names import TOKENIZER_CONFIG, TOKENIZER_FILE
 
 from . import releases, source_ids, source_roles
 from .across_releases import with_releases
@@ -180,7 +180,7 @@ def _block_on_failed_conversion(audit: Audit) -> None:
 def _declared_class_failure(audit: Audit) -> Iterator[Finding]:
     if (loader := audit.declared_loader) and isinstance(failure := loader.outcome, LoadFailure):
         name, used = loader.recipe.arguments["declared"], audit.tokenizer.class_name
-        fix = f'Set "tokenizer_class": "{used}" in {CONFIG}, or add the files that {name} needs.'
+        fix = f'Set "tokenizer_class": "{used}" in {TOKENIZER_CONFIG}, or add the files that {name} needs.'
         yield DECLARED_CLASS_FAILS(
             f"The declared class {name} cannot load these files, so they work only where AutoTokenizer "
             f"picks {used} instead: {failure.message}",
@@ -302,8 +302,8 @@ def _different_text(audit: Audit, pairs: Pairs) -> Iterator[Finding]:
                     fix=_decoding_fix(audit, loser, other),
                     severity=Severity.ERROR if is_served else Severity.WARNING,
                     subjects=[other.file or other.class_name],
-                    at=audit.files.locate(FILE, "decoder")
-                    if loser.file == FILE
+                    at=audit.files.locate(TOKENIZER_FILE, "decoder")
+                    if loser.file == TOKENIZER_FILE
                     else file_location(loser) or class_location(audit),
                     witness=mismatch.witness,
                     same_as=_ROUND_TRIPS if loser is audit.tokenizer else (),
@@ -312,8 +312,8 @@ def _different_text(audit: Audit, pairs: Pairs) -> Iterator[Finding]:
 
 
 def _decoding_fix(audit: Audit, loser: Tokenizer, other: Tokenizer) -> str:
-    if loser.file == FILE:
-        return f"Write the decoder of tok.backend_tokenizer into {FILE}, so that it undoes the pre-tokenizer."
+    if loser.file == TOKENIZER_FILE:
+        return f"Write the decoder of tok.backend_tokenizer into {TOKENIZER_FILE}, so that it undoes the pre-tokenizer."
     if loser is audit.tokenizer:
         return f"Make {loser.class_name} decode as {_named(audit, other)} does."
     return f"Decode with AutoTokenizer, and not with {_named(audit, other)}."

@@ -26,15 +26,8 @@ from tokaudit.compare.mismatch import OWN_PROMPT
 from tokaudit.compare.side import Side
 from tokaudit.compare.texts import spread
 from tokaudit.facts.config_ids import is_made_up
-from tokaudit.facts.plain_class import (
-    CONFIG,
-    FILE,
-    LAST_OF_4,
-    class_required,
-    is_transformers_5,
-    plain_class_edits,
-    use_the_file,
-)
+from tokaudit.facts.plain_class import LAST_OF_4, class_required, is_transformers_5, plain_class_edits, use_the_file
+from tokaudit.source.files.names import TOKENIZER_CONFIG, TOKENIZER_FILE
 
 from .overlap import departs_from_files
 
@@ -120,11 +113,14 @@ def _failure(audit: Audit, failure: LoadFailure) -> Finding:
     if failure.message.startswith("PermissionError"):
         raise Blocked(f"Saving needs something that a confined worker may not do: {failure.message}")
     attempt = indent(audit.reloader.recipe.setup, "    ")
-    fix = f"Mend or delete the entry of {CONFIG} that the error names."
+    fix = f"Mend or delete the entry of {TOKENIZER_CONFIG} that the error names."
     if audit.tokenizer.is_repository_code:
         fix = "Make save_vocabulary write every file that the class reads, and keep its arguments plain JSON values."
-    elif audit.files.get(CONFIG, "fast_tokenizer_files"):
-        fix = f'Publish the file in use as {FILE}, and delete "fast_tokenizer_files": a save writes only {FILE}.'
+    elif audit.files.get(TOKENIZER_CONFIG, "fast_tokenizer_files"):
+        fix = (
+            f'Publish the file in use as {TOKENIZER_FILE}, and delete "fast_tokenizer_files": a save writes only '
+            f"{TOKENIZER_FILE}."
+        )
     return RELOAD_FAILS(
         f"{audit.tokenizer.class_name} cannot be saved and loaded again, so a fine-tuned checkpoint has no working "
         f"tokenizer: {failure.message}",
@@ -185,7 +181,7 @@ def _settings(audit: Audit, pair: Comparison, after: Tokenizer) -> Iterator[Find
             f"Saving and reloading changes {changes}, so a fine-tuned checkpoint does not behave like the original",
             fix=_fix(audit),
             subjects=keys,
-            at=audit.files.locate(CONFIG, keys[0]) if CONFIG in audit.files else None,
+            at=audit.files.locate(TOKENIZER_CONFIG, keys[0]) if TOKENIZER_CONFIG in audit.files else None,
             script=_printing(audit.tokenizer, after, ["model_input_names" if key == "keys" else key for key in keys]),
         )
 
@@ -216,7 +212,7 @@ def _different_ids(audit: Audit, pair: Comparison, after: Tokenizer) -> Iterator
     # A step that a class makes up shows on a plain word as well, where a library that lacks the markers can judge it.
     probes = [shown.text or "", *(["Hello"] if steps else [])]
     is_repeat = bool(before.pipeline) and departs_from_files(audit, probes)
-    can_swap = steps and severity is Severity.ERROR and FILE in audit.files and not is_repeat
+    can_swap = steps and severity is Severity.ERROR and TOKENIZER_FILE in audit.files and not is_repeat
     same_as = ["loader-parity/different-ids"] if is_repeat else []
     if severity is Severity.WARNING and not steps and (shown.text or "").strip() in _made_up(audit):
         where, why, fix = "text that spells a special token", "no vocabulary file has that token", _list_them(audit)
@@ -235,10 +231,10 @@ def _different_ids(audit: Audit, pair: Comparison, after: Tokenizer) -> Iterator
 
 def _unsaved(audit: Audit, after: Tokenizer, shown: Witness) -> tuple[str, str] | None:
     """The cause and its fix, where transformers 5 leaves a setting out of the config that it saves."""
-    before, config = audit.tokenizer, audit.files.json(CONFIG)
+    before, config = audit.tokenizer, audit.files.json(TOKENIZER_CONFIG)
     if not is_transformers_5(audit):
         return None
-    why = f"transformers 5 leaves {{}} out of the saved {CONFIG}, and {LAST_OF_4} does not"
+    why = f"transformers 5 leaves {{}} out of the saved {TOKENIZER_CONFIG}, and {LAST_OF_4} does not"
     schemes = [step.get("prepend_scheme") for each in (before, after) for step in each.steps("pre_tokenizer")]
     if config.get("legacy") and schemes == ["always", "first"]:
         return why.format('"legacy": true'), _fix(audit)
@@ -259,7 +255,10 @@ def _different_text(audit: Audit, pair: Comparison) -> Iterator[Finding]:
         }
         fix = _fix(audit)
         if found.subjects and (tokens := listed(token.text for token in audit.controls if token.id in shown)):
-            fix = f'Give {tokens} the same "special" flag in {FILE} and in added_tokens_decoder of {CONFIG}.'
+            fix = (
+                f'Give {tokens} the same "special" flag in {TOKENIZER_FILE} and in added_tokens_decoder of '
+                f"{TOKENIZER_CONFIG}."
+            )
         yield DIFFERENT_TEXT(
             f"Saving and reloading changes the text that the same ids decode to{found.manner}, so a fine-tuned "
             "checkpoint prints its answers differently",
@@ -280,12 +279,12 @@ def _place(audit: Audit) -> Location | None:
 
 
 def _fix(audit: Audit) -> str:
-    if audit.tokenizer.is_repository_code and not (audit.tokenizer.pipeline and FILE in audit.files):
+    if audit.tokenizer.is_repository_code and not (audit.tokenizer.pipeline and TOKENIZER_FILE in audit.files):
         return "Pass every setting on to super().__init__, and make save_vocabulary write all that the class reads."
     if class_required(audit):
         name = audit.tokenizer.class_name
         return (
             f"Keep {name}. Save it, correct the saved files until they give the ids from training, and publish those."
         )
-    start = f"If {FILE} gives the ids from training," if FILE in audit.files else ""
-    return f"{start or f'Publish a {FILE} that gives the ids from training, and'} {use_the_file(audit)}."
+    start = f"If {TOKENIZER_FILE} gives the ids from training," if TOKENIZER_FILE in audit.files else ""
+    return f"{start or f'Publish a {TOKENIZER_FILE} that gives the ids from training, and'} {use_the_file(audit)}."

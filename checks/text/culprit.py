@@ -3,8 +3,9 @@
 from typing import NamedTuple
 
 from tokaudit import Audit, Edit, Location, Spellings, Tokenizer, Use, listed
-from tokaudit.facts.alphabet import CONFIG, FILE, Alphabet, byte_piece, skeleton
+from tokaudit.facts.alphabet import Alphabet, byte_piece, skeleton
 from tokaudit.facts.plain_class import PLAIN_CLASSES, use_the_file
+from tokaudit.source.files.names import TOKENIZER_CONFIG, TOKENIZER_FILE
 
 from .fidelity import decoded_unk
 
@@ -42,9 +43,12 @@ def class_culprit(audit: Audit, alphabet: Alphabet, text: str) -> Culprit | None
     if not alphabet.is_imposed and not (differs and _keeps(reference, text)):
         return None
     if tokenizer.is_repository_code:
-        fix, at = f"Make {tokenizer.class_name} encode text as {FILE} does.", audit.code.location
+        fix, at = f"Make {tokenizer.class_name} encode text as {TOKENIZER_FILE} does.", audit.code.location
     else:
-        fix, at = f"{tokenizer.class_name} departs from {FILE} here: {use_the_file(audit)}.", audit.class_setting
+        fix, at = (
+            f"{tokenizer.class_name} departs from {TOKENIZER_FILE} here: {use_the_file(audit)}.",
+            audit.class_setting,
+        )
     return Culprit(tokenizer.class_name, fix, at or alphabet.locate(), same_as=(PARITY,))
 
 
@@ -68,9 +72,9 @@ def _loader(audit: Audit, alphabet: Alphabet, text: str) -> Culprit | None:
         return Culprit(name, fix, audit.code.location)
     at = audit.class_setting or alphabet.locate()
     if (reference := audit.reference) and reference.roundtrip([text], may_fail=True) == [text]:
-        return Culprit(name, f"{FILE} keeps this text and {name} does not: {use_the_file(audit)}.", at)
-    if FILE not in audit.files and not alphabet.missing_bytes:
-        return Culprit(name, f"Check that {name} and its settings in {CONFIG} are those of training.", at)
+        return Culprit(name, f"{TOKENIZER_FILE} keeps this text and {name} does not: {use_the_file(audit)}.", at)
+    if TOKENIZER_FILE not in audit.files and not alphabet.missing_bytes:
+        return Culprit(name, f"Check that {name} and its settings in {TOKENIZER_CONFIG} are those of training.", at)
     return None
 
 
@@ -80,7 +84,7 @@ def _decoder(alphabet: Alphabet) -> Culprit:
         wanted = "a `ByteLevel` decoder" if alphabet.is_byte_level else "a decoder with `ByteFallback` and `Fuse`"
     fix = f"The ids are right and decoding is not: use {wanted}, with no step that rewrites text."
     is_absent = alphabet.is_byte_level and not alphabet.steps("decoder")
-    edits = (Edit(FILE, ("decoder",), BYTE_LEVEL_DECODER),) if is_absent else ()
+    edits = (Edit(TOKENIZER_FILE, ("decoder",), BYTE_LEVEL_DECODER),) if is_absent else ()
     return Culprit("decoder", fix, alphabet.locate("decoder"), edits=edits)
 
 
@@ -102,9 +106,11 @@ def _encoder(audit: Audit, alphabet: Alphabet, text: str) -> Culprit:
         fix = f"The added token {words[0]!r} cuts the text in two, and each part is then treated as a text of its own. "
         fix += "Unless the model was trained that way, list it only in the vocabulary, and not as an added token."
         return Culprit(stage, fix, alphabet.locate("added_tokens"))
-    if FILE in audit.files and not audit.files.get(FILE, stage):
-        fix = f"{tokenizer.class_name} changes the text with a `{stage}` of its own, which {FILE} lacks. "
-        return Culprit(stage, f"{fix}Check its settings in {CONFIG} against those of training.", alphabet.locate())
+    if TOKENIZER_FILE in audit.files and not audit.files.get(TOKENIZER_FILE, stage):
+        fix = f"{tokenizer.class_name} changes the text with a `{stage}` of its own, which {TOKENIZER_FILE} lacks. "
+        return Culprit(
+            stage, f"{fix}Check its settings in {TOKENIZER_CONFIG} against those of training.", alphabet.locate()
+        )
     fix = f"The text is changed before it becomes ids: look for the rule in `{stage}`, and remove it"
     return Culprit(stage, f"{fix} unless the model was trained with it.", alphabet.locate(stage))
 
@@ -119,10 +125,13 @@ def _cutting_words(audit: Audit, text: str) -> list[str]:
 def _byte_fallback(audit: Audit, alphabet: Alphabet) -> Culprit:
     tokenizer = audit.tokenizer
     keys, decodes = ("model", "byte_fallback"), alphabet.has_step("decoder", "ByteFallback")
-    fix = f'The vocabulary has byte tokens and nothing uses them: set "byte_fallback": true under "model" in {FILE}'
+    fix = (
+        'The vocabulary has byte tokens and nothing uses them: set "byte_fallback": true under "model" in '
+        f"{TOKENIZER_FILE}"
+    )
     if not decodes:
         fix += ", and put a `ByteFallback` step first in a `Sequence` decoder"
     if tokenizer.class_name not in PLAIN_CLASSES:
         fix += f". {tokenizer.class_name} builds its own model and may drop that, so also {use_the_file(audit)}"
-    edits = (Edit(FILE, keys, True),) if decodes and tokenizer.class_name in PLAIN_CLASSES else ()
+    edits = (Edit(TOKENIZER_FILE, keys, True),) if decodes and tokenizer.class_name in PLAIN_CLASSES else ()
     return Culprit(keys[-1], f"{fix}.", alphabet.locate(*keys), edits=edits)

@@ -18,8 +18,9 @@ from tokaudit import (
     show,
     spelled_bytes,
 )
-from tokaudit.facts.alphabet import FILE, Alphabet, skeleton
+from tokaudit.facts.alphabet import Alphabet, skeleton
 from tokaudit.facts.plain_class import PLAIN_CLASSES, use_the_file
+from tokaudit.source.files.names import TOKENIZER_FILE
 
 from .fidelity import Fidelity
 
@@ -84,20 +85,20 @@ def _misdecoded(audit: Audit, fidelity: Fidelity) -> dict[str, str]:
 
 
 def _remedy(audit: Audit, alphabet: Alphabet, texts: list[str], taken: list[str]) -> tuple[str, list[Edit]]:
-    if FILE not in audit.files or not alphabet.has_step("decoder", "ByteLevel"):
+    if TOKENIZER_FILE not in audit.files or not alphabet.has_step("decoder", "ByteLevel"):
         return "", []
     fixes = [f"Take {listed(map(repr, taken))} out of the added tokens, which frees no id."] if taken else []
     if not (own := [text for text in texts if text not in taken]):
         return fixes[0], []
     fixes.append(
-        f"The ByteLevel decoder reads such letters as bytes. Put a `Replace` step before it in {FILE} for each token, "
-        f"from the whole token to its bytes' spelling ({own[0]} to {byte_spelling(own[0].encode())}). "
+        f"The ByteLevel decoder reads such letters as bytes. Put a `Replace` step before it in {TOKENIZER_FILE} for "
+        f"each token, from the whole token to its bytes' spelling ({own[0]} to {byte_spelling(own[0].encode())}). "
         "Removing the tokens would shift the ids after them."
     )
     if (tokenizer := audit.loaded) and tokenizer.class_name not in PLAIN_CLASSES:
         fixes.append(f"{tokenizer.class_name} may build its own decoder, so also {use_the_file(audit)}.")
     decoder = {"type": "Sequence", "decoders": [*map(_respelling, own), *alphabet.steps("decoder")]}
-    return " ".join(fixes), [] if taken or len(own) > MOST_RESPELLED else [Edit(FILE, ("decoder",), decoder)]
+    return " ".join(fixes), [] if taken or len(own) > MOST_RESPELLED else [Edit(TOKENIZER_FILE, ("decoder",), decoder)]
 
 
 def _respelling(text: str) -> dict[str, Any]:

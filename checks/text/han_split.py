@@ -6,8 +6,9 @@ from collections.abc import Iterator, Sequence
 from itertools import accumulate
 
 from tokaudit import Audit, Failure, Finding, Kind, Severity, Tokenizer, show
-from tokaudit.facts.alphabet import FILE, raw_bytes
+from tokaudit.facts.alphabet import raw_bytes
 from tokaudit.facts.plain_class import use_the_file
+from tokaudit.source.files.names import TOKENIZER_FILE
 
 HAN = re.compile("[\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\U00020000-\U0003ffff]+")
 NAMES_HAN = re.compile(r"p\{(?:\w+=|Is)?Hani?\}|4e00|一-|UnicodeScripts", re.IGNORECASE)
@@ -27,8 +28,8 @@ def han_split(audit: Audit, characters: str) -> Iterator[Finding]:
     files, tokenizer = audit.files, audit.tokenizer
     if in_code := bool(NAMES_HAN.search(audit.code.split_pattern or "")):
         place = audit.code.location
-    elif NAMES_HAN.search(json.dumps(files.get(FILE, "pre_tokenizer"), ensure_ascii=False)):
-        place = files.locate(FILE, "pre_tokenizer")
+    elif NAMES_HAN.search(json.dumps(files.get(TOKENIZER_FILE, "pre_tokenizer"), ensure_ascii=False)):
+        place = files.locate(TOKENIZER_FILE, "pre_tokenizer")
     else:
         return
     path = tokenizer.path.bare

@@ -7,7 +7,8 @@ from itertools import filterfalse
 from typing import Any
 
 from tokaudit import Audit, Files, Location
-from tokaudit.facts.alphabet import BYTE_PIECE, FILE, Alphabet
+from tokaudit.facts.alphabet import BYTE_PIECE, Alphabet
+from tokaudit.source.files.names import TOKENIZER_FILE
 
 LIST = "merges.txt"
 
@@ -41,8 +42,8 @@ class Merges:
         return sorted((p for p in long if not BYTE_PIECE.fullmatch(p)), key=lambda p: (self.vocabulary[p], p))
 
     def locate(self, files: Files, index: int) -> Location:
-        if self.file == FILE:
-            return files.locate(FILE, "model", "merges", index)
+        if self.file == TOKENIZER_FILE:
+            return files.locate(TOKENIZER_FILE, "model", "merges", index)
         return Location(LIST, index + 1 + files.text(LIST).startswith("#version"))
 
     @cached_property
@@ -67,9 +68,9 @@ def merge_lists(audit: Audit, alphabet: Alphabet) -> Iterator[Merges]:
     """The merges of tokenizer.json, then those of merges.txt where they are others."""
     files, declared = audit.files, audit.declared
     rules = None
-    if declared.base_file == FILE and isinstance(rows := files.get(FILE, "model", "merges"), list):
+    if declared.base_file == TOKENIZER_FILE and isinstance(rows := files.get(TOKENIZER_FILE, "model", "merges"), list):
         rules, gap = _rules(rows)
-        yield Merges(FILE, rules, gap, declared.base, files.get(FILE, "model"))
+        yield Merges(TOKENIZER_FILE, rules, gap, declared.base, files.get(TOKENIZER_FILE, "model"))
     # Other families keep counts and markers of their own in a file of this name.
     if LIST in files and "vocab.json" in files and alphabet.is_byte_level and not files.problem(LIST):
         lines = files.text(LIST).replace("\r\n", "\n").rstrip("\n").split("\n")

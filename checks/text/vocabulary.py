@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 from tokaudit import Audit, Edit, Finding, Kind, Location, Severity, Skip, check, counted, listed, show
-from tokaudit.facts.alphabet import CONFIG, FILE, Alphabet
+from tokaudit.facts.alphabet import Alphabet
 from tokaudit.facts.labels import FOR_TRANSCRIBERS, in_encoding
+from tokaudit.source.files.names import TOKENIZER_CONFIG, TOKENIZER_FILE
 
 from .culprit import class_culprit
 from .reachability import KINDS as REACHABILITY_KINDS
@@ -53,7 +54,7 @@ WRONG_PREFIX = Kind(
     "wrong-prefix",
     Severity.ERROR,
     "WordPiece continues words with a prefix that no token has, so words of several pieces become the unknown token.",
-    f'Set "continuing_subword_prefix": "##" under "model" in {FILE}.',
+    f'Set "continuing_subword_prefix": "##" under "model" in {TOKENIZER_FILE}.',
 )
 KINDS = (SHARED_ID, DUPLICATE_TOKEN, ID_HOLE, MISSING_BYTE, MISSING_UNK, WRONG_PREFIX, *REACHABILITY_KINDS)
 
@@ -134,7 +135,7 @@ def _holes(audit: Audit, alphabet: Alphabet, repeats: dict[int, str]) -> Iterato
     declared = audit.declared
     used = {-1, *audit.vocabulary.values(), *declared.base.values(), *repeats}
     # Only a loaded tokenizer or tokenizer.json lists every id: a class may reserve some between the added tokens.
-    whole = (audit.loaded or declared.base_file == FILE) and not audit.traits.leaves_gaps
+    whole = (audit.loaded or declared.base_file == TOKENIZER_FILE) and not audit.traits.leaves_gaps
     top = max(used) if whole else max(declared.base.values(), default=0)
     if min(used) == -1 and len(used) == max(used) + 2:
         return
@@ -183,7 +184,7 @@ def _missing_bytes(audit: Audit, alphabet: Alphabet) -> Iterator[Finding]:
 
 def _bytes_script(audit: Audit, alphabet: Alphabet) -> str:
     """A snippet that prints the single bytes of a JSON vocabulary, in place of the whole of it."""
-    way = {FILE: "['model']['vocab']", "vocab.json": ""}.get(file := audit.declared.base_file or "")
+    way = {TOKENIZER_FILE: "['model']['vocab']", "vocab.json": ""}.get(file := audit.declared.base_file or "")
     kept = "len(piece) == 1" if alphabet.is_byte_level else "piece.startswith('<0x')"
     table = f"dict(json.loads((folder / {file!r}).read_bytes()){way})"
     return "" if way is None else f"import json\nprint(sorted(piece for piece in {table} if {kept}))"
@@ -191,19 +192,19 @@ def _bytes_script(audit: Audit, alphabet: Alphabet) -> str:
 
 def _wrong_prefix(audit: Audit) -> Iterator[Finding]:
     keys, base = ("model", "continuing_subword_prefix"), audit.declared.base
-    prefix = audit.files.get(FILE, *keys)
-    if audit.files.get(FILE, "model", "type") != "WordPiece" or not isinstance(prefix, str):
+    prefix = audit.files.get(TOKENIZER_FILE, *keys)
+    if audit.files.get(TOKENIZER_FILE, "model", "type") != "WordPiece" or not isinstance(prefix, str):
         return
     inner = [piece for piece in base if piece.startswith("##") and piece[2:].isalnum()]
     if inner and not any(piece.startswith(prefix) and piece[len(prefix) :].isalnum() for piece in base):
         word = next((piece for piece in base if piece.isalpha() and piece.isascii()), "") + inner[-1][2:]
         yield WRONG_PREFIX(
-            f"{FILE} looks for the rest of a word under the prefix {prefix!r}, but the vocabulary marks it with '##', "
-            "so every word of several pieces becomes the unknown token.",
+            f"{TOKENIZER_FILE} looks for the rest of a word under the prefix {prefix!r}, but the vocabulary marks "
+            "it with '##', so every word of several pieces becomes the unknown token.",
             subjects=[keys[-1]],
-            at=audit.files.locate(FILE, *keys),
+            at=audit.files.locate(TOKENIZER_FILE, *keys),
             witness=show(word, reference.path.bare, decode=True) if (reference := audit.reference) else None,
-            edits=[Edit(FILE, keys, "##")],
+            edits=[Edit(TOKENIZER_FILE, keys, "##")],
         )
 
 
@@ -229,11 +230,15 @@ def _missing_unk(audit: Audit, alphabet: Alphabet) -> Iterator[Finding]:
 def _unk_fix(audit: Audit, at: Location) -> str:
     declared = audit.declared
     if not (own := next(filter(UNK_NAME.fullmatch, declared.base), None)):
-        key = f"`model.unk_token` of {FILE} (`unk_id` for Unigram)" if at.file == FILE else "`unk_token` of the config"
+        key = (
+            f"`model.unk_token` of {TOKENIZER_FILE} (`unk_id` for Unigram)"
+            if at.file == TOKENIZER_FILE
+            else "`unk_token` of the config"
+        )
         return f"Put an unknown token in the vocabulary itself, and name it in {key}."
-    if at.file != FILE:
+    if at.file != TOKENIZER_FILE:
         files = [file for file, roles in declared.special.items() if "unk_token" in roles]
-        return f'The vocabulary has {own}: set "unk_token": "{own}" in {listed(files or [CONFIG])}.'
-    is_unigram = isinstance(audit.files.get(FILE, "model", "vocab"), list)
+        return f'The vocabulary has {own}: set "unk_token": "{own}" in {listed(files or [TOKENIZER_CONFIG])}.'
+    is_unigram = isinstance(audit.files.get(TOKENIZER_FILE, "model", "vocab"), list)
     setting = f'"unk_id": {declared.base[own]}' if is_unigram else f'"unk_token": "{own}"'
-    return f'The vocabulary has {own}: set {setting} under "model" in {FILE}.'
+    return f'The vocabulary has {own}: set {setting} under "model" in {TOKENIZER_FILE}.'

@@ -10,10 +10,10 @@ from typing import Any
 from tokaudit.core.finding import Location, Use
 from tokaudit.facts.audit import Audit
 from tokaudit.programs.tokenizer import Tokenizer
+from tokaudit.source.files.names import TOKENIZER_CONFIG, TOKENIZER_FILE
 from tokaudit.source.files.pipeline import pipeline_steps
 from tokaudit.source.files.vocabulary import byte_spelling, spelled_bytes
 
-FILE, CONFIG = "tokenizer.json", "tokenizer_config.json"
 NEVER_IN_UTF8 = frozenset([0xC0, 0xC1, *range(0xF5, 0x100)])
 FLAG_TAGS = range(0xE0061, 0xE007B)
 """They spell the flags of regions, and are among the few assigned characters that start with the byte F3."""
@@ -41,7 +41,7 @@ class Alphabet:
     def __init__(self, audit: Audit) -> None:
         self._audit = audit
         self.vocabulary = audit.vocabulary
-        self.pipeline = tokenizer.pipeline if (tokenizer := audit.loaded) else audit.files.json(FILE)
+        self.pipeline = tokenizer.pipeline if (tokenizer := audit.loaded) else audit.files.json(TOKENIZER_FILE)
         model = self.pipeline.get("model")
         self.model: dict[str, Any] = model if isinstance(model, dict) else {}
 
@@ -59,8 +59,8 @@ class Alphabet:
 
     def locate(self, *keys: str) -> Location | None:
         """A place in tokenizer.json, else the file that holds the vocabulary."""
-        if FILE in self._audit.files:
-            return self._audit.files.locate(FILE, *keys)
+        if TOKENIZER_FILE in self._audit.files:
+            return self._audit.files.locate(TOKENIZER_FILE, *keys)
         return Location(file) if (file := self._audit.declared.base_file) else None
 
     @cached_property
@@ -79,7 +79,7 @@ class Alphabet:
     def is_ctc(self) -> bool:
         """Whether this labels speech frames, so that decoding merges repeats."""
         tokenizer = self._audit.loaded
-        names = (tokenizer and tokenizer.class_name, self._audit.files.get(CONFIG, "tokenizer_class"))
+        names = (tokenizer and tokenizer.class_name, self._audit.files.get(TOKENIZER_CONFIG, "tokenizer_class"))
         return self.has_step("decoder", "CTC") or "CTC" in str(names)
 
     @cached_property
@@ -90,8 +90,8 @@ class Alphabet:
     @cached_property
     def is_imposed(self) -> bool:
         """Whether the class reads the vocabulary of tokenizer.json as that of another family."""
-        written = self._audit.files.json(FILE)
-        if not self.pipeline or not (kind := self._audit.files.get(FILE, "model", "type")):
+        written = self._audit.files.json(TOKENIZER_FILE)
+        if not self.pipeline or not (kind := self._audit.files.get(TOKENIZER_FILE, "model", "type")):
             return False
         steps = [step for stage in ("normalizer", "pre_tokenizer") for step in pipeline_steps(written.get(stage))]
         runs_on_bytes = self.has_step("pre_tokenizer", "ByteLevel") or self.has_step("normalizer", "ByteLevel")
@@ -139,15 +139,15 @@ class Alphabet:
             names = [roles["unk_token"] for roles in declared.special.values() if "unk_token" in roles]
             if not any(name in declared.base for name in names or ("[UNK]", "<unk>")):
                 return (names or ["[UNK]"])[0], Location("vocab.txt")
-        if declared.base_file != FILE:
+        if declared.base_file != TOKENIZER_FILE:
             return None
-        if isinstance(files.get(FILE, "model", "vocab"), list):
-            id = files.get(FILE, "model", "unk_id")
-            return (None, files.locate(FILE, "model", "unk_id")) if id is None else None
-        name = files.get(FILE, "model", "unk_token")
+        if isinstance(files.get(TOKENIZER_FILE, "model", "vocab"), list):
+            id = files.get(TOKENIZER_FILE, "model", "unk_id")
+            return (None, files.locate(TOKENIZER_FILE, "model", "unk_id")) if id is None else None
+        name = files.get(TOKENIZER_FILE, "model", "unk_token")
         if isinstance(name, str) and name in declared.base:
             return None
-        return name if isinstance(name, str) else None, files.locate(FILE, "model", "unk_token")
+        return name if isinstance(name, str) else None, files.locate(TOKENIZER_FILE, "model", "unk_token")
 
 
 def skeleton(text: str) -> str:

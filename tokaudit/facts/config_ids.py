@@ -8,9 +8,8 @@ from typing import Any
 
 from tokaudit.core.finding import Location, Use
 from tokaudit.facts.audit import Audit
+from tokaudit.source.files.names import GENERATION_CONFIG, MODEL_CONFIG, TOKENIZER_CONFIG
 from tokaudit.source.files.vocabulary import Token
-
-CONFIG, GENERATION, TOKENIZER_CONFIG = "config.json", "generation_config.json", "tokenizer_config.json"
 
 _ID_KEY = re.compile(r"(\w+?)_token_(?:id|index)")
 _TEXT_MODEL = re.compile(r"text|llm|lang|thinker|generator|^lm_|^decoder(?:_config)?$")
@@ -36,13 +35,13 @@ class Setting:
 def settings(audit: Audit) -> list[Setting]:
     """Every id that is meant for this tokenizer, outermost first. Image and sound codecs have ids of their own."""
     files = audit.files
-    size = files.get(CONFIG, "decoder", "vocab_size")
+    size = files.get(MODEL_CONFIG, "decoder", "vocab_size")
     writes_codes = type(size) is int and size < len(audit.vocabulary) / 2
-    names = [CONFIG, TOKENIZER_CONFIG] if writes_codes else [GENERATION, CONFIG, TOKENIZER_CONFIG]
+    names = [MODEL_CONFIG, TOKENIZER_CONFIG] if writes_codes else [GENERATION_CONFIG, MODEL_CONFIG, TOKENIZER_CONFIG]
     found = [each for name in names for each in _walk(name, (), files.json(name))]
-    if CONFIG in audit.inherited and GENERATION not in audit.inherited:  # An adapter overrules its base.
-        own = {each.role for each in found if each.file == GENERATION}
-        found = [each for each in found if each.file != CONFIG or each.role not in own]
+    if MODEL_CONFIG in audit.inherited and GENERATION_CONFIG not in audit.inherited:  # An adapter overrules its base.
+        own = {each.role for each in found if each.file == GENERATION_CONFIG}
+        found = [each for each in found if each.file != MODEL_CONFIG or each.role not in own]
     return [each for each in found if not writes_codes or each.keys[0].startswith("text")]
 
 
@@ -63,15 +62,15 @@ def overriding(audit: Audit, setting: Setting, value: object) -> str | None:
     if setting.file not in audit.inherited:
         return None
     if "adapter_config.json" not in audit.files:
-        owner = "generation_config" if setting.file == GENERATION else "config"
+        owner = "generation_config" if setting.file == GENERATION_CONFIG else "config"
         return f"Set model.{owner}.{'.'.join(setting.keys)} to {value}, and audit the saved model."
     if Use.GENERATE not in audit.uses:
         return f"Set model.config.{'.'.join(setting.keys)} to {value} wherever the adapter is loaded."
     entry = f'"{setting.keys[-1]}": {value}'
-    if GENERATION in audit.files and GENERATION not in audit.inherited:
-        step = f"Put {entry} in the adapter's {GENERATION}."
+    if GENERATION_CONFIG in audit.files and GENERATION_CONFIG not in audit.inherited:
+        step = f"Put {entry} in the adapter's {GENERATION_CONFIG}."
     else:
-        step = f"Add a {GENERATION} to the adapter's folder, with the base's settings and {entry}."
+        step = f"Add a {GENERATION_CONFIG} to the adapter's folder, with the base's settings and {entry}."
     return f"{step} A loader may still take the base's, so also load it into model.generation_config before use."
 
 

@@ -8,8 +8,9 @@ from tokaudit.core.edit import Edit
 from tokaudit.core.finding import Location, Severity
 from tokaudit.facts.audit import Audit
 from tokaudit.programs.tokenizer import Tokenizer
+from tokaudit.source.files.names import TOKENIZER_CONFIG
 
-CONFIG, LIST, TRIGGER = "tokenizer_config.json", "additional_special_tokens", "extra_special_tokens"
+LIST, TRIGGER = "additional_special_tokens", "extra_special_tokens"
 FIRST_HIT, LAST_HIT = (5, 1), (5, 17)
 """Beside an empty TRIGGER, these releases of transformers drop the config's LIST."""
 HIT = "transformers 5.1.0 to 5.17.0"
@@ -56,13 +57,17 @@ def defaults(audit: Audit) -> Defaults | None:
     replace = f"replace {the_list} with tokens that the vocabulary has"
     shown, live = fallback or main, bool(main and not fallback)
     has_list = any(audit.declared.listed_special.values())
-    if has_list and audit.files.get(CONFIG, TRIGGER) == {} and (not live or _is_hit(audit.transformers_version)):
-        key = audit.files.locate(CONFIG, TRIGGER)
+    if (
+        has_list
+        and audit.files.get(TOKENIZER_CONFIG, TRIGGER) == {}
+        and (not live or _is_hit(audit.transformers_version))
+    ):
+        key = audit.files.locate(TOKENIZER_CONFIG, TRIGGER)
         cause = f'Given "{TRIGGER}": {{}}, those versions drop the config\'s {LIST}, so the class adds its defaults.'
         fix = f'Delete "{TRIGGER}": {{}} at {key}, and {replace}.'
         # A default that has a row may have been trained, so only those past the table may go.
         past = tuple(text for text, id in ids.items() if not audit.rows or id >= audit.rows.count)
-        edit = Edit(CONFIG, (TRIGGER,), drops=past)
+        edit = Edit(TOKENIZER_CONFIG, (TRIGGER,), drops=past)
         return Defaults(ids, shown, Severity.ERROR, f"on {HIT}{_installed(audit)}", cause, fix, key, (edit,))
     cause, fix = "They are the class's default special tokens.", f"R{replace[1:]}."
     at = listing or audit.code.location

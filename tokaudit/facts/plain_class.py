@@ -11,8 +11,8 @@ from tokaudit.facts.audit import Audit
 from tokaudit.facts.infilling import fill_token
 from tokaudit.programs.failure import Failure
 from tokaudit.programs.tokenizer import Tokenizer
+from tokaudit.source.files.names import MODEL_CONFIG, TOKENIZER_CONFIG, TOKENIZER_FILE
 
-FILE, CONFIG, MODEL = "tokenizer.json", "tokenizer_config.json", "config.json"
 PLAIN_CLASS = "PreTrainedTokenizerFast"
 PLAIN_CLASSES = (PLAIN_CLASS, "TokenizersBackend")
 LAST_OF_4 = "4.57.6"
@@ -29,7 +29,7 @@ def is_transformers_5(audit: Audit) -> bool:
 
 def class_adds_behaviour(audit: Audit) -> bool:
     """Whether the loaded class does something for its callers that no tokenizer.json can."""
-    config = audit.files.json(CONFIG)
+    config = audit.files.json(TOKENIZER_CONFIG)
     # The class brings a fill token even to a model that never learned infilling.
     infills = fill_token(audit) and (config.get("fill_token") or "▁<PRE>" in audit.declared.base)
     return bool(infills) or any(map(config.get, PREFIX_KEYS)) or class_required(audit)
@@ -53,45 +53,52 @@ def use_the_file(audit: Audit) -> str:
     if audit.tokenizer.is_repository_code:
         return (
             f"derive {audit.tokenizer.class_name} from {PLAIN_CLASS} and give it no __init__ of its own, since only "
-            f"then does transformers 5 load {FILE} as it is"
+            f"then does transformers 5 load {TOKENIZER_FILE} as it is"
         )
     if class_required(audit):
-        return f"make the settings of {CONFIG} agree with it, and keep {audit.tokenizer.class_name}, which does more"
+        return (
+            f"make the settings of {TOKENIZER_CONFIG} agree with it, and keep {audit.tokenizer.class_name}, "
+            "which does more"
+        )
     if is_plain(audit):
-        return f"remove any setting of {CONFIG} that overrides it"
+        return f"remove any setting of {TOKENIZER_CONFIG} that overrides it"
     if obstacle := audit.shared(_obstacle):
-        return f"first {obstacle}. Only then is it safe to declare {PLAIN_CLASS}, which loads {FILE} as it is"
-    return f"{declaring(audit)}, which loads {FILE} as it is"
+        return f"first {obstacle}. Only then is it safe to declare {PLAIN_CLASS}, which loads {TOKENIZER_FILE} as it is"
+    return f"{declaring(audit)}, which loads {TOKENIZER_FILE} as it is"
 
 
 def declaring(audit: Audit) -> str:
     """Every edit, since the class alone would change the padding or the model's inputs."""
     edits = list(_declaration(audit))
-    settings = listed(f'"{each.keys[0]}": {json.dumps(each.value)}' for each in edits if each.file == CONFIG)
-    return f"set {settings} in {CONFIG}" + f", and that class in {MODEL}" * any(each.file == MODEL for each in edits)
+    settings = listed(f'"{each.keys[0]}": {json.dumps(each.value)}' for each in edits if each.file == TOKENIZER_CONFIG)
+    return f"set {settings} in {TOKENIZER_CONFIG}" + f", and that class in {MODEL_CONFIG}" * any(
+        each.file == MODEL_CONFIG for each in edits
+    )
 
 
 def plain_class_edits(audit: Audit) -> tuple[Edit, ...]:
     """What `use_the_file` takes. None where something else depends on the class."""
-    needs_class = audit.code.reference or audit.files.get(CONFIG, "processor_class") or class_adds_behaviour(audit)
+    needs_class = (
+        audit.code.reference or audit.files.get(TOKENIZER_CONFIG, "processor_class") or class_adds_behaviour(audit)
+    )
     return () if needs_class or audit.shared(_obstacle) else tuple(_declaration(audit))
 
 
 def _declaration(audit: Audit) -> Iterator[Edit]:
-    yield Edit(CONFIG, ("tokenizer_class",), PLAIN_CLASS)
-    if audit.files.get(MODEL, "tokenizer_class"):
-        yield Edit(MODEL, ("tokenizer_class",), PLAIN_CLASS)
+    yield Edit(TOKENIZER_CONFIG, ("tokenizer_class",), PLAIN_CLASS)
+    if audit.files.get(MODEL_CONFIG, "tokenizer_class"):
+        yield Edit(MODEL_CONFIG, ("tokenizer_class",), PLAIN_CLASS)
     # What the old class supplied by default now has to be written down.
     named = {role for roles in audit.declared.special.values() for role in roles}
     defaults: dict[str, object] = {role: t.text for role, t in audit.tokenizer.roles.items() if role not in named}
     if _loses_left_padding(audit):
         defaults["padding_side"] = "left"
-    if "model_input_names" not in audit.files.json(CONFIG):
+    if "model_input_names" not in audit.files.json(TOKENIZER_CONFIG):
         # The plain class returns token_type_ids under transformers 4, which generate() refuses, and none under 5.
-        segments = audit.files.get(MODEL, "type_vocab_size")
+        segments = audit.files.get(MODEL_CONFIG, "type_vocab_size")
         types = ["token_type_ids"] if type(segments) is int and segments > 1 else []
         defaults["model_input_names"] = ["input_ids", *types, "attention_mask"]
-    yield from (Edit(CONFIG, (key,), value, preserves=True) for key, value in defaults.items())
+    yield from (Edit(TOKENIZER_CONFIG, (key,), value, preserves=True) for key, value in defaults.items())
 
 
 def _obstacle(audit: Audit) -> str | None:
@@ -113,11 +120,11 @@ def _lost_frame(audit: Audit, file: Tokenizer) -> str | None:
     if isinstance(own, Failure) or isinstance(written, Failure):
         return None
     if own != written:
-        return f"make the post_processor of {FILE} add what {tokenizer.class_name} adds around a text"
+        return f"make the post_processor of {TOKENIZER_FILE} add what {tokenizer.class_name} adds around a text"
     for role in ("bos_token", "eos_token"):  # Under transformers 4 a class obeys these, and the plain class does not.
-        flag, token = audit.files.get(CONFIG, f"add_{role}"), tokenizer.roles.get(role)
+        flag, token = audit.files.get(TOKENIZER_CONFIG, f"add_{role}"), tokenizer.roles.get(role)
         if token and flag is True and token.id not in written:
-            return f"make the post_processor of {FILE} add {token.text}, as add_{role} says"
+            return f"make the post_processor of {TOKENIZER_FILE} add {token.text}, as add_{role} says"
     return None
 
 
@@ -125,10 +132,12 @@ def _lost_text(audit: Audit, file: Tokenizer) -> str | None:
     texts = [text for text in audit.corpus("prose", "numbers", "code") if audit.is_ordinary(text)]
     rows = zip(texts, *(each.roundtrip(texts, may_fail=True) for each in (audit.tokenizer, file)), strict=True)
     lost = min(((text, got) for text, own, got in rows if own == text != got), key=lambda r: len(r[0]), default=None)
-    return lost and f"mend {FILE}, which gives {lost[0]!r} back as {str(lost[1])!r}"
+    return lost and f"mend {TOKENIZER_FILE}, which gives {lost[0]!r} back as {str(lost[1])!r}"
 
 
 def _loses_left_padding(audit: Audit) -> bool:
-    if audit.files.get(CONFIG, "padding_side") or audit.files.get(FILE, "padding"):  # Either overrides every class.
+    if audit.files.get(TOKENIZER_CONFIG, "padding_side") or audit.files.get(
+        TOKENIZER_FILE, "padding"
+    ):  # Either overrides every class.
         return False
     return audit.tokenizer.class_name.removesuffix("Fast").removesuffix("Tokenizer") in PAD_LEFT

@@ -9,12 +9,17 @@ from typing import Any
 from tokaudit.core.finding import Location
 from tokaudit.source.files import gguf, models, tekken
 from tokaudit.source.files.folder import Files
-from tokaudit.source.files.names import ENCODING_SETTINGS, GGUF_TEMPLATE, is_mistral, is_template
+from tokaudit.source.files.names import (
+    ENCODING_SETTINGS,
+    GGUF_TEMPLATE,
+    TOKENIZER_CONFIG,
+    TOKENIZER_FILE,
+    is_mistral,
+    is_template,
+)
 from tokaudit.source.files.vocabulary import Token
 
-_TOKENIZER = "tokenizer.json"
-_CONFIG = "tokenizer_config.json"
-_SPECIAL_FILES = (_CONFIG, "special_tokens_map.json")
+_SPECIAL_FILES = (TOKENIZER_CONFIG, "special_tokens_map.json")
 _SPECIAL_LISTS = ("additional_special_tokens", "extra_special_tokens")
 _LOOSE_DEFAULT = "chat_template.jinja"
 _NAMED_TEMPLATE = re.compile(r"additional_chat_templates/([^/]+)\.jinja")
@@ -181,7 +186,7 @@ class Declared:
     @cached_property
     def tokenizer_class(self) -> tuple[str, Location] | None:
         """The class that a config names, and where."""
-        for name in (_CONFIG, "config.json"):
+        for name in (TOKENIZER_CONFIG, "config.json"):
             if (value := self._files.get(name, "tokenizer_class")) and isinstance(value, str):
                 return value, self._files.locate(name, "tokenizer_class")
         return None
@@ -206,10 +211,10 @@ class Declared:
             found += [Template(keys[key], files.get(name, key), files.locate(name, key)) for key in keys]
         legacy, config, processor, processor_legacy = (
             [*self._embedded_templates(name)]
-            for name in (_SPECIAL_FILES[1], _CONFIG, "processor_config.json", "chat_template.json")
+            for name in (_SPECIAL_FILES[1], TOKENIZER_CONFIG, "processor_config.json", "chat_template.json")
         )
         # Each source replaces the next as a whole. Every key of an old special_tokens_map.json overrides the config.
-        overriding = [] if "added_tokens_decoder" in files.json(_CONFIG) else legacy
+        overriding = [] if "added_tokens_decoder" in files.json(TOKENIZER_CONFIG) else legacy
         holders = {
             "tokenizer": _by_name(overriding or found or config),
             "processor": _by_name(
@@ -252,7 +257,7 @@ class Declared:
     def _vocabulary_files(self) -> Iterator[str]:
         # A generator, so that a model file is not opened while tokenizer.json answers.
         yield from self._own_gguf
-        yield _TOKENIZER
+        yield TOKENIZER_FILE
         yield from filter(None, [self.tekken_file, self.sentencepiece_file, self.ranks_file])
         yield "vocab.json"
         if "bpe.codes" not in self._files:  # Beside it, vocab.txt is a table of frequencies and not of ids.
@@ -269,7 +274,7 @@ class Declared:
             return gguf.vocabulary(files.gguf(name))
         if name == self.tekken_file:
             return {text: id for id, text in self._tekken_special.items()} | tekken.ranks(files.json(name))
-        if name == _TOKENIZER:
+        if name == TOKENIZER_FILE:
             table = files.get(name, "model", "vocab")
             if isinstance(table, list):
                 return {row[0]: id for id, row in enumerate(table) if type(row) is list and row and type(row[0]) is str}
@@ -288,12 +293,12 @@ class Declared:
     def _tekken_special(self) -> dict[int, str]:
         """Names that the file only implies must not count against a tokenizer.json that has its own."""
         file = self._files.json(self.tekken_file) if self.tekken_file else {}
-        return tekken.special(file, implied=_TOKENIZER not in self._files)
+        return tekken.special(file, implied=TOKENIZER_FILE not in self._files)
 
     @cached_property
     def _language_keys(self) -> Keys:
         """A multilingual CTC model keeps one table for each language in vocab.json."""
-        language = self._files.get(_CONFIG, "target_lang")
+        language = self._files.get(TOKENIZER_CONFIG, "target_lang")
         nested = isinstance(language, str) and isinstance(self._files.get("vocab.json", language), dict)
         return (language,) if nested else ()
 
@@ -302,7 +307,7 @@ class Declared:
             return self._files.locate(name, gguf.TOKENS, id)
         if name == self.tekken_file:
             return self._files.locate(name, "vocab", id - tekken.first_rank_id(self._files.json(name)))
-        if name == _TOKENIZER:
+        if name == TOKENIZER_FILE:
             listed = isinstance(self._files.get(name, "model", "vocab"), list)
             return self._files.locate(name, "model", "vocab", id if listed else text)
         if name == "vocab.json":
@@ -319,17 +324,17 @@ class Declared:
         return list(self._added_entries())
 
     def _added_entries(self) -> Iterator[tuple[str, Keys, Token]]:
-        for key, entry in _members(self._files.get(_TOKENIZER, "added_tokens")):
+        for key, entry in _members(self._files.get(TOKENIZER_FILE, "added_tokens")):
             if token := _added_token(entry.get("id") if isinstance(entry, dict) else None, entry):
-                yield _TOKENIZER, ("added_tokens", key, "content"), token
-        for key, entry in _members(self._files.get(_CONFIG, "added_tokens_decoder")):
+                yield TOKENIZER_FILE, ("added_tokens", key, "content"), token
+        for key, entry in _members(self._files.get(TOKENIZER_CONFIG, "added_tokens_decoder")):
             if isinstance(key, str) and _ID.fullmatch(key) and (token := _added_token(int(key), entry)):
-                yield _CONFIG, ("added_tokens_decoder", key, "content"), token
+                yield TOKENIZER_CONFIG, ("added_tokens_decoder", key, "content"), token
         for text, id in _id_table(self._files.json("added_tokens.json")).items():
             yield "added_tokens.json", (text,), Token(id, text, added=True)
         for name in self._own_gguf:
             yield from ((name, (gguf.TOKENS, each.id), each) for each in gguf.added(self._files.gguf(name)))
-        if self.tekken_file and _TOKENIZER not in self._files:
+        if self.tekken_file and TOKENIZER_FILE not in self._files:
             for id, text in self._tekken_special.items():
                 yield self.tekken_file, ("special_tokens", id), Token(id, text, added=True, special=True)
         if self.encoding_file:
@@ -360,7 +365,7 @@ class Declared:
         line = max(source.splitlines(), key=len, default="")[:60]
         others = (file for file in self._files.names if file.endswith((".py", ".jinja", ".j2", ".txt", "config.json")))
         places = (self._files.find(file, line) for file in others)
-        return Template(name, source, next((at for at in places if at.line), Location(_CONFIG)))
+        return Template(name, source, next((at for at in places if at.line), Location(TOKENIZER_CONFIG)))
 
     def _embedded_templates(self, file: str) -> Iterator[Template]:
         value = self._files.get(file, "chat_template")

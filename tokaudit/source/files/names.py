@@ -3,6 +3,10 @@
 import re
 from fnmatch import fnmatchcase
 
+TOKENIZER_FILE = "tokenizer.json"
+TOKENIZER_CONFIG = "tokenizer_config.json"
+MODEL_CONFIG = "config.json"
+GENERATION_CONFIG = "generation_config.json"
 ENCODING_SETTINGS = "encoding.json"
 """Holds the name, split pattern and special tokens of a `tiktoken:NAME` target."""
 DEFAULT_TEMPLATE = "chat_template.jinja"

@@ -6,9 +6,8 @@ from typing import Any
 from tokaudit.core.finding import Use
 from tokaudit.source.files.declared import Declared
 from tokaudit.source.files.folder import Files
-from tokaudit.source.files.names import ADAPTER_CONFIG, is_embedder_config
+from tokaudit.source.files.names import ADAPTER_CONFIG, MODEL_CONFIG, is_embedder_config
 
-_CONFIG = "config.json"
 _WRITING_HEAD = re.compile(r"CausalLM|LMHead|Seq2SeqLM|ImageTextToText")
 _READING_HEAD = re.compile(
     r"(?:MaskedLM|Classification|Answering|MultipleChoice|PreTraining|Retrieval|Ranking|Detection|Segmentation"
@@ -23,7 +22,7 @@ _TOWER_TOKENIZER = re.compile(r"(?:CLIP|Siglip2?|Vits)Tokenizer")
 
 def model_uses(files: Files, declared: Declared, frames_chats: bool, has_cls_token: bool) -> frozenset[Use]:
     """`frames_chats` and `has_cls_token` come from the loaded tokenizer if there is one: a class has defaults."""
-    config = files.json(_CONFIG)
+    config = files.json(MODEL_CONFIG)
     classes = [str(name) for name in names] if isinstance(names := config.get("architectures"), list) else []
     tokenizer_class = declared.tokenizer_class[0] if declared.tokenizer_class else ""
     uses = _senses(files)
@@ -48,17 +47,17 @@ def model_uses(files: Files, declared: Declared, frames_chats: bool, has_cls_tok
 def _generates(files: Files, classes: list[str], is_tower: bool, looks_like_bert: bool) -> bool:
     if classes and all(map(_READING_HEAD.search, classes)):
         return False
-    if "generation_config.json" in files or files.get(_CONFIG, "is_encoder_decoder") is True:
+    if "generation_config.json" in files or files.get(MODEL_CONFIG, "is_encoder_decoder") is True:
         return True
     if not classes:
         return not (is_tower or looks_like_bert)
-    heads = [*classes, *map(str, _table(files.get(_CONFIG, "auto_map")))]
+    heads = [*classes, *map(str, _table(files.get(MODEL_CONFIG, "auto_map")))]
     return any(map(_WRITING_HEAD.search, heads)) or not all(re.search(r"(?<!Chat)Model$", name) for name in classes)
 
 
 def _senses(files: Files) -> set[Use]:
     processor = files.json("preprocessor_config.json") | files.json("processor_config.json")
-    keys = " ".join([*files.json(_CONFIG), *_table(files.get(_CONFIG, "thinker_config")), *processor])
+    keys = " ".join([*files.json(MODEL_CONFIG), *_table(files.get(MODEL_CONFIG, "thinker_config")), *processor])
     signs = {
         Use.SEE: r"vision_(?:config|tower|encoder)|visual|image_processor",
         Use.HEAR: r"audio_(?:config|tower|encoder)|num_mel_bins|sampling_rate",

@@ -10,7 +10,7 @@ from typing import Any
 from tokaudit.core.errors import Unavailable, UsageError
 from tokaudit.core.options import Options
 from tokaudit.core.tempdirs import private_root
-from tokaudit.source.files.names import ADAPTER_CONFIG, ADAPTER_WEIGHTS, is_weights
+from tokaudit.source.files.names import ADAPTER_CONFIG, ADAPTER_WEIGHTS, GENERATION_CONFIG, is_weights
 from tokaudit.source.snapshot.copying import copy, copy_tokenizer, has_tokenizer, read_object
 from tokaudit.source.snapshot.model import Origin, Snapshot
 from tokaudit.source.snapshot.roles import role_of, with_role
@@ -20,9 +20,8 @@ from tokaudit.source.target.source import Refused, Source
 from tokaudit.source.target.spec import Target, hub_target, parse_target
 
 BASE_KEY = "base_model_name_or_path"
-_GENERATION = "generation_config.json"
-_MODEL_CONFIGS = ("config.json", _GENERATION)
-BASE_GENERATION = f"the base model's {_GENERATION}"
+_MODEL_CONFIGS = ("config.json", GENERATION_CONFIG)
+BASE_GENERATION = f"the base model's {GENERATION_CONFIG}"
 """Its key in a snapshot's `unfetched`."""
 
 
@@ -67,8 +66,8 @@ def with_base(snapshot: Snapshot, source: Source, target: Target, options: Optio
         why = _needing("number of embedding rows" if own_tokenizer else "tokenizer", error)
         if not own_tokenizer or options.base is not None or isinstance(error, Refused):
             raise Unavailable(why) from error
-        if _GENERATION in inherits:
-            lacking = f"{_needing('stop ids', error)} Or add a {_GENERATION} to the adapter's folder."
+        if GENERATION_CONFIG in inherits:
+            lacking = f"{_needing('stop ids', error)} Or add a {GENERATION_CONFIG} to the adapter's folder."
             snapshot = replace(snapshot, unfetched={**snapshot.unfetched, BASE_GENERATION: lacking})
         return snapshot if knows_rows else replace(snapshot, rows_unknown=why)
 
