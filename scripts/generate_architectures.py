@@ -51,12 +51,14 @@ def table() -> dict[str, dict[str, Any]]:
 
 
 def _model(model_type: str) -> dict[str, Any]:
+    heads = {head for task, head in HEADS.items() if _classes(task, model_type)}
     module = configuration_auto.model_type_to_module_name(model_type)
     files = Path(transformers.__file__).parent.glob(f"models/{module}/modeling_*.py")
     source = "\n".join(file.read_text("utf-8") for file in sorted(files))
     by_pad_id = any(_finds_end_by_pad_id(source, name) for name in _classes("SEQUENCE_CLASSIFICATION", model_type))
     entry = {
         "family": _family(model_type),
+        "only_speaks": heads == {Head.TEXT_TO_SPEECH},
         "adds_type_ids": bool(re.search(r"self\.(?:wte|w|tokens_embed)\(token_type_ids\)", source)),
         "finds_end_by_pad_id": by_pad_id,
         "pad_id": _default_pad_id(model_type) if by_pad_id else None,

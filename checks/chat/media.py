@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from tokaudit import Audit, Finding, Kind, Need, Severity, Use, check
+from tokaudit.source.files.names import MODEL_CONFIG
 from tokaudit_corpora.chats import (
     MEDIA,
     Chat,
@@ -92,7 +93,7 @@ def media(audit: Audit) -> Iterator[Finding]:
 
 def _findings(chat_format: Format) -> Iterator[Finding]:
     audit = chat_format.audit
-    is_text_only = "config.json" in audit.files and not audit.uses & {*_SENSES.values()} and not _declared(audit)
+    is_text_only = audit.model.has_config and not audit.uses & {*_SENSES.values()} and not _declared(audit)
     tried = [medium for kind in MEDIA if (medium := _Medium(chat_format, kind)).is_expected]
     if chat_format is _media_format(audit):
         supported = {medium.kind for medium in tried if medium.placeholder}
@@ -121,8 +122,7 @@ def _declared(audit: Audit) -> dict[str, str]:
 def _reserved_tokens(audit: Audit) -> dict[str, str]:
     found = {}
     for kind in MEDIA:
-        keys = [(*table, f"{kind}_token_{end}") for table in ((), ("thinker_config",)) for end in ("id", "index")]
-        ids = [id for key in keys if type(id := audit.files.get("config.json", *key)) is int]
+        ids = [id for each in audit.model.ids if (each.file, each.role) == (MODEL_CONFIG, kind) for id in each.ids]
         if ids and (text := next((token.text for token in audit.added if token.id in ids), None)):
             found[kind] = text
     return found
@@ -204,7 +204,7 @@ def _faults(medium: _Medium) -> Iterator[Finding]:
     if medium.added(asked) is None or (not medium.placeholder and medium.is_left_to_code):
         return
     if not medium.placeholder:
-        is_main = medium.is_sensed or ("config.json" not in medium.format.audit.files and medium.kind in _SENSES)
+        is_main = medium.is_sensed or (not medium.format.audit.model.has_config and medium.kind in _SENSES)
         yield _finding(DROPPED, medium, asked, "writes no placeholder for {}, so the model never gets it", is_main)
         return
     if other := _mistaken_for(medium):

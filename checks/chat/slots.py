@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Mapping
 
 from tokaudit import Audit, Edit, Expansion, Finding, Kind, Location, Severity, Use, counted, listed, printing
-from tokaudit.facts.config_ids import Names, Setting, settings
+from tokaudit.facts.config_ids import Setting
+from tokaudit.facts.vocab import Vocab
 from tokaudit.source.files.names import MODEL_CONFIG, TOKENIZER_CONFIG
 from tokaudit_corpora.chats import MEDIA
 
@@ -44,7 +45,7 @@ def applies(audit: Audit) -> bool:
 
 
 def _reserved(audit: Audit) -> dict[str, Setting]:
-    found = (each for each in reversed(settings(audit)) if each.file == MODEL_CONFIG and each.ids[0] >= 0)
+    found = (each for each in reversed(audit.model.ids) if each.file == MODEL_CONFIG and each.ids[0] >= 0)
     return {each.role: each for each in found if each.role in MEDIA}
 
 
@@ -65,8 +66,9 @@ def slots(audit: Audit) -> Iterator[Finding]:
 
 def _has_own_code(audit: Audit) -> bool:
     classes = ("AutoProcessor", "AutoImageProcessor", "AutoFeatureExtractor")
-    files = (PROCESSOR, PREPROCESSOR, TOKENIZER_CONFIG, MODEL_CONFIG)
-    return any(audit.files.get(file, "auto_map", name) for file in files for name in classes)
+    files = (PROCESSOR, PREPROCESSOR, TOKENIZER_CONFIG)
+    own = (audit.files.get(file, "auto_map", name) for file in files for name in classes)
+    return any(own) or any(map(audit.model.auto_classes.get, classes))
 
 
 def _expansion(audit: Audit, medium: str) -> Expansion | str:
@@ -76,7 +78,7 @@ def _expansion(audit: Audit, medium: str) -> Expansion | str:
     if medium == "video":
         return "it needs torchvision"
     # Gemma 3's placeholder is the token that opens an image.
-    opens = medium == "image" and audit.files.get(MODEL_CONFIG, "model_type") == "gemma3"
+    opens = medium == "image" and audit.model.type == "gemma3"
     got = audit.expansion(medium, "boi_token" if opens else f"{medium}_token")
     return got.untried or got
 
@@ -104,12 +106,12 @@ def _tried(audit: Audit, medium: str, slot: Setting, got: Expansion) -> tuple[st
             script=script,
             edits=edits if len(edits) == len(places) else [],
         )
-    written, names = got.counts.get(id, 0), Names(audit)
+    written, vocab = got.counts.get(id, 0), audit.vocab
     outcome = counted(written, "slot")
-    if not written and (other := _repeated(names, got.counts)) is not None:
+    if not written and (other := _repeated(vocab, got.counts)) is not None:
         return outcome, SLOT_COUNT(
-            f"The processor expands {given} into {got.counts[other]:,} of {names.describe(other)}, but {slot} is "
-            f"{names.describe(id)}, so the model finds no slot for it.",
+            f"The processor expands {given} into {got.counts[other]:,} of {vocab.describe(other)}, but {slot} is "
+            f"{vocab.describe(id)}, so the model finds no slot for it.",
             fix=f"Make the processor's {medium}_token the token of {slot}, or correct that id.",
             severity=Severity.ERROR if features else Severity.WARNING,
             subjects=[medium],
@@ -123,9 +125,8 @@ def _tried(audit: Audit, medium: str, slot: Setting, got: Expansion) -> tuple[st
     if written == features.count:
         return outcome, None
     return outcome, SLOT_COUNT(
-        f"The processor expands {given} into {outcome} of {names.describe(id)}, but the model that "
-        f"{MODEL_CONFIG} describes "
-        f"makes {features.count:,} features of it, so it raises on every prompt with {given}.",
+        f"The processor expands {given} into {outcome} of {vocab.describe(id)}, but the model that "
+        f"{MODEL_CONFIG} describes makes {features.count:,} features of it, so it raises on every prompt with {given}.",
         fix=fix or f"Give the processor's config the image size and the {medium} token that {MODEL_CONFIG} has.",
         subjects=[medium],
         at=at,
@@ -135,16 +136,16 @@ def _tried(audit: Audit, medium: str, slot: Setting, got: Expansion) -> tuple[st
     )
 
 
-def _repeated(names: Names, counts: Mapping[int, int]) -> int | None:
+def _repeated(vocab: Vocab, counts: Mapping[int, int]) -> int | None:
     """The marker that the processor wrote most often, if more than twice."""
-    return max((id for id in counts if counts[id] > 2 and names.is_marker(id)), key=counts.__getitem__, default=None)
+    return max((id for id in counts if counts[id] > 2 and vocab.is_marker(id)), key=counts.__getitem__, default=None)
 
 
 def _place(audit: Audit, key: str) -> Location:
     """Where a setting is, else where it belongs. transformers 5 nests the image processor's in the processor's."""
     own, nested = Location(PROCESSOR, None, (key,)), Location(PROCESSOR, None, ("image_processor", key))
     inner = nested if audit.files.get(PROCESSOR, "image_processor") else Location(PREPROCESSOR, None, (key,))
-    model_type = str(audit.files.get(MODEL_CONFIG, "model_type"))
+    model_type = audit.model.type
     is_inner = model_type == "paligemma" or (key in _OF_IMAGE_PROCESSOR and not model_type.startswith("llava"))
     return inner if is_inner else own
 

@@ -1,7 +1,7 @@
 from collections.abc import Iterator
 
 from tokaudit import Audit, Edit, Finding, Kind, Severity, Skip, Token, Use, Witness, check, listed, show
-from tokaudit.facts.config_ids import Names, Setting, has_no_row, overriding, settings
+from tokaudit.facts.config_ids import Setting, overriding
 from tokaudit.source.files.names import GENERATION_CONFIG, MODEL_CONFIG, TOKENIZER_CONFIG
 
 from .turn_ends import Ending, endings, misses_eos, next_turn_token, stops, unstopped
@@ -71,46 +71,46 @@ def stop_tokens(audit: Audit) -> Iterator[Finding]:
     """
     if Use.GENERATE not in audit.uses:
         raise Skip("The model writes no text, so it has no stop token.")
-    names, stop, found = Names(audit), stops(audit), endings(audit)
+    vocab, stop, found = audit.vocab, stops(audit), endings(audit)
     if audit.library and not audit.declared.templates and not (stop and stop.file in (MODEL_CONFIG, GENERATION_CONFIG)):
         raise Skip("There is no chat template or generation config, so nothing shows what should stop the model.")
     if why := audit.base_unreadable:
         audit.block(why)
-    eos = names.roles.get("eos_token")
+    eos = vocab.roles.get("eos_token")
     ids = stop.ids if stop else (eos.id,) if eos else ()
     ends = [each.tokens[-1] for each in found if each.tokens]
     audit.measure(stop_ids=list(ids), turn_ends=[token.text for token in ends])
 
     if missed := unstopped(found, ids):
-        yield _turn_end_not_a_stop(audit, names, stop, ids, missed)
-    elif stop and names.are_known and eos and misses_eos(audit, names, stop):
+        yield _turn_end_not_a_stop(audit, stop, ids, missed)
+    elif stop and vocab.are_known and eos and misses_eos(audit, stop):
         fix = overriding(audit, stop, eos.id) or f"Set {listed(_copies(audit, stop, [eos.id]))} to {eos.id}."
         yield EOS_NOT_A_STOP(
             f"The model never stops: it ends a text with {eos.text} ({eos.id}), but {stop} is "
-            f"{listed(map(names.describe, stop.ids))}.",
+            f"{listed(map(vocab.describe, stop.ids))}.",
             fix=_rowless(audit, [eos]) or fix,
             subjects=[eos.text],
             at=stop.at(audit),
-            edits=_stop_edits(audit, names, stop, ids, [eos]),
+            edits=_stop_edits(audit, stop, ids, [eos]),
         )
     if found and not found[0].tokens:
         yield from _no_turn_end(audit, found[0], ids, eos)
     if stop and found and (early := [token for token in found[0].before if token.id in ids]):
         yield _stop_before_answer(audit, stop, found[0], early[0])
-    yield from _suppressed(audit, names, ids)
+    yield from _suppressed(audit, ids)
     if audit.traits.chooses_stops:  # The rest concerns transformers' generation and fine-tuning.
         return
-    if stop and stop.file != GENERATION_CONFIG and audit.files.json(GENERATION_CONFIG):
-        unset = audit.files.get(GENERATION_CONFIG, "eos_token_id") in (None, [])
+    if stop and stop.file != GENERATION_CONFIG and audit.model.has_generation_settings:
+        unset = audit.model.generation("eos_token_id").value in (None, [])
         fault = "no eos_token_id" if unset else "an eos_token_id that is no integer or list of integers"
         yield NO_STOP(
             f"{GENERATION_CONFIG} has {fault}, and is read instead of {MODEL_CONFIG}, so generate() may never stop.",
             fix=f'Put "eos_token_id": {list(stop.ids)} in {GENERATION_CONFIG}.',
             subjects=["eos_token_id"],
             at=audit.files.locate(GENERATION_CONFIG),
-            edits=[Edit(GENERATION_CONFIG, ("eos_token_id",), audit.files.get(stop.file, *stop.keys))],
+            edits=[Edit(GENERATION_CONFIG, ("eos_token_id",), list(stop.ids) if stop.is_list else stop.ids[0])],
         )
-    if (pad := names.roles.get("pad_token")) and pad.id in {token.id for token in ends or filter(None, [eos])}:
+    if (pad := vocab.roles.get("pad_token")) and pad.id in {token.id for token in ends or filter(None, [eos])}:
         yield PAD_IS_EOS(
             f"pad_token is {pad.text}, which also ends {'a turn' if ends else 'a text'}. Fine-tuning code that masks "
             "padding by id masks that end too, and the model unlearns stopping.",
@@ -120,15 +120,16 @@ def stop_tokens(audit: Audit) -> Iterator[Finding]:
         )
 
 
-def _turn_end_not_a_stop(
-    audit: Audit, names: Names, stop: Setting | None, ids: tuple[int, ...], missed: list[Ending]
-) -> Finding:
+def _turn_end_not_a_stop(audit: Audit, stop: Setting | None, ids: tuple[int, ...], missed: list[Ending]) -> Finding:
     ends = [each.tokens[-1] for each in missed]
     what = listed(f"{each.turn} with {end.text} ({end.id})" for each, end in zip(missed, ends, strict=True))
-    given = listed(map(names.describe, ids)) or "not set"
+    given = listed(map(audit.vocab.describe, ids)) or "not set"
     wanted = list(
         dict.fromkeys(
-            [*(end.id for end in ends), *(id for id in ids if names.is_marker(id) and not has_no_row(audit, id))]
+            [
+                *(end.id for end in ends),
+                *(id for id in ids if audit.vocab.is_marker(id) and not audit.vocab.has_no_row(id)),
+            ]
         )
     )
     source = stop or "no config gives a stop id and the tokenizer's eos_token"
@@ -148,13 +149,13 @@ def _turn_end_not_a_stop(
         subjects=[end.text for end in ends],
         at=stop.at(audit) if stop else audit.files.locate(TOKENIZER_CONFIG, "eos_token"),
         witness=_witness(audit, missed[0]),
-        edits=_stop_edits(audit, names, stop, ids, ends),
+        edits=_stop_edits(audit, stop, ids, ends),
     )
 
 
 def _rowless(audit: Audit, ends: list[Token]) -> str | None:
     """The fix where stopping at these tokens would not help, since the model cannot write them."""
-    if not (past := [end.text for end in ends if has_no_row(audit, end.id)]):
+    if not (past := [end.text for end in ends if audit.vocab.has_no_row(end.id)]):
         return None
     return (
         f"The model has no row for {listed(past)}. End with the token that it was trained with, or resize the "
@@ -163,7 +164,7 @@ def _rowless(audit: Audit, ends: list[Token]) -> str | None:
 
 
 def _no_turn_end(audit: Audit, ending: Ending, ids: tuple[int, ...], eos: Token | None) -> Iterator[Finding]:
-    token, strings = next_turn_token(audit, ending), audit.files.get(GENERATION_CONFIG, "stop_strings")
+    token, strings = next_turn_token(audit, ending), audit.model.generation("stop_strings").value
     strings = strings if isinstance(strings, list) else [strings]
     if (token and token.id in ids) or any(
         isinstance(s, str) and s.strip() and s.strip() in ending.opener for s in strings
@@ -171,7 +172,7 @@ def _no_turn_end(audit: Audit, ending: Ending, ids: tuple[int, ...], eos: Token 
         return
     opener = token.text if token else repr(ending.opener[:40])
     stop_at = f"add {token.id} to eos_token_id" if token else "add that to stop_strings, or its id to eos_token_id,"
-    if token and has_no_row(audit, token.id):
+    if token and audit.vocab.has_no_row(token.id):
         stop_at = "add that to stop_strings"
     otherwise = f" If it writes {opener} instead, {stop_at} in {GENERATION_CONFIG}." if ending.opener else ""
     unstopped_at = f", and generation does not stop at {opener}, which opens the next turn" if ending.opener else ""
@@ -185,26 +186,24 @@ def _no_turn_end(audit: Audit, ending: Ending, ids: tuple[int, ...], eos: Token 
     )
 
 
-def _stop_edits(
-    audit: Audit, names: Names, stop: Setting | None, ids: tuple[int, ...], ends: list[Token]
-) -> list[Edit]:
+def _stop_edits(audit: Audit, stop: Setting | None, ids: tuple[int, ...], ends: list[Token]) -> list[Edit]:
     """Adds `ends` to the stop ids, which are `ids` so far."""
-    if audit.traits.chooses_stops or any(names.agreed_id(end.text) != end.id for end in ends):
+    if audit.traits.chooses_stops or any(audit.vocab.agreed_id(end.text) != end.id for end in ends):
         return []
     # Ids among which there is no control token were meant for another vocabulary.
-    kept = ids if any(map(names.is_marker, ids)) else ()
+    kept = ids if any(map(audit.vocab.is_marker, ids)) else ()
     wanted = list(dict.fromkeys([*kept, *(end.id for end in ends)]))
     value = wanted if len(wanted) > 1 else wanted[0]
     if stop:
         return [Edit(each.file, each.keys, value) for each in _copies(audit, stop, wanted)]
-    return [Edit(GENERATION_CONFIG if GENERATION_CONFIG in audit.files else MODEL_CONFIG, ("eos_token_id",), value)]
+    return [Edit(audit.model.generation_file, ("eos_token_id",), value)]
 
 
 def _copies(audit: Audit, stop: Setting, wanted: list[int]) -> list[Setting]:
     """The setting in use, and each that repeats it and would be left without the tokenizer's own EOS."""
-    eos = Names(audit).roles.get("eos_token")
+    eos = audit.vocab.roles.get("eos_token")
     is_stale = not eos or eos.id not in stop.ids or not {*stop.ids} <= {*wanted}
-    same = (each for each in settings(audit) if each.role == "eos" and each.ids == stop.ids and each != stop)
+    same = (each for each in audit.model.ids if each.role == "eos" and each.ids == stop.ids and each != stop)
     return [stop, *(each for each in same if is_stale and each.file not in audit.inherited)]
 
 
@@ -226,14 +225,14 @@ def _stop_before_answer(audit: Audit, stop: Setting, ending: Ending, token: Toke
     )
 
 
-def _suppressed(audit: Audit, names: Names, ids: tuple[int, ...]) -> Iterator[Finding]:
-    banned = audit.files.get(GENERATION_CONFIG, "suppress_tokens")
+def _suppressed(audit: Audit, ids: tuple[int, ...]) -> Iterator[Finding]:
+    banned = audit.model.generation("suppress_tokens").value
     if ids and isinstance(banned, list) and all(id in banned for id in ids):
         yield STOP_SUPPRESSED(
-            f"suppress_tokens in {GENERATION_CONFIG} forbids {listed(map(names.describe, ids))}, and "
+            f"suppress_tokens in {GENERATION_CONFIG} forbids {listed(map(audit.vocab.describe, ids))}, and "
             "nothing else stops generation, so every answer runs on to the length limit.",
             fix=f"Take {listed(ids)} out of suppress_tokens.",
-            subjects=[names.text(id) or id for id in ids],
+            subjects=[audit.vocab.piece(id) or id for id in ids],
             at=audit.files.locate(GENERATION_CONFIG, "suppress_tokens"),
             edits=[Edit(GENERATION_CONFIG, ("suppress_tokens",), [id for id in banned if id not in ids])],
         )

@@ -7,7 +7,7 @@ from typing import Any
 
 from tokaudit import Audit, Conversation, Spellings, Token, Use
 from tokaudit.core.wording import shared_length
-from tokaudit.facts.config_ids import Names, Setting, settings
+from tokaudit.facts.config_ids import Setting
 from tokaudit.source.files.names import TOKENIZER_CONFIG
 
 QUESTION, ANSWER, SEQUEL = "Ping", "Pong", "Again"
@@ -39,7 +39,7 @@ def stops(audit: Audit) -> Setting | None:
         ids = [int(key.removeprefix(_STOPS_AT)) for key in tokenizer.settings if key.startswith(_STOPS_AT)]
         key = "tokenizer.ggml.eos_token_id" if audit.declared.is_gguf else "eos_token_id"
         return Setting(str(tokenizer.file), (key,), "eos", tuple(ids))
-    return next((each for each in settings(audit) if each.role == "eos" and each.file != TOKENIZER_CONFIG), None)
+    return next((each for each in audit.model.ids if each.role == "eos" and each.file != TOKENIZER_CONFIG), None)
 
 
 def endings(audit: Audit) -> list[Ending]:
@@ -110,19 +110,19 @@ def unstopped(found: list[Ending], ids: tuple[int, ...]) -> list[Ending]:
     return [each for each in found if each.tokens and not any(token.id in ids for token in each.tokens)]
 
 
-def misses_eos(audit: Audit, names: Names, stop: Setting) -> bool:
+def misses_eos(audit: Audit, stop: Setting) -> bool:
     """Whether a model that has no chat format stops at no marker, though its tokenizer has an EOS."""
-    eos, tokenizer = names.roles.get("eos_token"), audit.loaded
+    eos, tokenizer = audit.vocab.roles.get("eos_token"), audit.loaded
     if not eos or (tokenizer.has_chat if tokenizer else audit.declared.templates or audit.code.reference):
         return False
-    return eos.id not in stop.ids and not any(map(names.is_marker, stop.ids))
+    return eos.id not in stop.ids and not any(map(audit.vocab.is_marker, stop.ids))
 
 
-def never_stops(audit: Audit, names: Names) -> Setting | None:
+def never_stops(audit: Audit) -> Setting | None:
     """The setting that `stop-tokens` reports as an error, if there is one."""
     if not (stop := stops(audit)) or Use.GENERATE not in audit.uses:
         return None
-    return stop if unstopped(endings(audit), stop.ids) or misses_eos(audit, names, stop) else None
+    return stop if unstopped(endings(audit), stop.ids) or misses_eos(audit, stop) else None
 
 
 def _written(audit: Audit, messages: list[dict[str, Any]]) -> str:

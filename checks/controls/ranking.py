@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterable
 
 from tokaudit import Audit, Failure, Token, counted
+from tokaudit.facts.markers import BRACKETED
 
 from .chat_fields import FIELDS
 from .probe import HARMLESS
 
-MARKUP = re.compile(r"[<\[].*[>\]]", re.DOTALL)
 MEDIA = re.compile(r"(?<![a-z])(?:image|img|video|audio|media|vision)(?![a-z])", re.IGNORECASE)
 
 
@@ -21,7 +21,7 @@ def steers(audit: Audit, token: Token) -> bool:
 
 def _is_plain(audit: Audit, token: Token) -> bool:
     """Whether it is a character or a word of the vocabulary that was also given a role, such as `!` for padding."""
-    return len(token.text.strip()) <= 1 or (not MARKUP.search(token.text) and token.text in audit.declared.base)
+    return len(token.text.strip()) <= 1 or (not BRACKETED.search(token.text) and token.text in audit.declared.base)
 
 
 def template_ids(audit: Audit) -> set[int]:

@@ -110,5 +110,5 @@ def _closes(audit: Audit, field: str, tokens: Sequence[Token]) -> bool:
 def _typed_on_purpose(audit: Audit, source: str) -> Token | None:
     """A media marker that callers have to put into their messages, since the template writes none."""
     media = [token for token in audit.controls if MEDIA.search(token.text)]
-    is_text_only = "config.json" in audit.files and not audit.uses & {Use.SEE, Use.HEAR}
+    is_text_only = audit.model.has_config and not audit.uses & {Use.SEE, Use.HEAR}
     return None if is_text_only or any(token.text in source for token in media) else next(iter(media), None)

@@ -1,12 +1,13 @@
 from collections.abc import Iterator, Sequence
 
 from tokaudit import Audit, Finding, Kind, Severity, Skip, Token, Use, answered, check, counted, listed, show
+from tokaudit.facts.markers import BRACKETED
 from tokaudit.source.files.names import TOKENIZER_CONFIG
 
 from . import special_flag, whitespace
 from .added_flags import copies, flag_edits, flag_place
 from .expansion import EXPANSION_RAISES, expanding, failing_expansions
-from .ranking import MARKUP, ranked, texts_of
+from .ranking import ranked, texts_of
 from .special_flag import hidden_parser_markers, visible_turn_markers
 from .whitespace import eaten_whitespace, gained_space, is_mask, keeps_whitespace
 
@@ -54,7 +55,7 @@ def special_atomicity(audit: Audit) -> Iterator[Finding]:
         template, tokens = "\0".join(audit.plain_prompts), ranked(audit, audit.controls)
     else:
         template = "\0".join(each.source for each in audit.declared.templates)
-        tokens = sorted((t for t in audit.controls if MARKUP.search(t.text)), key=lambda t: t.text not in template)
+        tokens = sorted((t for t in audit.controls if BRACKETED.search(t.text)), key=lambda t: t.text not in template)
     audit.measure(control_tokens=len(tokens))
     commands = expanding(audit, audit.sample(tokens))
     yield from failing_expansions(audit, commands)

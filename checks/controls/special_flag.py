@@ -4,11 +4,12 @@ import re
 from collections.abc import Iterator, Sequence
 
 from tokaudit import Audit, Finding, Kind, Severity, Token, Use, Witness, counted, listed, show_decoded
+from tokaudit.facts.markers import BRACKETED
 from tokaudit.source.files.names import TOKENIZER_FILE
 
 from ..chat.turn_ends import inside_answers
 from .added_flags import copies, flag_edits, flag_place
-from .ranking import MARKUP, texts_of
+from .ranking import texts_of
 
 _PARSED = re.compile(r"think|thought|reason|tool.?call|function.?call", re.IGNORECASE)
 _TURN = re.compile(r"user|assistant|system|human|turn|header|im_|eot|inst\b|\bend\b", re.IGNORECASE)
@@ -41,7 +42,7 @@ def visible_turn_markers(audit: Audit, template: str) -> Iterator[Finding]:
     ends = {roles.get("eos_token") for roles in audit.declared.special.values()}
 
     def marks_turn(text: str) -> bool:
-        if not MARKUP.fullmatch(text):
+        if not BRACKETED.fullmatch(text):
             return False
         return text in ends or (text in template and bool(audit.loaded or _TURN.search(text)))
 
@@ -69,7 +70,7 @@ def visible_turn_markers(audit: Audit, template: str) -> Iterator[Finding]:
 
 
 def hidden_parser_markers(audit: Audit) -> Iterator[Finding]:
-    tokens = [t for t in audit.added if t.special and MARKUP.fullmatch(t.text) and _PARSED.search(t.text)]
+    tokens = [t for t in audit.added if t.special and BRACKETED.fullmatch(t.text) and _PARSED.search(t.text)]
     if tokens and audit.traits.hides_special:
         fix = PARSER_MARKER_SPECIAL.remedy
         if audit.declared.is_gguf:

@@ -5,10 +5,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from tokaudit import Audit, Finding, Kind, Severity, Token, Use, answered, counted, listed, show
+from tokaudit.facts.markers import BRACKETED
 from tokaudit.source.files.names import TOKENIZER_CONFIG, TOKENIZER_FILE
 
 from .added_flags import copies, flag_place
-from .ranking import MARKUP
 
 _SIDES = {"lstrip": "a\n{}b", "rstrip": "a{}\nb"}
 _ALWAYS_TRIED = 50
@@ -50,7 +50,7 @@ def eaten_whitespace(audit: Audit, tokens: Sequence[Token], template: str) -> It
     controls = {token.text for token in tokens}
 
     def matters(token: Token) -> bool:
-        used = token.text in controls or (token.text in template and MARKUP.fullmatch(token.text))
+        used = token.text in controls or (token.text in template and BRACKETED.fullmatch(token.text))
         return bool(used) and not is_mask(audit, token)
 
     flagged = [(file, t, flag) for file, t in copies(audit) for flag in _SIDES if getattr(t, flag) and matters(t)]
@@ -94,7 +94,7 @@ def _harmful(audit: Audit, sides: Mapping[str, set[str]], flagged: set[str], tem
     by_id = set(roles.values())
     written = {token.text for token in (*audit.controls, *audit.added) if token.text in template}
     written |= {text for role, text in roles.items() if role in template}
-    markers = [sides.get(text, set()) for text in written - by_id if MARKUP.fullmatch(text)]
+    markers = [sides.get(text, set()) for text in written - by_id if BRACKETED.fullmatch(text)]
     # Old releases of transformers turned on both flags unasked, but one side on every marker is a choice.
     design = markers[0] if len(markers) > 1 and len(markers[0]) == 1 and all(m == markers[0] for m in markers) else None
     typed = {text for text in flagged - by_id if not _NUMBERED.search(text)}

@@ -33,8 +33,7 @@ def class_name(audit: Audit) -> str | None:
     """The class that the files name, else the type of model, which implies one."""
     if named := audit.declared.tokenizer_class:
         return named[0].removesuffix("Fast")
-    model_type = audit.files.get("config.json", "model_type")
-    return model_type if model_type and isinstance(model_type, str) else None
+    return audit.model.type or None
 
 
 def class_causes(audit: Audit, found_no_file: bool = False) -> Iterator[Cause]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from tokaudit import Audit, Edit, Finding, Kind, Severity, Use
-from tokaudit.facts.positions import NO_LIMIT, model_positions
+from tokaudit.facts.positions import NO_LIMIT
 from tokaudit.source.files.names import TOKENIZER_CONFIG
 
 from .class_causes import class_name
@@ -58,7 +58,7 @@ def length_limit(audit: Audit) -> Iterator[Finding]:
             at=at,
         )
         return
-    if not (positions := model_positions(audit)):
+    if not (positions := audit.model.positions):
         return
     if limit is None and (tokenizer := audit.loaded):
         limit = tokenizer.settings.get(KEY)
@@ -105,6 +105,6 @@ def length_limit(audit: Audit) -> Iterator[Finding]:
 
 def _reads_text(audit: Audit) -> bool:
     """A model that only writes down what it sees or hears is given no text. Whisper's decoder takes a prompt."""
-    model_type = audit.files.get("config.json", "model_type")
+    model_type = audit.model.type
     only_writes = Use.TRANSCRIBE in audit.uses or model_type in ("vision-encoder-decoder", "speech-encoder-decoder")
     return not only_writes or model_type == "whisper"

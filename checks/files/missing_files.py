@@ -51,7 +51,7 @@ def missing_files(audit: Audit, works: bool) -> Iterator[Finding]:
 
 
 def _no_vocabulary(audit: Audit) -> Iterator[Finding]:
-    name, at = audit.declared.tokenizer_class or (audit.files.get("config.json", "model_type"), None)
+    name, at = audit.declared.tokenizer_class or (audit.model.type, None)
     if audit.code.reference:
         if (names := files_in_code(audit)) and not any(name in audit.files for name in names):
             yield _missing(names, f"{audit.code.reference} reads its vocabulary from", audit.code.location)

@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 
 from tokaudit import Audit, Edit, Finding, Kind, Severity, Use
-from tokaudit.facts.positions import Positions, model_positions
-from tokaudit.source.files.names import GENERATION_CONFIG, MODEL_CONFIG
+from tokaudit.facts.positions import Positions
 
 from .length_limit import INVALID
 
@@ -25,7 +24,7 @@ CONFIG_LENGTH = Kind(
 
 
 def other_lengths(audit: Audit) -> Iterator[Finding]:
-    positions = model_positions(audit)
+    positions = audit.model.positions
     for file, keys in _TRUNCATING.items():
         for key in keys:
             yield from _truncating(audit, file, key, positions)
@@ -59,12 +58,12 @@ def _truncating(audit: Audit, file: str, key: str, positions: Positions | None) 
 
 
 def _generating(audit: Audit, positions: Positions) -> Iterator[Finding]:
-    file = GENERATION_CONFIG if GENERATION_CONFIG in audit.files else MODEL_CONFIG
-    key = "max_length" if audit.files.get(file, "max_new_tokens") is None else "max_new_tokens"
-    if key == "max_length" and audit.files.get(MODEL_CONFIG, "model_type") == "whisper":  # Its generate() lowers that.
+    model, file = audit.model, audit.model.generation_file
+    key = "max_length" if model.generation("max_new_tokens", file).value is None else "max_new_tokens"
+    if key == "max_length" and model.type == "whisper":  # Its generate() lowers that.
         return
     # The last token that is written needs no position.
-    if type(limit := audit.files.get(file, key)) is int and limit > positions.usable + 1:
+    if type(limit := model.generation(key, file).value) is int and limit > positions.usable + 1:
         is_total = key == "max_length"
         yield CONFIG_LENGTH(
             f"{key} in {file} is {limit:,}, above {positions}, so an answer that runs long crashes the model.",

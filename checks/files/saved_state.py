@@ -4,7 +4,7 @@ from typing import Any
 
 from tokaudit import Audit, Edit, Finding, Kind, Severity, Skip, Use, check, listed
 from tokaudit.facts.labels import FOR_TRANSCRIBERS, in_encoding
-from tokaudit.facts.positions import NO_LIMIT, model_positions
+from tokaudit.facts.positions import NO_LIMIT
 from tokaudit.source.files.names import TOKENIZER_CONFIG, TOKENIZER_FILE
 
 _LOAD = f"from tokenizers import Tokenizer\nraw = Tokenizer.from_file(str(folder / {TOKENIZER_FILE!r}))\n"
@@ -123,14 +123,14 @@ def _encodes(audit: Audit) -> bool:
     """Whether text goes into an encoder, whose input is cut to fit. A prompt that is cut loses its question."""
     if Use.GENERATE not in audit.uses:
         return True
-    positions = model_positions(audit)
-    is_pair = audit.files.get("config.json", "is_encoder_decoder") is True and Use.TRANSCRIBE not in audit.uses
+    positions = audit.model.positions
+    is_pair = audit.model.is_encoder_decoder and Use.TRANSCRIBE not in audit.uses
     return bool(is_pair and positions and positions.learned)
 
 
 def _input_limit(audit: Audit) -> int | None:
     """The least of the limits that the other files set."""
-    files, positions = audit.files, model_positions(audit)
+    files, positions = audit.files, audit.model.positions
     limits = [
         files.get("sentence_bert_config.json", "max_seq_length") or files.get(TOKENIZER_CONFIG, "model_max_length"),
         positions.usable if positions else None,

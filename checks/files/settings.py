@@ -73,7 +73,7 @@ def settings(audit: Audit) -> Iterator[Finding]:
     whether training kept capitals and accents, and `config.json` how many positions the model has. The lengths in
     `sentence_bert_config.json` and `generation_config.json` must fit those too.
     """
-    alphabet = Alphabet(audit)
+    alphabet = audit.vocab.alphabet
     yield from (in_encoding(audit, finding) for finding in _casing(audit, alphabet))
     yield from _clean_up(audit, alphabet)
     yield from length_limit(audit)

@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterator
 
 from tokaudit import Finding, Kind, Severity, Tokenizer, listed, show
-from tokaudit.facts.gguf import BYTE, CONTROL_SHAPE, CONVERT, MARKUP, NORMAL, PREFIX, Gguf, set_command
+from tokaudit.facts.gguf import BYTE, CONVERT, NORMAL, PREFIX, Gguf, set_command
+from tokaudit.facts.markers import CONTROL_SHAPE, TAG
 
 UNSET = (-1, 2**32 - 1)
 """Converters write either for a role that the model lacks."""
@@ -71,7 +72,7 @@ def out_of_range(gguf: Gguf) -> Iterator[Finding]:
 def wrong_eos(gguf: Gguf) -> Iterator[Finding]:
     if gguf.model == "bert":  # An encoder never stops.
         return
-    closers = [text for text in gguf.tokens if text[:1] in "<[" and MARKUP.fullmatch(text) and _ENDS.fullmatch(text)]
+    closers = [text for text in gguf.tokens if text[:1] in "<[" and TAG.fullmatch(text) and _ENDS.fullmatch(text)]
     closers = [text for text in closers if not gguf.is_merged(text)]
     closers.sort(key=lambda text: (text not in gguf.template, not re.search("(?i)</s>|eos|end.?of.?text", text)))
     if (eos := gguf.role("eos")) is None:
@@ -169,5 +170,5 @@ def templates(gguf: Gguf) -> Iterator[Finding]:
 
 def _is_text(gguf: Gguf, id: int) -> bool:
     text, kind = gguf.tokens[id], gguf.type_of(id)
-    is_marker = CONTROL_SHAPE.fullmatch(text) or (MARKUP.fullmatch(text) and not gguf.is_merged(text))
+    is_marker = CONTROL_SHAPE.fullmatch(text) or (TAG.fullmatch(text) and not gguf.is_merged(text))
     return gguf.model in ("llama", "gpt2") and (kind == BYTE or (kind == NORMAL and not is_marker))

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from tokaudit import Failure, Finding, Kind, Severity, Tokenizer, counted, listed, show
 from tokaudit.facts.gguf import BYTE, CONTROL, CONVERT, PREFIX, UNDEFINED, Gguf, mistyped
+from tokaudit.facts.pieces import byte_piece
 
 ARRAYS = {"tokens": (str,), "token_type": (int,), "scores": (float, int), "merges": (str,)}
 SCALARS = {"model": str, "pre": str, "add_bos_token": bool, "add_eos_token": bool, "add_space_prefix": bool}
@@ -121,7 +122,7 @@ def byte_tokens(gguf: Gguf, llama: Tokenizer | None) -> Iterator[Finding]:
     """llama.cpp spells whatever a SentencePiece vocabulary lacks in bytes, and never falls back on unk."""
     if gguf.model != "llama":
         return
-    absent = {byte for byte in range(256) if f"<0x{byte:02X}>" not in gguf.ids}
+    absent = {byte for byte in range(256) if byte_piece(byte) not in gguf.ids}
     needing = {
         byte: character
         for character in reversed([c for c in _characters() if c not in gguf.ids] if absent else [])
@@ -129,7 +130,7 @@ def byte_tokens(gguf: Gguf, llama: Tokenizer | None) -> Iterator[Finding]:
     }
     if not needing:
         return
-    names = [f"<0x{byte:02X}>" for byte in sorted(needing)]
+    names = [byte_piece(byte) for byte in sorted(needing)]
     text = min(needing.values(), key=lambda character: (not character.isprintable(), character))
     witness = show(text, llama.path.bare) if llama else None
     yield MISSING_BYTE_TOKEN(

@@ -20,8 +20,8 @@ from tokaudit import (
     show_decoded,
     stretches,
 )
-from tokaudit.facts.alphabet import raw_bytes
 from tokaudit.facts.markers import RESERVED_NAME
+from tokaudit.facts.pieces import token_bytes, unmarked
 
 from .decoding import Raised, raising_in_context, shrunk, silent_in_context
 
@@ -172,7 +172,7 @@ def _hidden_pieces(audit: Audit) -> set[str]:
 
 
 def _should_show(audit: Audit, name: str, hidden: set[str]) -> bool:
-    if name in hidden or not name.replace("▁", " ").strip() or TIMESTAMP.fullmatch(name):
+    if name in hidden or not unmarked(name).strip() or TIMESTAMP.fullmatch(name):
         return False
     # SentencePiece itself hides its control pieces.
     tokenizer = audit.tokenizer
@@ -181,7 +181,7 @@ def _should_show(audit: Audit, name: str, hidden: set[str]) -> bool:
 
 def _is_fragment(tokenizer: Tokenizer, id: int) -> bool:
     """Whether a token holds only bytes of a longer character. The round-trip checks see that those come back whole."""
-    piece, raw = tokenizer.pieces.get(id, ""), raw_bytes(tokenizer, id)
+    piece, raw = tokenizer.pieces.get(id, ""), token_bytes(tokenizer, id)
     if len(piece) == 1 and "\x80" <= piece <= "\xff" and not tokenizer.is_byte_level:
         (ids,) = tokenizer.path.bare.encode(["é"], may_fail=True)  # ByT5 names each byte by its Latin-1 character.
         return isinstance(ids, list) and [*map(tokenizer.pieces.get, ids)] == [*"é".encode().decode("latin-1")]
@@ -189,8 +189,7 @@ def _is_fragment(tokenizer: Tokenizer, id: int) -> bool:
 
 
 def _reserved(audit: Audit, known: Sequence[int], lost: dict[int, str]) -> int:
-    pieces = audit.tokenizer.pieces
-    return sum(1 for _ in filter(RESERVED_NAME.fullmatch, (*map(pieces.__getitem__, known), *lost.values())))
+    return len(audit.vocab.reserved.intersection(known)) + sum(map(bool, map(RESERVED_NAME.fullmatch, lost.values())))
 
 
 def _raises(audit: Audit, raised: dict[int, Raised]) -> Finding:

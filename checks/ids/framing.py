@@ -3,9 +3,10 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 from tokaudit import Audit, Edit, Failure, Finding, Kind, Location, Severity, Skip, Use, Witness, check, listed, show
-from tokaudit.facts.config_ids import Names
+from tokaudit.facts.architectures import Head
 from tokaudit.facts.labels import in_encoding
-from tokaudit.source.files.names import MODEL_CONFIG, TOKENIZER_CONFIG, TOKENIZER_FILE
+from tokaudit.facts.vocab import Vocab
+from tokaudit.source.files.names import TOKENIZER_CONFIG, TOKENIZER_FILE
 
 from .post_processor import Frame, file_frame, written_ids
 
@@ -76,7 +77,7 @@ def framing(audit: Audit) -> Iterator[Finding]:
     and `add_eos_token` in `tokenizer_config.json`, and the class. Each loader reads only some, so make them agree.
     For a transcriber the worst is a warning, since it encodes only its fine-tuning labels.
     """
-    names, written, seen = Names(audit), file_frame(audit), _loaded_frame(audit)
+    written, seen = file_frame(audit), _loaded_frame(audit)
     if (frame := seen or written) is None:
         if audit.options.static:
             raise Skip("There is no tokenizer.json, and --static loads no tokenizer.")
@@ -86,13 +87,13 @@ def framing(audit: Audit) -> Iterator[Finding]:
         return  # `token-ids` reports that, and every comparison here would repeat it.
     # Each of these would also trip the ones after it.
     cause = (
-        _twice(audit, names, frame)
-        or _lost(audit, names, written, seen)
-        or _flags(audit, names, frame)
-        or _differ(audit, names, written, seen)
-        or _wrong(audit, names, frame)
+        _twice(audit, frame)
+        or _lost(audit, written, seen)
+        or _flags(audit, frame)
+        or _differ(audit, written, seen)
+        or _wrong(audit, frame)
     )
-    findings = [cause, _eos_after_prompt(audit, names, frame), _in_chat(audit, names, frame)]
+    findings = [cause, _eos_after_prompt(audit, frame), _in_chat(audit, frame)]
     yield from (in_encoding(audit, finding) for finding in findings if finding)
 
 
@@ -109,52 +110,52 @@ def _loaded_frame(audit: Audit) -> Frame | None:
     return Frame(tuple(whole[:start]), tuple(whole[start + len(bare) :]))
 
 
-def _twice(audit: Audit, names: Names, frame: Frame) -> Finding | None:
+def _twice(audit: Audit, frame: Frame) -> Finding | None:
     if not (ids := [a for side in (frame.before, frame.after) for a, b in pairwise(side) if a == b]):
         return None
     return ADDED_TWICE(
-        f"Every text gets {_spelled(names, ids)} twice in a row, which the model did not see in training.",
+        f"Every text gets {_spelled(audit, ids)} twice in a row, which the model did not see in training.",
         fix=f"Make {_framing_source(audit)}{'' if audit.library else ', or the class,'} add it once.",
-        subjects=[_spelled(names, [id]) for id in ids],
+        subjects=[_spelled(audit, [id]) for id in ids],
         at=_place(audit),
         witness=_witness(audit),
     )
 
 
-def _lost(audit: Audit, names: Names, written: Frame | None, seen: Frame | None) -> Finding | None:
+def _lost(audit: Audit, written: Frame | None, seen: Frame | None) -> Finding | None:
     if written is None:
         return None
-    severity, roles, needed = Severity.ERROR, names.roles, []
+    severity, roles, needed = Severity.ERROR, audit.vocab.roles, []
     if seen and seen.ids and not written.ids:
         needed = list(seen.ids)
     elif Use.GENERATE not in audit.uses and {"cls_token", "sep_token"} <= roles.keys():
         needed = [roles["cls_token"].id, roles["sep_token"].id]
-    elif not written.ids and "MaskedLM" in str(audit.files.get(MODEL_CONFIG, "architectures")):
+    elif not written.ids and audit.model.has_head(Head.MASKED_LM):
         spelled = map(audit.vocabulary.get, ("[CLS]", "[SEP]", "<s>", "</s>"))  # No file names the class's defaults.
         needed = [id for id in spelled if id is not None][:2]
-    elif not written.ids and audit.files.get(MODEL_CONFIG, "is_encoder_decoder") is True and "eos_token" in roles:
+    elif not written.ids and audit.model.is_encoder_decoder and "eos_token" in roles:
         severity, needed = Severity.WARNING, [roles["eos_token"].id]
     if not (missing := [id for id in needed if id not in written.ids]):
         return None
     who = "programs that read the file directly give" if seen and set(missing) <= set(seen.ids) else "encoding gives"
     built = audit.tokenizer.pipeline.get("post_processor") if seen and set(missing) <= set(seen.ids) else None
     return FRAME_LOST(
-        f"The post_processor of {TOKENIZER_FILE} does not add {_spelled(names, missing)}, so {who} the model text "
+        f"The post_processor of {TOKENIZER_FILE} does not add {_spelled(audit, missing)}, so {who} the model text "
         "without the markers that it was trained with.",
-        fix=f"Restore the post_processor: a TemplateProcessing step that adds {_spelled(names, needed)}.",
+        fix=f"Restore the post_processor: a TemplateProcessing step that adds {_spelled(audit, needed)}.",
         severity=severity,
-        subjects=[_spelled(names, [id]) for id in missing],
+        subjects=[_spelled(audit, [id]) for id in missing],
         at=_place(audit),
         witness=_witness(audit, with_file=True),
         edits=[Edit(TOKENIZER_FILE, ("post_processor",), built, reframes=True)] if built else [],
     )
 
 
-def _flags(audit: Audit, names: Names, frame: Frame) -> Finding | None:
+def _flags(audit: Audit, frame: Frame) -> Finding | None:
     faults, severity = {}, Severity.WARNING
     for role, side, verb in (("bos_token", frame.before, "starts"), ("eos_token", frame.after, "ends")):
-        flag, token = audit.files.get(TOKENIZER_CONFIG, key := f"add_{role}"), names.roles.get(role)
-        if flag is False and token and token in map(names.roles.get, ("cls_token", "sep_token")):
+        flag, token = audit.files.get(TOKENIZER_CONFIG, key := f"add_{role}"), audit.vocab.roles.get(role)
+        if flag is False and token and token in map(audit.vocab.roles.get, ("cls_token", "sep_token")):
             continue  # RoBERTa inherits the setting from GPT-2, and adds the token in its other role.
         if flag is True and not token and audit.loaded and not side:
             faults[key] = f"{key} is true, but there is no {role}"
@@ -185,27 +186,33 @@ def _flags(audit: Audit, names: Names, frame: Frame) -> Finding | None:
     )
 
 
-def _differ(audit: Audit, names: Names, written: Frame | None, seen: Frame | None) -> Finding | None:
+def _differ(audit: Audit, written: Frame | None, seen: Frame | None) -> Finding | None:
     if written is None or seen is None or written == seen:
         return None
     ours, theirs = (
-        " ".join([*(_spelled(names, [id]) for id in f.before), "TEXT", *(_spelled(names, [id]) for id in f.after)])
+        " ".join(
+            [
+                *(_spelled(audit, [id]) for id in f.before),
+                "TEXT",
+                *(_spelled(audit, [id]) for id in f.after),
+            ]
+        )
         for f in (seen, written)
     )
     return FRAMES_DIFFER(
         f"{audit.tokenizer.class_name} encodes a text as {ours}, and the post_processor of {TOKENIZER_FILE} as "
         f"{theirs}, so some programs give the model other ids than it was trained on.",
-        fix=_agreement(names, written, seen),
-        subjects=[_spelled(names, [id]) for id in sorted({*seen.ids} ^ {*written.ids} or {*seen.ids})],
+        fix=_agreement(audit.vocab, written, seen),
+        subjects=[_spelled(audit, [id]) for id in sorted({*seen.ids} ^ {*written.ids} or {*seen.ids})],
         at=_place(audit),
         witness=_witness(audit, with_file=True),
     )
 
 
-def _agreement(names: Names, written: Frame, seen: Frame) -> str:
-    if PREFIX_START not in map(names.text, seen.before):
+def _agreement(vocab: Vocab, written: Frame, seen: Frame) -> str:
+    if PREFIX_START not in map(vocab.piece, seen.before):
         return f"Make the post_processor agree with add_bos_token, add_eos_token and the class in {TOKENIZER_CONFIG}."
-    prefix = "".join(names.text(id) or "" for id in written.before)
+    prefix = "".join(vocab.piece(id) or "" for id in written.before)
     found = {key: re.search(pattern, prefix) for key, pattern in PREFIX_SETTINGS.items()}
     values = [f'"{key}": "{match[1]}"' if match else f'"{key}": null' for key, match in found.items()]
     if "<|notimestamps|>" not in prefix:
@@ -217,28 +224,28 @@ def _agreement(names: Names, written: Frame, seen: Frame) -> str:
     )
 
 
-def _wrong(audit: Audit, names: Names, frame: Frame) -> Finding | None:
+def _wrong(audit: Audit, frame: Frame) -> Finding | None:
     sides = ((frame.before, "starts", "bos_token", "cls_token"), (frame.after, "ends", "eos_token", "sep_token"))
     # Language and task tokens have no role, and may stand anywhere.
-    has_role = {token.id for token in names.roles.values()}
+    has_role = {token.id for token in audit.vocab.roles.values()}
     for side, verb, *roles in sides:
-        wanted = {names.roles[role].id: role for role in roles if role in names.roles}
-        strays = [id for id in side if id in has_role or not names.is_marker(id)]
+        wanted = {audit.vocab.roles[role].id: role for role in roles if role in audit.vocab.roles}
+        strays = [id for id in side if id in has_role or not audit.vocab.is_marker(id)]
         if wanted and strays and not wanted.keys() & {*side}:
             id, role = next(iter(wanted.items()))
             return WRONG_FRAME(
-                f"Every text {verb} with {_spelled(names, side)}, though {role} is {_spelled(names, [id])}.",
-                fix=f"Make {_framing_source(audit)} add {_spelled(names, [id])} there, or correct {role}.",
-                subjects=[_spelled(names, [id]) for id in strays],
+                f"Every text {verb} with {_spelled(audit, side)}, though {role} is {_spelled(audit, [id])}.",
+                fix=f"Make {_framing_source(audit)} add {_spelled(audit, [id])} there, or correct {role}.",
+                subjects=[_spelled(audit, [id]) for id in strays],
                 at=_place(audit),
                 witness=_witness(audit),
             )
     return None
 
 
-def _eos_after_prompt(audit: Audit, names: Names, frame: Frame) -> Finding | None:
-    eos, classes = names.roles.get("eos_token"), str(audit.files.get(MODEL_CONFIG, "architectures"))
-    if not eos or eos.id not in frame.after or not ("CausalLM" in classes or "LMHead" in classes):
+def _eos_after_prompt(audit: Audit, frame: Frame) -> Finding | None:
+    eos = audit.vocab.roles.get("eos_token")
+    if not eos or eos.id not in frame.after or not audit.model.has_head(Head.CAUSAL_LM):
         return None
     return EOS_AFTER_PROMPT(
         f"Every prompt gets {eos.text} at its end, so the model starts a new text instead of continuing it.",
@@ -250,14 +257,14 @@ def _eos_after_prompt(audit: Audit, names: Names, frame: Frame) -> Finding | Non
     )
 
 
-def _in_chat(audit: Audit, names: Names, frame: Frame) -> Finding | None:
+def _in_chat(audit: Audit, frame: Frame) -> Finding | None:
     if not (tokenizer := audit.loaded) or not tokenizer.has_chat:
         return None
     chat, as_text = tokenizer.paths["chat"], tokenizer.paths["chat-text"]
     (ids,) = chat.encode([TEXT], may_fail=True)
     if isinstance(ids, Failure) or not ids:
         return None
-    first, bos = _spelled(names, ids[:1]), names.roles.get("bos_token")
+    first, bos = _spelled(audit, ids[:1]), audit.vocab.roles.get("bos_token")
     at = audit.template_location
     if bos and ids[:2] == [bos.id, bos.id]:
         return ADDED_TWICE(
@@ -287,8 +294,8 @@ def _in_chat(audit: Audit, names: Names, frame: Frame) -> Finding | None:
     )
 
 
-def _spelled(names: Names, ids: list[int] | tuple[int, ...]) -> str:
-    return listed(names.text(id) or id for id in ids)
+def _spelled(audit: Audit, ids: list[int] | tuple[int, ...]) -> str:
+    return listed(audit.vocab.piece(id) or id for id in ids)
 
 
 def _framing_source(audit: Audit) -> str:

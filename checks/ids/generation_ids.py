@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from typing import Any
 
 from tokaudit import Audit, Edit, Finding, Kind, Severity, Use, listed
-from tokaudit.facts.config_ids import Names, has_no_row
 from tokaudit.source.files.names import GENERATION_CONFIG, MODEL_CONFIG
 
 _NO_TIMESTAMPS, _FIRST_TIMESTAMP = "<|notimestamps|>", "<|0.00|>"
@@ -57,12 +56,11 @@ KEYS = tuple(_TOKENS)
 KINDS = (TASK_ID, FORCED_ID, TIMESTAMP_ID, LISTED_ID)
 
 
-def generation_ids(audit: Audit, names: Names) -> Iterator[Finding]:
+def generation_ids(audit: Audit) -> Iterator[Finding]:
     for file in (GENERATION_CONFIG, MODEL_CONFIG):
-        is_read = file == GENERATION_CONFIG or GENERATION_CONFIG not in audit.files
-        severity = Severity.ERROR if is_read else Severity.WARNING
-        yield from _named(audit, names, file, severity)
-        yield from _forced(audit, names, file, severity)
+        severity = Severity.ERROR if file == audit.model.generation_file else Severity.WARNING
+        yield from _named(audit, file, severity)
+        yield from _forced(audit, file, severity)
         yield from _past_table(audit, file, severity)
     known = audit.vocabulary
     if _NO_TIMESTAMPS in known and known.get(_FIRST_TIMESTAMP, first := known[_NO_TIMESTAMPS] + 1) != first:
@@ -74,39 +72,41 @@ def generation_ids(audit: Audit, names: Names) -> Iterator[Finding]:
         )
 
 
-def _named(audit: Audit, names: Names, file: str, severity: Severity) -> Iterator[Finding]:
-    config, known = audit.files.json(file), audit.vocabulary
+def _named(audit: Audit, file: str, severity: Severity) -> Iterator[Finding]:
+    model, known = audit.model, audit.vocabulary
+    values: dict[tuple[str, ...], Any] = {(key,): model.generation(key, file).value for key in _TOKENS}
     meant: dict[tuple[str, ...], str] = {}
     for key, spelling in _TABLES.items():
-        if isinstance(table := config.get(key), dict):
+        if isinstance(table := model.generation(key, file).value, dict):
+            values |= {(key, name): id for name, id in table.items()}
             meant |= {(key, name): spelling.format(name) for name in table}
-    if _NO_TIMESTAMPS in known and audit.files.get(MODEL_CONFIG, "is_encoder_decoder") is not False:
+    if _NO_TIMESTAMPS in known and model.is_encoder_decoder is not False:
         meant |= {(key,): text for key, texts in _TOKENS.items() for text in texts if text in known}
-    given = {
-        keys: id for keys, text in meant.items() if text in known and type(id := audit.files.get(file, *keys)) is int
-    }
+    given = {keys: id for keys, text in meant.items() if text in known and type(id := values[keys]) is int}
     wrong = {keys: meant[keys] for keys, id in given.items() if id != known[meant[keys]]}
     if wrong:
-        said = (f"{'.'.join(keys)} is {names.describe(given[keys])}, not {text}" for keys, text in wrong.items())
-        values = (f"{'.'.join(keys)} to {known[text]}" for keys, text in wrong.items())
-        is_usable = not any(has_no_row(audit, known[text]) for text in wrong.values())
+        said = (f"{'.'.join(keys)} is {audit.vocab.describe(given[keys])}, not {text}" for keys, text in wrong.items())
+        mended = (f"{'.'.join(keys)} to {known[text]}" for keys, text in wrong.items())
+        is_usable = not any(audit.vocab.has_no_row(known[text]) for text in wrong.values())
         yield TASK_ID(
             f"In {file}, {listed(said)}, so the model is asked for something else than the caller meant.",
-            fix=f"In {file}, set {listed(values)}."
+            fix=f"In {file}, set {listed(mended)}."
             if is_usable
             else "Restore the tokenizer that the model has rows for.",
             severity=severity,
             subjects=[".".join(keys) for keys in wrong],
             at=audit.files.locate(file, *next(iter(wrong))),
-            edits=[Edit(file, keys, id) for keys, text in wrong.items() if (id := names.agreed_id(text)) is not None],
+            edits=[
+                Edit(file, keys, id) for keys, text in wrong.items() if (id := audit.vocab.agreed_id(text)) is not None
+            ],
         )
 
 
-def _forced(audit: Audit, names: Names, file: str, severity: Severity) -> Iterator[Finding]:
-    ids = _ids(_FORCED, audit.files.get(file, _FORCED))
-    if _NO_TIMESTAMPS not in audit.vocabulary or any(has_no_row(audit, id) for id in ids):
+def _forced(audit: Audit, file: str, severity: Severity) -> Iterator[Finding]:
+    ids = _ids(_FORCED, audit.model.generation(_FORCED, file).value)
+    if _NO_TIMESTAMPS not in audit.vocabulary or any(audit.vocab.has_no_row(id) for id in ids):
         return
-    texts = [names.text(id) or "" for id in ids]
+    texts = [audit.vocab.piece(id) or "" for id in ids]
     if _NO_TIMESTAMPS in texts:  # What follows it is a forced start of the text.
         texts = texts[: texts.index(_NO_TIMESTAMPS) + 1]
     # A fine-tune may repeat the start token, or add markers of its own, which come after the model's.
@@ -115,7 +115,7 @@ def _forced(audit: Audit, names: Names, file: str, severity: Severity) -> Iterat
     remaining = iter(_PROMPT)
     if not all(any(re.fullmatch(pattern, text) for pattern in remaining) for text in texts):
         yield FORCED_ID(
-            f"{_FORCED} in {file} forces {listed(map(names.describe, ids))}, which is not a language, a task and "
+            f"{_FORCED} in {file} forces {listed(map(audit.vocab.describe, ids))}, which is not a language, a task and "
             f"{_NO_TIMESTAMPS} in that order, so every transcript starts with a prompt that the model never saw.",
             severity=severity,
             subjects=[_FORCED],
@@ -124,8 +124,8 @@ def _forced(audit: Audit, names: Names, file: str, severity: Severity) -> Iterat
 
 
 def _past_table(audit: Audit, file: str, severity: Severity) -> Iterator[Finding]:
-    lists = {key: _ids(key, audit.files.get(file, key)) for key in (*_RAISING, *_SUPPRESSING)}
-    past = {key: strays for key, ids in lists.items() if (strays := [id for id in ids if has_no_row(audit, id)])}
+    lists = {key: _ids(key, audit.model.generation(key, file).value) for key in (*_RAISING, *_SUPPRESSING)}
+    past = {key: strays for key, ids in lists.items() if (strays := [id for id in ids if audit.vocab.has_no_row(id)])}
     if past and audit.rows:
         raises = any(key in _RAISING for key in past)
         harm = "generation raises" if raises else "it forbids other tokens than were meant, and some programs raise"

@@ -17,9 +17,9 @@ from tokaudit import (
     show,
     show_decoded,
 )
-from tokaudit.facts.alphabet import Alphabet
 from tokaudit.facts.default_tokens import Defaults, defaults
 from tokaudit.facts.labels import in_encoding
+from tokaudit.facts.pieces import unmarked
 
 from . import embedding_table
 from .embedding_table import OWN_SIZE, Table, emitted_past_table
@@ -117,7 +117,7 @@ def id_range(audit: Audit) -> Iterator[Finding]:
 
 def _own_size(audit: Audit, known: dict[str, int]) -> int:
     """`known` is the vocabulary without the class's default tokens."""
-    if audit.traits.sized_by_highest_id or Alphabet(audit).is_label_set:
+    if audit.traits.sized_by_highest_id or audit.vocab.alphabet.is_label_set:
         return max(known.values(), default=-1) + 1
     # A class may leave its control tokens out of get_vocab() and still count them.
     length = int(tokenizer.settings.get("length", 0)) if (tokenizer := audit.loaded) else 0
@@ -214,7 +214,7 @@ def _witness(tokenizer: Tokenizer | None, table: Table, strays: Sequence[Stray])
         return None
     paths = [path for path in tokenizer.paths.values() if path.operation in ("encode", "call")]
     texts = [tokenizer.spelling(id) or text for id, text in strays[:50]]
-    texts += [text.replace("▁", " ").strip() for text in texts]
+    texts += [unmarked(text).strip() for text in texts]
     for path in reversed(paths):
         for text, ids in zip(texts, path.encode(texts, may_fail=True), strict=True):
             if isinstance(ids, list) and any(map(table.lacks, ids)):

@@ -5,7 +5,6 @@ from itertools import pairwise
 
 from tokaudit import Audit
 from tokaudit.core.id_ranges import ranges
-from tokaudit.facts.markers import RESERVED_NAME
 
 MOST_NAMES = 16
 
@@ -16,7 +15,7 @@ def measure_id_space(audit: Audit, rows: int, past: Mapping[int, str]) -> None:
     used = set(vocabulary.values())
     if used and not 0 <= min(used) <= max(used) < rows:
         used = {id for id in used if 0 <= id < rows}
-    reserved = used.intersection(vocabulary[text] for text in filter(RESERVED_NAME.fullmatch, vocabulary))
+    reserved = used.intersection(audit.vocab.reserved)
     added = used.intersection(token.id for token in (*audit.added, *audit.controls)) - reserved
     # The table may be of any size, so its empty rows are never listed one by one.
     edges = pairwise([[-1, -1], *ranges(used), [rows, rows]])

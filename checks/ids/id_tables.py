@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import islice, zip_longest
 
 from tokaudit import Audit, Edit, Finding, Kind, Location, Severity, Witness, counted, listed, show
-from tokaudit.facts.config_ids import Names, has_no_row
+from tokaudit.facts.vocab import Vocab
 from tokaudit.source.files.names import TOKENIZER_CONFIG, TOKENIZER_FILE
 
 from ..parity.overlap import parity_shows
@@ -199,7 +199,7 @@ def _past_table(audit: Audit, texts: list[str]) -> list[str]:
     wanted = set(texts)
     ids = [token.id for table in audit.declared.added.values() for token in table if token.text in wanted]
     ids += [table[text] for table in (audit.vocabulary, audit.declared.base) for text in wanted if text in table]
-    return ["id-range/past-table"] if all(has_no_row(audit, id) for id in ids) else []
+    return ["id-range/past-table"] if all(audit.vocab.has_no_row(id) for id in ids) else []
 
 
 def _legacy_table_edits(audit: Audit, texts: list[str]) -> Iterator[Edit]:
@@ -207,7 +207,7 @@ def _legacy_table_edits(audit: Audit, texts: list[str]) -> Iterator[Edit]:
     tables = {file: {token.text: token.id for token in table} for file, table in audit.declared.added.items()}
     for text in dict.fromkeys(texts):
         id = audit.vocabulary.get(text)
-        if id is None or has_no_row(audit, id):
+        if id is None or audit.vocab.has_no_row(id):
             continue
         outvoted = all(tables.get(file, {}).get(text) == id for file in (TOKENIZER_FILE, TOKENIZER_CONFIG))
         if outvoted and tables.get(ADDED, {}).get(text, id) != id:
@@ -265,13 +265,13 @@ def post_processor(audit: Audit) -> Iterator[Finding]:
             subjects=[each.text for each in wrong],
             at=audit.files.locate(TOKENIZER_FILE, *wrong[0].keys),
             witness=None if wrong[0].is_padding else _witness(audit, "a", framed=True),
-            edits=_post_processor_edits(Names(audit), wrong),
+            edits=_post_processor_edits(audit.vocab, wrong),
         )
 
 
-def _post_processor_edits(names: Names, wrong: list[WrittenId]) -> Iterator[Edit]:
+def _post_processor_edits(vocab: Vocab, wrong: list[WrittenId]) -> Iterator[Edit]:
     for each in wrong:
-        if (id := names.agreed_id(each.text)) not in (None, each.id):
+        if (id := vocab.agreed_id(each.text)) not in (None, each.id):
             yield Edit(TOKENIZER_FILE, (*each.keys, *each.id_keys), id, reframes=not each.is_padding)
 
 

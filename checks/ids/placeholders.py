@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Iterable, Iterator
 
 from tokaudit import Audit, Edit, Finding, Kind, Severity, Use, listed
-from tokaudit.facts.config_ids import Names, Setting
+from tokaudit.facts.config_ids import Setting
 from tokaudit.source.files.names import GENERATION_CONFIG, TOKENIZER_CONFIG
 
 _SYNONYMS = {
@@ -45,7 +45,7 @@ NAMED_ID = Kind(
 KINDS = (PLACEHOLDER_ID, LANGUAGE_ID, NAMED_ID)
 
 
-def media_ids(audit: Audit, names: Names, found: list[Setting]) -> Iterator[Finding]:
+def media_ids(audit: Audit, found: list[Setting]) -> Iterator[Finding]:
     faults: dict[Setting, str] = {}
     for setting in found:
         id, meaning = setting.ids[0], _meaning(setting.role)
@@ -54,21 +54,21 @@ def media_ids(audit: Audit, names: Names, found: list[Setting]) -> Iterator[Find
             continue
         if fitting := _fitting(audit, setting.role):
             if id not in fitting:
-                faults[setting] = f"the token for it is {' or '.join(map(names.describe, fitting[:3]))}"
-        elif names.text(id) is not None and not names.is_marker(id):
+                faults[setting] = f"the token for it is {' or '.join(map(audit.vocab.describe, fitting[:3]))}"
+        elif audit.vocab.piece(id) is not None and not audit.vocab.is_marker(id):
             faults[setting] = "that is no placeholder"
-        elif names.text(id) is None and not audit.code.reference:
+        elif audit.vocab.piece(id) is None and not audit.code.reference:
             faults[setting] = "no text can produce that"
-        elif taken := [role for role in _TEXT_ROLES if role in names.roles and names.roles[role].id == id]:
+        elif taken := [role for role in _TEXT_ROLES if role in audit.vocab.roles and audit.vocab.roles[role].id == id]:
             faults[setting] = f"that is the {taken[0]}"
     if faults:
-        said = (f"{each} is {names.describe(each.ids[0])}, but {why}" for each, why in faults.items())
+        said = (f"{each} is {audit.vocab.describe(each.ids[0])}, but {why}" for each, why in faults.items())
         yield PLACEHOLDER_ID(
             f"{'; '.join(said)}, so the model does not find where an image, video or sound belongs in a prompt.",
             fix=f"Set {listed(faults)} to the id of the token that the processor writes.",
             subjects=faults,
             at=next(iter(faults)).at(audit),
-            edits=_placeholder_edits(audit, names, faults),
+            edits=_placeholder_edits(audit, faults),
             affects=_only_use(audit, faults),
         )
 
@@ -79,43 +79,46 @@ def _only_use(audit: Audit, wrong: Collection[Setting]) -> Use | None:
     return None if senses & audit.uses or any(_fitting(audit, each.role) for each in wrong) else min(senses)
 
 
-def named_ids(audit: Audit, names: Names, found: list[Setting]) -> Iterator[Finding]:
+def named_ids(audit: Audit, found: list[Setting]) -> Iterator[Finding]:
     """Those of `found` that are no medium's, where the tokenizer has a token of that name."""
     faults: dict[Setting, int] = {}
     for setting in found:
         id, meaning = setting.ids[0], _meaning(setting.role)
         is_medium = meaning & _MEDIA and not meaning - _MEDIA - {"start", "end"}
         # Another spelling may be meant: the plain word `user` in a turn's header, or `<box>` for the start of a box.
-        is_spelled = _meaning(names.text(id) or "") in (meaning, meaning - {"start"})
+        is_spelled = _meaning(audit.vocab.piece(id) or "") in (meaning, meaning - {"start"})
         if id < 0 or is_medium or not meaning - {"start", "end"} or is_spelled:
             continue
         if (fitting := _fitting(audit, setting.role)) and not {*fitting} & {*setting.ids}:
             faults[setting] = fitting[0]
     if faults:
-        said = (f"{each} is {names.describe(each.ids[0])}, not {names.describe(id)}" for each, id in faults.items())
+        said = (
+            f"{each} is {audit.vocab.describe(each.ids[0])}, not {audit.vocab.describe(id)}"
+            for each, id in faults.items()
+        )
         yield NAMED_ID(
             f"{listed(said)}, so the model looks for another token than the tokenizer writes.",
             subjects=faults,
             at=next(iter(faults)).at(audit),
-            edits=_placeholder_edits(audit, names, faults),
+            edits=_placeholder_edits(audit, faults),
         )
 
 
-def _placeholder_edits(audit: Audit, names: Names, wrong: Iterable[Setting]) -> Iterator[Edit]:
+def _placeholder_edits(audit: Audit, wrong: Iterable[Setting]) -> Iterator[Edit]:
     """Only where the tokenizer's config names the token for that medium: a fitting name alone is a guess."""
     roles = audit.declared.special.get(TOKENIZER_CONFIG, {})
     for setting in wrong:
         key = f"{setting.role}_token"
-        id = names.agreed_id(roles.get(key) or audit.files.get(TOKENIZER_CONFIG, "extra_special_tokens", key))
-        if id is not None and type(audit.files.get(setting.file, *setting.keys)) is int:
+        id = audit.vocab.agreed_id(roles.get(key) or audit.files.get(TOKENIZER_CONFIG, "extra_special_tokens", key))
+        if id is not None and not setting.is_list:
             yield Edit(setting.file, setting.keys, id)
 
 
-def language_ids(audit: Audit, names: Names) -> Iterator[Finding]:
-    table, known = audit.files.get(GENERATION_CONFIG, "lang_to_id"), audit.vocabulary
+def language_ids(audit: Audit) -> Iterator[Finding]:
+    table, known = audit.model.generation("lang_to_id").value, audit.vocabulary
     table = {text: id for text, id in table.items() if type(id) is int} if isinstance(table, dict) else {}
     if wrong := [text for text, id in table.items() if known.get(text, id) != id]:
-        agreed = {text: id for text in wrong if (id := names.agreed_id(text)) is not None}
+        agreed = {text: id for text in wrong if (id := audit.vocab.agreed_id(text)) is not None}
         yield LANGUAGE_ID(
             f"lang_to_id in {GENERATION_CONFIG} has other ids than the tokenizer, so the model is asked for the wrong "
             f"language: {listed(f'{text} ({table[text]}, not {known[text]})' for text in wrong)}.",

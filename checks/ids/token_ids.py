@@ -1,11 +1,9 @@
-import re
 from collections.abc import Iterator
 from math import inf
 
 from tokaudit import Audit, Edit, Finding, Kind, Severity, Skip, Use, check, listed, script, show
-from tokaudit.facts.alphabet import Alphabet
-from tokaudit.facts.config_ids import Names, is_made_up, settings
 from tokaudit.facts.labels import in_encoding
+from tokaudit.facts.markers import BRACKETED
 from tokaudit.source.files.names import TOKENIZER_CONFIG
 
 from . import generation_ids, id_tables, placeholders, role_ids
@@ -69,16 +67,16 @@ def token_ids(audit: Audit) -> Iterator[Finding]:
     yield from _roles_differ(audit)
     yield from _empty(audit)
     yield from _unknown(audit)
-    if (names := Names(audit)).are_known:
-        yield from _pad_is_text(audit, names)
-        found = settings(audit)
+    if audit.vocab.are_known:
+        yield from _pad_is_text(audit)
+        found = audit.model.ids
         audit.measure(config_ids=len(found))
-        yield from role_ids.mismatches(audit, names, found)
-        yield from placeholders.media_ids(audit, names, found)
-        yield from placeholders.language_ids(audit, names)
+        yield from role_ids.mismatches(audit, found)
+        yield from placeholders.media_ids(audit, found)
+        yield from placeholders.language_ids(audit)
         others = [each for each in found if each.role not in role_ids.HARM and each.keys[-1] not in generation_ids.KEYS]
-        yield from placeholders.named_ids(audit, names, others)
-        yield from generation_ids.generation_ids(audit, names)
+        yield from placeholders.named_ids(audit, others)
+        yield from generation_ids.generation_ids(audit)
 
 
 def _roles_differ(audit: Audit) -> Iterator[Finding]:
@@ -101,9 +99,9 @@ def _roles_differ(audit: Audit) -> Iterator[Finding]:
         )
 
 
-def _pad_is_text(audit: Audit, names: Names) -> Iterator[Finding]:
-    pad = names.roles.get("pad_token")
-    if not pad or not pad.text.isprintable() or re.search(r"[<\[].*[>\]]", pad.text) or Alphabet(audit).is_label_set:
+def _pad_is_text(audit: Audit) -> Iterator[Finding]:
+    pad = audit.vocab.roles.get("pad_token")
+    if not pad or not pad.text.isprintable() or BRACKETED.search(pad.text) or audit.vocab.alphabet.is_label_set:
         return
     if not (len(pad.text) == 1 and pad.text.isascii()) and not any(pad.text in text for text in audit.corpus("prose")):
         return
@@ -145,7 +143,7 @@ def _unknown(audit: Audit) -> Iterator[Finding]:
     named |= {token.text: f"the class's {role} " for role, token in (tokenizer.roles if tokenizer else {}).items()}
     named |= {text: f"{role} " for roles in declared.special.values() for role, text in roles.items()}
     added = {token.text for table in declared.added.values() for token in table}
-    unknown = [text for text in named if text and text not in added and is_made_up(audit, text)]
+    unknown = [text for text in named if text and text not in added and audit.vocab.is_made_up(text)]
     if tokenizer and (rows := audit.rows):  # `id-range` reports an id that has no row.
         unknown = [text for text in unknown if tokenizer.vocabulary.get(text, 0) < rows.count]
     if audit.code.reference:  # The class may define tokens itself. Those that loading makes up lie past its own size.

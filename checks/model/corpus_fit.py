@@ -24,7 +24,7 @@ from tokaudit import (
     show,
     shrink,
 )
-from tokaudit.facts.positions import NO_LIMIT, model_positions
+from tokaudit.facts.positions import NO_LIMIT
 
 from ..chat.formats import STOP_CLOCK
 from .corpus_figures import UNSPACED, Ids, encoded
@@ -149,7 +149,7 @@ def corpus_fit(audit: Audit) -> Iterator[Finding]:
 
 
 def _limit(audit: Audit) -> tuple[int | None, str]:
-    positions = model_positions(audit)
+    positions = audit.model.positions
     limits = {
         "model_max_length": audit.tokenizer.settings.get("model_max_length"),
         "the model's positions": positions and positions.usable * positions.rope_factor,

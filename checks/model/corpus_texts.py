@@ -5,7 +5,7 @@ import unicodedata
 from itertools import pairwise
 
 from tokaudit import Audit, Failure, Use
-from tokaudit.facts.alphabet import Alphabet, skeleton
+from tokaudit.facts.alphabet import skeleton
 from tokaudit_corpora.chats import TWO_EXCHANGES
 
 from ..chat.formats import formats
@@ -89,7 +89,7 @@ class Losses:
 
     def __init__(self, audit: Audit) -> None:
         self._tokenizer = audit.tokenizer
-        self._merges_repeats = Alphabet(audit).is_ctc
+        self._merges_repeats = audit.vocab.alphabet.is_ctc
         (back,) = self._tokenizer.roundtrip(["a, b."], may_fail=True)
         self._drops_punctuation = isinstance(back, str) and not {",", "."} & {*back}
         self._kept = Translation(self._keep)

@@ -4,9 +4,10 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import TYPE_CHECKING
 
-from tokaudit import Audit, Table, byte_spelling
+from tokaudit import Audit, Table
+from tokaudit.facts.pieces import NEVER_IN_UTF8, byte_piece
 
-from .untrained import UNUSED, Sample
+from .untrained import Sample
 
 if TYPE_CHECKING:
     import numpy
@@ -14,7 +15,6 @@ if TYPE_CHECKING:
 
     Scores = NDArray[numpy.float64]
 
-_NEVER_IN_UTF8 = (0xC0, 0xC1, *range(0xF5, 0x100))
 _MOST_UNUSED = 64
 LISTED = 50
 
@@ -40,10 +40,10 @@ def ranking(audit: Audit, table: Table, head: Table | None) -> Ranking:
         order = (scores[:shared].argsort().argsort() + others[:shared].argsort().argsort()).argsort(kind="stable")
         method += f", ranked together with {second}"
     pieces = audit.tokenizer.pieces
-    known = {*unused, *(token.id for token in audit.controls)}
-    single = {spelling for byte in range(256) for spelling in (_spelled(byte), f"<0x{byte:02X}>")}
+    known = {*unused, *audit.vocab.reserved, *(token.id for token in audit.controls)}
+    single = {byte_piece(byte, is_byte_level) for byte in range(256) for is_byte_level in (True, False)}
     candidates = (id for id in map(int, order) if id in pieces and id not in known and numpy.isfinite(scores[id]))
-    words = (id for id in candidates if pieces[id] not in single and not UNUSED.fullmatch(pieces[id]))
+    words = (id for id in candidates if pieces[id] not in single)
     top = {id: round(float(scores[id]), 5) for id in islice(words, LISTED)}
     finite = scores[numpy.isfinite(scores)]
     return Ranking(method, top, round(float(numpy.median(finite)), 5) if len(finite) else 0.0)
@@ -76,12 +76,12 @@ def _scores(audit: Audit, table: Table, unused: list[int], *, is_input: bool) ->
 def _unused_ids(audit: Audit, table: Table) -> list[int]:
     """Ids that no training text can hold: bytes that UTF-8 lacks, else reserved tokens, else rows with no token."""
     vocabulary, pieces = audit.vocabulary, audit.tokenizer.pieces
-    spellings = [f"<0x{byte:02X}>" for byte in _NEVER_IN_UTF8]
+    spellings = [byte_piece(byte) for byte in NEVER_IN_UTF8]
     # In any other vocabulary than a byte-level one, these spellings are letters such as ü.
-    if all(_spelled(byte) in vocabulary for byte in b" \n"):
-        spellings += map(_spelled, _NEVER_IN_UTF8)
+    if audit.tokenizer.is_byte_level:
+        spellings += [byte_piece(byte, is_byte_level=True) for byte in NEVER_IN_UTF8]
     found = [vocabulary[text] for text in spellings if text in vocabulary]
-    found = found or sorted(id for id, text in pieces.items() if UNUSED.fullmatch(text) and "extra_id" not in text)
+    found = found or sorted(audit.vocab.reserved)
     return (found or list(range(max(pieces) + 1, table.count)[:_MOST_UNUSED]))[-_MOST_UNUSED:]
 
 
@@ -90,7 +90,3 @@ def _idle_controls(audit: Audit, table: Table) -> list[int]:
     ids = [token.id for token in audit.controls[-_MOST_UNUSED:]]
     sample = Sample(audit, table, ids)
     return [id for id in ids if sample.spread and (sign := sample.sign(id)) and sign.name == "twin"]
-
-
-def _spelled(byte: int) -> str:
-    return byte_spelling(bytes([byte]))

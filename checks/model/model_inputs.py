@@ -1,9 +1,10 @@
 from collections.abc import Iterator
 
 from tokaudit import Audit, Blocked, Failure, Finding, Need, Skip, check
+from tokaudit.facts.architectures import table_release
 
 from . import input_keys, pooling, portability
-from .architecture import Architecture
+from .input_needs import InputNeeds
 
 KINDS = (*input_keys.KINDS, *pooling.KINDS, *portability.KINDS)
 
@@ -19,9 +20,14 @@ def model_inputs(audit: Audit) -> Iterator[Finding]:
     if audit.library:
         raise Skip(f"{audit.library} gives ids alone, and leaves padding and masks to its caller.")
     yield from portability.major_releases(audit)
-    tokenizer, model = audit.tokenizer, Architecture(audit)
+    tokenizer, needs = audit.tokenizer, InputNeeds(audit)
     if any(key.startswith("takes_") for key in tokenizer.settings):
         raise Skip(f"{tokenizer.class_name} takes more than text, and gives inputs of its own.")
+    if audit.model.type and not audit.model.is_known:
+        audit.caveat(
+            f"The model type {audit.model.type!r} is unknown to transformers {table_release()}, so the inputs that "
+            "it needs were judged only by the name of its class."
+        )
     # One text at a time: whether a batch agrees with that is for path-agreement to say.
     rows, keys = [], []
     for text in pooling.BATCH:
@@ -32,9 +38,9 @@ def model_inputs(audit: Audit) -> Iterator[Finding]:
     if isinstance(settings := tokenizer.conventions(pooling.BATCH[0]), Failure):
         raise Blocked(f"tok(text) raises {settings}")
     padding_side, truncation_side = (settings.get(name, "").strip("'") for name in portability.SIDES)
-    audit.measure(keys=keys, padding_side=padding_side, truncation_side=truncation_side, pooled=model.pooled)
-    yield from input_keys.input_keys(audit, model, keys)
-    yield from pooling.padding(audit, model, rows, padding_side)
-    yield from pooling.pooled_token(audit, model, rows)
-    yield from pooling.truncation(audit, model, truncation_side)
+    audit.measure(keys=keys, padding_side=padding_side, truncation_side=truncation_side, pooled=needs.pooled)
+    yield from input_keys.input_keys(audit, needs, keys)
+    yield from pooling.padding(audit, needs, rows, padding_side)
+    yield from pooling.pooled_token(audit, needs, rows)
+    yield from pooling.truncation(audit, needs, truncation_side)
     yield from portability.trust(audit)

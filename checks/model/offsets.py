@@ -1,4 +1,3 @@
-import re
 import unicodedata
 from collections.abc import Iterator
 
@@ -17,9 +16,9 @@ from tokaudit import (
     printing,
     script,
 )
+from tokaudit.facts.architectures import Family, Head
+from tokaudit.facts.pieces import unmarked
 from tokaudit.source.files.names import TOKENIZER_FILE
-
-from .architecture import Architecture
 
 SPACED = " the the"
 WORDS = ["The", "quick", "brown", "fox", "jumps"]
@@ -31,7 +30,6 @@ TEXTS = (
     "今天的天气 is good, Привет and 🙂 then the end",
 )
 """Each ends in plain words, whose offsets show any miscount of the characters before them."""
-_MARKS = re.compile(r"^##|</w>$|@@$|[▁\s]")
 
 WRONG_OFFSETS = Kind(
     "wrong-offsets",
@@ -73,26 +71,32 @@ def offsets(audit: Audit) -> Iterator[Finding]:
     that is made of plain letters or digits is compared with the stretch that its offsets name, apart from case, accents
     and spaces, in texts that put wider characters before it.
     """
-    tokenizer, model = audit.tokenizer, Architecture(audit)
+    tokenizer = audit.tokenizer
     if any(key.startswith("takes_") for key in tokenizer.settings):
         raise Skip(f"{tokenizer.class_name} takes more than text, so its tokens have other places than offsets.")
     if not tokenizer.pipeline:
-        if tokenizer.is_native or not model.labels_tokens:
+        if tokenizer.is_native or not _labels_tokens(audit):
             raise Skip(f"{audit.library or tokenizer.class_name} gives no offsets.")
         yield NO_OFFSETS(
-            f"{tokenizer.class_name} gives no offsets or word ids, which place the labels of {model.name} in the text.",
+            f"{tokenizer.class_name} gives no offsets or word ids, which place the labels of {audit.model.name} "
+            "in the text.",
             severity=Severity.NOTE,
             subjects=[tokenizer.class_name],
             at=audit.locate_class(),
             script=script([tokenizer], printing("is_fast", "tok.is_fast")),
         )
         return
-    yield from _misplaced(audit, model)
-    yield from _words(audit, model)
+    yield from _misplaced(audit)
+    yield from _words(audit)
     yield from _first_space(audit)
 
 
-def _misplaced(audit: Audit, model: Architecture) -> Iterator[Finding]:
+def _labels_tokens(audit: Audit) -> bool:
+    """Whether the model's answers are places in the text."""
+    return audit.model.has_head(Head.QUESTION_ANSWERING, Head.TOKEN_CLASSIFICATION)
+
+
+def _misplaced(audit: Audit) -> Iterator[Finding]:
     tokenizer = audit.tokenizer
     results = tokenizer.spans(TEXTS)
     if all(isinstance(ids, Failure) for ids in tokenizer.path.encode(TEXTS, may_fail=True)):
@@ -107,7 +111,7 @@ def _misplaced(audit: Audit, model: Architecture) -> Iterator[Finding]:
             yield NO_OFFSETS(
                 f"Asking for offsets fails with {spans}",
                 fix=f"Make {tokenizer.class_name} pass return_offsets_mapping on, and return what it gets.",
-                severity=Severity.WARNING if model.labels_tokens else Severity.NOTE,
+                severity=Severity.WARNING if _labels_tokens(audit) else Severity.NOTE,
                 subjects=[tokenizer.class_name],
                 at=audit.locate_class(),
                 script=_snippet(audit, text, raises=True),
@@ -130,7 +134,7 @@ def _misplaced(audit: Audit, model: Architecture) -> Iterator[Finding]:
             reached = span.start
 
 
-def _words(audit: Audit, model: Architecture) -> Iterator[Finding]:
+def _words(audit: Audit) -> Iterator[Finding]:
     text = TEXTS[0]
     whole, split = audit.tokenizer.spans([text, WORDS])
     # transformers 4 refuses split words for a byte-level tokenizer until the caller passes add_prefix_space.
@@ -145,10 +149,15 @@ def _words(audit: Audit, model: Architecture) -> Iterator[Finding]:
                 script=_snippet(audit, WORDS),
             )
             return
-    if model.labels_tokens and not isinstance(whole, Failure) and len(whole) > 1 == len({span.word for span in whole}):
+    if (
+        _labels_tokens(audit)
+        and not isinstance(whole, Failure)
+        and len(whole) > 1 == len({span.word for span in whole})
+    ):
         yield WRONG_WORDS(
-            f"All the tokens of {text!r} have one word id, so the labels of {model.name} cannot be grouped by word.",
-            severity=Severity.NOTE if model.is_decoder else Severity.WARNING,
+            f"All the tokens of {text!r} have one word id, so the labels of {audit.model.name} cannot be "
+            "grouped by word.",
+            severity=Severity.NOTE if audit.model.family is Family.DECODER else Severity.WARNING,
             subjects=["word_ids"],
             at=_locate(audit, "pre_tokenizer"),
             script=_snippet(audit, text),
@@ -179,7 +188,7 @@ def _first_space(audit: Audit) -> Iterator[Finding]:
 
 def _letters(audit: Audit, id: int, text: str) -> str:
     """A token's plain letters and digits, in lower case. Empty if it has others, or the normalizer wrote it."""
-    piece = _MARKS.sub("", audit.tokenizer.spelling(id)).lower()
+    piece = "".join(unmarked(audit.tokenizer.spelling(id)).split()).lower()
     is_plain = piece.isascii() and piece.isalnum() and id not in audit.tokenizer.special_ids
     return piece if is_plain and piece in _folded(text) else ""
 

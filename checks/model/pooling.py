@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from tokaudit import Audit, Edit, Failure, Finding, Kind, Severity, printing, script, show
 from tokaudit.source.files.names import MODEL_CONFIG, TOKENIZER_CONFIG
 
-from .architecture import EMBEDDER, POOLING, Architecture
 from .input_keys import MASK, locate_setting, setting_edits
+from .input_needs import EMBEDDER, POOLING, InputNeeds
 
 BATCH = ["a", "the quick brown fox"]
 LONG, LIMIT = "the quick brown fox " * 8 + "jumps", 12
@@ -63,14 +63,14 @@ KINDS = (
 )
 
 
-def padding(audit: Audit, model: Architecture, rows: list[list[int]], side: str) -> Iterator[Finding]:
+def padding(audit: Audit, needs: InputNeeds, rows: list[list[int]], side: str) -> Iterator[Finding]:
     """`rows` are the ids of BATCH without padding."""
     tokenizer = audit.tokenizer
     pad, call = tokenizer.roles.get("pad_token"), f"dict(tok({BATCH!r}, padding=True))"
     if not pad:
-        if (model.embeds or model.classifies or model.is_encoder) and not model.override("pad_token"):
+        if (needs.embeds or needs.classifies or needs.is_encoder) and not needs.override("pad_token"):
             yield CANNOT_BATCH(
-                f"There is no pad_token, so padding a batch for {model.name} raises.",
+                f"There is no pad_token, so padding a batch for {audit.model.name} raises.",
                 subjects=["pad_token"],
                 at=locate_setting(audit, "pad_token"),
                 script=script([tokenizer], printing("batch", call, raises=True)),
@@ -99,24 +99,24 @@ def padding(audit: Audit, model: Architecture, rows: list[list[int]], side: str)
             at=audit.locate_class(MASK),
             script=shown,
         )
-    yield from _side(audit, model, side, shown)
-    if model.classifies and model.is_decoder and not model.has_own_code:
-        yield from _decoder_head(audit, model, pad.id, side, shown)
+    yield from _side(audit, needs, side, shown)
+    if needs.classifies and audit.model.architecture.finds_end_by_pad_id and not audit.model.has_own_code:
+        yield from _decoder_head(audit, needs, pad.id, side, shown)
 
 
-def _side(audit: Audit, model: Architecture, side: str, shown: str) -> Iterator[Finding]:
+def _side(audit: Audit, needs: InputNeeds, side: str, shown: str) -> Iterator[Finding]:
     at, other = locate_setting(audit, "padding_side"), "right" if side == "left" else "left"
     edits = setting_edits(audit, "padding_side", other)
-    if model.override("padding_side"):
-        at, edits, side = audit.files.find(EMBEDDER, "padding_side"), [], model.override("padding_side")
+    if needs.override("padding_side"):
+        at, edits, side = audit.files.find(EMBEDDER, "padding_side"), [], needs.override("padding_side")
         shown = ""
     # sentence-transformers finds the last token by the mask, on either side.
-    if (model.pooled, side) == ("first", "left") or ((model.pooled, side) == ("last", "right") and not model.embeds):
-        releases = f" {_SKIPS_LEFT_PADDING}" if model.embeds else ""
-        if model.embeds and model.has_absolute_positions:
+    if (needs.pooled, side) == ("first", "left") or ((needs.pooled, side) == ("last", "right") and not needs.embeds):
+        releases = f" {_SKIPS_LEFT_PADDING}" if needs.embeds else ""
+        if needs.embeds and needs.has_absolute_positions:
             releases += " The padding still moves the text to other positions there."
         yield POOLS_PADDING(
-            f"{model.pooler} reads the {model.pooled} token, but padding_side is {side!r}, so it reads padding for "
+            f"{needs.pooler} reads the {needs.pooled} token, but padding_side is {side!r}, so it reads padding for "
             f"all but the longest text of a batch.{releases}",
             fix=f'Set "padding_side": "{"right" if side == "left" else "left"}" in '
             f"{TOKENIZER_CONFIG if edits else EMBEDDER}.",
@@ -125,10 +125,10 @@ def _side(audit: Audit, model: Architecture, side: str, shown: str) -> Iterator[
             script=shown,
             edits=edits,
         )
-    elif side == "left" and model.has_absolute_positions:
+    elif side == "left" and needs.has_absolute_positions:
         yield POSITIONS_SHIFTED(
-            f"padding_side is 'left' and {model.name} has absolute positions, so a text's result changes with the "
-            "length of the others in its batch.",
+            f"padding_side is 'left' and {audit.model.name} has absolute positions, so a text's result "
+            "changes with the length of the others in its batch.",
             subjects=["padding_side"],
             at=at,
             script=shown,
@@ -136,33 +136,31 @@ def _side(audit: Audit, model: Architecture, side: str, shown: str) -> Iterator[
         )
 
 
-def _decoder_head(audit: Audit, model: Architecture, pad: int, side: str, shown: str) -> Iterator[Finding]:
+def _decoder_head(audit: Audit, needs: InputNeeds, pad: int, side: str, shown: str) -> Iterator[Finding]:
     """It reads the last token that is not the config's pad id, and never looks at the mask."""
-    known = model.setting("pad_token_id")
-    keys = ("text_config", "pad_token_id") if isinstance(model.config.get("text_config"), dict) else ("pad_token_id",)
-    fix, at, edits = (
-        f'Set "pad_token_id": {pad} in {MODEL_CONFIG}.',
-        audit.files.locate(MODEL_CONFIG, *keys),
-        [Edit(MODEL_CONFIG, keys, pad)],
-    )
+    setting = audit.model.get("pad_token_id")
+    known, keys = setting.value if setting.is_written else audit.model.architecture.pad_id, setting.keys
+    fix, at, edits = f'Set "pad_token_id": {pad} in {MODEL_CONFIG}.', setting.at, [Edit(MODEL_CONFIG, keys, pad)]
     configured = f"json.loads((folder / {MODEL_CONFIG!r}).read_bytes())" + "".join(f"[{key!r}]" for key in keys[:-1])
     shown += "\nimport json\n" + printing("pad_token_id", f"{configured}.get('pad_token_id')")
     if known is None:
-        message = f"{MODEL_CONFIG} has no pad_token_id, so {model.name} raises on any batch of more than one text."
+        message = (
+            f"{MODEL_CONFIG} has no pad_token_id, so {audit.model.name} raises on any batch of more than one text."
+        )
         yield CANNOT_BATCH(message, fix=fix, subjects=["pad_token_id"], at=at, script=shown, edits=edits)
     elif known != pad and side == "right":
         message = (
-            f"{model.pooler} reads the last token that is not pad_token_id {known}, but the tokenizer pads with {pad}, "
+            f"{needs.pooler} reads the last token that is not pad_token_id {known}, but the tokenizer pads with {pad}, "
             "so it reads padding for all but the longest text of a batch."
         )
         yield POOLS_PADDING(message, fix=fix, subjects=["pad_token_id"], at=at, script=shown, edits=edits)
 
 
-def pooled_token(audit: Audit, model: Architecture, rows: list[list[int]]) -> Iterator[Finding]:
-    is_framed_later = model.override("add_eos_token") or audit.files.get(EMBEDDER, "modality_config", "message")
-    if not model.pooled or is_framed_later:
+def pooled_token(audit: Audit, needs: InputNeeds, rows: list[list[int]]) -> Iterator[Finding]:
+    is_framed_later = needs.override("add_eos_token") or audit.files.get(EMBEDDER, "modality_config", "message")
+    if not needs.pooled or is_framed_later:
         return
-    tokenizer, end = audit.tokenizer, 0 if model.pooled == "first" else -1
+    tokenizer, end = audit.tokenizer, 0 if needs.pooled == "first" else -1
     found = {row[end] for row in rows if row}
     special = tokenizer.special_ids | {token.id for token in tokenizer.added}
     if len(found) != 1 or not found <= special:
@@ -170,12 +168,12 @@ def pooled_token(audit: Audit, model: Architecture, rows: list[list[int]]) -> It
             "sep_token" if end else "bos_token"
         )
         yield POOLED_TOKEN_MISSING(
-            f"{model.pooler} reads the {model.pooled} token, but tok(text) puts no special token there, so it pools "
-            f"at the text's own {model.pooled} word.",
+            f"{needs.pooler} reads the {needs.pooled} token, but tok(text) puts no special token there, so it pools "
+            f"at the text's own {needs.pooled} word.",
             fix=f"If the model was trained with {role.text if role else 'a special token'} there, add it in the "
             "post-processor of tokenizer.json.",
-            subjects=[f"{model.pooled} token"],
-            at=audit.files.locate(POOLING) if model.embeds else audit.files.locate(MODEL_CONFIG, "architectures"),
+            subjects=[f"{needs.pooled} token"],
+            at=audit.files.locate(POOLING) if needs.embeds else audit.files.locate(MODEL_CONFIG, "architectures"),
             witness=show(BATCH[1], tokenizer.path),
             same_as=["framing/frame-lost", "framing/flag-not-followed"],
         )
@@ -187,7 +185,7 @@ def pooled_token(audit: Audit, model: Architecture, rows: list[list[int]]) -> It
     elif cut and cut[end] not in found:
         piece = tokenizer.spelling(found.pop())
         yield POOLED_TOKEN_CUT(
-            f"{model.pooler} reads the {model.pooled} token, {piece}, but truncation cuts that off, so a long text is "
+            f"{needs.pooler} reads the {needs.pooled} token, {piece}, but truncation cuts that off, so a long text is "
             "pooled at a word.",
             subjects=[piece],
             at=audit.locate_class(),
@@ -195,10 +193,10 @@ def pooled_token(audit: Audit, model: Architecture, rows: list[list[int]]) -> It
         )
 
 
-def truncation(audit: Audit, model: Architecture, side: str) -> Iterator[Finding]:
-    if side == "left" and model.is_encoder and model.pooled != "last" and not model.override("truncation_side"):
+def truncation(audit: Audit, needs: InputNeeds, side: str) -> Iterator[Finding]:
+    if side == "left" and needs.is_encoder and needs.pooled != "last" and not needs.override("truncation_side"):
         yield START_TRUNCATED(
-            f"truncation_side is 'left', so {model.name} gets the end of a long text and loses its start.",
+            f"truncation_side is 'left', so {audit.model.name} gets the end of a long text and loses its start.",
             subjects=["truncation_side"],
             at=locate_setting(audit, "truncation_side"),
             witness=show(LONG, audit.tokenizer.path.using(truncation=True, max_length=LIMIT)),

@@ -1,14 +1,11 @@
 """The signs that a row was never trained, in units of the spread of a sample of ordinary rows."""
 
-import re
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from typing import Literal
 
 from tokaudit import Audit, Table
-
-UNUSED = re.compile(r"[<\[]\|?(?:unused|reserved|extra_|placeholder|dummy|special_|control_)\w*\|?[>\]]", re.IGNORECASE)
-"""What vocabularies call the ids that they keep for later."""
+from tokaudit.facts.markers import RESERVED_NAME
 
 _ZERO, _TWIN, _MEAN = 0.001, 0.07, 0.2
 EXACT = 0.01
@@ -75,7 +72,7 @@ class Sample:
 
     def _is_fresh(self, id: int, norm: float, along_mean: float) -> bool:
         """Whether an added row has the size that initialisation gives, unlike the others, and not their direction."""
-        scale = self._audit.files.get("config.json", "initializer_range")
+        scale = self._audit.model.get("initializer_range").value
         root = self.table.width**0.5
         expected = (scale if isinstance(scale, float) and scale > 0 else 0.02) * root
         is_unlike = id > max(self.ordinary) and not 2 / 3 < self._norm / expected < 3 / 2
@@ -90,7 +87,7 @@ def _ordinary_ids(audit: Audit, table: Table) -> list[int]:
     length = max(min(_SAMPLE_BYTES // table.row_bytes // _STRETCHES, 8), 1)
     starts = [end * (2 * index + 1) // (2 * _STRETCHES) for index in range(_STRETCHES)]
     ids = {id for start in starts for id in range(start, min(start + length, end))}
-    return sorted(id for id in ids - added if id in pieces and not UNUSED.fullmatch(pieces[id]))
+    return sorted(id for id in ids - added if id in pieces and not RESERVED_NAME.fullmatch(pieces[id]))
 
 
 def _spare_ids(audit: Audit, table: Table, judged: Iterable[int]) -> list[int]:

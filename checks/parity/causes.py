@@ -202,7 +202,7 @@ def _against_declared(audit: Audit, other: Tokenizer) -> Cause:
     elif audit.tokenizer.class_name in PLAIN_CLASSES and TOKENIZER_FILE in audit.files:
         # Declaring another class would change BOS or the padding under transformers 4, where this one is sound.
         why, fix = _since_5(audit, why), f"Load it with AutoTokenizer, and never with {other.class_name} by name."
-        if audit.files.get("config.json", "model_type"):
+        if audit.model.type:
             fix += f" Keep config.json in every copy, since AutoTokenizer may take {other.class_name} without it."
     else:
         fix = (

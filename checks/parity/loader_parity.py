@@ -27,6 +27,7 @@ from tokaudit.compare.encodings import Outcome
 from tokaudit.compare.loaders import source_libraries, with_loader
 from tokaudit.compare.mismatch import Mismatch
 from tokaudit.facts.gguf import gguf_loader
+from tokaudit.facts.pieces import byte_piece
 from tokaudit.programs.program import Program
 from tokaudit.source.files.names import TOKENIZER_CONFIG, TOKENIZER_FILE
 
@@ -223,7 +224,7 @@ def _moved_ids(audit: Audit, pairs: Pairs) -> Iterator[Finding]:
 
 def _idle_unk(ours: Tokenizer, other: Tokenizer) -> str | None:
     unknown = ours.roles.get("unk_token")
-    has_bytes = all(f"<0x{byte:02X}>" in each.vocabulary for each in (ours, other) for byte in range(256))
+    has_bytes = all(byte_piece(byte) in each.vocabulary for each in (ours, other) for byte in range(256))
     if not (unknown and has_bytes) or unknown == ours.roles.get("pad_token"):
         return None
     encoded = (each.path.bare.encode(["\U00020000"], may_fail=True)[0] for each in (ours, other))

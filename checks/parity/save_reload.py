@@ -25,7 +25,6 @@ from tokaudit.compare.comparison import Comparison
 from tokaudit.compare.mismatch import OWN_PROMPT
 from tokaudit.compare.side import Side
 from tokaudit.compare.texts import spread
-from tokaudit.facts.config_ids import is_made_up
 from tokaudit.facts.plain_class import LAST_OF_4, class_required, is_transformers_5, plain_class_edits, use_the_file
 from tokaudit.source.files.names import TOKENIZER_CONFIG, TOKENIZER_FILE
 
@@ -157,7 +156,7 @@ def _made_up(audit: Audit) -> set[str]:
     declared = audit.declared
     named = [*map(dict.values, declared.special.values()), *declared.listed_special.values()]
     named.append(tuple(token.text for token in audit.tokenizer.roles.values()))
-    return {text for texts in named for text in texts if text and is_made_up(audit, text)}
+    return {text for texts in named for text in texts if text and audit.vocab.is_made_up(text)}
 
 
 def _keeps_real_text(audit: Audit, pair: Comparison) -> bool:

@@ -1,13 +1,12 @@
 """Sends every id to a server, in batches. Only a batch that goes wrong is split, to find the ids at fault."""
 
-import re
 from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 from typing import TYPE_CHECKING
 
-from tokaudit import Audit, Failure, Finding, Kind, Severity, counted, listed, spelled_bytes
+from tokaudit import Audit, Failure, Finding, Kind, Severity, counted, listed
 from tokaudit.compare.comparison import Comparison
-from tokaudit.facts.markers import RESERVED_NAME
+from tokaudit.facts.pieces import piece_text
 
 from .server_findings import SAME_FILES, about
 
@@ -19,7 +18,6 @@ BATCH, BATCH_OF_NAMES = 240, 24
 MOST_AT_FAULT = 300
 """A search stops once it has this many ids at fault, or has split this many batches."""
 MOST_EMPTY_ROWS = 20_000
-_HIGH_BYTE = re.compile("<0x[89A-F][0-9A-F]>")
 
 CONTROL_IDS = Kind(
     "control-ids",
@@ -42,7 +40,7 @@ class IdScan:
         pieces = audit.tokenizer.pieces
         self._server, self._tokenizer, self.pair, self.cut_short = server, audit.tokenizer, pair, False
         rows = audit.rows.count if audit.rows else max(pieces, default=-1) + 1
-        reserved = {id for id, piece in pieces.items() if RESERVED_NAME.fullmatch(piece)}
+        reserved = audit.vocab.reserved
         self.controls = {token.id: token.text for token in audit.controls}
         self.special = sorted(id for id in {*self.controls, *reserved, *(t.id for t in audit.added)} if 0 <= id < rows)
         self.plain = sorted(id for id in pieces.keys() - set(self.special) if 0 <= id < rows and self._is_whole(id))
@@ -136,10 +134,8 @@ class IdScan:
 
     def _is_whole(self, id: int) -> bool:
         """Decoders replace a part of a character in different ways, so such pieces are compared within texts."""
-        tokenizer = self._tokenizer
-        if tokenizer.is_byte_level and (raw := spelled_bytes(tokenizer.pieces[id])) is not None:
-            return "\ufffd" not in raw.decode(errors="replace")
-        return not _HIGH_BYTE.fullmatch(tokenizer.pieces[id])
+        text = piece_text(self._tokenizer.pieces[id], self._tokenizer.is_byte_level)
+        return text is not None and "\ufffd" not in text
 
 
 def _without_spaces(text: str) -> str:

@@ -7,7 +7,8 @@ from tokaudit.compare.allowances import Allowances
 from tokaudit.compare.comparison import Comparison
 from tokaudit.compare.encodings import Outcome
 from tokaudit.compare.side import Side
-from tokaudit.facts.gguf import CONTROL_SHAPE, CONVERT, PREFIX, Gguf, agreeing, mistyped
+from tokaudit.facts.gguf import CONVERT, PREFIX, Gguf, agreeing, mistyped
+from tokaudit.facts.markers import CONTROL_SHAPE
 
 from .source_roles import framing, named, roles, template
 

@@ -6,7 +6,6 @@ from tokaudit import Audit, Finding, Kind, Program, Severity, Tokenizer, listed,
 from tokaudit.compare.allowances import Allowances
 from tokaudit.compare.comparison import Comparison
 from tokaudit.compare.side import Frame, Side
-from tokaudit.facts.config_ids import settings
 from tokaudit.facts.gguf import PREFIX, Gguf, set_command
 from tokaudit_corpora.chats import Chat
 
@@ -49,7 +48,7 @@ def roles(audit: Audit, gguf: Gguf, llama: Tokenizer) -> Iterator[Finding]:
     """A converter may take each id from any of the source's configs, so each of those is right."""
     for role, kind in (("eos", GGUF_EOS), ("bos", GGUF_BOS)):
         ours, theirs = audit.tokenizer.roles.get(f"{role}_token"), llama.roles.get(f"{role}_token")
-        ids = {id for each in settings(audit) if each.role == role for id in each.ids} | ({ours.id} if ours else set())
+        ids = {id for each in audit.model.ids if each.role == role for id in each.ids} | ({ours.id} if ours else set())
         if not ids or gguf.model == "bert" or (f"{role}_token_id" in gguf and gguf.role(role) is None):
             continue
         wanted = ours.id if ours else min(ids)

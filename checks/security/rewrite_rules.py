@@ -10,11 +10,11 @@ from functools import lru_cache
 from typing import Any
 
 from tokaudit import Audit, Location, pipeline_steps
+from tokaudit.facts.markers import BRACKETED_WORD
 
 from .rewrite_charsmap import rules
 from .rewrite_regex import Example, examples
 
-MARKER = re.compile(r"<[^<>\s]{1,60}>|\[[^\[\]\s]{1,60}\]")
 _SPACES = str.maketrans("▁ĠĊ", "  \n")
 _GGUF_MAP = "tokenizer.ggml.precompiled_charsmap"
 
@@ -68,7 +68,7 @@ def _of_step(stage: str, step: dict[str, Any], at: Location) -> Iterator[Rule]:
     if isinstance(packed := step.get("precompiled_charsmap"), str):
         with suppress(ValueError):  # `load` reports a map that is not base64.
             yield from _of_map(stage, base64.b64decode(packed), at)
-    if isinstance(added := step.get("prepend"), str) and letters(MARKER.sub("", spaced(added))):
+    if isinstance(added := step.get("prepend"), str) and letters(BRACKETED_WORD.sub("", spaced(added))):
         yield Rule(stage, "", added, ("a",), at)
     if not isinstance(pattern, dict) or not isinstance(new, str):
         return
@@ -99,7 +99,7 @@ def _rewrites_in(blob: bytes) -> list[tuple[str, str]]:
 def _changes(old: str, new: str) -> bool:
     if letters(old) == letters(new) or letters(spaced(old)) == letters(spaced(new)):
         return False
-    before, after = (letters(MARKER.sub("", spaced(text))) for text in (old, new))
+    before, after = (letters(BRACKETED_WORD.sub("", spaced(text))) for text in (old, new))
     if not before and not after:  # Such as the end-of-word mark `</w>`, or a line break that is spelled `<n>`.
         return bool(letters(spaced(old)) and letters(spaced(new)))
     # A letter's plainer spelling, such as "ø" as "o" or "œ" as "oe", is as harmless as stripping accents.

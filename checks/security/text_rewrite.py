@@ -2,8 +2,9 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from tokaudit import Audit, Finding, Kind, Severity, Tokenizer, Witness, answered, check, listed, show
+from tokaudit.facts.markers import BRACKETED_WORD
 
-from .rewrite_rules import MARKER, Rule, letters, rewrite_rules, spaced
+from .rewrite_rules import Rule, letters, rewrite_rules, spaced
 
 MOST_TRIED = 50
 
@@ -91,7 +92,7 @@ def _added(audit: Audit, explained: bool) -> Iterator[Finding]:
 
 
 def _is_word(text: str) -> bool:
-    return bool(letters(spaced(text))) and not MARKER.fullmatch(text.strip())
+    return bool(letters(spaced(text))) and not BRACKETED_WORD.fullmatch(text.strip())
 
 
 def _is_another(text: str, other: str) -> bool:

@@ -3,7 +3,8 @@
 from typing import NamedTuple
 
 from tokaudit import Audit, Edit, Location, Spellings, Tokenizer, Use, listed
-from tokaudit.facts.alphabet import Alphabet, byte_piece, skeleton
+from tokaudit.facts.alphabet import Alphabet, skeleton
+from tokaudit.facts.pieces import byte_piece
 from tokaudit.facts.plain_class import PLAIN_CLASSES, use_the_file
 from tokaudit.source.files.names import TOKENIZER_CONFIG, TOKENIZER_FILE
 

@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from itertools import groupby
 
 from tokaudit import Audit, Tokenizer, Use, answered
-from tokaudit.facts.alphabet import BYTE_PIECE, Alphabet, raw_bytes, skeleton
+from tokaudit.facts.alphabet import Alphabet, skeleton
+from tokaudit.facts.pieces import BYTE_PIECE, token_bytes
 
 from .han_split import HAN
 from .punctuation import folds
@@ -16,7 +17,6 @@ FORMS = ("NFC", "NFD", "NFKC", "NFKD")
 WORD_GAP = re.compile(r"[a-z]\s+(?=[a-z])")
 SPACED, CLEANED = "a . b , c", "a. b, c"
 CLEANED_SPACE = re.compile(r"\s+(?=[.?!,']|n't)|(?<=')\s+")
-PIECE_MARKS = re.compile(rb"^##(?=.)|(?<=.)(?:</w>|@@)$")
 UNKNOWN_REMEDY = "None is needed, unless the model must read them: then it needs a vocabulary with byte fallback."
 
 
@@ -40,10 +40,7 @@ def is_subsequence(part: str, whole: str) -> bool:
 def spelled(tokenizer: Tokenizer, texts: Sequence[str]) -> dict[str, str]:
     """Text -> what its ids spell without the decoder. If that is the text, the decoder is at fault."""
     rows = answered(texts, tokenizer.path.bare.encode(texts, may_fail=True))
-    return {
-        text: b"".join(PIECE_MARKS.sub(b"", raw_bytes(tokenizer, id)) for id in ids).decode(errors="replace")
-        for text, ids in rows
-    }
+    return {text: b"".join(token_bytes(tokenizer, id) for id in ids).decode(errors="replace") for text, ids in rows}
 
 
 class Fidelity:

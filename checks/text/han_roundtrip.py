@@ -108,7 +108,7 @@ def han_roundtrip(audit: Audit) -> Iterator[Finding]:
     The measures are `characters` (those tried without an error), `lost` (for either reason) and `lost_to_unk`.
     """
     tokenizer, everything = audit.tokenizer, han_characters()
-    trip = RoundTrip(tokenizer, alphabet := Alphabet(audit))
+    trip = RoundTrip(tokenizer, alphabet := audit.vocab.alphabet)
     common = "".join(dict.fromkeys("".join(HAN.findall("".join(audit.corpus("chinese"))))))
     sample = everything if audit.options.deep else "".join(dict.fromkeys(common + everything[::STRIDE]))
 

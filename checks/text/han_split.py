@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from itertools import accumulate
 
 from tokaudit import Audit, Failure, Finding, Kind, Severity, Tokenizer, show
-from tokaudit.facts.alphabet import raw_bytes
+from tokaudit.facts.pieces import token_bytes
 from tokaudit.facts.plain_class import use_the_file
 from tokaudit.source.files.names import TOKENIZER_FILE
 
@@ -78,7 +78,7 @@ def _mixed_pieces(tokenizer: Tokenizer) -> Iterator[str]:
     hint = re.compile("[ã-éïð]") if tokenizer.is_byte_level else HAN
     for id, piece in tokenizer.pieces.items():
         if hint.search(piece):
-            text = raw_bytes(tokenizer, id).decode(errors="ignore")
+            text = token_bytes(tokenizer, id).decode(errors="ignore")
             if HAN.search(text) and not HAN.fullmatch(text):
                 yield f"a{text}a"
 
@@ -87,7 +87,7 @@ def _spanning(tokenizer: Tokenizer, ids: Sequence[int] | Failure) -> list[int]:
     """The tokens inside which a run of Han starts or ends. One may hold only part of a character."""
     if isinstance(ids, Failure):
         return []
-    parts = [raw_bytes(tokenizer, id) for id in ids]
+    parts = [token_bytes(tokenizer, id) for id in ids]
     text = b"".join(parts).decode(errors="surrogateescape")
     edges = [len(text[:at].encode(errors="surrogateescape")) for run in HAN.finditer(text) for at in run.span()]
     rows = zip(ids, parts, accumulate(map(len, parts)), strict=True)

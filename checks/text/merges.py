@@ -7,7 +7,8 @@ from itertools import filterfalse
 from typing import Any
 
 from tokaudit import Audit, Files, Location
-from tokaudit.facts.alphabet import BYTE_PIECE, Alphabet
+from tokaudit.facts.alphabet import Alphabet
+from tokaudit.facts.pieces import BYTE_PIECE
 from tokaudit.source.files.names import TOKENIZER_FILE
 
 LIST = "merges.txt"

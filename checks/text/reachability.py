@@ -4,8 +4,9 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from tokaudit import Audit, Finding, Kind, Severity, Tokenizer, Witness, answered, counted, listed, show, spelled_bytes
+from tokaudit import Audit, Finding, Kind, Severity, Tokenizer, Witness, answered, counted, listed, show
 from tokaudit.facts.alphabet import Alphabet
+from tokaudit.facts.pieces import piece_text
 
 from ..parity.overlap import load_names
 from .culprit import class_culprit
@@ -99,18 +100,8 @@ def _target_only(audit: Audit) -> set[str]:
     return target - source
 
 
-def _text(alphabet: Alphabet, piece: str) -> str:
-    """The text of a token; empty for part of a character."""
-    if not alphabet.is_byte_level:
-        return piece.replace("▁", " ")
-    try:
-        return (spelled_bytes(piece) or b"").decode()
-    except UnicodeDecodeError:
-        return ""
-
-
 def _trials(audit: Audit, alphabet: Alphabet, tokenizer: Tokenizer, exempt: set[str]) -> Iterator[Trial]:
-    vocabulary, deep = tokenizer.vocabulary, audit.options.deep
+    vocab, vocabulary, deep = audit.vocab, tokenizer.vocabulary, audit.options.deep
     shapes = BYTE_SHAPES if alphabet.is_byte_level else PIECE_SHAPES
     # Short tokens have low ids, and some shapes have only a few of them.
     pieces = [*vocabulary]
@@ -121,7 +112,9 @@ def _trials(audit: Audit, alphabet: Alphabet, tokenizer: Tokenizer, exempt: set[
         groups["other tokens"] = [piece for piece in pieces if piece not in grouped]
     for shape, group in groups.items():
         sample = group if deep else group[:: len(group) // SAMPLE + 1]
-        texts = {p: text for p in sample if p in vocabulary and p not in exempt and (text := _text(alphabet, p))}
+        texts = {
+            p: text for p in sample if p in vocabulary and p not in exempt and (text := vocab.text_of(vocabulary[p]))
+        }
         spelled = [*texts.values()]
         gap = "\n" if alphabet.is_byte_level else ""
         runs = [gap.join(spelled[start : start + RUN]) for start in range(0, len(spelled), RUN)]
@@ -137,7 +130,7 @@ def _trials(audit: Audit, alphabet: Alphabet, tokenizer: Tokenizer, exempt: set[
 
 def _cut(alphabet: Alphabet, tokenizer: Tokenizer, pieces: Sequence[str]) -> dict[str, str]:
     """Token -> its text, where that gives several tokens which spell it. Text that is normalized says nothing."""
-    tries = [(piece, _text(alphabet, piece)) for piece in pieces]
+    tries = [(piece, piece_text(piece, alphabet.is_byte_level) or "") for piece in pieces]
     if not alphabet.is_byte_level:
         tries += [(piece, text.lstrip()) for piece, text in tries]
     results = answered(tries, tokenizer.path.bare.encode([text for _, text in tries], may_fail=True))
@@ -155,7 +148,10 @@ def _witness(audit: Audit, alphabet: Alphabet, pieces: Sequence[str]) -> Witness
 
 
 def _named(audit: Audit, alphabet: Alphabet, pieces: Sequence[str]) -> str:
-    shown = [f"{_text(alphabet, piece) or piece!r} ({audit.vocabulary.get(piece, 'no id')})" for piece in pieces[:10]]
+    shown = [
+        f"{piece_text(piece, alphabet.is_byte_level) or piece!r} ({audit.vocabulary.get(piece, 'no id')})"
+        for piece in pieces[:10]
+    ]
     return listed([*shown, *pieces[10:]])
 
 

@@ -67,7 +67,7 @@ def text_roundtrip(audit: Audit) -> Iterator[Finding]:
     alphabet its own letters. Missing bytes belong to `vocabulary`, casing and the setting for space clean-up to
     `settings`, and Chinese to `han-roundtrip`.
     """
-    alphabet = Alphabet(audit)
+    alphabet = audit.vocab.alphabet
     if not (tokenizer := audit.loaded):
         if audit.options.static and not (alphabet.has_step("decoder", "ByteLevel") and audit.added):
             raise Skip("--static loads no tokenizer, and the files have no added tokens of a byte-level one.")

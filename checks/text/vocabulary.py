@@ -71,7 +71,7 @@ def vocabulary(audit: Audit) -> Iterator[Finding]:
         if audit.options.static:
             raise Skip("The files list no vocabulary, and --static loads no tokenizer.")
         return
-    alphabet = Alphabet(audit)
+    alphabet = audit.vocab.alphabet
     repeats = _repeats(audit)
     yield from _shared_ids(audit)
     if repeats:

@@ -9,8 +9,9 @@ from functools import cached_property
 
 from tokaudit.compare.allowances import Allowances
 from tokaudit.compare.mismatch import Aspect
-from tokaudit.compare.probes import BYTE_PIECE, raw
+from tokaudit.compare.probes import raw
 from tokaudit.compare.tables import Tokens
+from tokaudit.facts.pieces import BYTE_PIECE
 from tokaudit.programs.failure import Failure
 from tokaudit.programs.paths import EncodePath, Ids
 from tokaudit.programs.program import Program

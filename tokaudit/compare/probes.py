@@ -9,10 +9,9 @@ from contextlib import suppress
 from itertools import islice, product
 from typing import Any
 
+from tokaudit.facts.pieces import piece_bytes
 from tokaudit.programs.program import Program
-from tokaudit.source.files.vocabulary import spelled_bytes
 
-BYTE_PIECE = re.compile(r"<0x([0-9A-F]{2})>")
 LONGEST_PIECE = 1024
 EVERYDAY = (
     *("a，b", "Ａ１", "a…", "m²", "ﬁ", "e\u0301", "a\u00a0b", "a\u3000b", "a\u200cb", "👩\u200d💻"),
@@ -30,13 +29,7 @@ _HEADS = [bytes([byte]) for byte in range(0xC2, 0xF5)]
 
 def raw(tokenizer: Program, piece: str) -> bytes:
     """The bytes of text that a piece of the model stands for."""
-    piece = piece[:LONGEST_PIECE]
-    if match := BYTE_PIECE.fullmatch(piece):
-        return bytes.fromhex(match[1])
-    word = piece.removesuffix("</w>") or piece
-    if tokenizer.is_byte_level:
-        return spelled_bytes(word) or word.encode(errors="ignore")
-    return (word.removeprefix("##") or word).replace("▁", " ").encode(errors="ignore")
+    return piece_bytes(piece[:LONGEST_PIECE], tokenizer.is_byte_level)
 
 
 def own_texts(tokenizer: Program, pieces: Iterable[str]) -> list[str]:

@@ -1,38 +1,23 @@
 """How a vocabulary spells text, and which characters it cannot spell."""
 
-import re
+from __future__ import annotations
+
 import unicodedata
 from collections.abc import Iterator
 from functools import cached_property
 from itertools import chain, islice
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tokaudit.core.finding import Location, Use
-from tokaudit.facts.audit import Audit
-from tokaudit.programs.tokenizer import Tokenizer
+from tokaudit.facts.pieces import NEVER_IN_UTF8, byte_piece
 from tokaudit.source.files.names import TOKENIZER_CONFIG, TOKENIZER_FILE
 from tokaudit.source.files.pipeline import pipeline_steps
-from tokaudit.source.files.vocabulary import byte_spelling, spelled_bytes
 
-NEVER_IN_UTF8 = frozenset([0xC0, 0xC1, *range(0xF5, 0x100)])
+if TYPE_CHECKING:
+    from tokaudit.facts.audit import Audit
+
 FLAG_TAGS = range(0xE0061, 0xE007B)
 """They spell the flags of regions, and are among the few assigned characters that start with the byte F3."""
-BYTE_PIECE = re.compile(r"<0x([0-9A-F]{2})>")
-
-
-def byte_piece(byte: int, is_byte_level: bool) -> str:
-    """The token for one byte, in GPT-2's alphabet or as byte fallback spells it."""
-    return byte_spelling(bytes([byte])) if is_byte_level else f"<0x{byte:02X}>"
-
-
-def raw_bytes(tokenizer: Tokenizer, id: int) -> bytes:
-    """The bytes of text that a token stands for."""
-    piece = tokenizer.pieces.get(id, "")
-    if tokenizer.is_byte_level and (raw := spelled_bytes(piece)) is not None:
-        return raw
-    if byte := BYTE_PIECE.fullmatch(piece):
-        return bytes.fromhex(byte[1])
-    return piece.replace("▁", " ").encode(errors="replace")
 
 
 class Alphabet:
@@ -73,7 +58,7 @@ class Alphabet:
     @cached_property
     def has_bytes(self) -> bool:
         """Whether the vocabulary is meant to spell any text."""
-        return self.is_byte_level or sum(f"<0x{byte:02X}>" in self.vocabulary for byte in range(256)) >= 64
+        return self.is_byte_level or sum(byte_piece(byte) in self.vocabulary for byte in range(256)) >= 64
 
     @cached_property
     def is_ctc(self) -> bool:
@@ -125,7 +110,7 @@ class Alphabet:
 
     def unspellable(self) -> Iterator[str]:
         """Characters that need a missing byte: some for each such byte that text can hold."""
-        if self.missing_bytes - NEVER_IN_UTF8:
+        if self.missing_bytes.difference(NEVER_IN_UTF8):
             codes = chain(range(0x800), range(0x800, 0xD800, 61), FLAG_TAGS, range(0xE000, 0x110000, 1021))
             yield from filter(self.lacks_byte_of, map(chr, codes))
 

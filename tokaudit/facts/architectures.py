@@ -59,6 +59,8 @@ class Architecture:
     """One `model_type`."""
 
     family: Family | None = None
+    only_speaks: bool = False
+    """Whether it turns text into sound, and never into text."""
     adds_type_ids: bool = False
     """Whether it adds to each position the embedding of the token whose id is the type id."""
     finds_end_by_pad_id: bool = False

@@ -1,8 +1,6 @@
 """All that a check can see of the tokenizer under audit."""
 
-import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -10,6 +8,9 @@ import tokaudit_corpora
 from tokaudit.core.errors import Blocked, Skip
 from tokaudit.core.finding import Finding, Location, Use
 from tokaudit.core.options import Options
+from tokaudit.facts.markers import BRACKETED, CONTROL_SHAPE
+from tokaudit.facts.model import Model
+from tokaudit.facts.vocab import Vocab
 from tokaudit.facts.working_release import release_advice
 from tokaudit.programs import recipes
 from tokaudit.programs.attempts import Requests
@@ -32,7 +33,6 @@ from tokaudit.source.files.names import ADAPTER_WEIGHTS
 from tokaudit.source.files.redirects import LoadedFiles, Substitute, substitutes
 from tokaudit.source.files.references import TOKENIZER_CONFIGS, path_settings
 from tokaudit.source.files.spellings import Spellings
-from tokaudit.source.files.uses import model_uses
 from tokaudit.source.files.vocabulary import Token
 from tokaudit.source.snapshot.adapter import BASE_GENERATION
 from tokaudit.source.snapshot.model import Snapshot
@@ -44,8 +44,6 @@ if TYPE_CHECKING:
 
 Fact = TypeVar("Fact")
 
-_CONTROL_SHAPE = re.compile(r"<[|｜].+[|｜]>", re.DOTALL)
-_MARKUP = re.compile(r"[<\[].*[>\]]", re.DOTALL)
 _TURNS = [{"role": role, "content": text} for role, text in (("user", "Hi"), ("assistant", "Hello"), ("user", "Why?"))]
 _DROPOUT = ("tokenizer.json", "model", "dropout")
 _SAMPLING = ("tokenizer_config.json", "sp_model_kwargs", "enable_sampling")
@@ -131,14 +129,14 @@ class Audit:
     # The model
 
     @cached_property
+    def model(self) -> Model:
+        """What the model's configs say: its type, family, heads, positions, token ids and any other value."""
+        return Model(self)
+
+    @property
     def uses(self) -> frozenset[Use]:
         """What the model is for, which decides how grave a defect is."""
-        tokenizer = None
-        with suppress(Blocked, Skip):
-            tokenizer = self.tokenizer
-        roles = tokenizer.roles if tokenizer else {role for table in self.declared.special.values() for role in table}
-        frames_chats = bool(self.declared.templates or (tokenizer.has_chat if tokenizer else self.code.chat_framing))
-        return model_uses(self.files, self.declared, frames_chats, "cls_token" in roles)
+        return self.model.uses
 
     @cached_property
     def rows(self) -> EmbeddingRows | None:
@@ -367,6 +365,12 @@ class Audit:
     # Tokens: from the loaded tokenizer, else from the files
 
     @property
+    def vocab(self) -> Vocab:
+        """What ids stand for, the tokens that have a role, and the alphabet in which pieces are spelled."""
+        _ = self.loaded  # A failed load blocks each check that asks, and not only the first.
+        return self.shared(Vocab)
+
+    @property
     def vocabulary(self) -> dict[str, int]:
         """Piece -> id, added tokens included."""
         return tokenizer.vocabulary if (tokenizer := self.loaded) else self._declared_vocabulary
@@ -481,7 +485,7 @@ class Audit:
     def is_ordinary(self) -> Callable[[str], bool]:
         """Whether a text is ordinary, so that a defect on it is an error."""
         tokens = (*self._declared_added, *self.added)
-        markers = (token for token in tokens if token.special or _MARKUP.search(token.text))
+        markers = (token for token in tokens if token.special or BRACKETED.search(token.text))
         # A letter or a word stays ordinary text, whatever table lists it.
         texts = [token.text for token in (*markers, *self.controls)]
         # A token with a role may be in no table, or have no embedding row.
@@ -595,12 +599,12 @@ class Audit:
         if declared.ranks_file and declared.base_file == declared.ranks_file:  # tiktoken has no other kind past them.
             texts |= {text for text, id in vocabulary.items() if id >= len(declared.base)}
         elif self.code.reference:  # A class may keep tokens of its own, which no table of added tokens lists.
-            texts |= set(filter(_CONTROL_SHAPE.fullmatch, vocabulary.keys() - declared.base.keys()))
+            texts |= set(filter(CONTROL_SHAPE.fullmatch, vocabulary.keys() - declared.base.keys()))
         found = {
             vocabulary[text]: Token(vocabulary[text], text, special=text in special)
             for text in sorted(texts & vocabulary.keys())
         }
         for token in self.added:
-            if token.special or token.id in found or _CONTROL_SHAPE.fullmatch(token.text):
+            if token.special or token.id in found or CONTROL_SHAPE.fullmatch(token.text):
                 found[token.id] = token
         return tuple(found[id] for id in sorted(found) if found[id].text and (not self.rows or id < self.rows.count))

@@ -1,12 +1,12 @@
 """A GGUF file's tokenizer metadata, with values of the wrong type left out, and llama.cpp on that file."""
 
-import re
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
 from tokaudit.core.finding import Location
 from tokaudit.facts.audit import Audit
+from tokaudit.facts.markers import CONTROL_SHAPE, TAG
 from tokaudit.programs.loaders import Loader
 from tokaudit.programs.probing.snippets import printing
 from tokaudit.programs.tokenizer import Tokenizer
@@ -15,6 +15,12 @@ PREFIX = "tokenizer.ggml."
 UNDEFINED, NORMAL, UNKNOWN, CONTROL, USER_DEFINED, UNUSED, BYTE = range(7)
 """The values of tokenizer.ggml.token_type."""
 CONVERT = "Convert the model again with a current convert_hf_to_gguf.py"
+
+CANDIDATES = (
+    "gpt-2", "smollm", "qwen2", "llama-bpe", "gpt-4o", "tekken", "deepseek-v3", "falcon", "deepseek-coder",
+    "deepseek-llm", "bloom", "kimi-k2",
+)  # fmt: skip
+"""One name for each common way of splitting. Each costs a load of the vocabulary, so they are tried only on a fault."""
 
 
 class Gguf:
@@ -91,14 +97,10 @@ def set_command(file: str, key: str, value: object) -> str:
     return f"gguf-set-metadata {file} {PREFIX}{key} {value}"
 
 
-CONTROL_SHAPE = re.compile(r"<[|｜][^\s|｜]{2,}[|｜]>")
-MARKUP = re.compile(r"<[^\s<>]{1,60}>|\[/?[A-Z_]{3,60}\]")
-
-
 def mistyped(gguf: Gguf) -> dict[str, int]:
     """Control tokens that the file does not mark as such, so that llama.cpp takes their spelling for plain text."""
     roles = {gguf.role(name) for name in ("bos", "eos", "eot", "eom", "seperator")}
-    written = set(MARKUP.findall(gguf.template))
+    written = set(TAG.findall(gguf.template))
     found = {}
     for id, text in enumerate(gguf.tokens[: len(gguf.types) or None]):  # A short table has its own finding.
         if not text.startswith(("<", "[")) or (kind := gguf.type_of(id)) not in (NORMAL, UNUSED):
@@ -107,17 +109,10 @@ def mistyped(gguf: Gguf) -> dict[str, int]:
             steers = kind == NORMAL or id in roles or text in written
         else:  # Markup that training found in plain text, such as <br>, is an ordinary token.
             is_marker = id in roles or (text in written and ("_" in text or gguf.model == "gpt2"))
-            steers = is_marker and bool(MARKUP.fullmatch(text)) and not gguf.is_merged(text)
+            steers = is_marker and bool(TAG.fullmatch(text)) and not gguf.is_merged(text)
         if steers:
             found[text] = id
     return found
-
-
-CANDIDATES = (
-    "gpt-2", "smollm", "qwen2", "llama-bpe", "gpt-4o", "tekken", "deepseek-v3", "falcon", "deepseek-coder",
-    "deepseek-llm", "bloom", "kimi-k2",
-)  # fmt: skip
-"""One name for each common way of splitting. Each costs a load of the vocabulary, so they are tried only on a fault."""
 
 
 def agreeing(llama: Tokenizer, expected: Mapping[str, Sequence[int]]) -> str | None:

@@ -7,6 +7,7 @@ from contextlib import suppress
 from tokaudit.core.edit import Edit
 from tokaudit.core.errors import Blocked
 from tokaudit.core.wording import listed
+from tokaudit.facts.architectures import pads_left
 from tokaudit.facts.audit import Audit
 from tokaudit.facts.infilling import fill_token
 from tokaudit.programs.failure import Failure
@@ -18,8 +19,6 @@ PLAIN_CLASSES = (PLAIN_CLASS, "TokenizersBackend")
 LAST_OF_4 = "4.57.6"
 PREFIX_KEYS = ("src_lang", "tgt_lang", "language", "task")
 """Keys from which a class makes the first ids of a text."""
-PAD_LEFT = ("CodeLlama", "Cohere", "Ergo", "Gemma", "Llama", "Siglip2", "XLNet")
-"""The classes, less `Tokenizer`, that pad on the left unless told otherwise. A test holds this to transformers."""
 
 
 def is_transformers_5(audit: Audit) -> bool:
@@ -95,8 +94,7 @@ def _declaration(audit: Audit) -> Iterator[Edit]:
         defaults["padding_side"] = "left"
     if "model_input_names" not in audit.files.json(TOKENIZER_CONFIG):
         # The plain class returns token_type_ids under transformers 4, which generate() refuses, and none under 5.
-        segments = audit.files.get(MODEL_CONFIG, "type_vocab_size")
-        types = ["token_type_ids"] if type(segments) is int and segments > 1 else []
+        types = ["token_type_ids"] if audit.model.segments > 1 else []
         defaults["model_input_names"] = ["input_ids", *types, "attention_mask"]
     yield from (Edit(TOKENIZER_CONFIG, (key,), value, preserves=True) for key, value in defaults.items())
 
@@ -140,4 +138,4 @@ def _loses_left_padding(audit: Audit) -> bool:
         TOKENIZER_FILE, "padding"
     ):  # Either overrides every class.
         return False
-    return audit.tokenizer.class_name.removesuffix("Fast").removesuffix("Tokenizer") in PAD_LEFT
+    return pads_left(audit.tokenizer.class_name)

@@ -1,16 +1,18 @@
 """How many tokens the model can take."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from tokaudit.core.finding import Location
-from tokaudit.facts.audit import Audit
+from tokaudit.source.files.folder import Files
+from tokaudit.source.files.names import MODEL_CONFIG
+from tokaudit.source.files.sections import text_sections
 
 NO_LIMIT = 10**9
 """transformers writes 1e30 for no limit, and publishers use other huge numbers."""
-SECTIONS = ("text_config", "llm_config", "language_config", "decoder")
 POSITION_KEYS = ("max_position_embeddings", "n_positions", "max_target_positions", "max_seq_len", "seq_length")
-# A config does not say how its architecture counts positions. These start after the padding id.
+# Neither a config nor the auto mappings say how an architecture counts positions. These start after the padding id.
 AFTER_PADDING = (
     *("roberta", "xlm-roberta", "xlm-roberta-xl", "roberta-prelayernorm", "camembert", "mpnet", "longformer"),
     *("data2vec-text", "ibert", "luke", "xmod", "esm", "markuplm", "layoutlmv3", "lilt"),
@@ -38,27 +40,26 @@ class Positions:
         return f"the model's {self.usable:,} positions ({'.'.join(map(str, self.at.keys))}{less})"
 
 
-def model_positions(audit: Audit) -> Positions | None:
-    for path in (*((name,) for name in SECTIONS), ()):
-        section = audit.files.get("config.json", *path)
-        for key in POSITION_KEYS if isinstance(section, dict) else ():
+def model_positions(files: Files) -> Positions | None:
+    for path, section in text_sections(files.json(MODEL_CONFIG)):
+        for key in POSITION_KEYS:
             if type(count := section.get(key)) is int and 0 < count < NO_LIMIT:
-                at = audit.files.locate("config.json", *path, key)
                 learned = _is_learned(section)
                 pad = section.get("pad_token_id")
                 offset = learned and section.get("model_type") in AFTER_PADDING
                 reserved = (pad if type(pad) is int and 0 <= pad < count else 1) + 1 if offset else 0
+                at = files.locate(MODEL_CONFIG, *path, key)
                 return Positions(count, count - reserved, learned, _rope_factor(section), at)
     return None
 
 
-def _is_learned(section: dict[str, Any]) -> bool:
+def _is_learned(section: Mapping[str, Any]) -> bool:
     if kind := section.get("position_embedding_type"):
         return bool(kind == "absolute")
     return section.get("model_type") in LEARNED or section.get("use_learned_position_embeddings") is True
 
 
-def _rope_factor(section: dict[str, Any]) -> float:
+def _rope_factor(section: Mapping[str, Any]) -> float:
     scaling = section.get("rope_scaling") or section.get("rope_parameters")
     factor = scaling.get("factor") if isinstance(scaling, dict) else None
     return factor if isinstance(factor, int | float) and 1 < factor < NO_LIMIT else 1

@@ -135,6 +135,22 @@ def test_a_decoder_classifier_knows_the_pad_id(tmp_path, pad, kind):
     assert is_mended(repo, kind)
 
 
+@pytest.mark.parametrize(
+    ("name", "kind"),
+    [("Llama", "cannot-batch"), ("Starcoder2", "cannot-batch"), ("OPT", "pools-padding"), ("XLNet", None)],
+)
+def test_a_classifier_without_a_pad_id_is_judged_by_what_its_class_does(tmp_path, name, kind):
+    repo = tiny.byte_level(tmp_path).set(CONFIG, padding_side="right" if kind else "left")
+    repo.write(MODEL, {"model_type": name.lower(), "architectures": [f"{name}ForSequenceClassification"]})
+    assert found(repo) == ({kind: "warning"} if kind else {})
+
+
+@pytest.mark.parametrize(("model_type", "is_said"), [("house", True), ("llama", False)])
+def test_an_unknown_model_type_is_said_to_be_unknown(tmp_path, model_type, is_said):
+    result = run_check(CHECK, tiny.byte_level(tmp_path).set(MODEL, model_type=model_type))
+    assert any("is unknown to transformers" in caveat for caveat in result.caveats) == is_said
+
+
 def test_an_embedder_needs_a_pad_token(tmp_path):
     assert found(pooled(tiny.sentencepiece(tmp_path), pooling_mode="mean")) == {"cannot-batch": "warning"}
 

@@ -1,9 +1,6 @@
 import io
-import re
 from contextlib import contextmanager
 from functools import cache
-from importlib import import_module
-from pathlib import Path
 
 import pytest
 import transformers
@@ -235,14 +232,6 @@ def test_fix_keeps_the_left_padding_of_the_old_class(tmp_path):
         file["pre_tokenizer"] = {"type": "Sequence", "pretokenizers": [file["pre_tokenizer"], split]}
     assert mended(mend(repo, "loader-parity")) == {"different-ids"}
     assert transformers.AutoTokenizer.from_pretrained(repo.path).padding_side == "left"
-
-
-@needs_v5
-def test_the_classes_that_pad_on_the_left_are_known():
-    files = Path(transformers.__file__).parent.glob("models/*/tokenization_*.py")
-    sources = [text for file in files if re.search(r'(?m)^    padding_side.*"left"', text := file.read_text("utf-8"))]
-    names = {name for text in sources for name in re.findall(r"(?m)^class (\w+)Tokenizer\(", text)}
-    assert "Llama" in names and names <= set(import_module("tokaudit.facts.plain_class").PAD_LEFT)
 
 
 @needs_v5

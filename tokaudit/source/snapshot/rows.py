@@ -1,24 +1,18 @@
 """How many rows the model's token-embedding table has, and who says so."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Literal, TypeGuard
 
 from tokaudit.source.files.names import ADAPTER_WEIGHTS
+from tokaudit.source.files.sections import text_sections
 from tokaudit.source.snapshot.model import Snapshot, Tensor
 from tokaudit.source.snapshot.roles import OTHER_MODALITY, TOKEN_TABLE, with_role
 
-# Both in order of precedence. A music model's `decoder` counts audio codes, so `text_encoder` comes before it.
-_TEXT_SECTIONS = (
-    *("thinker_config", "text_config", "llm_config", "language_config", "language_model_config", "lm_config"),
-    *("text_model_config", "text_encoder", "decoder", "generator"),
-)
+# In order of precedence.
 _SIZE_KEYS = ("padded_vocab_size", "text_vocab_size", "vocab_size", "n_vocab", "n_words")
 _WIDTH_KEYS = ("hidden_size", "embedding_size", "hidden_dim", "d_model", "model_dim", "dim", "n_embd", "n_embed")
 _PADDING_KEYS = ("pad_vocab_size_multiple", "make_vocab_size_divisible_by", "pad_vocab_size_to_multiple_of")
-_MAX_DEPTH = 4
-
-_Section = tuple[tuple[str, ...], Mapping[str, Any]]
 
 
 @dataclass(frozen=True)
@@ -56,7 +50,7 @@ def embedding_rows(snapshot: Snapshot, config: Mapping[str, Any], vocab_size: in
 
 def config_rows(config: Mapping[str, Any]) -> EmbeddingRows | None:
     """The text model's size. A nested one wins: the model is built from it, and a top-level copy is often stale."""
-    for path, section in _text_sections(config):
+    for path, section in text_sections(config):
         for key in _SIZE_KEYS:
             if _is_count(size := section.get(key)):
                 # Mllama's table has eight rows, for its image token, that no key declares.
@@ -67,7 +61,7 @@ def config_rows(config: Mapping[str, Any]) -> EmbeddingRows | None:
 
 def config_widths(config: Mapping[str, Any]) -> set[int]:
     """How many columns the text model's tables may have."""
-    return {size for _, section in _text_sections(config) for size in map(section.get, _WIDTH_KEYS) if _is_count(size)}
+    return {size for _, section in text_sections(config) for size in map(section.get, _WIDTH_KEYS) if _is_count(size)}
 
 
 def weight_rows(tensors: Mapping[str, Tensor], config: Mapping[str, Any]) -> EmbeddingRows | None:
@@ -94,7 +88,7 @@ def rows_conflict(
         return None
     if stored.file == ADAPTER_WEIGHTS:  # The config is the base model's, from before the resizing.
         return None
-    for _, section in _text_sections(config):
+    for _, section in text_sections(config):
         for key, value in section.items():
             if not _is_count(value):
                 continue
@@ -109,21 +103,13 @@ def rows_conflict(
 
 def ties_head(config: Mapping[str, Any]) -> bool | None:
     """Whether the output head is the token table, where the config says."""
-    said = (section.get("tie_word_embeddings") for _, section in _text_sections(config))
+    said = (section.get("tie_word_embeddings") for _, section in text_sections(config))
     return next((value for value in said if isinstance(value, bool)), None)
-
-
-def _text_sections(config: object, path: tuple[str, ...] = ()) -> Iterator[_Section]:
-    """The parts of a config that describe a text model, innermost first."""
-    if isinstance(config, Mapping) and len(path) < _MAX_DEPTH:
-        for key in _TEXT_SECTIONS:
-            yield from _text_sections(config.get(key), (*path, key))
-        yield path, config
 
 
 def _second_table(config: Mapping[str, Any]) -> int:
     """Idefics and its kin keep added tokens in a second table, whose ids follow the first's."""
-    sizes = (section.get("additional_vocab_size") for _, section in _text_sections(config))
+    sizes = (section.get("additional_vocab_size") for _, section in text_sections(config))
     return next(filter(_is_count, sizes), 0)
 
 
