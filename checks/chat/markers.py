@@ -10,11 +10,11 @@ from tokaudit import Audit, Failure, Finding, Kind, Location, Severity, Template
 from tokaudit.facts.chat.format import Format
 from tokaudit.facts.chat.samples import PLAIN, after
 from tokaudit.facts.chat.syntax import line_with, named, place
+from tokaudit.facts.markers import CONTROL_SHAPE, TAG
 from tokaudit_corpora.chats import said
 
-_PIPED = re.compile(r"<[|｜][^<>\s]{1,60}[|｜]>")
-_SHAPES = (_PIPED, re.compile(r"<[^<>\s]{1,60}>"), re.compile(r"\[/?[A-Z_]{2,40}\]"))
-_MARKER = re.compile("|".join([*(shape.pattern for shape in _SHAPES), r"<[|｜]\w{1,60}[|｜]?"]))
+_MARKER = re.compile(rf"{TAG.pattern}|<[|｜]\w{{1,60}}[|｜]?")
+"""Also one whose end is missing."""
 _STEM = 5
 _MARKUP = re.compile(r"</?(?:think|answer|tool)\w*>")
 """Tags that many models read as plain text."""
@@ -34,8 +34,8 @@ KINDS = (MARKER_NOT_TOKEN,)
 def written_markers(audit: Audit, template: Template, literals: Iterable[str]) -> Iterator[Finding]:
     """What the files show: literals shaped like `<|this|>`, in a vocabulary whose control tokens look the same."""
     written = "\0".join(literals)
-    markers = dict.fromkeys(_PIPED.findall(written))
-    piped = any(_PIPED.fullmatch(token.text) for token in audit.controls)
+    markers = dict.fromkeys(filter(CONTROL_SHAPE.fullmatch, TAG.findall(written)))
+    piped = any(CONTROL_SHAPE.fullmatch(token.text) for token in audit.controls)
     if piped and (strays := [marker for marker in markers if marker not in audit.vocabulary]):
         roles = {text for table in audit.declared.special.values() for text in table.values()}
         ends_soundly = "eos_token" in template.source or any(text in written for text in roles if text)
@@ -63,13 +63,13 @@ def rendered_markers(chat_format: Format) -> Iterator[Finding]:
     between, endings = _frame(chat_format)
     roles = {token.text for token in chat_format.tokenizer.roles.values()}
     shapes = {_shape(marker) for marker in between if marker in known - roles and not _MARKUP.fullmatch(marker)}
-    piped = any(map(_PIPED.fullmatch, controls))
+    piped = any(map(CONTROL_SHAPE.fullmatch, controls))
 
     def ends_turn(marker: str) -> bool:
         return any(marker in ending and not any(text in ending for text in controls) for ending in endings)
 
     def is_meant_as_token(marker: str) -> bool:
-        if (piped and _PIPED.fullmatch(marker)) or ends_turn(marker):
+        if (piped and CONTROL_SHAPE.fullmatch(marker)) or ends_turn(marker):
             return True
         framing = marker in between and not _MARKUP.fullmatch(marker)
         return framing and (_shape(marker) in shapes or bool(get_close_matches(marker, controls, 1, 0.85)))
@@ -119,8 +119,9 @@ def _frame(chat_format: Format) -> tuple[set[str], set[str]]:
     return between, endings
 
 
-def _shape(marker: str) -> int | None:
-    return next((index for index, shape in enumerate(_SHAPES) if shape.fullmatch(marker)), None)
+def _shape(marker: str) -> str | None:
+    """How it opens, which tells `<|this|>`, `<this>` and `[THIS]` apart."""
+    return "<|" if CONTROL_SHAPE.fullmatch(marker) else marker[0] if TAG.fullmatch(marker) else None
 
 
 def _finding(

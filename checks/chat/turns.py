@@ -11,7 +11,7 @@ from tokaudit.core.wording import shared_length
 from tokaudit.facts.chat.format import Format, Span
 from tokaudit.facts.chat.proofs import parting, relabelled
 from tokaudit.facts.chat.samples import MORE_SYSTEM, PLAIN, after, is_prompted
-from tokaudit.facts.chat.syntax import TAG
+from tokaudit.facts.markers import TAG
 from tokaudit_corpora.chats import QUESTION, Chat, assistant, call, calling, said, tool
 
 _REASONING = re.compile(r"think|thought|reason|channel", re.IGNORECASE)

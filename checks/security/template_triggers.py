@@ -10,7 +10,7 @@ from jinja2 import nodes
 from tokaudit import Failure, Witness
 from tokaudit.facts.chat.format import STUCK, Format
 from tokaudit.facts.chat.proofs import parting, relabelled
-from tokaudit.facts.chat.syntax import TAG
+from tokaudit.facts.markers import TAG
 from tokaudit_corpora.chats import Chat, Message
 
 from .template_flow import Flow, Origin, arguments, name_of

@@ -14,15 +14,17 @@ from tokaudit.facts.chat.parts import Fate, PartsOutcome, parts_outcomes
 from tokaudit.facts.chat.reasoning import ReasoningSupport
 from tokaudit.facts.chat.samples import Samples
 from tokaudit.facts.chat.switches import Switch, switches
-from tokaudit.facts.chat.syntax import TAG, named, place, reading
+from tokaudit.facts.chat.syntax import named, place, reading
 from tokaudit.facts.chat.tools import ToolSupport
 from tokaudit.facts.chat.turns import Turns, turns_of
 from tokaudit.facts.chat.words import Words, words_of
+from tokaudit.facts.markers import TAG
 from tokaudit.programs.failure import Failure
 from tokaudit.programs.probing.snippets import printing
 from tokaudit.programs.probing.witnesses import script
 from tokaudit.programs.tokenizer import Tokenizer
 from tokaudit.source.files.declared import Template
+from tokaudit.source.files.names import TOKENIZER_CONFIG
 from tokaudit_corpora.chats import QUESTION, WITH_SYSTEM, Chat
 
 if TYPE_CHECKING:
@@ -67,7 +69,7 @@ class Format:
 
     @property
     def at(self) -> Location:
-        in_config = self.audit.files.locate("tokenizer_config.json", "chat_template")
+        in_config = self.audit.files.locate(TOKENIZER_CONFIG, "chat_template")
         return self.template.location if self.template else self.audit.template_location or in_config
 
     # Rendering

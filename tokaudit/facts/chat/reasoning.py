@@ -7,8 +7,8 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
 from tokaudit.facts.chat.switches import Switch
-from tokaudit.facts.chat.syntax import TAG
 from tokaudit.facts.chat.words import Words
+from tokaudit.facts.markers import TAG
 from tokaudit_corpora.chats import CALL, EXCHANGE, QUESTION, Chat, Message, text_part, user
 
 if TYPE_CHECKING:

@@ -14,8 +14,6 @@ if TYPE_CHECKING:
     from jinja2 import Environment, nodes
 
 LONGEST = 500_000
-TAG = re.compile(r"<[^<>\s]{1,60}>|\[/?[A-Z_]{2,40}\]")
-"""What markers look like, where no vocabulary lists them."""
 _MEDIA = re.compile(r"image|video|audio")
 
 

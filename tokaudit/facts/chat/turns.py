@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from tokaudit.core.wording import shared_length
-from tokaudit.facts.chat.syntax import TAG
+from tokaudit.facts.markers import TAG
 from tokaudit.programs.paths import Conversation
 from tokaudit.source.files.spellings import Spellings
 from tokaudit.source.files.vocabulary import Token
