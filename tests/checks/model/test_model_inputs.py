@@ -137,12 +137,16 @@ def test_a_decoder_classifier_knows_the_pad_id(tmp_path, pad, kind):
 
 @pytest.mark.parametrize(
     ("name", "kind"),
-    [("Llama", "cannot-batch"), ("Starcoder2", "cannot-batch"), ("OPT", "pools-padding"), ("XLNet", None)],
+    [
+        *(("Llama", "cannot-batch"), ("Starcoder2", "cannot-batch")),
+        ("OPT", "pools-padding"),  # Its config has a default.
+        ("XLNet", "pooled-token-missing"),  # It reads the last position, and needs no pad id.
+    ],
 )
 def test_a_classifier_without_a_pad_id_is_judged_by_what_its_class_does(tmp_path, name, kind):
-    repo = tiny.byte_level(tmp_path).set(CONFIG, padding_side="right" if kind else "left")
+    repo = tiny.byte_level(tmp_path).set(CONFIG, padding_side="left" if name == "XLNet" else "right")
     repo.write(MODEL, {"model_type": name.lower(), "architectures": [f"{name}ForSequenceClassification"]})
-    assert found(repo) == ({kind: "warning"} if kind else {})
+    assert found(repo) == {kind: "warning"}
 
 
 @pytest.mark.parametrize(("model_type", "is_said"), [("house", True), ("llama", False)])
