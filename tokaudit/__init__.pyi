@@ -1,6 +1,5 @@
 from .catalog.kinds import Kind as Kind
 from .catalog.kinds import error as error
-from .catalog.kinds import finding as finding
 from .catalog.kinds import note as note
 from .catalog.kinds import warning as warning
 from .catalog.registry import Check as Check
@@ -19,6 +18,7 @@ from .core.errors import Blocked as Blocked
 from .core.errors import Skip as Skip
 from .core.errors import TokauditError as TokauditError
 from .core.errors import UsageError as UsageError
+from .core.finding import Cause as Cause
 from .core.finding import Finding as Finding
 from .core.finding import Location as Location
 from .core.finding import Severity as Severity

@@ -6,11 +6,13 @@ import os
 import shutil
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from tokaudit.run.folding import folded
 from tokaudit.catalog.registry import Check, as_plugin
 from tokaudit.core.errors import Unavailable, UsageError
 from tokaudit.core.options import Options
@@ -53,7 +55,7 @@ def run_audit(target: Folder, checks: Sequence[Check] = (), **options: Any) -> A
     """Run these checks as plugins, or else the installed ones. No config or baseline applies."""
     require_one_release(given := Options(**options))
     (result,) = audit_named(_session(), os.fspath(target), given, list(map(as_plugin, checks)), split=False)
-    return result
+    return replace(result, checks=folded(result.checks, given.fail_on))
 
 
 @contextmanager

@@ -11,7 +11,7 @@ from pathlib import PureWindowsPath
 from typing import TYPE_CHECKING, Any, cast
 
 from tokaudit.core.edit import Edit
-from tokaudit.core.finding import Finding, Location, Severity, Use, Witness
+from tokaudit.core.finding import Cause, Finding, Location, Severity, Use, Witness
 
 if TYPE_CHECKING:
     from tokaudit.facts.audit import Audit
@@ -82,7 +82,9 @@ def _vetted(finding: object) -> Finding:
         "`severity` must be a Severity": isinstance(finding.severity, Severity),
         "`subjects` must be a list of texts": _list_of(_is_text)(finding.subjects),
         "`affects` must be a Use": finding.affects in (None, *Use),
-        "`same_as` must be a list of texts": _list_of(_is_text)(finding.same_as),
+        "`stands_at` and `follows` must be lists of Cause, each with a file, and a key or a list of subjects": all(
+            map(_list_of(_is_cause), (finding.stands_at, finding.follows))
+        ),
         "`script` must be text": _is_text(finding.reproduce),
         "`at` must be a Location in the target, with a line from 1 up": _is_place(finding.location),
         "`witness` must have one input, and ids or text for each path": _is_witness(finding.witness),
@@ -108,6 +110,12 @@ def _is_place(place: Any) -> bool:
     path = PureWindowsPath(place.file)  # It knows both separators.
     inside = bool(path.parts) and not path.anchor and ".." not in path.parts
     return inside and (place.line is None or (type(place.line) is int and place.line > 0))
+
+
+def _is_cause(cause: Any) -> bool:
+    if not (isinstance(cause, Cause) and _is_text(cause.file) and _is_text(cause.key)):
+        return False
+    return _list_of(_is_text)(cause.subjects) and bool(cause.key or cause.subjects)  # A whole file is no cause.
 
 
 def _is_edit(edit: Any) -> bool:

@@ -7,7 +7,7 @@ from functools import partial
 
 from tokaudit.core.edit import Edit
 from tokaudit.core.errors import UsageError
-from tokaudit.core.finding import Finding, Location, Severity, Use, Witness
+from tokaudit.core.finding import Cause, Finding, Location, Severity, Use, Witness
 from tokaudit.programs.probing.snippets import show_places
 
 
@@ -56,11 +56,17 @@ class Kind:
         edits: Iterable[Edit] = (),
         affects: Use | None = None,
         upstream: str = "",
-        same_as: Iterable[str] = (),
+        stands_at: Iterable[Cause] = (),
+        follows: Iterable[Cause] = (),
     ) -> Finding:
-        """A finding of this kind. `severity` is capped at the kind's. See `finding` and `Finding` for the rest."""
+        """A finding of this kind. `severity` is capped at the kind's. See `Finding` for the rest.
+
+        `subjects` are all that is at fault (tokens, keys, paths), and never a random witness: baselines compare them.
+        The snippet that reproduces it is `script`, else the witness's, else one that prints the places `at` and `also`.
+        `edits` are what `tokaudit fix` tries, all together.
+        """
         level = min(self.severity, Severity(severity or self.severity), key=lambda each: each.rank)
-        made = finding(
+        made = _finding(
             level,
             self.name,
             message,
@@ -72,10 +78,10 @@ class Kind:
             script=script,
             edits=edits,
         )
-        return replace(made, affects=affects or self.affects, upstream=upstream, same_as=tuple(same_as))
+        return replace(made, affects=affects or self.affects, upstream=upstream, stands_at=tuple(stands_at), follows=tuple(follows))
 
 
-def finding(
+def _finding(
     severity: Severity,
     kind: str,
     message: str,
@@ -88,12 +94,7 @@ def finding(
     script: str = "",
     edits: Iterable[Edit] = (),
 ) -> Finding:
-    """A finding whose kind is only named. `error`, `warning` and `note` are this with the severity filled in.
-
-    `subjects` are all that is at fault (tokens, keys, paths), and never a random witness: baselines compare them.
-    The snippet that reproduces it is `script`, else the witness's, else one that prints the places `at` and `also`.
-    `edits` are what `tokaudit fix` tries, all together.
-    """
+    """A finding whose kind is only named. The keywords are those of calling a `Kind`."""
     return Finding(
         kind=kind,
         severity=Severity(severity),
@@ -107,6 +108,6 @@ def finding(
     )
 
 
-error = partial(finding, Severity.ERROR)
-warning = partial(finding, Severity.WARNING)
-note = partial(finding, Severity.NOTE)
+error = partial(_finding, Severity.ERROR)
+warning = partial(_finding, Severity.WARNING)
+note = partial(_finding, Severity.NOTE)

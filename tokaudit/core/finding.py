@@ -52,6 +52,24 @@ class Location:
         return f"{self.file}:{self.line}" if self.line else self.file
 
 
+@dataclass(frozen=True)
+class Cause:
+    """A fault in a file, by which the findings that show it are folded into one.
+
+    Every finding stands at `Cause(its location's file, subjects=its subjects)`, which any report shows.
+    """
+
+    file: str
+    key: str = ""
+    """The setting or the part of the file."""
+    subjects: Sequence[str] = ()
+    """The tokens or values at fault."""
+
+    def covers(self, other: "Cause") -> bool:
+        """Whether the other is this cause, or a part of it."""
+        return (self.file, self.key) == (other.file, other.key) and {*self.subjects} >= {*other.subjects}
+
+
 @dataclass(frozen=True, kw_only=True)
 class Witness:
     """One input (`text`, `ids` or `messages`), and what each path makes of it."""
@@ -105,8 +123,12 @@ class Finding:
     """The only use that it harms. For a model without that use it becomes a note."""
     upstream: str = field(default="", compare=False)
     """The library at fault, where no change to the files helps. A warning then becomes a note."""
-    same_as: tuple[str, ...] = field(default=(), compare=False)
-    """Kinds, as `CHECK/KIND`, that report the same harm from nearer its cause. Beside one, it becomes a note."""
+    stands_at: tuple[Cause, ...] = field(default=(), compare=False)
+    """The causes that it reports, besides its location's file with its subjects."""
+    follows: tuple[Cause, ...] = field(default=(), compare=False)
+    """Causes, any of which explains it. Where a finding that is as grave stands at one, this becomes a note."""
+    own_severity: Severity | None = field(default=None, compare=False)
+    """The level that its check gave it, where a config sets one."""
     inherited: bool = False
     """Whether the model that `--base` names has it too: the same kind and subjects, and at least as grave."""
 

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from tokaudit.catalog.failure_kinds import FAILURE_KINDS
 from tokaudit.catalog.registry import Check, Need
@@ -23,7 +23,7 @@ from tokaudit.programs.ledger import FailedInput, Tally
 from tokaudit.report.model import CheckResult, Status
 from tokaudit.run.crashes.findings import Crashes
 from tokaudit.run.python_framing import for_python_framing
-from tokaudit.run.weighing import weighed, without_repeats
+from tokaudit.run.weighing import weighed
 from tokaudit.source.files.folder import Files
 
 Progress = Callable[[str], None]
@@ -31,8 +31,16 @@ ALLOCATIONS_PER_COLLECTION = 500_000
 _LOADED = {Need.TOKENIZER, Need.CHAT, Need.RELOAD}
 
 
+class _Ending(NamedTuple):
+    """How a check ended, whatever it found."""
+
+    status: Status
+    reason: str | None = None
+
+
 def run_checks(audit: Audit, checks: Iterable[Check], progress: Progress) -> list[CheckResult]:
-    return without_repeats(list(_results(audit, checks, progress)), audit.options.fail_on)
+    """Their results, with repeats not yet folded."""
+    return list(_results(audit, checks, progress))
 
 
 def _results(audit: Audit, checks: Iterable[Check], progress: Progress) -> Iterator[CheckResult]:
@@ -105,34 +113,16 @@ def _not_selected(check: Check, options: Options) -> str | None:
 def _run(check: Check, audit: Audit, crashes: Crashes) -> CheckResult:
     started, tally = time.perf_counter(), audit.ledger.new_tally()
     findings: list[Finding] = []
-    status, reason = _collect(lambda: _findings(check, audit), findings)
+    ending = _collect(lambda: _findings(check, audit), findings)
     audit.ledger.new_tally()  # Shrinking a crash is no part of what the check tried.
-    if total := _total_failure(check, status, tally, crashes):
-        findings = [each for each in findings if not _shows(each, total.failure)]
+    total = _total_failure(check, ending.status, tally, crashes)
+    findings = [each for each in findings if not (total and _shows(each, total.failure))]
     # The error goes to a check that is about the loaded tokenizer, and not to one that only consults it.
     reported = total if tally.unexpected or check.needs & _LOADED else None
-    by_design = takes_no_text(audit.tokenizer) if total else None
-    crash_status, crash_reason = _collect(lambda: crashes.findings(tally.unexpected, reported), findings)
-    if by_design:
-        tally.measures.clear()
-        tally.blocked = None
-        if status is not Status.ERROR:
-            status, reason = (Status.PASS, None) if findings else (Status.SKIP, by_design)
-    elif total or tally.failed * 2 > tally.tried:
-        tally.measures.clear()
-        count = f"every text ({total.failure.cause})" if total else f"{tally.failed:,} of {tally.tried:,} inputs"
-        tally.blocked = f"The tokenizer failed on {count}. Mend that first."
-        if total and status is Status.BLOCKED:
-            reason = tally.blocked
-    elif tally.failed and tally.measures:
-        tally.measures["failed_inputs"] = tally.failed
-    for fault in sorted(audit.ledger.host_faults):  # A check may take a blocked request for the tokenizer's failure.
-        if any(fault in each.message for each in findings):
-            findings, tally.blocked = [each for each in findings if fault not in each.message], fault
-    if status is Status.PASS:
-        status, reason = (Status.BLOCKED, tally.blocked) if tally.blocked else (crash_status, crash_reason)
-    elif status is Status.SKIP and tally.blocked:  # It may well apply to the tokenizer that it could not see.
-        status, reason = Status.BLOCKED, tally.blocked
+    crash_ending = _collect(lambda: crashes.findings(tally.unexpected, reported), findings)
+    ending = _after_failed_inputs(ending, tally, total, audit, has_findings=bool(findings))
+    findings = _without_host_faults(findings, tally, audit)
+    status, reason = _final_ending(ending, crash_ending, tally.blocked)
     if any(not kind.repeats for each in findings if (kind := check.kind(each.kind))):
         audit.ledger.uncacheable = True
     result = CheckResult(
@@ -144,10 +134,48 @@ def _run(check: Check, audit: Audit, crashes: Crashes) -> CheckResult:
         caveats=tuple(tally.caveats),
         seconds=round(time.perf_counter() - started, 3),
     )
-    selected = (audit.without_row(each) for each in findings if _is_wanted(check, each, audit.options))
-    graded = (weighed(each, lambda: audit.uses) for each in selected)
-    signed = (_signed(check, for_python_framing(each, audit), audit) for each in graded)
-    return result.judged(signed, audit.options.fail_on)
+    wanted = (each for each in findings if _is_wanted(check, each, audit.options))
+    return result.judged((_finished(check, each, audit) for each in wanted), audit.options.fail_on)
+
+
+def _after_failed_inputs(
+    ending: _Ending, tally: Tally, total: FailedInput | None, audit: Audit, has_findings: bool
+) -> _Ending:
+    """Where most inputs failed, the tally loses its measures and blocks the check, unless no text is meant to work."""
+    if total and (by_design := takes_no_text(audit.tokenizer)):
+        tally.measures.clear()
+        tally.blocked = None
+        if ending.status is not Status.ERROR:
+            return _Ending(Status.PASS) if has_findings else _Ending(Status.SKIP, by_design)
+    elif total or tally.failed * 2 > tally.tried:
+        tally.measures.clear()
+        count = f"every text ({total.failure.cause})" if total else f"{tally.failed:,} of {tally.tried:,} inputs"
+        tally.blocked = f"The tokenizer failed on {count}. Mend that first."
+        if total and ending.status is Status.BLOCKED:
+            return _Ending(Status.BLOCKED, tally.blocked)
+    elif tally.failed and tally.measures:
+        tally.measures["failed_inputs"] = tally.failed
+    return ending
+
+
+def _without_host_faults(findings: list[Finding], tally: Tally, audit: Audit) -> list[Finding]:
+    """A check may take a blocked request for the tokenizer's failure. The host's fault then blocks it."""
+    for fault in sorted(audit.ledger.host_faults):
+        if any(fault in each.message for each in findings):
+            findings, tally.blocked = [each for each in findings if fault not in each.message], fault
+    return findings
+
+
+def _final_ending(own: _Ending, of_crashes: _Ending, blocked: str | None) -> _Ending:
+    # A check that skips may well apply to the tokenizer that it could not see.
+    if blocked and own.status in (Status.PASS, Status.SKIP):
+        return _Ending(Status.BLOCKED, blocked)
+    return of_crashes if own.status is Status.PASS else own
+
+
+def _finished(check: Check, finding: Finding, audit: Audit) -> Finding:
+    finding = weighed(audit.without_row(finding), lambda: audit.uses)
+    return _signed(check, for_python_framing(finding, audit), audit)
 
 
 def _total_failure(check: Check, status: Status, tally: Tally, crashes: Crashes) -> FailedInput | None:
@@ -182,7 +210,7 @@ def _signed(check: Check, finding: Finding, audit: Audit) -> Finding:
     known_at = audit.code.location if finding.location and finding.location is audit.code.chat_framing else None
     fingerprint = _fingerprint(check.id, finding.kind, known_at or finding.location)
     # Only the gate ignores a finding, and --no-ignores could not undo what a plugin had set.
-    return replace(finding, check=check.id, fingerprint=fingerprint, edits=edits, ignored=None)
+    return replace(finding, check=check.id, fingerprint=fingerprint, edits=edits, ignored=None, own_severity=None)
 
 
 def _can_verify_edits(audit: Audit) -> bool:
@@ -209,7 +237,7 @@ def _findings(check: Check, audit: Audit) -> Iterable[Finding]:
     return check.function(audit) or ()
 
 
-def _collect(source: Callable[[], Iterable[Finding]], findings: list[Finding]) -> tuple[Status, str | None]:
+def _collect(source: Callable[[], Iterable[Finding]], findings: list[Finding]) -> _Ending:
     """Keep what the source yields, however it ends."""
     try:
         for finding in source():
@@ -217,19 +245,20 @@ def _collect(source: Callable[[], Iterable[Finding]], findings: list[Finding]) -
                 raise TypeError(f"it yielded {type(finding).__name__}, not a finding")
             findings.append(finding)
     except Skip as why:
-        return (Status.PASS, None) if findings else (Status.SKIP, str(why))
+        return _Ending(Status.PASS) if findings else _Ending(Status.SKIP, str(why))
     except Blocked as why:
-        return Status.BLOCKED, str(why)
+        return _Ending(Status.BLOCKED, str(why))
     except (Exception, SystemExit) as error:
         if isinstance(error, OSError) and says_disk_is_full(error):
-            return Status.BLOCKED, FULL
+            return _Ending(Status.BLOCKED, FULL)
         trace = error.__traceback__
         while trace and trace.tb_next:
             trace = trace.tb_next
         where = f" in {trace.tb_frame.f_globals.get('__name__')}, line {trace.tb_lineno}" if trace else ""
         said = " ".join(str(error).split())[:300]
-        return Status.ERROR, f"The check crashed{where}: {type(error).__name__}: {said}. Report this to its authors."
-    return Status.PASS, None
+        reason = f"The check crashed{where}: {type(error).__name__}: {said}. Report this to its authors."
+        return _Ending(Status.ERROR, reason)
+    return _Ending(Status.PASS)
 
 
 def _fingerprint(check: str, kind: str, at: Location | None) -> str:

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 
+from tokaudit.run.folding import folded
 from tokaudit.catalog.selection import checks_for
 from tokaudit.commands.fix.behaviour import Behaviour, behaviour
 from tokaudit.commands.fix.editing import applied
@@ -30,7 +31,7 @@ class Original(ExitStack):
     def state(self, audit: Audit, name: str) -> State:
         """The audit of this original, or of a copy of it."""
         results = run_checks(audit, checks_for(audit.options), lambda id: self.session.progress(f"{name}: {id}"))
-        by_id = {result.id: self.python.with_remedy(result) for result in results}
+        by_id = {result.id: self.python.with_remedy(result) for result in folded(results, audit.options.fail_on)}
         findings = (each for result in by_id.values() for each in result.findings)
         return State(by_id, [replace(each, edits=own_edits(each, audit.snapshot)) for each in findings])
 

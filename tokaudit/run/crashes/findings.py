@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
+from tokaudit.catalog import causes
 from tokaudit.catalog.failure_kinds import BACKTRACKING, CRASH, HANG
 from tokaudit.core.errors import Blocked, Skip
 from tokaudit.core.finding import Finding, Location, Severity, Witness
@@ -114,7 +115,7 @@ class Crashes:
             subjects=[failure.cause],
             at=self._place(tokenizer),
             witness=_witness(failed, given),
-            same_as=["vocabulary/missing-unk"] if shown.lacks_unknown else [],
+            follows=[causes.NO_UNKNOWN_TOKEN] if shown.lacks_unknown else [],
         )
         return _named(found, failure)
 
@@ -136,7 +137,7 @@ class Crashes:
             subjects=[failure.cause],
             at=self._place(tokenizer),
             witness=_witness(failed, failed.input),
-            same_as=["decode-coverage/decode-raises"] if failed.operation == "decode" and not advice else [],
+            follows=[causes.decoding_raises(failure.cause)] if failed.operation == "decode" and not advice else [],
         )
         return _named(found, failure)
 

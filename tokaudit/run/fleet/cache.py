@@ -1,4 +1,4 @@
-"""Keeps finished audits by their content, before a target's name and paths are filled in."""
+"""Keeps finished audits by their content, before a target's name and paths are filled in and repeats are folded."""
 
 import hashlib
 import json
@@ -6,14 +6,16 @@ import os
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import replace
+from dataclasses import astuple, replace
+from itertools import starmap
+from typing import Any
 
 from filelock import FileLock, Timeout
 
 from tokaudit.catalog.registry import Check, Need
 from tokaudit.core.atomic import write_atomically
 from tokaudit.core.errors import Blocked, UsageError
-from tokaudit.core.finding import Finding
+from tokaudit.core.finding import Cause, Finding
 from tokaudit.core.options import Options
 from tokaudit.report.document import to_document
 from tokaudit.report.model import AuditResult, Report, Verdict
@@ -23,7 +25,6 @@ from tokaudit.run.fleet.configs import CONFIG, GENERATION
 from tokaudit.run.fleet.keys import Key, Keys, has_values
 from tokaudit.run.pythons import WorkerPython
 from tokaudit.run.session import Fetched
-from tokaudit.run.weighing import without_repeats
 from tokaudit.source.files.folder import Files
 from tokaudit.source.snapshot.model import Snapshot
 
@@ -61,7 +62,7 @@ class AuditCache:
                     return results
         if not apart:
             return found
-        return [_joined(*pair, checks, self._options) for pair in zip(found, audit(apart), strict=True)]
+        return [_joined(*pair, checks) for pair in zip(found, audit(apart), strict=True)]
 
     def _reads_more_than_the_key(self, check: Check, snapshot: Snapshot) -> bool:
         """No key holds the weights' values, nor the files, services and modules that a plugin may consult."""
@@ -93,8 +94,7 @@ class AuditCache:
 
     def _write(self, key: Key, results: list[AuditResult], snapshot: Snapshot) -> None:
         report = Report(tuple(results))
-        key_paths = [each.location.keys if each.location else () for each in report.findings]
-        body = json.dumps({"report": to_document(report), "key_paths": key_paths})
+        body = json.dumps({"report": to_document(report), "unreported": list(map(_unreported, report.findings))})
         names_the_id = snapshot.name != "model" and snapshot.name in body
         # A result that holds this target's name or a line of its config fits no other fine-tune.
         is_specific = names_the_id or _CONFIG_LINE.search(body) or any(map(_has_line_without_keys, report.findings))
@@ -111,8 +111,8 @@ class AuditCache:
                     with suppress(OSError):
                         os.utime(self._folder / name)
                     entry = json.loads(body)
-                    key_paths = iter(entry["key_paths"])
-                    return [_restored(each, key_paths, files) for each in from_document(entry["report"]).audits]
+                    unreported = iter(entry["unreported"])
+                    return [_restored(each, unreported, files) for each in from_document(entry["report"]).audits]
         return None
 
 
@@ -121,9 +121,9 @@ def _without(result: AuditResult, apart: Sequence[Check]) -> AuditResult:
     return replace(result, checks=tuple(each for each in result.checks if each.id not in ids))
 
 
-def _joined(stored: AuditResult, fresh: AuditResult, checks: Sequence[Check], options: Options) -> AuditResult:
+def _joined(stored: AuditResult, fresh: AuditResult, checks: Sequence[Check]) -> AuditResult:
     results = {each.id: each for each in (*stored.checks, *fresh.checks)}
-    return replace(stored, checks=tuple(without_repeats([results[check.id] for check in checks], options.fail_on)))
+    return replace(stored, checks=tuple(results[check.id] for check in checks))
 
 
 def _checksum(name: str, body: str) -> str:
@@ -140,12 +140,26 @@ def _has_line_without_keys(finding: Finding) -> bool:
     return bool(at and at.file in (CONFIG, GENERATION) and at.line and not at.keys)
 
 
-def _restored(result: AuditResult, key_paths: Iterator[list[str | int]], files: Files) -> AuditResult:
+def _unreported(finding: Finding) -> dict[str, Any]:
+    """What a report leaves out, and a stored finding needs to be placed and folded."""
+    return {
+        "keys": finding.location.keys if finding.location else (),
+        "stands_at": list(map(astuple, finding.stands_at)),
+        "follows": list(map(astuple, finding.follows)),
+    }
+
+
+def _restored(result: AuditResult, unreported: Iterator[dict[str, Any]], files: Files) -> AuditResult:
     checks = tuple(
-        replace(check, findings=tuple(_located(each, next(key_paths), files) for each in check.findings))
+        replace(check, findings=tuple(_completed(each, next(unreported), files) for each in check.findings))
         for check in result.checks
     )
     return replace(result, checks=checks, cached=True)
+
+
+def _completed(finding: Finding, unreported: dict[str, Any], files: Files) -> Finding:
+    stands_at, follows = (tuple(starmap(Cause, unreported[name])) for name in ("stands_at", "follows"))
+    return _located(replace(finding, stands_at=stands_at, follows=follows), unreported["keys"], files)
 
 
 def _located(finding: Finding, keys: list[str | int], files: Files) -> Finding:

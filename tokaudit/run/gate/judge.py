@@ -1,9 +1,10 @@
-"""Applies severities, ignores and a baseline to finished audits."""
+"""Applies severities, ignores and a baseline to finished audits, and then folds their repeats."""
 
 import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
+from tokaudit.run.folding import folded
 from tokaudit.catalog.registry import available_checks, find_kind
 from tokaudit.core.errors import UsageError
 from tokaudit.core.finding import Finding
@@ -52,6 +53,7 @@ class Gate:
                 audit if audit.reason is not None else self._against(baseline, next(keys), audit, notices)
                 for audit in audits
             ]
+        audits = [replace(audit, checks=folded(audit.checks, self._options.fail_on)) for audit in audits]
         return Report(tuple(audits), tuple(dict.fromkeys(notices)))
 
     def _revised(self, audit: AuditResult, revise: Callable[[str, Finding], Finding]) -> AuditResult:
@@ -63,13 +65,13 @@ class Gate:
 
     def _by_config(self, check: str, finding: Finding) -> Finding:
         levels = self._config.severities
-        severity = levels.get(f"{check}/{finding.kind}") or levels.get(check) or finding.severity
-        if self._options.no_ignores and severity.rank < finding.severity.rank:
-            severity = finding.severity
+        level = levels.get(f"{check}/{finding.kind}") or levels.get(check)
+        if level and not (self._options.no_ignores and level.rank < finding.severity.rank):
+            finding = replace(finding, severity=level, own_severity=finding.severity)
         ignored = reason_to_ignore(self._ignores, check, finding)
         if ignored is None and finding.inherited and self._options.ignore_inherited and not self._options.no_ignores:
             ignored = IN_BASE
-        return replace(finding, severity=severity, ignored=ignored)
+        return replace(finding, ignored=ignored)
 
     def _config_notices(self, audits: Sequence[AuditResult]) -> Iterator[str]:
         """A pass that a config made must not look like any other."""

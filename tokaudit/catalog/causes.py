@@ -1,0 +1,82 @@
+"""The causes that more than one built-in check can see. Checks meet here, and so need not know each other.
+
+A cause whose file is not a parameter names the usual file, wherever this repository keeps that part.
+"""
+
+from collections.abc import Iterable
+
+from tokaudit.core.finding import Cause
+from tokaudit.source.files.names import DEFAULT_TEMPLATE
+
+_TOKENIZER, _TOKENIZER_CONFIG, _MODEL_CONFIG = "tokenizer.json", "tokenizer_config.json", "config.json"
+
+BPE_DROPOUT = Cause(_TOKENIZER, "model.dropout")
+NO_UNKNOWN_TOKEN = Cause(_TOKENIZER, "model.unk_token")
+ID_HOLES = Cause(_TOKENIZER, "model.vocab: holes")
+DECODING_LOSES_TEXT = Cause(_TOKENIZER, "decoder: loses text")
+ENCODE_AND_CALL_DIFFER = Cause(_TOKENIZER_CONFIG, "auto_map: encode and call")
+
+
+def damaged_file(file: str) -> Cause:
+    return Cause(file, "contents")
+
+
+def missing_bytes(file: str | None) -> Cause:
+    return Cause(file or _TOKENIZER, "byte tokens")
+
+
+def broken_merges(absent_tokens: Iterable[str] = ()) -> Cause:
+    return Cause(_TOKENIZER, "model.merges", tuple(absent_tokens))
+
+
+def lossy_step(step: str, *, in_decoding: bool) -> Cause:
+    """A class, a step of the pipeline or a setting that loses text at large."""
+    return Cause(_TOKENIZER, f"{step}: loses text in {'decoding' if in_decoding else 'encoding'}")
+
+
+def decoding_raises(exception: str) -> Cause:
+    return Cause(_TOKENIZER, "decoder: raises", (exception,))
+
+
+def frame_lacks(ends: Iterable[str]) -> Cause:
+    """No special token is added at these ends of a text: `first`, `last` or both."""
+    return Cause(_TOKENIZER, "post_processor", tuple(ends))
+
+
+def encodes_otherwise(file: str | None) -> Cause:
+    """The audited tokenizer cuts text otherwise than the program that reads this file, or than the declared class."""
+    return Cause(file, "encoding") if file else Cause(_TOKENIZER_CONFIG, "tokenizer_class")
+
+
+def moved_ids(file: str | None, tokens: Iterable[str]) -> Cause:
+    return Cause(file or _TOKENIZER_CONFIG, "ids", tuple(tokens))
+
+
+def made_up_tokens(tokens: Iterable[str]) -> Cause:
+    """Special tokens that a config names and no vocabulary has."""
+    return Cause(_TOKENIZER_CONFIG, "special tokens", tuple(tokens))
+
+
+def past_table(tokens: Iterable[str]) -> Cause:
+    return Cause(_MODEL_CONFIG, "vocab_size", tuple(tokens))
+
+
+def wrong_placeholder(setting: str) -> Cause:
+    return Cause(_MODEL_CONFIG, setting)
+
+
+def gguf_key(file: str, key: str, tokens: Iterable[str] = ()) -> Cause:
+    return Cause(file, key, tuple(tokens))
+
+
+def template_raises(exceptions: Iterable[str]) -> Cause:
+    return Cause(DEFAULT_TEMPLATE, "raises", tuple(exceptions))
+
+
+def template_reaches_internals(source: str) -> Cause:
+    """Copies of a template are known by their text."""
+    return Cause(DEFAULT_TEMPLATE, "internals", (source,))
+
+
+def template_never_ends(source: str) -> Cause:
+    return Cause(DEFAULT_TEMPLATE, "unbounded work", (source,))
