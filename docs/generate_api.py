@@ -61,7 +61,7 @@ def _signature(item: Any) -> str:
         if item.annotation:
             return f"{item.name}: {item.annotation}"
         if str(item.value).startswith("partial("):
-            return f"{item.name}(kind: str, message: str, *, fix: str, ...) -> Finding  # as `finding`"
+            return f"{item.name}(kind: str, message: str, *, fix: str, ...) -> Finding  # other keywords as for a Kind"
         return f"{item.name} = {item.value}" if item.parent.is_module else str(item.name)
     spelled = str(getattr(item, "final_target", item).signature())
     return spelled.replace("(self, ", "(").replace("(self)", "()")

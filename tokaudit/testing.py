@@ -12,12 +12,12 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from tokaudit.run.folding import folded
 from tokaudit.catalog.registry import Check, as_plugin
 from tokaudit.core.errors import Unavailable, UsageError
 from tokaudit.core.options import Options
 from tokaudit.report.model import AuditResult, CheckResult, Status
 from tokaudit.run.auditor import audit_named
+from tokaudit.run.folding import folded
 from tokaudit.run.session import Session, require_one_release
 from tokaudit.source.files.names import is_weights
 

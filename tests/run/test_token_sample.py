@@ -3,8 +3,8 @@ from dataclasses import replace
 import pytest
 
 from support import tiny
-from support.auditing import audit, run_own
-from tokaudit import Token, check
+from support.auditing import audit
+from tokaudit import Token
 from tokaudit.programs.probing import token_sample
 
 SERIES = [Token(number, f"<|s_{number}|>", added=True, special=True) for number in range(3000)]
@@ -59,19 +59,3 @@ def test_a_flag_in_the_files_is_reported_for_every_token(tmp_path, monkeypatch, 
         repo.add_token(f"<|s_{number}|>", **{flag: True})
     (finding,) = audit(repo, select=("special-atomicity",)).findings
     assert len(finding.subjects) == 40
-
-
-def test_around_added_gives_a_plugin_every_token_where_others_are_sampled(tmp_path, monkeypatch):
-    @check("count")
-    def count(audit):
-        """Counts."""
-        audit.measure(every=len(audit.around_added), sample=len(audit.around_sample))
-        yield from ()
-
-    monkeypatch.setattr(token_sample, "ALL_UP_TO", 20)
-    monkeypatch.setattr(token_sample, "OF_A_SERIES", 5)
-    repo = tiny.byte_level(tmp_path)
-    for number in range(40):
-        repo.add_token(f"<|s_{number}|>")
-    (result,) = run_own([count], repo)
-    assert result.measures["sample"] < result.measures["every"] == 4 * 43

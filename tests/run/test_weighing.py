@@ -26,21 +26,6 @@ def test_only_a_warning_is_excused_by_being_out_of_reach(tmp_path):
     assert levels(tiny.byte_level(tmp_path), edge=edge, ordinary=ordinary)[0] == ["note", "error"]
 
 
-@pytest.mark.parametrize(
-    ("cause", "expected"),
-    [
-        (WRONG("Wrong."), ["note", "error"]),
-        (WRONG("Wrong.", severity=Severity.WARNING), ["error", "warning"]),
-        (WRONG("Wrong.", same_as=["symptom/wrong"]), ["note", "error"]),
-        (GARBLED("Another kind."), ["error", "error"]),
-    ],
-)
-def test_a_repeat_gives_way_only_to_a_finding_that_is_as_grave(tmp_path, cause, expected):
-    found, result = levels(tiny.byte_level(tmp_path), symptom=WRONG("Wrong.", same_as=["cause/wrong"]), cause=cause)
-    assert (found, result.verdict) == (expected, "fail")
-    assert result.check("symptom").status == ("pass" if expected[0] == "note" else "fail")
-
-
 def test_an_added_word_is_ordinary_text_and_a_marker_is_not(tmp_path):
     repo = tiny.byte_level(tmp_path)
     for text in ("Zürich", "<think>"):

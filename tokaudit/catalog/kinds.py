@@ -78,7 +78,9 @@ class Kind:
             script=script,
             edits=edits,
         )
-        return replace(made, affects=affects or self.affects, upstream=upstream, stands_at=tuple(stands_at), follows=tuple(follows))
+        return replace(
+            made, affects=affects or self.affects, upstream=upstream, stands_at=tuple(stands_at), follows=tuple(follows)
+        )
 
 
 def _finding(

@@ -443,14 +443,9 @@ class Audit:
         """How many `corpus_rows` there are, and how many characters their texts have."""
         return self._own.rows, self._own.characters
 
-    @cached_property
-    def around_added(self) -> tuple[str, ...]:
-        """Every added and control token alone, between letters, between spaces and before a line break."""
-        return _around(self._added_or_control)
-
     @property
     def around_sample(self) -> tuple[str, ...]:
-        """The same for their `sample`."""
+        """A `sample` of the added and control tokens: alone, between letters or spaces, and before a line break."""
         return _around(self.sample(self._added_or_control))
 
     @property

@@ -1,7 +1,6 @@
 """An audit's result knows nothing of where the files came from. This adds that."""
 
 import os
-import re
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -11,7 +10,7 @@ from tokaudit.core.finding import Finding, Location
 from tokaudit.core.options import Options
 from tokaudit.programs.probing.snippets import standalone
 from tokaudit.report.model import AuditResult
-from tokaudit.run.renaming import renamed
+from tokaudit.run.renaming import renamed, with_file_renamed
 from tokaudit.run.unexamined import unexamined
 from tokaudit.source.files.code import Code
 from tokaudit.source.files.folder import Files
@@ -64,15 +63,13 @@ def _template_path(template: GivenTemplate, target: Target) -> str:
 
 
 def _naming_template(finding: Finding, template: GivenTemplate, target: Target) -> Finding:
-    def in_words(text: str) -> str:
-        return re.sub(rf"(?<![\w./-]){re.escape(template.name)}(?!\w)", lambda _: template.file.name, text)
-
+    message = with_file_renamed(finding.message, template.name, template.file.name)
     if not (at := finding.location) or at.file != template.name:
-        return replace(finding, message=in_words(finding.message))
+        return replace(finding, message=message)
     return replace(
         finding,
-        message=in_words(finding.message),
-        fix=in_words(finding.fix),
+        message=message,
+        fix=with_file_renamed(finding.fix, template.name, template.file.name),
         subjects=tuple(template.file.name if each == template.name else each for each in finding.subjects),
         location=replace(at, file=_template_path(template, target)),
     )

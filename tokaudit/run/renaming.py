@@ -16,15 +16,17 @@ def renamed(finding: Finding, redirects: Mapping[str, str]) -> Finding:
     return finding
 
 
-def _renamed(finding: Finding, usual: str, loaded: str) -> Finding:
-    def in_words(text: str) -> str:
-        return re.sub(rf"(?<![\w./-]){re.escape(usual)}(?!\w)", lambda _: loaded, text)
+def with_file_renamed(sentence: str, old: str, new: str) -> str:
+    """Only whole names: `config.json` is no part of `tokenizer_config.json`."""
+    return re.sub(rf"(?<![\w./-]){re.escape(old)}(?!\w)", lambda _: new, sentence)
 
+
+def _renamed(finding: Finding, usual: str, loaded: str) -> Finding:
     at = finding.location
     return replace(
         finding,
-        message=in_words(finding.message),
-        fix=in_words(finding.fix),
+        message=with_file_renamed(finding.message, usual, loaded),
+        fix=with_file_renamed(finding.fix, usual, loaded),
         location=replace(at, file=loaded) if at and at.file == usual else at,
         edits=tuple(replace(edit, file=loaded) if edit.file == usual else edit for edit in finding.edits),
         reproduce=finding.reproduce.replace(f"folder / {usual!r}", f"folder / {loaded!r}"),

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 
-from tokaudit.run.folding import folded
 from tokaudit.catalog.selection import checks_for
 from tokaudit.commands.fix.behaviour import Behaviour, behaviour
 from tokaudit.commands.fix.editing import applied
@@ -13,6 +12,7 @@ from tokaudit.commands.fix.verdict import State
 from tokaudit.core.errors import Blocked
 from tokaudit.core.finding import Finding
 from tokaudit.facts.audit import Audit
+from tokaudit.run.folding import folded
 from tokaudit.run.placing import own_edits
 from tokaudit.run.runner import run_checks
 from tokaudit.run.session import Fetched, Session

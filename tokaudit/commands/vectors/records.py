@@ -6,6 +6,7 @@ from typing import Any
 
 import tokaudit_corpora
 from tokaudit.commands.vectors.other_paths import OtherPath, can_split, with_flags
+from tokaudit.compare.probes import around
 from tokaudit.core.errors import Blocked
 from tokaudit.facts.audit import Audit
 from tokaudit.programs.failure import Failure
@@ -75,7 +76,8 @@ def _sources(audit: Audit) -> dict[str, str]:
     """Text -> the first of the places that it comes from."""
     own = audit.options.corpus_content
     groups: dict[str, Iterable[str]] = {name: audit.corpus(name) for name in tokaudit_corpora.NAMES}
-    groups |= {"empty": [""], "added": audit.around_added, "corpus": own.texts if own else (), "random": audit.texts}
+    added = around(token.text for token in (*audit.added, *audit.controls) if token.text)
+    groups |= {"empty": [""], "added": added, "corpus": own.texts if own else (), "random": audit.texts}
     sources: dict[str, str] = {}
     for name, texts in groups.items():
         for text in texts:

@@ -4,7 +4,6 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
-from tokaudit.run.folding import folded
 from tokaudit.catalog.registry import available_checks, find_kind
 from tokaudit.core.errors import UsageError
 from tokaudit.core.finding import Finding
@@ -12,6 +11,7 @@ from tokaudit.core.options import Options
 from tokaudit.core.userfiles import expanded
 from tokaudit.core.wording import counted, listed
 from tokaudit.report.model import AuditResult, Report
+from tokaudit.run.folding import folded
 from tokaudit.run.gate.baseline import Baseline, Entry, Key, Section, baseline_to_replace, read_baseline, write_baseline
 from tokaudit.run.gate.config import Config
 from tokaudit.run.gate.ignores import ignore_notices, reason_to_ignore
