@@ -98,11 +98,8 @@ def chat_template(audit: Audit) -> Iterator[Finding]:
 
 
 def _unfinished(chat_format: Format) -> Iterator[Finding]:
-    options = chat_format.audit.options
-    reviewed = options.selects("template-safety") and (options.profile or options.names("template-safety"))
-    if chat_format.template and reviewed:
-        raise Blocked(f"{chat_format.name} does not finish. Mend what the `template-safety` check reports.")
-    return failures(RenderedChats(chat_format))
+    yield from failures(RenderedChats(chat_format))
+    raise Blocked(f"{chat_format.name} does not finish, so nothing else was tried. Mend that first.")
 
 
 def _tried(chat_format: Format) -> Iterator[Finding]:

@@ -4,7 +4,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from tokaudit import Failure, Finding, Kind, Severity, Use, listed
+from tokaudit import Cause, Failure, Finding, Kind, Severity, Template, Use, listed
+from tokaudit.catalog import causes
 from tokaudit_corpora.chats import Chat, call, calling, chat, result, said, tool, user
 
 from .formats import STUCK, Span
@@ -87,6 +88,13 @@ def described(probe: Chat) -> str:
     return SHAPES.get(family(probe), "a plain conversation")
 
 
+def _hazards(template: Template | None, why: Failure) -> list[Cause]:
+    """What a review of the template finds behind this failure."""
+    if template and why.cause == "SecurityError":
+        return [causes.template_reaches_internals(template.source)]
+    return [causes.template_never_ends(template.source)] if template and why.cause in STUCK else []
+
+
 def failures(trial: RenderedChats) -> Iterator[Finding]:
     chat_format = trial.format
     failed = [(probe, why) for probe, why in trial.rows if isinstance(why, Failure) and why.kind != "untried"]
@@ -106,7 +114,8 @@ def failures(trial: RenderedChats) -> Iterator[Finding]:
             severity=severity,
             subjects=[f"{chat_format.label}: {family(probe)}" for _, probe, _ in accidents],
             affects=None if why.cause in STUCK else Use.CHAT,
-            same_as=["template-safety/internals"] if why.cause == "SecurityError" else [],
+            stands_at=[causes.template_raises(each.cause for _, _, each in accidents)],
+            follows=_hazards(chat_format.template, why),
             witness=(proof := chat_format.proof(probe)),
             at=chat_format.place(proof),
         )

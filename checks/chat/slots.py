@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 from tokaudit import Audit, Edit, Expansion, Finding, Kind, Location, Severity, Use, counted, listed, printing
+from tokaudit.catalog import causes
 from tokaudit.facts.config_ids import CONFIG, TOKENIZER_CONFIG, Names, Setting, settings
 from tokaudit_corpora.chats import MEDIA
 
@@ -114,7 +115,7 @@ def _tried(audit: Audit, medium: str, slot: Setting, got: Expansion) -> tuple[st
             subjects=[medium],
             at=slot.at(audit),
             script=script,
-            same_as=["token-ids/placeholder-id"],
+            follows=[causes.wrong_placeholder(str(slot))],
         )
     if not features or features.count is None:
         audit.caveat(f"The processor's {medium} slots were not compared: this architecture's count is not known.")

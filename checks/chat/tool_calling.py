@@ -1,6 +1,7 @@
 from collections.abc import Iterator
 
 from tokaudit import Audit, Finding, Kind, Need, Severity, Use, check, listed
+from tokaudit.catalog import causes
 from tokaudit_corpora.chats import Chat, markers
 
 from . import tool_arguments, tool_parsing
@@ -111,13 +112,13 @@ def _crashes(support: Support) -> Iterator[Finding]:
         return
     chat, why = next((each for each in accidents if each[1].cause in STUCK), accidents[0])
     shapes = list(dict.fromkeys(each.shape for each, _ in accidents))
-    is_basic = chat_format.accidents([ONE_TOOL, passing(TEXT, False), support.lone_result])
+    basic = chat_format.accidents([ONE_TOOL, passing(TEXT, False), support.lone_result])
     witness = chat_format.proof(chat)
     yield RENDER_FAILS(
         f"{chat_format.name} fails on {listed(shapes)}, so such a request gets no answer: {why}",
         severity=Severity.ERROR if why.cause in STUCK else Severity.WARNING,
         subjects=[f"{chat_format.label}: {shape}" for shape in shapes],
-        same_as=["chat-template/render-fails"] if is_basic else [],
+        follows=[causes.template_raises(each.cause for _, each in basic)] if basic else [],
         at=chat_format.place(witness),
         witness=witness,
     )

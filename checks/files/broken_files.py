@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from tokaudit import Audit, Edit, Finding, Kind, Location, Severity, listed
+from tokaudit.catalog import causes
 
 _LOADED = re.compile(
     r"(tokenizer|tokenizer_config|config|special_tokens_map|added_tokens|vocab)\.json|(vocab|merges)\.txt"
@@ -88,6 +89,7 @@ def broken_files(audit: Audit, failed: bool) -> Iterator[Finding]:
                 severity=severity(*names),
                 subjects=names,
                 at=Location(names[0], 1),
+                stands_at=map(causes.damaged_file, names),
             )
     for problem in problems:
         if (kind := _BY_NAME[problem.kind]) is not LFS_POINTER:
@@ -106,6 +108,7 @@ def broken_files(audit: Audit, failed: bool) -> Iterator[Finding]:
                 subjects=[problem.file],
                 at=at,
                 edits=_without_mark(audit, problem.file) if kind is BYTE_ORDER_MARK else (),
+                stands_at=[causes.damaged_file(problem.file)],
             )
 
 

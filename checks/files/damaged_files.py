@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from tokaudit import Audit, Edit, Finding, Kind, Location, Severity, Template, Tokenizer
+from tokaudit.catalog import causes
 
 from .broken_files import BYTE_ORDER_MARK
 from .missing_files import needs_merges
@@ -141,6 +142,7 @@ def _merges_cut_short(audit: Audit) -> Iterator[Finding]:
             "encoded in smaller pieces than in training.",
             subjects=["merges.txt"],
             at=Location("merges.txt", len(lines)),
+            stands_at=[causes.damaged_file("merges.txt")],
         )
 
 

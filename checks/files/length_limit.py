@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from tokaudit import Audit, Edit, Finding, Kind, Severity, Use
+from tokaudit.catalog import causes
 from tokaudit.facts.alphabet import CONFIG
 from tokaudit.facts.positions import NO_LIMIT, model_positions
 
@@ -63,8 +64,6 @@ def length_limit(audit: Audit) -> Iterator[Finding]:
         limit = CLASS_LIMITS.get(class_name(audit) or "")
     reads_text = _reads_text(audit)
     crashes = positions.learned and reads_text
-    # A server's error in the config's place has taken the limit with it.
-    same_as = [f"load/{problem.kind}"] if (problem := files.problem(CONFIG)) else []
 
     def report(kind: Kind, severity: Severity, message: str) -> Finding:
         fix = f'Set "{KEY}": {positions.usable} in {CONFIG}'
@@ -77,7 +76,7 @@ def length_limit(audit: Audit) -> Iterator[Finding]:
             at=at or positions.at,
             also=[positions.at] if at else [],
             edits=[Edit(CONFIG, (KEY,), positions.usable)] if positions.usable > 0 else [],
-            same_as=same_as,
+            follows=[causes.damaged_file(CONFIG)],  # A server's error in its place has taken the limit with it.
         )
 
     if limit is None or limit >= NO_LIMIT:

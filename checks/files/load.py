@@ -1,5 +1,5 @@
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from itertools import chain
 from textwrap import indent
@@ -20,6 +20,7 @@ from tokaudit import (
     script,
     show,
 )
+from tokaudit.catalog import causes
 from tokaudit.facts.alphabet import CONFIG, FILE
 
 from .broken_files import KINDS as BROKEN_KINDS
@@ -157,7 +158,7 @@ def _foreseen_failure(audit: Audit) -> Iterator[Finding]:
         yield _load_failed(f"AutoTokenizer cannot load the tokenizer, since {cause.what}.", cause, _start(audit, []))
 
 
-def _load_failed(message: str, cause: Cause, at: Location, script: str = "", same_as: Iterable[str] = ()) -> Finding:
+def _load_failed(message: str, cause: Cause, at: Location, script: str = "", names_a_merge: bool = False) -> Finding:
     elsewhere = cause.at if cause.at and cause.at.file != at.file else None
     return LOAD_FAILED(
         message,
@@ -166,7 +167,7 @@ def _load_failed(message: str, cause: Cause, at: Location, script: str = "", sam
         at=at if elsewhere else cause.at or at,
         also=[elsewhere],
         script=script,
-        same_as=same_as,
+        follows=[causes.BROKEN_MERGES] if names_a_merge else [],
     )
 
 
@@ -181,9 +182,9 @@ def _failure(audit: Audit, failure: LoadFailure) -> Finding:
     said = re.sub(r"transformers_modules\.(?:\w+\.)*", "", failure.message)  # Where transformers copied the code.
     if "MemoryError" in said:
         said = f"it ran out of memory ({said.rstrip(': ')})"
-    causes = chain(code_causes(audit, failure, frames), config_causes(audit), class_causes(audit, _NO_BACKEND in said))
+    known = chain(code_causes(audit, failure, frames), config_causes(audit), class_causes(audit, _NO_BACKEND in said))
     who = f"AutoTokenizer of transformers {audit.transformers_version}"
-    if cause := next(causes, None):
+    if cause := next(known, None):
         # That error advises installing packages, which does not help.
         error = "" if _NO_BACKEND in said else f" The error is {said}"
         message = f"{who} cannot load the tokenizer, since {cause.what}.{error}"
@@ -191,9 +192,7 @@ def _failure(audit: Audit, failure: LoadFailure) -> Finding:
         cause, message = _unexplained(audit, said, frames), f"{who} cannot load the tokenizer: {said}"
     cause = replace(cause, fix=f"{cause.fix} {audit.release_advice(failure.message)}".rstrip())
     names_a_merge = "out of vocabulary" in said
-    return _load_failed(
-        message, cause, _start(audit, frames), _load_script(audit.loader), ["vocabulary/broken-merge"] * names_a_merge
-    )
+    return _load_failed(message, cause, _start(audit, frames), _load_script(audit.loader), names_a_merge)
 
 
 def _start(audit: Audit, frames: list[Location]) -> Location:
@@ -297,6 +296,7 @@ def _rejected(
         subjects=[file],
         at=at,
         script=_load_script(loader),
+        stands_at=[causes.merges_refused(file, re.findall(r"`(.+?)` out of vocabulary", failure.message))],
     )
 
 

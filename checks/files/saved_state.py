@@ -3,6 +3,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from tokaudit import Audit, Edit, Finding, Kind, Severity, Skip, Use, check, listed
+from tokaudit.catalog import causes
 from tokaudit.facts.labels import FOR_TRANSCRIBERS, in_encoding
 from tokaudit.facts.positions import NO_LIMIT, model_positions
 
@@ -152,6 +153,7 @@ def _dropout(audit: Audit) -> Iterator[Finding]:
             at=audit.files.locate(FILE, "model", "dropout"),
             script=f"{_LOAD}for _ in range(5):\n    print(raw.encode({_SAMPLE!r}).tokens)",
             edits=[Edit(FILE, ("model", "dropout"), None)],
+            stands_at=[causes.BPE_DROPOUT],
         )
 
 

@@ -16,7 +16,7 @@ def gguf_metadata(audit: Audit) -> Iterator[Finding]:
     llama.cpp, and the rest is found with `--static` too.
 
     To be sure of `pre`, BOS and EOS, audit the model's source with `--gguf FILE`: `loader-parity` then compares the
-    two, in place of `wrong-pre` and `doubtful-add-bos`.
+    two, and `wrong-pre` and `doubtful-add-bos` are left out where the source agrees with the file.
     """
     if not (file := audit.declared.gguf_file):
         raise Skip("There is no GGUF file. Audit one, or name one with --gguf.")
@@ -33,9 +33,6 @@ def gguf_metadata(audit: Audit) -> Iterator[Finding]:
     except Blocked as why:
         audit.block(str(why))
     llama = outcome if isinstance(outcome, Tokenizer) else None
-    has_source = bool(llama) and not audit.declared.is_gguf
-    parity_checks_bos = has_source and audit.options.selects("loader-parity/gguf-framing")
-    parity_checks_pre = has_source and audit.options.selects("loader-parity/gguf-different-ids")
 
     yield from tables.lengths(gguf)
     yield from tables.duplicates(gguf)
@@ -43,10 +40,9 @@ def gguf_metadata(audit: Audit) -> Iterator[Finding]:
     yield from roles.wrong_eos(gguf)
     yield from roles.templates(gguf)
     yield from roles.wrong_bos(gguf, llama)
-    if not parity_checks_bos:
-        yield from roles.doubtful_bos(gguf, llama)
+    yield from roles.doubtful_bos(audit, gguf, llama)
     yield from tables.control_types(gguf, llama)
-    yield from pre.missing_or_wrong(audit, gguf, None if parity_checks_pre and gguf.pre else llama)
+    yield from pre.missing_or_wrong(audit, gguf, llama)
     yield from tables.byte_tokens(gguf, llama)
     if loader and isinstance(outcome, LoadFailure):
         yield from pre.unknown(gguf, outcome, loader.recipe.setup)

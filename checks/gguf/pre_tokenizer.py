@@ -9,7 +9,20 @@ import string
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
-from tokaudit import Audit, Finding, Kind, LoadFailure, Severity, Tokenizer, counted, listed, show, spelled_bytes
+from tokaudit import (
+    Audit,
+    Finding,
+    Kind,
+    LoadFailure,
+    Severity,
+    Tokenizer,
+    answered,
+    counted,
+    listed,
+    show,
+    spelled_bytes,
+)
+from tokaudit.catalog import causes
 from tokaudit.facts.gguf import CANDIDATES, CONVERT, NORMAL, PREFIX, Gguf, encoded_under
 
 KEY = f"{PREFIX}pre"
@@ -61,6 +74,9 @@ def missing_or_wrong(audit: Audit, gguf: Gguf, llama: Tokenizer | None) -> Itera
     if gguf.model != "gpt2":
         return
     better, cut = _better(audit, gguf, llama) if llama else (None, [])
+    if cut and gguf.pre and not audit.declared.is_gguf and (source := audit.reference or audit.loaded):
+        # The source may cut them too.
+        cut = [text for text, ids in answered(cut, source.path.bare.encode(cut, may_fail=True)) if len(ids) == 1]
     shortest = min(cut, key=lambda text: (text != text.strip(), len(text)), default="")
     witness = show(shortest, llama.path.bare) if llama and cut else None
     evidence = f"at least {counted(len(cut), 'token')} of the vocabulary apart, such as {listed(map(repr, cut[:3]))}"
@@ -83,6 +99,7 @@ def missing_or_wrong(audit: Audit, gguf: Gguf, llama: Tokenizer | None) -> Itera
             subjects=[KEY],
             at=gguf.at,
             witness=witness,
+            follows=[causes.encodes_otherwise(gguf.file)],
         )
 
 

@@ -3,7 +3,8 @@
 import re
 from collections.abc import Iterator
 
-from tokaudit import Finding, Kind, Severity, Tokenizer, listed, show
+from tokaudit import Audit, Finding, Kind, Severity, Tokenizer, listed, show
+from tokaudit.catalog import causes
 from tokaudit.facts.gguf import BYTE, CONTROL_SHAPE, CONVERT, MARKUP, NORMAL, PREFIX, Gguf, set_command
 
 UNSET = (-1, 2**32 - 1)
@@ -113,7 +114,12 @@ def wrong_bos(gguf: Gguf, llama: Tokenizer | None) -> Iterator[Finding]:
         )
 
 
-def doubtful_bos(gguf: Gguf, llama: Tokenizer | None) -> Iterator[Finding]:
+def _adds_first(tokenizer: Tokenizer) -> bool | None:
+    framed, bare = tokenizer.path("a"), tokenizer.path.bare("a")
+    return framed[:1] != bare[:1] if isinstance(framed, list) and isinstance(bare, list) else None
+
+
+def doubtful_bos(audit: Audit, gguf: Gguf, llama: Tokenizer | None) -> Iterator[Finding]:
     """Only the source can settle this, but the rest of the file may speak against `add_bos_token`."""
     adds, bos = gguf.get("add_bos_token", bool), gguf.role("bos")
     if adds is None or bos is None or gguf.model not in ("llama", "gpt2"):
@@ -130,6 +136,9 @@ def doubtful_bos(gguf: Gguf, llama: Tokenizer | None) -> Iterator[Finding]:
         why = f"nearly all SentencePiece models are trained with {text} first"
     else:
         return
+    sources = [audit.loaded, audit.reference] if llama and not audit.declared.is_gguf else []
+    if any(adds == _adds_first(each) for each in sources if each):
+        return
     witness = show("a", llama.path) if llama else None
     yield DOUBTFUL_ADD_BOS(
         f"{PREFIX}add_bos_token is {str(adds).lower()}, though {why}, so plain prompts may "
@@ -140,6 +149,7 @@ def doubtful_bos(gguf: Gguf, llama: Tokenizer | None) -> Iterator[Finding]:
         at=gguf.at,
         witness=witness,
         script="" if witness else gguf.showing("add_bos_token", "bos_token_id", "eos_token_id"),
+        follows=[causes.gguf_key(gguf.file, "add_bos_token")],
     )
 
 

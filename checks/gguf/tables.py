@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from tokaudit import Failure, Finding, Kind, Severity, Tokenizer, counted, listed, show
+from tokaudit.catalog import causes
 from tokaudit.facts.gguf import BYTE, CONTROL, CONVERT, PREFIX, UNDEFINED, Gguf, mistyped
 
 ARRAYS = {"tokens": (str,), "token_type": (int,), "scores": (float, int), "merges": (str,)}
@@ -139,6 +140,7 @@ def byte_tokens(gguf: Gguf, llama: Tokenizer | None) -> Iterator[Finding]:
         at=gguf.at,
         witness=witness,
         script="" if witness else gguf.showing(present=f"{names[0]!r} in value('tokens')"),
+        stands_at=[causes.gguf_key(gguf.file, "tokens")],
     )
 
 
@@ -162,6 +164,7 @@ def control_types(gguf: Gguf, llama: Tokenizer | None) -> Iterator[Finding]:
         at=gguf.at,
         witness=witness,
         script="" if witness else gguf.showing(types=types),
+        stands_at=[causes.gguf_key(gguf.file, "token_type", tokens)],
     )
 
 

@@ -20,6 +20,7 @@ from tokaudit import (
     show_decoded,
     stretches,
 )
+from tokaudit.catalog import causes
 from tokaudit.facts.alphabet import raw_bytes
 from tokaudit.facts.markers import RESERVED_NAME
 
@@ -217,6 +218,7 @@ def _raises(audit: Audit, raised: dict[int, Raised]) -> Finding:
         subjects=culprits,
         at=_class_location(audit) or (_rows_location(audit) if piece is None else audit.declared.locate(piece)),
         witness=show_decoded(shown, tokenizer, **how.keywords),
+        stands_at=[causes.decoding_raises(how.failure.cause)],
     )
 
 

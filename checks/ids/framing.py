@@ -3,6 +3,7 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 from tokaudit import Audit, Edit, Failure, Finding, Kind, Location, Severity, Skip, Use, Witness, check, listed, show
+from tokaudit.catalog import causes
 from tokaudit.facts.config_ids import CONFIG, TOKENIZER_CONFIG, Names
 from tokaudit.facts.labels import in_encoding
 
@@ -137,6 +138,7 @@ def _lost(audit: Audit, names: Names, written: Frame | None, seen: Frame | None)
         return None
     who = "programs that read the file directly give" if seen and set(missing) <= set(seen.ids) else "encoding gives"
     built = audit.tokenizer.pipeline.get("post_processor") if seen and set(missing) <= set(seen.ids) else None
+    leading = seen.before if seen and seen.ids and not written.ids else needed[:-1]
     return FRAME_LOST(
         f"The post_processor of {FILE} does not add {_spelled(names, missing)}, so {who} the model text without the "
         "markers that it was trained with.",
@@ -146,6 +148,7 @@ def _lost(audit: Audit, names: Names, written: Frame | None, seen: Frame | None)
         at=_place(audit),
         witness=_witness(audit, with_file=True),
         edits=[Edit(FILE, ("post_processor",), built, reframes=True)] if built else [],
+        stands_at=[causes.frame_lacks("first" if id in leading else "last" for id in missing)],
     )
 
 
@@ -171,6 +174,7 @@ def _flags(audit: Audit, names: Names, frame: Frame) -> Finding | None:
             f" transformers 5 ignores it where there is a {FILE}. Some classes of transformers 4, such as "
             "LlamaTokenizerFast in 4.57.6, follow it."
         )
+    ends = {"add_bos_token": "first", "add_eos_token": "last"}
     return FLAG_NOT_FOLLOWED(
         said,
         fix=f"{fix} what {listed(faults)} says, or change the setting if the model was trained the other way.",
@@ -179,6 +183,7 @@ def _flags(audit: Audit, names: Names, frame: Frame) -> Finding | None:
         at=audit.files.locate(TOKENIZER_CONFIG, next(iter(faults))),
         also=[_place(audit)],
         witness=_witness(audit),
+        stands_at=[causes.frame_lacks(ends[key] for key in faults if audit.files.get(TOKENIZER_CONFIG, key))],
     )
 
 

@@ -17,6 +17,7 @@ from tokaudit import (
     show,
     show_decoded,
 )
+from tokaudit.catalog import causes
 from tokaudit.facts.alphabet import Alphabet
 from tokaudit.facts.default_tokens import Defaults, defaults
 from tokaudit.facts.labels import in_encoding
@@ -157,7 +158,8 @@ def _past_table(audit: Audit, table: Table, strays: Sequence[Stray]) -> Finding:
         at=at,
         also=[table.at] if at != table.at else [],
         witness=_witness(audit.loaded, table, strays),
-        same_as=[] if audit.rows else ["vocabulary/id-hole"],
+        stands_at=[causes.past_table(text for _, text in strays)],
+        follows=[] if audit.rows else [causes.ID_HOLES],
     )
 
 

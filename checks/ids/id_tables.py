@@ -4,10 +4,11 @@ from collections import Counter
 from collections.abc import Iterator
 from itertools import islice, zip_longest
 
-from tokaudit import Audit, Edit, Finding, Kind, Location, Severity, Witness, counted, listed, show
+from tokaudit import Audit, Cause, Edit, Finding, Kind, Location, Severity, Witness, counted, listed, show
+from tokaudit.catalog import causes
+from tokaudit.compare.loaders import IDLE_UNK, idle_unk
 from tokaudit.facts.config_ids import TOKENIZER_CONFIG, Names, has_no_row
 
-from ..parity.overlap import parity_shows
 from .post_processor import FILE, WrittenId, written_ids
 
 ADDED = "added_tokens.json"
@@ -22,7 +23,7 @@ VOCABULARIES_DIFFER = Kind(
     Severity.ERROR,
     "A token has different ids in two vocabulary files, so some programs give the model wrong ids.",
     KEEP_ONE,
-    detail="It is left out where `loader-parity` shows the same tokens.",
+    detail="A note where `loader-parity` shows the same tokens, or only an unknown token that no text gets has moved.",
 )
 TOKENS_DIFFER = Kind(
     "tokens-differ",
@@ -84,16 +85,18 @@ def vocabulary_files(audit: Audit) -> Iterator[Finding]:
             exempt = set(declared.sentencepiece_controls) if shift else exempt
         odd = {text: id + shift for text, id in theirs.items() if ours.get(text) != id + shift and text not in exempt}
         moved = [text for text in odd if text in ours]
-        if moved and parity_shows(audit, (first, name), moved):
-            continue
         if moved:
+            is_idle = _is_idle_unk(audit, moved, (first, name))
+            harm = "so the model gets wrong ids from programs that read one of them"
             yield VOCABULARIES_DIFFER(
-                f"{counted(len(moved), 'token has', 'tokens have')} one id in {first} and another in {name}, so the "
-                "model gets wrong ids from programs that read one of them: "
+                f"{counted(len(moved), 'token has', 'tokens have')} one id in {first} and another in {name}, "
+                f"{IDLE_UNK if is_idle else harm}: "
                 f"{listed(f'{text} ({ours[text]} and {theirs[text] + shift})' for text in moved)}.",
+                severity=Severity.NOTE if is_idle else Severity.ERROR,
                 subjects=moved,
                 at=_entry(audit, name, moved[0], theirs[moved[0]]),
                 also=[_entry(audit, first, moved[0], ours[moved[0]])],
+                follows=[causes.moved_ids(file, moved) for file in (first, name)],
             )
             continue
         # Added tokens take over spare slots, and a class appends its own after a SentencePiece model's pieces.
@@ -114,6 +117,12 @@ def vocabulary_files(audit: Audit) -> Iterator[Finding]:
                 at=Location(name),
                 also=[_entry(audit, *((first, *min(lacking.items())) if lacking else (name, *min(extra.items()))))],
             )
+
+
+def _is_idle_unk(audit: Audit, moved: list[str], files: tuple[str, str]) -> bool:
+    if len(moved) > 1 or not (tokenizer := audit.loaded):
+        return False
+    return any(moved == [idle_unk(tokenizer, other)] for other in audit.others.values() if other.file in files)
 
 
 def _entry(audit: Audit, file: str, text: str, id: int) -> Location:
@@ -187,17 +196,17 @@ def added_tables(audit: Audit) -> Iterator[Finding]:
             also=[_table_entry(audit, subjects)],
             witness=_witness(audit, subjects[0]),
             edits=_legacy_table_edits(audit, subjects),
-            same_as=_past_table(audit, subjects),
+            follows=_past_table(audit, subjects),
         )
     yield from _missing(audit, set(subjects))
 
 
-def _past_table(audit: Audit, texts: list[str]) -> list[str]:
+def _past_table(audit: Audit, texts: list[str]) -> list[Cause]:
     """Which id a token has is of no account while none of them has a row."""
     wanted = set(texts)
     ids = [token.id for table in audit.declared.added.values() for token in table if token.text in wanted]
     ids += [table[text] for table in (audit.vocabulary, audit.declared.base) for text in wanted if text in table]
-    return ["id-range/past-table"] if all(has_no_row(audit, id) for id in ids) else []
+    return [causes.past_table(texts)] if all(has_no_row(audit, id) for id in ids) else []
 
 
 def _legacy_table_edits(audit: Audit, texts: list[str]) -> Iterator[Edit]:
@@ -243,7 +252,7 @@ def _missing(audit: Audit, reported: set[str]) -> Iterator[Finding]:
             subjects=subjects,
             at=declared.locate(subjects[0]),
             witness=_witness(audit, subjects[0]),
-            same_as=_past_table(audit, subjects),
+            follows=_past_table(audit, subjects),
         )
 
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Iterable, Iterator
 
 from tokaudit import Audit, Edit, Finding, Kind, Severity, Use, listed
+from tokaudit.catalog import causes
 from tokaudit.facts.config_ids import GENERATION, TOKENIZER_CONFIG, Names, Setting
 
 _SYNONYMS = {
@@ -69,6 +70,7 @@ def media_ids(audit: Audit, names: Names, found: list[Setting]) -> Iterator[Find
             at=next(iter(faults)).at(audit),
             edits=_placeholder_edits(audit, names, faults),
             affects=_only_use(audit, faults),
+            stands_at=[causes.wrong_placeholder(str(each)) for each in faults],
         )
 
 

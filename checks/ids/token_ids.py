@@ -3,6 +3,7 @@ from collections.abc import Iterator
 from math import inf
 
 from tokaudit import Audit, Edit, Finding, Kind, Severity, Skip, Use, check, listed, script, show
+from tokaudit.catalog import causes
 from tokaudit.facts.alphabet import Alphabet
 from tokaudit.facts.config_ids import TOKENIZER_CONFIG, Names, is_made_up, settings
 from tokaudit.facts.labels import in_encoding
@@ -144,7 +145,7 @@ def _unknown(audit: Audit) -> Iterator[Finding]:
     named |= {token.text: f"the class's {role} " for role, token in (tokenizer.roles if tokenizer else {}).items()}
     named |= {text: f"{role} " for roles in declared.special.values() for role, text in roles.items()}
     added = {token.text for table in declared.added.values() for token in table}
-    unknown = [text for text in named if text and text not in added and is_made_up(audit, text)]
+    unknown = made_up = [text for text in named if text and text not in added and is_made_up(audit, text)]
     if tokenizer and (rows := audit.rows):  # `id-range` reports an id that has no row.
         unknown = [text for text in unknown if tokenizer.vocabulary.get(text, 0) < rows.count]
     if audit.code.reference:  # The class may define tokens itself. Those that loading makes up lie past its own size.
@@ -166,6 +167,7 @@ def _unknown(audit: Audit) -> Iterator[Finding]:
             subjects=unknown,
             at=at,
             upstream="transformers" if is_cut_mark else "",
+            stands_at=[causes.made_up_tokens(made_up)],
             script=script([tokenizer], f"print({tokenizer.recipe.variable}.convert_tokens_to_ids({unknown!r}))")
             if tokenizer
             else "",

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from tokaudit import Audit, Edit, Failure, Finding, Kind, Severity, printing, script, show
+from tokaudit.catalog import causes
 
 from .architecture import EMBEDDER, MODEL, POOLING, Architecture
 from .input_keys import CONFIG, MASK, locate_setting, setting_edits
@@ -175,7 +176,7 @@ def pooled_token(audit: Audit, model: Architecture, rows: list[list[int]]) -> It
             subjects=[f"{model.pooled} token"],
             at=audit.files.locate(POOLING) if model.embeds else audit.files.locate(MODEL, "architectures"),
             witness=show(BATCH[1], tokenizer.path),
-            same_as=["framing/frame-lost", "framing/flag-not-followed"],
+            follows=[causes.frame_lacks([model.pooled])],
         )
         return
     path = tokenizer.path.using(truncation=True, max_length=LIMIT)

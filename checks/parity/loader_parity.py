@@ -21,9 +21,10 @@ from tokaudit import (
     counted,
     listed,
 )
+from tokaudit.catalog import causes
 from tokaudit.compare.comparison import Comparison
 from tokaudit.compare.encodings import Outcome
-from tokaudit.compare.loaders import source_libraries, with_loader
+from tokaudit.compare.loaders import IDLE_UNK, idle_unk, source_libraries, with_loader
 from tokaudit.compare.mismatch import Mismatch
 from tokaudit.facts.gguf import gguf_loader
 from tokaudit.facts.plain_class import CONFIG, FILE
@@ -36,7 +37,6 @@ from .causes import cause, cause_of_move, class_location, file_location, user_de
 Pairs = dict[Tokenizer, Comparison]
 """Each other loader, and its comparison with the class that AutoTokenizer picks."""
 
-_ROUND_TRIPS = ("text-roundtrip/text-changed", "text-roundtrip/added-token-garbled", "han-roundtrip/han-damaged")
 UNTYPED = ("Cc", "Cn", "Co", "Zl", "Zp")
 """Unicode's categories for control, unassigned and private characters, and its own line breaks."""
 
@@ -137,6 +137,7 @@ def _across_loaders(audit: Audit) -> Iterator[Finding]:
             raise Skip(
                 "The only other loaders apply the BPE dropout that `saved-state` reports, so no text was compared."
             )
+        audit.caveat(f"No text was compared with {listed(each.name for each in unsteady)}, because of BPE dropout.")
         pairs = _pairs(audit, [other for other in pairs if other in others])
         source, llama = audit.tokenizer if source in unsteady else source, llama if llama in others else None
         audit.measure(compared_with=[other.name for other in others])
@@ -162,8 +163,8 @@ def _differs_in(comparisons: Sequence[Comparison]) -> Callable[[str], bool]:
 
 
 def _unsteady(audit: Audit, others: Sequence[Tokenizer]) -> list[Tokenizer]:
-    """The loaders that apply a dropout which the class ignores, where another check reports that setting."""
-    if audit.randomness() or not audit.options.selects("saved-state/dropout"):
+    """The loaders that apply a dropout which the class ignores."""
+    if audit.randomness():
         return []
     return [other for other in others if (setting := audit.randomness(other)) and setting.keys[-1] == "dropout"]
 
@@ -206,8 +207,8 @@ def _moved_ids(audit: Audit, pairs: Pairs) -> Iterator[Finding]:
         ids = [f"{piece} ({ours.vocabulary[piece]} against {other.vocabulary[piece]})" for piece in moved[:3]]
         severity = Severity.WARNING if only_declared_departs else Severity.ERROR
         harm = "so the model reads the wrong token under one of them"
-        if moved == [_idle_unk(ours, other)]:
-            severity, harm = Severity.NOTE, "which is harmless, since byte fallback leaves no text unknown"
+        if moved == [idle_unk(ours, other)]:
+            severity, harm = Severity.NOTE, IDLE_UNK
         yield MOVED_IDS(
             f"{counted(len(moved), 'token has', 'tokens have')} one id in {_named(audit, ours)} and another in "
             f"{_named(audit, other)}{shifted}, {harm}: "
@@ -217,32 +218,17 @@ def _moved_ids(audit: Audit, pairs: Pairs) -> Iterator[Finding]:
             subjects=moved,
             at=why.at,
             witness=witness,
+            stands_at=[causes.moved_ids(other.file, moved)],
         )
 
 
-def _idle_unk(ours: Tokenizer, other: Tokenizer) -> str | None:
-    unknown = ours.roles.get("unk_token")
-    has_bytes = all(f"<0x{byte:02X}>" in each.vocabulary for each in (ours, other) for byte in range(256))
-    if not (unknown and has_bytes) or unknown == ours.roles.get("pad_token"):
-        return None
-    encoded = (each.path.bare.encode(["\U00020000"], may_fail=True)[0] for each in (ours, other))
-    spelled = (isinstance(ids, list) and len(ids) >= 4 for ids in encoded)
-    return unknown.text if all(spelled) else None
-
-
 def _different_ids(audit: Audit, pairs: Pairs) -> Iterator[Finding]:
-    named: dict[Tokenizer, Severity] = {}
     for index, (other, this) in enumerate(pairs.items()):
         if (mismatch := this.ids(is_edge=_spells_marker(audit, other))) and mismatch.found:
             text, later = mismatch.found.text, list(pairs)[index + 1 :]
             also = [each for each in later if with_loader(audit, each).bare.differs([text])[0]]
             is_minority = any(each.bare.are(Outcome.SAME, [text])[0] for each in list(pairs.values())[:index])
-            finding = _difference(audit, other, mismatch, also, is_minority)
-            if other in named and named[other].rank >= finding.severity.rank:
-                finding = replace(finding, same_as=("loader-parity/different-ids",))
-            elif not finding.upstream:
-                named |= dict.fromkeys(also, finding.severity)
-            yield finding
+            yield _difference(audit, other, mismatch, also, is_minority)
         elif other.traits.renumbered and (mismatch := this.ids(Outcome.UNK_IN_LIBRARY)) and mismatch.witness:
             yield DIFFERENT_IDS(
                 f"{_named(audit, audit.tokenizer)} has ids of its own for characters that {_named(audit, other)} "
@@ -283,7 +269,11 @@ def _difference(
         # A difference on edge text alone is seldom worth another class.
         edits=[replace(edit, on_request=severity is not Severity.ERROR) for edit in why.edits],
         upstream=why.upstream,
-        same_as=["path-agreement/encode-vs-call"] if _only_call_departs(tokenizer, other, text) else [],
+        stands_at=[causes.encodes_otherwise(each.file) for each in (other, *([] if why.upstream else also))],
+        follows=[
+            causes.encodes_otherwise(other.file),  # An earlier finding may have this loader in its `also`.
+            *([causes.ENCODE_AND_CALL_DIFFER] if _only_call_departs(tokenizer, other, text) else []),
+        ],
     )
 
 
@@ -303,9 +293,9 @@ def _different_text(audit: Audit, pairs: Pairs) -> Iterator[Finding]:
                     if loser.file == FILE
                     else file_location(loser) or class_location(audit),
                     witness=mismatch.witness,
-                    same_as=_ROUND_TRIPS
+                    follows=[causes.DECODING_LOSES_TEXT]
                     if loser is audit.tokenizer
-                    else ("loader-parity/different-ids",) * (not is_served),
+                    else [causes.encodes_otherwise(other.file)] * (not is_served),
                 )
                 return
 

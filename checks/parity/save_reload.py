@@ -1,5 +1,6 @@
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from itertools import compress
 from textwrap import indent
 
@@ -20,8 +21,10 @@ from tokaudit import (
     printing,
     script,
 )
+from tokaudit.catalog import causes
 from tokaudit.compare.allowances import Allowances
 from tokaudit.compare.comparison import Comparison
+from tokaudit.compare.loaders import with_loader
 from tokaudit.compare.mismatch import OWN_PROMPT
 from tokaudit.compare.side import Side
 from tokaudit.compare.texts import spread
@@ -36,10 +39,7 @@ from tokaudit.facts.plain_class import (
     use_the_file,
 )
 
-from .overlap import departs_from_files
-
 HARM = "so a fine-tuned checkpoint feeds its model other ids than it was trained on"
-MADE_UP = "token-ids/unknown-special-token"
 _SURVIVE = (
     "Decide which of the two is right, and publish files that load that way and survive a save. In a class of your "
     "own, pass every setting on to `super().__init__`, which is what gets saved."
@@ -147,7 +147,7 @@ def _moved_ids(audit: Audit, pair: Comparison, after: Tokenizer) -> Iterator[Fin
             f"Saving and reloading changes the id of {counted(len(moved), 'token')}, {harm}: {listed(changes)}",
             fix=_list_them(audit) if is_minor else _fix(audit),
             severity=Severity.WARNING if is_minor else Severity.ERROR,
-            same_as=[MADE_UP] if is_minor else [],
+            follows=[causes.made_up_tokens(moved)] if is_minor else [],
             subjects=moved,
             at=audit.declared.locate(moved[0]) or _place(audit),
             script=_printing(audit.tokenizer, after, [f"get_vocab().get({moved[0]!r})"]),
@@ -215,12 +215,12 @@ def _different_ids(audit: Audit, pair: Comparison, after: Tokenizer) -> Iterator
     )
     # A step that a class makes up shows on a plain word as well, where a library that lacks the markers can judge it.
     probes = [shown.text or "", *(["Hello"] if steps else [])]
-    is_repeat = bool(before.pipeline) and departs_from_files(audit, probes)
-    can_swap = steps and severity is Severity.ERROR and FILE in audit.files and not is_repeat
-    same_as = ["loader-parity/different-ids"] if is_repeat else []
+    departed = _departed_files(audit, probes) if before.pipeline else []
+    can_swap = steps and severity is Severity.ERROR and FILE in audit.files and not departed
+    follows = list(map(causes.encodes_otherwise, departed))
     if severity is Severity.WARNING and not steps and (shown.text or "").strip() in _made_up(audit):
         where, why, fix = "text that spells a special token", "no vocabulary file has that token", _list_them(audit)
-        same_as.append(MADE_UP)
+        follows.append(causes.made_up_tokens([(shown.text or "").strip()]))
     yield DIFFERENT_IDS(
         f"Saving and reloading changes the ids of {where}, {HARM}" + (f": {why}" if why else ""),
         fix=fix,
@@ -229,8 +229,19 @@ def _different_ids(audit: Audit, pair: Comparison, after: Tokenizer) -> Iterator
         at=_place(audit),
         witness=shown,
         edits=plain_class_edits(audit) if can_swap else (),
-        same_as=same_as,
+        follows=follows,
     )
+
+
+def _departed_files(audit: Audit, texts: list[str]) -> list[str | None]:
+    """Those that encode one of these texts otherwise than the class: tokenizer.json, or model files without one."""
+    libraries = []
+    for loader in audit.other_loaders:
+        with suppress(Blocked):  # Unlike `audit.others`, this leaves the check free to pass.
+            if isinstance(other := loader.outcome, Tokenizer) and other.is_native and not other.traits.is_conversion:
+                libraries.append(other)
+    references = [other for other in libraries if other.traits.is_reference]
+    return [other.file for other in references or libraries if any(with_loader(audit, other).bare.differs(texts))]
 
 
 def _unsaved(audit: Audit, after: Tokenizer, shown: Witness) -> tuple[str, str] | None:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from tokaudit import Audit, Finding, Kind, Severity, Spellings, Tokenizer, counted, listed, show
+from tokaudit.catalog import causes
 from tokaudit.compare.allowances import Allowances
 from tokaudit.compare.comparison import Comparison
 from tokaudit.compare.encodings import Outcome
@@ -55,8 +56,9 @@ def against_source(audit: Audit, source: Tokenizer, llama: Tokenizer) -> Iterato
     if len(mismatched) > MOST_MISMATCHED:
         return
     split = _split(source, llama, mismatched)
-    known = mistyped(gguf) if audit.options.selects("gguf-metadata/control-typed-normal") else {}
+    known = mistyped(gguf)
     yield from _added(audit, gguf, source, llama, [text for text in split if text not in known])
+    yield from _added(audit, gguf, source, llama, [text for text in split if text in known])
     yield from roles(audit, gguf, llama)
     yield from framing(audit, gguf, source, llama)
     yield from template(audit, gguf, llama)
@@ -129,6 +131,7 @@ def _added(audit: Audit, gguf: Gguf, source: Tokenizer, llama: Tokenizer, split:
         subjects=split,
         at=gguf.at,
         witness=show((used or split)[0], source.path.bare, llama.path.bare),
+        follows=[causes.gguf_key(gguf.file, "token_type", split)],
     )
 
 
@@ -152,6 +155,7 @@ def _texts(audit: Audit, gguf: Gguf, comparison: Comparison, llama: Tokenizer) -
         subjects=[gguf.file],
         at=gguf.at,
         witness=mismatch.witness,
+        stands_at=[causes.encodes_otherwise(gguf.file)],
     )
 
 

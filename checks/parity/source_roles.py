@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from tokaudit import Audit, Finding, Kind, Program, Severity, Tokenizer, listed, show
+from tokaudit.catalog import causes
 from tokaudit.compare.allowances import Allowances
 from tokaudit.compare.comparison import Comparison
 from tokaudit.compare.side import Frame, Side
@@ -95,6 +96,7 @@ def framing(audit: Audit, gguf: Gguf, source: Tokenizer, llama: Tokenizer) -> It
         subjects=[PREFIX + key for key in flags] or [gguf.file],
         at=gguf.at,
         witness=show(SAMPLE, source.path, llama.path),
+        stands_at=[causes.gguf_key(gguf.file, key) for key in flags],
     )
 
 

@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from tokaudit import Audit, Blocked, Failure, Finding, Kind, Severity, Skip, Template, Witness, check, listed
+from tokaudit.catalog import causes
 from tokaudit_corpora.chats import Chat
 
 from ..chat.formats import STUCK, Format
@@ -129,12 +130,13 @@ def _internals(template: Template, hazards: Sequence["Hazard"], witness: Witness
         subjects=names,
         at=place(template, line),
         witness=witness,
+        stands_at=[causes.template_reaches_internals(template.source)],
     )
 
 
 def _unbounded(template: Template, hazards: Sequence["Hazard"], witness: Witness | None) -> Finding:
-    causes = list(dict.fromkeys(each.what for each in hazards))
-    what = f"has {listed(causes)}" if causes else "runs out of time or memory"
+    found = list(dict.fromkeys(each.what for each in hazards))
+    what = f"has {listed(found)}" if found else "runs out of time or memory"
     seen = f": {witness.errors['rendered']}" if witness else "."
     return UNBOUNDED(
         f"{named(template)} {what}, so one chat request can stall a server or use up its memory{seen}",
@@ -143,6 +145,7 @@ def _unbounded(template: Template, hazards: Sequence["Hazard"], witness: Witness
         subjects=[template.name],
         at=place(template, _line(hazards, witness)),
         witness=witness,
+        stands_at=[causes.template_never_ends(template.source)],
     )
 
 

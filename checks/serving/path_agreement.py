@@ -18,8 +18,10 @@ from tokaudit import (
     show,
     shrink,
 )
+from tokaudit.catalog import causes
 from tokaudit.facts.default_tokens import defaults
 from tokaudit.facts.infilling import fill_token, without_infilling
+from tokaudit.facts.labels import in_encoding
 
 LONG_RUN, LONG_TEXT = 25_000, 400_000
 """The lengths at which classes built on tiktoken cut a run and a text, to spare its regex engine."""
@@ -114,9 +116,9 @@ def path_agreement(audit: Audit) -> Iterator[Finding]:
 
     for pair in (Pair(encode, call), Pair(call, batch)):
         if (sampling := audit.randomness()) and pair.differences(texts):
-            if sampling.keys[-1] == "dropout" and audit.options.selects("saved-state/dropout"):
-                audit.require_steady_ids()  # One finding is enough.
-            yield _random(sampling)
+            yield in_encoding(audit, _random(sampling))
+            if sampling.keys[-1] == "dropout":  # That finding may be folded, and the paths were not compared.
+                audit.require_steady_ids()
             return
         yield from _compare(audit, pair, texts, size, explained)
 
@@ -156,6 +158,7 @@ def _compare(audit: Audit, pair: Pair, texts: Sequence[str], size: int, explaine
         subjects=names,
         at=audit.locate_class(ENCODE_METHOD),
         witness=show(text, pair.first, pair.second),
+        stands_at=[causes.ENCODE_AND_CALL_DIFFER] if pair.first.name == "encode" else [],
     )
 
 
@@ -203,4 +206,5 @@ def _random(setting: Location) -> Finding:
         fix=f"Remove {key}. It is meant for training only.",
         subjects=[key],
         at=setting,
+        follows=[causes.BPE_DROPOUT] if setting.keys[-1] == "dropout" else [],
     )

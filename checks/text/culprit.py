@@ -2,13 +2,13 @@
 
 from typing import NamedTuple
 
-from tokaudit import Audit, Edit, Location, Spellings, Tokenizer, Use, listed
+from tokaudit import Audit, Cause, Edit, Location, Spellings, Tokenizer, Use, listed
+from tokaudit.catalog import causes
 from tokaudit.facts.alphabet import CONFIG, FILE, Alphabet, byte_piece, skeleton
 from tokaudit.facts.plain_class import PLAIN_CLASSES, use_the_file
 
 from .fidelity import decoded_unk
 
-PARITY = "loader-parity/different-ids"
 BYTE_LEVEL_DECODER = {"type": "ByteLevel", "add_prefix_space": True, "trim_offsets": True, "use_regex": True}
 
 
@@ -18,13 +18,23 @@ class Culprit(NamedTuple):
     fix: str
     at: Location | None
     affects: Use | None = None
-    same_as: tuple[str, ...] = ()
+    follows: tuple[Cause, ...] = ()
     edits: tuple[Edit, ...] = ()
 
     @property
     def only_encodes(self) -> bool:
         """Whether decoding never runs it."""
         return self.name in ("normalizer", "pre_tokenizer", "model")
+
+    @property
+    def loss_at_large(self) -> tuple[Cause, ...]:
+        """A normalizer has many rules, so two losses that it causes need not be one."""
+        has_rules = self.name in ("normalizer", "pre_tokenizer")
+        return () if has_rules else (causes.lossy_step(self.name, in_decoding=self.affects is Use.DECODE),)
+
+    @property
+    def loss_in_decoding(self) -> tuple[Cause, ...]:
+        return () if self.only_encodes else (causes.DECODING_LOSES_TEXT,)
 
 
 def culprit(audit: Audit, alphabet: Alphabet, text: str, ids_are_right: bool) -> Culprit:
@@ -45,7 +55,7 @@ def class_culprit(audit: Audit, alphabet: Alphabet, text: str) -> Culprit | None
         fix, at = f"Make {tokenizer.class_name} encode text as {FILE} does.", audit.code.location
     else:
         fix, at = f"{tokenizer.class_name} departs from {FILE} here: {use_the_file(audit)}.", audit.class_setting
-    return Culprit(tokenizer.class_name, fix, at or alphabet.locate(), same_as=(PARITY,))
+    return Culprit(tokenizer.class_name, fix, at or alphabet.locate(), follows=(causes.encodes_otherwise(FILE),))
 
 
 def _keeps(reference: Tokenizer, text: str) -> bool:
@@ -91,12 +101,17 @@ def _encoder(audit: Audit, alphabet: Alphabet, text: str) -> Culprit:
         pieces = {f"0x{byte:02X}": byte_piece(byte, is_byte_level) for byte in sorted(text.encode())}
         if absent := [name for name, piece in pieces.items() if piece not in alphabet.vocabulary]:
             fix = f"Give every byte a token: the vocabulary lacks {listed(absent)}."
-            return Culprit("vocab", fix, alphabet.locate("model", "vocab"), same_as=("vocabulary/missing-byte",))
+            return Culprit(
+                "vocab",
+                fix,
+                alphabet.locate("model", "vocab"),
+                follows=(causes.missing_bytes(audit.declared.base_file),),
+            )
         if not is_byte_level and not alphabet.model.get("byte_fallback") and not {*text} <= alphabet.characters:
             return _byte_fallback(audit, alphabet)
     elif (alphabet.missing_unk or not decoded_unk(tokenizer)) and not {*text} <= alphabet.characters:
         fix = "Give the model an `unk_token` or byte fallback, so that nothing is dropped unseen."
-        return Culprit("model", fix, alphabet.locate("model"), same_as=("vocabulary/missing-unk",))
+        return Culprit("model", fix, alphabet.locate("model"), follows=(causes.NO_UNKNOWN_TOKEN,))
     stage = "normalizer" if alphabet.steps("normalizer") else "pre_tokenizer"
     if words := _cutting_words(audit, text):
         fix = f"The added token {words[0]!r} cuts the text in two, and each part is then treated as a text of its own. "

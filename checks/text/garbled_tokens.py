@@ -18,6 +18,7 @@ from tokaudit import (
     show,
     spelled_bytes,
 )
+from tokaudit.catalog import causes
 from tokaudit.facts.alphabet import FILE, Alphabet, skeleton
 from tokaudit.facts.plain_class import PLAIN_CLASSES, use_the_file
 
@@ -62,6 +63,7 @@ def garbled_tokens(audit: Audit, alphabet: Alphabet, fidelity: Fidelity | None) 
         witness=show(example, fidelity.tokenizer.path.bare, decode=True, **fidelity.keywords) if fidelity else None,
         edits=edits,
         affects=None if taken else Use.DECODE,
+        stands_at=[causes.DECODING_LOSES_TEXT],
     )
 
 

@@ -8,7 +8,7 @@ from tokaudit.facts.alphabet import Alphabet
 from tokaudit.facts.labels import in_encoding
 from tokaudit_corpora import han_characters
 
-from .culprit import Culprit, culprit
+from .culprit import culprit
 from .fidelity import UNKNOWN_REMEDY, chunks, decoded_unk, is_subsequence, spelled
 from .han_split import HAN, HAN_SPLIT, han_split
 
@@ -183,14 +183,7 @@ def _damage(audit: Audit, alphabet: Alphabet, trip: RoundTrip, texts: list[str],
         witness=show(text, trip.tokenizer.path.bare, decode=True),
         edits=cause.edits,
         affects=cause.affects,
-        same_as=cause.same_as,
+        stands_at=[*cause.loss_in_decoding, *(cause.loss_at_large if fails([RARE])[0] else ())],
+        follows=cause.follows,
     )
     yield in_encoding(audit, finding) if cause.only_encodes else finding
-
-
-def han_culprit(audit: Audit, alphabet: Alphabet) -> Culprit | None:
-    """What damages rare Han characters at large, if anything does."""
-    trip = RoundTrip(audit.tokenizer, alphabet)
-    if (back := trip([RARE]).get(RARE)) is None or not trip.is_damage(RARE, back):
-        return None
-    return culprit(audit, alphabet, RARE, ids_are_right=not trip.misread([RARE]))

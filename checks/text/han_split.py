@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from itertools import accumulate
 
 from tokaudit import Audit, Failure, Finding, Kind, Severity, Tokenizer, show
+from tokaudit.catalog import causes
 from tokaudit.facts.alphabet import FILE, raw_bytes
 from tokaudit.facts.plain_class import use_the_file
 
@@ -60,7 +61,7 @@ def han_split(audit: Audit, characters: str) -> Iterator[Finding]:
             subjects=[tokenizer.class_name],
             at=place,
             witness=show(found.text, path, declared),
-            same_as=["loader-parity/different-ids"],
+            follows=[causes.encodes_otherwise(native.file)],
         )
 
 

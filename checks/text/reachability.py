@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from tokaudit import Audit, Finding, Kind, Severity, Tokenizer, Witness, answered, counted, listed, show, spelled_bytes
+from tokaudit.catalog import causes
 from tokaudit.facts.alphabet import Alphabet
 
-from ..parity.overlap import load_names
 from .culprit import class_culprit
 from .merges import Merges, merge_lists
 
@@ -74,8 +74,7 @@ def reachability(audit: Audit, alphabet: Alphabet) -> Iterator[Finding]:
     unmade: dict[str, Merges] = {}
     for merges in merge_lists(audit, alphabet):
         if merges.broken:
-            if not load_names(audit, merges.file, merges.broken.values()):
-                yield _broken(audit, merges)
+            yield _broken(audit, merges)
             return
         if not merges.options.get("ignore_merges"):  # With it, a whole word needs no merge.
             unmade = {piece: merges for piece in merges.unmade if piece not in exempt} | unmade
@@ -166,6 +165,8 @@ def _broken(audit: Audit, merges: Merges) -> Finding:
         f"it or lose text. The vocabulary lacks {listed(map(repr, absent))}.",
         subjects=absent,
         at=merges.locate(audit.files, next(iter(merges.broken))),
+        stands_at=[causes.BROKEN_MERGES],
+        follows=[causes.merges_refused(merges.file, absent)],
     )
 
 
@@ -185,7 +186,7 @@ def _wrong_split(audit: Audit, alphabet: Alphabet, trials: Sequence[Trial]) -> F
         subjects=[trial.shape for trial in trials],
         at=audit.code.location if in_code else alphabet.locate("pre_tokenizer"),
         witness=witness,
-        same_as=cause.same_as if cause else (),
+        follows=cause.follows if cause else (),
     )
 
 
@@ -193,17 +194,18 @@ def _unreachable(audit: Audit, alphabet: Alphabet, unmade: dict[str, Merges], cu
     pieces = list(dict.fromkeys([*unmade, *cut]))
     many = len(unmade) > MANY_UNMADE * len(audit.vocabulary)
     files = listed(sorted({merges.file for merges in unmade.values()}))
-    causes = [f"{counted(len(unmade), 'has', 'have')} no merge in {files}"] if unmade else []
-    causes += [f"{counted(len(pieces) - len(unmade), 'of those tried is', 'of those tried are')} cut up"] if cut else []
+    reasons = [f"{counted(len(unmade), 'has', 'have')} no merge in {files}"] if unmade else []
+    tried = counted(len(pieces) - len(unmade), "of those tried is", "of those tried are")
+    reasons += [f"{tried} cut up"] if cut else []
     some = "At least " if cut and not audit.options.deep else ""
     unless_unused = "None is needed if training never used them. Otherwise restore the merges that make them"
     return UNREACHABLE_TOKEN(
         f"{some}{counted(len(pieces), 'token is', 'tokens are')} unreachable: the model gets other ids for that text "
-        f"({listed(causes)}): {_named(audit, alphabet, pieces)}.",
+        f"({listed(reasons)}): {_named(audit, alphabet, pieces)}.",
         fix="" if many else f"{unless_unused}, in their original order.",
         severity=Severity.WARNING if many else Severity.NOTE,
         subjects=pieces,
         at=audit.declared.locate(pieces[0]),
         witness=_witness(audit, alphabet, pieces),
-        same_as=["load/cut-short"],
+        follows=[causes.damaged_file(file) for file in sorted({merges.file for merges in unmade.values()})],
     )

@@ -1,15 +1,16 @@
 import unicodedata
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import chain
 
 from tokaudit import Audit, Finding, Found, Kind, Severity, Skip, Use, check, listed, show, stretches
+from tokaudit.catalog import causes
 from tokaudit.facts.alphabet import Alphabet
 from tokaudit.facts.labels import encodes_only_labels, in_encoding
 
-from .culprit import Culprit, culprit
+from .culprit import culprit
 from .fidelity import CLEANED, SPACED, UNKNOWN_REMEDY, Fidelity, chunks
 from .garbled_tokens import ADDED_TOKEN_GARBLED, garbled_tokens
-from .han_roundtrip import han_culprit
 
 RUN = 256
 SYLLABLE = "한"
@@ -95,11 +96,12 @@ def text_roundtrip(audit: Audit) -> Iterator[Finding]:
         found = found if found and found.ordinary else None
     if found := found or audit.find(fidelity.damages, suspects):
         yield _changed(audit, alphabet, fidelity, found, [half for half in halves if len(half) == 1])
-        if found.ordinary:  # What garbles ordinary text garbles added tokens too.
-            return
-    yield from garbled_tokens(audit, alphabet, fidelity)
+    is_broken = bool(found and found.ordinary)
+    for each in garbled_tokens(audit, alphabet, fidelity):  # A decoder that garbles ordinary text garbles them too.
+        yield replace(each, follows=(causes.DECODING_LOSES_TEXT,)) if is_broken else each
     yield from _forced_clean_up(audit, alphabet, fidelity)
-    yield from _by_design(audit, alphabet, fidelity, {text: changed[text] for text in fixed if text in changed})
+    if not is_broken:
+        yield from _by_design(audit, alphabet, fidelity, {text: changed[text] for text in fixed if text in changed})
 
 
 def _cut_syllables(alphabet: Alphabet, fidelity: Fidelity) -> Iterator[Finding]:
@@ -154,16 +156,10 @@ def _changed(audit: Audit, alphabet: Alphabet, fidelity: Fidelity, found: Found,
         witness=witness,
         edits=cause.edits,
         affects=cause.affects,
-        same_as=_repeats(audit, alphabet, cause),
+        stands_at=cause.loss_in_decoding,
+        follows=[*cause.follows, *cause.loss_at_large],
     )
     return in_encoding(audit, finding) if cause.only_encodes else finding
-
-
-def _repeats(audit: Audit, alphabet: Alphabet, cause: Culprit) -> list[str]:
-    """A normalizer has many rules, so two losses that it causes need not be one."""
-    han = None if cause.name in ("normalizer", "pre_tokenizer") else han_culprit(audit, alphabet)
-    is_shared = han and (han.name, han.affects) == (cause.name, cause.affects)
-    return [*cause.same_as, *(["han-roundtrip/han-damaged"] if is_shared else [])]
 
 
 def _forced_clean_up(audit: Audit, alphabet: Alphabet, fidelity: Fidelity) -> Iterator[Finding]:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 from tokaudit import Audit, Edit, Finding, Kind, Location, Severity, Skip, check, counted, listed, show
+from tokaudit.catalog import causes
 from tokaudit.facts.alphabet import CONFIG, FILE, Alphabet
 from tokaudit.facts.labels import FOR_TRANSCRIBERS, in_encoding
 
@@ -77,9 +78,7 @@ def vocabulary(audit: Audit) -> Iterator[Finding]:
         yield _duplicates(audit, repeats)
     if not audit.declared.is_gguf:  # There a token's place is its id, and `gguf-metadata` reports a repeat.
         yield from _holes(audit, alphabet, repeats)
-    aborts = audit.files.get(audit.declared.base_file or "", "tokenizer.ggml.model") == "llama"
-    if not (aborts and audit.options.selects("gguf-metadata/missing-byte-token")):
-        yield from (in_encoding(audit, each) for each in _missing_bytes(audit, alphabet))
+    yield from (in_encoding(audit, each) for each in _missing_bytes(audit, alphabet))
     yield from (in_encoding(audit, each) for each in (*_missing_unk(audit, alphabet), *_wrong_prefix(audit)))
     yield from reachability(audit, alphabet)
 
@@ -153,6 +152,7 @@ def _holes(audit: Audit, alphabet: Alphabet, repeats: dict[int, str]) -> Iterato
         severity=Severity.NOTE if alphabet.is_label_set else Severity.WARNING,
         subjects=names,
         at=declared.locate(after) or alphabet.locate("model", "vocab"),
+        stands_at=[causes.ID_HOLES],
     )
 
 
@@ -177,7 +177,8 @@ def _missing_bytes(audit: Audit, alphabet: Alphabet) -> Iterator[Finding]:
         at=alphabet.locate("model", "vocab"),
         witness=show(text, tokenizer.path.bare, decode=True) if tokenizer else None,
         script="" if tokenizer else _bytes_script(audit, alphabet),
-        same_as=cause.same_as if cause else (),
+        stands_at=[causes.missing_bytes(audit.declared.base_file)],
+        follows=[causes.gguf_key(audit.declared.base_file or FILE, "tokens"), *(cause.follows if cause else ())],
     )
 
 
@@ -223,6 +224,7 @@ def _missing_unk(audit: Audit, alphabet: Alphabet) -> Iterator[Finding]:
         subjects=[name or "unk_token"],
         at=at,
         witness=show(text, tokenizer.path.bare) if tokenizer else None,
+        stands_at=[causes.NO_UNKNOWN_TOKEN],
     )
 
 

@@ -12,6 +12,7 @@ _TOKENIZER, _TOKENIZER_CONFIG, _MODEL_CONFIG = "tokenizer.json", "tokenizer_conf
 
 BPE_DROPOUT = Cause(_TOKENIZER, "model.dropout")
 NO_UNKNOWN_TOKEN = Cause(_TOKENIZER, "model.unk_token")
+BROKEN_MERGES = Cause(_TOKENIZER, "model.merges")
 ID_HOLES = Cause(_TOKENIZER, "model.vocab: holes")
 DECODING_LOSES_TEXT = Cause(_TOKENIZER, "decoder: loses text")
 ENCODE_AND_CALL_DIFFER = Cause(_TOKENIZER_CONFIG, "auto_map: encode and call")
@@ -25,8 +26,9 @@ def missing_bytes(file: str | None) -> Cause:
     return Cause(file or _TOKENIZER, "byte tokens")
 
 
-def broken_merges(absent_tokens: Iterable[str] = ()) -> Cause:
-    return Cause(_TOKENIZER, "model.merges", tuple(absent_tokens))
+def merges_refused(file: str, absent_tokens: Iterable[str]) -> Cause:
+    """A library refuses this file for the merges that name these tokens."""
+    return Cause(file, "merges: refused", tuple(absent_tokens))
 
 
 def lossy_step(step: str, *, in_decoding: bool) -> Cause:

@@ -14,7 +14,19 @@ from tokaudit.programs.program import Program
 from tokaudit.programs.tokenizer import Tokenizer
 
 _CONFIG = "tokenizer_config.json"
+IDLE_UNK = "which is harmless, since byte fallback leaves no text unknown"
 _QUOTES = ("``", "''")
+
+
+def idle_unk(ours: Tokenizer, other: Tokenizer) -> str | None:
+    """The unknown token, where both spell every text in bytes, so that its id is of no account."""
+    unknown = ours.roles.get("unk_token")
+    has_bytes = all(f"<0x{byte:02X}>" in each.vocabulary for each in (ours, other) for byte in range(256))
+    if not (unknown and has_bytes) or unknown == ours.roles.get("pad_token"):
+        return None
+    encoded = (each.path.bare.encode(["\U00020000"], may_fail=True)[0] for each in (ours, other))
+    spelled = (isinstance(ids, list) and len(ids) >= 4 for ids in encoded)
+    return unknown.text if all(spelled) else None
 
 
 def with_loader(audit: Audit, other: Tokenizer, known: Callable[[str], bool] = lambda text: False) -> Comparison:

@@ -111,4 +111,4 @@ def test_dropout_that_the_class_ignores_blocks_nothing(tmp_path):
     parity = result.check("loader-parity")
     assert "dropout" in kinds(result) and parity.status == "pass"
     assert "sentencepiece" in parity.measures["compared_with"] and "tokenizers" not in parity.measures["compared_with"]
-    assert run_check("loader-parity", repo).status == "blocked"
+    assert any("dropout" in each for each in parity.caveats)

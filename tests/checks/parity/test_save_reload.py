@@ -70,7 +70,7 @@ def test_a_lost_legacy_setting_is_named_and_mended(tmp_path):
         file["decoder"]["decoders"].append({"type": "Strip", "content": " ", "start": 1, "stop": 0})
     (found,) = run(repo).findings
     assert found.severity == "error" and 'transformers 5 leaves "legacy": true out' in found.message
-    assert not found.same_as and mended(mend(repo, "save-reload")) == {"different-ids"}
+    assert not found.follows and mended(mend(repo, "save-reload")) == {"different-ids"}
 
 
 @pytest.mark.parametrize("legacy", [False, True])

@@ -277,6 +277,16 @@ def test_a_plugins_check_runs_again_on_a_hit(twins, tmp_path):
     assert seen == [[(False, "pass"), (True, "pass")], [(True, "fail")] * 2, [(True, "pass")] * 2]
 
 
+def test_a_stored_repeat_is_folded_like_a_fresh_one(twins):
+    for folder in twins:
+        vocab = json.loads((folder / "tokenizer.json").read_text())["model"]["vocab"]
+        configure(folder, vocab_size=len(vocab))
+        configure(folder, "tokenizer_config.json", added_tokens_decoder={"9000": {"content": "<|im_end|>"}})
+    fresh, stored = tokaudit.audit(*twins, select="id-range,token-ids", **STATIC).audits
+    assert stored.cached and [each.message for each in stored.findings] == [each.message for each in fresh.findings]
+    assert any("same cause as id-range/past-table" in each.message for each in stored.findings)
+
+
 def test_two_installs_from_git_differ_by_their_commit(tmp_path):
     (record := tmp_path / "transformers-5.0.dev0.dist-info").mkdir()
     found = []

@@ -17,3 +17,9 @@ def changed_stretches(old: Sequence[str], new: Sequence[str]) -> list[tuple[rang
     matcher = SequenceMatcher(None, old[lead : len(old) - trail], new[lead : len(new) - trail])
     codes = ([lead + at for at in code[1:]] for code in matcher.get_opcodes() if code[0] != "equal")
     return [(range(code[0], code[1]), range(code[2], code[3])) for code in codes]
+
+
+def shared_ends(values: Sequence[Sequence[object]]) -> tuple[int, int]:
+    """How many items all values share at the start, and how many more at the end."""
+    start = shared_start(values)
+    return start, shared_start([value[start:][::-1] for value in values])

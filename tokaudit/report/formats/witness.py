@@ -8,7 +8,7 @@ from rich.text import Text
 from tokaudit.core.finding import Witness
 from tokaudit.core.wording import counted
 from tokaudit.report.formats import conversation
-from tokaudit.report.formats.difference import shared_start
+from tokaudit.report.formats.difference import shared_ends, shared_start
 from tokaudit.report.formats.marks import marked, span_in
 from tokaudit.report.formats.page import Page
 
@@ -166,11 +166,10 @@ def _window(widths: Sequence[int], focus: int, budget: int, *, fill: bool) -> ra
 
 
 def _shared_ends(results: Sequence[list[int]]) -> tuple[int, int]:
-    """How many ids all results share at the start, and how many more at the end."""
+    """Results that agree are all tail, so that no id is marked."""
     if all(ids == results[0] for ids in results):
         return 0, max(map(len, results), default=0)
-    start = shared_start(results)
-    return start, shared_start([ids[start:][::-1] for ids in results])
+    return shared_ends(results)
 
 
 def _decoded_difference(witness: Witness) -> int:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from tokaudit.core.finding import Witness
 from tokaudit.report.formats.alignment import Cells, Column, cells_of
-from tokaudit.report.formats.html.excerpts import shared_ends
+from tokaudit.report.formats.difference import shared_ends
 from tokaudit.report.formats.visible import exact_piece
 
 _LEAD, _MOST_COLUMNS, _MOST_FLOWING = 3, 12, 80

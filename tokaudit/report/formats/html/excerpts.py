@@ -1,11 +1,11 @@
 """A witness's texts, cut to the parts that show the defect."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from tokaudit.core.wording import counted
-from tokaudit.report.formats.difference import shared_start
+from tokaudit.report.formats.difference import shared_ends
 from tokaudit.report.formats.marks import span_in
 from tokaudit.report.formats.visible import exact
 
@@ -19,12 +19,6 @@ class Part:
     kind: str
     """`same`, `differs`, `marked` or `masked`; `cut` and `missing` are words that stand in for text."""
     ends_line: bool = False
-
-
-def shared_ends(values: Sequence[Sequence[object]]) -> tuple[int, int]:
-    """How many items all values share at the start, and how many more at the end."""
-    start = shared_start(values)
-    return start, shared_start([value[start:][::-1] for value in values])
 
 
 def excerpt(text: str, others: Iterable[str | None] = (), mark: object = None, *, lines: bool = False) -> list[Part]:
