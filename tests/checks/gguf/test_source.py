@@ -48,7 +48,8 @@ def test_another_template_is_a_warning(tmp_path, template):
 def test_the_wrong_pre_is_reported_once_with_the_right_one(tmp_path):
     file = str(converted(tmp_path, pre="qwen2"))
     result = audit(tiny.byte_level(tmp_path / "source"), gguf=file, select=(ID, "gguf-metadata"))
-    (finding,) = result.findings
+    finding, repeat = result.findings
+    assert (repeat.kind, repeat.severity) == ("wrong-pre", "note")
     assert (finding.kind, finding.severity) == ("gguf-different-ids", "error") and '"gpt-2"' in finding.fix
     assert finding.witness.results.keys() == {"tokenizers", "llama.cpp"}
 
