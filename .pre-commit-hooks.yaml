@@ -1,7 +1,9 @@
 - id: tokaudit
   name: tokaudit
-  description: Audit the tokenizer when a file that it may read changes.
-  entry: tokaudit check
+  description: Audit the tokenizer when a file that it may read changes, and compare it with HEAD.
+  entry: tokaudit check --since HEAD
+  # A changed template is a warning, and pre-commit hides what a passing hook prints.
+  verbose: true
   # The target is an argument, so that a repository can name its own folders.
   args: ["."]
   language: python

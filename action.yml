@@ -89,6 +89,7 @@ runs:
         PYTHON: ${{ steps.install.outputs.python }}
         BASE_PYTHON: ${{ steps.python.outputs.python-path }}
         BASE_COMMIT: ${{ github.event.pull_request.base.sha || github.event.merge_group.base_sha }}
+        COMMIT_BEFORE: ${{ github.event.before }}
         INPUT_TARGET: ${{ inputs.target }}
         INPUT_CONFIG: ${{ inputs.config }}
         INPUT_BASELINE: ${{ inputs.baseline }}

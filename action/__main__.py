@@ -58,10 +58,32 @@ def arguments(scratch: Path) -> list[str]:
 
     for folder, named in local_places(targets, extra):
         if checkout := Checkout.around(folder):
-            fetch_tokenizer(checkout, folder, named)
-    config, baseline = gate_files(os.environ.get("BASE_COMMIT", ""), given("CONFIG"), given("BASELINE"), scratch)
-    chosen = {"--config": config, "--baseline": baseline, "--fail-on": given("FAIL_ON")}
+            fetch_tokenizer(checkout, folder, named, checkout.root)
+    config, baseline, base = gate_files(os.environ.get("BASE_COMMIT", ""), given("CONFIG"), given("BASELINE"), scratch)
+    chosen = {"--config": config, "--baseline": baseline, "--base": base, "--fail-on": given("FAIL_ON")}
+    if not base and {"--base", "--since"}.isdisjoint(argument.partition("=")[0] for argument in extra):
+        chosen["--since"] = earlier_commit(local_places(targets, extra), scratch)
     return [*(f"{flag}={value}" for flag, value in chosen.items() if value), *extra, "--", *targets]
+
+
+def earlier_commit(places: list[tuple[Path, str | None]], scratch: Path) -> str:
+    """The commit to compare with, once the clone has it and its tokenizers. Empty if there is none."""
+    commit = os.environ.get("BASE_COMMIT") or os.environ.get("COMMIT_BEFORE", "")
+    if not (versioned := [(checkout, *place) for place in places if (checkout := Checkout.around(place[0]))]):
+        return ""
+    if not commit.strip("0"):  # GitHub gives zeros for a branch's first push.
+        print("::notice title=tokaudit::No earlier commit is known to compare the tokenizer with.", flush=True)
+        return ""
+    for checkout, folder, named in versioned:
+        try:
+            tree = checkout.export(commit, scratch)
+        except UsageError:  # A forced push dropped it, or this is a checkout of another repository.
+            why = f"Commit {commit[:12]} could not be fetched for every target, so none is compared with it."
+            print(f"::warning title=tokaudit::{why}", flush=True)
+            return ""
+        with suppress(UsageError):  # The audit says which file is missing, if it needs that.
+            fetch_tokenizer(checkout, tree / folder.relative_to(checkout.root), named, tree)
+    return commit
 
 
 def local_places(targets: list[str], extra: list[str]) -> list[tuple[Path, str | None]]:
@@ -75,7 +97,7 @@ def local_places(targets: list[str], extra: list[str]) -> list[tuple[Path, str |
         # A wrong target is the audit's to report.
         with suppress(Unavailable, UsageError):
             target = parse_target(name, Options(subfolder=subfolder))
-            if target.path:
+            if target.path and not target.is_commit:
                 places.append((target.path / (target.subfolder or ""), target.file or target.named))
     return places
 

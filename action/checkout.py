@@ -7,10 +7,12 @@ import subprocess
 import tempfile
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import IO
 
 from tokaudit.core.errors import UsageError
+from tokaudit.source.target.git import WorkTree
 
 # Git LFS gives both the first line and this limit in its specification.
 _POINTER = re.compile(rb"version https://git-lfs\.github\.com/spec/v1\r?\n")
@@ -25,15 +27,17 @@ class Checkout:
     @classmethod
     def around(cls, folder: Path) -> "Checkout | None":
         """None in a job that checked nothing out, as for a model on the Hub."""
-        return next((cls(each) for each in (folder, *folder.parents) if (each / ".git").exists()), None)
+        return cls(git.root) if (git := WorkTree.around(folder)) else None
 
-    def export(self, commit: str, folder: Path) -> None:
-        """Write the commit's files to `folder`, LFS pointers as they are. The checkout's files and index stay."""
+    @cache  # noqa: B019 (the config and the comparison need the same commit)
+    def export(self, commit: str, scratch: Path) -> Path:
+        """A folder in `scratch` with the commit's files, LFS pointers as they are. The checkout's index stays."""
         if not re.fullmatch(r"[0-9a-f]{40,64}", commit):
             raise UsageError(f"The base of the pull request, {commit!r}, is not a commit.")
+        folder = Path(tempfile.mkdtemp(dir=scratch), "base")
         index = {"GIT_INDEX_FILE": str(folder.with_suffix(".index"))}
         failure = (
-            f"The base commit {commit[:12]}, which holds the config and the baseline, could not be read. "
+            f"The base commit {commit[:12]} could not be read. "
             "Give actions/checkout `fetch-depth: 0`, or let it keep its credentials."
         )
         try:
@@ -43,6 +47,7 @@ class Checkout:
             self._git(failure, "read-tree", commit, env=index)
         folder.mkdir()
         self._git(failure, *_LFS_OFF, "checkout-index", "--all", f"--prefix={folder}/", env=index)
+        return folder
 
     def fetch_lfs(self, file: Path, within: Path) -> None:
         """Put its content in place of a pointer. Any other file, and one that a link leads out to, is left alone."""

@@ -16,19 +16,19 @@ from tokaudit.source.target.folder import FolderSource
 from tokaudit.source.target.spec import is_gguf_name
 
 
-def fetch_tokenizer(checkout: Checkout, folder: Path, named: str | None) -> None:
-    """`named` is the file in `folder` that the target names, if any."""
+def fetch_tokenizer(checkout: Checkout, folder: Path, named: str | None, tree: Path) -> None:
+    """`named` is the file in `folder` that the target names, if any. `tree` is the checkout, or an export of it."""
     if named and is_gguf_name(named):
-        checkout.fetch_lfs(folder / models_among([named])[0], checkout.root)
+        checkout.fetch_lfs(folder / models_among([named])[0], tree)
         return
     for name in filter(None, [named, "model_index.json"]):
         if not is_weights(name):
-            checkout.fetch_lfs(folder / name, checkout.root)
+            checkout.fetch_lfs(folder / name, tree)
     for part in (*folder.glob("*tokenizer*/"), *folder.glob("*text_encoder*/"), folder):
-        _fetch_folder(checkout, part)
+        _fetch_folder(checkout, part, tree)
 
 
-def _fetch_folder(checkout: Checkout, folder: Path) -> None:
+def _fetch_folder(checkout: Checkout, folder: Path, tree: Path) -> None:
     try:
         files = FolderSource(folder).files
     except Unavailable:
@@ -41,7 +41,7 @@ def _fetch_folder(checkout: Checkout, folder: Path) -> None:
         name = min(pending)
         fetched.add(name)
         path = folder / name
-        checkout.fetch_lfs(path, checkout.root)
+        checkout.fetch_lfs(path, tree)
         if not path.is_file():
             continue
         # A file that cannot be read is the audit's to report.

@@ -40,10 +40,8 @@ def test_a_baseline_knows_the_object_again(tokenizer, tmp_path):
 
 
 def test_the_base_may_be_in_memory_too(repo, tokenizer):
-    with pytest.raises(tokaudit.UsageError, match="vocab_size"):
-        tokaudit.audit(repo, base=tokenizer)
     repo.set("tokenizer.json", normalizer={"type": "Lowercase"})
-    (finding,) = tokaudit.audit(repo, base=tokenizer, vocab_size=len(tokenizer), select="base-parity").findings
+    (finding,) = tokaudit.audit(repo, base=tokenizer, select="base-parity").findings
     assert finding.kind == "ids-changed" and "/tokaudit-" not in finding.reproduce
     exec(finding.reproduce, {"base_tokenizer": tokenizer})
 

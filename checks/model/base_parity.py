@@ -1,5 +1,6 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 
 from tokaudit import (
     Audit,
@@ -81,20 +82,38 @@ _STAGES = ("normalizer", "pre_tokenizer")
     needs=[Need.TOKENIZER],
     group="catalogue",
     kinds=KINDS,
+    on_template=True,
     headline=lambda measures: f"{counted(measures['added'], 'token')} added to the base",
 )
 def base_parity(audit: Audit) -> Iterator[Finding]:
     """A fine-tune encodes and decodes ordinary text as its base does, less the tokens that it added.
 
-    It runs with `--base`, and searches as `tokaudit diff` does. The weights learned the base's ids, and a short
+    It runs with `--base` or `--since`, and searches as `diff` does. The weights learned the base's ids, and a short
     training run does not teach them others. The loaded tokenizer must match the base as it loads or as its
     tokenizer.json is written. The two tokenizer.json files must match as well, since servers run that file, and loading
     and saving a tokenizer can rewrite it. A text may change where it spells an added token, and a reserved token may
     take a new name.
     """
+    if not (earlier := audit.snapshot.earlier):
+        yield from _changes(audit)
+    elif earlier.target:
+        try:
+            for found in _changes(audit):
+                is_note = found.severity is Severity.NOTE
+                yield found if is_note else replace(found, fix=f"{found.fix} {earlier.note}")
+        except Blocked as why:
+            raise Blocked(f"{why} {earlier.note}") from why
+    elif earlier.note:
+        audit.caveat(earlier.note)
+
+
+def _changes(audit: Audit) -> Iterator[Finding]:
     if not (base := audit.base):
         raise Skip("The base model has no tokenizer." if audit.options.base else "It runs with --base TARGET.")
     own = audit.tokenizer
+    if audit.snapshot.is_lone_template:
+        yield from _prompts(audit, Comparison(Side(base, base.tokenizer, "base"), Side(audit, own, "changed")))
+        return
     audit.require_steady_ids()
     with _of_the_base(audit):
         if isinstance(outcome := base.loader.outcome, LoadFailure):
@@ -122,7 +141,8 @@ def base_parity(audit: Audit) -> Iterator[Finding]:
             yield _ids_changed(audit, FILE_CHANGED, written, in_file, f" for programs that run {_FILE}")
     yield from _framing(audit, loaded)
     yield from _decoding(audit, comparisons)
-    yield from _chat_and_settings(audit, loaded)
+    yield from _prompts(audit, loaded)
+    yield from _settings(audit, loaded)
 
 
 @contextmanager
@@ -130,7 +150,8 @@ def _of_the_base(audit: Audit) -> Iterator[None]:
     try:
         yield
     except Blocked as why:
-        raise Blocked(f"The tokenizer of the base, {audit.options.base}, cannot be compared. {why}") from why
+        name = audit.options.base or audit.options.since
+        raise Blocked(f"The tokenizer of the base, {name}, cannot be compared. {why}") from why
 
 
 def _as_written(audit: Audit) -> Tokenizer | None:
@@ -149,7 +170,8 @@ def _compared(audit: Audit, base: Audit, own: Tokenizer, theirs: Tokenizer, read
         readings=[reading] if reading else [],
         excused=lambda aspect, given: aspect is Aspect.VOCABULARY and given in renamed,
     )
-    return Comparison(Side(base, theirs, "base"), Side(audit, own, "fine-tune"), allowed, may_fail=False)
+    name = "fine-tune" if audit.options.base else "changed"
+    return Comparison(Side(base, theirs, "base"), Side(audit, own, name), allowed, may_fail=False)
 
 
 def _moved(audit: Audit, pair: Comparison) -> Iterator[Finding]:
@@ -217,7 +239,7 @@ def _decoding(audit: Audit, comparisons: list[Comparison]) -> Iterator[Finding]:
         )
 
 
-def _chat_and_settings(audit: Audit, pair: Comparison) -> Iterator[Finding]:
+def _prompts(audit: Audit, pair: Comparison) -> Iterator[Finding]:
     if pair.first.program.has_chat and (found := pair.prompts.mismatch()):
         yield PROMPT_CHANGED(
             f"The prompt differs from the base model's{''.join(f' under {name}' for name in found.subjects)}, so "
@@ -226,6 +248,9 @@ def _chat_and_settings(audit: Audit, pair: Comparison) -> Iterator[Finding]:
             at=audit.template_location or audit.class_setting,
             witness=found.witness,
         )
+
+
+def _settings(audit: Audit, pair: Comparison) -> Iterator[Finding]:
     if found := pair.settings():
         old, new = (side.settings for side in pair.sides)
         changes = (f"{key} goes from {old.get(key)} to {new.get(key)}" for key in found.subjects)

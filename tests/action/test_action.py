@@ -9,7 +9,7 @@ import pytest
 
 from support import gguf_files, tiny
 from support.mock_hub import mock_hub
-from support.runner import ACTION, STEPS, commit, copy_of_project, git, run_action
+from support.runner import ACTION, STEPS, accept, commit, copy_of_project, git, run_action, swap_two_ids
 from tokaudit import audit
 
 POINTER = "version https://git-lfs"
@@ -75,6 +75,32 @@ def test_a_pull_request_from_install_to_outputs(origin, workspace, run, tmp_path
     assert (workspace / "tokenizer.json").read_text() == origin.read("tokenizer.json")
     assert (workspace / "model.safetensors").read_text().startswith(POINTER)
     assert git(workspace, "status", "--porcelain") == "M tokenizer.json"
+
+
+@pytest.mark.parametrize("event", ["base", "before"])
+def test_a_change_fails_until_it_is_accepted(origin, run, event):
+    earlier, inputs = {event: publish(origin)}, {"args": "--select base-parity"}
+    swap_two_ids(origin)
+    done = run(inputs, **earlier)
+    assert (done.code, "base-parity/token-moved" in done.summary) == (1, True), done.log
+    accept(done.log, origin)
+    done = run(inputs, **earlier)
+    assert (done.code, "is accepted" in done.summary) == (0, True), done.log
+
+
+@pytest.mark.parametrize(("before", "says"), [("0" * 40, "No earlier commit"), ("1" * 40, "could not be fetched")])
+def test_a_push_without_an_earlier_commit_says_so(origin, run, before, says):
+    publish(origin)
+    done = run(before=before)
+    assert (done.code, says in done.log) == (0, True), done.log
+
+
+@pytest.mark.parametrize("base", ["parent", "parent@HEAD"])
+def test_the_base_of_the_config_wins(origin, run, base):
+    swap_two_ids(tiny.byte_level(origin.path / "parent"))
+    before = publish(origin.write("tokaudit.toml", f'base = "{base}"'))
+    done = run({"args": "--select base-parity"}, base=before)
+    assert (done.code, "base-parity/token-moved" in done.summary) == (1, True), done.log
 
 
 def test_a_push_follows_its_own_config(origin, run):

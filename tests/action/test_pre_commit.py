@@ -11,7 +11,7 @@ import pytest
 import yaml
 
 from support import tiny
-from support.runner import ROOT, commit, copy_of_project, documented, git
+from support.runner import ROOT, accept, commit, copy_of_project, documented, git, swap_two_ids
 from tokaudit.source.files import names
 
 (HOOK,) = yaml.safe_load((ROOT / ".pre-commit-hooks.yaml").read_text("utf-8"))
@@ -36,8 +36,9 @@ def test_pre_commit_stops_a_defect(tmp_path):
     (config,) = documented("repos")
     config["repos"][0].update(repo=str(hooks), rev=commit(hooks))
     repo = tiny.byte_level(tmp_path / "model").write(".pre-commit-config.yaml", yaml.safe_dump(config))
-    repo.write("tokaudit.toml", 'select = ["id-range"]\n')
-    git(repo, "init")
+    repo.write("tokaudit.toml", 'select = ["id-range", "base-parity"]\n')
+    for step in ("init", "lfs install --local", "lfs track tokenizer.json"):
+        git(repo, *step.split())
     git(repo, "add", ".")
 
     def pre_commit(*arguments):
@@ -53,11 +54,22 @@ def test_pre_commit_stops_a_defect(tmp_path):
     Path(packages, "borrowed.pth").write_text(sysconfig.get_path("purelib"))
 
     sound = pre_commit("run")
-    assert (sound.returncode, "Passed" in sound.stdout) == (0, True), sound.stdout
+    assert (sound.returncode, "first commit" in sound.stdout) == (0, True), sound.stdout
     commit(repo)
 
     git(repo.write("README.md", "A model.\n"), "add", ".")
     assert "Skipped" in pre_commit("run").stdout
+
+    git(swap_two_ids(repo), "add", ".")
+    swapped = pre_commit("run")
+    assert (swapped.returncode, "base-parity/token-moved" in swapped.stdout) == (1, True), swapped.stdout
+    accept(swapped.stdout, repo)
+    assert pre_commit("run").returncode == 0
+    commit(repo)
+
+    git(repo.set("tokenizer_config.json", chat_template="Reworded. " + tiny.CHATML), "add", ".")
+    reworded = pre_commit("run")
+    assert (reworded.returncode, "Reworded." in reworded.stdout) == (0, True), reworded.stdout
 
     repo.add_token("<|stray|>", grow=False)
     git(repo, "add", ".")

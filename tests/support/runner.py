@@ -30,6 +30,20 @@ def commit(folder):
     return git(folder, "rev-parse", "HEAD")
 
 
+def swap_two_ids(repo):
+    with repo.edit("tokenizer.json") as file:
+        vocab = file["model"]["vocab"]
+        first, second = [token for token in vocab if token.startswith("Ġ") and token[1:].isalpha()][:2]
+        vocab[first], vocab[second] = vocab[second], vocab[first]
+    return repo
+
+
+def accept(output, folder):
+    """Run the command that a report offers for a change that is meant."""
+    (step,) = set(re.findall(r"`(echo \w+ >> [^`]+)`", " ".join(output.replace("%0A", " ").split())))
+    subprocess.run(step, shell=True, check=True, cwd=folder, env=os.environ | _PLAIN_GIT)
+
+
 def copy_of_project(folder):
     for name in ("tokaudit", "checks", "corpora", "action"):
         shutil.copytree(ROOT / name, folder / name, ignore=shutil.ignore_patterns("__pycache__"))
@@ -55,13 +69,13 @@ class Run:
     outputs: dict
 
 
-def run_action(workspace, temp, inputs=None, *, base="", install_from=None, env=None):
+def run_action(workspace, temp, inputs=None, *, base="", before="", install_from=None, env=None):
     """Without `install_from`, the install step is left out and this environment's tokaudit does the audit."""
     inputs = inputs or {}
     assert inputs.keys() <= ACTION["inputs"].keys()
     temp = Path(tempfile.mkdtemp(dir=temp))
     context = {f"inputs.{name}": inputs.get(name, spec["default"]) for name, spec in ACTION["inputs"].items()}
-    context |= {"runner.temp": str(temp), "github.event.pull_request.base.sha": base}
+    context |= {"runner.temp": str(temp), "github.event.pull_request.base.sha": base, "github.event.before": before}
     context |= {"steps.python.outputs.python-path": sys.executable, "steps.install.outputs.python": sys.executable}
 
     def expand(text):

@@ -30,7 +30,7 @@ def check(
         list[str] | None,
         typer.Argument(
             metavar="TARGET",
-            help="A Hub id such as openai-community/gpt2, a folder, or a chat template.",
+            help="A Hub id such as openai-community/gpt2, a folder, FOLDER@REF, or a chat template.",
             show_default=False,
         ),
     ] = None,
@@ -43,6 +43,9 @@ def check(
     base: Annotated[
         str | None,
         flag(TARGET, "--base", "The model that it was tuned from, to compare with.", "TARGET"),
+    ] = None,
+    since: Annotated[
+        str | None, flag(TARGET, "--since", "Without a base, compare each folder with this git commit.", "REF")
     ] = None,
     template: Annotated[
         str | None, flag(TARGET, "--template", "Audit with this chat template in place of the target's own.", "FILE")

@@ -1,6 +1,5 @@
 """What the commands do, as functions."""
 
-import os
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, fields, replace
@@ -44,7 +43,7 @@ _DIFF_OPTIONS = (
 def audit(target: Auditable, *more: Auditable, **options: Any) -> Report:
     """Audit a Hub id, a folder, or a loaded tokenizer or processor of transformers as it would be saved.
 
-    The keywords are the options of `tokaudit check`, such as `vocab_size=32000`. With that, `base` may be loaded too.
+    The keywords are the options of `tokaudit check`, such as `vocab_size=32000`. `base` may be loaded too.
     A target that cannot be had is an audit with the verdict `unavailable`. A wrong option raises UsageError.
     No config is read unless `config` names one. `str(report)` is the text report, and a notebook shows the HTML one.
     """
@@ -53,8 +52,6 @@ def audit(target: Auditable, *more: Auditable, **options: Any) -> Report:
     with live_targets() as live:
         given = _given(options, NAMES, live)
         targets = [live.target(each) for each in (target, *more)]
-        if "vocab_size" not in given and not isinstance(options.get("base"), str | os.PathLike | None):
-            raise UsageError("A loaded tokenizer as the base tells no number of embedding rows. Give vocab_size too.")
         if live and given.get("dask"):
             raise UsageError("A cluster cannot read a tokenizer in this process's memory. Leave out dask, or save it.")
         chosen, config = configured(given, targets=targets)

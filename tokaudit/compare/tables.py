@@ -94,7 +94,7 @@ def token_changes(old: Program, new: Program, renumbered: Collection[str] | None
     return Tokens(
         offset,
         added=[TokenChange(piece, None, id) for piece, id in after.items() if piece not in before],
-        removed=[TokenChange(p, id, None) for p, id in before.items() if p not in after and not _is_padding(old, p)],
+        removed=[TokenChange(p, id, None) for p, id in before.items() if p not in after and not is_padding(old, p)],
         displaced=displaced,
         moved=[] if offset is None else [each for each in displaced if each.token not in free],
         taken_over={token.id - shift for token in old.added},
@@ -136,7 +136,7 @@ def _offset(old: Program, new: Program, free: Collection[str]) -> int | None:
     return commonest if gaps and gaps[0] else 0
 
 
-def _is_padding(tokenizer: Program, piece: str) -> bool:
+def is_padding(tokenizer: Program, piece: str) -> bool:
     """Whether this is a name that a converter made up for an empty row."""
     return tokenizer.traits.is_conversion and bool(_PADDING.fullmatch(piece))
 

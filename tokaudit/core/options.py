@@ -36,6 +36,7 @@ class Options:
     offline: bool = False
     vocab_size: int | None = None
     base: str | None = None
+    since: str | None = None
     follow_symlinks: bool = False
     template: str | None = None
 
@@ -98,8 +99,6 @@ class Options:
             raise UsageError("--static loads no tokenizer, so --deep has nothing to search. Give one of them.")
         if self.static and self.scan_weights:
             raise UsageError("--static loads no tokenizer, so --scan-weights has no tokens to rank. Give one of them.")
-        if self.ignore_inherited and not self.base:
-            raise UsageError("--ignore-inherited needs the model to compare with. Name it with --base.")
         if isinstance(self.vocab_size, Integral):  # Such as NumPy's, which JSON cannot hold.
             object.__setattr__(self, "vocab_size", int(self.vocab_size))
         if self.vocab_size is not None and not (isinstance(self.vocab_size, int) and self.vocab_size > 0):

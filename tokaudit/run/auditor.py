@@ -96,7 +96,8 @@ def _audit_under(
     with session.view(fetched, python, releases) as opened:
         label = python.label(fetched.name)
         own = run_checks(opened.audit, checks, lambda id: session.progress(f"{label}: {id}"))
-        marked = beside_base(own, opened.base, checks, lambda id: session.progress(f"the base of {label}: {id}"))
+        inheritable = checks if fetched.options.base else ()  # An earlier commit excuses no finding.
+        marked = beside_base(own, opened.base, inheritable, lambda id: session.progress(f"the base of {label}: {id}"))
         results = [
             replace(check, findings=tuple(renamed(each, opened.snapshot.redirects) for each in check.findings))
             for check in marked

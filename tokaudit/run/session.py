@@ -22,6 +22,7 @@ from tokaudit.programs.trust import Confirm
 from tokaudit.programs.worker.runtime import Repository
 from tokaudit.run.pythons import WorkerPython, WorkerPythons
 from tokaudit.run.runner import Progress
+from tokaudit.run.since import earlier_version
 from tokaudit.source.files.folder import Files
 from tokaudit.source.files.names import is_weights
 from tokaudit.source.files.redirects import LoadedFiles, redirects, substitutes
@@ -68,7 +69,7 @@ class Fetched:
 
 
 class BaseModel(NamedTuple):
-    """What `--base` names."""
+    """What `--base` names, or the version of the target that `--since` does."""
 
     target: Target
     audit: Audit
@@ -116,6 +117,7 @@ class Session(ExitStack):
         """Raises Unavailable, or with `split` Pipeline. The user is asked once, for all releases."""
         self.progress(f"{target.name}: fetching")
         with take_snapshot(target, options, split=split, asked=asked) as snapshot:
+            snapshot = replace(snapshot, earlier=earlier_version(target, snapshot, options, asked))
             yield Fetched(target.name, snapshot, options, cache(self._confirm) if self._confirm else None)
 
     def fetch_until_complete(
@@ -129,7 +131,7 @@ class Session(ExitStack):
                 if not (lacking := fetched.lacking(attempt(fetched))):
                     return _holding(stack.pop_all(), fetched)
             asked |= lacking
-            if target.repo_id:
+            if fetched.snapshot.revision:
                 target = replace(target, revision=fetched.snapshot.revision)
         raise Unavailable(
             f"A loader still asks for more of the files of {target.name} after {MOST_FETCHES} tries, last for "
@@ -211,14 +213,17 @@ class Session(ExitStack):
         return [RequestedRuntime(*each, fetched.snapshot, repository, fetched.options, installer) for each in named]
 
     def _base(self, stack: ExitStack, fetched: Fetched, python: WorkerPython) -> BaseModel | None:
-        if fetched.options.base is None or fetched.snapshot.is_lone_template:
-            return None
-        options = _for_the_base(fetched.options)
+        options, earlier = _for_the_base(fetched.options), fetched.snapshot.earlier
         try:
-            target = parse_target(fetched.options.base, options)
-            with open_source(target, offline=options.offline) as source:
-                if not (has_tokenizer(source) or takes_a_base(source, options)):
-                    return None
+            if fetched.options.base is not None and not fetched.snapshot.is_lone_template:
+                target = parse_target(fetched.options.base, options)
+                with open_source(target, offline=options.offline) as source:
+                    if not (has_tokenizer(source) or takes_a_base(source, options)):
+                        return None
+            elif earlier and earlier.target:
+                target, options = earlier.target, replace(options, template_content=fetched.options.template_content)
+            else:
+                return None
             opened = stack.enter_context(self.opened(target, options, python))
         except (Unavailable, UsageError) as why:
             raise Blocked(f"The base model could not be had. {why}") from why
@@ -300,7 +305,7 @@ def _for_the_base(options: Options) -> Options:
     """Without what describes the target alone. That includes the corpus: a dataset's faults are not inherited."""
     options = replace(options, base=None, ignore_inherited=False, revision=None, subfolder=None, vocab_size=None)
     options = replace(options, template=None, template_content=None, corpus=(), corpus_content=None)
-    return replace(options, gguf=None, server=None, server_model=None, runtime=())
+    return replace(options, since=None, gguf=None, server=None, server_model=None, runtime=())
 
 
 def _as_loaded(fetched: Fetched, python: WorkerPython) -> Files:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import replace
 
+from tokaudit.commands.diff.draft import drafts
 from tokaudit.commands.diff.model import Described, Diff, Difference
 from tokaudit.commands.vectors.reference import reference
 from tokaudit.compare.allowances import Allowances
@@ -66,8 +67,9 @@ def _targets(names: tuple[str, str], options: Options) -> list[Target]:
 
 
 def _described(side: Side, name: str) -> Described:
-    program = side.program
-    return Described(name, side.audit.snapshot.revision, program.path.name, program.class_name, len(program.vocabulary))
+    program, revision = side.program, side.audit.snapshot.revision
+    rows = side.audit.rows.count if side.audit.rows else None
+    return Described(name, revision, program.path.name, program.class_name, len(program.vocabulary), rows)
 
 
 def _without_row(difference: Difference, side: Side) -> Difference:
@@ -133,6 +135,7 @@ def _with_breaks(main: Comparison, diff: Diff) -> Diff:
             id = main.first.program.vocabulary[lost.subjects[0]]
             breaks.append(Difference("ids", f"Id {id} no longer stands for the same token.", main.show_decoded([id])))
         notes += _prompt_notes(main)
+        diff = replace(diff, draft=drafts(main))
     except Blocked as why:
         gaps.append(f"{why} {_SEE_CHECK}")
     breaks += [_role_break(change) for change in diff.specials if change.name in ("bos_token", "eos_token")]

@@ -15,6 +15,17 @@ class Described:
     path: str
     tokenizer_class: str
     tokens: int
+    rows: int | None = None
+    """Those of the embedding table, where the weights or the config tell."""
+
+
+@dataclass(frozen=True)
+class Draft:
+    """Whether a runtime takes either side as the other's draft model. `possible` is None where that is unknown."""
+
+    runtime: str
+    possible: bool | None
+    reason: str
 
 
 @dataclass(frozen=True)
@@ -46,6 +57,7 @@ class Diff:
     pipeline: Sequence[Change] = ()
     templates: Sequence[Change] = ()
     files: Sequence[str] = ()
+    draft: Sequence[Draft] = ()
     texts: int = 0
     """How many texts both sides encoded."""
     conversations: int = 0

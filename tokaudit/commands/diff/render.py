@@ -25,6 +25,7 @@ MOST_ROWS = 10
 _LONGEST_VALUE = 100
 _PROMPT_CONTEXT = 4
 _STYLES = {"compatible": "bold green", "breaking": "bold red", "incomplete": "bold yellow"}
+_ANSWERS = {True: "Yes", False: "No", None: "Unknown"}
 
 Row = tuple[str, str]
 """What changed, and how."""
@@ -44,7 +45,7 @@ def as_json(diff: Diff, view: View) -> str:
         | {"old": asdict(diff.old), "new": asdict(diff.new), "texts": diff.texts, "conversations": diff.conversations}
         | {"breaks": shown(diff.breaks), "notes": shown(diff.notes), "gaps": list(diff.gaps)}
         | {"tokens": {name: listed(getattr(diff, name)) for name in ("added", "removed", "moved")}}
-        | {name: listed(getattr(diff, name)) for name in ("merges", "scores", "specials", "pipeline")}
+        | {name: listed(getattr(diff, name)) for name in ("merges", "scores", "specials", "pipeline", "draft")}
         | {"templates": templates, "files": list(diff.files)}
     )
 
@@ -131,7 +132,8 @@ def _summary(diff: Diff) -> str:
 
 def _about(side: Described) -> str:
     commit = [f"commit {side.revision[:12]}"] if side.revision else []
-    return ", ".join([side.tokenizer_class, *[counted(side.tokens, "token")] * bool(side.tokens), *commit])
+    rows = counted(side.rows, "embedding row") if side.rows else "embedding rows unknown"
+    return ", ".join([side.tokenizer_class, *[counted(side.tokens, "token"), rows] * bool(side.tokens), *commit])
 
 
 def _proof(page: Page, difference: Difference, indent: int) -> None:
@@ -174,6 +176,9 @@ def _sections(diff: Diff) -> Iterator[tuple[str, list[Row], str]]:
     for title, items, row in sections:
         if items:
             yield f"{title} ({len(items):,})", [row(each) for each in items[:MOST_ROWS]], _rest(items)
+    if diff.draft:
+        rows = [(each.runtime, f"{_ANSWERS[each.possible]}. {each.reason}") for each in diff.draft]
+        yield "Either as the other's draft model", rows, ""
 
 
 def _rest(items: Sequence[Any]) -> str:

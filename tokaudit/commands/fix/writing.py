@@ -14,7 +14,7 @@ _COPY = "Download a copy with `hf download --local-dir DIR`, and fix that."
 
 def writable_folder(target: Target) -> Path:
     """The tokenizer's folder, or UsageError if `--write` may not touch it."""
-    if target.path is None or target.file:
+    if target.path is None or target.file or target.is_commit:
         raise UsageError(
             f"--write needs a tokenizer's folder on this machine, and {target.name} is none. "
             "Leave out --write to get the patch, or give a clone."

@@ -10,6 +10,8 @@ from tokaudit.core.finding import Location
 from tokaudit.source.files.names import ENCODING_SETTINGS
 from tokaudit.source.snapshot.encoding import ranks_name
 from tokaudit.source.snapshot.model import GgufCopy, GivenTemplate, Snapshot
+from tokaudit.source.target.commit import CommitSource
+from tokaudit.source.target.source import opening
 from tokaudit.source.target.spec import Target
 
 _REPEAT = re.compile(r"(.{1,12}?)\1{40,}", re.DOTALL)
@@ -80,7 +82,7 @@ def standalone(script: str, target: Target, snapshot: Snapshot) -> str:
             pinned = f"revision={code.commit!r}, local_dir=folder / {code.folder!r}"
             prelude += ["from huggingface_hub import hf_hub_download", f"for name in {modules!r}:"]
             prelude.append(f"    hf_hub_download({code.repo_id!r}, name, {pinned})")
-    elif snapshot.origins or snapshot.encoding or snapshot.template or (copy and not _loads_in_place(copy, target)):
+    elif snapshot.origins or snapshot.encoding or snapshot.template or not _loads_in_place(copy, target):
         if used & {"repo", "pin", "folder"}:
             prelude = _gathered(replace(target, revision=revision), snapshot, files, copy)
     elif target.repo_id:
@@ -104,8 +106,10 @@ def standalone(script: str, target: Target, snapshot: Snapshot) -> str:
     return "\n".join([*imports, "", *(line for line in lines if line not in imports)]).lstrip() + "\n"
 
 
-def _loads_in_place(copy: GgufCopy, target: Target) -> bool:
-    """Whether the target's folder has the file under that name. llama.cpp would want every part of a split one."""
+def _loads_in_place(copy: GgufCopy | None, target: Target) -> bool:
+    """Whether the target's folder has the files under those names. llama.cpp would want every part of a split one."""
+    if target.is_commit or not copy:
+        return not target.is_commit
     original = copy.original
     here = target.path is not None and (original.path, original.subfolder) == (target.path, target.subfolder)
     return here and original.file == copy.name and len(copy.blanks) <= 1
@@ -122,6 +126,12 @@ def _gathered(target: Target, snapshot: Snapshot, files: list[str], copy: GgufCo
         if snapshot.encoding:
             lines += _encoding_files(snapshot.encoding)
             continue
+        if place.is_commit:
+            lines.append("import io, subprocess")
+            for name, file in _from_git(place, names).items():
+                lines.append(f"(folder / {name!r}).parent.mkdir(parents=True, exist_ok=True)")
+                lines.append(f"(folder / {name!r}).write_bytes({file}.read())")
+            continue
         if place.path:
             original = f"Path({str(place.path / (place.subfolder or ''))!r}, name)"
         else:
@@ -133,6 +143,12 @@ def _gathered(target: Target, snapshot: Snapshot, files: list[str], copy: GgufCo
     lines += _gguf_metadata(copy) if copy else ()
     lines += _given_template(snapshot.template, copy) if snapshot.template else ()
     return [*lines, "repo, pin = str(folder), {}"]
+
+
+def _from_git(target: Target, names: list[str]) -> dict[str, str]:
+    """For each name, an expression for the open file."""
+    source = CommitSource(target, offline=True)
+    return {name: opening(source.address(name)) for name in names}
 
 
 def _given_template(template: GivenTemplate, copy: GgufCopy | None) -> list[str]:
@@ -168,7 +184,10 @@ def _gguf_metadata(copy: GgufCopy) -> list[str]:
     original = copy.original
     file = posixpath.join(original.subfolder or "", original.file or "")
     lines = ["# The GGUF file's metadata, without its tensors."]
-    if original.path:
+    if original.is_commit:
+        (opened,) = _from_git(original, [original.file or ""]).values()
+        lines += ["import io, subprocess", f"head = bytearray({opened}.read({copy.length}))"]
+    elif original.path:
         lines.append(f"head = bytearray(Path({str(original.path / file)!r}).open('rb').read({copy.length}))")
     else:
         lines += [

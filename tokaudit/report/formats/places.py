@@ -1,6 +1,5 @@
 """Where a finding is, as a code host wants it: a path from the repository's root, and always a line."""
 
-import os
 import posixpath
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
@@ -9,6 +8,7 @@ from tokaudit.core.errors import TokauditError
 from tokaudit.core.finding import Location
 from tokaudit.core.options import Options
 from tokaudit.report.model import AuditResult
+from tokaudit.source.target.git import WorkTree
 from tokaudit.source.target.spec import parse_target
 
 _MAIN_FILES = ("tokenizer_config.json", "tokenizer.json", "config.json")
@@ -42,11 +42,6 @@ def _from_root(folder: Path | None) -> str:
     if folder is None:
         return ""
     here = Path.cwd()
-    roots = (_git_root(here), _git_root(folder), here)
-    root = next((root for root in roots if root and folder.is_relative_to(root)), folder)
+    roots = [*(git.root for git in map(WorkTree.around, (here, folder)) if git), here]
+    root = next((root for root in roots if folder.is_relative_to(root)), folder)
     return folder.relative_to(root).as_posix()
-
-
-def _git_root(folder: Path) -> Path | None:
-    # Unlike Path's, this `exists` does not raise on a folder that may not be read.
-    return next((each for each in (folder, *folder.parents) if os.path.exists(each / ".git")), None)  # noqa: PTH110

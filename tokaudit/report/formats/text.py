@@ -20,6 +20,7 @@ from tokaudit.report.formats.review import review
 from tokaudit.report.formats.runtimes import runtime_table
 from tokaudit.report.formats.supports import supports_line
 from tokaudit.report.formats.view import View
+from tokaudit.report.formats.witness import labels
 from tokaudit.report.model import AuditResult, CheckResult, Report, Status, Verdict
 
 SCREEN_LINES = 24
@@ -130,13 +131,13 @@ def _write_review(page: Page, audit: AuditResult) -> None:
 
 
 def _write_findings(page: Page, findings: list[tuple[str, Finding]], density: _Density) -> None:
-    brief = []
+    brief, has_room = [], density < _Density.WARNINGS_IN_A_SENTENCE
     for id, finding in findings:
         label, counts = summary.label(id, finding), finding.ignored is None
         if page.view.verbose or summary.fails(finding, page.view.fail_on):
             page.gap()
             write_full(page, label, finding)
-        elif counts and finding.severity is Severity.WARNING and density < _Density.WARNINGS_IN_A_SENTENCE:
+        elif counts and finding.severity is Severity.WARNING and (has_room or _is_changed_prompt(finding)):
             page.gap()
             write_compact(page, label, finding)
         else:
@@ -153,6 +154,11 @@ def _write_findings(page: Page, findings: list[tuple[str, Finding]], density: _D
     if noted:
         head = page.text(f"{page.glyph('·')} {counted(len(noted), 'note')}  ", "bold cyan")
         page.hang(head, page.text(", ".join(dict.fromkeys(noted))))
+
+
+def _is_changed_prompt(finding: Finding) -> bool:
+    """No sentence says how a prompt differs from the base's, so its witness is always shown."""
+    return bool((witness := finding.witness) and witness.messages and "base" in labels(witness))
 
 
 def _write_reasons(page: Page, head: Text, checks: Iterable[CheckResult], even_without: bool) -> None:

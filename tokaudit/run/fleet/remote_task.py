@@ -10,6 +10,7 @@ from tokaudit.core.errors import UsageError
 from tokaudit.core.options import Options
 from tokaudit.core.userfiles import expanded
 from tokaudit.report.model import AuditResult
+from tokaudit.source.target.spec import split_commit
 
 
 @dataclass(frozen=True)
@@ -58,4 +59,6 @@ def _files(options: Options) -> list[tuple[str, str]]:
 def _found(name: str) -> str | None:
     # The os.path functions answer for any string, where Path's raise on an overlong one.
     path = expanded(name) if name.strip() and "\0" not in name else ""
+    if path and not os.path.exists(path) and (at_commit := split_commit(name)):  # noqa: PTH110
+        path = at_commit[0]
     return os.path.abspath(path) if os.path.exists(path) else None  # noqa: PTH100, PTH110

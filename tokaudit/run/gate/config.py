@@ -16,6 +16,7 @@ from tokaudit.core.userfiles import expanded, read_text
 from tokaudit.run.gate.distrust import Distrust
 from tokaudit.run.gate.ignores import Ignore
 from tokaudit.source.target.links import Boundary
+from tokaudit.source.target.spec import split_commit
 
 _Shape = tuple[str, Callable[[Any], bool]]
 
@@ -40,6 +41,7 @@ _KEYS: dict[str, _Shape] = {
     "runtime": _STRINGS,
     "fail-on": _LEVEL,
     "baseline": _TEXT,
+    "base": _TEXT,
     "severity": ("a table, under [severity]", lambda value: isinstance(value, dict)),
     "ignore": (
         "a list of tables, each under [[ignore]]",
@@ -82,6 +84,8 @@ def configured(
     else:
         path = None if distrust.refuses(expanded(asked.config), "config") else expanded(asked.config)
     options, config = _merged(given, asked, path)
+    if options.ignore_inherited and not options.base:
+        raise UsageError("--ignore-inherited needs the model to compare with. Name it with --base.")
     if options.baseline is not None and distrust.refuses(expanded(options.baseline), "baseline"):
         options = replace(options, baseline=None)
     return options, replace(config, notices=(*distrust.notices, *config.notices))
@@ -116,6 +120,8 @@ def _merged(given: Mapping[str, Any], asked: Options, path: Path | None) -> tupl
             settings["corpus"] = [_beside(path, name, anywhere=asked.config is not None) for name in own.corpus]
         if "baseline" in settings:
             settings["baseline"] = _beside(path, settings["baseline"], anywhere=asked.config is not None)
+        if "base" in settings:
+            settings["base"] = _base_beside(path, settings["base"], anywhere=asked.config is not None)
     except UsageError as error:
         raise UsageError(f"In {path}: {error}") from None
     narrowing = tuple(key.replace("_", "-") for key in _NARROWING if settings.get(key))
@@ -215,6 +221,15 @@ def _ignore(table: Mapping[str, Any], number: int) -> Ignore:
     subjects = keys.get("subjects", [])
     subjects = [subjects] if isinstance(subjects, str) else subjects
     return Ignore(check, " ".join(keys["reason"].split()), keys.get("kind", kind or None), frozenset(subjects))
+
+
+def _base_beside(config: Path, name: str, anywhere: bool) -> str:
+    """A folder or FOLDER@REF has the rules of any path. A name that is neither is on the Hub."""
+    if os.path.lexists(config.parent / expanded(name)) or "\0" in name:
+        return _beside(config, name, anywhere)
+    if at_commit := split_commit(name, config.parent.absolute()):
+        return f"{_beside(config, str(at_commit[0]), anywhere)}@{at_commit[1]}"
+    return _beside(config.absolute(), name, anywhere) if name.startswith((".", "~")) else name
 
 
 def _beside(config: Path, name: str, anywhere: bool) -> str:

@@ -145,7 +145,7 @@ def _borrow(
         if rows:
             snapshot = with_tables(snapshot, source, _shown(base, ""))
             if not (snapshot.tensors or snapshot.rows_unknown or "config.json" in names or options.vocab_size):
-                raise Unavailable(f"{base.name} has neither config.json nor safetensors weights.")
+                snapshot = _without_rows(snapshot, base, source)
         names -= {ADAPTER_CONFIG, *snapshot.hashes}
         for name in names:
             try:
@@ -155,6 +155,15 @@ def _borrow(
                 raise Unavailable(f"{name} could not be copied: {error.strerror}.") from error
         pinned = replace(base, revision=source.commit)
     return snapshot.borrowing({name: Origin(pinned, _shown(base, name)) for name in names})
+
+
+def _without_rows(snapshot: Snapshot, base: Target, source: Source) -> Snapshot:
+    """A tokenizer alone is enough to compare with. Only an adapter is sure to have a table that went unseen."""
+    why = f"{base.name} has neither config.json nor safetensors weights."
+    if not has_tokenizer(source):
+        raise Unavailable(why)
+    is_adapter = ADAPTER_CONFIG in snapshot.hashes
+    return replace(snapshot, rows_unknown=f"{why} Give --vocab-size.") if is_adapter else snapshot
 
 
 def _shown(base: Target, name: str) -> str:

@@ -87,6 +87,16 @@ class GivenTemplate:
 
 
 @dataclass(frozen=True)
+class Earlier:
+    """What `--since` found. It is empty where the tokenizer's files are unchanged."""
+
+    note: str = ""
+    """With a `target`, how to accept the change. Otherwise, why nothing is compared."""
+    target: Target | None = None
+    """The version to compare with."""
+
+
+@dataclass(frozen=True)
 class Snapshot:
     """Real copies of the files, in `folder`, below a temporary `root` that holds nothing else."""
 
@@ -100,7 +110,7 @@ class Snapshot:
     tensors: Mapping[str, Tensor]
     """The token-embedding, output-head and position-embedding tables."""
     revision: str | None
-    """The commit, for a Hub target."""
+    """The commit, for a Hub target or FOLDER@REF."""
     origins: Mapping[str, Origin] = field(default_factory=dict)
     rows_unknown: str | None = None
     """Why the model's embedding table could not be looked at, though it has one."""
@@ -119,6 +129,7 @@ class Snapshot:
     redirects: Mapping[str, str] = field(default_factory=dict)
     """Usual name -> the file that one release of transformers loads in its place."""
     template: GivenTemplate | None = None
+    earlier: Earlier | None = None
 
     @property
     def all_foreign(self) -> tuple[ForeignCode, ...]:

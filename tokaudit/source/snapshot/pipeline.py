@@ -56,8 +56,9 @@ def with_encoder(snapshot: Snapshot, target: Target, options: Options) -> Snapsh
     pipeline = replace(target, revision=snapshot.revision, subfolder=parent or None)
     if target.path:
         if not name:
-            name, pipeline = target.path.name, replace(target, path=target.path.parent)
-        if not ((target.path / (target.subfolder or "")).parent / INDEX).is_file():
+            name, pipeline = target.path.name, replace(pipeline, path=target.path.parent)
+        own = target.path / (target.subfolder or "")
+        if (own / ".git").exists() if target.is_commit else not (own.parent / INDEX).is_file():
             return snapshot
     if not _TOKENIZER.fullmatch(name):
         return snapshot

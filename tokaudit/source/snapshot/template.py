@@ -86,7 +86,7 @@ def other_template(source: Source, target: Target, snapshot: Snapshot) -> Templa
         return None
     with private_root() as scratch:
         copy_template(source, target, name, scratch)
-        path = str(target.path / (target.subfolder or "") / name) if target.path else None
+        path = str(target.path / (target.subfolder or "") / name) if target.path and not target.is_commit else None
         return TemplateFile(name, (scratch / name).read_bytes(), path)
 
 

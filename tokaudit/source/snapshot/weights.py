@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tokaudit.core.errors import Blocked, Skip, Unavailable
@@ -12,6 +11,7 @@ from tokaudit.source.files.names import ADAPTER_CONFIG, ADAPTER_WEIGHTS
 from tokaudit.source.snapshot.model import Role, Snapshot, Stored
 from tokaudit.source.snapshot.roles import is_lora, role_of, with_role
 from tokaudit.source.snapshot.rows import ties_head, weight_rows
+from tokaudit.source.target.source import GitFile, HubFile, opening
 
 if TYPE_CHECKING:
     import numpy
@@ -73,8 +73,9 @@ class Table:
         at = self._stored.source.address(self._stored.file)
         lines = ["import numpy", f"def row(id):  # of {self.name!r}"]
         lines.append(f"    start = {self._start} + id * {self.row_bytes}")
-        if isinstance(at, Path):
-            lines.append(f"    with open({str(at)!r}, 'rb') as file:")
+        if not isinstance(at, HubFile):
+            lines[:0] = ["import io, subprocess"] * isinstance(at, GitFile)
+            lines.append(f"    with {opening(at)} as file:")
         else:
             lines[:0] = ["from huggingface_hub import HfFileSystem"]
             path = f"{at.repo_id}@{at.commit}/{at.name}"

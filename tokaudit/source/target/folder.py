@@ -92,6 +92,10 @@ def read_header(path: Path) -> dict[str, Entry]:
     return read_entries(path.name, partial(read_range, path), size)
 
 
+def is_published(folder: str) -> bool:
+    return not folder.startswith(".") and folder not in _NEVER_PUBLISHED
+
+
 def _open_regular(path: Path) -> BinaryIO:
     # Merely opening a device can act on it, so look first. O_NONBLOCK covers a FIFO swapped in after the look.
     if stat.S_ISREG(mode := path.stat().st_mode):
@@ -130,7 +134,7 @@ def _list(root: Path, boundary: Boundary | None) -> dict[str, int]:
                 continue
             if not stat.S_ISDIR(status.st_mode):
                 files[prefix + entry.name] = status.st_size
-            elif not (entry.name.startswith(".") or entry.name in _NEVER_PUBLISHED or _leads_back(entry, root)):
+            elif is_published(entry.name) and not _leads_back(entry, root):
                 folders.append(f"{prefix}{entry.name}/")
     return files
 

@@ -28,10 +28,14 @@ class Boundary:
 
     def require(self, path: Path) -> None:
         if self.is_crossed_by(path):
-            raise Refused(
-                f"{path} leads out of the target through a symbolic link, so it was not read. "
-                "Replace the link with what it points to, or pass --follow-symlinks if you trust it."
-            )
+            raise leading_out(str(path))
+
+
+def leading_out(link: str) -> Refused:
+    return Refused(
+        f"{link} leads out of the target through a symbolic link, so it was not read. "
+        "Replace the link with what it points to, or pass --follow-symlinks if you trust it."
+    )
 
 
 def _real(path: Path) -> Path:

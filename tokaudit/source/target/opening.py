@@ -7,6 +7,7 @@ from contextlib import contextmanager
 
 from tokaudit.core.errors import Unavailable
 from tokaudit.source.target.cache import CacheSource
+from tokaudit.source.target.commit import CommitSource
 from tokaudit.source.target.folder import FolderSource
 from tokaudit.source.target.links import Boundary
 from tokaudit.source.target.source import Source
@@ -21,6 +22,9 @@ def boundary_of(target: Target) -> Boundary | None:
 @contextmanager
 def open_source(target: Target, *, offline: bool) -> Iterator[Source]:
     """What is read from the Hub inside a block that succeeds can be read offline afterwards."""
+    if target.is_commit:
+        yield CommitSource(target, offline=offline)
+        return
     if target.path is not None:
         yield FolderSource(target.path / (target.subfolder or ""), boundary_of(target))
         return

@@ -1,4 +1,4 @@
-"""The one interface behind which a folder and a Hub repository look alike."""
+"""The one interface behind which a folder, a git commit and a Hub repository look alike."""
 
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
@@ -28,8 +28,20 @@ class HubFile(NamedTuple):
     commit: str
 
 
+class GitFile(NamedTuple):
+    command: list[str]
+    """What prints its content."""
+
+
+def opening(address: Path | GitFile) -> str:
+    """A snippet's expression for the file, open for reading. That of a GitFile needs `io` and `subprocess`."""
+    if isinstance(address, Path):
+        return f"open({str(address)!r}, 'rb')"
+    return f"io.BytesIO(subprocess.check_output({address.command!r}))"
+
+
 class NotCached(Unavailable):
-    """The repository has this file, but the offline cache does not."""
+    """The repository has this file, but the offline cache or the clone does not."""
 
 
 class Refused(Unavailable):
@@ -59,7 +71,7 @@ class Source(Protocol):
     def read_spans(self, name: str, spans: Sequence[Span]) -> list[bytes]:
         """`read` for each span. On the Hub, several requests run at once."""
 
-    def address(self, name: str) -> Path | HubFile:
+    def address(self, name: str) -> Path | GitFile | HubFile:
         """Where a snippet finds the file."""
 
     def tensor_entries(self, name: str) -> dict[str, Entry]:
@@ -88,7 +100,7 @@ class Subfolder:
     def read_spans(self, name: str, spans: Sequence[Span]) -> list[bytes]:
         return self._source.read_spans(self._prefix + name, spans)
 
-    def address(self, name: str) -> Path | HubFile:
+    def address(self, name: str) -> Path | GitFile | HubFile:
         return self._source.address(self._prefix + name)
 
     def tensor_entries(self, name: str) -> dict[str, Entry]:

@@ -1,4 +1,4 @@
-"""What the user's words for a target mean: a folder or a file on this machine or on the Hub, or an encoding."""
+"""What the user's words for a target mean: a folder or a file here, in git or on the Hub, or an encoding."""
 
 import os
 import re
@@ -10,6 +10,7 @@ from tokaudit.core.errors import Unavailable, UsageError
 from tokaudit.core.masking import masked
 from tokaudit.core.options import Options
 from tokaudit.source.target.folder import read_range
+from tokaudit.source.target.git import WorkTree
 
 _ID_PART = r"\w(?:[\w.-]{0,94}\w)?"
 _REPO_ID = re.compile(rf"(?!.*(?:--|\.\.|\.git$))(?:{_ID_PART}/)?{_ID_PART}", re.ASCII)
@@ -40,6 +41,11 @@ class Target:
     """Any other file by which a folder on this machine was named, or a template on the Hub."""
     follow_symlinks: bool = field(default=False, compare=False)
 
+    @property
+    def is_commit(self) -> bool:
+        """Whether it is FOLDER@REF, which is read from git and not from the disk."""
+        return bool(self.path and self.revision)
+
     def below(self, folder: str, commit: str | None) -> "Target":
         """A folder in this target, at one commit."""
         return replace(self, revision=commit, subfolder="/".join(filter(None, [self.subfolder, folder])) or None)
@@ -68,6 +74,8 @@ def parse_target(text: str, options: Options) -> Target:
     path = Path(os.path.expanduser(text))  # noqa: PTH111
     if os.path.exists(path):  # noqa: PTH110
         return replace(_local(text, path, options), follow_symlinks=options.follow_symlinks)
+    if at_commit := split_commit(text):
+        return _commit(text, *at_commit, options)
 
     revision: str | None
     inner: str | None = None
@@ -103,6 +111,29 @@ def parse_target(text: str, options: Options) -> Target:
     return Target(masked(text), None, repo_id, revision, subfolder, name, named=template)
 
 
+def split_commit(text: str, start: Path = Path()) -> tuple[Path, str] | None:
+    """The path, from `start`, and the revision of FOLDER@REF. Either may hold an @."""
+    cuts = [at.start() for at in re.finditer(r"(?<=.)@(?!\{)", text)]
+    splits = [(start / os.path.expanduser(text[:at]), text[at + 1 :]) for at in reversed(cuts)]  # noqa: PTH111
+    is_a_path = text.startswith((".", "~")) or Path(text).is_absolute()
+    for path, ref in splits:
+        # A download that is in no work tree may be named like its model, whose revisions are on the Hub.
+        if os.path.exists(path) and (is_a_path or ref.startswith("HEAD") or WorkTree.around(path.resolve())):  # noqa: PTH110
+            return path, ref
+    return splits[0] if splits and is_a_path else None
+
+
+def _commit(text: str, path: Path, ref: str, options: Options) -> Target:
+    if not ref:
+        raise UsageError(f"{text} names no commit after the @. Give one, such as {text}HEAD.")
+    _agreed("--revision", ref, options.revision)
+    if os.path.exists(path) or path.name.endswith(_FILE_ENDINGS):  # noqa: PTH110
+        target = _local(text, path, replace(options, revision=None))
+    else:
+        target = Target(text, Path(os.path.realpath(path)), None, None, _inside(options.subfolder))
+    return replace(target, revision=ref, follow_symlinks=options.follow_symlinks)
+
+
 def _encoding(text: str, options: Options) -> Target:
     if not (name := text.partition(":")[2].strip()):
         raise UsageError("tiktoken: needs an encoding or a model, as in tiktoken:o200k_base or tiktoken:gpt-4o.")
@@ -113,9 +144,9 @@ def _encoding(text: str, options: Options) -> Target:
 
 def _local(text: str, path: Path, options: Options) -> Target:
     if options.revision is not None:
-        raise UsageError(f"--revision is for Hub targets, and {text} is on this machine. Check the revision out there.")
+        raise UsageError(f"--revision is for Hub targets, and {text} is on this machine. Give FOLDER@REF.")
     # Not resolved first: a file in the Hub's cache is a link into a folder of nameless blobs.
-    if path.is_dir():
+    if os.path.isdir(path):  # noqa: PTH112
         return Target(text, path.resolve(), None, None, _inside(options.subfolder))
     if not is_gguf_name(path.name) and not _starts_as_gguf(path):
         return Target(text, path.parent.resolve(), None, None, _inside(options.subfolder), named=path.name)
