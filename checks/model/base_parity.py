@@ -99,8 +99,9 @@ def base_parity(audit: Audit) -> Iterator[Finding]:
     elif earlier.target:
         try:
             for found in _changes(audit):
-                is_note = found.severity is Severity.NOTE
-                yield found if is_note else replace(found, fix=f"{found.fix} {earlier.note}")
+                # The command comes first, where a terminal does not wrap it.
+                fix = f"{earlier.note} If not: {found.fix}"
+                yield replace(found, fix=fix) if earlier.note and found.severity is not Severity.NOTE else found
         except Blocked as why:
             raise Blocked(f"{why} {earlier.note}") from why
     elif earlier.note:

@@ -183,7 +183,7 @@ def test_what_stops_the_audit_is_no_pass(origin, run, inputs, base, says):
     publish(origin)
     done = run(inputs, base=base)
     assert (done.code, done.outputs["verdict"], done.outputs["sarif"]) == (2, "unavailable", "")
-    assert done.log.startswith("::error ") and says in done.log and says in done.summary
+    assert done.log.splitlines()[-1].startswith("::error ") and says in done.log and says in done.summary
 
 
 def test_a_checkout_below_the_working_directory_cannot_supply_the_config(origin, workspace, tmp_path):

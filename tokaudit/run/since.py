@@ -46,7 +46,7 @@ def earlier_version(target: Target, snapshot: Snapshot, options: Options, asked:
     # Only a new line counts, or a return to any state that was once accepted would pass.
     if may_accept and _times_accepted(target, digest) > _times_accepted(before, digest):
         return Earlier(f"The change since {ref} is accepted in {file}, so it was not compared.")
-    step = f"If the change is meant, accept it: `echo {digest} >> {file} && git add {file}`"
+    step = f"Run `echo {digest} >> {file}` and commit that file, if the change is meant."
     return Earlier(step if may_accept else "", before)
 
 

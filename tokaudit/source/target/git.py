@@ -11,9 +11,9 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from io import BytesIO
 from pathlib import Path
-from tempfile import NamedTemporaryFile
 from typing import IO, NamedTuple
 
+from tokaudit.core.atomic import write_atomically
 from tokaudit.core.errors import Unavailable, UsageError
 from tokaudit.core.tempdirs import private_root
 
@@ -107,9 +107,7 @@ class WorkTree:
             content = _run(smudge, pointer, GIT_LFS_SKIP_SMUDGE="0", GIT_TERMINAL_PROMPT="0").stdout
             if hashlib.sha256(content).hexdigest() == blob.lfs_id:
                 path.parent.mkdir(parents=True, exist_ok=True)
-                with NamedTemporaryFile(dir=path.parent, delete=False) as draft:
-                    draft.write(content)
-                Path(draft.name).replace(path)
+                write_atomically(path, content)
 
     def lfs_remedy(self, path: Path, commit: str) -> str:
         fetch = ["lfs", "fetch", "origin", commit, "--include", path.relative_to(self.root).as_posix()]
