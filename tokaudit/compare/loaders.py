@@ -41,8 +41,9 @@ def with_loader(audit: Audit, other: Tokenizer, known: Callable[[str], bool] = l
         allowed = replace(allowed, renumbered=_controls(audit, other), spaced=adds_own_space(audit, other))
 
     def excused(aspect: Aspect, text: str) -> bool:
-        if aspect in (Aspect.TEXT, Aspect.STREAM):  # A loader need decode only the ids that it gives itself.
-            return allowed.spaced or not comparison.bare.are(Outcome.SAME, [text])[0]
+        if aspect in (Aspect.TEXT, Aspect.STREAM):
+            # A loader need decode only the ids that it gives itself. A class may hide markers, such as timestamps.
+            return allowed.spaced or "<|" in text or not comparison.bare.are(Outcome.SAME, [text])[0]
         # The class cuts a prompt at its markers, so such a library never gets a whole one.
         is_cut_first = other.traits.renumbered and text in audit.prompts
         return is_cut_first or is_prepared(text) or known(text)
