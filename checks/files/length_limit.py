@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from tokaudit import Audit, Edit, Finding, Kind, Severity, Use
+from tokaudit.catalog import causes
 from tokaudit.facts.positions import NO_LIMIT
 from tokaudit.source.files.names import TOKENIZER_CONFIG
 
@@ -66,8 +67,6 @@ def length_limit(audit: Audit) -> Iterator[Finding]:
         limit = CLASS_LIMITS.get(class_name(audit) or "")
     reads_text = _reads_text(audit)
     crashes = positions.learned and reads_text
-    # A server's error in the config's place has taken the limit with it.
-    same_as = [f"load/{problem.kind}"] if (problem := files.problem(TOKENIZER_CONFIG)) else []
 
     def report(kind: Kind, severity: Severity, message: str) -> Finding:
         fix = f'Set "{KEY}": {positions.usable} in {TOKENIZER_CONFIG}'
@@ -80,7 +79,9 @@ def length_limit(audit: Audit) -> Iterator[Finding]:
             at=at or positions.at,
             also=[positions.at] if at else [],
             edits=[Edit(TOKENIZER_CONFIG, (KEY,), positions.usable)] if positions.usable > 0 else [],
-            same_as=same_as,
+            follows=[
+                causes.damaged_file(TOKENIZER_CONFIG)
+            ],  # A server's error in its place has taken the limit with it.
         )
 
     if limit is None or limit >= NO_LIMIT:

@@ -3,6 +3,7 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 from tokaudit import Audit, Edit, Failure, Finding, Kind, Location, Severity, Skip, Use, Witness, check, listed, show
+from tokaudit.catalog import causes
 from tokaudit.facts.architectures import Head
 from tokaudit.facts.labels import in_encoding
 from tokaudit.facts.vocab import Vocab
@@ -139,6 +140,7 @@ def _lost(audit: Audit, written: Frame | None, seen: Frame | None) -> Finding | 
         return None
     who = "programs that read the file directly give" if seen and set(missing) <= set(seen.ids) else "encoding gives"
     built = audit.tokenizer.pipeline.get("post_processor") if seen and set(missing) <= set(seen.ids) else None
+    leading = seen.before if seen and seen.ids and not written.ids else needed[:-1]
     return FRAME_LOST(
         f"The post_processor of {TOKENIZER_FILE} does not add {_spelled(audit, missing)}, so {who} the model text "
         "without the markers that it was trained with.",
@@ -148,6 +150,7 @@ def _lost(audit: Audit, written: Frame | None, seen: Frame | None) -> Finding | 
         at=_place(audit),
         witness=_witness(audit, with_file=True),
         edits=[Edit(TOKENIZER_FILE, ("post_processor",), built, reframes=True)] if built else [],
+        stands_at=[causes.frame_lacks("first" if id in leading else "last" for id in missing)],
     )
 
 
@@ -175,6 +178,7 @@ def _flags(audit: Audit, frame: Frame) -> Finding | None:
             f" transformers 5 ignores it where there is a {TOKENIZER_FILE}. Some classes of transformers 4, such as "
             "LlamaTokenizerFast in 4.57.6, follow it."
         )
+    ends = {"add_bos_token": "first", "add_eos_token": "last"}
     return FLAG_NOT_FOLLOWED(
         said,
         fix=f"{fix} what {listed(faults)} says, or change the setting if the model was trained the other way.",
@@ -183,6 +187,7 @@ def _flags(audit: Audit, frame: Frame) -> Finding | None:
         at=audit.files.locate(TOKENIZER_CONFIG, next(iter(faults))),
         also=[_place(audit)],
         witness=_witness(audit),
+        stands_at=[causes.frame_lacks(ends[key] for key in faults if audit.files.get(TOKENIZER_CONFIG, key))],
     )
 
 

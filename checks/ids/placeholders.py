@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Iterable, Iterator
 
 from tokaudit import Audit, Edit, Finding, Kind, Severity, Use, listed
+from tokaudit.catalog import causes
 from tokaudit.facts.config_ids import Setting
 from tokaudit.source.files.names import GENERATION_CONFIG, TOKENIZER_CONFIG
 
@@ -70,6 +71,7 @@ def media_ids(audit: Audit, found: list[Setting]) -> Iterator[Finding]:
             at=next(iter(faults)).at(audit),
             edits=_placeholder_edits(audit, faults),
             affects=_only_use(audit, faults),
+            stands_at=[causes.wrong_placeholder(str(each)) for each in faults],
         )
 
 

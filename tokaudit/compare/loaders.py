@@ -11,11 +11,24 @@ from tokaudit.compare.encodings import Outcome
 from tokaudit.compare.mismatch import Aspect
 from tokaudit.compare.side import Side
 from tokaudit.facts.audit import Audit
+from tokaudit.facts.pieces import byte_piece
 from tokaudit.programs.program import Program
 from tokaudit.programs.tokenizer import Tokenizer
 
 _CONFIG = "tokenizer_config.json"
+IDLE_UNK = "which is harmless, since byte fallback leaves no text unknown"
 _QUOTES = ("``", "''")
+
+
+def idle_unk(ours: Tokenizer, other: Tokenizer) -> str | None:
+    """The unknown token, where both spell every text in bytes, so that its id is of no account."""
+    unknown = ours.roles.get("unk_token")
+    has_bytes = all(byte_piece(byte) in each.vocabulary for each in (ours, other) for byte in range(256))
+    if not (unknown and has_bytes) or unknown == ours.roles.get("pad_token"):
+        return None
+    encoded = (each.path.bare.encode(["\U00020000"], may_fail=True)[0] for each in (ours, other))
+    spelled = (isinstance(ids, list) and len(ids) >= 4 for ids in encoded)
+    return unknown.text if all(spelled) else None
 
 
 def with_loader(audit: Audit, other: Tokenizer, known: Callable[[str], bool] = lambda text: False) -> Comparison:
@@ -29,8 +42,9 @@ def with_loader(audit: Audit, other: Tokenizer, known: Callable[[str], bool] = l
         allowed = replace(allowed, renumbered=_controls(audit, other), spaced=adds_own_space(audit, other))
 
     def excused(aspect: Aspect, text: str) -> bool:
-        if aspect in (Aspect.TEXT, Aspect.STREAM):  # A loader need decode only the ids that it gives itself.
-            return allowed.spaced or not comparison.bare.are(Outcome.SAME, [text])[0]
+        if aspect in (Aspect.TEXT, Aspect.STREAM):
+            # A loader need decode only the ids that it gives itself. A class may hide markers, such as timestamps.
+            return allowed.spaced or "<|" in text or not comparison.bare.are(Outcome.SAME, [text])[0]
         # The class cuts a prompt at its markers, so such a library never gets a whole one.
         is_cut_first = other.traits.renumbered and text in audit.prompts
         return is_cut_first or is_prepared(text) or known(text)
