@@ -4,7 +4,8 @@ from collections.abc import Container, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from tokaudit import Failure, Finding, Kind, Severity, Use, listed
+from tokaudit import Cause, Failure, Finding, Kind, Severity, Template, Use, listed
+from tokaudit.catalog import causes
 from tokaudit.facts.chat.format import STUCK, Format, Span
 from tokaudit.facts.chat.parts import Fate, PartsOutcome
 from tokaudit.facts.chat.samples import MORE_SYSTEM, PLAIN, family, is_prompted, position
@@ -88,10 +89,16 @@ def described(probe: Chat) -> str:
     return SHAPES.get(family(probe), "a plain conversation")
 
 
+def _hazards(template: Template | None, why: Failure) -> list[Cause]:
+    """What a review of the template finds behind this failure."""
+    if template and why.cause == "SecurityError":
+        return [causes.template_reaches_internals(template.source)]
+    return [causes.template_never_ends(template.source)] if template and why.cause in STUCK else []
+
+
 def failures(chat_format: Format) -> Iterator[Finding]:
-    failed = [
-        (probe, why) for probe, why in chat_format.samples.rows if isinstance(why, Failure) and why.kind != "untried"
-    ]
+    rows = chat_format.samples.rows
+    failed = [(probe, why) for probe, why in rows if isinstance(why, Failure) and why.kind != "untried"]
     accidents = [
         (severity, probe, why)
         for probe, why in failed
@@ -109,7 +116,8 @@ def failures(chat_format: Format) -> Iterator[Finding]:
             severity=severity,
             subjects=[f"{chat_format.label}: {family(probe)}" for _, probe, _ in accidents],
             affects=None if why.cause in STUCK else Use.CHAT,
-            same_as=["template-safety/internals"] if why.cause == "SecurityError" else [],
+            stands_at=[causes.template_raises(each.cause for _, _, each in accidents)],
+            follows=_hazards(chat_format.template, why),
             witness=(proof := chat_format.proof(probe)),
             at=chat_format.place(proof),
         )

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from tokaudit import Audit, Edit, Failure, Finding, Kind, Severity, printing, script, show
+from tokaudit.catalog import causes
 from tokaudit.source.files.names import MODEL_CONFIG, TOKENIZER_CONFIG
 
 from .input_keys import MASK, locate_setting, setting_edits
@@ -175,7 +176,7 @@ def pooled_token(audit: Audit, needs: InputNeeds, rows: list[list[int]]) -> Iter
             subjects=[f"{needs.pooled} token"],
             at=audit.files.locate(POOLING) if needs.embeds else audit.files.locate(MODEL_CONFIG, "architectures"),
             witness=show(BATCH[1], tokenizer.path),
-            same_as=["framing/frame-lost", "framing/flag-not-followed"],
+            follows=[causes.frame_lacks([needs.pooled])],
         )
         return
     path = tokenizer.path.using(truncation=True, max_length=LIMIT)

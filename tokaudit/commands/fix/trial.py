@@ -12,6 +12,7 @@ from tokaudit.commands.fix.verdict import State
 from tokaudit.core.errors import Blocked
 from tokaudit.core.finding import Finding
 from tokaudit.facts.audit import Audit
+from tokaudit.run.folding import folded
 from tokaudit.run.placing import own_edits
 from tokaudit.run.runner import run_checks
 from tokaudit.run.session import Fetched, Session
@@ -30,7 +31,7 @@ class Original(ExitStack):
     def state(self, audit: Audit, name: str) -> State:
         """The audit of this original, or of a copy of it."""
         results = run_checks(audit, checks_for(audit.options), lambda id: self.session.progress(f"{name}: {id}"))
-        by_id = {result.id: self.python.with_remedy(result) for result in results}
+        by_id = {result.id: self.python.with_remedy(result) for result in folded(results, audit.options.fail_on)}
         findings = (each for result in by_id.values() for each in result.findings)
         return State(by_id, [replace(each, edits=own_edits(each, audit.snapshot)) for each in findings])
 
