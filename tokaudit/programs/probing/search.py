@@ -44,10 +44,18 @@ class Ordinary:
         return (
             len(text) <= LONGEST_ORDINARY
             and text == text.strip()
-            and unicodedata.is_normalized("NFC", text)
+            and _is_composed(text)
             and ((text.isprintable() and text.isascii()) or all(map(_is_typed, {*text})))
             and not self._added.occur_in(text)
         )
+
+
+def _is_composed(text: str) -> bool:
+    """Whether no neighbours join into one character, as a half-width kana and its voicing mark do under NFKC."""
+    if unicodedata.is_normalized("NFKC", text):
+        return True
+    apart = "".join(unicodedata.normalize("NFKC", each) for each in text)
+    return unicodedata.is_normalized("NFC", text) and unicodedata.is_normalized("NFC", apart)
 
 
 @cache
