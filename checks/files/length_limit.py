@@ -47,10 +47,8 @@ KINDS = (PAST_POSITIONS, NOT_SET, SHORT, INVALID)
 def length_limit(audit: Audit) -> Iterator[Finding]:
     files = audit.files
     key = KEY if KEY in files.json(TOKENIZER_CONFIG) or "max_len" not in files.json(TOKENIZER_CONFIG) else "max_len"
-    limit, at = (
-        files.get(TOKENIZER_CONFIG, key),
-        files.locate(TOKENIZER_CONFIG, key) if TOKENIZER_CONFIG in files else None,
-    )
+    limit = files.get(TOKENIZER_CONFIG, key)
+    at = files.locate(TOKENIZER_CONFIG, key) if TOKENIZER_CONFIG in files else None
     if limit is not None and (type(limit) not in (int, float) or not limit >= 1):
         yield INVALID(
             f"{key} is {str(limit)[:40]!r}, which is no positive number, so truncation raises or leaves no text.",
