@@ -15,9 +15,25 @@ INTRODUCTION = """\
 
 All that is public: `tokaudit.__all__` and `tokaudit.testing`. What is listed here keeps working in later releases.
 [Plugins](plugins.md) shows it in use, and the fields of `Options` are the [flags of `check`](cli.md).
+
+Most programs need only `audit`, `diff` and `Report`. Most plugins need only `check`, `Kind`, `Severity`, `Need`, `Audit`,
+`Edit` and `show`.
 """
-INTERNAL = {"engine", "ledger", "memory"}
-"""Members that tokaudit's own stages need of a public class."""
+INTERNAL = {
+    "Audit": {"chat", "ledger", "model", "row_quotes", "snapshot", "vocab"},
+    "Check": {"is_plugin"},
+    "Code": {"chat_framing", "guesses_split_pattern"},
+    "CorpusRow": {"reader", "record"},
+    "Finding": {"own_severity"},
+    "Loader": {"engine"},
+    "Program": {"memory", "record", "run"},
+    "RunningRuntime": {"load_failure", "run"},
+    "Table": {"not_finite", "seen"},
+    "Tokenizer": {"engine", "record", "run"},
+    "Traits": {"finds_added", "is_slow", "own_template", "runs_apart", "spells_pieces"},
+    "Weights": {"is_tied", "no_table"},
+}
+"""The members of public classes that only tokaudit and its built-in checks may use."""
 
 
 def page() -> str:
@@ -39,7 +55,7 @@ def _entry(item: Any) -> str:
         lines.append(f"```python\n{_signature(item)}\n```")
     if item.docstring:
         lines.append(item.docstring.value)
-    members = [each for name, each in item.members.items() if _is_public(name)] if item.is_class else []
+    members = [each for name, each in item.members.items() if _is_public(item.name, name)] if item.is_class else []
     if plain := [f"`{_signature(each)}`" for each in members if not each.docstring]:
         lines.append(f"It has {', '.join(plain)}.")
     if rows := [_row(each) for each in members if each.docstring]:
@@ -47,8 +63,8 @@ def _entry(item: Any) -> str:
     return "\n" + "\n\n".join(lines) + "\n"
 
 
-def _is_public(name: str) -> bool:
-    return name == "__call__" or not (name.startswith("_") or name in INTERNAL)
+def _is_public(owner: str, name: str) -> bool:
+    return name == "__call__" or not (name.startswith("_") or name in INTERNAL.get(owner, ()))
 
 
 def _row(member: Any) -> str:

@@ -10,6 +10,7 @@ from .commands.api import diff as diff
 from .commands.diff.model import Described as Described
 from .commands.diff.model import Diff as Diff
 from .commands.diff.model import Difference as Difference
+from .commands.diff.model import Draft as Draft
 from .compare.tables import Change as Change
 from .compare.tables import MergeChange as MergeChange
 from .compare.tables import TokenChange as TokenChange

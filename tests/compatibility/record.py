@@ -1,21 +1,22 @@
-"""Records what a release promises, in the folder of its version. Run it once, with the release's own Python:
+"""Records what a release wrote, in a folder named after its commit. Run it once, with the release's own Python:
 
-    PYTHONPATH=RELEASE/tests:tests RELEASE_PYTHON -P -m compatibility.record
+    PYTHONPATH=RELEASE/tests:tests RELEASE_PYTHON -P -m compatibility.record COMMIT
 
-The folder must already hold `tokaudit.toml`, `corpus.jsonl` and `house_rules.py`. 0.1.0 declares no kinds, so its
-`kinds.json` lists those that its docstrings and its source name. Never record a release again to make a test pass.
+The folder must already hold `tokaudit.toml` and `corpus.jsonl`. 390ecbf declares no kinds, so its `kinds.json` lists
+those that its docstrings and its source name. Never record a release again to make a test pass.
 """
 
 import json
 import os
+import shutil
+import sys
 from pathlib import Path
 
-from compatibility.interface import api, commands
+from compatibility.interface import commands
 
 from support import tiny
 from support.command import tokaudit
 from tokaudit.catalog.registry import installed_checks
-from tokaudit.core.version import VERSION
 
 CHECK = ("check", "model", "--config", "tokaudit.toml", "--plugin", "house_rules.py")
 VECTORS = ("vectors", "model", "--corpus", "corpus.jsonl", "--output", "vectors.jsonl")
@@ -47,12 +48,10 @@ def write_table(name, table):
 
 
 def main():
-    os.chdir(Path(__file__).resolve().parent / VERSION)
-    write_table("api.json", api())
+    os.chdir(Path(__file__).resolve().parent / sys.argv[1])
+    plugin = Path(shutil.copy("../house_rules.py", "."))
     write_table("commands.json", commands())
-    if all(hasattr(check, "all_kinds") for check in installed_checks().values()):
-        kinds = {id: [kind.name for kind in check.all_kinds] for id, check in installed_checks().items()}
-        write_table("kinds.json", kinds)
+    write_table("kinds.json", {id: [kind.name for kind in each.all_kinds] for id, each in installed_checks().items()})
     write_model()
     assert tokaudit(*CHECK, "--write-baseline", "baseline.json").returncode == 0
     done = tokaudit(*CHECK, "--format", "json")
@@ -60,6 +59,7 @@ def main():
     # Snippets name the folder that was audited.
     Path("report.json").write_text(done.stdout.replace(f"{Path.cwd()}{os.sep}", ""))
     write_vectors()
+    plugin.unlink()
 
 
 if __name__ == "__main__":

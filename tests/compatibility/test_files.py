@@ -19,7 +19,9 @@ SCHEMA = json.loads((Path(__file__).parents[2] / "reports/report.schema.json").r
 
 @pytest.fixture(scope="module")
 def folder(release, tmp_path_factory):
-    return shutil.copytree(release, tmp_path_factory.mktemp("release"), dirs_exist_ok=True)
+    copy = shutil.copytree(release, tmp_path_factory.mktemp("release"), dirs_exist_ok=True)
+    shutil.copy(release.parent / "house_rules.py", copy)
+    return copy
 
 
 @pytest.fixture(scope="module")

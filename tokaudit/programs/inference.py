@@ -94,7 +94,7 @@ class RequestedRuntime:
 
 
 class RunningRuntime(Program):
-    """An inference runtime on the target's files. Its failures are the check's to report."""
+    """A `Program` that is an inference runtime on the target's files. Its failures are the check's to report."""
 
     def __init__(
         self,

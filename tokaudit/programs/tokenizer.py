@@ -18,7 +18,7 @@ from tokaudit.programs.tracing import Trace, as_trace, is_trace
 
 
 class Tokenizer(Program):
-    """A program that a library loaded from the target's files."""
+    """A `Program` that a library loaded from the target's files. It has these members besides."""
 
     def __init__(self, engine: Engine, description: Description, recipe: Recipe, sole: bool = False) -> None:
         """`sole` marks a native library that stands in for transformers, and so takes the names of its chat paths."""

@@ -1,6 +1,6 @@
-"""A plugin written for 0.1.0. It must run as it is."""
+"""A plugin written for 390ecbf, with the upgrade steps of the changelog applied and no other change."""
 
-from tokaudit import Need, Severity, Skip, answered, check, counted, error, finding, listed, note, show, show_decoded
+from tokaudit import Need, Skip, answered, check, counted, error, listed, note, show, show_decoded, warning
 
 
 @check("own-pad-token")
@@ -20,9 +20,7 @@ def brand_names(audit):
     audit.measure(names=len(names), split=len(split), rows=audit.rows.count)
     if found := audit.find(lambda texts: [text in split for text in texts], names):
         message = f"{counted(len(split), 'name is', 'names are')} split: {listed(split)}"
-        yield finding(
-            Severity.WARNING, "Split Name", message, fix="Add it.", subjects=split, witness=show(found.text, path)
-        )
+        yield warning("Split Name", message, fix="Add it.", subjects=split, witness=show(found.text, path))
 
 
 @check("last-turn", needs=[Need.CHAT])
