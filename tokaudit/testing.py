@@ -44,7 +44,7 @@ def run_check(
         raise Unavailable(result.reason)
     outcome = result.check(check.id if isinstance(check, Check) else check)
     # A check that crashed after a finding has failed, and has the crash as its reason.
-    if outcome.status is Status.ERROR or (outcome.reason or "").startswith("The check crashed"):
+    if Status.ERROR in (outcome.status, outcome.otherwise):
         raise AssertionError(f"{outcome.id}: {outcome.reason}")
     return outcome
 

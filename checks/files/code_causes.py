@@ -10,22 +10,21 @@ from .cause import Cause
 from .missing_files import files_in_code
 
 _NOT_FOUND = re.compile(
-    r"FileNotFoundError|No such file|Unable to load vocabulary|(?:n't|not) (?:find|found|exist)", re.IGNORECASE
+    r"No such file|Unable to load vocabulary|(?:n't|not) (?:find|found|exist)", re.IGNORECASE
 )
-# A property that raises AttributeError falls back on transformers' __getattr__, which returns the property itself.
-_UNSET = re.compile(r"AttributeError|'property'")
 
 
 def code_causes(audit: Audit, failure: LoadFailure, frames: Sequence[Location]) -> Iterator[Cause]:
     """`frames` are the lines of repository code that the error passed through, innermost last."""
-    if _NOT_FOUND.search(failure.message):
+    if failure.exception == "FileNotFoundError" or _NOT_FOUND.search(failure.words):
         yield from _opened_by_name(audit, failure, frames)
-    if frames and _UNSET.search(failure.message):
+    # A property that raises AttributeError falls back on transformers' __getattr__, which returns the property itself.
+    if frames and (failure.exception == "AttributeError" or "'property'" in failure.words):
         yield from _set_too_late(audit, frames)
 
 
 def _opened_by_name(audit: Audit, failure: LoadFailure, frames: Sequence[Location]) -> Iterator[Cause]:
-    quoted = re.findall(r"""['"](?:\./)?([^'"/\s]+\.\w+)['"]""", failure.message)
+    quoted = re.findall(r"""['"](?:\./)?([^'"/\s]+\.\w+)['"]""", failure.words)
     places = [(name, frames[-1]) for name in quoted] if frames else _bare_names(audit)
     for name, at in places:
         if name in audit.files:

@@ -1,7 +1,7 @@
 """The values that `AutoTokenizer` refuses in the files beside tokenizer.json."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from tokaudit import Audit, LoadFailure, Location
@@ -30,7 +30,6 @@ from .tokenizer_file import TOKEN_FLAGS
 
 SPECIAL_MAP, TABLE = "special_tokens_map.json", "added_tokens_decoder"
 _REFUSED = re.compile(r"Validation error for field '(\w+)'")
-_NOT_FLOATS = re.compile(r"\(not floats: ([\w., ]+)\)$")
 _ROLES = [f"{role}_token" for role in ("bos", "eos", "unk", "sep", "pad", "cls", "mask")]
 _TOKEN_KEYS = {"content": nullable(STRING), **TOKEN_FLAGS}
 _SIDE = one_of("left", "right")
@@ -56,7 +55,10 @@ _BY_CLASS: dict[str, dict[str, Shape]] = {
 
 def config_causes(audit: Audit) -> Iterator[Cause]:
     files = audit.files
-    yield from _float_fields(audit)
+    outcome = None if audit.options.static else audit.loader.outcome
+    failure = outcome if isinstance(outcome, LoadFailure) else None
+    if failure and failure.float_fields:
+        yield _float_fields(audit, failure.float_fields)
     for file, shape in _shapes(audit):
         if files.json(file) and (misfit := shape(files.json(file))):
             fix = f"Correct {misfit.name} in {file}, or restore the file."
@@ -67,26 +69,18 @@ def config_causes(audit: Audit) -> Iterator[Cause]:
                 what = f"line {number:,} of merges.txt is not two tokens with one space between them"
                 yield Cause(what, "Delete that line, or restore the file.", Location("merges.txt", number))
                 return
-    if (refused := _REFUSED.search(_load_error(audit))) and refused[1] in files.json("config.json"):
+    if failure and (refused := _REFUSED.search(failure.words)) and refused[1] in files.json("config.json"):
         fix = f"Give {refused[1]} in config.json a value of the type that the error names."
         yield Cause(f"it refuses {refused[1]} in config.json", fix, files.locate("config.json", refused[1]))
 
 
-def _load_error(audit: Audit) -> str:
-    outcome = None if audit.options.static else audit.loader.outcome
-    return outcome.message if isinstance(outcome, LoadFailure) else ""
-
-
-def _float_fields(audit: Audit) -> Iterator[Cause]:
-    """The worker lists them after the error, which names only the first."""
-    if not (found := _NOT_FLOATS.search(_load_error(audit))):
-        return
-    paths = {name: name.split(".") for name in found[1].split(", ")}
+def _float_fields(audit: Audit, names: Sequence[str]) -> Cause:
+    paths = {name: name.split(".") for name in names}
     values = {name: audit.files.get("config.json", *keys) for name, keys in paths.items()}
     wanted = (
         f"{name} as {value}.0" if type(value) is int else f"each number of {name}" for name, value in values.items()
     )
-    yield Cause(
+    return Cause(
         f"config.json has integers where it takes only floats, in {', '.join(paths)}",
         f"In config.json, write with a decimal point: {', '.join(wanted)}.",
         audit.files.locate("config.json", *next(iter(paths.values()))),

@@ -24,6 +24,7 @@ from tokaudit import (
 from ..text.alphabet import CONFIG, FILE
 from .broken_files import KINDS as BROKEN_KINDS
 from .broken_files import broken_files, stops_a_load
+from tokaudit.programs.worker.transformers_internals import CODE_PACKAGE
 from .cause import Cause
 from .class_causes import class_causes
 from .code_causes import code_causes
@@ -173,13 +174,13 @@ def _load_failed(message: str, cause: Cause, at: Location, script: str = "", sam
 def _failure(audit: Audit, failure: LoadFailure) -> Finding:
     if audit.library:
         return _rejected(audit, audit.loader, failure)
-    if _NO_SUCH_CLASS.search(failure.message) and audit.declared.tokenizer_class:
+    if _NO_SUCH_CLASS.search(failure.words) and audit.declared.tokenizer_class:
         return _unknown_class(audit, Severity.ERROR, "the tokenizer does not load")
     frames = [Location(file, line) for file, line in failure.frames if file in audit.files]
     if not frames and (rejections := _rejections(audit)):
         return _rejected(audit, *rejections[0], "so the tokenizer does not load")
-    said = re.sub(r"transformers_modules\.(?:\w+\.)*", "", failure.message)  # Where transformers copied the code.
-    if "MemoryError" in said:
+    said = re.sub(rf"{CODE_PACKAGE}\.(?:\w+\.)*", "", failure.message)  # Where transformers copied the code.
+    if failure.exception.endswith("MemoryError"):
         said = f"it ran out of memory ({said.rstrip(': ')})"
     causes = chain(code_causes(audit, failure, frames), config_causes(audit), class_causes(audit, _NO_BACKEND in said))
     who = f"AutoTokenizer of transformers {audit.transformers_version}"
@@ -189,7 +190,7 @@ def _failure(audit: Audit, failure: LoadFailure) -> Finding:
         message = f"{who} cannot load the tokenizer, since {cause.what}.{error}"
     else:
         cause, message = _unexplained(audit, said, frames), f"{who} cannot load the tokenizer: {said}"
-    cause = replace(cause, fix=f"{cause.fix} {audit.release_advice(failure.message)}".rstrip())
+    cause = replace(cause, fix=f"{cause.fix} {audit.release_advice(failure)}".rstrip())
     names_a_merge = "out of vocabulary" in said
     return _load_failed(
         message, cause, _start(audit, frames), _load_script(audit.loader), ["vocabulary/broken-merge"] * names_a_merge
@@ -285,7 +286,7 @@ def _rejected(
     audit: Audit, loader: Loader, failure: LoadFailure, harm: str = "so programs built on it cannot load it"
 ) -> Finding:
     file = str(loader.file)
-    line = re.search(r"at line (\d{1,9}) column", failure.message)
+    line = re.search(r"at line (\d{1,9}) column", failure.words)
     why, key, at = failure.message, "what the error names", Location(file, int(line[1]) if line else None)
     # The library's own error names a type of its source code, and the line where the whole step ends.
     if loader.traits.is_reference and audit.files.json(file) and (misfit := file_misfit(audit.files.json(file))):

@@ -52,7 +52,7 @@ KINDS = (MISSING_PRE, UNKNOWN_PRE, WRONG_PRE)
 
 
 def unknown(gguf: Gguf, failure: LoadFailure, setup: str) -> Iterator[Finding]:
-    if "unknown pre-tokenizer" in failure.message:
+    if "unknown pre-tokenizer" in failure.words:
         attempt = "".join(f"    {line}\n" for line in setup.splitlines())
         yield UNKNOWN_PRE(
             f'{KEY} is "{gguf.pre}", which this llama.cpp does not know, so it refuses the file.',

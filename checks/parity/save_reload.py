@@ -109,7 +109,7 @@ def save_reload(audit: Audit) -> Iterator[Finding]:
 
 
 def _failure(audit: Audit, failure: LoadFailure) -> Finding:
-    if failure.message.startswith("PermissionError"):
+    if failure.exception == "PermissionError":
         raise Blocked(f"Saving needs something that a confined worker may not do: {failure.message}")
     attempt = indent(audit.reloader.recipe.setup, "    ")
     fix = f"Mend or delete the entry of {CONFIG} that the error names."
@@ -120,8 +120,8 @@ def _failure(audit: Audit, failure: LoadFailure) -> Finding:
     return RELOAD_FAILS(
         f"{audit.tokenizer.class_name} cannot be saved and loaded again, so a fine-tuned checkpoint has no working "
         f"tokenizer: {failure.message}",
-        fix=f"{fix} {audit.release_advice(failure.message)}".strip(),
-        severity=Severity.WARNING if failure.message.startswith("NotImplementedError") else Severity.ERROR,
+        fix=f"{fix} {audit.release_advice(failure)}".strip(),
+        severity=Severity.WARNING if failure.exception == "NotImplementedError" else Severity.ERROR,
         subjects=[audit.tokenizer.class_name],
         at=Location(*failure.frames[-1]) if failure.frames else _place(audit),
         script=f"try:\n{attempt}\nexcept Exception as error:\n    print(repr(error))",

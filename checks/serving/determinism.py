@@ -1,6 +1,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from tokaudit.programs.worker.transformers_internals import CODE_PACKAGE
 from tokaudit import (
     Audit,
     Blocked,
@@ -166,7 +167,7 @@ def _reloading(tokenizer: Tokenizer) -> list[str]:
     """Python that loads the tokenizer again, its module included, since a cache may live there."""
     if tokenizer.is_native:
         return [tokenizer.recipe.setup]
-    forget = "[sys.modules.pop(name) for name in list(sys.modules) if name.startswith('transformers_modules.')]"
+    forget = f"[sys.modules.pop(name) for name in list(sys.modules) if name.startswith('{CODE_PACKAGE}.')]"
     return ["import sys", forget, tokenizer.recipe.setup.splitlines()[-1]]
 
 

@@ -130,7 +130,7 @@ def description(reply):
 TOKEN = {"id": 1, "text": "</s>", "special": True}
 DESCRIPTION = {"class_name": "T", "added": [TOKEN], "roles": {"eos_token": dict(TOKEN)}, "special_ids": [1]}
 DESCRIPTION |= {"settings": {"model_max_length": 8}, "pipeline": {"normalizer": None}}
-RESULTS = {"results": [[1, 2], None, []], "failures": [[1, "ValueError: no"]]}
+RESULTS = {"results": [[1, 2], None, []], "failures": [[1, {"exception": "E", "words": "no", "missing": []}]]}
 
 
 @pytest.mark.parametrize(("read", "reply"), [(results, RESULTS), (description, DESCRIPTION)], ids=["results", "load"])

@@ -5,7 +5,8 @@ import pytest
 from support import tiny
 from support.workers import OBEDIENT, call
 from tokaudit.programs import engine as engine_module
-from tokaudit.programs.engine import Engine, LoadFailure
+from tokaudit.programs.engine import Engine
+from tokaudit.programs.failure import LoadFailure
 from tokaudit.programs.failure import Failure
 from tokaudit.programs.replies import is_columns, is_text
 

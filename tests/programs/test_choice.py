@@ -14,7 +14,8 @@ from support.auditing import audit, kinds, run_check
 from support.repo import Repo
 from tokaudit import Options
 from tokaudit.commands.api import encode
-from tokaudit.programs.engine import Engine, LoadFailure
+from tokaudit.programs.engine import Engine
+from tokaudit.programs.failure import LoadFailure
 from tokaudit.testing import run_audit
 
 PATTERN = r"'s|'t| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+"

@@ -14,7 +14,7 @@ from support.workers import OBEDIENT, call
 from tokaudit.core.errors import Blocked
 from tokaudit.programs import clocks, process
 from tokaudit.programs import engine as engine_module
-from tokaudit.programs.engine import LoadFailure
+from tokaudit.programs.failure import LoadFailure
 from tokaudit.programs.failure import UNTRIED, Failure
 from tokaudit.programs.replies import is_text
 
@@ -68,7 +68,8 @@ def test_a_load_that_fails_says_why(workers, code, message):
 
 
 def test_a_load_that_hangs_is_given_up(workers):
-    assert workers.with_code(HANG[1:], timeout=0.5).outcome == LoadFailure("it did not finish within 0.5 s")
+    outcome = workers.with_code(HANG[1:], timeout=0.5).outcome
+    assert outcome == LoadFailure("it did not finish within 0.5 s", kind="hang")
 
 
 def started(engine):
@@ -169,6 +170,14 @@ def test_a_bad_input_fails_alone(engine, text, kind, message):
     assert (first, failure) == (a, Failure(message, kind))
     assert last == (b if kind == "raised" else UNTRIED)
     assert call(engine, "b") == [b]
+
+
+def test_a_failure_has_fields(engine):
+    (raised,) = call(engine, "!raise type('Odd: one', (Exception,), {})('Not installed: torch')")
+    assert (raised.cause, raised.words, raised.missing_packages) == ("Odd: one", "Not installed: torch", ())
+    exited, killed = (call(engine, text)[0] for text in (EXIT, "!import os; os.abort()"))
+    assert (exited.exit_code, killed.exit_code, killed.cause) == (3, -signal.SIGABRT, "crash")
+    assert Failure("KeyError: 'x'").cause == "KeyError"
 
 
 def test_a_hang_is_pinned_on_its_input_and_not_waited_for_again(impatient):

@@ -3,7 +3,7 @@ import sys
 
 TABLES = """
 import sys
-from tokaudit.programs.worker.model_scan import import_transformers
+from tokaudit.programs.worker.transformers_internals import import_transformers
 
 transformers = import_transformers() if sys.argv[1] == "deferred" else __import__("transformers")
 early = sorted(name for name in transformers._class_to_module if name.endswith(("Tokenizer", "TokenizerFast")))

@@ -3,6 +3,7 @@ import pytest
 from support import tiny
 from support.repo import Repo
 from tokaudit.facts.working_release import release_advice
+from tokaudit.programs.failure import Failure
 from tokaudit.source.files.folder import Files
 
 PADDING = "TypeError: Own._pad() got an unexpected keyword argument 'padding_side'"
@@ -19,7 +20,7 @@ class Own(Base):
 
 
 def advice(repo, error, installed="5.27.1"):
-    return release_advice(error, Files(repo.path), installed, {})
+    return release_advice(Failure(error), Files(repo.path), installed, {})
 
 
 def test_a_changed_signature_names_the_release_before_it(tmp_path):

@@ -14,7 +14,7 @@ from tokaudit.core.errors import Blocked, Skip, TokauditError, UsageError
 from tokaudit.core.finding import Witness
 from tokaudit.core.options import NAMES, Options
 from tokaudit.core.wording import listed
-from tokaudit.programs.engine import LoadFailure
+from tokaudit.programs.failure import LoadFailure
 from tokaudit.programs.failure import Failure
 from tokaudit.programs.launcher import Launcher
 from tokaudit.programs.paths import EncodePath
@@ -193,4 +193,4 @@ def _in_runtime(requested: "RequestedRuntime", text: str) -> list[int] | Failure
     with requested.running() as runtime:
         if not runtime.file:
             raise Skip(f"{runtime.name} reads only the chat template here, and no vocabulary.")
-        return Failure(runtime.refusal) if runtime.refusal else runtime.encode([text])[0]
+        return runtime.load_failure or runtime.encode([text])[0]

@@ -14,7 +14,7 @@ from tokaudit.facts.working_release import release_advice
 from tokaudit.programs import recipes
 from tokaudit.programs.attempts import Requests
 from tokaudit.programs.documents import as_called
-from tokaudit.programs.engine import LoadFailure
+from tokaudit.programs.failure import LoadFailure
 from tokaudit.programs.expansion import Expansion, expansion
 from tokaudit.programs.ledger import Ledger
 from tokaudit.programs.loaders import Loader, Loaders
@@ -289,9 +289,10 @@ class Audit:
         """None with `--static`."""
         return self._loaders.transformers_version if self._loaders else None
 
-    def release_advice(self, error: str) -> str:
+    def release_advice(self, error: Failure | str) -> str:
         """A sentence that names a release of transformers without this error, or nothing where none is known."""
-        return release_advice(error, self.files, self.transformers_version, self.releases)
+        failure = Failure(error) if isinstance(error, str) else error
+        return release_advice(failure, self.files, self.transformers_version, self.releases)
 
     # What the loaders read
 

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 
 from tokaudit.core.errors import Blocked
+from tokaudit.programs.failure import Failure
 from tokaudit.programs.tokenizer import Tokenizer
 from tokaudit.source.files.folder import Files
 
@@ -18,34 +19,34 @@ _PADDING_SIDE = re.compile(r"_pad\(\) got an unexpected keyword argument 'paddin
 _NOT_YET_SET = re.compile(r"has no attribute|'property' object")
 _NO_CLASS = re.compile(r"Couldn't instantiate the backend tokenizer|Unrecognized model")
 _IMPORT_GONE = re.compile(r"cannot import name '\w+' from 'transformers[.']|No module named 'transformers\.")
-_INTERFACE = re.compile(r"(?:Attribute|Import|ModuleNotFound|NotImplemented|Type)Error|ValueError: Tokenizer class")
+_INTERFACE = ("AttributeError", "ImportError", "ModuleNotFoundError", "NotImplementedError", "TypeError")
 """The errors that a changed interface gives. A damaged file, a death or a hang is the same under every release."""
 
 
-def release_advice(error: str, files: Files, installed: str | None, loaded: Mapping[str, Tokenizer]) -> str:
+def release_advice(failure: Failure, files: Files, installed: str | None, loaded: Mapping[str, Tokenizer]) -> str:
     """`loaded` is the tokenizer under each release that was tried. Only one of those is said to work."""
     for release in sorted(loaded.keys() - {installed}, key=_numbers, reverse=True):
         if _works(loaded[release]):
             return f"It loads, encodes and decodes under transformers {release}: require that release."
     now = _numbers(installed or "")
-    if now >= (5,) and _NO_CLASS.search(error) and _names_no_class(files):
+    if now >= (5,) and _NO_CLASS.search(failure.message) and _names_no_class(files):
         return (
             f"transformers {LAST_OF_4} guesses the missing model_type from the repository's name, so it can load "
             'there, but only under a name that holds the type, such as "bert".'
         )
-    for release, evidence in _leads(error, files, now):
+    for release, evidence in _leads(failure, files, now):
         if release != installed and release not in loaded:
             return f"{evidence}, so it may work under {release}: confirm with --transformers {release}."
     return ""
 
 
-def _leads(error: str, files: Files, now: tuple[int, ...]) -> Iterator[tuple[str, str]]:
+def _leads(failure: Failure, files: Files, now: tuple[int, ...]) -> Iterator[tuple[str, str]]:
     """Releases with the evidence for each, the strongest first."""
-    if now >= (4, 45) and _PADDING_SIDE.search(error):
+    if now >= (4, 45) and _PADDING_SIDE.search(failure.message):
         yield "4.44.2", "transformers passes padding_side to _pad only since 4.45"
-    if now >= (4, 34) and _NOT_YET_SET.search(error) and (name := next(_set_too_late(files), None)):
+    if now >= (4, 34) and _NOT_YET_SET.search(failure.message) and (name := next(_set_too_late(files), None)):
         yield OLDEST, f"The class sets self.{name} after super().__init__(), which reads it since transformers 4.34"
-    if not _INTERFACE.match(error):
+    if failure.cause not in _INTERFACE and "Tokenizer class" not in failure.message:
         return
     for file in _STAMPED:
         stamp = re.fullmatch(r"(\d\.\d{1,3})(\.\d{1,2})(\.?[a-z]+\d*)?", str(files.get(file, "transformers_version")))
@@ -53,7 +54,7 @@ def _leads(error: str, files: Files, now: tuple[int, ...]) -> Iterator[tuple[str
             # A development version is on no index, but its series is.
             release = max(stamp[1] if stamp[3] else stamp[0], OLDEST, key=_numbers)
             yield release, f"{file} was written by transformers {stamp[1]}"
-    if now >= (5,) and _IMPORT_GONE.search(error):
+    if now >= (5,) and _IMPORT_GONE.search(failure.message):
         yield LAST_OF_4, "transformers 5 dropped many names that code could import from 4"
 
 

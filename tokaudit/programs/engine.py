@@ -12,18 +12,19 @@ from dataclasses import dataclass, field
 from itertools import accumulate
 from operator import itemgetter
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from tokaudit.core.errors import Blocked
 from tokaudit.core.tempdirs import FULL, is_disk_full, says_disk_is_full
 from tokaudit.programs.attempts import Attempt, read_attempts
-from tokaudit.programs.failure import UNTRIED, Failure
+from tokaudit.programs.failure import LONGEST_MESSAGE, UNTRIED, Failure, LoadFailure
+from tokaudit.programs.host_faults import blame_python, broken_hook_advice
 from tokaudit.programs.launcher import Launcher
 from tokaudit.programs.ledger import Ledger
 from tokaudit.programs.packages import install_advice, module_names
 from tokaudit.programs.process import Died, Garbled, Process, Stalled
-from tokaudit.programs.replies import Description, Shape, is_columns, parse_description, parse_results
-from tokaudit.programs.worker.errors import NOT_INSTALLED
+from tokaudit.programs.replies import Description, Shape, is_columns, parse_description, parse_load_failure, parse_results
+from tokaudit.programs.worker.transformers_internals import BrokenHook
 from tokaudit.programs.worker.resaving import SAVED
 from tokaudit.programs.worker.runtimes import RUNTIMES
 
@@ -38,17 +39,6 @@ DEATH_BUDGET, HANG_COST = 12, 4
 """An operation is given up after 12 crashes or 3 hangs, since each costs a reload and a hang the whole limit."""
 HALVING_COST = 0.25
 """Tracing an unreadable reply to one input of the largest batch takes 16 halvings, which must fit in the budget."""
-
-
-@dataclass(frozen=True)
-class LoadFailure:
-    """Why a loader gave no tokenizer."""
-
-    message: str
-    missing_packages: tuple[str, ...] = ()
-    frames: tuple[tuple[str, int], ...] = ()
-    """The (file, line) pairs of repository code that the error passed through, innermost last."""
-    kind: Literal["raised", "crash", "hang"] = "raised"
 
 
 @dataclass(frozen=True)
@@ -217,17 +207,20 @@ class Engine:
                 raise Blocked(self._scrub(str(reply["unusable"])))
             if "description" in reply:
                 return parse_description(reply["description"])
-            frames = tuple((str(file), int(line)) for file, line in reply["frames"])
-            failure = LoadFailure(self._scrub(str(reply["error"])), module_names(reply["missing"]), frames)
+            failure = parse_load_failure(reply, self._scrub)
+            blame_python(self.host.launcher.versions(), [failure], self.library)
+        except BrokenHook as hook:
+            self.stop()
+            raise self._broken_hook(hook) from None
         except Stalled as stall:
             self.stop()
             raise self._stalled(stall) from None
         except Died as death:
-            if again and not death.hung:  # the host may have killed it
+            if again and death.kind == "crash":  # the host may have killed it
                 return self._load(again=False)
-            failure = LoadFailure(self._scrub(str(death)), kind="hang" if death.hung else "crash")
+            failure = LoadFailure(self._scrub(str(death)), kind=death.kind, exit_code=death.exit_code)
         except (LookupError, OverflowError, TypeError, ValueError) as error:
-            failure = LoadFailure(f"its reply was unreadable: {error}")
+            failure = LoadFailure(str(Garbled(error)), kind="crash")
         except Blocked:
             self.stop()
             raise
@@ -255,7 +248,7 @@ class Engine:
             self._stalls[_family(operation)] = stall
             raise self._stalled(stall) from None
         except Died as death:
-            failure = Failure(self._scrub(str(death)), "hang" if death.hung else "crash")
+            failure = Failure(self._scrub(str(death)), death.kind, exit_code=death.exit_code)
         else:
             self._spent[_family(operation)] += HANG_COST
             return []
@@ -279,6 +272,8 @@ class Engine:
         request = {"operation": operation, "inputs": inputs, "keywords": keywords}
         try:
             results = parse_results(self._process.ask(request, seconds, len(inputs)), len(inputs), shape, self._scrub)
+        except BrokenHook as hook:
+            raise self._broken_hook(hook) from None
         except (Died, Blocked):
             self.host.ledger.uncacheable = True
             self.stop()
@@ -295,8 +290,11 @@ class Engine:
 
     def _examine(self, failures: set[Failure]) -> None:
         """Raises Blocked where inputs failed for want of a package or of room."""
-        lacking = sorted(each.message for each in failures if each.message.startswith(NOT_INSTALLED))
-        if modules := module_names(name for said in lacking for name in said.removeprefix(NOT_INSTALLED).split()):
+        try:
+            blame_python(self.host.launcher.versions(), failures)
+        except Blocked as why:
+            raise self._host_fault(str(why)) from None
+        if modules := module_names(name for each in sorted(failures, key=str) for name in each.missing_packages):
             raise self._host_fault(install_advice(modules))
         if any(map(says_disk_is_full, failures)):
             raise self._host_fault(FULL)
@@ -315,6 +313,9 @@ class Engine:
             "Run again, or raise --timeout."
         )
 
+    def _broken_hook(self, hook: BrokenHook) -> Blocked:
+        return self._host_fault(broken_hook_advice(hook, self.host.launcher.versions()))
+
     def _host_fault(self, why: str) -> Blocked:
         self.host.ledger.uncacheable = True
         self.host.ledger.host_faults.add(why)
@@ -327,7 +328,7 @@ class Engine:
         """Without this run's temporary paths and addresses, so that two runs give the same report."""
         for folder in (*self.readable, self.host.folder):
             message = re.sub(re.escape(str(folder)) + r"(?:[/\\][^\s'\"/\\]+(?=[/\\]))*[/\\]?", "", message)
-        return re.sub(r" at 0x[0-9a-f]+", "", " ".join(message.split()))[:500]
+        return re.sub(r" at 0x[0-9a-f]+", "", " ".join(message.split()))[:LONGEST_MESSAGE]
 
 
 def _family(operation: str) -> str:

@@ -5,7 +5,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from tokaudit.core.errors import Blocked
-from tokaudit.programs.engine import Engine, LoadFailure
+from tokaudit.programs.worker.transformers_internals import WITHOUT_VIDEO
+from tokaudit.programs.engine import Engine
+from tokaudit.programs.failure import LoadFailure
 from tokaudit.programs.failure import Failure
 from tokaudit.programs.worker.processor import IMAGE_SIDE, SOUND_SAMPLES
 
@@ -13,11 +15,6 @@ _INPUTS = {
     "image": ("from PIL import Image", f"images=[Image.new('RGB', ({IMAGE_SIDE}, {IMAGE_SIDE}))]"),
     "audio": ("import numpy", f"audio=[numpy.zeros({SOUND_SAMPLES}, 'float32')]"),
 }
-_WITHOUT_VIDEO = """\
-from transformers import ProcessorMixin
-# The video processor needs torchvision, and is left out.
-ProcessorMixin.check_argument_for_proper_class = lambda *_: None
-"""
 
 
 @dataclass(frozen=True)
@@ -61,6 +58,6 @@ def _setup(medium: str, attribute: str, without_video: bool) -> str:
     return f"""\
 from transformers import AutoProcessor
 {imports}
-{_WITHOUT_VIDEO * without_video}def expand():
+{WITHOUT_VIDEO * without_video}def expand():
     processor = AutoProcessor.from_pretrained(repo{", video_processor={}" * without_video}, **pin)
     return list(processor(text=[str(processor.{attribute})], {given})["input_ids"][0])"""

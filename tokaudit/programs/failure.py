@@ -1,8 +1,10 @@
-"""What an input gives when it gives no result."""
+"""What an input gives when it gives no result, and a load when it gives no tokenizer."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any, Literal
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any, Literal, Self
+
+LONGEST_MESSAGE = 500
 
 
 @dataclass(frozen=True)
@@ -14,11 +16,33 @@ class Failure:
 
     message: str
     kind: Literal["raised", "crash", "hang", "untried"] = "raised"
+    _: KW_ONLY
+    exception: str = field(default="", compare=False)
+    """The name of the exception's type, where one was raised."""
+    words: str = field(default="", compare=False)
+    """What the exception or the server said, with nothing added."""
+    exit_code: int | None = field(default=None, compare=False)
+    """That of the worker that crashed. A signal's number is negated."""
+    status: int | None = field(default=None, compare=False)
+    """The HTTP status with which a server refused."""
+    missing_packages: tuple[str, ...] = ()
+    """The modules whose absence caused it."""
+
+    @classmethod
+    def raised(cls, exception: str, words: str, **fields: Any) -> Self:
+        """The failure for an exception of this type, with these words."""
+        message = f"{exception}: {words}" if words else exception
+        return cls(message[:LONGEST_MESSAGE], exception=exception, words=words, **fields)
 
     @property
     def cause(self) -> str:
-        """The exception's type, or the kind of death."""
-        return self.message.partition(":")[0] if self.kind == "raised" else self.kind
+        """The exception's type, the status as in `HTTP 500`, or the kind of death."""
+        if self.kind != "raised":
+            return self.kind
+        if self.status:
+            return f"HTTP {self.status}"
+        # A plugin may give a message alone, which by convention starts with the type.
+        return self.exception or self.message.partition(":")[0]
 
     @property
     def is_exhaustion(self) -> bool:
@@ -27,6 +51,18 @@ class Failure:
 
     def __str__(self) -> str:
         return self.message
+
+
+@dataclass(frozen=True)
+class LoadFailure(Failure):
+    """Why a loader gave no tokenizer."""
+
+    kind: Literal["raised", "crash", "hang"] = field(default="raised", kw_only=True)
+    missing_packages: tuple[str, ...] = ()
+    frames: tuple[tuple[str, int], ...] = ()
+    """The (file, line) pairs of repository code that the error passed through, innermost last."""
+    float_fields: tuple[str, ...] = field(default=(), kw_only=True)
+    """The keys of config.json, with dots between levels, that hold an integer where transformers wants a float."""
 
 
 UNTRIED = Failure("not tried, after the failures before it", "untried")

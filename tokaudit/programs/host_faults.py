@@ -1,9 +1,13 @@
-"""Tells a load that failed for want of something on this machine from one that the files made fail."""
+"""Tells a failure for want of something on this machine from one that the files caused."""
 
+from collections.abc import Iterable, Mapping
 from pathlib import Path
+from typing import Any
 
 from tokaudit.core.errors import Blocked
-from tokaudit.programs.engine import LoadFailure
+from tokaudit.programs.failure import Failure, LoadFailure
+from tokaudit.core.tempdirs import FULL, says_disk_is_full
+from tokaudit.programs.worker.transformers_internals import PARTS, TESTED, BrokenHook
 from tokaudit.programs.packages import install_advice
 from tokaudit.programs.recipes import Recipe
 from tokaudit.source.files.folder import Files
@@ -27,3 +31,33 @@ def blame_host(failure: LoadFailure, recipe: Recipe) -> None:
         if modules == ["fugashi"] and dictionary in _MECAB_DICTIONARIES:
             modules.append(dictionary)
     raise Blocked(install_advice(modules))
+
+
+def blame_python(imports: Mapping[str, Any], failures: Iterable[Failure], loading: str | None = None) -> None:
+    """Raises Blocked where the fault is this Python's, by what it said of its `imports` before it read the target."""
+    absent, broken = imports["absent"], imports["errors"]
+    if loading in broken and loading not in absent:
+        if says_disk_is_full(broken[loading]):
+            raise Blocked(FULL)
+        raise Blocked(
+            f"This Python cannot import {loading} ({' '.join(broken[loading].split())[:300]}). "
+            f"Mend it: pip install --force-reinstall {loading}"
+        )
+    for failure in failures:
+        if names := [name for name in absent if _asks_for(failure, name)]:
+            # All at once, since the next run would ask for the next.
+            raise Blocked(f"This Python lacks {', '.join(names)}. Run: pip install {' '.join(absent)}")
+
+
+def _asks_for(failure: Failure, package: str) -> bool:
+    words = failure.words.lower()
+    is_about_imports = failure.exception in ("ImportError", "ModuleNotFoundError") or "install" in words
+    return package in failure.missing_packages or (is_about_imports and package in words)
+
+
+def broken_hook_advice(hook: BrokenHook, imports: Mapping[str, Any]) -> str:
+    return (
+        f"To {PARTS[hook.part].purpose}, tokaudit needs a private part of transformers, {hook.part}, which release "
+        f"{imports['libraries'].get('transformers', 'in use')} lacks or uses differently. "
+        f"Upgrade tokaudit, or give --transformers {TESTED[-1]}."
+    )

@@ -11,7 +11,8 @@ from typing import Any
 from tokaudit.core.errors import Blocked, Skip
 from tokaudit.core.options import Options
 from tokaudit.core.tempdirs import private_root
-from tokaudit.programs.engine import Engine, Host, LoadFailure
+from tokaudit.programs.engine import Engine, Host
+from tokaudit.programs.failure import LoadFailure
 from tokaudit.programs.failure import UNTRIED, Failure
 from tokaudit.programs.launcher import Launcher
 from tokaudit.programs.program import Program

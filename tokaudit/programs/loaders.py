@@ -14,7 +14,8 @@ from tokaudit.core.options import Options
 from tokaudit.core.tempdirs import private_root
 from tokaudit.programs import recipes
 from tokaudit.programs.attempts import CONFIG_READ, REQUESTS, Attempt, Requests
-from tokaudit.programs.engine import Engine, Host, LoadFailure
+from tokaudit.programs.engine import Engine, Host
+from tokaudit.programs.failure import LoadFailure
 from tokaudit.programs.host_faults import blame_host
 from tokaudit.programs.launcher import Launcher
 from tokaudit.programs.ledger import Ledger

@@ -72,7 +72,7 @@ class EncodePath:
 
         def batches(groups: list[list[str]]) -> list[Any]:
             replies = zip(groups, run("batch", groups, list_of(is_ids), **self.keywords), strict=True)
-            miscounted = Failure("ValueError: a batch gave the wrong number of results")
+            miscounted = Failure.raised("ValueError", "a batch gave the wrong number of results")
             return [got if isinstance(got, Failure) or len(got) == len(sent) else miscounted for sent, got in replies]
 
         groups = [items[start : start + BATCH_SIZE] for start in range(0, len(items), BATCH_SIZE)]

@@ -1,14 +1,13 @@
 """The parent's end of one worker process: requests, the time limit, and how it ended."""
 
-import re
 import signal
 import tempfile
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from tokaudit.core.errors import Blocked
-from tokaudit.core.tempdirs import FULL, is_disk_full, needing_room, says_disk_is_full
+from tokaudit.core.tempdirs import FULL, is_disk_full, needing_room
 from tokaudit.programs.clocks import POLL_SECONDS, AwakeClock, WorkerClock
 from tokaudit.programs.launcher import CAN_FORK, Launcher
 from tokaudit.programs.worker import wire
@@ -16,15 +15,14 @@ from tokaudit.programs.worker import wire
 START_SECONDS = 60
 REQUEST_SECONDS = 300
 """A request that stays within its processor time is given up after this long, unless --timeout allows more."""
-_ABOUT_IMPORTS = re.compile("ImportError|ModuleNotFoundError|install", re.IGNORECASE)
 
 
 class Died(Exception):
     """The worker crashed, hung or broke the protocol while it was on the input at `position`."""
 
-    def __init__(self, message: str, position: int, hung: bool = False) -> None:
+    def __init__(self, message: str, position: int, kind: Literal["crash", "hang"] = "crash", exit_code: int | None = None) -> None:
         super().__init__(message)
-        self.position, self.hung = position, hung
+        self.position, self.kind, self.exit_code = position, kind, exit_code
 
 
 class Stalled(Died):
@@ -59,7 +57,6 @@ class Process:
         # A runtime starts programs, and on Windows so does an environment's python.exe.
         self._has_children = bool(grants) or not CAN_FORK
         self._exit_code: int | None = None
-        self._imports = launcher.versions()
         try:
             # Sent before the worker has read anything of the target, so it can be believed.
             self.layers: dict[str, str | None] = self._receive(self._watch(START_SECONDS, 1), 1)
@@ -77,11 +74,8 @@ class Process:
         try:
             wire.send(self._channel, request, waiting)
         except OSError:
-            raise Died(self._ending(), 0) from None
-        reply = self._receive(waiting, inputs)
-        if isinstance(reply, dict) and isinstance(request, dict):
-            self._blame_environment(request.get("library"), reply)
-        return reply
+            raise self._crash(0) from None
+        return self._receive(waiting, inputs)
 
     def stop(self) -> int:
         if self._exit_code is None:
@@ -100,23 +94,6 @@ class Process:
             lines = log.read(4096).decode(errors="replace").strip().splitlines()
         return [line for line in lines if not line.startswith("note: run with")]
 
-    def _blame_environment(self, library: object, reply: dict[str, Any]) -> None:
-        """Raises Blocked for an error that is this Python's fault, by what it said before it read the target."""
-        absent, broken = self._imports["absent"], self._imports["errors"]
-        if "error" in reply and library in broken and library not in absent:
-            if says_disk_is_full(broken[library]):
-                raise Blocked(FULL)
-            raise Blocked(
-                f"This Python cannot import {library} ({' '.join(broken[library].split())[:300]}). "
-                f"Mend it: pip install --force-reinstall {library}"
-            )
-        failures = reply.get("failures")
-        errors = [reply.get("error"), *(failures if isinstance(failures, list) else ())] if absent else []
-        for said in map(str, errors):
-            if _ABOUT_IMPORTS.search(said) and (names := [name for name in absent if name in said.lower()]):
-                # All at once, since the next run would ask for the next.
-                raise Blocked(f"This Python lacks {', '.join(names)}. Run: pip install {' '.join(absent)}")
-
     def _watch(self, seconds: float, inputs: int) -> Callable[[], None]:
         """A function to call while waiting for one reply. Past a limit it stops the worker and raises."""
         awake, worker = AwakeClock(), WorkerClock(self._pid, self._has_children)
@@ -131,7 +108,7 @@ class Process:
                 moved, position = awake.seconds, current
                 worker.restart()
             if worker.computed > seconds:
-                error: Exception = Died(f"it did not finish within {seconds:.3g} s", position, hung=True)
+                error: Exception = Died(f"it did not finish within {seconds:.3g} s", position, "hang")
             elif worker.slept > seconds:
                 error = Stalled(f"it waited for {seconds:.3g} s without computing", position)
             elif awake.seconds <= longest:
@@ -149,7 +126,7 @@ class Process:
         try:
             return wire.receive(self._channel, waiting)
         except (EOFError, OSError):
-            raise Died(self._ending(), self._current(inputs)) from None
+            raise self._crash(self._current(inputs)) from None
         except ValueError as error:
             self.stop()
             raise Garbled(error) from None
@@ -159,10 +136,10 @@ class Process:
             (position,) = wire.POSITION.unpack(file.read(wire.POSITION.size).ljust(wire.POSITION.size, b"\0"))
         return min(max(int(position), 0), inputs - 1)
 
-    def _ending(self) -> str:
+    def _crash(self, position: int) -> Died:
         code = self.stop()
         if code >= 0:
-            return f"the process exited with code {code}"
+            return Died(f"the process exited with code {code}", position, exit_code=code)
         name = signal.Signals(-code).name if -code in set(signal.Signals) else f"signal {-code}"
-        said = self.last_lines()
-        return f"the process died of {name}" + (f" ({said[-1][:200]})" if said else "")
+        said = f" ({lines[-1][:200]})" if (lines := self.last_lines()) else ""
+        return Died(f"the process died of {name}{said}", position, exit_code=code)

@@ -10,7 +10,9 @@ from typing import Any
 
 from tokaudit.core.errors import Blocked
 from tokaudit.programs.worker.runtime import Plan, Repository, Runtime, Traits
+from tokaudit.programs.worker.transformers_internals import import_statement
 from tokaudit.programs.worker.runtimes import RUNTIMES
+from tokaudit.programs.worker.transformers_internals import import_statement
 from tokaudit.programs.worker.runtimes.tokenizers import plan_for
 from tokaudit.source.files.folder import Files
 from tokaudit.source.files.redirects import LoadedFiles
@@ -74,11 +76,11 @@ def auto(snapshot: Snapshot, declared: str | None, run_code: bool) -> Recipe:
 
 def declared_class(snapshot: Snapshot, declared: str, run_code: bool) -> Recipe:
     if run_code:
-        setup = f"from transformers.dynamic_module_utils import get_class_from_dynamic_module\n{_RUNS_CODE}"
+        setup = f"{import_statement('get_class_from_dynamic_module')}\n{_RUNS_CODE}"
         found = f"get_class_from_dynamic_module({declared!r}, str(folder){_code_pin(snapshot)})"
         setup += f"declared = {found}.from_pretrained(folder)"
     else:
-        setup = "from transformers.models.auto.tokenization_auto import tokenizer_class_from_name\n"
+        setup = f"{import_statement('tokenizer_class_from_name')}\n"
         setup += f"declared = tokenizer_class_from_name({declared!r}).from_pretrained(repo, **pin)"
     arguments = _pretrained(snapshot, declared, run_code) | {"use_declared": True}
     return Recipe("declared", "transformers", arguments, "declared", setup)

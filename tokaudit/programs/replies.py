@@ -5,10 +5,13 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from tokaudit.programs.failure import UNTRIED, Failure
+from tokaudit.programs.failure import UNTRIED, Failure, LoadFailure
+from tokaudit.programs.packages import module_names
+from tokaudit.programs.worker.transformers_internals import PARTS, BrokenHook
 from tokaudit.source.files.vocabulary import Token
 
 Shape = Callable[[Any], bool]
+Scrub = Callable[[str], str]
 
 
 def is_text(value: Any) -> bool:
@@ -35,7 +38,7 @@ def list_of(shape: Shape) -> Shape:
     return lambda value: type(value) is list and all(map(shape, value))
 
 
-def parse_results(reply: Any, count: int, shape: Shape, scrub: Callable[[str], str]) -> list[Any]:
+def parse_results(reply: Any, count: int, shape: Shape, scrub: Scrub) -> list[Any]:
     """A result or a Failure for each of `count` inputs. Raises ValueError on a reply of any other form."""
     try:
         results, failures = reply["results"], dict(reply["failures"])
@@ -47,10 +50,26 @@ def parse_results(reply: Any, count: int, shape: Shape, scrub: Callable[[str], s
         return results
     for index, result in enumerate(results):
         if index in failures:
-            results[index] = Failure(scrub(str(failures[index])))
+            results[index] = Failure.raised(**_exception(failures[index], scrub))
         elif not shape(result):
             raise ValueError("a result has the wrong type")
     return results + [UNTRIED] * (count - len(results))
+
+
+def parse_load_failure(reply: Any, scrub: Scrub) -> LoadFailure:
+    frames = tuple((str(file), int(line)) for file, line in reply["frames"])
+    float_fields = tuple(scrub(str(name)) for name in reply["float_fields"])
+    return LoadFailure.raised(**_exception(reply["error"], scrub), frames=frames, float_fields=float_fields)
+
+
+def _exception(said: Any, scrub: Scrub) -> dict[str, Any]:
+    """The fields of its Failure. Raises BrokenHook where the fault is neither the input's nor the tokenizer's."""
+    match said:
+        case {"broken_hook": str(part)} if part in PARTS:
+            raise BrokenHook(part)
+        case {"exception": str(exception), "words": str(words), "missing": list(missing)}:
+            return {"exception": scrub(exception), "words": scrub(words), "missing_packages": module_names(missing)}
+    raise ValueError("it does not describe an exception")
 
 
 @dataclass(frozen=True)

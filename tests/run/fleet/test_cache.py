@@ -18,7 +18,7 @@ from tokaudit.run.auditor import audit_named
 from tokaudit.run.fleet import installation, keys
 from tokaudit.run.fleet.cache import AuditCache
 from tokaudit.run.fleet.cache_files import audits_folder, entry_sizes, limit_in_bytes
-from tokaudit.run.fleet.target_runner import TargetRunner, audit_in_this_process
+from tokaudit.run.fleet.target_runner import TargetRunner
 from tokaudit.run.session import Session
 from tokaudit.source.files.declared import Declared
 from tokaudit.source.files.folder import Files
@@ -104,7 +104,7 @@ def test_a_hit_starts_no_process_and_parses_no_vocabulary(twins, monkeypatch):
     runner.close()
     monkeypatch.delattr(subprocess, "Popen")
     monkeypatch.delattr(Declared, "_read_vocabulary")
-    (second,) = audit_in_this_process(str(twins[1]), options)
+    (second,) = TargetRunner().audit(str(twins[1]), options)
     assert second.cached and second.verdict == first.verdict == "pass"
     assert second.environment == json.loads(json.dumps(first.environment))
 

@@ -21,7 +21,7 @@ from tokaudit.run.auditor import audit_named
 from tokaudit.run.fleet import cluster
 from tokaudit.run.fleet.cluster import audit_on_cluster
 from tokaudit.run.fleet.remote_task import RemoteTask
-from tokaudit.run.fleet.task_process import run_task
+from tokaudit.run.fleet.dask_worker import run_task
 from tokaudit.run.session import Session
 
 # `dask scheduler` always serves HTTP, so its address is given too.
@@ -95,12 +95,13 @@ def test_what_a_worker_cannot_reach_is_named(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (folder := tmp_path / "model").mkdir()
     (plugin := tmp_path / "rule.py").touch()
-    tasks = [RemoteTask.of("model", Options(offline=True, plugin=plugins)) for plugins in ((), ("rule.py",))]
+    runs = [Options(offline=True, plugin=plugins) for plugins in ((), ("rule.py",))]
+    tasks = [(options, RemoteTask.of("model", options)) for options in runs]
     folder.rmdir()
     plugin.unlink()
-    tasks.append(replace(tasks[0], directory=str(tmp_path / "unmounted")))
+    tasks.append((runs[0], replace(tasks[0][1], directory=str(tmp_path / "unmounted"))))
     (target,), refusal, (elsewhere,) = (
-        pickle.loads(run_task(str(each.options.plugin), pickle.dumps(each))) for each in tasks
+        pickle.loads(run_task(str(each[0].plugin), pickle.dumps(each))) for each in tasks
     )
     assert "model is not reachable from the Dask worker" in target.reason and str(folder) in target.reason
     assert refusal.startswith("--plugin rule.py is not reachable") and elsewhere == target
@@ -108,9 +109,10 @@ def test_what_a_worker_cannot_reach_is_named(tmp_path, monkeypatch):
 
 def test_a_process_that_dies_costs_one_target(tmp_path):
     (plugin := tmp_path / "rule.py").write_text("import os\nos._exit(7)\n")
-    task = RemoteTask.of(str(tmp_path), Options(static=True, no_cache=True, plugin=(plugin,)))
+    options = Options(static=True, no_cache=True, plugin=(plugin,))
+    task = options, RemoteTask.of(str(tmp_path), options)
     (audit,) = pickle.loads(run_task("dying", pickle.dumps(task)))
-    assert audit.verdict == "incomplete" and "status 7" in audit.check("load").reason
+    assert audit.verdict == "incomplete" and "code 7" in audit.check("load").reason
 
 
 def test_a_worker_without_this_tokaudit_says_so():

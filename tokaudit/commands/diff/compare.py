@@ -14,7 +14,7 @@ from tokaudit.compare.tables import Change, changes
 from tokaudit.core.errors import Blocked, TokauditError, UsageError
 from tokaudit.core.masking import masked
 from tokaudit.core.options import Options
-from tokaudit.programs.engine import LoadFailure
+from tokaudit.programs.failure import LoadFailure
 from tokaudit.programs.loaders import Loader
 from tokaudit.programs.probing.search import Ordinary, shrink
 from tokaudit.run.session import Session

@@ -2,7 +2,7 @@
 
 from tokaudit.core.errors import Blocked, UsageError
 from tokaudit.facts.audit import Audit
-from tokaudit.programs.engine import LoadFailure
+from tokaudit.programs.failure import LoadFailure
 from tokaudit.programs.tokenizer import Tokenizer
 from tokaudit.source.files.names import OTHER_CONFIGS
 

@@ -65,43 +65,64 @@ def standalone(script: str, target: Target, snapshot: Snapshot) -> str:
         used = {node.id for node in ast.walk(ast.parse(script)) if isinstance(node, ast.Name)}
     except (SyntaxError, ValueError):  # A plugin's own text.
         return script
-    prelude, revision, copy = [], snapshot.revision, snapshot.gguf
-    files = [name for name in snapshot.hashes if not copy or name != copy.name]
-    if snapshot.template:
-        files.remove(snapshot.template.name)
-    if copy and not (snapshot.is_gguf or repr(copy.name)[1:-1] in script):
-        copy = None
-    files = [name for name in files if not name.startswith(tuple(f"{code.folder}/" for code in snapshot.all_foreign))]
-    if shown := [code for code in snapshot.all_foreign if code.folder in script]:
-        prelude = _gathered(replace(target, revision=revision), snapshot, files, copy)
-        for code in shown:
-            home = f"{code.folder}/"
-            modules = [name.removeprefix(home) for name in snapshot.hashes if name.startswith(home)]
-            pinned = f"revision={code.commit!r}, local_dir=folder / {code.folder!r}"
-            prelude += ["from huggingface_hub import hf_hub_download", f"for name in {modules!r}:"]
-            prelude.append(f"    hf_hub_download({code.repo_id!r}, name, {pinned})")
-    elif snapshot.origins or snapshot.encoding or snapshot.template or (copy and not _loads_in_place(copy, target)):
-        if used & {"repo", "pin", "folder"}:
-            prelude = _gathered(replace(target, revision=revision), snapshot, files, copy)
-    elif target.repo_id:
-        pin = {key: value for key, value in (("revision", revision), ("subfolder", target.subfolder)) if value}
-        if used & {"repo", "pin"}:
-            prelude.append(f"repo, pin = {target.repo_id!r}, {pin!r}")
-        if "folder" in used:
-            inside = f"{target.subfolder}/" if target.subfolder else ""
-            prelude += ["from huggingface_hub import snapshot_download", "from pathlib import Path"]
-            prelude.append(f"files = {[inside + name for name in files]!r}")
-            download = f"snapshot_download({target.repo_id!r}, revision={revision!r}, allow_patterns=files)"
-            prelude.append(f"folder = Path({download}{f', {target.subfolder!r}' if inside else ''})")
-    elif target.path:
-        path = str(target.path / (target.subfolder or ""))
-        if used & {"repo", "pin"}:
-            prelude.append(f"repo, pin = {path!r}, {{}}")
-        if "folder" in used:
-            prelude += ["from pathlib import Path", f"folder = Path({path!r})"]
+    prelude = _prelude(script, used, replace(target, revision=snapshot.revision), snapshot)
     lines = [*prelude, *script.split("\n")]
     imports = sorted({line for line in lines if _IMPORT.match(line)}, key=lambda line: (line[0] == "f", line))
     return "\n".join([*imports, "", *(line for line in lines if line not in imports)]).lstrip() + "\n"
+
+
+def _prelude(script: str, used: set[str], target: Target, snapshot: Snapshot) -> list[str]:
+    """Lines that set those of `repo`, `pin` and `folder` that are among the `used` names."""
+    files, copy = _plain_files(snapshot), snapshot.gguf
+    if copy and not (snapshot.is_gguf or repr(copy.name)[1:-1] in script):
+        copy = None
+    if foreign := _foreign_code(script, snapshot):
+        return [*_gathered(target, snapshot, files, copy), *foreign]
+    if snapshot.origins or snapshot.encoding or snapshot.template or (copy and not _loads_in_place(copy, target)):
+        return _gathered(target, snapshot, files, copy) if used & {"repo", "pin", "folder"} else []
+    repo, folder = _on_hub(target, files) if target.repo_id else _on_disk(target)
+    return [*(repo if used & {"repo", "pin"} else ()), *(folder if "folder" in used else ())]
+
+
+def _plain_files(snapshot: Snapshot) -> list[str]:
+    """Those that are copied as they are: no GGUF file, given template or code of another repository."""
+    made = [each.name for each in (snapshot.gguf, snapshot.template) if each]
+    foreign = tuple(f"{code.folder}/" for code in snapshot.all_foreign)
+    return [name for name in snapshot.hashes if name not in made and not name.startswith(foreign)]
+
+
+def _foreign_code(script: str, snapshot: Snapshot) -> list[str]:
+    """Lines that download the code of each other repository that the script names."""
+    lines = []
+    for code in snapshot.all_foreign:
+        if code.folder in script:
+            home = f"{code.folder}/"
+            modules = [name.removeprefix(home) for name in snapshot.hashes if name.startswith(home)]
+            pinned = f"revision={code.commit!r}, local_dir=folder / {code.folder!r}"
+            lines += ["from huggingface_hub import hf_hub_download", f"for name in {modules!r}:"]
+            lines.append(f"    hf_hub_download({code.repo_id!r}, name, {pinned})")
+    return lines
+
+
+def _on_hub(target: Target, files: list[str]) -> tuple[list[str], list[str]]:
+    """Lines that set `repo` and `pin`, and lines that set `folder`."""
+    pin = {key: value for key, value in (("revision", target.revision), ("subfolder", target.subfolder)) if value}
+    inside = f"{target.subfolder}/" if target.subfolder else ""
+    download = f"snapshot_download({target.repo_id!r}, revision={target.revision!r}, allow_patterns=files)"
+    return [f"repo, pin = {target.repo_id!r}, {pin!r}"], [
+        "from huggingface_hub import snapshot_download",
+        "from pathlib import Path",
+        f"files = {[inside + name for name in files]!r}",
+        f"folder = Path({download}{f', {target.subfolder!r}' if inside else ''})",
+    ]
+
+
+def _on_disk(target: Target) -> tuple[list[str], list[str]]:
+    """As `_on_hub`."""
+    if not target.path:
+        return [], []
+    path = str(target.path / (target.subfolder or ""))
+    return [f"repo, pin = {path!r}, {{}}"], ["from pathlib import Path", f"folder = Path({path!r})"]
 
 
 def _loads_in_place(copy: GgufCopy, target: Target) -> bool:

@@ -165,12 +165,12 @@ class Server:
         self._transport.require_service(reply)
         if reply.status in ABSENT:
             raise Blocked(
-                f"{self.name} at {self.url} does not serve {endpoint.route} ({self._transport.complaint(reply)}). "
+                f"{self.name} at {self.url} does not serve {endpoint.route} ({self._transport.failure(reply)}). "
                 "Give --server the server's own address, or let the proxy before it pass that route."
             )
         if endpoint.in_list and reply.status == 200 and isinstance(reply.data, list) and reply.data:
             reply = Reply(reply.status, reply.data[0])
-        return reply.get(endpoint.output) if reply.status == 200 else Failure(self._transport.complaint(reply))
+        return reply.get(endpoint.output) if reply.status == 200 else self._transport.failure(reply)
 
     def _expression(self, endpoint: Endpoint, given: str, flags: dict[str, bool]) -> str:
         fields = {"model": self.redact(self._model), **endpoint.fixed, **flags}

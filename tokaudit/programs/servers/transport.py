@@ -10,6 +10,7 @@ from http.client import HTTPConnection, HTTPException, HTTPSConnection
 from typing import Any
 
 from tokaudit.core.errors import Blocked
+from tokaudit.programs.failure import Failure
 from tokaudit.core.server_address import TOKEN_VARIABLE, Address
 
 LARGEST_REPLY = 4_000_000
@@ -85,13 +86,14 @@ class Transport:
             refused = "refused the credentials" if self.address.authorization else "wants a token"
             raise Blocked(f"{server} {refused} (HTTP {reply.status}). Put a valid bearer token in {TOKEN_VARIABLE}.")
         if reply.status in (408, 429, 502, 503, 504):
-            raise Blocked(f"{server} is busy or not ready ({self.complaint(reply)}). Try again later.")
+            raise Blocked(f"{server} is busy or not ready ({self.failure(reply)}). Try again later.")
 
-    def complaint(self, reply: Reply) -> str:
+    def failure(self, reply: Reply) -> Failure:
         said = reply.data
         for key in ("error", "message", "detail"):
             said = said.get(key, said) if isinstance(said, dict) else said
-        return f"HTTP {reply.status}: {self.quote(said) if isinstance(said, str) and said else 'no message'}"
+        words = self.quote(said) if isinstance(said, str) else ""
+        return Failure(f"HTTP {reply.status}: {words or 'no message'}", words=words, status=reply.status)
 
     def quote(self, text: str) -> str:
         """A server's words as one short, printable line."""

@@ -6,12 +6,12 @@ from typing import Any
 
 from .backend import as_ids
 from .pretrained import Pretrained
+from .transformers_internals import decodes_itself
 
 PLACES: dict[str, Any] = {"boxes": [0, 0, 0, 0], "xpaths": "/html/body"}
 """The keyword that gives each word its place, and a place that any word may have."""
 NOT_TEXT = ("table", "notes", "raw_speech")
 """First parameters of `__call__` for which no text can stand in."""
-_DECODING = {"decode", "_decode", "batch_decode"}
 
 
 class AnyPretrained(Pretrained):
@@ -28,8 +28,7 @@ class AnyPretrained(Pretrained):
         needs = self._place_key or next((name for name in self._parameters[:1] if name in NOT_TEXT), None)
         if needs:
             description["settings"][f"takes_{needs}"] = True
-        own = (kind for kind in type(self.tokenizer).__mro__ if kind.__module__.startswith("transformers.models."))
-        if any(_DECODING & vars(kind).keys() for kind in own):
+        if decodes_itself(self.tokenizer):
             description["settings"]["decodes_itself"] = True
         return description
 

@@ -8,15 +8,13 @@ from pathlib import Path
 from typing import Any
 
 
-def with_float_fields(error: str, arguments: dict[str, Any]) -> str:
-    """The words of a failed load, with those fields at the end where it is about one."""
-    if "Validation error for field" not in error:
-        return error
+def float_fields(error: BaseException, arguments: dict[str, Any]) -> list[str]:
+    """Those fields, where the load failed on one."""
     with contextlib.suppress(Exception):  # The error is still worth having without them.
-        values = json.loads(Path(arguments["root"], arguments["name"], "config.json").read_text("utf-8"))
-        if names := list(_refused(values, None)):
-            return f"{error} (not floats: {', '.join(names)})"
-    return error
+        if "Validation error for field" in str(error):
+            values = json.loads(Path(arguments["root"], arguments["name"], "config.json").read_text("utf-8"))
+            return list(_refused(values, None))
+    return []
 
 
 def _refused(values: dict[str, Any], kind: Any) -> Iterator[str]:

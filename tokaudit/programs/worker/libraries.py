@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from .absent import is_installed, observe
-from .model_scan import import_transformers
+from .transformers_internals import import_transformers
 
 FRAMEWORKS = ("torch", "tensorflow", "jax", "flax")
 REPORTED = ("transformers", "tokenizers", "sentencepiece", "tiktoken")

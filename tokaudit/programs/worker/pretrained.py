@@ -13,6 +13,7 @@ from .backend import Backend, as_ids
 from .resaving import save_beside_config
 from .runtimes.tokenizers import added_tokens, pipeline
 from .templating import Chatting, render_minijinja, time_limit
+from .transformers_internals import CODE_PACKAGE, part, prove_code_package, take_code_from
 
 ROLES = ("bos_token", "eos_token", "unk_token", "sep_token", "pad_token", "cls_token", "mask_token")
 SETTINGS = ("model_max_length", "clean_up_tokenization_spaces", "do_lower_case", "split_special_tokens")
@@ -39,8 +40,10 @@ class Pretrained(Chatting, Backend):
         """
         import transformers
 
+        if run_code:
+            prove_code_package()
         if foreign:
-            _take_code_from(foreign)
+            take_code_from(foreign)
         self.source = _reachable_as(name, Path(root))
         self.declared = declared
         self.run_code = run_code
@@ -57,6 +60,7 @@ class Pretrained(Chatting, Backend):
         self.tokenizer = loader.from_pretrained(saved or self.source, **keywords)
         if not callable(self.tokenizer):
             raise TypeError(f"from_pretrained returned {self.tokenizer!r}, not a tokenizer")
+        self.template = getattr(self.tokenizer, "chat_template", None)
 
     def describe(self) -> dict[str, Any]:
         from transformers import PreTrainedTokenizerBase
@@ -74,7 +78,7 @@ class Pretrained(Chatting, Backend):
         inner = getattr(tokenizer, "backend_tokenizer", None)
         return {
             "class_name": kind.__name__,
-            "is_repository_code": kind.__module__.startswith("transformers_modules"),
+            "is_repository_code": kind.__module__.startswith(CODE_PACKAGE),
             "declared": self._how_declared(),
             "added": _added(tokenizer),
             "roles": {role: {"id": id, "text": str(roles[role])} for role, id in ids.items() if isinstance(id, int)},
@@ -149,7 +153,7 @@ class Pretrained(Chatting, Backend):
             raise
         except Exception:
             return {}
-        if type(built_in).__module__.startswith("transformers_modules"):  # The code has registered its class.
+        if type(built_in).__module__.startswith(CODE_PACKAGE):  # The code has registered its class.
             return {}
         return found | {"class": type(built_in).__name__}
 
@@ -184,18 +188,15 @@ class Pretrained(Chatting, Backend):
             return self.tokenizer.apply_chat_template(conversation["messages"], tokenize=tokenize, **keywords)
 
     def _declared_class(self) -> Any:
-        from transformers.dynamic_module_utils import get_class_from_dynamic_module
-        from transformers.models.auto.tokenization_auto import tokenizer_class_from_name
-
         if self.run_code:
-            return get_class_from_dynamic_module(self.declared, self.source)
-        return tokenizer_class_from_name(self.declared)
+            return part("get_class_from_dynamic_module")(self.declared, self.source)
+        return part("tokenizer_class_from_name")(self.declared)
 
     def _how_declared(self) -> str:
         """Whether the declared class is the one in use (`same`), `other` than it, or `unknown` to transformers."""
         kind = type(self.tokenizer)
         if self.run_code:
-            return "same" if kind.__module__.startswith("transformers_modules") else "other"
+            return "same" if kind.__module__.startswith(CODE_PACKAGE) else "other"
         if not self.declared or self.declared.removesuffix("Fast") == kind.__name__.removesuffix("Fast"):
             return "same"
         declared = self._declared_class()
@@ -207,18 +208,16 @@ class Pretrained(Chatting, Backend):
 
 def _needs_code(folder: Path) -> bool:
     """Whether no caller can do without the repository's code: the model needs it, or only it reads the vocabulary."""
-    from transformers.models.auto.configuration_auto import CONFIG_MAPPING_NAMES
-    from transformers.models.auto.tokenization_auto import tokenizer_class_from_name
 
     def read(name: str) -> Any:
         return json.loads((folder / name).read_bytes()) if (folder / name).exists() else {}
 
     model, config = read("config.json"), read("tokenizer_config.json")
-    if "auto_map" in model and model.get("model_type") not in CONFIG_MAPPING_NAMES:
+    if "auto_map" in model and model.get("model_type") not in part("CONFIG_MAPPING_NAMES"):
         return True
     # For a class that it lacks, transformers 5 spends seconds on a guess at converting the vocabulary.
     named = config.get("tokenizer_class")
-    return bool(named) and not (folder / "tokenizer.json").exists() and tokenizer_class_from_name(named) is None
+    return bool(named) and not (folder / "tokenizer.json").exists() and part("tokenizer_class_from_name")(named) is None
 
 
 def _added(tokenizer: Any) -> list[dict[str, Any]]:
@@ -251,18 +250,6 @@ def _reachable_as(name: str, root: Path) -> str:
     except OSError:  # Windows allows links only to some users
         return str(root / name)
     return name
-
-
-def _take_code_from(folders: Mapping[str, str]) -> None:
-    """A link named after the Hub id would not do: a repository may name itself, and its tokenizer has that link."""
-    from transformers import dynamic_module_utils
-
-    fetch = dynamic_module_utils.get_cached_module_file
-
-    def from_copy(repo: Any, *arguments: Any, **keywords: Any) -> Any:
-        return fetch(folders.get(repo, repo), *arguments, **keywords)
-
-    vars(dynamic_module_utils)["get_cached_module_file"] = from_copy
 
 
 def _config_without_code(source: str) -> Any:

@@ -9,6 +9,7 @@ from typing import Any
 
 from .backend import as_ids
 from .pretrained import _reachable_as
+from .transformers_internals import accept_any_processor_part
 
 IMAGE_SIDE, SOUND_SAMPLES = 400, 16_000
 # Frameworks are hidden from transformers even where they are installed, so the error's words have to tell.
@@ -73,7 +74,6 @@ class Processor:
     def _build(self) -> Any:
         import transformers
 
-        mixin = transformers.ProcessorMixin
         try:
             processor = transformers.AutoProcessor.from_pretrained(self._source, trust_remote_code=False)
         except Exception as error:
@@ -81,11 +81,12 @@ class Processor:
                 raise
             # Every video processor needs torchvision, and an image never reaches one.
             self._without_video = True
-            mixin.check_argument_for_proper_class = lambda *_: None
+            with contextlib.suppress(NotImplementedError):  # Then the next error says what it needs.
+                accept_any_processor_part()
             processor = transformers.AutoProcessor.from_pretrained(
                 self._source, trust_remote_code=False, video_processor={}
             )
-        if not isinstance(processor, mixin):
+        if not isinstance(processor, transformers.ProcessorMixin):
             raise _Untried(f"transformers {transformers.__version__} has no processor for this model")
         return processor
 

@@ -15,8 +15,8 @@ from typing import Any
 from . import confinement, isolation, shortcuts, wire
 from .backend import Unusable
 from .documents import AnyPretrained
-from .errors import described, load_error
-from .float_fields import with_float_fields
+from .errors import described, repository_frames
+from .float_fields import float_fields
 from .pretrained import Pretrained
 from .processor import Processor
 from .requests import watching_requests
@@ -47,8 +47,8 @@ def serve(channel: socket.socket, settings: dict[str, Any]) -> None:
         wire.send(channel, {"unusable": str(why)})
         return
     except BaseException as error:
-        reply = load_error(error)
-        wire.send(channel, reply | {"error": with_float_fields(reply["error"], spec["arguments"])})
+        places = {"frames": repository_frames(error), "float_fields": float_fields(error, spec["arguments"])}
+        wire.send(channel, {"error": described(error), **places})
         return
     wire.send(channel, {"description": description})
     if backend is None:
@@ -76,7 +76,7 @@ def _load(library: str, arguments: dict[str, Any], watch: Watch, confined: bool)
         if library == "survey":
             return None, survey(**arguments, confined=confined)
         pretrained = AnyPretrained(**arguments)
-    templates = held_templates(getattr(pretrained.tokenizer, "chat_template", None))
+    templates = held_templates(pretrained.template)
     return pretrained, pretrained.describe() | {"templates": templates}
 
 
@@ -111,7 +111,7 @@ def _each(
 ) -> dict[str, Any]:
     """A result for each input, in order. An exception is that input's result."""
     results: list[Any] = []
-    failures: list[tuple[int, str]] = []
+    failures: list[tuple[int, dict[str, Any]]] = []
     wasted, backtracked, began = 0.0, 0, time.process_time()
     for index, item in enumerate(inputs):
         wire.POSITION.pack_into(position, 0, index)
@@ -123,7 +123,7 @@ def _each(
         except BaseException as error:  # a Rust panic and sys.exit are no Exception
             results.append(None)
             failures.append((index, described(error)))
-            if wire.REGEX_LIMIT.search(failures[-1][1]):
+            if wire.REGEX_LIMIT.search(failures[-1][1].get("words", "")):
                 backtracked += 1
             elif (took := time.perf_counter() - started) > 0.02:
                 # A pause is no waste. Processor time is too slow to read for every input.

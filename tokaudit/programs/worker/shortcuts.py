@@ -4,14 +4,14 @@ from collections.abc import Callable
 from itertools import count
 from typing import Any
 
+from .transformers_internals import DECODING, ENCODING, inherits
+
 FEWEST_INPUTS, EVERY = 64, 32
-_ENCODING = ("__call__", "_call_one", "_encode_plus", "_batch_encode_plus", "_convert_encoding")
-_DECODING = ("decode", "_decode")
 _SKIPPED = {
-    "bare": _ENCODING,
-    "decode": _DECODING,
-    "roundtrip": _ENCODING + _DECODING,
-    "roundtrip_with_ids": _ENCODING + _DECODING,
+    "bare": ENCODING,
+    "decode": DECODING,
+    "roundtrip": ENCODING + DECODING,
+    "roundtrip_with_ids": ENCODING + DECODING,
 }
 """The methods of the class that each shortcut passes by."""
 
@@ -25,7 +25,7 @@ class Disagreed(BaseException):
 def shortcut(tokenizer: Any, operation: str, keywords: dict[str, Any]) -> Operation | None:
     """The backend's own way to do this, unless the class adds anything to it."""
     methods = _SKIPPED.get(operation)
-    if not methods or keywords.keys() - {"skip_special_tokens"} or not _inherits(tokenizer, methods):
+    if not methods or keywords.keys() - {"skip_special_tokens"} or not inherits(tokenizer, methods):
         return None
     if "decode" in methods and tokenizer.clean_up_tokenization_spaces:
         return None
@@ -71,15 +71,6 @@ def sampled(direct: Operation, through_class: Operation) -> Operation:
     return run
 
 
-def _inherits(tokenizer: Any, methods: tuple[str, ...]) -> bool:
-    from transformers import PreTrainedTokenizerFast as Base
-
-    return isinstance(tokenizer, Base) and all(
-        getattr(type(tokenizer), name, None) is getattr(Base, name, None) and name not in vars(tokenizer)
-        for name in methods
-    )
-
-
 def listed_by_id(tokenizer: Any) -> tuple[list[str], list[int]] | None:
     """The pieces of a `tokenizers.Tokenizer` and their ids. None where an id has no piece or several, or the reverse.
 
@@ -100,4 +91,4 @@ def listed_by_id(tokenizer: Any) -> tuple[list[str], list[int]] | None:
 
 
 def lists_its_backend(tokenizer: Any) -> bool:
-    return _inherits(tokenizer, ("get_vocab",))
+    return inherits(tokenizer, ("get_vocab",))

@@ -5,10 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from .pretrained import _reachable_as
-
-
-class _Stopped(ValueError):
-    """The loaders catch this type, and try their next way."""
+from .transformers_internals import part, stop_before_code, stop_before_tokenizers
 
 
 def held_templates(value: Any) -> dict[str, str]:
@@ -22,29 +19,22 @@ def held_templates(value: Any) -> dict[str, str]:
 def survey(root: str, name: str, confined: bool) -> dict[str, Any]:
     """The templates that a processor would hold, and the modules that the loaders would import."""
     import transformers
-    from transformers import dynamic_module_utils
-    from transformers.processing_utils import ProcessorMixin
 
     source = _reachable_as(name, Path(root))
     modules: list[str] = []
 
-    def note_module(repo: Any, file: str, *_: Any, **__: Any) -> None:
-        modules.append(file if str(repo) == source else f"{repo}--{file}")
-        if str(repo) == source:
+    def note_module(repo: str, file: str) -> None:
+        modules.append(file if repo == source else f"{repo}--{file}")
+        if repo == source:
             Path(source, file).exists()  # So it counts among the files that were asked for.
-        raise _Stopped
 
-    def stop(*_: Any, **__: Any) -> None:
-        raise _Stopped
-
-    vars(dynamic_module_utils).update(get_cached_module_file=note_module, get_class_in_module=stop)
-    # By then its files have been asked for, and another worker builds the tokenizer.
-    transformers.PreTrainedTokenizerBase._from_pretrained = stop
+    stop_before_code(note_module)
+    stop_before_tokenizers()  # Another worker builds the tokenizer.
     for loader in ("AutoConfig", "AutoProcessor"):
         with contextlib.suppress(Exception):  # Most processors need torch in the end.
             getattr(transformers, loader).from_pretrained(source, trust_remote_code=confined)
     templates = {}
     with contextlib.suppress(Exception):  # Then no processor loads, and none holds a template.
-        settings, keywords = ProcessorMixin.get_processor_dict(source)
+        settings, keywords = part("get_processor_dict")(source)
         templates = held_templates(settings.get("chat_template") or keywords.get("chat_template"))
     return {"class_name": "AutoProcessor", "templates": templates, "modules": modules}

@@ -41,50 +41,63 @@ HARMLESS_IOCTL = (0x5401, 0x5413, 0x5421, 0x5450, 0x5451)  # TCGETS, TIOCGWINSZ,
 PR_SET_NAME, PR_GET_AUXV = 15, 0x41555856
 
 
+class _Rules:
+    def __init__(self, seccomp: Any) -> None:
+        self._seccomp = seccomp
+        self.filter = seccomp.SyscallFilter(seccomp.ERRNO(errno.EPERM))
+
+    def allow(self, names: str, *conditions: Any) -> None:
+        self._add(self._seccomp.ALLOW, names, *conditions)
+
+    def answer(self, names: str, error_number: int) -> None:
+        """These calls do nothing, and return this."""
+        self._add(self._seccomp.ERRNO(error_number), names)
+
+    def equal(self, argument: int, value: int) -> Any:
+        return self._seccomp.Arg(argument, self._seccomp.EQ, value)
+
+    def masked(self, argument: int, mask: int, value: int) -> Any:
+        return self._seccomp.Arg(argument, self._seccomp.MASKED_EQ, mask, value)
+
+    def _add(self, action: int, names: str, *conditions: Any) -> None:
+        for name in names.split():
+            if self._seccomp.resolve_syscall(self._seccomp.Arch.NATIVE, name) != -1:
+                self.filter.add_rule(action, name, *conditions)
+
+
 def restrict(seccomp: Any, grants: Collection[str] = ()) -> None:
-    rules = seccomp.SyscallFilter(seccomp.ERRNO(errno.EPERM))
+    rules = _Rules(seccomp)
+    rules.allow(" ".join((FILES, MEMORY, THREADS, WAITING, FACTS, CHANNEL)))
+    _allow_harmless_forms(rules)
+    # A filter cannot read clone3's flags, and on ENOSYS libc falls back on clone.
+    rules.answer("clone3", errno.ENOSYS)
+    if "programs" in grants:
+        rules.allow("clone", rules.masked(0, CLONE_NAMESPACES, 0))
+        rules.allow("prctl", rules.equal(0, PR_GET_AUXV))
+        rules.allow(PROGRAMS)
+        rules.answer(PRETENDED, 0)
+    else:
+        rules.allow("clone", rules.masked(0, CLONE_THREAD, CLONE_THREAD))  # Threads but no processes.
+        rules.allow("kill tgkill", rules.equal(0, os.getpid()))
+    if grants:
+        rules.allow(EVENTS)
+        for kind in (socket.SOCK_STREAM, socket.SOCK_SEQPACKET):  # A datagram could be sent to any socket's path.
+            rules.allow("socketpair", rules.equal(0, socket.AF_UNIX), rules.masked(1, 0xF, kind))
+    if "loopback" in grants:
+        rules.allow(LOOPBACK)
+        rules.allow("socket", rules.equal(0, socket.AF_INET), rules.masked(1, 0xF, socket.SOCK_STREAM))
+    rules.filter.load()
 
-    def add(name: str, *conditions: Any, action: int = seccomp.ALLOW) -> None:
-        if seccomp.resolve_syscall(seccomp.Arch.NATIVE, name) != -1:
-            rules.add_rule(action, name, *conditions)
 
-    def equal(argument: int, value: int) -> Any:
-        return seccomp.Arg(argument, seccomp.EQ, value)
-
-    def masked(argument: int, mask: int, value: int) -> Any:
-        return seccomp.Arg(argument, seccomp.MASKED_EQ, mask, value)
-
-    for name in " ".join((FILES, MEMORY, THREADS, WAITING, FACTS, CHANNEL)).split():
-        add(name)
+def _allow_harmless_forms(rules: _Rules) -> None:
     # Before Landlock ABI 3, O_TRUNC empties a file that is opened only for reading.
     for name, flags in (("open", 1), ("openat", 2)):
-        add(name, masked(flags, os.O_TRUNC, 0))
+        rules.allow(name, rules.masked(flags, os.O_TRUNC, 0))
         for mode in (os.O_WRONLY, os.O_RDWR):
-            add(name, masked(flags, os.O_TRUNC | os.O_ACCMODE, os.O_TRUNC | mode))
-    # Threads but no processes. A filter cannot read clone3's flags, and on ENOSYS libc falls back on clone.
-    add("clone", masked(0, CLONE_NAMESPACES, 0) if "programs" in grants else masked(0, CLONE_THREAD, CLONE_THREAD))
-    add("clone3", action=seccomp.ERRNO(errno.ENOSYS))
-    for name in () if "programs" in grants else ("kill", "tgkill"):
-        add(name, equal(0, os.getpid()))
+            rules.allow(name, rules.masked(flags, os.O_TRUNC | os.O_ACCMODE, os.O_TRUNC | mode))
     for command in HARMLESS_FCNTL:
-        add("fcntl", equal(1, command))
+        rules.allow("fcntl", rules.equal(1, command))
     for request in HARMLESS_IOCTL:
-        add("ioctl", equal(1, request))
-    add("prctl", equal(0, PR_SET_NAME))
-    add("prlimit64", equal(0, 0), equal(2, 0))  # read its own limits, set none
-    if grants:
-        for name in EVENTS.split():
-            add(name)
-        for kind in (socket.SOCK_STREAM, socket.SOCK_SEQPACKET):  # A datagram could be sent to any socket's path.
-            add("socketpair", equal(0, socket.AF_UNIX), masked(1, 0xF, kind))
-    if "loopback" in grants:
-        for name in LOOPBACK.split():
-            add(name)
-        add("socket", equal(0, socket.AF_INET), masked(1, 0xF, socket.SOCK_STREAM))
-    if "programs" in grants:
-        add("prctl", equal(0, PR_GET_AUXV))
-        for name in PROGRAMS.split():
-            add(name)
-        for name in PRETENDED.split():
-            add(name, action=seccomp.ERRNO(0))
-    rules.load()
+        rules.allow("ioctl", rules.equal(1, request))
+    rules.allow("prctl", rules.equal(0, PR_SET_NAME))
+    rules.allow("prlimit64", rules.equal(0, 0), rules.equal(2, 0))  # read its own limits, set none

@@ -1,7 +1,6 @@
 """Renders a chat template with the clock stopped: as transformers does, and as Rust servers do with minijinja."""
 
 import contextlib
-import importlib
 import json
 import re
 import signal
@@ -9,14 +8,13 @@ import threading
 import traceback
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
-from datetime import datetime
 from functools import lru_cache
 from types import FrameType
 from typing import Any
 
 from .tracing import traced
+from .transformers_internals import NOW, stopped_clock
 
-NOW = datetime(2025, 3, 14, 15, 9, 26)
 GENERATION_TAG = r"(\{%[-+]?\s*(?:end)?)generation(\s*[-+]?%\})"
 """minijinja lacks this tag, so servers rewrite it. It only marks text for training."""
 CPU_SECONDS, SECONDS_AGAIN, CHARACTERS_PER_SECOND = 1, 0.05, 20_000
@@ -28,6 +26,9 @@ _overran: set[str] = set()
 class Chatting(ABC):
     """The operations of a backend that follow from its `render`."""
 
+    template: Any = None
+    """The chat template that it renders by default, or several."""
+
     @abstractmethod
     def call(self, text: str, **keywords: Any) -> list[int]: ...
 
@@ -35,8 +36,9 @@ class Chatting(ABC):
     def render(self, conversation: dict[str, Any]) -> str: ...
 
     def render_undated(self, conversation: dict[str, Any], **keywords: Any) -> str:
-        with stopped_clock():
-            return self.render(conversation | keywords)
+        request = conversation | keywords
+        with stopped_clock([request.get("chat_template"), self.template]):
+            return self.render(request)
 
     def trace(self, conversation: dict[str, Any], **keywords: Any) -> dict[str, Any]:
         return traced(lambda: self.render_undated(conversation, **keywords))
@@ -74,25 +76,6 @@ def time_limit(template: object, conversation: Mapping[str, Any]) -> Iterator[No
     finally:
         signal.setitimer(signal.ITIMER_PROF, 0)
     _finished.add(source)
-
-
-class _Clock:
-    @staticmethod
-    def now() -> datetime:
-        return NOW
-
-
-@contextlib.contextmanager
-def stopped_clock() -> Iterator[None]:
-    """`strftime_now` gives NOW, so that two renderings differ only by their input."""
-    names: dict[str, Any] = {}
-    with contextlib.suppress(ImportError):  # Old releases have neither the module nor a clock.
-        names = vars(importlib.import_module("transformers.utils.chat_template_utils"))
-    real, names["datetime"] = names.get("datetime"), _Clock
-    try:
-        yield
-    finally:
-        names["datetime"] = real
 
 
 def render_minijinja(source: str, conversation: Mapping[str, Any], tokens: Mapping[str, Any]) -> str:

@@ -1,11 +1,13 @@
 """Renders a chat template while noting which of its lines writes what, and what `{% generation %}` marks."""
 
-import contextlib
 import sys
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from types import FrameType
 from typing import Any
+
+from .transformers_internals import observed_templates
 
 MOST_WRITES = 5_000
 
@@ -25,12 +27,8 @@ def traced(render: Callable[[], str]) -> dict[str, Any]:
     return record
 
 
-@contextlib.contextmanager
-def _recording(record: dict[str, Any]) -> Iterator[None]:
+def _recording(record: dict[str, Any]) -> AbstractContextManager[None]:
     import jinja2
-    from transformers.utils import chat_template_utils as real
-
-    compile_template = real._compile_jinja_template
 
     @jinja2.pass_context  # Or constants would be finalized while compiling.
     def finalize(_: Any, value: Any) -> Any:
@@ -42,26 +40,10 @@ def _recording(record: dict[str, Any]) -> Iterator[None]:
         if frame and template and text and len(record["writes"]) < MOST_WRITES:
             record["writes"].append([template.get_corresponding_lineno(frame.f_lineno), text])
 
-    class Recorded:
-        def __init__(self, source: str) -> None:
-            plain = compile_template(source)
-            self.environment = plain.environment
-            self.template = plain.environment.overlay(finalize=finalize).from_string(_all_expressions(plain, source))
-            self.plain = plain
+    def observe(plain: Any, source: str, values: dict[str, Any]) -> None:
+        plain.environment.overlay(finalize=finalize).from_string(_all_expressions(plain, source)).render(**values)
 
-        def render(self, **values: Any) -> str:
-            self.template.render(**values)
-            blocks: list[str] = []
-            with self.environment.activate_tracker(blocks, record["mask"]):
-                for block in self.plain.generate(**values):
-                    blocks.append(block)
-            return "".join(blocks)
-
-    real._compile_jinja_template = Recorded
-    try:
-        yield
-    finally:
-        real._compile_jinja_template = compile_template
+    return observed_templates(observe, record["mask"])
 
 
 def _all_expressions(template: Any, source: str) -> Any:

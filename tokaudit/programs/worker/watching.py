@@ -14,6 +14,8 @@ from pathlib import Path
 from types import FrameType
 from typing import Any
 
+from .transformers_internals import CODE_PACKAGE
+
 from . import confinement
 
 MOST_OF_A_KIND = 40
@@ -34,7 +36,7 @@ MODEL_CONFIGS = ("config.json", "generation_config.json")
 _SAVING = ("save_vocabulary", "save_pretrained", "_save_pretrained")
 _KEEP_CACHES = ("tiktoken", "tempfile", "blobfile", "filelock")
 _WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
-_MODULES = f"{os.sep}transformers_modules{os.sep}"
+_MODULES = f"{os.sep}{CODE_PACKAGE}{os.sep}"
 
 
 class Watch:
@@ -70,11 +72,7 @@ class Watch:
             return
         if event == "open" and depth < len(stack):
             self._note_config(arguments[0])
-        if depth == len(stack):
-            # Only the repository starts a thread whose whole job is a program or a connection.
-            if kind not in ("program", "network") or __package__ in through:
-                return
-        elif "transformers" in through and kind != "network":
+        if not _is_repositorys_doing(kind, through, has_own_frame=depth < len(stack)):
             return
         if kind in ("read", "write"):
             if event == "open" and arguments[2] & _WRITING:
@@ -88,6 +86,9 @@ class Watch:
         else:
             detail = _detail(event, arguments)
         file, line = (stack[depth].f_code.co_filename, stack[depth].f_lineno) if depth < len(stack) else ("", 0)
+        self._note(kind, event, detail, file, line)
+
+    def _note(self, kind: str, event: str, detail: str, file: str, line: int | None) -> None:
         entry = json.dumps([kind, event, detail[:300], Path(file).as_posix()[-300:], line or 0])
         if entry not in self._seen and self._counts[kind] < MOST_OF_A_KIND:
             self._seen.add(entry)
@@ -124,6 +125,14 @@ class Watch:
 
 def _folders(paths: Iterable[str]) -> tuple[str, ...]:
     return tuple({form + os.sep for path in set(paths) for form in (path, os.path.realpath(path))})
+
+
+def _is_repositorys_doing(kind: str, through: set[str], has_own_frame: bool) -> bool:
+    """`through` are the packages between the event and the repository's code."""
+    if has_own_frame:
+        return "transformers" not in through or kind == "network"
+    # Only the repository starts a thread whose whole job is a program or a connection.
+    return kind in ("program", "network") and __package__ not in through
 
 
 def _stack(frame: FrameType | None) -> list[FrameType]:

@@ -24,7 +24,7 @@ class Regex:
 
 
 def gave_up(failure: Failure) -> bool:
-    return failure.kind == "raised" and bool(REGEX_LIMIT.search(failure.message))
+    return bool(REGEX_LIMIT.search(failure.words))
 
 
 def suspects(audit: Audit, tokenizer: Tokenizer, decoding: bool) -> list[Regex]:

@@ -127,7 +127,7 @@ class Crashes:
         else:
             what = f"raises on every text that was tried with {failed.source.name}, so that call is of no use"
         under = "" if tokenizer.is_native else f" under transformers {self._audit.transformers_version}"
-        advice = "" if tokenizer.is_native else self._audit.release_advice(failure.message)
+        advice = "" if tokenizer.is_native else self._audit.release_advice(failure)
         self._audit.ledger.uncacheable |= bool(advice)  # It may quote a config's stamp, which no cache key holds.
         mended = "class" if tokenizer.is_repository_code else "tokenizer's files"
         found = CRASH(

@@ -9,17 +9,18 @@ from tokaudit.programs.failure import Failure
 from tokaudit.programs.tokenizer import Tokenizer
 
 _SAYS_SO = re.compile(r"Missing \[UNK\] token|Unk token .* not found|`unk_id` is missing")
-_FOUND_NO_ID = re.compile(r"\bNone|^KeyError")
+_NONE = re.compile(r"\bNone")
 
 
 def lacks_unknown(audit: Audit, tokenizer: Tokenizer, given: object, failure: Failure) -> bool:
     """`tokenizers` says so itself. A class in Python only stumbles over the id that it did not find."""
     if failure.kind != "raised" or not isinstance(given, str):
         return False
-    if _SAYS_SO.search(failure.message):
+    if _SAYS_SO.search(failure.words):
         return True
     base, unknown = audit.declared.base, tokenizer.roles.get("unk_token")
-    if not base or (unknown and unknown.text in base) or not _FOUND_NO_ID.search(failure.message):
+    found_no_id = failure.exception == "KeyError" or _NONE.search(failure.words)
+    if not base or (unknown and unknown.text in base) or not found_no_id:
         return False
     with suppress(Blocked):
         if not tokenizer.is_byte_level and "<0x41>" not in base:

@@ -6,6 +6,7 @@ import time
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 from tokaudit.core.errors import UsageError
@@ -86,7 +87,7 @@ def _as_finished(client: Any, names: Sequence[str], options: Options) -> Iterato
                 yield index, audits
         try:
             while submitted < len(names) and len(pending) < (options.jobs or _MOST_SUBMITTED):
-                task = pickle.dumps(RemoteTask.of(names[submitted], options))
+                task = pickle.dumps((replace(options, dask=None), RemoteTask.of(names[submitted], options)))
                 pending[submitted] = client.submit(function, VERSION, run, task, key=f"tokaudit-{run}-{submitted}")
                 submitted += 1
             if time.monotonic() - worker_last_seen > 1 and client.nthreads():
@@ -128,7 +129,7 @@ def _worker_function() -> Callable[[str, str, bytes], bytes | str]:
 
             if installed != version:  # Checked first, since another version may lack the module below.
                 return f"{worker} has tokaudit {installed}. {remedy}"
-            from tokaudit.run.fleet.task_process import run_task
+            from tokaudit.run.fleet.dask_worker import run_task
         except ImportError as error:
             return f"{worker} cannot import tokaudit: {error}. {remedy}"
         return run_task(run, task)

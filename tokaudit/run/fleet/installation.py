@@ -13,6 +13,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from tokaudit.catalog.registry import BUILT_IN, ENTRY_POINT
+from tokaudit.programs.worker.transformers_internals import hub_id_patterns
 
 _OWN = ("tokaudit", "tokaudit_checks", "tokaudit_corpora")
 _LOADERS = ("transformers", "tokenizers", "tiktoken", "sentencepiece", "mistral_common")
@@ -64,12 +65,7 @@ def matching_id_patterns(hub_id: str) -> list[str]:
 @cache
 def _id_patterns() -> list[str]:
     """From the source, because this process never imports transformers."""
-    for folder in _places("transformers"):
-        with suppress(OSError):
-            source = (folder / "models/auto/tokenization_auto.py").read_text("utf-8")
-            if table := re.search(r"^MODEL_IDS_TO_TOKENIZERS_BACKEND\b.*?^[\])}]", source, re.MULTILINE | re.DOTALL):
-                return re.findall(r'"([^"\n]+)"', table[0])
-    return []
+    return [pattern for folder in _places("transformers") for pattern in hub_id_patterns(folder)]
 
 
 def _source(package: str) -> str:

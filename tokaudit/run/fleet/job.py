@@ -1,4 +1,4 @@
-"""A job's process: options and then names arrive on stdin, and results leave on stdout.
+"""A job's process: options and then tasks arrive on stdin, and results leave on stdout.
 
 Both ends are tokaudit, so they may speak pickle. Workers inherit neither pipe.
 """
@@ -25,7 +25,8 @@ def main() -> None:
         threading.Thread(target=_listen, args=(requests, inbox), daemon=True).start()
         options = inbox.get()
         while True:
-            pickle.dump(runner.audit(inbox.get(), options), replies)
+            task = inbox.get()
+            pickle.dump(runner.audit(task, options) if isinstance(task, str) else task.run(runner, options), replies)
             replies.flush()
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     sys.stdout.flush()
@@ -33,7 +34,7 @@ def main() -> None:
 
 
 def _listen(requests: BinaryIO, inbox: SimpleQueue[Any]) -> None:
-    """The pipe closes when the command ends, however it ends, and this job then stops in mid-audit."""
+    """The pipe closes when the pool's process ends, however it ends, and this job then stops at once."""
     with suppress(EOFError, OSError, pickle.UnpicklingError):
         while True:
             inbox.put(pickle.load(requests))

@@ -3,19 +3,18 @@
 import os
 import socket
 from contextlib import chdir
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from tempfile import TemporaryDirectory
 
-from tokaudit.core.errors import UsageError
 from tokaudit.core.options import Options
 from tokaudit.core.userfiles import expanded
 from tokaudit.report.model import AuditResult
+from tokaudit.run.fleet.target_runner import TargetRunner
 
 
 @dataclass(frozen=True)
 class RemoteTask:
     name: str
-    options: Options
     directory: str
     """The user's working directory."""
     local: dict[str, str]
@@ -25,19 +24,17 @@ class RemoteTask:
     def of(cls, name: str, options: Options) -> "RemoteTask":
         names = [name, *(path for _, path in _files(options))]
         local = {each: path for each in names if (path := _found(each))}
-        return cls(name, replace(options, dask=None), os.getcwd(), local)  # noqa: PTH109
+        return cls(name, os.getcwd(), local)  # noqa: PTH109
 
-    def run(self) -> list[AuditResult]:
-        """Changes the working directory, so it needs a process of its own. Raises UsageError."""
-        from tokaudit.run.fleet.target_runner import audit_in_this_process
-
+    def run(self, runner: TargetRunner, options: Options) -> list[AuditResult] | str:
+        """The audits, or what is wrong whatever the target. It changes the working directory, so it runs in a job."""
         with TemporaryDirectory() as empty, chdir(self.directory if os.access(self.directory, os.X_OK) else empty):
-            for option, name in _files(self.options):
+            for option, name in _files(options):
                 if why := self._unreachable(name):
-                    raise UsageError(f"{option} {why}")
+                    return f"{option} {why}"
             if why := self._unreachable(self.name):
                 return [AuditResult(target=self.name, reason=why)]
-            return audit_in_this_process(self.name, self.options)
+            return runner.audit(self.name, options)
 
     def _unreachable(self, name: str) -> str | None:
         """Without this, a folder that the worker lacks would be looked for on the Hub."""

@@ -1,9 +1,5 @@
 """One target of a fleet, as a job or a cluster's worker audits it."""
 
-import atexit
-import threading
-from functools import cache
-
 from tokaudit.catalog.registry import installed_checks
 from tokaudit.core.errors import UsageError
 from tokaudit.core.masking import masked
@@ -15,8 +11,6 @@ from tokaudit.run.auditor import audit_named
 from tokaudit.run.fleet.cache import AuditCache
 from tokaudit.run.runner import Progress
 from tokaudit.run.session import Session
-
-_ONE_AT_A_TIME = threading.Lock()
 
 
 class TargetRunner:
@@ -48,12 +42,6 @@ class TargetRunner:
         used.close()
 
 
-def audit_in_this_process(name: str, options: Options) -> list[AuditResult]:
-    """Audit on this process's warm Session, which asks no question."""
-    with _ONE_AT_A_TIME:
-        return _runner().audit(name, options)
-
-
 def cut_short(name: str, cause: str) -> list[AuditResult]:
     """An incomplete audit, for a target that has no result."""
     reason = f"The audit was cut short ({cause}). Audit this target alone to see whether that repeats."
@@ -63,10 +51,3 @@ def cut_short(name: str, cause: str) -> list[AuditResult]:
 def _without_result(name: str, status: Status, reason: str) -> list[AuditResult]:
     first = CheckResult(id=next(iter(installed_checks())), status=status, reason=reason)
     return [AuditResult(target=name, checks=(first,))]
-
-
-@cache
-def _runner() -> TargetRunner:
-    runner = TargetRunner()
-    atexit.register(runner.close)
-    return runner

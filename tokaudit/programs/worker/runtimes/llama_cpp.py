@@ -3,10 +3,12 @@
 import ctypes
 import operator
 from collections.abc import Mapping
+import contextlib
 from typing import Any
 
 from ..backend import Backend
 from ..runtime import Plan, Repository, Runtime, Traits
+from ..transformers_internals import BrokenHook, import_statement, part
 from ..templating import Chatting, render_minijinja, time_limit
 from .llama_library import DISTRIBUTION, RELEASES, Library
 
@@ -49,14 +51,14 @@ class Llama:
 _OVERRIDE = """
         # The vocabulary does not depend on the architecture, which may be newer than this build.
         params.overrides = b"\\3\\0\\0\\0" + b"general.architecture".ljust(132, b"\\0") + b"llama".ljust(392, b"\\0")"""
-_CHAT = """\
+_CHAT = f"""\
     def text(self, id):
         return self.c.llama_vocab_get_text(self.vocab, id).decode() if id >= 0 else ""
     def render(self, messages, **keywords):
-        from transformers.utils.chat_template_utils import render_jinja_template
+        {import_statement("render_jinja_template")}
         bos, eos = self.text(self.c.llama_vocab_bos(self.vocab)), self.text(self.c.llama_vocab_eos(self.vocab))
         source = self.c.llama_model_chat_template(self.model, None).decode(errors="replace")
-        keywords = {"chat_template": source, "bos_token": bos, "eos_token": eos, **keywords}
+        keywords = {{"chat_template": source, "bos_token": bos, "eos_token": eos, **keywords}}
         return render_jinja_template([messages], **keywords)[0][0]
     def chat(self, messages, **keywords):
         bos = self.text(self.c.llama_vocab_bos(self.vocab)) * self.c.llama_vocab_get_add_bos(self.vocab)
@@ -95,7 +97,8 @@ class LlamaFile(Chatting, Backend):
         self.roles = self._roles()
         self._trial: tuple[str, int] | None = None
         if self.template:  # Here, since loading has a longer time limit than one input.
-            import transformers.utils.chat_template_utils  # noqa: F401
+            with contextlib.suppress(BrokenHook):  # That blocks only what renders.
+                part("render_jinja_template")
 
     def describe(self) -> dict[str, Any]:
         c, vocab = self.c, self.vocab
@@ -153,8 +156,7 @@ class LlamaFile(Chatting, Backend):
         return raw.removeprefix(b" " * self.adds_space).decode(errors="replace")
 
     def render(self, conversation: dict[str, Any]) -> str:
-        from transformers.utils.chat_template_utils import render_jinja_template
-
+        render_jinja_template = part("render_jinja_template")
         keywords = {"chat_template": self.template, **self._template_tokens(), **conversation}
         with time_limit(keywords["chat_template"], conversation):
             return str(render_jinja_template([keywords.pop("messages")], **keywords)[0][0])

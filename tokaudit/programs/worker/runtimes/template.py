@@ -28,9 +28,9 @@ class TemplateFile(Chatting, Backend):
             raise ValueError(fault)
         if not hasattr(PreTrainedTokenizerFast, "apply_chat_template"):
             raise Unusable("This release of transformers has no chat templates. Use 4.34 or later.")
-        self.source = Path(file).read_text("utf-8")
-        self.tokens = stand_ins(self.source)
-        self.blank = PreTrainedTokenizerFast(tokenizer_object=Tokenizer(models.BPE()), chat_template=self.source)
+        self.template = Path(file).read_text("utf-8")
+        self.tokens = stand_ins(self.template)
+        self.blank = PreTrainedTokenizerFast(tokenizer_object=Tokenizer(models.BPE()), chat_template=self.template)
 
     def describe(self) -> dict[str, Any]:
         roles = {role: {"id": id, "text": self.tokens[role]} for id, role in enumerate(("bos_token", "eos_token"))}
@@ -47,7 +47,7 @@ class TemplateFile(Chatting, Backend):
 
     def render(self, conversation: dict[str, Any]) -> str:
         keywords = {**self.tokens, **conversation}
-        with time_limit(keywords.get("chat_template") or self.source, conversation):
+        with time_limit(keywords.get("chat_template") or self.template, conversation):
             return str(self.blank.apply_chat_template(keywords.pop("messages"), tokenize=False, **keywords))
 
     def render_minijinja(self, conversation: Mapping[str, Any], source: str) -> str:
