@@ -3,9 +3,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from tokaudit import Audit, Edit, Finding, Kind, Severity, Skip, Use, check, listed
-
-from ..text.labels import FOR_TRANSCRIBERS, in_encoding
-from .length_limit import NO_LIMIT, model_positions
+from tokaudit.catalog import causes
+from tokaudit.facts.labels import FOR_TRANSCRIBERS, in_encoding
+from tokaudit.facts.positions import NO_LIMIT, model_positions
 
 FILE, CONFIG = "tokenizer.json", "tokenizer_config.json"
 _LOAD = f"from tokenizers import Tokenizer\nraw = Tokenizer.from_file(str(folder / {FILE!r}))\n"
@@ -153,6 +153,7 @@ def _dropout(audit: Audit) -> Iterator[Finding]:
             at=audit.files.locate(FILE, "model", "dropout"),
             script=f"{_LOAD}for _ in range(5):\n    print(raw.encode({_SAMPLE!r}).tokens)",
             edits=[Edit(FILE, ("model", "dropout"), None)],
+            stands_at=[causes.BPE_DROPOUT],
         )
 
 

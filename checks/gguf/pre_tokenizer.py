@@ -9,16 +9,23 @@ import string
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
-from tokaudit import Audit, Finding, Kind, LoadFailure, Severity, Tokenizer, counted, listed, show, spelled_bytes
-
-from .metadata import CONVERT, NORMAL, PREFIX, Gguf
+from tokaudit import (
+    Audit,
+    Finding,
+    Kind,
+    LoadFailure,
+    Severity,
+    Tokenizer,
+    answered,
+    counted,
+    listed,
+    show,
+    spelled_bytes,
+)
+from tokaudit.catalog import causes
+from tokaudit.facts.gguf import CANDIDATES, CONVERT, NORMAL, PREFIX, Gguf, encoded_under
 
 KEY = f"{PREFIX}pre"
-CANDIDATES = (
-    "gpt-2", "smollm", "qwen2", "llama-bpe", "gpt-4o", "tekken", "deepseek-v3", "falcon", "deepseek-coder",
-    "deepseek-llm", "bloom", "kimi-k2",
-)  # fmt: skip
-"""One name for each common way of splitting. Each costs a load of the vocabulary, so they are tried only on a fault."""
 PER_SHAPE, MOST_PROBES = 6, 1500
 FEWEST_CUT = 3
 _SHAPES = str.maketrans(
@@ -67,6 +74,9 @@ def missing_or_wrong(audit: Audit, gguf: Gguf, llama: Tokenizer | None) -> Itera
     if gguf.model != "gpt2":
         return
     better, cut = _better(audit, gguf, llama) if llama else (None, [])
+    if cut and gguf.pre and not audit.declared.is_gguf and (source := audit.reference or audit.loaded):
+        # The source may cut them too.
+        cut = [text for text, ids in answered(cut, source.path.bare.encode(cut, may_fail=True)) if len(ids) == 1]
     shortest = min(cut, key=lambda text: (text != text.strip(), len(text)), default="")
     witness = show(shortest, llama.path.bare) if llama and cut else None
     evidence = f"at least {counted(len(cut), 'token')} of the vocabulary apart, such as {listed(map(repr, cut[:3]))}"
@@ -89,13 +99,8 @@ def missing_or_wrong(audit: Audit, gguf: Gguf, llama: Tokenizer | None) -> Itera
             subjects=[KEY],
             at=gguf.at,
             witness=witness,
+            follows=[causes.encodes_otherwise(gguf.file)],
         )
-
-
-def agreeing(llama: Tokenizer, expected: Mapping[str, Sequence[int]]) -> str | None:
-    """The first candidate under which these texts have these ids."""
-    texts, wanted = list(expected), list(expected.values())
-    return next((pre for pre in CANDIDATES if _encoded(llama, pre, texts) == wanted), None)
 
 
 def _better(audit: Audit, gguf: Gguf, llama: Tokenizer) -> tuple[str | None, list[str]]:
@@ -104,7 +109,7 @@ def _better(audit: Audit, gguf: Gguf, llama: Tokenizer) -> tuple[str | None, lis
     audit.measure(probed_tokens=len(probes))
 
     def cut_by(pre: str | None) -> list[str]:
-        results = zip(probes, _encoded(llama, pre, list(probes)), strict=True)
+        results = zip(probes, encoded_under(llama, pre, list(probes)), strict=True)
         return [text for text, ids in results if ids != [probes[text]]]
 
     # A sound vocabulary may hold a few strays, such as another model's <s>. A wrong name cuts a tenth of the probes.
@@ -148,8 +153,3 @@ def _buildable(gguf: Gguf, probes: Mapping[str, int], texts: Sequence[str]) -> l
 
     never = 2**63
     return [text for text in texts if builds(gguf.tokens[probes[text]])]
-
-
-def _encoded(llama: Tokenizer, pre: str | None, texts: Sequence[str]) -> Sequence[object]:
-    path = llama.path.bare
-    return (path.using(pre=pre) if pre else path).encode(texts, may_fail=True)

@@ -20,10 +20,11 @@ from tokaudit import (
     show_decoded,
     stretches,
 )
+from tokaudit.catalog import causes
+from tokaudit.facts.alphabet import raw_bytes
+from tokaudit.facts.markers import RESERVED_NAME
 
-from ..text.alphabet import raw_bytes
 from .decoding import Raised, raising_in_context, shrunk, silent_in_context
-from .id_space import RESERVED_NAME
 
 SPARE_SAMPLE, DEEP_SPARE_SAMPLE = 4_096, 200_000
 MOST_ROWS = 2**32
@@ -217,6 +218,7 @@ def _raises(audit: Audit, raised: dict[int, Raised]) -> Finding:
         subjects=culprits,
         at=_class_location(audit) or (_rows_location(audit) if piece is None else audit.declared.locate(piece)),
         witness=show_decoded(shown, tokenizer, **how.keywords),
+        stands_at=[causes.decoding_raises(how.failure.cause)],
     )
 
 

@@ -17,11 +17,12 @@ from tokaudit import (
     show,
     show_decoded,
 )
+from tokaudit.catalog import causes
+from tokaudit.facts.alphabet import Alphabet
+from tokaudit.facts.default_tokens import Defaults, defaults
+from tokaudit.facts.labels import in_encoding
 
-from ..text.alphabet import Alphabet
-from ..text.labels import in_encoding
 from . import embedding_table
-from .default_tokens import Defaults, defaults
 from .embedding_table import OWN_SIZE, Table, emitted_past_table
 from .id_space import measure_id_space
 
@@ -157,7 +158,8 @@ def _past_table(audit: Audit, table: Table, strays: Sequence[Stray]) -> Finding:
         at=at,
         also=[table.at] if at != table.at else [],
         witness=_witness(audit.loaded, table, strays),
-        same_as=[] if audit.rows else ["vocabulary/id-hole"],
+        stands_at=[causes.past_table(text for _, text in strays)],
+        follows=[] if audit.rows else [causes.ID_HOLES],
     )
 
 

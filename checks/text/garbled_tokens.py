@@ -18,10 +18,11 @@ from tokaudit import (
     show,
     spelled_bytes,
 )
+from tokaudit.catalog import causes
+from tokaudit.facts.alphabet import FILE, Alphabet, skeleton
+from tokaudit.facts.plain_class import PLAIN_CLASSES, use_the_file
 
-from ..parity.plain_class import PLAIN_CLASSES, use_the_file
-from .alphabet import FILE, Alphabet
-from .fidelity import Fidelity, skeleton
+from .fidelity import Fidelity
 
 MOST_LETTERS = 40
 MOST_RESPELLED = 100
@@ -62,6 +63,7 @@ def garbled_tokens(audit: Audit, alphabet: Alphabet, fidelity: Fidelity | None) 
         witness=show(example, fidelity.tokenizer.path.bare, decode=True, **fidelity.keywords) if fidelity else None,
         edits=edits,
         affects=None if taken else Use.DECODE,
+        stands_at=[causes.DECODING_LOSES_TEXT],
     )
 
 
