@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 from tokaudit.core.edit import Edit
 from tokaudit.core.finding import Cause, Finding, Location, Severity, Use, Witness
+from tokaudit.core.validation import fits
 
 if TYPE_CHECKING:
     from tokaudit.facts.audit import Audit
@@ -78,18 +79,18 @@ def _vetted(finding: object) -> Finding:
     if not isinstance(finding, Finding):
         raise TypeError(f"it yielded {type(finding).__name__}, not a finding")
     words = {name: getattr(finding, name) for name in ("kind", "message", "fix")}
-    rules = {f"`{name}` must be text": _is_text(value) and bool(value.strip()) for name, value in words.items()} | {
+    rules = {f"`{name}` must be text": isinstance(value, str) and bool(value.strip()) for name, value in words.items()} | {
         "`severity` must be a Severity": isinstance(finding.severity, Severity),
-        "`subjects` must be a list of texts": _list_of(_is_text)(finding.subjects),
+        "`subjects` must be a list of texts": fits(finding.subjects, list[str]),
         "`affects` must be a Use": finding.affects in (None, *Use),
         "`stands_at` and `follows` must be lists of Cause, each with a file, and a key or a list of subjects": all(
-            map(_list_of(_is_cause), (finding.stands_at, finding.follows))
+            _all(causes, _is_cause) for causes in (finding.stands_at, finding.follows)
         ),
-        "`script` must be text": _is_text(finding.reproduce),
+        "`script` must be text": isinstance(finding.reproduce, str),
         "`at` must be a Location in the target, with a line from 1 up": _is_place(finding.location),
         "`witness` must have one input, and ids or text for each path": _is_witness(finding.witness),
-        "`edits` must be a list of Edit, each with a file, a tuple of keys and a JSON value": _list_of(_is_edit)(
-            finding.edits
+        "`edits` must be a list of Edit, each with a file, a tuple of keys and a JSON value": _all(
+            finding.edits, _is_edit
         ),
     }
     if broken := [rule for rule, holds in rules.items() if not holds]:
@@ -104,61 +105,43 @@ def _drop_bad_measures(measures: dict[str, Any]) -> list[str]:
     return bad
 
 
+def _is_sound(value: Any, kind: type) -> bool:
+    """Whether it is of this dataclass, and each field has the type that the class declares."""
+    return isinstance(value, kind) and fits(vars(value), kind)
+
+
+def _all(values: Any, holds: Callable[[Any], bool]) -> bool:
+    return isinstance(values, list | tuple) and all(map(holds, values))
+
+
 def _is_place(place: Any) -> bool:
-    if not (isinstance(place, Location) and _is_text(place.file)):
+    if not _is_sound(place, Location):
         return place is None
     path = PureWindowsPath(place.file)  # It knows both separators.
     inside = bool(path.parts) and not path.anchor and ".." not in path.parts
-    return inside and (place.line is None or (type(place.line) is int and place.line > 0))
+    return inside and (place.line is None or place.line > 0)
 
 
 def _is_cause(cause: Any) -> bool:
-    if not (isinstance(cause, Cause) and _is_text(cause.file) and _is_text(cause.key)):
-        return False
-    return _list_of(_is_text)(cause.subjects) and bool(cause.key or cause.subjects)  # A whole file is no cause.
+    return _is_sound(cause, Cause) and bool(cause.key or cause.subjects)  # A whole file is no cause.
 
 
 def _is_edit(edit: Any) -> bool:
-    if not (isinstance(edit, Edit) and _is_place(Location(edit.file)) and _list_of(_is_text)(edit.drops)):
+    if not (_is_sound(edit, Edit) and _is_place(Location(edit.file))):
         return False
-    if not _list_of(lambda key: type(key) in (str, int))(edit.keys):
-        return False
-    return edit.deletes or _is_json(edit.value) if edit.keys else _is_text(edit.value)
+    return edit.deletes or _is_json(edit.value) if edit.keys else isinstance(edit.value, str)
 
 
 def _is_witness(witness: Any) -> bool:
-    if not isinstance(witness, Witness):
+    if not _is_sound(witness, Witness):
         return witness is None
-    is_ids = _list_of(lambda id: type(id) is int)
-    is_chat = _list_of(lambda message: isinstance(message, dict) and _is_json(message))
-    inputs = [(witness.text, _is_text), (witness.ids, is_ids), (witness.messages, is_chat)]
-    tables: list[tuple[Any, Callable[[Any], bool]]] = [
-        (witness.results, is_ids),
-        (witness.pieces, _list_of(_is_text)),
-        (witness.decoded, _is_text),
-        (witness.errors, _is_text),
-        (witness.keywords, _is_json),
-        (witness.marks, lambda span: is_ids(span) and len(span) == 2),
-    ]
+    inputs = [each for each in (witness.text, witness.ids, witness.messages) if each is not None]
+    lengths = {path: len(ids) for path, ids in witness.results.items()}
     return (
-        [holds(value) for value, holds in inputs if value is not None] == [True]
-        and all(
-            isinstance(table, Mapping) and all(_is_text(path) and holds(value) for path, value in table.items())
-            for table, holds in tables
-        )
-        and all(
-            path in witness.results and len(pieces) == len(witness.results[path])
-            for path, pieces in witness.pieces.items()
-        )
+        len(inputs) == 1
+        and _is_json([inputs, dict(witness.keywords)])
+        and all(len(pieces) == lengths.get(path) for path, pieces in witness.pieces.items())
     )
-
-
-def _is_text(value: Any) -> bool:
-    return isinstance(value, str)
-
-
-def _list_of(holds: Callable[[Any], bool]) -> Callable[[Any], bool]:
-    return lambda value: isinstance(value, list | tuple) and all(map(holds, value))
 
 
 def _is_json(value: Any) -> bool:

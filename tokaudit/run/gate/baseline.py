@@ -2,15 +2,16 @@
 
 import json
 import os
-from collections.abc import Iterable, Mapping
-from dataclasses import asdict, dataclass
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from tokaudit.core.atomic import write_atomically
 from tokaudit.core.errors import UsageError
 from tokaudit.core.finding import Finding, Severity
 from tokaudit.core.userfiles import read_text
+from tokaudit.core.validation import converted
 
 MARK, VERSION = "tokaudit_baseline", 1
 
@@ -59,6 +60,20 @@ class Section:
 Baseline = Mapping[Key, Section]
 
 
+@dataclass
+class _StoredAudit:
+    target: str
+    subfolder: str
+    findings: list[Entry]
+    transformers: str = ""
+    static: bool = False
+
+
+@dataclass
+class _StoredBaseline:
+    audits: list[_StoredAudit]
+
+
 def read_baseline(path: Path) -> Baseline:
     text = read_text(path, "baseline", "Write it with --write-baseline.")
     try:
@@ -71,12 +86,10 @@ def read_baseline(path: Path) -> Baseline:
                 "Use the tokaudit that wrote it, or delete it and write it again."
             )
         sections: dict[Key, Section] = {}
-        for audit in _field(document, "audits", list):
-            key = Key(_field(audit, "target", str), _field(audit, "subfolder", str))
-            if "transformers" in audit:
-                key = key._replace(transformers=_field(audit, "transformers", str))
-            entries = sections.get(key, Section()).entries.union(map(_entry, _field(audit, "findings", list)))
-            sections[key] = Section(entries, audit.get("static") is True)
+        for audit in converted(document, _StoredBaseline).audits:
+            key = Key(audit.target, audit.subfolder, audit.transformers)
+            entries = (replace(entry, subjects=tuple(sorted(entry.subjects))) for entry in audit.findings)
+            sections[key] = Section(sections.get(key, Section()).entries.union(entries), audit.static)
         return sections
     except (ValueError, RecursionError) as error:
         raise UsageError(f"{path} is not a tokaudit baseline ({error}). Write one with --write-baseline.") from None
@@ -115,20 +128,6 @@ def write_baseline(path: Path, baseline: Baseline) -> None:
         write_atomically(path, json.dumps({MARK: VERSION, "audits": audits}, indent=2) + "\n")
     except OSError as error:
         raise _refusal(path, f"{error.strerror}. Choose another path") from error
-
-
-def _entry(document: Any) -> Entry:
-    check, kind, file, fingerprint = (_field(document, key, str) for key in ("check", "kind", "file", "fingerprint"))
-    subjects: Iterable[Any] = _field(document, "subjects", list)
-    if not all(isinstance(subject, str) for subject in subjects):
-        raise ValueError(f"a subject of {check} is not a string")
-    return Entry(check, kind, file, fingerprint, Severity(_field(document, "severity", str)), tuple(sorted(subjects)))
-
-
-def _field(document: Any, key: str, expected: type) -> Any:
-    if not isinstance(document, dict) or not isinstance(document.get(key), expected):
-        raise ValueError(f"{key} is missing, or is not a {'list' if expected is list else 'string'}")
-    return document[key]
 
 
 def _refusal(path: Path, why: str) -> UsageError:
