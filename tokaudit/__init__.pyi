@@ -31,9 +31,9 @@ from .core.wording import stretches as stretches
 from .facts.audit import Audit as Audit
 from .programs.attempts import Attempt as Attempt
 from .programs.attempts import Requests as Requests
-from .programs.failure import LoadFailure as LoadFailure
 from .programs.expansion import Expansion as Expansion
 from .programs.failure import Failure as Failure
+from .programs.failure import LoadFailure as LoadFailure
 from .programs.failure import answered as answered
 from .programs.inference import RequestedRuntime as RequestedRuntime
 from .programs.inference import RunningRuntime as RunningRuntime

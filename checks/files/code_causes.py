@@ -9,9 +9,7 @@ from tokaudit import Audit, LoadFailure, Location, listed
 from .cause import Cause
 from .missing_files import files_in_code
 
-_NOT_FOUND = re.compile(
-    r"No such file|Unable to load vocabulary|(?:n't|not) (?:find|found|exist)", re.IGNORECASE
-)
+_NOT_FOUND = re.compile(r"No such file|Unable to load vocabulary|(?:n't|not) (?:find|found|exist)", re.IGNORECASE)
 
 
 def code_causes(audit: Audit, failure: LoadFailure, frames: Sequence[Location]) -> Iterator[Cause]:

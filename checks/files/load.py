@@ -22,10 +22,10 @@ from tokaudit import (
 )
 from tokaudit.catalog import causes
 from tokaudit.facts.alphabet import CONFIG, FILE
+from tokaudit.programs.worker.transformers_internals import CODE_PACKAGE
 
 from .broken_files import KINDS as BROKEN_KINDS
 from .broken_files import broken_files, stops_a_load
-from tokaudit.programs.worker.transformers_internals import CODE_PACKAGE
 from .cause import Cause
 from .class_causes import class_causes
 from .code_causes import code_causes

@@ -198,9 +198,7 @@ def _different_text(program: "ServerProgram", pair: Comparison) -> Iterator[Find
 
 def _encode_fails(program: "ServerProgram", pair: Comparison) -> Iterator[Finding]:
     if (mismatch := pair.failures()) and (found := mismatch.found):
-        is_grave = any(
-            isinstance(got, Failure) and (got.status or 0) >= 500 for got in program.encode(found.failing)
-        )
+        is_grave = any(isinstance(got, Failure) and (got.status or 0) >= 500 for got in program.encode(found.failing))
         message = (
             f"answers {counted(len(found.failing), 'text')} with an error, so a prompt that holds one fails: "
             f"{program.encode([found.text])[0]}"

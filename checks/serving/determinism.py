@@ -1,7 +1,6 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from tokaudit.programs.worker.transformers_internals import CODE_PACKAGE
 from tokaudit import (
     Audit,
     Blocked,
@@ -17,6 +16,7 @@ from tokaudit import (
     printing,
     script,
 )
+from tokaudit.programs.worker.transformers_internals import CODE_PACKAGE
 
 FLAGS: tuple[dict[str, Any], ...] = (
     {},

@@ -6,8 +6,7 @@ from support import tiny
 from support.workers import OBEDIENT, call
 from tokaudit.programs import engine as engine_module
 from tokaudit.programs.engine import Engine
-from tokaudit.programs.failure import LoadFailure
-from tokaudit.programs.failure import Failure
+from tokaudit.programs.failure import Failure, LoadFailure
 from tokaudit.programs.replies import is_columns, is_text
 
 BROKEN_LISTING = """

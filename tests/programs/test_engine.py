@@ -14,8 +14,7 @@ from support.workers import OBEDIENT, call
 from tokaudit.core.errors import Blocked
 from tokaudit.programs import clocks, process
 from tokaudit.programs import engine as engine_module
-from tokaudit.programs.failure import LoadFailure
-from tokaudit.programs.failure import UNTRIED, Failure
+from tokaudit.programs.failure import UNTRIED, Failure, LoadFailure
 from tokaudit.programs.replies import is_text
 
 EXIT = "!import os; os._exit(3)"

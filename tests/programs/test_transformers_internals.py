@@ -1,12 +1,10 @@
 """Each hook into transformers is proved before it is used, and only one module has any."""
 
 import ast
-import importlib
 import os
 import re
 import subprocess
 import sys
-from contextlib import suppress
 from pathlib import Path
 
 import pytest

@@ -79,7 +79,9 @@ def _vetted(finding: object) -> Finding:
     if not isinstance(finding, Finding):
         raise TypeError(f"it yielded {type(finding).__name__}, not a finding")
     words = {name: getattr(finding, name) for name in ("kind", "message", "fix")}
-    rules = {f"`{name}` must be text": isinstance(value, str) and bool(value.strip()) for name, value in words.items()} | {
+    rules = {
+        f"`{name}` must be text": isinstance(value, str) and bool(value.strip()) for name, value in words.items()
+    } | {
         "`severity` must be a Severity": isinstance(finding.severity, Severity),
         "`subjects` must be a list of texts": fits(finding.subjects, list[str]),
         "`affects` must be a Use": finding.affects in (None, *Use),

@@ -14,8 +14,7 @@ from tokaudit.core.errors import Blocked, Skip, TokauditError, UsageError
 from tokaudit.core.finding import Witness
 from tokaudit.core.options import NAMES, Options
 from tokaudit.core.wording import listed
-from tokaudit.programs.failure import LoadFailure
-from tokaudit.programs.failure import Failure
+from tokaudit.programs.failure import Failure, LoadFailure
 from tokaudit.programs.launcher import Launcher
 from tokaudit.programs.paths import EncodePath
 from tokaudit.programs.probing.witnesses import show

@@ -14,8 +14,8 @@ from tokaudit.facts.working_release import release_advice
 from tokaudit.programs import recipes
 from tokaudit.programs.attempts import Requests
 from tokaudit.programs.documents import as_called
-from tokaudit.programs.failure import LoadFailure
 from tokaudit.programs.expansion import Expansion, expansion
+from tokaudit.programs.failure import Failure, LoadFailure
 from tokaudit.programs.ledger import Ledger
 from tokaudit.programs.loaders import Loader, Loaders
 from tokaudit.programs.paths import Conversation

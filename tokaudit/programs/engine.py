@@ -23,10 +23,17 @@ from tokaudit.programs.launcher import Launcher
 from tokaudit.programs.ledger import Ledger
 from tokaudit.programs.packages import install_advice, module_names
 from tokaudit.programs.process import Died, Garbled, Process, Stalled
-from tokaudit.programs.replies import Description, Shape, is_columns, parse_description, parse_load_failure, parse_results
-from tokaudit.programs.worker.transformers_internals import BrokenHook
+from tokaudit.programs.replies import (
+    Description,
+    Shape,
+    is_columns,
+    parse_description,
+    parse_load_failure,
+    parse_results,
+)
 from tokaudit.programs.worker.resaving import SAVED
 from tokaudit.programs.worker.runtimes import RUNTIMES
+from tokaudit.programs.worker.transformers_internals import BrokenHook
 
 LOAD_SECONDS = 60.0
 INPUT_SECONDS = 5.0

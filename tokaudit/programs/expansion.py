@@ -5,11 +5,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from tokaudit.core.errors import Blocked
-from tokaudit.programs.worker.transformers_internals import WITHOUT_VIDEO
 from tokaudit.programs.engine import Engine
-from tokaudit.programs.failure import LoadFailure
-from tokaudit.programs.failure import Failure
+from tokaudit.programs.failure import Failure, LoadFailure
 from tokaudit.programs.worker.processor import IMAGE_SIDE, SOUND_SAMPLES
+from tokaudit.programs.worker.transformers_internals import WITHOUT_VIDEO
 
 _INPUTS = {
     "image": ("from PIL import Image", f"images=[Image.new('RGB', ({IMAGE_SIDE}, {IMAGE_SIDE}))]"),

@@ -5,11 +5,11 @@ from pathlib import Path
 from typing import Any
 
 from tokaudit.core.errors import Blocked
-from tokaudit.programs.failure import Failure, LoadFailure
 from tokaudit.core.tempdirs import FULL, says_disk_is_full
-from tokaudit.programs.worker.transformers_internals import PARTS, TESTED, BrokenHook
+from tokaudit.programs.failure import Failure, LoadFailure
 from tokaudit.programs.packages import install_advice
 from tokaudit.programs.recipes import Recipe
+from tokaudit.programs.worker.transformers_internals import PARTS, TESTED, BrokenHook
 from tokaudit.source.files.folder import Files
 
 _MECAB_DICTIONARIES = ("ipadic", "unidic_lite", "unidic")

@@ -12,8 +12,7 @@ from tokaudit.core.errors import Blocked, Skip
 from tokaudit.core.options import Options
 from tokaudit.core.tempdirs import private_root
 from tokaudit.programs.engine import Engine, Host
-from tokaudit.programs.failure import LoadFailure
-from tokaudit.programs.failure import UNTRIED, Failure
+from tokaudit.programs.failure import UNTRIED, Failure, LoadFailure
 from tokaudit.programs.launcher import Launcher
 from tokaudit.programs.program import Program
 from tokaudit.programs.recipes import Recipe

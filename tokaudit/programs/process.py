@@ -20,7 +20,9 @@ REQUEST_SECONDS = 300
 class Died(Exception):
     """The worker crashed, hung or broke the protocol while it was on the input at `position`."""
 
-    def __init__(self, message: str, position: int, kind: Literal["crash", "hang"] = "crash", exit_code: int | None = None) -> None:
+    def __init__(
+        self, message: str, position: int, kind: Literal["crash", "hang"] = "crash", exit_code: int | None = None
+    ) -> None:
         super().__init__(message)
         self.position, self.kind, self.exit_code = position, kind, exit_code
 

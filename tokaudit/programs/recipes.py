@@ -10,10 +10,9 @@ from typing import Any
 
 from tokaudit.core.errors import Blocked
 from tokaudit.programs.worker.runtime import Plan, Repository, Runtime, Traits
-from tokaudit.programs.worker.transformers_internals import import_statement
 from tokaudit.programs.worker.runtimes import RUNTIMES
-from tokaudit.programs.worker.transformers_internals import import_statement
 from tokaudit.programs.worker.runtimes.tokenizers import plan_for
+from tokaudit.programs.worker.transformers_internals import import_statement
 from tokaudit.source.files.folder import Files
 from tokaudit.source.files.redirects import LoadedFiles
 from tokaudit.source.snapshot.model import Snapshot

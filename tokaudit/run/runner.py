@@ -17,8 +17,7 @@ from tokaudit.core.options import Options
 from tokaudit.core.tempdirs import FULL, says_disk_is_full
 from tokaudit.facts.audit import Audit
 from tokaudit.programs.documents import takes_no_text
-from tokaudit.programs.failure import LoadFailure
-from tokaudit.programs.failure import Failure
+from tokaudit.programs.failure import Failure, LoadFailure
 from tokaudit.programs.ledger import FailedInput, Tally
 from tokaudit.report.model import CheckResult, Status
 from tokaudit.run.crashes.findings import Crashes

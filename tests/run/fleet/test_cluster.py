@@ -20,8 +20,8 @@ from tokaudit.core.version import VERSION
 from tokaudit.run.auditor import audit_named
 from tokaudit.run.fleet import cluster
 from tokaudit.run.fleet.cluster import audit_on_cluster
-from tokaudit.run.fleet.remote_task import RemoteTask
 from tokaudit.run.fleet.dask_worker import run_task
+from tokaudit.run.fleet.remote_task import RemoteTask
 from tokaudit.run.session import Session
 
 # `dask scheduler` always serves HTTP, so its address is given too.

@@ -112,7 +112,10 @@ def test_an_unavailable_target_writes_nothing(stray):
         (None, "--write-baseline"),
         ([], "not a tokaudit baseline"),
         ({"tokaudit_baseline": 2}, "version 2"),
-        ({"tokaudit_baseline": 1, "audits": [{"target": 1}]}, r"Expected `str`, got `int` - at `\$.audits\[0\].target`"),
+        (
+            {"tokaudit_baseline": 1, "audits": [{"target": 1}]},
+            r"Expected `str`, got `int` - at `\$.audits\[0\].target`",
+        ),
     ],
 )
 def test_a_wrong_baseline_names_the_cause(stray, content, said):

@@ -5,8 +5,7 @@ from functools import cached_property
 
 from tokaudit.core.errors import Blocked
 from tokaudit.facts.audit import Audit
-from tokaudit.programs.failure import LoadFailure
-from tokaudit.programs.failure import Failure
+from tokaudit.programs.failure import Failure, LoadFailure
 from tokaudit.programs.paths import EncodePath, Ids
 from tokaudit.programs.tokenizer import Tokenizer
 

@@ -10,8 +10,8 @@ from http.client import HTTPConnection, HTTPException, HTTPSConnection
 from typing import Any
 
 from tokaudit.core.errors import Blocked
-from tokaudit.programs.failure import Failure
 from tokaudit.core.server_address import TOKEN_VARIABLE, Address
+from tokaudit.programs.failure import Failure
 
 LARGEST_REPLY = 4_000_000
 LONGEST_QUOTE = 200

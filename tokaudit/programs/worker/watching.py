@@ -14,9 +14,8 @@ from pathlib import Path
 from types import FrameType
 from typing import Any
 
-from .transformers_internals import CODE_PACKAGE
-
 from . import confinement
+from .transformers_internals import CODE_PACKAGE
 
 MOST_OF_A_KIND = 40
 _EVENTS = {

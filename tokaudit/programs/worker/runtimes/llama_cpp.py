@@ -1,15 +1,15 @@
 """The real llama.cpp on the vocabulary of a GGUF file."""
 
+import contextlib
 import ctypes
 import operator
 from collections.abc import Mapping
-import contextlib
 from typing import Any
 
 from ..backend import Backend
 from ..runtime import Plan, Repository, Runtime, Traits
-from ..transformers_internals import BrokenHook, import_statement, part
 from ..templating import Chatting, render_minijinja, time_limit
+from ..transformers_internals import BrokenHook, import_statement, part
 from .llama_library import DISTRIBUTION, RELEASES, Library
 
 UNKNOWN, CONTROL, USER_DEFINED, LSTRIP, RSTRIP = 1, 8, 16, 128, 256
