@@ -94,3 +94,9 @@ def test_measures_that_json_cannot_hold_become_plain():
 def test_something_else_is_refused_with_a_remedy(document):
     with pytest.raises(UsageError, match="Write"):
         from_document(document)
+
+
+def test_lone_surrogates_and_huge_ids_read_back():
+    witness = Witness(text="\ud800", results={"\udc00": [10**30]}, keywords={"\ud800": "\ud800"})
+    document = json.loads(json.dumps(to_document(reports.report_of(reports.finding(witness=witness)))))
+    assert from_document(document).findings[0].witness == witness

@@ -15,6 +15,28 @@ if TYPE_CHECKING:
 LATEST = "latest"
 RELEASE = re.compile(r"\d{1,4}\.\d{1,4}(?:\.\d{1,4}(?:(?:a|b|rc|\.post|\.dev)\d{1,4})?)?", re.ASCII)
 """Nothing but a number gets through to the installer, since a config may name it."""
+_POSITIVE: dict[str, tuple[tuple[type[float], ...], str]] = {
+    "vocab_size": ((int,), "the number of embedding rows"),
+    "timeout": ((int, float), "in seconds"),
+    "jobs": ((int,), "the number of targets to audit at once"),
+}
+_TEXTS = {
+    "server": "a URL, such as http://127.0.0.1:8000",
+    "server_model": "the name of a served model",
+    "dask": "the address of a scheduler, such as tcp://127.0.0.1:8786",
+}
+_EXCLUSIVE = {
+    ("trust_remote_code", "no_remote_code"): (
+        "--trust-remote-code and --no-remote-code exclude each other. Give one of them."
+    ),
+    ("transformers", "python"): "--transformers builds environments, and --python uses one of yours. Give one of them.",
+    ("dask", "jobs"): "With --dask the cluster's workers are the jobs. Leave out --jobs.",
+}
+_NEED_A_TOKENIZER = {
+    "deep": "nothing to search",
+    "scan_weights": "no tokens to rank",
+    **dict.fromkeys(("transformers", "python", "server", "runtime"), "nothing to do"),
+}
 
 
 @dataclass(frozen=True)
@@ -88,52 +110,40 @@ class Options:
         for name in ("config", "baseline", "write_baseline", "python", "gguf", "template"):
             if (path := getattr(self, name)) is not None:
                 object.__setattr__(self, name, _path(name, path))
-        if self.fail_on not in list(Severity):
-            raise UsageError(f"--fail-on takes error, warning or note, not {self.fail_on!r}.")
-        object.__setattr__(self, "fail_on", Severity(self.fail_on))
-        if self.profile not in (None, "security"):
-            raise UsageError(f"--profile takes security, not {self.profile!r}.")
-        if self.trust_remote_code and self.no_remote_code:
-            raise UsageError("--trust-remote-code and --no-remote-code exclude each other. Give one of them.")
-        if self.static and self.deep:
-            raise UsageError("--static loads no tokenizer, so --deep has nothing to search. Give one of them.")
-        if self.static and self.scan_weights:
-            raise UsageError("--static loads no tokenizer, so --scan-weights has no tokens to rank. Give one of them.")
         if isinstance(self.vocab_size, Integral):  # Such as NumPy's, which JSON cannot hold.
             object.__setattr__(self, "vocab_size", int(self.vocab_size))
-        if self.vocab_size is not None and not (isinstance(self.vocab_size, int) and self.vocab_size > 0):
-            raise UsageError("--vocab-size is the number of embedding rows. Give a positive number.")
+        self._check_values()
+        object.__setattr__(self, "fail_on", Severity(self.fail_on))
+        self._check_combinations()
+
+    def _check_values(self) -> None:
+        if self.fail_on not in list(Severity):
+            raise UsageError(f"--fail-on takes error, warning or note, not {self.fail_on!r}.")
+        if self.profile not in (None, "security"):
+            raise UsageError(f"--profile takes security, not {self.profile!r}.")
         if not isinstance(self.seed, int):
             raise UsageError("--seed is a whole number.")
-        if self.timeout is not None and not (isinstance(self.timeout, int | float) and self.timeout > 0):
-            raise UsageError("--timeout is in seconds. Give a positive number.")
-        self._check_runtimes()
-        self._check_fleet()
-
-    def _check_fleet(self) -> None:
-        if self.jobs is not None and not (type(self.jobs) is int and self.jobs > 0):
-            raise UsageError("--jobs is the number of targets to audit at once. Give a positive number.")
-        if self.dask is not None and not (isinstance(self.dask, str) and self.dask.strip()):
-            raise UsageError("--dask takes the address of a scheduler, such as tcp://127.0.0.1:8786.")
-        if self.dask and self.jobs:
-            raise UsageError("With --dask the cluster's workers are the jobs. Leave out --jobs.")
-
-    def _check_runtimes(self) -> None:
-        for name in ("server", "server_model"):
+        for name, (kinds, meaning) in _POSITIVE.items():
+            value = getattr(self, name)
+            if value is not None and (isinstance(value, bool) or not (isinstance(value, kinds) and value > 0)):
+                raise UsageError(f"{_flag(name)} is {meaning}. Give a positive number.")
+        for name, meaning in _TEXTS.items():
             if (value := getattr(self, name)) is not None and not (isinstance(value, str) and value.strip()):
-                what = "a URL, such as http://127.0.0.1:8000" if name == "server" else "the name of a served model"
-                raise UsageError(f"--{name.replace('_', '-')} takes {what}.")
+                raise UsageError(f"{_flag(name)} takes {meaning}.")
         if self.server:
             from tokaudit.core.server_address import parse_address
 
             parse_address(self.server)
+
+    def _check_combinations(self) -> None:
+        for (one, other), why in _EXCLUSIVE.items():
+            if getattr(self, one) and getattr(self, other):
+                raise UsageError(why)
+        for name, lack in _NEED_A_TOKENIZER.items():
+            if self.static and getattr(self, name):
+                raise UsageError(f"--static loads no tokenizer, so {_flag(name)} has {lack}. Give one of them.")
         if self.server_model and not self.server:
             raise UsageError("--server-model picks one of a server's models. Name the server with --server URL.")
-        if self.transformers and self.python:
-            raise UsageError("--transformers builds environments, and --python uses one of yours. Give one of them.")
-        for name in ("transformers", "python", "server", "runtime"):
-            if self.static and getattr(self, name):
-                raise UsageError(f"--static loads no tokenizer, so --{name} has nothing to do. Give one of them.")
 
     def selects(self, check: str) -> bool:
         """Whether `select` and `skip` let this check through, or given as `CHECK/KIND`, that kind of it."""
@@ -152,10 +162,14 @@ NAMES = tuple(each.name for each in fields(Options) if not each.name.endswith("_
 """The options that a user can give."""
 
 
+def _flag(option: str) -> str:
+    return f"--{option.replace('_', '-')}"
+
+
 def _path(option: str, value: object) -> str:
     path = os.fspath(value) if isinstance(value, os.PathLike) else value
     if not isinstance(path, str) or not path or "\0" in path:
-        raise UsageError(f"--{option.replace('_', '-')} takes the path of a file, not {value!r}.")
+        raise UsageError(f"{_flag(option)} takes the path of a file, not {value!r}.")
     return path
 
 

@@ -138,7 +138,10 @@ def _json_values(file: LargeFile) -> _Records:
 
 
 class _JsonStream:
-    """Feeds the json module a block at a time, since it has no way to stream an array."""
+    """Feeds the json module a block at a time, since it has no way to stream an array.
+
+    ijson will not do: it gives no line numbers and refuses NaN, and its C parser turns a lone surrogate into "?".
+    """
 
     def __init__(self, file: LargeFile, stream: IO[str]) -> None:
         self.line = 1
