@@ -27,6 +27,7 @@ source = re.sub(r"(?<!from )\\b{name}\\b", "{name}_2", inspect.getsource(module)
 source = source.replace("import datetime_2", "import datetime as datetime_2")
 {keep}
 exec(source, vars(module))
+importlib.import_module("transformers.tokenization_utils_base").render_jinja_template = module.render_jinja_template
 """
 
 
