@@ -7,14 +7,14 @@ from dataclasses import replace
 from difflib import get_close_matches
 
 from tokaudit import Audit, Failure, Finding, Kind, Location, Severity, Template, Witness, answered, listed, show
+from tokaudit.facts.chat.format import Format
+from tokaudit.facts.chat.samples import PLAIN, after
+from tokaudit.facts.chat.syntax import line_with, named, place
+from tokaudit.facts.markers import CONTROL_SHAPE, TAG
 from tokaudit_corpora.chats import said
 
-from .syntax import line_with, named, place
-from .trial import PLAIN, RenderedChats, after
-
-_PIPED = re.compile(r"<[|｜][^<>\s]{1,60}[|｜]>")
-_SHAPES = (_PIPED, re.compile(r"<[^<>\s]{1,60}>"), re.compile(r"\[/?[A-Z_]{2,40}\]"))
-_MARKER = re.compile("|".join([*(shape.pattern for shape in _SHAPES), r"<[|｜]\w{1,60}[|｜]?"]))
+_MARKER = re.compile(rf"{TAG.pattern}|<[|｜]\w{{1,60}}[|｜]?")
+"""Also one whose end is missing."""
 _STEM = 5
 _MARKUP = re.compile(r"</?(?:think|answer|tool)\w*>")
 """Tags that many models read as plain text."""
@@ -34,8 +34,8 @@ KINDS = (MARKER_NOT_TOKEN,)
 def written_markers(audit: Audit, template: Template, literals: Iterable[str]) -> Iterator[Finding]:
     """What the files show: literals shaped like `<|this|>`, in a vocabulary whose control tokens look the same."""
     written = "\0".join(literals)
-    markers = dict.fromkeys(_PIPED.findall(written))
-    piped = any(_PIPED.fullmatch(token.text) for token in audit.controls)
+    markers = dict.fromkeys(filter(CONTROL_SHAPE.fullmatch, TAG.findall(written)))
+    piped = any(CONTROL_SHAPE.fullmatch(token.text) for token in audit.controls)
     if piped and (strays := [marker for marker in markers if marker not in audit.vocabulary]):
         roles = {text for table in audit.declared.special.values() for text in table.values()}
         ends_soundly = "eos_token" in template.source or any(text in written for text in roles if text)
@@ -47,12 +47,12 @@ def written_markers(audit: Audit, template: Template, literals: Iterable[str]) -
         yield _finding(audit, named(template), at, strays, Witness(source_line=line) if line else None, severity)
 
 
-def rendered_markers(trial: RenderedChats) -> Iterator[Finding]:
-    chat_format, audit = trial.format, trial.format.audit
+def rendered_markers(chat_format: Format) -> Iterator[Finding]:
+    audit = chat_format.audit
     # Whether an added token stays whole is special-atomicity's question.
     known = {token.text for token in (*audit.added, *audit.controls)}
-    written = dict.fromkeys(marker for _, text in trial.rendered for marker in _MARKER.findall(text))
-    sent = {message["role"] for probe, _ in trial.rendered for message in probe.messages}
+    written = dict.fromkeys(marker for _, text in chat_format.samples.rendered for marker in _MARKER.findall(text))
+    sent = {message["role"] for probe, _ in chat_format.samples.rendered for message in probe.messages}
     unnamed = {role for role in sent - {"user", "assistant"} if not chat_format.mentions(role)}
     unknown = [marker for marker in written if marker not in known and marker.strip("<|｜>[]").lower() not in unnamed]
     odd = [text for text in known if not _MARKER.fullmatch(text)] if unknown else []
@@ -60,16 +60,16 @@ def rendered_markers(trial: RenderedChats) -> Iterator[Finding]:
     if not unknown:
         return
     controls = [token.text for token in audit.controls]
-    between, endings = _frame(trial)
+    between, endings = _frame(chat_format)
     roles = {token.text for token in chat_format.tokenizer.roles.values()}
     shapes = {_shape(marker) for marker in between if marker in known - roles and not _MARKUP.fullmatch(marker)}
-    piped = any(map(_PIPED.fullmatch, controls))
+    piped = any(map(CONTROL_SHAPE.fullmatch, controls))
 
     def ends_turn(marker: str) -> bool:
         return any(marker in ending and not any(text in ending for text in controls) for ending in endings)
 
     def is_meant_as_token(marker: str) -> bool:
-        if (piped and _PIPED.fullmatch(marker)) or ends_turn(marker):
+        if (piped and CONTROL_SHAPE.fullmatch(marker)) or ends_turn(marker):
             return True
         framing = marker in between and not _MARKUP.fullmatch(marker)
         return framing and (_shape(marker) in shapes or bool(get_close_matches(marker, controls, 1, 0.85)))
@@ -83,11 +83,13 @@ def rendered_markers(trial: RenderedChats) -> Iterator[Finding]:
         return
     if not (shapes or any(map(ends_turn, strays)) or _misspelt(audit, strays)):
         severity = Severity.NOTE
-    elif any(marker in text for probe, text in trial.rendered if probe.shape in PLAIN for marker in strays):
+    elif any(
+        marker in text for probe, text in chat_format.samples.rendered if probe.shape in PLAIN for marker in strays
+    ):
         severity = Severity.ERROR
     else:
         severity = Severity.WARNING
-    first = next(probe for probe, text in trial.rendered if strays[0] in text)
+    first = next(probe for probe, text in chat_format.samples.rendered if strays[0] in text)
     line = chat_format.proof(first, strays[0], about=re.escape(strays[0])).source_line
     witness = replace(show(strays[0], path), source_line=line)
     yield _finding(audit, chat_format.name, chat_format.place(witness), strays, witness, severity)
@@ -104,11 +106,11 @@ def _folded(text: str) -> str:
     return unicodedata.normalize("NFKC", text).casefold()
 
 
-def _frame(trial: RenderedChats) -> tuple[set[str], set[str]]:
+def _frame(chat_format: Format) -> tuple[set[str], set[str]]:
     """The markers around the turns of plain conversations, and the texts that end an assistant's turn."""
     between: set[str] = set()
     endings: set[str] = set()
-    for probe, text in trial.rendered:
+    for probe, text in chat_format.samples.rendered:
         if probe.shape in PLAIN:
             # Before the first message there may be a default system prompt, with any markup.
             between.update(_MARKER.findall(text.partition(said(probe.messages[0])[0])[2]))
@@ -117,8 +119,9 @@ def _frame(trial: RenderedChats) -> tuple[set[str], set[str]]:
     return between, endings
 
 
-def _shape(marker: str) -> int | None:
-    return next((index for index, shape in enumerate(_SHAPES) if shape.fullmatch(marker)), None)
+def _shape(marker: str) -> str | None:
+    """How it opens, which tells `<|this|>`, `<this>` and `[THIS]` apart."""
+    return "<|" if CONTROL_SHAPE.fullmatch(marker) else marker[0] if TAG.fullmatch(marker) else None
 
 
 def _finding(

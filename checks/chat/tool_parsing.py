@@ -3,17 +3,16 @@
 import json
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import takewhile
 from typing import Any
 
 from tokaudit import Audit, Failure, Finding, Kind, Severity, Use, Witness, listed, printing
+from tokaudit.facts.chat.format import Format
+from tokaudit.facts.chat.tools import ToolSupport, after_question
+from tokaudit.source.files.names import TOKENIZER_CONFIG
 from tokaudit_corpora.chats import TWO_EXCHANGES, Chat, call, calling, chat, tool, user
 
 from .balance import are_pair
-from .formats import Format
-from .tool_probes import Support, after_question
 
-CONFIG = "tokenizer_config.json"
 TEMPLATE, SCHEMA = "response_template", "response_schema"
 
 CALL_TAGS_SPECIAL = Kind(
@@ -21,7 +20,7 @@ CALL_TAGS_SPECIAL = Kind(
     Severity.WARNING,
     "The tags around a call are special, so `skip_special_tokens` strips them before a parser sees them.",
     'Set "special": false on each, and take them off the lists of special tokens. If they must stay special, declare '
-    f"a {TEMPLATE} in {CONFIG}, and serve with skip_special_tokens=False.",
+    f"a {TEMPLATE} in {TOKENIZER_CONFIG}, and serve with skip_special_tokens=False.",
     detail="A warning where a pair of tags encloses the call, since parsers look for those in decoded text. A note "
     "where a control token only announces it, as in Mistral's formats, whose parsers expect that, or where the "
     "repository declares its own parser. Markers that plain turns have too, as in gpt-oss, are not judged.",
@@ -31,7 +30,7 @@ PARSE_MISMATCH = Kind(
     "parse-mismatch",
     Severity.WARNING,
     "`parse_response` does not give back the call that the chat template wrote, so agents miss it or run another.",
-    f"Make the {TEMPLATE} in {CONFIG} match the calls that the chat template writes.",
+    f"Make the {TEMPLATE} in {TOKENIZER_CONFIG} match the calls that the chat template writes.",
     detail=f"Tried where the repository declares a `{TEMPLATE}` or a `{SCHEMA}`, and the installed transformers can "
     "parse responses.",
     affects=Use.CHAT,
@@ -39,7 +38,7 @@ PARSE_MISMATCH = Kind(
 KINDS = (CALL_TAGS_SPECIAL, PARSE_MISMATCH)
 
 
-def special_tags(support: Support) -> Iterator[Finding]:
+def special_tags(support: ToolSupport) -> Iterator[Finding]:
     chat_format, tokenizer = support.format, support.format.tokenizer
     audit, lone = chat_format.audit, chat_format.fitted(support.lone_call)
     if not (tokenizer.traits.encodes and audit.traits.hides_special):
@@ -74,7 +73,7 @@ def special_tags(support: Support) -> Iterator[Finding]:
     )
 
 
-def parsed_back(support: Support) -> Iterator[Finding]:
+def parsed_back(support: ToolSupport) -> Iterator[Finding]:
     chat_format, tokenizer = support.format, support.format.tokenizer
     if tokenizer.is_native or not (key := _declared(chat_format.audit)):
         return
@@ -99,18 +98,18 @@ def parsed_back(support: Support) -> Iterator[Finding]:
         python = f"__import__('json').dumps({python}, default=repr)"
         outdated = key == SCHEMA and isinstance(parsed, Failure) and TEMPLATE in parsed.message
         yield PARSE_MISMATCH(
-            f"With the {key} in {CONFIG}, parse_response {outcome} on {each.shape} as the chat template writes it, "
-            "so an agent cannot run what the model asked for.",
+            f"With the {key} in {TOKENIZER_CONFIG}, parse_response {outcome} on {each.shape} as the chat "
+            "template writes it, so an agent cannot run what the model asked for.",
             fix=f"Add a {TEMPLATE}: the transformers releases that read it ignore {SCHEMA}." if outdated else "",
             subjects=[f"{chat_format.label}: {each.shape}"],
-            at=chat_format.audit.files.locate(CONFIG, key),
+            at=chat_format.audit.files.locate(TOKENIZER_CONFIG, key),
             witness=_with(chat_format.proof(each, (len(prefix), len(prefix + response))), "parsed", python, parsed),
         )
         return
 
 
 def _declared(audit: Audit) -> str | None:
-    return next((key for key in (TEMPLATE, SCHEMA) if audit.files.get(CONFIG, key)), None)
+    return next((key for key in (TEMPLATE, SCHEMA) if audit.files.get(TOKENIZER_CONFIG, key)), None)
 
 
 def _first(text: str, tags: list[str]) -> tuple[int, int]:
@@ -131,10 +130,7 @@ def _split(chat_format: Format, chat: Chat) -> tuple[str, str]:
     """The prompt, and what the model would write after it."""
     text = chat_format.text(chat) or ""
     prompt = chat_format.text(chat.first(1).prompted()) or ""
-    shared = len(list(takewhile(bool, map(str.__eq__, text, prompt))))
-    # A prompt may open a block that the finished turn lacks, and the two then part in the middle of a tag.
-    cut = next((tag.start() for tag in chat_format.tags(text) if tag.start() < shared < tag.end()), shared)
-    cut = max(cut, len(text) - len(after_question(text)))
+    cut = max(chat_format.shared_length(text, prompt), len(text) - len(after_question(text)))
     return text[:cut], text[cut:].rstrip()
 
 

@@ -4,10 +4,11 @@ import re
 from collections.abc import Iterator, Sequence
 
 from tokaudit import Audit, Finding, Kind, Severity, Token, Use, Witness, counted, listed, show_decoded
+from tokaudit.facts.markers import BRACKETED
+from tokaudit.source.files.names import TOKENIZER_FILE
 
-from ..chat.turn_ends import inside_answers
-from .added_flags import FILE, copies, flag_edits, flag_place
-from .ranking import MARKUP, texts_of
+from .added_flags import copies, flag_edits, flag_place
+from .ranking import texts_of
 
 _PARSED = re.compile(r"think|thought|reason|tool.?call|function.?call", re.IGNORECASE)
 _TURN = re.compile(r"user|assistant|system|human|turn|header|im_|eot|inst\b|\bend\b", re.IGNORECASE)
@@ -31,7 +32,7 @@ KINDS = (MARKER_NOT_SPECIAL, PARSER_MARKER_SPECIAL)
 
 def parsed_markers(audit: Audit, tokens: Sequence[Token]) -> list[Token]:
     """Those that give the model's output its structure, and so have to survive `skip_special_tokens`."""
-    inside = {token.text for token in inside_answers(audit)} if tokens else set()
+    inside = {token.text for token in audit.chat.inside_answers} if tokens else set()
     return [token for token in tokens if token.text in inside or _PARSED.search(token.text)]
 
 
@@ -40,7 +41,7 @@ def visible_turn_markers(audit: Audit, template: str) -> Iterator[Finding]:
     ends = {roles.get("eos_token") for roles in audit.declared.special.values()}
 
     def marks_turn(text: str) -> bool:
-        if not MARKUP.fullmatch(text):
+        if not BRACKETED.fullmatch(text):
             return False
         return text in ends or (text in template and bool(audit.loaded or _TURN.search(text)))
 
@@ -49,7 +50,7 @@ def visible_turn_markers(audit: Audit, template: str) -> Iterator[Finding]:
     faults = [
         (file, token)
         for file, token in copies(audit)
-        if not token.special and marks_turn(token.text) and (file == FILE or token.id not in hidden)
+        if not token.special and marks_turn(token.text) and (file == TOKENIZER_FILE or token.id not in hidden)
     ]
     parsed = parsed_markers(audit, [token for _, token in faults])
     if faults := [(file, token) for file, token in faults if token not in parsed]:
@@ -68,7 +69,7 @@ def visible_turn_markers(audit: Audit, template: str) -> Iterator[Finding]:
 
 
 def hidden_parser_markers(audit: Audit) -> Iterator[Finding]:
-    tokens = [t for t in audit.added if t.special and MARKUP.fullmatch(t.text) and _PARSED.search(t.text)]
+    tokens = [t for t in audit.added if t.special and BRACKETED.fullmatch(t.text) and _PARSED.search(t.text)]
     if tokens and audit.traits.hides_special:
         fix = PARSER_MARKER_SPECIAL.remedy
         if audit.declared.is_gguf:

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from tokaudit import Audit, Edit, Finding, Kind, Severity, Use
 from tokaudit.catalog import causes
-from tokaudit.facts.alphabet import CONFIG
-from tokaudit.facts.positions import NO_LIMIT, model_positions
+from tokaudit.facts.positions import NO_LIMIT
+from tokaudit.source.files.names import TOKENIZER_CONFIG
 
 from .class_causes import class_name
 
@@ -46,17 +46,20 @@ KINDS = (PAST_POSITIONS, NOT_SET, SHORT, INVALID)
 
 def length_limit(audit: Audit) -> Iterator[Finding]:
     files = audit.files
-    key = KEY if KEY in files.json(CONFIG) or "max_len" not in files.json(CONFIG) else "max_len"
-    limit, at = files.get(CONFIG, key), files.locate(CONFIG, key) if CONFIG in files else None
+    key = KEY if KEY in files.json(TOKENIZER_CONFIG) or "max_len" not in files.json(TOKENIZER_CONFIG) else "max_len"
+    limit, at = (
+        files.get(TOKENIZER_CONFIG, key),
+        files.locate(TOKENIZER_CONFIG, key) if TOKENIZER_CONFIG in files else None,
+    )
     if limit is not None and (type(limit) not in (int, float) or not limit >= 1):
         yield INVALID(
             f"{key} is {str(limit)[:40]!r}, which is no positive number, so truncation raises or leaves no text.",
-            fix=f"Set {key} in {CONFIG} to the number of tokens that the model takes.",
+            fix=f"Set {key} in {TOKENIZER_CONFIG} to the number of tokens that the model takes.",
             subjects=[key],
             at=at,
         )
         return
-    if not (positions := model_positions(audit)):
+    if not (positions := audit.model.positions):
         return
     if limit is None and (tokenizer := audit.loaded):
         limit = tokenizer.settings.get(KEY)
@@ -66,7 +69,7 @@ def length_limit(audit: Audit) -> Iterator[Finding]:
     crashes = positions.learned and reads_text
 
     def report(kind: Kind, severity: Severity, message: str) -> Finding:
-        fix = f'Set "{KEY}": {positions.usable} in {CONFIG}'
+        fix = f'Set "{KEY}": {positions.usable} in {TOKENIZER_CONFIG}'
         fix += "." if severity is Severity.WARNING else ", unless the difference is meant."
         return kind(
             message,
@@ -75,8 +78,10 @@ def length_limit(audit: Audit) -> Iterator[Finding]:
             subjects=[KEY],
             at=at or positions.at,
             also=[positions.at] if at else [],
-            edits=[Edit(CONFIG, (KEY,), positions.usable)] if positions.usable > 0 else [],
-            follows=[causes.damaged_file(CONFIG)],  # A server's error in its place has taken the limit with it.
+            edits=[Edit(TOKENIZER_CONFIG, (KEY,), positions.usable)] if positions.usable > 0 else [],
+            follows=[
+                causes.damaged_file(TOKENIZER_CONFIG)
+            ],  # A server's error in its place has taken the limit with it.
         )
 
     if limit is None or limit >= NO_LIMIT:
@@ -101,6 +106,6 @@ def length_limit(audit: Audit) -> Iterator[Finding]:
 
 def _reads_text(audit: Audit) -> bool:
     """A model that only writes down what it sees or hears is given no text. Whisper's decoder takes a prompt."""
-    model_type = audit.files.get("config.json", "model_type")
+    model_type = audit.model.type
     only_writes = Use.TRANSCRIBE in audit.uses or model_type in ("vision-encoder-decoder", "speech-encoder-decoder")
     return not only_writes or model_type == "whisper"

@@ -5,10 +5,9 @@ import unicodedata
 from itertools import pairwise
 
 from tokaudit import Audit, Failure, Use
-from tokaudit.facts.alphabet import Alphabet, skeleton
+from tokaudit.facts.alphabet import skeleton
 from tokaudit_corpora.chats import TWO_EXCHANGES
 
-from ..chat.formats import formats
 from .corpus_figures import Ids, Translation, encoded, framing, unknowns
 
 _WRITTEN_IN_ANSWERS = re.compile(r"think|thought|reason|tool_?call", re.IGNORECASE)
@@ -31,9 +30,9 @@ class Controls:
         self._unk = roles.get("unk_token")
         prompts = [self._unframed(prompt) for prompt in audit.plain_prompts]
         self._openings = tuple({prompt[:_OPENING] for prompt in prompts if prompt})
-        turns = (each.turns for each in formats(audit))
+        turns = (each.turns for each in audit.chat.formats)
         self._headers = {"".join(each.before_answer.split()) for each in turns if each} - {""}
-        longer = (each.text(TWO_EXCHANGES) or "" for each in formats(audit))
+        longer = (each.text(TWO_EXCHANGES) or "" for each in audit.chat.formats)
         rendered = encoded(tokenizer, [*audit.plain_prompts, *longer]).items()
         self._repeated = {id for text, ids in rendered if isinstance(ids, list) for id in self._repeats(text, ids)}
 
@@ -89,7 +88,7 @@ class Losses:
 
     def __init__(self, audit: Audit) -> None:
         self._tokenizer = audit.tokenizer
-        self._merges_repeats = Alphabet(audit).is_ctc
+        self._merges_repeats = audit.vocab.alphabet.is_ctc
         (back,) = self._tokenizer.roundtrip(["a, b."], may_fail=True)
         self._drops_punctuation = isinstance(back, str) and not {",", "."} & {*back}
         self._kept = Translation(self._keep)

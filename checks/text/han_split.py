@@ -7,8 +7,9 @@ from itertools import accumulate
 
 from tokaudit import Audit, Failure, Finding, Kind, Severity, Tokenizer, show
 from tokaudit.catalog import causes
-from tokaudit.facts.alphabet import FILE, raw_bytes
+from tokaudit.facts.pieces import token_bytes
 from tokaudit.facts.plain_class import use_the_file
+from tokaudit.source.files.names import TOKENIZER_FILE
 
 HAN = re.compile("[\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\U00020000-\U0003ffff]+")
 NAMES_HAN = re.compile(r"p\{(?:\w+=|Is)?Hani?\}|4e00|一-|UnicodeScripts", re.IGNORECASE)
@@ -28,8 +29,8 @@ def han_split(audit: Audit, characters: str) -> Iterator[Finding]:
     files, tokenizer = audit.files, audit.tokenizer
     if in_code := bool(NAMES_HAN.search(audit.code.split_pattern or "")):
         place = audit.code.location
-    elif NAMES_HAN.search(json.dumps(files.get(FILE, "pre_tokenizer"), ensure_ascii=False)):
-        place = files.locate(FILE, "pre_tokenizer")
+    elif NAMES_HAN.search(json.dumps(files.get(TOKENIZER_FILE, "pre_tokenizer"), ensure_ascii=False)):
+        place = files.locate(TOKENIZER_FILE, "pre_tokenizer")
     else:
         return
     path = tokenizer.path.bare
@@ -78,7 +79,7 @@ def _mixed_pieces(tokenizer: Tokenizer) -> Iterator[str]:
     hint = re.compile("[ã-éïð]") if tokenizer.is_byte_level else HAN
     for id, piece in tokenizer.pieces.items():
         if hint.search(piece):
-            text = raw_bytes(tokenizer, id).decode(errors="ignore")
+            text = token_bytes(tokenizer, id).decode(errors="ignore")
             if HAN.search(text) and not HAN.fullmatch(text):
                 yield f"a{text}a"
 
@@ -87,7 +88,7 @@ def _spanning(tokenizer: Tokenizer, ids: Sequence[int] | Failure) -> list[int]:
     """The tokens inside which a run of Han starts or ends. One may hold only part of a character."""
     if isinstance(ids, Failure):
         return []
-    parts = [raw_bytes(tokenizer, id) for id in ids]
+    parts = [token_bytes(tokenizer, id) for id in ids]
     text = b"".join(parts).decode(errors="surrogateescape")
     edges = [len(text[:at].encode(errors="surrogateescape")) for run in HAN.finditer(text) for at in run.span()]
     rows = zip(ids, parts, accumulate(map(len, parts)), strict=True)
