@@ -6,6 +6,7 @@ from tokaudit.facts.chat.format import STUCK, Format
 from tokaudit.facts.chat.proofs import joined, parting, relabelled
 from tokaudit.facts.chat.samples import family
 from tokaudit.facts.chat.syntax import Broken, literals, named, parse, place, quoted_line, reading
+from tokaudit.programs.worker.transformers_internals import COMPILE
 from tokaudit_corpora.chats import QUESTION, TWO_EXCHANGES, WITH_SYSTEM, system_chats
 
 from . import markers, messages, parts, rust_engine, turns
@@ -15,13 +16,6 @@ from .markers import rendered_markers, written_markers
 from .messages import disordered, dropped, failures
 from .rust_engine import minijinja
 from .turns import generation_prompt, prefixes
-
-_COMPILE = """\
-from transformers.utils.chat_template_utils import _compile_jinja_template
-try:
-    _compile_jinja_template({source})
-except Exception as error:
-    print(repr(error))"""
 
 SYNTAX = Kind(
     "syntax",
@@ -152,7 +146,7 @@ def _syntax(template: Template, broken: Broken, in_use: bool) -> Finding:
         subjects=[template.name],
         at=place(template, broken.line),
         witness=Witness(source_line=line) if (line := quoted_line(template, broken.line)) else None,
-        script="import json\n" + _COMPILE.format(source=reading(template)),
+        script="import json\n" + COMPILE.format(source=reading(template)),
     )
 
 

@@ -7,6 +7,7 @@ from tokaudit.core.wording import shared_length
 from tokaudit.facts.chat.format import GENERATION_TAG, Format, Span
 from tokaudit.facts.chat.reasoning import REASONING, THOUGHT
 from tokaudit.facts.chat.syntax import reading
+from tokaudit.programs.worker.transformers_internals import import_statement
 from tokaudit_corpora.chats import (
     CALL,
     EXCHANGE,
@@ -89,7 +90,7 @@ _SHAPES = (
 )
 _PRINT_MASK = """\
 import json
-from transformers.utils.chat_template_utils import render_jinja_template
+{import_renderer}
 (text,), (spans,) = render_jinja_template(
     [{messages!r}], chat_template={source}, return_assistant_tokens_mask=True, **{keywords}
 )
@@ -187,7 +188,12 @@ class _Fault:
         )
         tokens = {role: token.text for role, token in chat_format.tokenizer.roles.items()}
         source = reading(chat_format.template) if chat_format.template else None
-        shown = _PRINT_MASK.format(messages=list(given.messages), source=source, keywords={**tokens, **given.keywords})
+        shown = _PRINT_MASK.format(
+            import_renderer=import_statement("render_jinja_template"),
+            messages=list(given.messages),
+            source=source,
+            keywords={**tokens, **given.keywords},
+        )
         return self.kind(
             f"{chat_format.name} {self.harm}.",
             severity=self.severity,

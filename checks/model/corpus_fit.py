@@ -24,8 +24,8 @@ from tokaudit import (
     show,
     shrink,
 )
-from tokaudit.facts.chat.format import STOP_CLOCK
 from tokaudit.facts.positions import NO_LIMIT
+from tokaudit.programs.worker.transformers_internals import STOP_CLOCK
 
 from .corpus_figures import UNSPACED, Ids, encoded
 from .corpus_scan import Fault, Rows, Scan

@@ -23,6 +23,7 @@ from tokaudit.programs.failure import Failure
 from tokaudit.programs.probing.snippets import printing
 from tokaudit.programs.probing.witnesses import script
 from tokaudit.programs.tokenizer import Tokenizer
+from tokaudit.programs.worker.transformers_internals import STOP_CLOCK
 from tokaudit.source.files.declared import Template
 from tokaudit.source.files.names import TOKENIZER_CONFIG
 from tokaudit_corpora.chats import QUESTION, WITH_SYSTEM, Chat
@@ -39,12 +40,6 @@ STUCK = ("hang", "crash", "TimeoutError", "MemoryError")
 """The causes of a rendering that never ends."""
 GENERATION_TAG = r"\{%[-+]?\s*generation\s*[-+]?%\}"
 _COMMENT = re.compile(r"\{#.{0,2000}?#\}", re.DOTALL)
-STOP_CLOCK = """\
-from datetime import datetime
-from types import SimpleNamespace
-from transformers.utils import chat_template_utils
-now = datetime(2025, 3, 14, 15, 9, 26)
-chat_template_utils.datetime = SimpleNamespace(now=lambda: now)"""
 
 
 @dataclass(eq=False)
