@@ -16,6 +16,7 @@ from tokaudit import (
     printing,
     script,
 )
+from tokaudit.programs.worker.transformers_internals import CODE_PACKAGE
 
 FLAGS: tuple[dict[str, Any], ...] = (
     {},
@@ -166,7 +167,7 @@ def _reloading(tokenizer: Tokenizer) -> list[str]:
     """Python that loads the tokenizer again, its module included, since a cache may live there."""
     if tokenizer.is_native:
         return [tokenizer.recipe.setup]
-    forget = "[sys.modules.pop(name) for name in list(sys.modules) if name.startswith('transformers_modules.')]"
+    forget = f"[sys.modules.pop(name) for name in list(sys.modules) if name.startswith('{CODE_PACKAGE}.')]"
     return ["import sys", forget, tokenizer.recipe.setup.splitlines()[-1]]
 
 
