@@ -16,8 +16,8 @@ INTRODUCTION = """\
 All that is public: `tokaudit.__all__` and `tokaudit.testing`. What is listed here keeps working in later releases.
 [Plugins](plugins.md) shows it in use, and the fields of `Options` are the [flags of `check`](cli.md).
 
-Most programs need only `audit`, `diff` and `Report`. Most plugins need only `check`, `Kind`, `Severity`, `Need`, `Audit`,
-`Edit` and `show`.
+Most programs need only `audit`, `diff` and `Report`. Most plugins need only `check`, `Kind`, `Severity`, `Need`,
+`Audit`, `Edit` and `show`.
 """
 INTERNAL = {
     "Audit": {"chat", "ledger", "model", "row_quotes", "snapshot", "vocab"},

@@ -22,6 +22,7 @@ from tokaudit.compare.allowances import Allowances
 from tokaudit.compare.comparison import Comparison
 from tokaudit.compare.mismatch import Aspect, Mismatch
 from tokaudit.compare.side import Side
+from tokaudit.source.files.names import TOKENIZER_CONFIG, TOKENIZER_FILE
 
 IDS_CHANGED = Kind(
     "ids-changed",
@@ -73,7 +74,6 @@ SETTINGS_CHANGED = Kind(
 )
 KINDS = (IDS_CHANGED, FILE_CHANGED, TOKEN_MOVED, FRAMING_CHANGED, TEXT_CHANGED, PROMPT_CHANGED, SETTINGS_CHANGED)
 
-_FILE, _CONFIG = "tokenizer.json", "tokenizer_config.json"
 _STAGES = ("normalizer", "pre_tokenizer")
 
 
@@ -132,14 +132,14 @@ def _changes(audit: Audit) -> Iterator[Finding]:
     if cut:
         yield _ids_changed(audit, IDS_CHANGED, loaded, cut, "")
     comparisons = [loaded]
-    if their_file and (own_file := _as_written(audit)) and _FILE in loaded.texts.files:
+    if their_file and (own_file := _as_written(audit)) and TOKENIZER_FILE in loaded.texts.files:
         # Where the base ships its own class, that is what it was trained with, whatever its file says.
         comparisons.append(
             written := _compared(audit, base, own_file, their_file, theirs if theirs.is_repository_code else None)
         )
         in_file = None if cut and cut.severity is Severity.ERROR else written.ids()
         if in_file and (not cut or in_file.severity is Severity.ERROR):
-            yield _ids_changed(audit, FILE_CHANGED, written, in_file, f" for programs that run {_FILE}")
+            yield _ids_changed(audit, FILE_CHANGED, written, in_file, f" for programs that run {TOKENIZER_FILE}")
     yield from _framing(audit, loaded)
     yield from _decoding(audit, comparisons)
     yield from _prompts(audit, loaded)
@@ -157,7 +157,7 @@ def _of_the_base(audit: Audit) -> Iterator[None]:
 
 def _as_written(audit: Audit) -> Tokenizer | None:
     """`audit.reference` would hide from this check that the base's could not be tried."""
-    outcomes = (loader.outcome for loader in audit.other_loaders if loader.file == _FILE)
+    outcomes = (loader.outcome for loader in audit.other_loaders if loader.file == TOKENIZER_FILE)
     return next((each for each in outcomes if isinstance(each, Tokenizer) and each.traits.is_reference), None)
 
 
@@ -209,18 +209,20 @@ def _ids_changed(audit: Audit, kind: Kind, pair: Comparison, cut: Mismatch, read
         message,
         severity=cut.severity,
         subjects=stages,
-        at=audit.files.locate(_FILE, stages[0]) if stages and _FILE in audit.files else _vocabulary_file(audit),
+        at=audit.files.locate(TOKENIZER_FILE, stages[0])
+        if stages and TOKENIZER_FILE in audit.files
+        else _vocabulary_file(audit),
         witness=cut.witness,
     )
 
 
 def _framing(audit: Audit, pair: Comparison) -> Iterator[Finding]:
     if found := pair.framing():
-        has_step = audit.files.get(_FILE, "post_processor")
+        has_step = audit.files.get(TOKENIZER_FILE, "post_processor")
         yield FRAMING_CHANGED(
             "tok(text) puts other tokens around a text than the base model does, so every input starts or ends in a "
             "way that the base was not trained on",
-            at=audit.files.locate(_FILE, "post_processor") if has_step else audit.class_setting,
+            at=audit.files.locate(TOKENIZER_FILE, "post_processor") if has_step else audit.class_setting,
             witness=found.witness,
         )
 
@@ -235,7 +237,7 @@ def _decoding(audit: Audit, comparisons: list[Comparison]) -> Iterator[Finding]:
         yield TEXT_CHANGED(
             f"The ids of {found.shown_by()} decode to other text than in the base model{found.manner}{keeper}",
             severity=level(found),
-            at=audit.files.locate(_FILE, "decoder") if _FILE in audit.files else audit.class_setting,
+            at=audit.files.locate(TOKENIZER_FILE, "decoder") if TOKENIZER_FILE in audit.files else audit.class_setting,
             witness=found.witness,
         )
 
@@ -258,7 +260,9 @@ def _settings(audit: Audit, pair: Comparison) -> Iterator[Finding]:
         yield SETTINGS_CHANGED(
             f"Against the base model, {listed(changes)}",
             subjects=found.subjects,
-            at=audit.files.locate(_CONFIG, found.subjects[0]) if _CONFIG in audit.files else _vocabulary_file(audit),
+            at=audit.files.locate(TOKENIZER_CONFIG, found.subjects[0])
+            if TOKENIZER_CONFIG in audit.files
+            else _vocabulary_file(audit),
         )
 
 

@@ -6,11 +6,11 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from tokaudit import Audit, Blocked, listed, pipeline_steps
+from tokaudit.source.files.names import TOKENIZER_CONFIG, TOKENIZER_FILE
 
 if TYPE_CHECKING:
     from tokaudit import RunningRuntime
 
-FILE, CONFIG = "tokenizer.json", "tokenizer_config.json"
 CLEAN_UP = "clean_up_tokenization_spaces"
 Change = tuple[str, str, str, dict[str, Any]]
 """What is changed, what that costs, the file, and its keys that get other values."""
@@ -24,7 +24,7 @@ def advice(
     audit: Audit, runtime: "RunningRuntime", is_mended: Callable[["RunningRuntime"], bool], decoding: bool = False
 ) -> str:
     tried = []
-    for what, cost, file, values in _changes(audit, decoding) if runtime.file == FILE else ():
+    for what, cost, file, values in _changes(audit, decoding) if runtime.file == TOKENIZER_FILE else ():
         content = json.dumps(audit.files_as_written.json(file) | values, ensure_ascii=False).encode(errors="replace")
         with suppress(Blocked), runtime.on_copy({file: content}) as other:
             if not other.refusal and is_mended(other):
@@ -40,17 +40,17 @@ def advice(
 def _changes(audit: Audit, decoding: bool) -> Iterator[Change]:
     """Those that keep the ids of ordinary text, the most harmless first."""
     files, name = audit.files_as_written, audit.tokenizer.class_name.removesuffix("Fast")
-    if not files.get(CONFIG, "tokenizer_class") and not audit.tokenizer.is_native:
-        yield f'setting "tokenizer_class" to "{name}"', "", CONFIG, {"tokenizer_class": name}
+    if not files.get(TOKENIZER_CONFIG, "tokenizer_class") and not audit.tokenizer.is_native:
+        yield f'setting "tokenizer_class" to "{name}"', "", TOKENIZER_CONFIG, {"tokenizer_class": name}
     if decoding:
-        if files.get(CONFIG, CLEAN_UP) is None and not audit.tokenizer.settings.get(CLEAN_UP):
-            yield f'setting "{CLEAN_UP}" to false', "", CONFIG, {CLEAN_UP: False}
+        if files.get(TOKENIZER_CONFIG, CLEAN_UP) is None and not audit.tokenizer.settings.get(CLEAN_UP):
+            yield f'setting "{CLEAN_UP}" to false', "", TOKENIZER_CONFIG, {CLEAN_UP: False}
         return
-    match files.get(FILE, "model"):
+    match files.get(TOKENIZER_FILE, "model"):
         case {"merges": [list(), *_] as merges} as model if not any(" " in "".join(pair) for pair in merges):
             old = model | {"merges": [" ".join(pair) for pair in merges]}
-            yield "writing each merge as one string", "", FILE, {"model": old}
-    steps = [step.get("type") for step in pipeline_steps(files.get(FILE, "normalizer"))]
+            yield "writing each merge as one string", "", TOKENIZER_FILE, {"model": old}
+    steps = [step.get("type") for step in pipeline_steps(files.get(TOKENIZER_FILE, "normalizer"))]
     if steps in (["NFC"], ["NFKC"]):
         cost = f" Callers must then put text into {steps[0]} themselves, so do that only in a copy for this runtime."
-        yield 'setting "normalizer" to null', cost, FILE, {"normalizer": None}
+        yield 'setting "normalizer" to null', cost, TOKENIZER_FILE, {"normalizer": None}

@@ -14,8 +14,8 @@ from tokaudit.facts.audit import Audit
 from tokaudit.facts.pieces import byte_piece
 from tokaudit.programs.program import Program
 from tokaudit.programs.tokenizer import Tokenizer
+from tokaudit.source.files.names import TOKENIZER_CONFIG
 
-_CONFIG = "tokenizer_config.json"
 IDLE_UNK = "which is harmless, since byte fallback leaves no text unknown"
 _QUOTES = ("``", "''")
 
@@ -64,7 +64,7 @@ def adds_own_space(audit: Audit, other: Program) -> bool:
 
     `"legacy": false` does so on every release: it turns the model's dummy prefix off, and may save the model so.
     """
-    if other.file != audit.declared.sentencepiece_file or audit.files.get(_CONFIG, "legacy") is not False:
+    if other.file != audit.declared.sentencepiece_file or audit.files.get(TOKENIZER_CONFIG, "legacy") is not False:
         return False
     spaced = [spaces_a_word(each) for each in (audit.tokenizer, audit.reference or audit.tokenizer, other)]
     return spaced == [True, True, False]
@@ -121,7 +121,7 @@ def _composed(tokenizer: Tokenizer) -> Callable[[str], bool]:
 
 def _rewritten(audit: Audit) -> Callable[[str], bool]:
     """Whether the class is set to rewrite a text before the library sees it, as those of ALBERT and XLNet are."""
-    config, normalizers = audit.files.json(_CONFIG), audit.tokenizer.steps("normalizer")
+    config, normalizers = audit.files.json(TOKENIZER_CONFIG), audit.tokenizer.steps("normalizer")
     lowers = audit.tokenizer.settings.get("do_lower_case") or config.get("do_lower_case")
     strips = config.get("keep_accents") is False or any(step.get("type") == "StripAccents" for step in normalizers)
     quotes = [quote for quote in _QUOTES if any(step.get("pattern") == {"String": quote} for step in normalizers)]

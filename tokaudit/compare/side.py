@@ -16,12 +16,12 @@ from tokaudit.programs.probing.witnesses import MOST_PIECES, joined
 from tokaudit.programs.program import Program
 from tokaudit.programs.tokenizer import Tokenizer
 from tokaudit.source.files.models import piece_text
+from tokaudit.source.files.names import TOKENIZER_FILE
 
 Frame = tuple[tuple[int, ...], tuple[int, ...]]
 """The ids that go before a text, and those that go after it."""
 Merge = tuple[str, str]
 
-_FILE = "tokenizer.json"
 _GGUF = "tokenizer.ggml."
 _FLAGS = ("special", "lstrip", "rstrip", "single_word", "normalized")
 _CONVENTIONS = ("model_max_length", "padding_side", "truncation_side", "split_special_tokens", "keys")
@@ -101,7 +101,7 @@ class Side:
         lines = files.text("merges.txt").replace("\r\n", "\n").split("\n")
         lists = {
             self.audit.declared.gguf_file or "": self._metadata.get(f"{_GGUF}merges"),
-            _FILE: files.get(_FILE, "model", "merges"),
+            TOKENIZER_FILE: files.get(TOKENIZER_FILE, "model", "merges"),
             "merges.txt": lines[lines[0].startswith("#version") :],
         }
         return {file: merges for file, rows in lists.items() if (merges := _merges(rows))}
@@ -113,7 +113,7 @@ class Side:
         model = self.audit.declared.sentencepiece_file
         tokens, scores = metadata.get(f"{_GGUF}tokens"), metadata.get(f"{_GGUF}scores")
         tables = {
-            "tokenizers": files.get(_FILE, "model", "vocab"),
+            "tokenizers": files.get(TOKENIZER_FILE, "model", "vocab"),
             "sentencepiece": [
                 (piece_text(piece), getattr(piece, "score", None)) for piece in files.pieces(model or "")
             ],
@@ -141,16 +141,16 @@ class Side:
     @cached_property
     def pipeline(self) -> dict[str, Any]:
         """Whatever turns text into ids and back, besides the vocabulary."""
-        tokenizer, saved = self.program, self.audit.files.json(_FILE)
+        tokenizer, saved = self.program, self.audit.files.json(TOKENIZER_FILE)
         steps: dict[str, Any] = {"class": tokenizer.class_name, **tokenizer.pipeline, **tokenizer.settings}
         if pattern := self.audit.code.split_pattern:
             steps["split pattern"] = pattern
         # A class may override the file's steps, which servers that read the file still obey.
         for key in ("normalizer", "pre_tokenizer", "post_processor", "decoder", "truncation", "padding"):
             if saved:
-                steps[f"{key} in {_FILE}"] = saved.get(key)
+                steps[f"{key} in {TOKENIZER_FILE}"] = saved.get(key)
         if isinstance(model := saved.get("model"), dict):
-            steps[f"model in {_FILE}"] = {key: model[key] for key in model if key not in ("vocab", "merges")}
+            steps[f"model in {TOKENIZER_FILE}"] = {key: model[key] for key in model if key not in ("vocab", "merges")}
         for key, value in self._metadata.items():
             if key.startswith(_GGUF) and isinstance(value, str | int) and not key.endswith("_token_id"):
                 steps[key] = value
