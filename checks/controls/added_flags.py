@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from tokaudit import Audit, Edit, Location, Token
+from tokaudit import Audit, Edit, Location, Token, listed
 from tokaudit.source.files.names import TOKENIZER_CONFIG, TOKENIZER_FILE
 
 
@@ -10,6 +10,10 @@ def copies(audit: Audit) -> Iterator[tuple[str, Token]]:
     """Each added token, once for each file that gives it flags."""
     for file in (TOKENIZER_FILE, TOKENIZER_CONFIG):
         yield from ((file, token) for token in audit.declared.added.get(file, ()))
+
+
+def files_of(tokens: Iterable[tuple[str, Token]]) -> str:
+    return listed(dict.fromkeys(file for file, _ in tokens))
 
 
 def flag_place(audit: Audit, file: str, token: Token, flag: str) -> Location:

@@ -10,7 +10,7 @@ from .disguises import nested
 from .forgery import forged_turn
 from .probe import MOST_RETRIED, Minted, Probe
 from .ranking import counted_controls, ranked, texts_of
-from .sanitizing import FIRST, KEY, LEAVES_OPEN, RELEASES, is_read, is_set, sanitizing_advice
+from .sanitizing import FIRST, KEY, LEAVES_OPEN, RELEASES, is_in_effect, sanitizing_advice
 
 ByField = Mapping[str, Minted]
 
@@ -107,19 +107,19 @@ def _chat_minting(
         witness = field_probe(audit, "chat", fields[0]).witness(first, found[first])
     defence = tested_defence or f"encode each untrusted field (its parts joined) before templating, and {REJECT}"
     steers = set(steering)
-    advice = sanitizing_advice(audit, fields, [token for token in tokens if token in steers])
+    minted_steering = [token for token in tokens if token in steers]
+    advice = sanitizing_advice(audit, fields, minted_steering)
     _, switch = audit.tokenizer.traits.split_switch
     no_switch = f"`{switch}` is no help in a template, since it splits the template's own markers too."
-    on_server = f"On the server, {defence}."
     # The publisher has done what a config can do, and no speaker's words reach the keys.
-    only_keys = is_set(audit) and is_read(audit) and {*fields} == {KEYS}
-    is_defended = (is_set(audit) and is_read(audit)) or _screens_content(audit, [t for t in tokens if t in steers])
+    only_keys = is_in_effect(audit) and {*fields} == {KEYS}
+    is_defended = is_in_effect(audit) or _screens_content(audit, minted_steering)
     severity = Severity.WARNING if is_defended else Severity.NOTE
     context = "although the repository has a defence against that" if is_defended else "as in most chat formats"
     return CHAT_MINTING(
         f"A chat message can forge {counted_controls(audit, len(names))} by name, {context}, and so fake {effect}. "
         f"It works in {listed(fields)}. The tokens: {listed(names)}",
-        fix=f"{on_server} {advice.text or no_switch}",
+        fix=f"On the server, {defence}. {advice.text or no_switch}",
         severity=Severity.ERROR if tested_defence and not only_keys else severity,
         edits=advice.edits,
         subjects=names,
@@ -141,7 +141,7 @@ def _rendered_minting(audit: Audit, minted: ByField, field: str) -> Finding:
     probe = field_probe(audit, "chat-text", field)
     forges = f"A message forges {counted_controls(audit, len(tokens))}"
     kind, message = RENDERED_MINTING, f"{forges} if the rendered chat is encoded, though none did with tokenize=True"
-    if is_set(audit) and is_read(audit):  # The setting mends chat minting only in part, so that is what remains.
+    if is_in_effect(audit):  # The setting mends chat minting only in part, so that is what remains.
         kind = CHAT_MINTING
         message = f"{forges} if the rendered chat is encoded, or transformers is older than {FIRST}. "
         message += f"With {KEY}, none did through tokenize=True"

@@ -78,5 +78,5 @@ def _attacks(audit: Audit, steering: Sequence[Token]) -> list[str]:
 def _past_the_screen(audit: Audit, texts: Sequence[str], steering: Sequence[Token]) -> list[str]:
     """The texts in which `SCREEN` sees no control id."""
     controls = {token.id for token in steering}
-    results = audit.tokenizer.path.bare.encode(texts, may_fail=True)
+    results = audit.tokenizer.encode(texts)
     return [text for text, ids in answered(texts, results) if controls.isdisjoint(ids)]

@@ -22,7 +22,7 @@ def expanding(audit: Audit, tokens: Sequence[Token]) -> list[Token]:
     if not (tokenizer := audit.loaded):
         return []
     controls = {token.id: token for token in audit.controls}
-    results = tokenizer.path.bare.encode([f"a{token.text}b" for token in tokens], may_fail=True)
+    results = tokenizer.encode([f"a{token.text}b" for token in tokens])
     return [
         token
         for token, ids in answered(tokens, results)

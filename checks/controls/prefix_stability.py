@@ -12,6 +12,7 @@ from tokaudit import (
     Tokenizer,
     Use,
     Witness,
+    answered,
     check,
     listed,
     literal,
@@ -112,12 +113,8 @@ def _faults(audit: Audit, cuts: Sequence[Cut]) -> list[Kind | None]:
     starts = encode([head + token.text for head, token, _ in cuts])
     rests = encode([tail for _, _, tail in cuts])
 
-    def fault(
-        cut: Cut, whole: list[int] | Failure, start: list[int] | Failure, rest: list[int] | Failure
-    ) -> Kind | None:
+    def fault(cut: Cut, whole: list[int], start: list[int], rest: list[int]) -> Kind | None:
         _, token, tail = cut
-        if isinstance(whole, Failure) or isinstance(start, Failure) or isinstance(rest, Failure):
-            return None
         if whole == start + rest or start[-1:] != [token.id] or whole.count(token.id) < (start + rest).count(token.id):
             return None
         if token.single_word or (token.rstrip and tail[:1].isspace()):
@@ -126,7 +123,8 @@ def _faults(audit: Audit, cuts: Sequence[Cut]) -> list[Kind | None]:
             return PREFIX_CHANGES
         return LEADING_SPACE if _differ_by_leading_space(audit.tokenizer, whole[len(start) :], rest) else REST_CHANGES
 
-    return list(map(fault, cuts, wholes, starts, rests))
+    faults = {row[0]: fault(*row) for row in answered(cuts, wholes, starts, rests)}
+    return [faults.get(cut) for cut in cuts]
 
 
 def _differ_by_leading_space(tokenizer: Tokenizer, ids: list[int], other_ids: list[int]) -> bool:

@@ -1,10 +1,10 @@
 """`sanitize_control_tokens`, with which transformers encodes the control tokens in a message as plain text."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tokaudit import Audit, Conversation, Edit, Failure, Token, Use, listed
+from tokaudit.facts.working_release import release_numbers
 from tokaudit.source.files.names import TOKENIZER_CONFIG
 
 from .chat_fields import EVERY_FIELD, KEYS
@@ -35,21 +35,28 @@ def is_set(audit: Audit) -> bool:
     return audit.files.get(TOKENIZER_CONFIG, KEY) is True and not audit.tokenizer.is_native
 
 
-def is_read(audit: Audit) -> bool:
+def _is_read(audit: Audit) -> bool:
     """Whether the release of transformers in use knows the key."""
-    used, first = ([*map(int, re.findall(r"\d+", each)[:3])] for each in (audit.transformers_version or "", FIRST))
-    return used >= first
+    return release_numbers(audit.transformers_version or "") >= release_numbers(FIRST)
+
+
+def is_in_effect(audit: Audit) -> bool:
+    return is_set(audit) and _is_read(audit)
 
 
 def sanitizing_advice(audit: Audit, fields: Sequence[str], minted: Sequence[Token]) -> Advice:
     """What the setting does for these open fields. It is tried through its keyword before it is advised."""
     if audit.tokenizer.is_native or not audit.declared.templates or TOKENIZER_CONFIG not in audit.files:
         return Advice()
-    if not is_read(audit):
+    if not _is_read(audit):
         state = "is set" if is_set(audit) else "may help"
         return Advice(f'`"{KEY}": true` {state}, but only {RELEASES} read it, and not {audit.transformers_version}.')
     if len(audit.controls) > MOST_CONTROLS:
         return Advice(f"`{KEY}` was not tried, since it is too slow for {len(audit.controls):,} control tokens.")
+    return _tried(audit, fields, minted)
+
+
+def _tried(audit: Audit, fields: Sequence[str], minted: Sequence[Token]) -> Advice:
     source = "\0".join(template.source for template in audit.declared.templates)
     # transformers raises on a message that holds a listed token which plain text gives too, such as a digit.
     by_default = _protected(audit, source)
@@ -64,20 +71,26 @@ def sanitizing_advice(audit: Audit, fields: Sequence[str], minted: Sequence[Toke
     for_parts = f" {_FOR_PARTS}" if any("parts" in field for field in left) else ""
     if not unlisted and (is_set(audit) or len(left) == len(fields)):
         return Advice(f"`{KEY}` does not stop this.{for_parts}")
-
-    edits = [] if is_set(audit) else [Edit(TOKENIZER_CONFIG, (KEY,), True, on_request=True)]
-    if unlisted or misread:  # The list replaces the default one, so it has to repeat that.
-        edits.append(Edit(TOKENIZER_CONFIG, (LIST,), [*protected, *texts_of(unlisted)], on_request=True))
-    text = (
-        f"Or run `tokaudit fix` with `--select {NAME}`, which sets {listed(edit.keys[0] for edit in edits)} in "
-        f"{TOKENIZER_CONFIG}. In {RELEASES}, `apply_chat_template(tokenize=True)` then encodes them as plain text"
-        f"{f', except in {listed(left)}' if left else ''}. It does so in an answer too, so not for a model whose "
-        f"data or clients write markers such as <tool_call> into the content.{for_parts}"
-    )
     if typed := _typed_on_purpose(audit, source):
         return Advice(f"`{KEY}` would not do: callers could no longer type {typed.text}, which the template omits.")
-    is_whole = not (unlisted and audit.samples_tokens)
-    return Advice(text, tuple(edits)) if is_whole and {*left} <= {KEYS} else Advice(for_parts.strip())
+    if (unlisted and audit.samples_tokens) or {*left} - {KEYS}:  # It would be half a remedy.
+        return Advice(for_parts.strip())
+    # The list replaces the default one, so it has to repeat that.
+    return _setting_it(audit, [*protected, *texts_of(unlisted)] if unlisted or misread else None, left)
+
+
+def _setting_it(audit: Audit, tokens: list[str] | None, left_open: Sequence[str]) -> Advice:
+    """`tokens` is None where the default list will do."""
+    edits = [] if is_set(audit) else [Edit(TOKENIZER_CONFIG, (KEY,), True, on_request=True)]
+    if tokens is not None:
+        edits.append(Edit(TOKENIZER_CONFIG, (LIST,), tokens, on_request=True))
+    return Advice(
+        f"Or run `tokaudit fix` with `--select {NAME}`, which sets {listed(edit.keys[0] for edit in edits)} in "
+        f"{TOKENIZER_CONFIG}. In {RELEASES}, `apply_chat_template(tokenize=True)` then encodes them as plain text"
+        f"{f', except in {listed(left_open)}' if left_open else ''}. It does so in an answer too, so not for a model "
+        "whose data or clients write markers such as <tool_call> into the content.",
+        tuple(edits),
+    )
 
 
 def _protected(audit: Audit, source: str) -> list[str]:

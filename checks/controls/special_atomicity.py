@@ -5,7 +5,7 @@ from tokaudit.facts.markers import BRACKETED
 from tokaudit.source.files.names import TOKENIZER_CONFIG
 
 from . import special_flag, whitespace
-from .added_flags import copies, flag_edits, flag_place
+from .added_flags import copies, files_of, flag_edits, flag_place
 from .expansion import EXPANSION_RAISES, expanding, failing_expansions
 from .ranking import ranked, texts_of
 from .special_flag import hidden_parser_markers, visible_turn_markers
@@ -90,33 +90,40 @@ def _split_by_default(audit: Audit, tokens: Sequence[Token], template: str) -> I
 
 def _splits(audit: Audit, tokens: Sequence[Token], template: str) -> Iterator[Finding]:
     broken = _broken(audit, tokens, template)
-    # Another reader of the files obeys single_word even where this class does not.
-    judged = {t.text for t in tokens if t.text in template or (keeps_whitespace(audit) and not is_mask(audit, t))}
-    flagged = [(file, t, "single_word") for file, t in copies(audit) if t.single_word and t.text in judged]
-    texts = list(dict.fromkeys([*texts_of(broken), *(token.text for _, token, _ in flagged)]))
+    flag, flagged = "single_word", _single_words(audit, tokens, template)
+    texts = list(dict.fromkeys([*texts_of(broken), *(token.text for _, token in flagged)]))
     if not texts:
         return
-    flagged = flagged or [(file, t, "normalized") for file, t in copies(audit) if t.normalized and t.text in texts]
+    # `normalized` also decides the ids of the text beside a token, so changing it is the publisher's call.
+    edits = flag_edits(audit, flagged, flag, False)
+    if not flagged:
+        flag, flagged = "normalized", [(file, t) for file, t in copies(audit) if t.normalized and t.text in texts]
     markers = [token for token in _lost_in_chat(audit, tokens) if token.text in texts]
     alone = any(text == token.text for token, text in broken.items())
     where = "even when alone" if alone else "beside other text"
     where = "in the chat template's own prompt" if markers else where
-    files = listed(dict.fromkeys(file for file, *_ in flagged))
+    fix, at = TOKEN_SPLITS.remedy, audit.declared.locate(texts[0])
+    if flagged:
+        where += f" ({flag} is on)"
+        fix, at = f'Set "{flag}": false on each in {files_of(flagged)}.', flag_place(audit, *flagged[0], flag)
     example = next((broken[token] for token in (*markers, *broken) if token in broken), None)
     yield TOKEN_SPLITS(
-        f"{counted(len(texts), 'control token is', 'control tokens are')} not recognized {where}"
-        f"{f' ({flagged[0][2]} is on)' if flagged else ''}, so the model gets other ids instead: {listed(texts)}",
-        fix=f'Set "{flagged[0][2]}": false on each in {files}.' if flagged else TOKEN_SPLITS.remedy,
+        f"{counted(len(texts), 'control token is', 'control tokens are')} not recognized {where}, so the model gets "
+        f"other ids instead: {listed(texts)}",
+        fix=fix,
         severity=Severity.ERROR if markers else Severity.WARNING,
         subjects=texts,
-        at=flag_place(audit, *flagged[0]) if flagged else audit.declared.locate(texts[0]),
+        at=at,
         witness=show(example, audit.tokenizer.path.bare) if example else None,
-        # `normalized` also decides the ids of the text beside a token, so changing it is the publisher's call.
-        edits=flag_edits(
-            audit, [(file, t) for file, t, flag in flagged if flag == "single_word"], "single_word", False
-        ),
+        edits=edits,
         affects=None if markers or alone else Use.GENERATE,
     )
+
+
+def _single_words(audit: Audit, tokens: Sequence[Token], template: str) -> list[tuple[str, Token]]:
+    """Another reader of the files obeys `single_word` even where this class does not."""
+    judged = {t.text for t in tokens if t.text in template or (keeps_whitespace(audit) and not is_mask(audit, t))}
+    return [(file, token) for file, token in copies(audit) if token.single_word and token.text in judged]
 
 
 def _broken(audit: Audit, tokens: Sequence[Token], template: str) -> dict[Token, str]:

@@ -7,7 +7,7 @@ from tokaudit import Audit, Finding, Kind, Severity, Token, Use, Witness, counte
 from tokaudit.facts.markers import BRACKETED
 from tokaudit.source.files.names import TOKENIZER_FILE
 
-from .added_flags import copies, flag_edits, flag_place
+from .added_flags import copies, files_of, flag_edits, flag_place
 from .ranking import texts_of
 
 _PARSED = re.compile(r"think|thought|reason|tool.?call|function.?call", re.IGNORECASE)
@@ -60,7 +60,7 @@ def visible_turn_markers(audit: Audit, template: str) -> Iterator[Finding]:
             f'{counted(len(texts), "turn marker has", "turn markers have")} "special": false, so '
             f"{who} leaves {'it' if len(texts) == 1 else 'them'} in the text shown to users: "
             f"{listed(texts)}",
-            fix=f'Set "special": true on each in {listed(dict.fromkeys(file for file, _ in faults))}.',
+            fix=f'Set "special": true on each in {files_of(faults)}.',
             subjects=texts,
             at=flag_place(audit, *faults[0], "special"),
             witness=_decoding_witness(audit, [token for _, token in faults], shown=True),

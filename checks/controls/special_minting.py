@@ -79,13 +79,8 @@ def special_minting(audit: Audit) -> Iterator[Finding]:
     that held against every spelling and disguise tried.
     """
     tokenizer, controls = audit.tokenizer, audit.sample(audit.controls)
-    usual = tokenizer.path.name
-    plain = usual if tokenizer.is_native else "encode"
     steering = [token for token in controls if steers(audit, token)]
-    probes = {name: Probe(tokenizer.paths[name]) for name in (plain, usual)}
-    if not probes[plain].works:
-        audit.block(f"`{plain}` fails on one word, so what it mints was not measured.")
-        plain, probes = usual, {usual: probes[usual]}
+    usual, probes = tokenizer.path.name, _text_probes(audit)
     minted = {name: probe.minted_as_spelled(controls, audit.options.deep) for name, probe in probes.items()}
     refused = refusal(audit) if tokenizer.has_chat else None
     chat_paths = ("chat", "chat-text") if tokenizer.has_chat and refused is None else ()
@@ -112,18 +107,32 @@ def special_minting(audit: Audit) -> Iterator[Finding]:
     _measure_ids(audit, {**minted, **({"split": leaks} if can_split else {}), "lookalike": disguised})
     if disguised:
         yield _lookalike(audit, disguised)
-    if raw := next((name for name in (usual, plain) if minted[name].keys() & steering), None):
+    if raw := next((name for name in reversed(probes) if minted[name].keys() & steering), None):
         yield _raw_minting(audit, probes[raw], minted[raw], defence)
     if media:
-        yield MEDIA_PLACEHOLDER(
-            "A typed media marker can crash a multimodal processor, which finds no "
-            f"image or sound to match: {listed(texts_of(media))}",
-            subjects=texts_of(media),
-            at=audit.declared.locate(media[0].text),
-            witness=probes[usual].witness(media[0], minted[usual][media[0]]),
-        )
+        yield _media_placeholder(audit, probes[usual], media, minted[usual][media[0]])
     if refused is not None:
         raise Blocked(f"The chat template cannot render one user turn, so chat was not tried. Mend it: {refused}")
+
+
+def _text_probes(audit: Audit) -> dict[str, Probe]:
+    """One for transformers' `encode`, then one for the usual path."""
+    tokenizer = audit.tokenizer
+    first = tokenizer.path if tokenizer.is_native else tokenizer.paths["encode"]
+    if not Probe(first).works:
+        audit.block(f"`{first.name}` fails on one word, so what it mints was not measured.")
+        first = tokenizer.path
+    return {path.name: Probe(path) for path in (first, tokenizer.path)}
+
+
+def _media_placeholder(audit: Audit, probe: Probe, media: Sequence[Token], text: str) -> Finding:
+    return MEDIA_PLACEHOLDER(
+        "A typed media marker can crash a multimodal processor, which finds no "
+        f"image or sound to match: {listed(texts_of(media))}",
+        subjects=texts_of(media),
+        at=audit.declared.locate(media[0].text),
+        witness=probe.witness(media[0], text),
+    )
 
 
 def _leaks(audit: Audit, steering: Sequence[Token]) -> Minted:

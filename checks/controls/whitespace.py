@@ -8,7 +8,7 @@ from tokaudit import Audit, Finding, Kind, Severity, Token, Use, answered, count
 from tokaudit.facts.markers import BRACKETED
 from tokaudit.source.files.names import TOKENIZER_CONFIG, TOKENIZER_FILE
 
-from .added_flags import copies, flag_place
+from .added_flags import copies, files_of, flag_place
 
 _SIDES = {"lstrip": "a\n{}b", "rstrip": "a{}\nb"}
 _ALWAYS_TRIED = 50
@@ -55,8 +55,12 @@ def eaten_whitespace(audit: Audit, tokens: Sequence[Token], template: str) -> It
 
     flagged = [(file, t, flag) for file, t in copies(audit) for flag in _SIDES if getattr(t, flag) and matters(t)]
     seen = _seen_eating(audit, [token for token in audit.sample((*tokens, *audit.added)) if matters(token)])
-    if not (flagged or seen):
-        return
+    if flagged or seen:
+        yield _eats(audit, flagged, seen, template)
+
+
+def _eats(audit: Audit, flagged: list[tuple[str, Token, str]], seen: list[tuple[Token, str]], template: str) -> Finding:
+    """`flagged` are the tokens that a file tells to strip, and `seen` those that do. Each comes with its flag."""
     sides: dict[str, set[str]] = {}
     for token, flag in (*seen, *((token, flag) for _, token, flag in flagged)):
         sides.setdefault(token.text, set()).add(flag)
@@ -65,23 +69,21 @@ def eaten_whitespace(audit: Audit, tokens: Sequence[Token], template: str) -> It
         flagged = [(file, token, flag) for file, token, flag in flagged if token.text in harmful]
     texts = harmful or list(sides)
     flags = sorted({flag for text in texts for flag in sides[text]})
+    at, fix = audit.declared.locate(texts[0]), EATS_WHITESPACE.remedy
     if flagged:
-        files = listed(dict.fromkeys(file for file, *_ in flagged))
+        at, files = flag_place(audit, *flagged[0]), files_of((file, token) for file, token, _ in flagged)
         fix = f"Unless the model was trained so, set {listed(flags)} to false on each in {files}."
     elif audit.declared.is_gguf:
         fix = "llama.cpp does this for some models by `general.name`. Unless the model was trained so, rename it."
-    else:
-        fix = EATS_WHITESPACE.remedy
-    yield EATS_WHITESPACE(
+    examples = [_SIDES[flag].format(token.text) for token, flag in seen]
+    return EATS_WHITESPACE(
         f"{counted(len(texts), 'control token swallows', 'control tokens swallow')} neighbouring spaces and line "
         f"breaks ({listed(flags)}), so the model never sees them: {listed(texts)}",
         fix=fix,
         severity=Severity.WARNING if harmful else Severity.NOTE,
         subjects=texts,
-        at=flag_place(audit, *flagged[0]) if flagged else audit.declared.locate(texts[0]),
-        witness=show(_SIDES[seen[0][1]].format(seen[0][0].text), audit.tokenizer.path.bare, decode=True)
-        if seen
-        else None,
+        at=at,
+        witness=show(examples[0], audit.tokenizer.path.bare, decode=True) if examples else None,
     )
 
 

@@ -1,11 +1,10 @@
 """Whether the files name a class of transformers, and hold what that class reads."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 from tokaudit import Audit, Location, listed
 from tokaudit.source.files.names import TOKENIZER_CONFIG, TOKENIZER_FILE
-
-from .cause import Cause
 
 _GENERIC = ("PreTrainedTokenizer", "TokenizersBackend")
 _PLAIN = ("vocab.txt", "vocab.json")
@@ -27,6 +26,16 @@ NEEDED = {
 """The classes that cannot read tokenizer.json, and the files that they read instead."""
 _DOES_MORE = ("Wav2Vec2CTC", "Vits", "Mgpstr", "Tapas", "RoCBert")
 """Those of them whose decoding or inputs the plain class would lose."""
+
+
+@dataclass(frozen=True)
+class Cause:
+    """Why a tokenizer does not load, in the terms of its own files."""
+
+    what: str
+    """A clause, to which ", so the tokenizer does not load" can be joined."""
+    fix: str
+    at: Location
 
 
 def class_name(audit: Audit) -> str | None:

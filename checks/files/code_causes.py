@@ -5,8 +5,9 @@ import re
 from collections.abc import Iterator, Sequence
 
 from tokaudit import Audit, LoadFailure, Location, listed
+from tokaudit.facts.working_release import self_attributes
 
-from .cause import Cause
+from .class_causes import Cause
 from .missing_files import files_in_code
 
 _NOT_FOUND = re.compile(r"No such file|Unable to load vocabulary|(?:n't|not) (?:find|found|exist)", re.IGNORECASE)
@@ -55,7 +56,7 @@ def _set_too_late(audit: Audit, frames: Sequence[Location]) -> Iterator[Cause]:
             if not call or not called:
                 continue
             split = body.index(call)
-            late = _attributes(body[split:], ast.Store) - _attributes(body[:split], ast.Store)
+            late = self_attributes(body[split:], ast.Store) - self_attributes(body[:split], ast.Store)
             if names := [f"self.{name}" for name in sorted(late & _read_by(called, methods))]:
                 yield Cause(
                     f"{owner.name} sets {listed(names)} after super().__init__, which since transformers 4.34 "
@@ -76,20 +77,11 @@ def _spans(node: ast.stmt, lines: Sequence[int]) -> bool:
     return any(node.lineno <= line <= (node.end_lineno or 0) for line in lines)
 
 
-def _attributes(statements: Sequence[ast.stmt], use: type[ast.expr_context]) -> set[str]:
-    names = set()
-    for node in (node for statement in statements for node in ast.walk(statement)):
-        match node:
-            case ast.Attribute(value=ast.Name(id="self"), attr=name, ctx=context) if isinstance(context, use):
-                names.add(name)
-    return names
-
-
 def _read_by(names: Sequence[str], methods: dict[str, ast.FunctionDef]) -> set[str]:
     """The attributes that these methods read, themselves or through other methods and properties."""
     read, pending = {*names}, [*names]
     while pending:
-        new = _attributes(methods[pending.pop()].body, ast.Load) - read
+        new = self_attributes(methods[pending.pop()].body, ast.Load) - read
         read |= new
         pending += new & methods.keys()
     return read

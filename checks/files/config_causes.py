@@ -7,8 +7,7 @@ from typing import Any
 from tokaudit import Audit, LoadFailure, Location
 from tokaudit.source.files.names import TOKENIZER_CONFIG, TOKENIZER_FILE
 
-from .cause import Cause
-from .class_causes import class_name
+from .class_causes import Cause, class_name
 from .missing_files import needs_merges
 from .shapes import (
     BOOLEAN,

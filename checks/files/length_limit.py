@@ -1,10 +1,11 @@
-"""Whether `model_max_length` fits the positions that the model has."""
+"""Whether `model_max_length` and the lengths in other configs fit the positions that the model has."""
 
 from collections.abc import Iterator
+from typing import Any
 
-from tokaudit import Audit, Edit, Finding, Kind, Severity, Use
+from tokaudit import Audit, Edit, Finding, Kind, Location, Severity, Use
 from tokaudit.catalog import causes
-from tokaudit.facts.positions import NO_LIMIT
+from tokaudit.facts.positions import NO_LIMIT, Positions
 from tokaudit.source.files.names import TOKENIZER_CONFIG
 
 from .class_causes import class_name
@@ -12,6 +13,10 @@ from .class_causes import class_name
 KEY = "model_max_length"
 CLASS_LIMITS = {"MarianTokenizer": 512, "marian": 512}
 """The default of a class, for an audit that does not load it."""
+_TRUNCATING = {
+    "sentence_bert_config.json": ("max_seq_length",),
+    "config_sentence_transformers.json": ("max_seq_length", "query_length", "document_length"),
+}
 
 PAST_POSITIONS = Kind(
     "length-past-positions",
@@ -41,7 +46,16 @@ INVALID = Kind(
     "The length limit is not a positive number, so truncation raises or leaves no text.",
     "Set `model_max_length` to the number of tokens that the model takes.",
 )
-KINDS = (PAST_POSITIONS, NOT_SET, SHORT, INVALID)
+CONFIG_LENGTH = Kind(
+    "config-length-past-positions",
+    Severity.WARNING,
+    "A length such as sentence-transformers' `max_seq_length` or generation's `max_length` is above the model's "
+    "positions.",
+    "Lower it to the number of positions.",
+    detail="A warning if the positions are a table, which a long text overruns. Otherwise `max_seq_length` gets a "
+    "note, and generation's lengths nothing.",
+)
+KINDS = (PAST_POSITIONS, NOT_SET, SHORT, INVALID, CONFIG_LENGTH)
 
 
 def length_limit(audit: Audit) -> Iterator[Finding]:
@@ -49,20 +63,30 @@ def length_limit(audit: Audit) -> Iterator[Finding]:
     key = KEY if KEY in files.json(TOKENIZER_CONFIG) or "max_len" not in files.json(TOKENIZER_CONFIG) else "max_len"
     limit = files.get(TOKENIZER_CONFIG, key)
     at = files.locate(TOKENIZER_CONFIG, key) if TOKENIZER_CONFIG in files else None
-    if limit is not None and (type(limit) not in (int, float) or not limit >= 1):
-        yield INVALID(
-            f"{key} is {str(limit)[:40]!r}, which is no positive number, so truncation raises or leaves no text.",
-            fix=f"Set {key} in {TOKENIZER_CONFIG} to the number of tokens that the model takes.",
-            subjects=[key],
-            at=at,
-        )
-        return
-    if not (positions := audit.model.positions):
-        return
-    if limit is None and (tokenizer := audit.loaded):
-        limit = tokenizer.settings.get(KEY)
-    elif limit is None:
-        limit = CLASS_LIMITS.get(class_name(audit) or "")
+    if limit is not None and not _is_length(limit):
+        yield _invalid(key, TOKENIZER_CONFIG, key, limit, at)
+    elif positions := audit.model.positions:
+        if limit is None:
+            limit = audit.loaded.settings.get(KEY) if audit.loaded else CLASS_LIMITS.get(class_name(audit) or "")
+        yield from _against_positions(audit, limit, positions, at)
+
+
+def _is_length(value: Any) -> bool:
+    return type(value) in (int, float) and value >= 1
+
+
+def _invalid(setting: str, file: str, key: str, value: object, at: Location | None) -> Finding:
+    return INVALID(
+        f"{setting} is {str(value)[:40]!r}, which is no positive number, so truncation raises or leaves no text.",
+        fix=f"Set {key} in {file} to the number of tokens that the model takes.",
+        subjects=[key],
+        at=at,
+    )
+
+
+def _against_positions(
+    audit: Audit, limit: float | None, positions: Positions, at: Location | None
+) -> Iterator[Finding]:
     reads_text = _reads_text(audit)
     crashes = positions.learned and reads_text
 
@@ -77,9 +101,8 @@ def length_limit(audit: Audit) -> Iterator[Finding]:
             at=at or positions.at,
             also=[positions.at] if at else [],
             edits=[Edit(TOKENIZER_CONFIG, (KEY,), positions.usable)] if positions.usable > 0 else [],
-            follows=[
-                causes.damaged_file(TOKENIZER_CONFIG)
-            ],  # A server's error in its place has taken the limit with it.
+            # A server's error in the file's place has taken the limit with it.
+            follows=[causes.damaged_file(TOKENIZER_CONFIG)],
         )
 
     if limit is None or limit >= NO_LIMIT:
@@ -107,3 +130,49 @@ def _reads_text(audit: Audit) -> bool:
     model_type = audit.model.type
     only_writes = Use.TRANSCRIBE in audit.uses or model_type in ("vision-encoder-decoder", "speech-encoder-decoder")
     return not only_writes or model_type == "whisper"
+
+
+def other_lengths(audit: Audit) -> Iterator[Finding]:
+    positions = audit.model.positions
+    for file, keys in _TRUNCATING.items():
+        for key in keys:
+            yield from _truncating(audit, file, key, positions)
+    if positions and positions.learned and Use.GENERATE in audit.uses:
+        yield from _generating(audit, positions)
+
+
+def _truncating(audit: Audit, file: str, key: str, positions: Positions | None) -> Iterator[Finding]:
+    if (limit := audit.files.get(file, key)) is None:
+        return
+    at = audit.files.locate(file, key)
+    if not _is_length(limit):
+        yield _invalid(f"{key} in {file}", file, key, limit, at)
+    elif positions and limit > positions.usable * (1 if positions.learned else positions.rope_factor):
+        harm = "a long text crashes it" if positions.learned else "it gets longer text than it is set up for"
+        yield CONFIG_LENGTH(
+            f"{key} in {file} is {limit:,}, above {positions}. sentence-transformers truncates to that, so {harm}.",
+            fix=f'Set "{key}": {positions.usable} in {file}.',
+            severity=Severity.WARNING if positions.learned else Severity.NOTE,
+            subjects=[key],
+            at=at,
+            also=[positions.at],
+            edits=[Edit(file, (key,), positions.usable)] if positions.usable > 0 else [],
+        )
+
+
+def _generating(audit: Audit, positions: Positions) -> Iterator[Finding]:
+    model, file = audit.model, audit.model.generation_file
+    key = "max_length" if model.generation("max_new_tokens", file).value is None else "max_new_tokens"
+    if key == "max_length" and model.type == "whisper":  # Its generate() lowers that.
+        return
+    # The last token that is written needs no position.
+    if type(limit := model.generation(key, file).value) is int and limit > positions.usable + 1:
+        is_total = key == "max_length"
+        yield CONFIG_LENGTH(
+            f"{key} in {file} is {limit:,}, above {positions}, so an answer that runs long crashes the model.",
+            fix=f"Lower {key} in {file} to {positions.usable}{'' if is_total else ', less the longest prompt'}.",
+            subjects=[key],
+            at=audit.files.locate(file, key),
+            also=[positions.at],
+            edits=[Edit(file, (key,), positions.usable)] if is_total and positions.usable > 0 else [],
+        )

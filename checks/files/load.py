@@ -26,8 +26,7 @@ from tokaudit.source.files.names import TOKENIZER_CONFIG, TOKENIZER_FILE
 
 from .broken_files import KINDS as BROKEN_KINDS
 from .broken_files import broken_files, stops_a_load
-from .cause import Cause
-from .class_causes import class_causes
+from .class_causes import Cause, class_causes
 from .code_causes import code_causes
 from .config_causes import config_causes
 from .damaged_files import KINDS as DAMAGE_KINDS
@@ -134,14 +133,19 @@ def load(audit: Audit) -> Iterator[Finding]:
         yield from _foreseen_failure(audit)
     elif outcome and nearly_empty:
         yield _empty_vocabulary(audit, outcome)
+    yield from _in_other_programs(audit, outcome)
+    if blocked:
+        raise blocked
+
+
+def _in_other_programs(audit: Audit, outcome: Tokenizer | LoadFailure | None) -> Iterator[Finding]:
+    """What stops another release or a native library, though nothing stopped this load."""
     if isinstance(outcome, Tokenizer) and outcome.declared == "unknown":
         harm = f"this version takes {outcome.class_name} instead, and transformers 4 refuses to load it"
         yield _unknown_class(audit, Severity.WARNING, harm)
     if not audit.options.static:
         yield from (_not_compared(file, command) for file, command in audit.unread_files.items())
         yield from (_rejected(audit, loader, why) for loader, why in _rejections(audit))
-    if blocked:
-        raise blocked
 
 
 def _foreseen_failure(audit: Audit) -> Iterator[Finding]:

@@ -113,11 +113,8 @@ def _padding(audit: Audit) -> Iterator[_Leftover]:
     elif not size:  # An encoder's batch must be padded, and its mask hides that.
         yield _Leftover("padding", effect, f"{remedy}, if they pad by themselves", None, shown_by, harms=False)
     elif not (Use.SEE in audit.uses and size == _input_limit(audit)):  # A text tower is trained at its full length.
-        remedy, edit = (
-            'padding.strategy to "BatchLongest"',
-            Edit(TOKENIZER_FILE, ("padding", "strategy"), "BatchLongest"),
-        )
-        yield _Leftover("padding", effect, remedy, edit, shown_by)
+        edit = Edit(TOKENIZER_FILE, ("padding", "strategy"), "BatchLongest")
+        yield _Leftover("padding", effect, 'padding.strategy to "BatchLongest"', edit, shown_by)
 
 
 def _encodes(audit: Audit) -> bool:

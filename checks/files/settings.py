@@ -1,5 +1,6 @@
 import re
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from tokaudit import Audit, Edit, Finding, Kind, Location, Severity, Use, Witness, check, show
 from tokaudit.facts.alphabet import Alphabet
@@ -8,8 +9,7 @@ from tokaudit.source.files.names import TOKENIZER_CONFIG, TOKENIZER_FILE
 
 from .class_causes import class_name
 from .length_limit import KINDS as LENGTH_KINDS
-from .length_limit import length_limit
-from .other_lengths import CONFIG_LENGTH, other_lengths
+from .length_limit import length_limit, other_lengths
 
 CLEAN_UP = "clean_up_tokenization_spaces"
 SPACED = "a , b"
@@ -17,6 +17,18 @@ WORD = re.compile(r"(?:Ġ|▁|##)?([A-Za-zà-öø-ÿ]{2,})(?:</w>)?")
 SAMPLE, FEWEST_WORDS = 5000, 20
 TRAINED_SHARE = 0.02
 """A vocabulary with more capitalized or accented words than this was trained on such text."""
+
+
+class Folding(NamedTuple):
+    """The names of one way to fold text: in the config, in BERT's normalizer, and as a step of its own."""
+
+    key: str
+    flag: str
+    step: str
+
+
+LOWERCASE = Folding("do_lower_case", "lowercase", "Lowercase")
+STRIP_ACCENTS = Folding("strip_accents", "strip_accents", "StripAccents")
 
 CASED_LOWERCASED = Kind(
     "cased-lowercased",
@@ -54,15 +66,7 @@ SPACE_CLEAN_UP = Kind(
     "A note for families such as BERT and T5, and for a transcriber.",
     affects=Use.DECODE,
 )
-KINDS = (
-    CASED_LOWERCASED,
-    ACCENTS_STRIPPED,
-    UNCASED_NOT_LOWERCASED,
-    UNCASED,
-    SPACE_CLEAN_UP,
-    *LENGTH_KINDS,
-    CONFIG_LENGTH,
-)
+KINDS = (CASED_LOWERCASED, ACCENTS_STRIPPED, UNCASED_NOT_LOWERCASED, UNCASED, SPACE_CLEAN_UP, *LENGTH_KINDS)
 
 
 @check("settings", group="catalogue", kinds=KINDS)
@@ -80,22 +84,27 @@ def settings(audit: Audit) -> Iterator[Finding]:
     yield from other_lengths(audit)
 
 
-def _casing(audit: Audit, alphabet: Alphabet) -> Iterator[Finding]:
+def _words(audit: Audit, alphabet: Alphabet) -> list[str]:
+    """An even sample of the pieces that are made of letters, without their marks."""
     pieces = [*alphabet.vocabulary]
     added = {token.text for token in audit.added}
     sample = (piece for piece in pieces[:: len(pieces) // SAMPLE + 1] if piece not in added)
-    words = [match[1] for piece in sample if (match := WORD.fullmatch(piece))]
-    words = [word for word in words if word.isascii() or not alphabet.is_byte_level]
+    words = (match[1] for piece in sample if (match := WORD.fullmatch(piece)))
+    return [word for word in words if word.isascii() or not alphabet.is_byte_level]
+
+
+def _casing(audit: Audit, alphabet: Alphabet) -> Iterator[Finding]:
+    words = _words(audit, alphabet)
     if len(words) < FEWEST_WORDS or alphabet.is_ctc:
         return
     capitalized = [word for word in words if word.isascii() and word != word.lower()]
     accented = [word for word in words if re.search("[àáâäçèéêíñóôöúü]", word)]
-    is_cased = len(capitalized) > TRAINED_SHARE * len(words)
+    is_cased, is_accented = (len(each) > TRAINED_SHARE * len(words) for each in (capitalized, accented))
     titles = (word for word in capitalized if word.istitle() and len(word) > 3)
     word = next(titles, capitalized[0]) if is_cased else "The"
-    lowers = _folds(audit, word, word.lower(), _declares_lowercase(audit, alphabet))
+    lowers = _folds(audit, alphabet, word, word.lower(), LOWERCASE)
     if lowers and is_cased and not _is_image_tower(audit):
-        setting, fix, at = _folding_setting(audit, alphabet, "do_lower_case", "lowercase", "Lowercase")
+        setting, fix, at = _folding_setting(audit, alphabet, LOWERCASE)
         yield CASED_LOWERCASED(
             f"Text is lower-cased by {setting}, but {len(capitalized) / len(words):.0%} of the vocabulary's words have "
             "capitals, so the model gets other ids than in training for names and the start of each sentence.",
@@ -104,10 +113,8 @@ def _casing(audit: Audit, alphabet: Alphabet) -> Iterator[Finding]:
             at=at,
             witness=_round_trip(audit, word),
         )
-    elif len(accented) > TRAINED_SHARE * len(words) and _folds(
-        audit, "café", "cafe", _declares_stripping(audit, alphabet)
-    ):
-        setting, fix, at = _folding_setting(audit, alphabet, "strip_accents", "strip_accents", "StripAccents")
+    elif is_accented and _folds(audit, alphabet, "café", "cafe", STRIP_ACCENTS):
+        setting, fix, at = _folding_setting(audit, alphabet, STRIP_ACCENTS)
         yield ACCENTS_STRIPPED(
             f"Accents are stripped from text, but {len(accented) / len(words):.0%} of known words have them, "
             "so the model gets other ids than in training for such words.",
@@ -117,23 +124,19 @@ def _casing(audit: Audit, alphabet: Alphabet) -> Iterator[Finding]:
             witness=_round_trip(audit, "café"),
         )
     elif lowers:
+        why = "image models are trained on such captions" if is_cased else "the vocabulary has no capitalized words"
         yield UNCASED(
-            "Text is lower-cased, by design: "
-            + (
-                "image models are trained on such captions." if is_cased else "the vocabulary has no capitalized words."
-            ),
-            subjects=["do_lower_case"],
-            at=_folding_setting(audit, alphabet, "do_lower_case", "lowercase", "Lowercase")[2],
+            f"Text is lower-cased, by design: {why}.",
+            subjects=[LOWERCASE.key],
+            at=_folding_setting(audit, alphabet, LOWERCASE)[2],
             witness=_round_trip(audit, word),
         )
     elif not is_cased and not alphabet.has_bytes and _capitals_are_unknown(audit, alphabet):
         yield UNCASED_NOT_LOWERCASED(
             "The vocabulary has no capitals but text is not lower-cased, so words with one become the unknown token.",
             fix=f"Lower-case text in the normalizer of {audit.declared.base_file}." if audit.library else "",
-            subjects=["do_lower_case"],
-            at=audit.files.locate(TOKENIZER_CONFIG, "do_lower_case")
-            if TOKENIZER_CONFIG in audit.files
-            else alphabet.locate("normalizer"),
+            subjects=[LOWERCASE.key],
+            at=_place(audit, alphabet, LOWERCASE.key),
             witness=_round_trip(audit, word),
         )
 
@@ -144,10 +147,10 @@ def _is_image_tower(audit: Audit) -> bool:
     return named or (Use.SEE in audit.uses and Use.DECODE not in audit.uses)
 
 
-def _folds(audit: Audit, word: str, plain: str, declared: bool) -> bool:
+def _folds(audit: Audit, alphabet: Alphabet, word: str, plain: str, folding: Folding) -> bool:
     """Whether both words get the same ids. A class may ignore what the files declare, so running it decides."""
     if not (tokenizer := audit.loaded):
-        return declared
+        return _bert_setting(audit, alphabet, folding) is True or alphabet.has_step("normalizer", folding.step)
     back, plain_back = tokenizer.roundtrip([word, plain], may_fail=True)
     if not isinstance(back, str) or back != plain_back:
         return False
@@ -155,38 +158,27 @@ def _folds(audit: Audit, word: str, plain: str, declared: bool) -> bool:
     return back.strip() == plain or (word in tokenizer.vocabulary and word not in back)
 
 
-def _bert_setting(audit: Audit, alphabet: Alphabet, key: str, flag: str) -> object:
+def _bert_setting(audit: Audit, alphabet: Alphabet, folding: Folding) -> object:
     """BERT's classes put the config's value in place of the file's. Most others ignore the config's."""
     steps = [step for step in alphabet.steps("normalizer") if step.get("type") == "BertNormalizer"]
     # Where no class is named, or the repository has its own, nothing tells what the key does.
     is_bert = audit.declared.base_file == "vocab.txt" and class_name(audit) and not audit.code.reference
-    if (steps or is_bert) and key in audit.files.json(TOKENIZER_CONFIG):
-        return audit.files.get(TOKENIZER_CONFIG, key)
-    return steps[0].get(flag) if steps else None
-
-
-def _declares_lowercase(audit: Audit, alphabet: Alphabet) -> bool:
-    setting = _bert_setting(audit, alphabet, "do_lower_case", "lowercase")
-    return setting is True or alphabet.has_step("normalizer", "Lowercase")
-
-
-def _declares_stripping(audit: Audit, alphabet: Alphabet) -> bool:
-    setting = _bert_setting(audit, alphabet, "strip_accents", "strip_accents")
-    return setting is True or alphabet.has_step("normalizer", "StripAccents")
+    if (steps or is_bert) and folding.key in audit.files.json(TOKENIZER_CONFIG):
+        return audit.files.get(TOKENIZER_CONFIG, folding.key)
+    return steps[0].get(folding.flag) if steps else None
 
 
 def _capitals_are_unknown(audit: Audit, alphabet: Alphabet) -> bool:
     if not (tokenizer := audit.loaded):
-        return "T" not in alphabet.vocabulary and _bert_setting(audit, alphabet, "do_lower_case", "lowercase") is False
+        return "T" not in alphabet.vocabulary and _bert_setting(audit, alphabet, LOWERCASE) is False
     unk = tokenizer.roles.get("unk_token")
-    upper, lower = tokenizer.path.bare.encode(["The", "the"], may_fail=True)
+    upper, lower = tokenizer.encode(["The", "the"])
     return bool(unk and isinstance(upper, list) and isinstance(lower, list) and unk.id in {*upper} - {*lower})
 
 
-def _folding_setting(
-    audit: Audit, alphabet: Alphabet, key: str, flag: str, step: str
-) -> tuple[str, str, Location | None]:
+def _folding_setting(audit: Audit, alphabet: Alphabet, folding: Folding) -> tuple[str, str, Location | None]:
     """The setting that folds text, how to turn it off, and where it is."""
+    key, flag, step = folding
     if remedy := audit.library_remedy:
         return str(audit.library), *remedy
     if (tokenizer := audit.loaded) and tokenizer.is_repository_code and not audit.files.get(TOKENIZER_CONFIG, key):
@@ -200,10 +192,12 @@ def _folding_setting(
         f'Set "{key}": false in {TOKENIZER_CONFIG}, and "{flag}": false in the normalizer of {TOKENIZER_FILE} if it '
         "has that key."
     )
+    return key, fix, _place(audit, alphabet, key)
+
+
+def _place(audit: Audit, alphabet: Alphabet, key: str) -> Location | None:
     return (
-        key,
-        fix,
-        audit.files.locate(TOKENIZER_CONFIG, key) if TOKENIZER_CONFIG in audit.files else alphabet.locate("normalizer"),
+        audit.files.locate(TOKENIZER_CONFIG, key) if TOKENIZER_CONFIG in audit.files else alphabet.locate("normalizer")
     )
 
 

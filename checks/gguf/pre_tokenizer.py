@@ -76,7 +76,7 @@ def missing_or_wrong(audit: Audit, gguf: Gguf, llama: Tokenizer | None) -> Itera
     better, cut = _better(audit, gguf, llama) if llama else (None, [])
     if cut and gguf.pre and not audit.declared.is_gguf and (source := audit.reference or audit.loaded):
         # The source may cut them too.
-        cut = [text for text, ids in answered(cut, source.path.bare.encode(cut, may_fail=True)) if len(ids) == 1]
+        cut = [text for text, ids in answered(cut, source.encode(cut)) if len(ids) == 1]
     shortest = min(cut, key=lambda text: (text != text.strip(), len(text)), default="")
     witness = show(shortest, llama.path.bare) if llama and cut else None
     evidence = f"at least {counted(len(cut), 'token')} of the vocabulary apart, such as {listed(map(repr, cut[:3]))}"

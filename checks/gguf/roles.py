@@ -12,7 +12,9 @@ UNSET = (-1, 2**32 - 1)
 """Converters write either for a role that the model lacks."""
 _ENDS = re.compile(r"(?i)</s>|.*(?:end|eos|eot|eom|eod|return).*")
 _OPENS = re.compile(r"(?i)<s>|[<\[|｜]+(?:unk|cls|mask|bos|(?:im_)?start\w*|begin[\w▁]*)[>\]|｜]+")
-_WRITES = r"\{\{[^}]*\b%s_token\b"
+_WRITES_BOS = re.compile(r"\{\{[^}]*\bbos_token\b")
+_DEFAULT_ID = 11
+"""What llama.cpp takes for the BOS or the EOS of a "gpt2" vocabulary that names none."""
 
 ID_OUT_OF_RANGE = Kind(
     "id-out-of-range",
@@ -77,9 +79,9 @@ def wrong_eos(gguf: Gguf) -> Iterator[Finding]:
     closers = [text for text in closers if not gguf.is_merged(text)]
     closers.sort(key=lambda text: (text not in gguf.template, not re.search("(?i)</s>|eos|end.?of.?text", text)))
     if (eos := gguf.role("eos")) is None:
-        if "eos_token_id" in gguf or gguf.model != "gpt2" or len(gguf.tokens) < 12 or gguf.tokens[11] in closers:
+        if "eos_token_id" in gguf or not _has_default(gguf) or gguf.tokens[_DEFAULT_ID] in closers:
             return
-        eos, what = 11, f"is missing, so llama.cpp takes id 11, {gguf.tokens[11]}"
+        eos, what = _DEFAULT_ID, f"is missing, so llama.cpp takes id {_DEFAULT_ID}, {gguf.tokens[_DEFAULT_ID]}"
     elif _is_text(gguf, eos):
         what = f"is {eos}, the plain text {gguf.tokens[eos]}"
     elif closers and _OPENS.fullmatch(gguf.tokens[eos]):
@@ -99,11 +101,11 @@ def wrong_eos(gguf: Gguf) -> Iterator[Finding]:
 
 
 def wrong_bos(gguf: Gguf, llama: Tokenizer | None) -> Iterator[Finding]:
-    if not gguf.get("add_bos_token", bool) or gguf.model != "gpt2" or len(gguf.tokens) < 12:
+    if not gguf.get("add_bos_token", bool) or not _has_default(gguf):
         return
     if (bos := gguf.role("bos")) is None and "bos_token_id" in gguf:
         return
-    if _is_text(gguf, bos := 11 if bos is None else bos):
+    if _is_text(gguf, bos := _DEFAULT_ID if bos is None else bos):
         witness = show("a", llama.path) if llama else None
         yield WRONG_BOS(
             f"{PREFIX}add_bos_token is true and bos_token_id names no marker, so llama.cpp puts the plain text "
@@ -120,22 +122,25 @@ def _adds_first(tokenizer: Tokenizer) -> bool | None:
     return framed[:1] != bare[:1] if isinstance(framed, list) and isinstance(bare, list) else None
 
 
+def _against_setting(gguf: Gguf, adds: bool, bos: int) -> str | None:
+    text = gguf.tokens[bos]
+    if _WRITES_BOS.search(gguf.template):
+        return None if adds else f"the chat template starts prompts with {text}"
+    if adds and bos == gguf.role("eos"):
+        return f"{text} is also the EOS, and such models seldom start with it"
+    if adds and re.search(re.escape(text) + r"(?:user|assistant|['\"] *[+~] *message)", gguf.template):
+        return f"the chat template opens every turn with {text} itself"
+    if not adds and gguf.model == "llama" and text == "<s>" and not gguf.template:
+        return f"nearly all SentencePiece models are trained with {text} first"
+    return None
+
+
 def doubtful_bos(audit: Audit, gguf: Gguf, llama: Tokenizer | None) -> Iterator[Finding]:
     """Only the source can settle this, but the rest of the file may speak against `add_bos_token`."""
     adds, bos = gguf.get("add_bos_token", bool), gguf.role("bos")
     if adds is None or bos is None or gguf.model not in ("llama", "gpt2"):
         return
-    text = gguf.tokens[bos]
-    writes = bool(re.search(_WRITES % "bos", gguf.template))
-    if adds and bos == gguf.role("eos") and not writes:
-        why = f"{text} is also the EOS, and such models seldom start with it"
-    elif adds and re.search(re.escape(text) + r"(?:user|assistant|['\"] *[+~] *message)", gguf.template) and not writes:
-        why = f"the chat template opens every turn with {text} itself"
-    elif not adds and writes:
-        why = f"the chat template starts prompts with {text}"
-    elif not adds and gguf.model == "llama" and text == "<s>" and not gguf.template:
-        why = f"nearly all SentencePiece models are trained with {text} first"
-    else:
+    if not (why := _against_setting(gguf, adds, bos)):
         return
     sources = [audit.loaded, audit.reference] if llama and not audit.declared.is_gguf else []
     if any(adds == _adds_first(each) for each in sources if each):
@@ -168,7 +173,7 @@ def templates(gguf: Gguf) -> Iterator[Finding]:
             at=gguf.at,
             script=gguf.showing(*lost),
         )
-    if gguf.model == "gpt2" and re.search(_WRITES % "bos", gguf.template) and "bos_token_id" not in gguf:
+    if gguf.model == "gpt2" and _WRITES_BOS.search(gguf.template) and "bos_token_id" not in gguf:
         yield TEMPLATE_WITHOUT_BOS(
             f"The chat template writes bos_token, and {PREFIX}bos_token_id is missing, so llama.cpp may write its "
             "default, token 11, in that place.",
@@ -176,6 +181,10 @@ def templates(gguf: Gguf) -> Iterator[Finding]:
             at=gguf.at,
             script=gguf.showing("bos_token_id", key),
         )
+
+
+def _has_default(gguf: Gguf) -> bool:
+    return gguf.model == "gpt2" and len(gguf.tokens) > _DEFAULT_ID
 
 
 def _is_text(gguf: Gguf, id: int) -> bool:

@@ -150,7 +150,7 @@ def control_types(gguf: Gguf, llama: Tokenizer | None) -> Iterator[Finding]:
         return
     split = list(tokens)
     if llama:
-        results = zip(tokens, llama.path.bare.encode(split, may_fail=True), strict=True)
+        results = zip(tokens, llama.encode(split), strict=True)
         split = [text for text, ids in results if isinstance(ids, Failure) or tokens[text] not in ids]
     harm = "llama.cpp cuts their spelling into pieces, and the model never sees them in a prompt"
     if not split:

@@ -2,10 +2,12 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
+from math import inf
 from typing import Any
 
 from tokaudit import (
     Audit,
+    EmbeddingRows,
     Failure,
     Finding,
     Kind,
@@ -24,7 +26,7 @@ from tokaudit.catalog import causes
 from tokaudit.facts.markers import RESERVED_NAME
 from tokaudit.facts.pieces import token_bytes, unmarked
 
-from .decoding import Raised, raising_in_context, shrunk, silent_in_context
+from .decoding import Raised, raising, shrunk, silent_in_context
 
 SPARE_SAMPLE, DEEP_SPARE_SAMPLE = 4_096, 200_000
 MOST_ROWS = 2**32
@@ -84,7 +86,7 @@ def decode_coverage(audit: Audit) -> Iterator[Finding]:
     (rows with no token) and `undecodable`.
     """
     tokenizer, rows = audit.tokenizer, audit.rows
-    known = sorted(id for id in tokenizer.pieces if id >= 0 and (not rows or id < rows.count))
+    known = sorted(id for id in tokenizer.pieces if 0 <= id < (rows.count if rows else inf))
     total = rows.count if rows else _own_size(tokenizer, known)
     spare = _spare(known, total, DEEP_SPARE_SAMPLE if audit.options.deep else SPARE_SAMPLE)
     lost = _named_elsewhere(audit, spare)
@@ -93,22 +95,13 @@ def decode_coverage(audit: Audit) -> Iterator[Finding]:
         audit.caveat(f"Tried {len(spare):,} of the {total - len(known):,} rows that have no token.")
 
     alone = dict(zip(ids, tokenizer.decode([[id] for id in ids], may_fail=True), strict=True))
-    raised = {id: Raised([id], {}, text) for id, text in alone.items() if isinstance(text, Failure)}
     letter = next((id for id in known if isinstance(text := alone[id], str) and text.isalpha()), None)
     beside = [] if letter is None else [letter]
-    unusual = {*spare, *(token.id for token in audit.sample((*audit.controls, *audit.added)))}
-    raised |= raising_in_context(tokenizer, [id for id in ids if id not in raised], unusual, beside)
-    raised = {id: how for id, how in sorted(raised.items()) if how.failure.kind != "untried"}
-
+    raised = raising(audit, alone, spare, beside)
     empty = [id for id in ids if alone[id] == "" and id not in raised]
     names = {id: tokenizer.spelling(id) for id in empty if id in tokenizer.pieces} | lost
-    hidden = _hidden_pieces(audit) if names else set()
-    due = [id for id in empty if _should_show(audit, names.get(id, ""), hidden) and not _is_fragment(tokenizer, id)]
-    silent = silent_in_context(tokenizer, due, beside)
-    padding = [id for id in empty if id not in names]
-    # A row that decodes to a text of its own has a token, though get_vocab() leaves it out.
-    texts = Counter(text for id in spare if id not in lost and isinstance(text := alone[id], str) and text)
-    tokenless = total - len(known) - len(lost) - sum(count == 1 for count in texts.values())
+    silent = silent_in_context(tokenizer, _meant_to_show(audit, empty, names), beside)
+    tokenless = total - len(known) - len(lost) - _unlisted_tokens(alone, {*spare} - lost.keys())
     audit.measure(
         ids=total,
         tried=len(ids),
@@ -121,17 +114,8 @@ def decode_coverage(audit: Audit) -> Iterator[Finding]:
         yield _raises(audit, raised)
     if silent:
         yield _vanishes(audit, {id: names[id] for id in silent})
-    if padding and rows:
-        sampled = len(ids) < total
-        count = tokenless if sampled else len(padding)
-        which = "judging by a sample" if sampled else f"ids {listed(stretches(padding))}"
-        yield PADDING_ROWS(
-            f"{counted(count, 'padding row decodes', 'padding rows decode')} to nothing, as is usual: {which}. "
-            f"{rows} gives {rows.count:,} rows, and these have no token",
-            subjects=["padding"] if sampled else stretches(padding),
-            at=_rows_location(audit),
-            witness=show_decoded(padding[:1], tokenizer),
-        )
+    if rows and (padding := [id for id in empty if id not in names]):
+        yield _padding_rows(audit, rows, padding, estimate=tokenless if len(ids) < total else None)
 
 
 def _own_size(tokenizer: Tokenizer, known: Sequence[int]) -> int:
@@ -163,6 +147,18 @@ def _named_elsewhere(audit: Audit, spare: Sequence[int]) -> dict[int, str]:
     return {id: names[id] for id in spare if id in names}
 
 
+def _unlisted_tokens(alone: Mapping[int, str | Failure], spare: set[int]) -> int:
+    """A row that decodes to a text of its own has a token, though get_vocab() leaves it out."""
+    texts = Counter(text for id in spare if isinstance(text := alone[id], str) and text)
+    return sum(count == 1 for count in texts.values())
+
+
+def _meant_to_show(audit: Audit, ids: list[int], names: dict[int, str]) -> list[int]:
+    hidden = _hidden_pieces(audit) if names else set()
+    named = (id for id in ids if _should_show(audit, names.get(id, ""), hidden))
+    return [id for id in named if not _is_fragment(audit.tokenizer, id)]
+
+
 def _hidden_pieces(audit: Audit) -> set[str]:
     """The control pieces of every SentencePiece model that the class may run. A translation model has two."""
     if audit.tokenizer.pipeline:
@@ -184,7 +180,7 @@ def _is_fragment(tokenizer: Tokenizer, id: int) -> bool:
     """Whether a token holds only bytes of a longer character. The round-trip checks see that those come back whole."""
     piece, raw = tokenizer.pieces.get(id, ""), token_bytes(tokenizer, id)
     if len(piece) == 1 and "\x80" <= piece <= "\xff" and not tokenizer.is_byte_level:
-        (ids,) = tokenizer.path.bare.encode(["é"], may_fail=True)  # ByT5 names each byte by its Latin-1 character.
+        (ids,) = tokenizer.encode(["é"])  # ByT5 names each byte by its Latin-1 character.
         return isinstance(ids, list) and [*map(tokenizer.pieces.get, ids)] == [*"é".encode().decode("latin-1")]
     return bool(raw) and not raw.decode(errors="ignore").strip()
 
@@ -240,6 +236,21 @@ def _vanishes(audit: Audit, names: dict[int, str]) -> Finding:
         subjects=names,
         at=place,
         witness=show_decoded([first], tokenizer),
+    )
+
+
+def _padding_rows(audit: Audit, rows: EmbeddingRows, padding: list[int], estimate: int | None) -> Finding:
+    """`estimate` is their number, where only a sample was tried."""
+    if estimate is None:
+        count, which, subjects = len(padding), f"ids {listed(stretches(padding))}", stretches(padding)
+    else:
+        count, which, subjects = estimate, "judging by a sample", ["padding"]
+    return PADDING_ROWS(
+        f"{counted(count, 'padding row decodes', 'padding rows decode')} to nothing, as is usual: {which}. "
+        f"{rows} gives {rows.count:,} rows, and these have no token",
+        subjects=subjects,
+        at=_rows_location(audit),
+        witness=show_decoded(padding[:1], audit.tokenizer),
     )
 
 

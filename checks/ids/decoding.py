@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from tokaudit import Failure, Tokenizer, shrink
+from tokaudit import Audit, Failure, Tokenizer, shrink
 
 RUN = 512
 RUNS_TRACED = 8
@@ -17,7 +17,15 @@ class Raised:
     failure: Failure
 
 
-def raising_in_context(tokenizer: Tokenizer, ids: list[int], unusual: set[int], beside: list[int]) -> dict[int, Raised]:
+def raising(audit: Audit, alone: dict[int, str | Failure], spare: list[int], beside: list[int]) -> dict[int, Raised]:
+    """The ids that fail to decode, alone or among others. `spare` are the rows that have no token."""
+    raised = {id: Raised([id], {}, text) for id, text in alone.items() if isinstance(text, Failure)}
+    unusual = {*spare, *(token.id for token in audit.sample((*audit.controls, *audit.added)))}
+    raised |= _in_context(audit.tokenizer, [id for id in alone if id not in raised], unusual, beside)
+    return {id: how for id, how in sorted(raised.items()) if how.failure.kind != "untried"}
+
+
+def _in_context(tokenizer: Tokenizer, ids: list[int], unusual: set[int], beside: list[int]) -> dict[int, Raised]:
     """Long runs put every id in context at little cost. Unusual ids, which have code of their own, also go singly."""
     raised: dict[int, Raised] = {}
 

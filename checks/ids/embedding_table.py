@@ -1,14 +1,17 @@
-"""The embedding table that ids must fit, and the ids that encoding emits past it."""
+"""The embedding table that ids must fit: what its rows hold, and the ids that encoding emits past it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 from tokaudit import Audit, EncodePath, Finding, Kind, Location, Severity, listed, show
+from tokaudit.core.id_ranges import ranges
 from tokaudit.source.files.names import TOKENIZER_FILE
 
 from .post_processor import framing_ids
 
 OWN_SIZE = "the tokenizer's own size"
+MOST_NAMES = 16
 
 EMITTED_PAST_TABLE = Kind(
     "emitted-past-table",
@@ -67,4 +70,26 @@ def emitted_past_table(audit: Audit, table: Table, reported: set[int]) -> Iterat
         subjects=[culprit] if in_code else sorted(found),
         at=at if at and at.file in audit.files else table.at,
         witness=witness,
+    )
+
+
+def measure_id_space(audit: Audit, rows: int, past: Mapping[int, str]) -> None:
+    """The regions that the HTML report draws. `past` has the ids outside the table, with any text that they have."""
+    vocabulary = audit.vocabulary
+    used = set(vocabulary.values())
+    if used and not 0 <= min(used) <= max(used) < rows:
+        used = {id for id in used if 0 <= id < rows}
+    reserved = used.intersection(audit.vocab.reserved)
+    added = used.intersection(token.id for token in (*audit.added, *audit.controls)) - reserved
+    # The table may be of any size, so its empty rows are never listed one by one.
+    edges = pairwise([[-1, -1], *ranges(used), [rows, rows]])
+    audit.measure(
+        id_space={
+            "base": ranges(used - (added | reserved)),
+            "added": ranges(added),
+            "reserved": ranges(reserved),
+            "padding": [[low + 1, high - 1] for (_, low), (high, _) in edges if high > low + 1],
+            "past_table": ranges(past),
+        },
+        past_table_names={str(id): past[id] for id in sorted(past)[:MOST_NAMES] if past[id]},
     )

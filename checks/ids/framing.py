@@ -1,5 +1,5 @@
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import pairwise
 
 from tokaudit import Audit, Edit, Failure, Finding, Kind, Location, Severity, Skip, Use, Witness, check, listed, show
@@ -117,36 +117,42 @@ def _twice(audit: Audit, frame: Frame) -> Finding | None:
     return ADDED_TWICE(
         f"Every text gets {_spelled(audit, ids)} twice in a row, which the model did not see in training.",
         fix=f"Make {_framing_source(audit)}{'' if audit.library else ', or the class,'} add it once.",
-        subjects=[_spelled(audit, [id]) for id in ids],
+        subjects=_pieces(audit, ids),
         at=_place(audit),
         witness=_witness(audit),
     )
 
 
+def _needed(audit: Audit, written: Frame, seen: Frame | None) -> tuple[list[int], Severity]:
+    """The ids that the post-processor has to add, and how grave it is if it does not."""
+    roles = audit.vocab.roles
+    if seen and seen.ids and not written.ids:
+        return list(seen.ids), Severity.ERROR
+    if Use.GENERATE not in audit.uses and {"cls_token", "sep_token"} <= roles.keys():
+        return [roles["cls_token"].id, roles["sep_token"].id], Severity.ERROR
+    if not written.ids and audit.model.has_head(Head.MASKED_LM):
+        spelled = map(audit.vocabulary.get, ("[CLS]", "[SEP]", "<s>", "</s>"))  # No file names the class's defaults.
+        return [id for id in spelled if id is not None][:2], Severity.ERROR
+    needs_eos = not written.ids and audit.model.is_encoder_decoder and "eos_token" in roles
+    return [roles["eos_token"].id] if needs_eos else [], Severity.WARNING
+
+
 def _lost(audit: Audit, written: Frame | None, seen: Frame | None) -> Finding | None:
     if written is None:
         return None
-    severity, roles, needed = Severity.ERROR, audit.vocab.roles, []
-    if seen and seen.ids and not written.ids:
-        needed = list(seen.ids)
-    elif Use.GENERATE not in audit.uses and {"cls_token", "sep_token"} <= roles.keys():
-        needed = [roles["cls_token"].id, roles["sep_token"].id]
-    elif not written.ids and audit.model.has_head(Head.MASKED_LM):
-        spelled = map(audit.vocabulary.get, ("[CLS]", "[SEP]", "<s>", "</s>"))  # No file names the class's defaults.
-        needed = [id for id in spelled if id is not None][:2]
-    elif not written.ids and audit.model.is_encoder_decoder and "eos_token" in roles:
-        severity, needed = Severity.WARNING, [roles["eos_token"].id]
+    needed, severity = _needed(audit, written, seen)
     if not (missing := [id for id in needed if id not in written.ids]):
         return None
-    who = "programs that read the file directly give" if seen and set(missing) <= set(seen.ids) else "encoding gives"
-    built = audit.tokenizer.pipeline.get("post_processor") if seen and set(missing) <= set(seen.ids) else None
+    who, built = "encoding gives", None
+    if seen and set(missing) <= set(seen.ids):
+        who, built = "programs that read the file directly give", audit.tokenizer.pipeline.get("post_processor")
     leading = seen.before if seen and seen.ids and not written.ids else needed[:-1]
     return FRAME_LOST(
         f"The post_processor of {TOKENIZER_FILE} does not add {_spelled(audit, missing)}, so {who} the model text "
         "without the markers that it was trained with.",
         fix=f"Restore the post_processor: a TemplateProcessing step that adds {_spelled(audit, needed)}.",
         severity=severity,
-        subjects=[_spelled(audit, [id]) for id in missing],
+        subjects=_pieces(audit, missing),
         at=_place(audit),
         witness=_witness(audit, with_file=True),
         edits=[Edit(TOKENIZER_FILE, ("post_processor",), built, reframes=True)] if built else [],
@@ -154,7 +160,8 @@ def _lost(audit: Audit, written: Frame | None, seen: Frame | None) -> Finding | 
     )
 
 
-def _flags(audit: Audit, frame: Frame) -> Finding | None:
+def _unfollowed(audit: Audit, frame: Frame) -> tuple[dict[str, str], Severity]:
+    """Each setting that encoding does not follow, with what happens instead."""
     faults, severity = {}, Severity.WARNING
     for role, side, verb in (("bos_token", frame.before, "starts"), ("eos_token", frame.after, "ends")):
         flag, token = audit.files.get(TOKENIZER_CONFIG, key := f"add_{role}"), audit.vocab.roles.get(role)
@@ -167,6 +174,11 @@ def _flags(audit: Audit, frame: Frame) -> Finding | None:
             in_template = any(role in t.source or token.text in t.source for t in audit.declared.templates)
             if flag and not (in_template and audit.files.get(TOKENIZER_FILE, "post_processor")):
                 severity = Severity.ERROR
+    return faults, severity
+
+
+def _flags(audit: Audit, frame: Frame) -> Finding | None:
+    faults, severity = _unfollowed(audit, frame)
     if not faults:
         return None
     fix = (
@@ -194,21 +206,12 @@ def _flags(audit: Audit, frame: Frame) -> Finding | None:
 def _differ(audit: Audit, written: Frame | None, seen: Frame | None) -> Finding | None:
     if written is None or seen is None or written == seen:
         return None
-    ours, theirs = (
-        " ".join(
-            [
-                *(_spelled(audit, [id]) for id in f.before),
-                "TEXT",
-                *(_spelled(audit, [id]) for id in f.after),
-            ]
-        )
-        for f in (seen, written)
-    )
+    ours, theirs = (" ".join([*_pieces(audit, f.before), "TEXT", *_pieces(audit, f.after)]) for f in (seen, written))
     return FRAMES_DIFFER(
         f"{audit.tokenizer.class_name} encodes a text as {ours}, and the post_processor of {TOKENIZER_FILE} as "
         f"{theirs}, so some programs give the model other ids than it was trained on.",
         fix=_agreement(audit.vocab, written, seen),
-        subjects=[_spelled(audit, [id]) for id in sorted({*seen.ids} ^ {*written.ids} or {*seen.ids})],
+        subjects=_pieces(audit, sorted({*seen.ids} ^ {*written.ids} or {*seen.ids})),
         at=_place(audit),
         witness=_witness(audit, with_file=True),
     )
@@ -241,7 +244,7 @@ def _wrong(audit: Audit, frame: Frame) -> Finding | None:
             return WRONG_FRAME(
                 f"Every text {verb} with {_spelled(audit, side)}, though {role} is {_spelled(audit, [id])}.",
                 fix=f"Make {_framing_source(audit)} add {_spelled(audit, [id])} there, or correct {role}.",
-                subjects=[_spelled(audit, [id]) for id in strays],
+                subjects=_pieces(audit, strays),
                 at=_place(audit),
                 witness=_witness(audit),
             )
@@ -299,15 +302,18 @@ def _in_chat(audit: Audit, frame: Frame) -> Finding | None:
     )
 
 
-def _spelled(audit: Audit, ids: list[int] | tuple[int, ...]) -> str:
-    return listed(audit.vocab.piece(id) or id for id in ids)
+def _pieces(audit: Audit, ids: Iterable[int]) -> list[str]:
+    return [audit.vocab.piece(id) or str(id) for id in ids]
+
+
+def _spelled(audit: Audit, ids: Iterable[int]) -> str:
+    return listed(_pieces(audit, ids))
 
 
 def _framing_source(audit: Audit) -> str:
-    file = audit.declared.base_file
-    return (
-        f"the BOS and EOS settings of {file}" if audit.declared.is_gguf else f"the post_processor of {TOKENIZER_FILE}"
-    )
+    if audit.declared.is_gguf:
+        return f"the BOS and EOS settings of {audit.declared.base_file}"
+    return f"the post_processor of {TOKENIZER_FILE}"
 
 
 def _place(audit: Audit) -> Location | None:

@@ -72,7 +72,8 @@ def generation_ids(audit: Audit) -> Iterator[Finding]:
         )
 
 
-def _named(audit: Audit, file: str, severity: Severity) -> Iterator[Finding]:
+def _named_ids(audit: Audit, file: str) -> dict[tuple[str, ...], tuple[int, str]]:
+    """Keys -> the id that the file gives there, and the token of the vocabulary that the keys name."""
     model, known = audit.model, audit.vocabulary
     values: dict[tuple[str, ...], Any] = {(key,): model.generation(key, file).value for key in _TOKENS}
     meant: dict[tuple[str, ...], str] = {}
@@ -82,10 +83,13 @@ def _named(audit: Audit, file: str, severity: Severity) -> Iterator[Finding]:
             meant |= {(key, name): spelling.format(name) for name in table}
     if _NO_TIMESTAMPS in known and model.is_encoder_decoder is not False:
         meant |= {(key,): text for key, texts in _TOKENS.items() for text in texts if text in known}
-    given = {keys: id for keys, text in meant.items() if text in known and type(id := values[keys]) is int}
-    wrong = {keys: meant[keys] for keys, id in given.items() if id != known[meant[keys]]}
-    if wrong:
-        said = (f"{'.'.join(keys)} is {audit.vocab.describe(given[keys])}, not {text}" for keys, text in wrong.items())
+    return {keys: (values[keys], text) for keys, text in meant.items() if text in known and type(values[keys]) is int}
+
+
+def _named(audit: Audit, file: str, severity: Severity) -> Iterator[Finding]:
+    known, given = audit.vocabulary, _named_ids(audit, file)
+    if wrong := {keys: text for keys, (id, text) in given.items() if id != known[text]}:
+        said = (f"{'.'.join(keys)} is {audit.vocab.describe(given[keys][0])}, not {wrong[keys]}" for keys in wrong)
         mended = (f"{'.'.join(keys)} to {known[text]}" for keys, text in wrong.items())
         is_usable = not any(audit.vocab.has_no_row(known[text]) for text in wrong.values())
         yield TASK_ID(
@@ -141,12 +145,10 @@ def _past_table(audit: Audit, file: str, severity: Severity) -> Iterator[Finding
 
 def _ids(key: str, value: Any) -> list[int]:
     """The ids of one list, without the positions or the biases that it pairs them with."""
-    if isinstance(value, list) and key in (_FORCED, "sequence_bias"):
-        value = [pair[key == _FORCED] for pair in value if isinstance(pair, list) and len(pair) == 2]
-    for _ in range(3):
-        value = (
-            [id for each in value for id in (each if isinstance(each, list) else [each])]
-            if isinstance(value, list)
-            else []
-        )
+    if not isinstance(value, list):
+        return []
+    if key in (_FORCED, "sequence_bias"):
+        value = [pair[1 if key == _FORCED else 0] for pair in value if isinstance(pair, list) and len(pair) == 2]
+    for _ in range(3):  # `force_words_ids` nests its lists deepest.
+        value = [id for each in value for id in (each if isinstance(each, list) else [each])]
     return [id for id in value if type(id) is int]

@@ -23,8 +23,7 @@ from tokaudit.facts.labels import in_encoding
 from tokaudit.facts.pieces import unmarked
 
 from . import embedding_table
-from .embedding_table import OWN_SIZE, Table, emitted_past_table
-from .id_space import measure_id_space
+from .embedding_table import OWN_SIZE, Table, emitted_past_table, measure_id_space
 
 Stray = tuple[int, str]
 """The id and the text of a token that has no row."""
@@ -90,9 +89,9 @@ def id_range(audit: Audit) -> Iterator[Finding]:
         audit.measure(weights_unread=reason)
     default = defaults(audit)
     by_default = default.ids if default else {}
-    known = audit.vocabulary
-    if by_default:
-        known = {text: id for text, id in known.items() if text not in by_default}
+    known = (
+        {text: id for text, id in audit.vocabulary.items() if text not in by_default} if default else audit.vocabulary
+    )
     if rows := audit.rows:
         table = Table(rows.count, str(rows), _place(audit, rows))
     else:
@@ -100,20 +99,24 @@ def id_range(audit: Audit) -> Iterator[Finding]:
         yield _rows_unknown(audit, table)
     audit.measure(rows=table.size, rows_from=table.source, tokens=len(audit.vocabulary))
 
-    strays = {(id, text) for text, id in known.items() if not 0 <= id < table.size}
-    strays |= {(t.id, t.text) for tokens in audit.declared.added.values() for t in tokens if table.lacks(t.id)}
-    if strays:
-        finding = _past_table(audit, table, sorted(strays))
+    if strays := _strays(audit, table, known):
+        finding = _past_table(audit, table, strays)
         # A vocabulary that is itself too large may be another model's, and then decodes wrongly too.
         are_added = {text for _, text in strays} <= {token.text for token in audit.added} - audit.declared.base.keys()
         yield in_encoding(audit, finding) if are_added else finding
     if default:
         yield from _defaults_past_table(audit, table, default)
-    past = {id: text for text, id in by_default.items() if table.lacks(id)} | dict(sorted(strays))
+    past = {id: text for text, id in by_default.items() if table.lacks(id)} | dict(strays)
     for emitted in emitted_past_table(audit, table, {id for id, _ in strays} | {*by_default.values()}):
         yield in_encoding(audit, emitted)
         past = {id: "" for id in _ids_in(emitted) if table.lacks(id)} | past
     measure_id_space(audit, table.size, past)
+
+
+def _strays(audit: Audit, table: Table, known: dict[str, int]) -> list[Stray]:
+    added = (token for tokens in audit.declared.added.values() for token in tokens)
+    strays = {(id, text) for text, id in known.items() if not 0 <= id < table.size}
+    return sorted(strays | {(token.id, token.text) for token in added if table.lacks(token.id)})
 
 
 def _own_size(audit: Audit, known: dict[str, int]) -> int:

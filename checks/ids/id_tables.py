@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from itertools import islice, zip_longest
+from math import inf
 
 from tokaudit import Audit, Cause, Edit, Finding, Kind, Location, Severity, Witness, counted, listed, show
 from tokaudit.catalog import causes
@@ -66,58 +67,72 @@ KINDS = (VOCABULARIES_DIFFER, TOKENS_DIFFER, MERGES_DIFFER, ADDED_IDS_DIFFER, AD
 
 def vocabulary_files(audit: Audit) -> Iterator[Finding]:
     declared = audit.declared
-    tables = dict(declared.vocabularies)
-    if "vocab.json" in tables:  # It holds the ids, and a SentencePiece model beside it only cuts the text.
-        tables.pop(declared.sentencepiece_file or "", None)
-    if len(tables) < 2:
-        return
-    (first, ours), *others = tables.items()
-    added = [token for table in declared.added.values() for token in table]
-    added_texts, added_ids = {token.text for token in added}, {token.id for token in added}
-    for name, theirs in others:
+    files = list(declared.vocabularies)
+    if "vocab.json" in files:  # It holds the ids, and a SentencePiece model beside it only cuts the text.
+        files = [file for file in files if file != declared.sentencepiece_file]
+    for second in files[1:]:
+        ours, theirs = declared.vocabularies[files[0]], declared.vocabularies[second]
         if ours == theirs:
             continue
-        shift, exempt = 0, set[str]()
-        if is_model := name == declared.sentencepiece_file:
-            # fairseq's models put their own control tokens first, and shift every piece.
-            sample = islice(theirs.items(), 0, None, len(theirs) // 1000 + 1)
-            shifts = Counter(ours[text] - id for text, id in sample if text in ours)
-            shift = shifts.most_common(1)[0][0] if shifts else 0
-            exempt = set(declared.sentencepiece_controls) if shift else exempt
+        shift = _shift(ours, theirs) if second == declared.sentencepiece_file else 0
+        exempt = set(declared.sentencepiece_controls if shift else ())
         odd = {text: id + shift for text, id in theirs.items() if ours.get(text) != id + shift and text not in exempt}
-        moved = [text for text in odd if text in ours]
-        if moved:
-            is_idle = _is_idle_unk(audit, moved, (first, name))
-            harm = "so the model gets wrong ids from programs that read one of them"
-            yield VOCABULARIES_DIFFER(
-                f"{counted(len(moved), 'token has', 'tokens have')} one id in {first} and another in {name}, "
-                f"{IDLE_UNK if is_idle else harm}: "
-                f"{listed(f'{text} ({ours[text]} and {theirs[text] + shift})' for text in moved)}.",
-                severity=Severity.NOTE if is_idle else Severity.ERROR,
-                subjects=moved,
-                at=_entry(audit, name, moved[0], theirs[moved[0]]),
-                also=[_entry(audit, first, moved[0], ours[moved[0]])],
-                follows=[causes.moved_ids(file, moved) for file in (first, name)],
-            )
-            continue
-        # Added tokens take over spare slots, and a class appends its own after a SentencePiece model's pieces.
-        exempt |= added_texts
-        extra = {t: id for t, id in odd.items() if t not in exempt and id not in added_ids}
-        if is_model and not extra:
-            continue
-        lacking = {t: id for t, id in ours.items() if t not in theirs and t not in exempt and id not in added_ids}
-        if is_model:
-            lacking = {t: id for t, id in lacking.items() if id < len(theirs) + shift}
-        if extra or lacking:
-            sides = [f"only {file} has {listed(texts)}" for file, texts in ((first, lacking), (name, extra)) if texts]
-            yield TOKENS_DIFFER(
-                f"{first} and {name} hold different tokens, so a text's ids depend on which one a program reads: "
-                f"{'; '.join(sides)}.",
-                severity=Severity.ERROR if {*extra.values()} & {*lacking.values()} else Severity.WARNING,
-                subjects=[*lacking, *extra],
-                at=Location(name),
-                also=[_entry(audit, *((first, *min(lacking.items())) if lacking else (name, *min(extra.items()))))],
-            )
+        if moved := {text: id for text, id in odd.items() if text in ours}:
+            yield _moved(audit, files[0], second, moved)
+        else:
+            yield from _unshared(audit, files[0], second, odd, shift, exempt)
+
+
+def _shift(ours: dict[str, int], pieces: dict[str, int]) -> int:
+    """fairseq's models put their own control tokens first, and shift every piece of the SentencePiece model."""
+    sample = islice(pieces.items(), 0, None, len(pieces) // 1000 + 1)
+    shifts = Counter(ours[text] - id for text, id in sample if text in ours)
+    return shifts.most_common(1)[0][0] if shifts else 0
+
+
+def _moved(audit: Audit, first: str, second: str, moved: dict[str, int]) -> Finding:
+    """`moved` has the ids that the second file gives."""
+    ours, theirs, texts = audit.declared.vocabularies[first], audit.declared.vocabularies[second], list(moved)
+    is_idle = _is_idle_unk(audit, texts, (first, second))
+    harm = IDLE_UNK if is_idle else "so the model gets wrong ids from programs that read one of them"
+    return VOCABULARIES_DIFFER(
+        f"{counted(len(texts), 'token has', 'tokens have')} one id in {first} and another in {second}, {harm}: "
+        f"{listed(f'{text} ({ours[text]} and {id})' for text, id in moved.items())}.",
+        severity=Severity.NOTE if is_idle else Severity.ERROR,
+        subjects=texts,
+        at=_entry(audit, second, texts[0], theirs[texts[0]]),
+        also=[_entry(audit, first, texts[0], ours[texts[0]])],
+        follows=[causes.moved_ids(file, texts) for file in (first, second)],
+    )
+
+
+def _unshared(
+    audit: Audit, first: str, second: str, only_second: dict[str, int], shift: int, exempt: set[str]
+) -> Iterator[Finding]:
+    """Added tokens take over spare slots, and a class appends its own after a SentencePiece model's pieces."""
+    declared = audit.declared
+    ours, theirs = declared.vocabularies[first], declared.vocabularies[second]
+    added = [token for table in declared.added.values() for token in table]
+    exempt, added_ids = exempt | {token.text for token in added}, {token.id for token in added}
+
+    def unexplained(table: dict[str, int]) -> dict[str, int]:
+        return {text: id for text, id in table.items() if text not in exempt and id not in added_ids}
+
+    extra, is_model = unexplained(only_second), second == declared.sentencepiece_file
+    if is_model and not extra:
+        return
+    end = len(theirs) + shift if is_model else inf
+    lacking = unexplained({text: id for text, id in ours.items() if text not in theirs and id < end})
+    if sides := [(file, tokens) for file, tokens in ((first, lacking), (second, extra)) if tokens]:
+        file, tokens = sides[0]
+        yield TOKENS_DIFFER(
+            f"{first} and {second} hold different tokens, so a text's ids depend on which one a program reads: "
+            f"{'; '.join(f'only {name} has {listed(texts)}' for name, texts in sides)}.",
+            severity=Severity.ERROR if {*extra.values()} & {*lacking.values()} else Severity.WARNING,
+            subjects=[*lacking, *extra],
+            at=Location(second),
+            also=[_entry(audit, file, *min(tokens.items()))],
+        )
 
 
 def _is_idle_unk(audit: Audit, moved: list[str], files: tuple[str, str]) -> bool:
@@ -149,9 +164,8 @@ def merges(audit: Audit) -> Iterator[Finding]:
         if one != other:
             yield MERGES_DIFFER(
                 f"{TOKENIZER_FILE} and merges.txt join characters into tokens by different rules, so a text's "
-                "ids depend on "
-                f"which one a program reads: rule {index + 1:,} is {one or 'missing'} in one and {other or 'missing'} "
-                "in the other.",
+                f"ids depend on which one a program reads: rule {index + 1:,} is {one or 'missing'} in one and "
+                f"{other or 'missing'} in the other.",
                 subjects=sorted({*ours} ^ {*theirs}) or [one or other],
                 at=Location("merges.txt", min(index + header + 1, len(lines))),
                 also=[files.locate(TOKENIZER_FILE, "model", "merges", min(index, len(ours) - 1))],
@@ -159,17 +173,22 @@ def merges(audit: Audit) -> Iterator[Finding]:
             return
 
 
-def added_tables(audit: Audit) -> Iterator[Finding]:
-    declared, tokenizer = audit.declared, audit.loaded
-    # A class may renumber a SentencePiece model, so its ids say nothing against a table's.
-    base = {} if declared.base_file == declared.sentencepiece_file else declared.base
+def _claims(audit: Audit) -> list[tuple[str, int, str]]:
+    """The text, id and place of each added token, then of the vocabulary's entries that share a text or an id."""
+    declared = audit.declared
     claims = [(token.text, token.id, file) for file, table in declared.added.items() for token in table if token.text]
+    if declared.base_file == declared.sentencepiece_file:  # A class may renumber it, so its ids prove nothing.
+        return claims
     texts, ids = {text for text, _, _ in claims}, {id for _, id, _ in claims}
     where = f"the vocabulary of {TOKENIZER_FILE}" if declared.base_file == TOKENIZER_FILE else str(declared.base_file)
-    claims += [(text, id, where) for text, id in base.items() if id in ids or text in texts]
+    return claims + [(text, id, where) for text, id in declared.base.items() if id in ids or text in texts]
+
+
+def added_tables(audit: Audit) -> Iterator[Finding]:
+    declared, tokenizer = audit.declared, audit.loaded
     ids_of: dict[str, dict[int, str]] = {}
     texts_of: dict[int, dict[str, str]] = {}
-    for text, id, file in claims:
+    for text, id, file in _claims(audit):
         ids_of.setdefault(text, {}).setdefault(id, file)
         texts_of.setdefault(id, {}).setdefault(text, file)
     faults = {text: _disagreement(text, places) for text, places in ids_of.items() if len(places) > 1}
@@ -184,8 +203,10 @@ def added_tables(audit: Audit) -> Iterator[Finding]:
         lead = "The files disagree on the ids of added tokens, so some programs give the model the wrong token"
         fix = f"Give each token the id that the model was trained with in {listed(declared.added)}."
     elif tokenizer:
-        now = tokenizer.vocabulary
-        subjects = [text for text, at in ids_of.items() if text in texts and text in now and now[text] not in at]
+        now, texts = tokenizer.vocabulary, {token.text for table in declared.added.values() for token in table}
+        subjects = [
+            text for text, at in ids_of.items() if text and text in texts and text in now and now[text] not in at
+        ]
         faults = {text: _disagreement(text, {**ids_of[text], now[text]: LOADED}) for text in subjects}
         lead = "Added tokens get other ids on loading than the files give them, so the model gets the wrong token"
         fix = "Loaders number new tokens in order from the vocabulary's end: fill each gap with a placeholder token."

@@ -49,9 +49,9 @@ KINDS = (PLACEHOLDER_ID, LANGUAGE_ID, NAMED_ID)
 def media_ids(audit: Audit, found: list[Setting]) -> Iterator[Finding]:
     faults: dict[Setting, str] = {}
     for setting in found:
-        id, meaning = setting.ids[0], _meaning(setting.role)
+        id = setting.ids[0]
         # A negative id is a mark that the model's own code puts in, and no token.
-        if id < 0 or not meaning & _MEDIA or meaning - _MEDIA - {"start", "end"}:
+        if id < 0 or not _is_medium(setting.role):
             continue
         if fitting := _fitting(audit, setting.role):
             if id not in fitting:
@@ -86,10 +86,9 @@ def named_ids(audit: Audit, found: list[Setting]) -> Iterator[Finding]:
     faults: dict[Setting, int] = {}
     for setting in found:
         id, meaning = setting.ids[0], _meaning(setting.role)
-        is_medium = meaning & _MEDIA and not meaning - _MEDIA - {"start", "end"}
         # Another spelling may be meant: the plain word `user` in a turn's header, or `<box>` for the start of a box.
         is_spelled = _meaning(audit.vocab.piece(id) or "") in (meaning, meaning - {"start"})
-        if id < 0 or is_medium or not meaning - {"start", "end"} or is_spelled:
+        if id < 0 or _is_medium(setting.role) or not meaning - {"start", "end"} or is_spelled:
             continue
         if (fitting := _fitting(audit, setting.role)) and not {*fitting} & {*setting.ids}:
             faults[setting] = fitting[0]
@@ -139,6 +138,11 @@ def _fitting(audit: Audit, role: str) -> list[int]:
         return list(dict.fromkeys(ids))
     meaning = _meaning(role)
     return [token.id for token in audit.added if token.text.startswith(("<", "[")) and _meaning(token.text) == meaning]
+
+
+def _is_medium(role: str) -> bool:
+    meaning = _meaning(role) - {"start", "end"}
+    return bool(meaning) and meaning <= _MEDIA
 
 
 def _meaning(name: str) -> set[str]:

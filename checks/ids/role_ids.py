@@ -94,14 +94,13 @@ def _finding(audit: Audit, given: list[Setting], mismatched: list[Setting], own:
         message = f"Generation never stops at the end of a text: {said}."
         if vocab.agreed_id(own.text) is not None:
             edits = [Edit(each.file, each.keys, [*each.ids, own.id]) for each in wrong if own.id not in each.ids]
-    return ROLE_KINDS[
-        role
-    ](
+    # The place is that of the first mismatch even if it is deliberate, since its file is in the fingerprint.
+    return ROLE_KINDS[role](
         message,
         fix=fix,
         severity=severity,
         subjects=mismatched,
-        at=mismatched[0].at(audit),  # Also where that one is deliberate, since its file is in the fingerprint.
+        at=mismatched[0].at(audit),
         also=[*(each.at(audit) for each in mismatched[1:]), audit.declared.locate(own.text) if own else None],
         edits=edits,
         affects=Use.GENERATE if role in ONLY_IN_GENERATION and not _pools_at_eos(audit, role) else None,

@@ -108,7 +108,7 @@ def _pad_is_text(audit: Audit) -> Iterator[Finding]:
         return
     text, witness = f"a{pad.text}b", None
     if tokenizer := audit.loaded:
-        (ids,) = tokenizer.path.bare.encode([text], may_fail=True)
+        (ids,) = tokenizer.encode([text])
         if not isinstance(ids, list) or pad.id not in ids:
             return
         witness = show(text, tokenizer.path.bare)
@@ -144,30 +144,34 @@ def _unknown(audit: Audit) -> Iterator[Finding]:
     named |= {token.text: f"the class's {role} " for role, token in (tokenizer.roles if tokenizer else {}).items()}
     named |= {text: f"{role} " for roles in declared.special.values() for role, text in roles.items()}
     added = {token.text for table in declared.added.values() for token in table}
-    unknown = made_up = [text for text in named if text and text not in added and audit.vocab.is_made_up(text)]
-    if tokenizer and (rows := audit.rows):  # `id-range` reports an id that has no row.
-        unknown = [text for text in unknown if tokenizer.vocabulary.get(text, 0) < rows.count]
-    if audit.code.reference:  # The class may define tokens itself. Those that loading makes up lie past its own size.
-        size = tokenizer.settings.get("vocab_size", inf) if tokenizer else inf
-        appended = {token.text for token in audit.added if token.id >= size}
-        unknown = [text for text in unknown if tokenizer and (text in appended or text not in tokenizer.vocabulary)]
-    if unknown:
-        at = declared.locate(unknown[0])
+    made_up = [text for text in named if text and text not in added and audit.vocab.is_made_up(text)]
+    if unknown := _not_explained(audit, made_up):
         # The class cuts a prompt at its fill_token, which is meant to have no id.
         is_cut_mark = all(named[text] == "fill_token " for text in unknown)
-        stops = {roles.get("eos_token") for roles in declared.special.values()} if Use.GENERATE in audit.uses else set()
-        never_ends = not stops.isdisjoint(unknown)
+        is_eos = any(roles.get("eos_token") in unknown for roles in declared.special.values())
+        never_ends = is_eos and Use.GENERATE in audit.uses
+        harm = " Whatever waits for eos_token never stops." if never_ends else ""
         yield UNKNOWN_SPECIAL_TOKEN(
             f"No vocabulary file has {listed(named[text] + text for text in unknown)}, so transformers makes up an id "
-            "that the model was not trained on, and other programs have none."
-            + " Whatever waits for eos_token never stops."
-            * never_ends,
+            f"that the model was not trained on, and other programs have none.{harm}",
             severity=Severity.ERROR if never_ends else Severity.WARNING,
             subjects=unknown,
-            at=at,
+            at=declared.locate(unknown[0]),
             upstream="transformers" if is_cut_mark else "",
             stands_at=[causes.made_up_tokens(made_up)],
             script=script([tokenizer], f"print({tokenizer.recipe.variable}.convert_tokens_to_ids({unknown!r}))")
             if tokenizer
             else "",
         )
+
+
+def _not_explained(audit: Audit, made_up: list[str]) -> list[str]:
+    """Without those that have no row, which `id-range` reports, and those that the repository's class defines."""
+    if not (tokenizer := audit.loaded):
+        return [] if audit.code.reference else made_up
+    texts = [text for text in made_up if not audit.vocab.has_no_row(tokenizer.vocabulary.get(text, 0))]
+    if not audit.code.reference:
+        return texts
+    # The tokens that loading makes up lie past the class's own size.
+    appended = {token.text for token in audit.added if token.id >= tokenizer.settings.get("vocab_size", inf)}
+    return [text for text in texts if text in appended or text not in tokenizer.vocabulary]

@@ -13,7 +13,6 @@ from tokaudit import (
     Need,
     Severity,
     Tokenizer,
-    Use,
     Witness,
     check,
     counted,
@@ -27,89 +26,10 @@ from tokaudit import (
 from tokaudit.facts.positions import NO_LIMIT
 from tokaudit.programs.worker.transformers_internals import STOP_CLOCK
 
+from . import corpus_faults as faults
 from .corpus_figures import UNSPACED, Ids, encoded
-from .corpus_scan import Fault, Rows, Scan
+from .corpus_scan import Rows, Scan
 
-CONTROL = Kind(
-    "row-holds-control",
-    Severity.WARNING,
-    "A row's text gives a control token, so training teaches the model a boundary where there is none.",
-    "Remove the token from those rows, or drop them.",
-    detail="Not reported for a BOS that starts a plain text, an EOS that ends one, a whole chat that is formatted "
-    "already, reasoning and tool tags in an answer, or the media placeholders of a model that sees or hears.",
-)
-TOO_LONG = Kind(
-    "row-too-long",
-    Severity.WARNING,
-    "A row has more tokens than the length limit, so its end is cut off or overruns the model.",
-    "Split or drop those rows.",
-    detail="The limit is the least of `model_max_length`, the model's positions and sentence-transformers' "
-    "`max_seq_length`.",
-)
-LOSES_TEXT = Kind(
-    "row-loses-text",
-    Severity.WARNING,
-    "Part of a row becomes the unknown token or vanishes, so the model never sees it.",
-    "Replace those characters, add tokens for them, or choose a model whose vocabulary has them.",
-    detail="Case, accents and spacing don't count.",
-)
-SECOND_BOS = Kind(
-    "row-second-bos",
-    Severity.WARNING,
-    "A row starts with two BOS tokens once it is encoded, which no prompt does at inference.",
-    "Remove the BOS from those rows, or encode them with add_special_tokens=False.",
-)
-NOT_ENCODED = Kind(
-    "row-not-encoded",
-    Severity.WARNING,
-    "The tokenizer fails on a row, which stops the training run.",
-    "Drop those rows, or mend the tokenizer.",
-)
-BREAKS_TEMPLATE = Kind(
-    "row-breaks-template",
-    Severity.WARNING,
-    "The chat template refuses a row's conversation or fails on it, which stops the training run.",
-    "Give those rows the roles and the order that the template takes, or drop them.",
-)
-NO_TEMPLATE = Kind(
-    "rows-need-template",
-    Severity.WARNING,
-    "The corpus holds conversations, and the tokenizer has no chat template to write them with.",
-    "Give the tokenizer the template that you will train with. --template FILE tries one.",
-    affects=Use.GENERATE,
-)
-DROPPED = Kind(
-    "row-loses-message",
-    Severity.WARNING,
-    "The chat template leaves out a message of a row, so the model never sees it.",
-    "Give those messages a role and a place that the template writes.",
-)
-EMPTY_MASK = Kind(
-    "row-empty-mask",
-    Severity.WARNING,
-    "A conversation has no answer in its assistant mask, so assistant-only training learns nothing from it.",
-    'Give each of those rows an answer with the role "assistant", inside the template\'s {% generation %} block.',
-    detail="A note where no row has an answer and the template has no such block, as with prompts for reinforcement "
-    "learning.",
-)
-OVERSIZED = Kind(
-    "row-oversized",
-    Severity.WARNING,
-    "A row has over 1,000,000 characters, so it was not tried. Often it is a whole file without its line breaks.",
-    "Split or drop those rows.",
-)
-KINDS = {
-    Fault.SIZE: OVERSIZED,
-    Fault.CONTROL: CONTROL,
-    Fault.LENGTH: TOO_LONG,
-    Fault.LOSS: LOSES_TEXT,
-    Fault.BOS: SECOND_BOS,
-    Fault.ENCODING: NOT_ENCODED,
-    Fault.TEMPLATE: BREAKS_TEMPLATE,
-    Fault.NO_TEMPLATE: NO_TEMPLATE,
-    Fault.DROPPED: DROPPED,
-    Fault.MASK: EMPTY_MASK,
-}
 EXCERPT, LINES_SHOWN = 120, 10
 
 
@@ -123,7 +43,7 @@ def _headline(measures: Mapping[str, Any]) -> str:
     return line
 
 
-@check("corpus-fit", needs=[Need.TOKENIZER, Need.CORPUS], group="catalogue", kinds=KINDS.values(), headline=_headline)
+@check("corpus-fit", needs=[Need.TOKENIZER, Need.CORPUS], group="catalogue", kinds=faults.KINDS, headline=_headline)
 def corpus_fit(audit: Audit) -> Iterator[Finding]:
     """Every row of the user's `--corpus` reaches the model whole, and as it was meant.
 
@@ -136,14 +56,15 @@ def corpus_fit(audit: Audit) -> Iterator[Finding]:
     limit, source = _limit(audit)
     scan = Scan(audit, limit, _base(audit))
     scan.run()
-    at_fault = {kind.name: scan.faults[fault].count for fault, kind in KINDS.items() if fault in scan.faults}
+    found = [fault for fault in faults.KINDS if fault in scan.faults]
+    at_fault = {fault.name: scan.faults[fault].count for fault in found}
     audit.measure(rows=scan.rows, limit=limit, **scan.figures.measures(), rows_at_fault=at_fault)
     if scan.script_rows < scan.rows:
         audit.measure(sampled_rows_for_scripts={"tried": scan.script_rows, "of": scan.rows})
         audit.caveat(f"The figures by script come from {scan.script_rows:,} of {scan.rows:,} rows. --deep takes all.")
     if scan.base_figures:
         audit.measure(base=scan.base_figures.measures())
-    for fault in filter(scan.faults.__contains__, KINDS):
+    for fault in found:
         finding = _finding(audit, scan, fault, f"{limit or 0:,} tokens ({source})")
         yield audit.without_row(finding, scan.faults[fault].first)
 
@@ -167,50 +88,50 @@ def _base(audit: Audit) -> Tokenizer | None:
         return None
 
 
-def _finding(audit: Audit, scan: Scan, fault: Fault, limit: str) -> Finding:
+def _finding(audit: Audit, scan: Scan, fault: Kind, limit: str) -> Finding:
     tokenizer, rows = audit.tokenizer, scan.faults[fault]
     path = tokenizer.path.bare if rows.details[:1] == ["rendered"] else tokenizer.path
     witness, snippet, severity = None, "", None
     match fault:
-        case Fault.SIZE:
+        case faults.OVERSIZED:
             harm = "the row has over 1,000,000 characters, so it was not tried"
             snippet = f"{rows.first.reader('row')}\n{printing('characters', 'len(str(row))')}" if rows.first else ""
-        case Fault.CONTROL:
+        case faults.CONTROL:
             harm = f"{listed(map(repr, rows.details))} in the text is read as a control token"
             witness = show(_excerpt(tokenizer, rows.text, lambda ids: _holding(scan, ids, rows.details[0])), path.bare)
-        case Fault.LENGTH:
+        case faults.TOO_LONG:
             harm = (
                 f"the text is over the limit of {limit}, so its end is cut off or overruns the model. "
                 f"The longest has {scan.figures.measures()['lengths']['max']:,}"
             )
             snippet = script([tokenizer], _whole_row(path, rows.text, "tokens", "len({})"))
-        case Fault.LOSS:
+        case faults.LOSES_TEXT:
             harm = "part of the text becomes the unknown token or vanishes, so the model never sees it"
             witness = show(_excerpt(tokenizer, rows.text, scan.losses.among), path.bare, decode=True)
-        case Fault.BOS:
+        case faults.SECOND_BOS:
             harm = "the ids start with two BOS tokens, which no prompt does at inference"
             is_rendered = rows.details[0] == "rendered"
             witness = show(
                 _excerpt(tokenizer, rows.text[:EXCERPT], lambda ids: _doubling(scan, ids, is_rendered)), path
             )
-        case Fault.ENCODING:
+        case faults.NOT_ENCODED:
             harm, witness = f"the tokenizer fails: {rows.details[0].rstrip('.')}", show(rows.text, path.bare)
-        case Fault.TEMPLATE:
+        case faults.BREAKS_TEMPLATE:
             harm = f"the chat template fails: {rows.details[0].rstrip('.')}"
-        case Fault.NO_TEMPLATE:
+        case faults.NO_TEMPLATE:
             harm = "there is a conversation, and the tokenizer has no chat template to write it with"
             held = f"getattr({tokenizer.recipe.variable}, 'chat_template', None)"
             snippet = script([tokenizer], printing("chat_template", held))
-        case Fault.DROPPED:
+        case faults.DROPPED:
             harm = f"the chat template leaves out a message (role {listed(map(repr, rows.details))})"
-        case Fault.MASK:
+        case faults.EMPTY_MASK:
             harm = "the assistant mask holds no answer, so assistant-only training learns nothing there"
             severity = None if scan.has_answers or scan.chats.has_mask else Severity.NOTE
     if witness and not witness.errors:
         snippet = f"{witness.script}\n{_whole_row(path, rows.text, 'the whole text', '{}')}"
     subjects = [f"{PurePath(file).name}:{line}" for file, _, line in rows.places]
     unnamed = rows.count - len(subjects)
-    return KINDS[fault](
+    return fault(
         f"In {rows.count:,} of {counted(scan.rows, 'row')} ({_places(rows)}), {harm}.",
         severity=severity,
         subjects=[*subjects, f"{unnamed:,} more"] if unnamed else subjects,

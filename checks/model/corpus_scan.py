@@ -4,12 +4,12 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from enum import Enum, auto
 from itertools import islice
 from random import Random
 
-from tokaudit import Audit, Conversation, CorpusRow, Failure, Tokenizer
+from tokaudit import Audit, Conversation, CorpusRow, Failure, Kind, Tokenizer
 
+from . import corpus_faults as faults
 from .corpus_chats import Chats, dropped_role, has_answer, said
 from .corpus_figures import Figures, Ids, Scripts, encoded
 from .corpus_texts import Controls, Losses
@@ -18,19 +18,6 @@ BATCH_ROWS, BATCH_CHARACTERS = 500, 500_000
 MOST_NAMED, MOST_DETAILS = 1_000, 10
 SCRIPT_CHARACTERS = 1_000_000
 """The figures for each script need a second encoding, so they come from a seeded sample of about this size."""
-
-
-class Fault(Enum):
-    CONTROL = auto()
-    LENGTH = auto()
-    LOSS = auto()
-    BOS = auto()
-    ENCODING = auto()
-    TEMPLATE = auto()
-    NO_TEMPLATE = auto()
-    DROPPED = auto()
-    MASK = auto()
-    SIZE = auto()
 
 
 @dataclass
@@ -89,7 +76,7 @@ class Scan:
         self._audit, self._tokenizer, self._limit = audit, audit.tokenizer, limit
         self.controls, self.losses, self.chats = Controls(audit), Losses(audit), Chats(audit)
         self.figures, self.base_figures = Figures(audit.tokenizer), Figures(base) if base else None
-        self.faults: dict[Fault, Rows] = defaultdict(Rows)
+        self.faults: dict[Kind, Rows] = defaultdict(Rows)
         self.rows, self.has_answers = 0, False
         self.script_rows = 0
         """How many rows the figures for each script come from."""
@@ -156,42 +143,39 @@ class Scan:
 
     def _is_cleared(self, message: str, each: _Prepared, batch: _Batch) -> bool:
         """A message that comes back whole from its prompt's ids, and spells no token, needs no encoding of its own."""
-        backs = map(batch.decoded.get, each.sequences)
-        return any(isinstance(back, str) and message in back for back in backs) and not self._spellings.occur_in(
-            message
-        )
+        is_whole = any(isinstance(back, str) and message in back for back in map(batch.decoded.get, each.sequences))
+        return is_whole and not self._spellings.occur_in(message)
 
     def _count(self, batch: _Batch) -> None:
         for chat in batch.chats:
             self._judge_chat(*chat)
         for each in batch.rows:
             if each.row.oversized:
-                self.faults[Fault.SIZE].add(each.row)
+                self.faults[faults.OVERSIZED].add(each.row)
             if each.row.conversations and not self._tokenizer.has_chat:
-                self.faults[Fault.NO_TEMPLATE].add(each.row)
+                self.faults[faults.NO_TEMPLATE].add(each.row)
             self.figures.count(each.sequences, each.runs, batch.ids)
             if self.base_figures:
                 self.base_figures.count(each.sequences, each.runs, batch.base_ids)
             for text in each.said | each.sequences:
                 if isinstance(ids := batch.ids.get(text), Failure):
-                    self._failed(Fault.ENCODING, each.row, ids, text)
+                    self._failed(faults.NOT_ENCODED, each.row, ids, text)
                 elif ids is not None:
                     is_own = text in each.said or text in each.documents
-                    self._judge(
-                        each, text, ids, is_own and self.losses.is_lost(text, ids, batch.decoded.get(text, text))
-                    )
+                    is_lost = is_own and self.losses.is_lost(text, ids, batch.decoded.get(text, text))
+                    self._judge(each, text, ids, is_lost)
         self.rows += len(batch.rows)
         self._audit.progress("rows", self.rows, self._total)
 
     def _judge_chat(self, each: _Prepared, conversation: Conversation, text: str | Failure, lacks_mask: bool) -> None:
         if isinstance(text, Failure):
-            self._failed(Fault.TEMPLATE, each.row, text, conversation=conversation)
+            self._failed(faults.BREAKS_TEMPLATE, each.row, text, conversation=conversation)
             return
         if role := dropped_role(conversation, text):
-            self.faults[Fault.DROPPED].add(each.row, text, conversation, [role])
+            self.faults[faults.DROPPED].add(each.row, text, conversation, [role])
         self.has_answers |= (is_answered := has_answer(conversation))
         if lacks_mask or not is_answered:
-            self.faults[Fault.MASK].add(each.row, text, conversation)
+            self.faults[faults.EMPTY_MASK].add(each.row, text, conversation)
 
     def _judge(self, each: _Prepared, text: str, ids: Ids, is_lost: bool) -> None:
         if text in each.said:
@@ -199,19 +183,19 @@ class Scan:
         else:
             held = self.controls.in_document(text, ids) if text in each.documents else []
         if held:
-            self.faults[Fault.CONTROL].add(each.row, text, details=held)
+            self.faults[faults.CONTROL].add(each.row, text, details=held)
         if is_lost:
-            self.faults[Fault.LOSS].add(each.row, text)
+            self.faults[faults.LOSES_TEXT].add(each.row, text)
         if (is_rendered := each.sequences.get(text)) is None:
             return
         how = ["rendered" if is_rendered else "text"]
         if self.controls.has_second_bos(ids, is_rendered):
-            self.faults[Fault.BOS].add(each.row, text, details=how)
+            self.faults[faults.SECOND_BOS].add(each.row, text, details=how)
         if self._limit and self.figures.length(ids, is_rendered) > self._limit:
-            self.faults[Fault.LENGTH].add(each.row, text, details=how)
+            self.faults[faults.TOO_LONG].add(each.row, text, details=how)
 
     def _failed(
-        self, fault: Fault, row: CorpusRow, why: Failure, text: str = "", conversation: Conversation | None = None
+        self, fault: Kind, row: CorpusRow, why: Failure, text: str = "", conversation: Conversation | None = None
     ) -> None:
         if why.kind == "untried":
             self._audit.block("Some rows were not tried, since the tokenizer crashed or hung on one before them.")

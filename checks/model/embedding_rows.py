@@ -94,11 +94,8 @@ def embedding_rows(audit: Audit) -> Iterator[Finding]:
 
 
 def _judged(audit: Audit) -> Iterator[Finding]:
-    weights, generates = audit.weights, Use.GENERATE in audit.uses
-    table, uses = weights.table, row_uses(audit)
-    # Loaders disagree on a saved head that the config calls tied, so a stop must be trained in both.
-    used = [weights.head, table if weights.is_tied else None] if generates else []
-    heads = list(dict.fromkeys(filter(None, used)))
+    weights = audit.weights
+    table, uses, heads = weights.table, row_uses(audit), _heads(audit)
     ends, markers = uses.ends, uses.read | uses.occasional
     if any(table.count <= id < (audit.options.vocab_size or 0) for id in markers | ends):
         raise Skip(f"{table.name} has only {table.count:,} rows, so it lacks the new tokens. Audit the saved model.")
@@ -108,37 +105,27 @@ def _judged(audit: Audit) -> Iterator[Finding]:
     outputs = [inputs if head is table else Sample(audit, head, ends) for head in heads if ends or head is table]
 
     failing, stuck = next(((each, signs) for each in outputs if (signs := _stuck(audit, each, uses))), (None, {}))
-    if ends and not (stuck or (weights.head and outputs and outputs[0].spread)):
+    judged_head = outputs[0].table.name if outputs and outputs[0].spread else None
+    if ends and not stuck and not (weights.head and judged_head):
         yield STOPS_NOT_JUDGED(
             "The stops were not judged, since the head is quantized, zero, changed by an adapter or not saved.",
             at=uses.stop_place or _framing_place(audit),
         )
     # With a head of its own, a model may write a stop well and make do with any input row for it.
     judged = markers - (stuck.keys() if table in heads else uses.stops) - table.not_finite
-    signs = {id: sign for id in sorted(judged) if (sign := inputs.sign(id, harmless_twins(audit, uses, id)))}
     if failing:
         yield _stop_finding(audit, failing, stuck, uses, has_two_heads=len(heads) > 1)
-    yield from _markers(audit, inputs, signs, uses)
+    yield from _markers(audit, inputs, _signs(audit, inputs, uses, judged), uses)
+    tables = list(dict.fromkeys([table, *heads]))
     if audit.options.scan_weights:
-        if generates and not weights.head:
-            audit.block(
-                "--scan-weights cannot read the head, since it is quantized, changed by an adapter or not saved. "
-                "Audit the merged model before it is quantized, or leave out --scan-weights."
-            )
-        yield from _glitch_tokens(audit, table, table if weights.is_tied else weights.head)
-
-    tables = list(dict.fromkeys(filter(None, [table, *heads, weights.head if audit.options.scan_weights else None])))
+        tables = list(dict.fromkeys(filter(None, [*tables, weights.head])))
+        yield from _scan(audit, tables)
     for each in tables:
-        if audit.options.scan_weights and len(each.seen) < each.count:
-            deque(each.blocks(), maxlen=0)
-        ids = each.not_finite.difference(stuck if failing and each is failing.table else ())
-        # Every row of a head gives a logit. A row that is only looked up needs a token to do harm.
-        is_head = each is not table or each in heads
-        if harmful := sorted(id for id in ids if is_head or id in audit.tokenizer.pieces):
-            yield _not_finite(audit, each, harmful, is_head=is_head)
+        reported = stuck if failing and each is failing.table else ()
+        yield from _not_finite(audit, each, reported, is_head=each is not table or each in heads)
     audit.measure(
         table=table.name,
-        head=outputs[0].table.name if outputs and outputs[0].spread else None,
+        head=judged_head,
         judged_rows=len(judged | (ends if outputs else set())),
         sampled_rows=len(inputs.ordinary),
         rows_read=len(table.seen),
@@ -146,6 +133,27 @@ def _judged(audit: Audit) -> Iterator[Finding]:
         requests=sum(each.requests for each in tables),
         bytes_read=sum(each.bytes_read for each in tables),
     )
+
+
+def _heads(audit: Audit) -> list[Table]:
+    """Loaders disagree on a saved head that the config calls tied, so a stop must be trained in both."""
+    weights = audit.weights
+    used = [weights.head, weights.table if weights.is_tied else None] if Use.GENERATE in audit.uses else []
+    return list(dict.fromkeys(filter(None, used)))
+
+
+def _scan(audit: Audit, tables: Sequence[Table]) -> Iterator[Finding]:
+    """Ranks the tokens, and reads every row that the ranking did not need."""
+    weights = audit.weights
+    if Use.GENERATE in audit.uses and not weights.head:
+        audit.block(
+            "--scan-weights cannot read the head, since it is quantized, changed by an adapter or not saved. "
+            "Audit the merged model before it is quantized, or leave out --scan-weights."
+        )
+    yield from _glitch_tokens(audit, weights.table, weights.table if weights.is_tied else weights.head)
+    for table in tables:
+        if len(table.seen) < table.count:
+            deque(table.blocks(), maxlen=0)
 
 
 def _stop_finding(audit: Audit, head: Sample, stuck: Mapping[int, Sign], uses: RowUses, has_two_heads: bool) -> Finding:
@@ -160,10 +168,15 @@ def _stop_finding(audit: Audit, head: Sample, stuck: Mapping[int, Sign], uses: R
     return _finding(audit, kind, head, stuck, harm, uses.stop_place)
 
 
-def _not_finite(audit: Audit, table: Table, ids: Sequence[int], *, is_head: bool) -> Finding:
+def _not_finite(audit: Audit, table: Table, reported: Collection[int], *, is_head: bool) -> Iterator[Finding]:
+    """Every row of a head gives a logit. A row that is only looked up needs a token to do harm."""
+    if not (
+        ids := sorted(id for id in table.not_finite.difference(reported) if is_head or id in audit.tokenizer.pieces)
+    ):
+        return
     first = ids[:_MOST_NAMED]
     harm = "Each prediction has a logit from every row" if is_head else "A prompt with such a token reads that row"
-    return NOT_FINITE(
+    yield NOT_FINITE(
         f"In {table.name}, {len(ids):,} of the {len(table.seen):,} rows that were read "
         f"{'holds' if len(ids) == 1 else 'hold'} NaN or infinity: {listed(_name(audit, id) for id in ids)}. "
         f"{harm}, so the model's output is garbage.",
@@ -187,9 +200,13 @@ def _markers(audit: Audit, inputs: Sample, signs: Mapping[int, Sign], uses: RowU
         )
 
 
+def _signs(audit: Audit, sample: Sample, uses: RowUses, ids: Collection[int]) -> dict[int, Sign]:
+    return {id: sign for id in sorted(ids) if (sign := sample.sign(id, harmless_twins(audit, uses, id)))}
+
+
 def _stuck(audit: Audit, head: Sample, uses: RowUses) -> dict[int, Sign]:
     """The stops that close an answer, if none of them is trained."""
-    signs = {id: sign for id in sorted(uses.ends) if (sign := head.sign(id, harmless_twins(audit, uses, id)))}
+    signs = _signs(audit, head, uses, uses.ends)
     return signs if sum(sign.name != "random" for sign in signs.values()) == len(uses.ends) else {}
 
 
@@ -207,9 +224,7 @@ def _finding(
         return f"that of {_name(audit, id)} {what}"
 
     names = [audit.tokenizer.pieces.get(id, str(id)) for id in signs]
-    state = {LOOKS_RANDOM.name: "may be untrained", BARELY_TRAINED.name: "barely trained"}.get(
-        kind.name, "never trained"
-    )
+    state = {LOOKS_RANDOM: "may be untrained", BARELY_TRAINED: "barely trained"}.get(kind, "never trained")
     rows = counted(len(signs), "row") if kind is LOOKS_RANDOM else counted(len(signs), "row was", "rows were")
     return kind(
         f"In {sample.table.name}, {rows} {state}: {listed(said(*each) for each in signs.items())}. {harm}",

@@ -2,6 +2,7 @@ from collections.abc import Iterator
 
 from tokaudit import Audit, Blocked, Failure, Finding, Need, Skip, check
 from tokaudit.facts.architectures import table_release
+from tokaudit.facts.plain_class import takes_more_than_text
 
 from . import input_keys, pooling, portability
 from .input_needs import InputNeeds
@@ -21,7 +22,7 @@ def model_inputs(audit: Audit) -> Iterator[Finding]:
         raise Skip(f"{audit.library} gives ids alone, and leaves padding and masks to its caller.")
     yield from portability.major_releases(audit)
     tokenizer, needs = audit.tokenizer, InputNeeds(audit)
-    if any(key.startswith("takes_") for key in tokenizer.settings):
+    if takes_more_than_text(tokenizer):
         raise Skip(f"{tokenizer.class_name} takes more than text, and gives inputs of its own.")
     if audit.model.type and not audit.model.is_known:
         audit.caveat(

@@ -18,6 +18,7 @@ from tokaudit import (
 )
 from tokaudit.facts.architectures import Family, Head
 from tokaudit.facts.pieces import unmarked
+from tokaudit.facts.plain_class import takes_more_than_text
 from tokaudit.source.files.names import TOKENIZER_FILE
 
 SPACED = " the the"
@@ -72,7 +73,7 @@ def offsets(audit: Audit) -> Iterator[Finding]:
     and spaces, in texts that put wider characters before it.
     """
     tokenizer = audit.tokenizer
-    if any(key.startswith("takes_") for key in tokenizer.settings):
+    if takes_more_than_text(tokenizer):
         raise Skip(f"{tokenizer.class_name} takes more than text, so its tokens have other places than offsets.")
     if not tokenizer.pipeline:
         if tokenizer.is_native or not _labels_tokens(audit):
@@ -149,11 +150,8 @@ def _words(audit: Audit) -> Iterator[Finding]:
                 script=_snippet(audit, WORDS),
             )
             return
-    if (
-        _labels_tokens(audit)
-        and not isinstance(whole, Failure)
-        and len(whole) > 1 == len({span.word for span in whole})
-    ):
+    is_one_word = not isinstance(whole, Failure) and len(whole) > 1 and len({span.word for span in whole}) == 1
+    if is_one_word and _labels_tokens(audit):
         yield WRONG_WORDS(
             f"All the tokens of {text!r} have one word id, so the labels of {audit.model.name} cannot be "
             "grouped by word.",

@@ -165,9 +165,8 @@ def pooled_token(audit: Audit, needs: InputNeeds, rows: list[list[int]]) -> Iter
     found = {row[end] for row in rows if row}
     special = tokenizer.special_ids | {token.id for token in tokenizer.added}
     if len(found) != 1 or not found <= special:
-        role = tokenizer.roles.get("eos_token" if end else "cls_token") or tokenizer.roles.get(
-            "sep_token" if end else "bos_token"
-        )
+        usual, other = ("cls_token", "bos_token") if needs.pooled == "first" else ("eos_token", "sep_token")
+        role = tokenizer.roles.get(usual) or tokenizer.roles.get(other)
         yield POOLED_TOKEN_MISSING(
             f"{needs.pooler} reads the {needs.pooled} token, but tok(text) puts no special token there, so it pools "
             f"at the text's own {needs.pooled} word.",

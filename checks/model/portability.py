@@ -53,10 +53,6 @@ def trust(audit: Audit) -> Iterator[Finding]:
         changed.remove("input_ids")
     if not changed:
         return
-    lines = ["built_in = AutoTokenizer.from_pretrained(repo, trust_remote_code=False, **pin)", f"text = {SAMPLE!r}"]
-    for name in changed:
-        expression = EXPRESSIONS.get(name, "{}." + name)
-        lines.append(printing(name, f"({expression.format('tok')}, {expression.format('built_in')})"))
     differences = [
         "the ids of ordinary text" if name == "input_ids" else f"{name} ({own[name]} to {built_in[name]})"
         for name in changed
@@ -72,9 +68,18 @@ def trust(audit: Audit) -> Iterator[Finding]:
         severity=Severity.WARNING if is_silent else Severity.NOTE,
         subjects=changed,
         at=locate_setting(audit, changed[0]),
-        script=script([tokenizer], *lines),
+        script=script([tokenizer], *_comparing(changed)),
         edits=[edit for name, side in sides.items() for edit in setting_edits(audit, name, side)],
     )
+
+
+def _comparing(changed: list[str]) -> list[str]:
+    """Python that prints what each of these is with the code and without it."""
+    lines = ["built_in = AutoTokenizer.from_pretrained(repo, trust_remote_code=False, **pin)", f"text = {SAMPLE!r}"]
+    for name in changed:
+        expression = EXPRESSIONS.get(name, "{}." + name)
+        lines.append(printing(name, f"({expression.format('tok')}, {expression.format('built_in')})"))
+    return lines
 
 
 def major_releases(audit: Audit) -> Iterator[Finding]:

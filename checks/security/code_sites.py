@@ -101,6 +101,9 @@ class _SiteFinder:
             source = self.names.text(call.args[0]) or ""
             if re.fullmatch(r"\w[\w.-]{0,95}/[\w.-]{1,96}", source):
                 yield "network", f"from_pretrained of {source}"
+        yield from self._file_access(call, called, method)
+
+    def _file_access(self, call: ast.Call, called: set[str], method: str) -> Iterator[Use]:
         paths = [*call.args, *(each.value for each in call.keywords if each.arg in _PATH_KEYWORDS)]
         for name in called:
             if known.OPENERS.match(name):

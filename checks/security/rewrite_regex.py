@@ -22,10 +22,6 @@ class Example(NamedTuple):
 
 
 def examples(pattern: str) -> list[Example]:
-    try:
-        parser = import_module("re._parser")
-    except ImportError:  # Python 3.10
-        parser = import_module("sre_parse")
     # Oniguruma's own syntax, in Python's.
     pattern = _PROPERTY.sub(lambda name: _STAND_INS.get((name[1] or name[2])[0].lower(), r"\s"), pattern)
     pattern = re.sub(r"\\x\{([0-9a-fA-F]{1,6})\}", lambda code: rf"\U{code[1]:0>8}", pattern)
@@ -33,7 +29,7 @@ def examples(pattern: str) -> list[Example]:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            return _sequence(parser.parse(pattern))
+            return _sequence(import_module("re._parser").parse(pattern))
     except (re.error, OverflowError, RecursionError, ValueError):
         bare = re.sub(r"\(\?[a-z]*[:)]|\\[a-zA-Z]|[\\()\[\]^$*+?]", "", pattern)[:LONGEST]
         return [Example(bare, bare, bare)]

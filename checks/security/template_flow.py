@@ -68,8 +68,7 @@ class Flow:
 
     def strings(self, node: nodes.Node) -> list[str]:
         """Those constants that are text, and the text in those that are lists."""
-        flat = (each for value in self.values(node) for each in (value if isinstance(value, tuple) else [value]))
-        return list(dict.fromkeys(each for each in flat if isinstance(each, str)))
+        return list(dict.fromkeys(each for each in self._flat(node) if isinstance(each, str)))
 
     def number(self, node: nodes.Node) -> int:
         """The largest whole number that an expression is known to come to, or 0."""

@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING
 
 from tokaudit import Audit, Blocked, Failure, Finding, Kind, Severity, Skip, Template, Witness, check, listed
 from tokaudit.catalog import causes
-from tokaudit.facts.chat.format import STUCK
+from tokaudit.facts.chat.format import STUCK, Format
 from tokaudit.facts.chat.syntax import Broken, named, parse, place, quoted_line
-from tokaudit_corpora.chats import Chat
 
 if TYPE_CHECKING:
     from jinja2 import nodes
 
+    from .template_flow import Flow
     from .template_hazards import Hazard
     from .template_triggers import Trigger
 
@@ -78,30 +78,43 @@ def _examined(audit: Audit, template: Template, tree: "nodes.Template") -> Itera
     # These import Jinja, which an audit without a template does not pay for.
     from .template_flow import Flow
     from .template_hazards import internals, unbounded_work
-    from .template_triggers import confirm, triggers
 
     flow = Flow(tree)
     reached, excessive = list(internals(tree, flow)), list(unbounded_work(tree, flow))
-    chat_format, blocked = None, None
-    failed: dict[str, Chat] = {}
-    forbidden = exhausted = None
+    chat_format = blocked = forbidden = exhausted = None
     if audit.loaded:
         chat_format = audit.chat.format_of(template)
         try:
-            for chat, result in chat_format.samples.rows:
-                if isinstance(result, Failure) and not _MUTATION.search(str(result)):
-                    failed.setdefault(result.cause, chat)
-            forbidden = chat_format.proof(failed["SecurityError"]) if "SecurityError" in failed else None
-            exhausted = next((chat_format.proof(failed[cause]) for cause in _EXHAUSTED if cause in failed), None)
+            forbidden = _failing(chat_format, ["SecurityError"])
+            exhausted = _failing(chat_format, _EXHAUSTED)
         except Blocked as why:
             chat_format, blocked = None, why
     if reached or forbidden:
         yield _internals(template, reached, forbidden)
     if excessive or exhausted:
         yield _unbounded(template, excessive, exhausted)
+    renders = chat_format and chat_format.samples.rendered and not exhausted
+    yield from _triggers(audit, template, tree, flow, chat_format if renders else None)
+    if blocked:
+        raise blocked
+
+
+def _failing(chat_format: Format, errors: Sequence[str]) -> Witness | None:
+    """A sample conversation on which the template fails with the first of these errors that any gives."""
+    for error in errors:
+        for chat, result in chat_format.samples.rows:
+            if isinstance(result, Failure) and result.cause == error and not _MUTATION.search(str(result)):
+                return chat_format.proof(chat)
+    return None
+
+
+def _triggers(
+    audit: Audit, template: Template, tree: "nodes.Template", flow: "Flow", renders: Format | None
+) -> Iterator[Finding]:
+    """`renders` is None where the suspects cannot be tried."""
+    from .template_triggers import confirm, triggers
 
     suspects = triggers(tree, flow, {token.text for token in audit.controls})
-    renders = chat_format if chat_format and chat_format.samples.rendered and not exhausted else None
     shown, witness = confirm(renders, suspects) if renders else ([], None)
     unproved = [each for each in suspects if each.in_message and each not in shown]
     if likely := [*shown, *(each for each in unproved if each.writes_prose or not renders)]:
@@ -109,8 +122,6 @@ def _examined(audit: Audit, template: Template, tree: "nodes.Template") -> Itera
         yield _trigger(template, Severity.ERROR if grave else Severity.WARNING, likely, witness, shown)
     elif unproved:
         yield _trigger(template, Severity.NOTE, unproved, None)
-    if blocked:
-        raise blocked
 
 
 def _line(hazards: Sequence["Hazard"], witness: Witness | None) -> int:

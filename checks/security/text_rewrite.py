@@ -65,22 +65,10 @@ def _rewrites(audit: Audit, rules: Sequence[Rule]) -> Finding:
 
 def _added(audit: Audit, explained: bool) -> Iterator[Finding]:
     """`explained` says that a rule was reported, which may be why a token comes back as another word."""
-    declared = [token for table in audit.declared.added.values() for token in table]
-    words = [token for token in declared if _is_word(token.text)]
-    owners: dict[int, list[str]] = defaultdict(list)
-    wanted = {token.id for token in words}
-    for piece, id in (*audit.declared.base.items(), *((token.text, token.id) for token in words)):
-        if id in wanted and _is_word(piece):
-            owners[id].append(piece)
-    swaps = {
-        token.text: spaced(other).strip()
-        for token in words
-        for other in owners[token.id][:1]
-        if _is_another(token.text, other) and (other.isascii() or spaced(other).isascii())
-    }
+    swaps = _sharing_an_id(audit)
     if (tokenizer := audit.loaded) and not explained:
         texts = [token.text for token in tokenizer.added if _is_word(token.text) and not token.special]
-        swaps = swaps | dict(_changed(tokenizer, texts))
+        swaps |= dict(_changed(tokenizer, texts))
     if swaps:
         changes = listed(f"{old!r} into {new!r}" for old, new in swaps.items())
         yield ADDED_TOKEN(
@@ -89,6 +77,23 @@ def _added(audit: Audit, explained: bool) -> Iterator[Finding]:
             at=audit.declared.locate(next(iter(swaps))),
             witness=_witness(audit, [*swaps, *swaps.values()][:MOST_TRIED]),
         )
+
+
+def _sharing_an_id(audit: Audit) -> dict[str, str]:
+    """Added word -> the other word that has its id in the files."""
+    declared = [token for table in audit.declared.added.values() for token in table]
+    words = [token for token in declared if _is_word(token.text)]
+    owners: dict[int, list[str]] = defaultdict(list)
+    wanted = {token.id for token in words}
+    for piece, id in (*audit.declared.base.items(), *((token.text, token.id) for token in words)):
+        if id in wanted and _is_word(piece):
+            owners[id].append(piece)
+    return {
+        token.text: spaced(other).strip()
+        for token in words
+        for other in owners[token.id][:1]
+        if _is_another(token.text, other) and (other.isascii() or spaced(other).isascii())
+    }
 
 
 def _is_word(text: str) -> bool:

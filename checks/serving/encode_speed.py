@@ -2,7 +2,7 @@ from collections.abc import Iterator
 
 from tokaudit import Audit, Finding, Kind, Need, Severity, Tokenizer, check, listed, literal, script
 
-from .cost import cost
+from .long_input import cost
 from .path_agreement import PATH_CALLS
 
 LENGTH = 50_000

@@ -2,9 +2,7 @@ import string
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from tokaudit import Audit, Finding, Kind, Need, Severity, Tokenizer, Witness, check, script
-
-from .cost import cost
+from tokaudit import Audit, Blocked, Cost, Failure, Finding, Kind, Need, Severity, Tokenizer, Witness, check, script
 
 PROSE = "The dog ran 12 miles, and then it slept. "
 RUNS = ("a", " ", "1", "\n", "!", "ab ", "A", "中", "e\u0301", "a1.", " \n")
@@ -89,6 +87,16 @@ def long_input(audit: Audit) -> Iterator[Finding]:
             yield dropped
             return
         cost(tokenizer, Run(" ").text(longest), operation)
+
+
+def cost(tokenizer: Tokenizer, text: str, operation: str, tries: int = 1) -> Cost:
+    """The cheapest of some tries, since noise only adds time. Each has another length, so that no cache answers."""
+    costs = []
+    for result in tokenizer.cost([text[: len(text) - cut] for cut in range(tries)], operation):
+        if isinstance(result, Failure):
+            raise Blocked(f"The tokenizer fails on a text of {len(text):,} characters ({result}). Mend that first.")
+        costs.append(result)
+    return min(costs, key=lambda each: each.seconds)
 
 
 def _growth(tokenizer: Tokenizer, run: Run, length: int) -> float | None:

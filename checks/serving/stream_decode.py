@@ -100,25 +100,26 @@ def stream_decode(audit: Audit) -> Iterator[Finding]:
 
     found = audit.find(fails, [text for text in faults if faults[text] is kind])
     in_file = steps and "tokenizer.json" in audit.files
-    if steps:
-        who = f"the decoder ({', '.join(str(step.get('type')) for step in steps)})"
-        fix = STREAM_FAILS.remedy
-        if suffix := tokenizer.pipeline.get("model", {}).get("end_of_word_suffix"):
-            fix = f"Let a step of the decoder, and not the class, turn {suffix} into a space."
-    else:
-        who = tokenizer.class_name
-        fix = 'Make decode join the bytes and read them with errors="replace".'
-        if kind is not SPLIT_CHARACTER:
-            fix = "Make decode only append each token's text, with no clean-up and no spaces around special tokens."
-        if tokenizer.is_native:
-            fix = f"Stream the bytes of each token and decode them as UTF-8, in place of {tokenizer.name}'s decoding."
+    who = f"the decoder ({', '.join(str(step.get('type')) for step in steps)})" if steps else tokenizer.class_name
     yield kind(
         f"Decoding one id at a time with {who} {HARMS[kind]}.",
-        fix=fix,
+        fix=_fix(tokenizer, kind),
         subjects=["decoder"],
         at=audit.files.locate("tokenizer.json", "decoder") if in_file else audit.locate_class(),
         witness=_witness(tokenizer, found.text) if found else None,
     )
+
+
+def _fix(tokenizer: Tokenizer, kind: Kind) -> str:
+    if tokenizer.steps("decoder"):
+        if suffix := tokenizer.pipeline.get("model", {}).get("end_of_word_suffix"):
+            return f"Let a step of the decoder, and not the class, turn {suffix} into a space."
+        return STREAM_FAILS.remedy
+    if tokenizer.is_native:
+        return f"Stream the bytes of each token and decode them as UTF-8, in place of {tokenizer.name}'s decoding."
+    if kind is SPLIT_CHARACTER:
+        return 'Make decode join the bytes and read them with errors="replace".'
+    return "Make decode only append each token's text, with no clean-up and no spaces around special tokens."
 
 
 def _faults(tokenizer: Tokenizer, texts: Sequence[str]) -> dict[str, Kind]:

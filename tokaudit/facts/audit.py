@@ -98,7 +98,7 @@ class Audit:
         """The inference runtimes that `--runtime` asks for."""
         self.snapshot = snapshot
         self.ledger = loaders.ledger if loaders else Ledger()
-        self._snapshot, self._loaders, self._random_texts, self._releases = snapshot, loaders, random_texts, releases
+        self._loaders, self._random_texts, self._releases = loaders, random_texts, releases
         self._base, self._progress = base, progress
         self._shared: dict[object, Any] = {}
         self._random: dict[Tokenizer, Location | None] = {}
@@ -142,12 +142,12 @@ class Audit:
     @cached_property
     def rows(self) -> EmbeddingRows | None:
         """The size of the embedding table, or None where neither weights nor config tell."""
-        return embedding_rows(self._snapshot, self.files.json("config.json"), self.options.vocab_size)
+        return embedding_rows(self.snapshot, self.files.json("config.json"), self.options.vocab_size)
 
     @cached_property
     def weights(self) -> Weights:
         """The rows of the embedding table and the head."""
-        return Weights(self._snapshot, self.options)
+        return Weights(self.snapshot, self.options)
 
     @property
     def base(self) -> "Audit | None":
@@ -157,7 +157,7 @@ class Audit:
     @property
     def rows_unreadable(self) -> str | None:
         """Why the model's embedding table could not be looked at, though it has one."""
-        return None if self.rows else self._snapshot.rows_unknown
+        return None if self.rows else self.snapshot.rows_unknown
 
     @cached_property
     def rows_conflict(self) -> tuple[EmbeddingRows, EmbeddingRows] | None:
@@ -170,12 +170,12 @@ class Audit:
     @cached_property
     def inherited(self) -> frozenset[str]:
         """Those of `files` that the base model supplied, since the target lacks them."""
-        return frozenset(name for name, origin in self._snapshot.origins.items() if not origin.relative)
+        return frozenset(name for name, origin in self.snapshot.origins.items() if not origin.relative)
 
     @property
     def base_unreadable(self) -> str | None:
         """Why the generation config that an adapter inherits could not be had."""
-        return self._snapshot.unfetched.get(BASE_GENERATION)
+        return self.snapshot.unfetched.get(BASE_GENERATION)
 
     @cached_property
     def chat(self) -> ChatFormats:
@@ -319,7 +319,7 @@ class Audit:
     @property
     def unfetched(self) -> dict[str, str]:
         """File, or module as `org/repo--file.py` -> why it was not read, though one of those loaders would read it."""
-        return {name: why for name, why in self._snapshot.unfetched.items() if name != BASE_GENERATION}
+        return {name: why for name, why in self.snapshot.unfetched.items() if name != BASE_GENERATION}
 
     @property
     def imported_modules(self) -> tuple[str, ...]:
@@ -547,7 +547,7 @@ class Audit:
 
     @cached_property
     def _sole(self) -> recipes.Recipe | None:
-        return recipes.sole(self._snapshot.folder, Repository(self.files, self.declared, self.code))
+        return recipes.sole(self.snapshot.folder, Repository(self.files, self.declared, self.code))
 
     @property
     def _running(self) -> Loaders:

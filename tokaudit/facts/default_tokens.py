@@ -1,12 +1,12 @@
 """Special tokens that a repository's class adds by default, when the config's own list does not reach it."""
 
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
 from tokaudit.core.edit import Edit
 from tokaudit.core.finding import Location, Severity
 from tokaudit.facts.audit import Audit
+from tokaudit.facts.working_release import release_numbers
 from tokaudit.programs.tokenizer import Tokenizer
 from tokaudit.source.files.names import TOKENIZER_CONFIG
 
@@ -32,36 +32,32 @@ class Defaults:
     """What keeps them out of the vocabulary, where a key of the config lets them in."""
 
 
-def defaults(audit: Audit) -> Defaults | None:
-    """From the main load where they are live, else from the fallback load, else from the code's syntax tree."""
-    if not audit.code.reference:
-        return None
-    main, fallback = audit.loaded, audit.fallback
-    places = dict(audit.code.default_special_tokens)
-    if fallback:
-        ids = {token.text: token.id for token in fallback.added if audit.vocabulary.get(token.text) != token.id}
-    elif main:
+def _ids(audit: Audit) -> dict[str, int]:
+    """From the fallback load, else from the main load where they are live, else from the code's syntax tree."""
+    in_code = dict(audit.code.default_special_tokens)
+    if fallback := audit.fallback:
+        return {token.text: token.id for token in fallback.added if audit.vocabulary.get(token.text) != token.id}
+    if main := audit.loaded:
         declared = {token.text for table in audit.declared.added.values() for token in table}
         declared.update(*audit.declared.listed_special.values())
-        ids = {token.text: token.id for token in main.added if token.text in places.keys() - declared}
-    elif audit.declared.base:
-        new = [text for text in places if text not in audit.vocabulary]
-        ids = {text: id for id, text in enumerate(new, max(audit.vocabulary.values()) + 1)}
-    else:
-        return None
-    if not ids:
-        return None
+        return {token.text: token.id for token in main.added if token.text in in_code and token.text not in declared}
+    if not audit.declared.base:
+        return {}
+    new = [text for text in in_code if text not in audit.vocabulary]
+    return {text: id for id, text in enumerate(new, max(audit.vocabulary.values()) + 1)}
 
+
+def defaults(audit: Audit) -> Defaults | None:
+    if not audit.code.reference or not (ids := _ids(audit)):
+        return None
+    main, fallback, places = audit.loaded, audit.fallback, dict(audit.code.default_special_tokens)
     listing = next((places[text] for text in ids if text in places), None)
     the_list = f"the default list of special tokens in {listing or audit.code.reference}"
     replace = f"replace {the_list} with tokens that the vocabulary has"
     shown, live = fallback or main, bool(main and not fallback)
     has_list = any(audit.declared.listed_special.values())
-    if (
-        has_list
-        and audit.files.get(TOKENIZER_CONFIG, TRIGGER) == {}
-        and (not live or _is_hit(audit.transformers_version))
-    ):
+    is_triggered = has_list and audit.files.get(TOKENIZER_CONFIG, TRIGGER) == {}
+    if is_triggered and (not live or _is_hit(audit.transformers_version)):
         key = audit.files.locate(TOKENIZER_CONFIG, TRIGGER)
         cause = f'Given "{TRIGGER}": {{}}, those versions drop the config\'s {LIST}, so the class adds its defaults.'
         fix = f'Delete "{TRIGGER}": {{}} at {key}, and {replace}.'
@@ -78,8 +74,7 @@ def defaults(audit: Audit) -> Defaults | None:
 
 
 def _is_hit(version: str | None) -> bool:
-    release = re.match(r"(\d+)\.(\d+)", version or "")
-    return bool(release and FIRST_HIT <= (int(release[1]), int(release[2])) <= LAST_HIT)
+    return FIRST_HIT <= release_numbers(version or "")[:2] <= LAST_HIT
 
 
 def _installed(audit: Audit) -> str:

@@ -34,11 +34,16 @@ def class_adds_behaviour(audit: Audit) -> bool:
     return bool(infills) or any(map(config.get, PREFIX_KEYS)) or class_required(audit)
 
 
+def takes_more_than_text(tokenizer: Tokenizer) -> bool:
+    """Whether its class asks for another input too, such as `boxes`."""
+    return any(key.startswith("takes_") for key in tokenizer.settings)
+
+
 def class_required(audit: Audit) -> bool:
-    """Whether the plain class would lose its way of decoding, as with CTC, or an input such as `boxes`."""
+    """Whether the plain class would lose its way of decoding, as with CTC, or an input."""
     tokenizer = audit.tokenizer
-    is_special = any(key == "decodes_itself" or key.startswith("takes_") for key in tokenizer.settings)
-    return is_special and not tokenizer.is_repository_code
+    does_more = "decodes_itself" in tokenizer.settings or takes_more_than_text(tokenizer)
+    return does_more and not tokenizer.is_repository_code
 
 
 def is_plain(audit: Audit) -> bool:
@@ -70,9 +75,8 @@ def declaring(audit: Audit) -> str:
     """Every edit, since the class alone would change the padding or the model's inputs."""
     edits = list(_declaration(audit))
     settings = listed(f'"{each.keys[0]}": {json.dumps(each.value)}' for each in edits if each.file == TOKENIZER_CONFIG)
-    return f"set {settings} in {TOKENIZER_CONFIG}" + f", and that class in {MODEL_CONFIG}" * any(
-        each.file == MODEL_CONFIG for each in edits
-    )
+    also = f", and that class in {MODEL_CONFIG}" if any(each.file == MODEL_CONFIG for each in edits) else ""
+    return f"set {settings} in {TOKENIZER_CONFIG}{also}"
 
 
 def plain_class_edits(audit: Audit) -> tuple[Edit, ...]:
@@ -134,8 +138,5 @@ def _lost_text(audit: Audit, file: Tokenizer) -> str | None:
 
 
 def _loses_left_padding(audit: Audit) -> bool:
-    if audit.files.get(TOKENIZER_CONFIG, "padding_side") or audit.files.get(
-        TOKENIZER_FILE, "padding"
-    ):  # Either overrides every class.
-        return False
-    return pads_left(audit.tokenizer.class_name)
+    is_written = audit.files.get(TOKENIZER_CONFIG, "padding_side") or audit.files.get(TOKENIZER_FILE, "padding")
+    return not is_written and pads_left(audit.tokenizer.class_name)

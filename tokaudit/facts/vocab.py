@@ -104,7 +104,6 @@ class Vocab:
     def describe(self, id: int) -> str:
         if (text := self.piece(id)) is None:
             return f"{id} (no token)"
-        return f"{id} ({text})" if self.is_marker(id) else f"{id} (the text {self._plain(id, text)!r})"
-
-    def _plain(self, id: int, text: str) -> str:
-        return self._tokenizer.spelling(id) if self._tokenizer else text
+        if self.is_marker(id):
+            return f"{id} ({text})"
+        return f"{id} (the text {self._tokenizer.spelling(id) if self._tokenizer else text!r})"

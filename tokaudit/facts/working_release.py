@@ -25,10 +25,10 @@ _INTERFACE = ("AttributeError", "ImportError", "ModuleNotFoundError", "NotImplem
 
 def release_advice(failure: Failure, files: Files, installed: str | None, loaded: Mapping[str, Tokenizer]) -> str:
     """`loaded` is the tokenizer under each release that was tried. Only one of those is said to work."""
-    for release in sorted(loaded.keys() - {installed}, key=_numbers, reverse=True):
+    for release in sorted(loaded.keys() - {installed}, key=release_numbers, reverse=True):
         if _works(loaded[release]):
             return f"It loads, encodes and decodes under transformers {release}: require that release."
-    now = _numbers(installed or "")
+    now = release_numbers(installed or "")
     if now >= (5,) and _NO_CLASS.search(failure.message) and _names_no_class(files):
         return (
             f"transformers {LAST_OF_4} guesses the missing model_type from the repository's name, so it can load "
@@ -50,9 +50,9 @@ def _leads(failure: Failure, files: Files, now: tuple[int, ...]) -> Iterator[tup
         return
     for file in _STAMPED:
         stamp = re.fullmatch(r"(\d\.\d{1,3})(\.\d{1,2})(\.?[a-z]+\d*)?", str(files.get(file, "transformers_version")))
-        if stamp and _numbers(stamp[1]) != now[:2]:
+        if stamp and release_numbers(stamp[1]) != now[:2]:
             # A development version is on no index, but its series is.
-            release = max(stamp[1] if stamp[3] else stamp[0], OLDEST, key=_numbers)
+            release = max(stamp[1] if stamp[3] else stamp[0], OLDEST, key=release_numbers)
             yield release, f"{file} was written by transformers {stamp[1]}"
     if now >= (5,) and _IMPORT_GONE.search(failure.message):
         yield LAST_OF_4, "transformers 5 dropped many names that code could import from 4"
@@ -65,7 +65,7 @@ def _works(tokenizer: Tokenizer) -> bool:
     return False
 
 
-def _numbers(release: str) -> tuple[int, ...]:
+def release_numbers(release: str) -> tuple[int, ...]:
     return tuple(map(int, re.findall(r"\d+", release)[:3]))
 
 
@@ -85,11 +85,12 @@ def _set_too_late(files: Files) -> Iterator[str]:
                 methods = {node.name: node.body for node in kind.body if isinstance(node, ast.FunctionDef)}
                 steps = methods.get("__init__", [])
                 base = next((i for i, step in enumerate(steps) if ".__init__(" in ast.unparse(step)), len(steps))
-                late = _attributes(steps[base:], ast.Store) - _attributes(steps[:base], ast.Store)
-                read = _attributes([*methods.get("get_vocab", []), *methods.get("vocab_size", [])], ast.Load)
-                yield from sorted(late & read)
+                late = self_attributes(steps[base:], ast.Store) - self_attributes(steps[:base], ast.Store)
+                read = self_attributes([*methods.get("get_vocab", []), *methods.get("vocab_size", [])], ast.Load)
+                yield from (name[:60] for name in sorted(late & read))
 
 
-def _attributes(steps: Iterable[ast.stmt], use: type[ast.expr_context]) -> set[str]:
+def self_attributes(steps: Iterable[ast.stmt], use: type[ast.expr_context]) -> set[str]:
+    """The attributes of `self` that these statements read (`ast.Load`) or set (`ast.Store`)."""
     nodes = (node for step in steps for node in ast.walk(step) if isinstance(node, ast.Attribute))
-    return {node.attr[:60] for node in nodes if isinstance(node.ctx, use) and getattr(node.value, "id", "") == "self"}
+    return {node.attr for node in nodes if isinstance(node.ctx, use) and getattr(node.value, "id", "") == "self"}
