@@ -51,12 +51,7 @@ def rendered_markers(chat_format: Format) -> Iterator[Finding]:
     audit = chat_format.audit
     # Whether an added token stays whole is special-atomicity's question.
     known = {token.text for token in (*audit.added, *audit.controls)}
-    written = dict.fromkeys(marker for _, text in chat_format.samples.rendered for marker in _MARKER.findall(text))
-    sent = {message["role"] for probe, _ in chat_format.samples.rendered for message in probe.messages}
-    unnamed = {role for role in sent - {"user", "assistant"} if not chat_format.mentions(role)}
-    unknown = [marker for marker in written if marker not in known and marker.strip("<|｜>[]").lower() not in unnamed]
-    odd = [text for text in known if not _MARKER.fullmatch(text)] if unknown else []
-    unknown = [marker for marker in unknown if not any(marker in text for text in odd)]
+    unknown = _unknown_markers(chat_format, known)
     if not unknown:
         return
     controls = [token.text for token in audit.controls]
@@ -81,18 +76,27 @@ def rendered_markers(chat_format: Format) -> Iterator[Finding]:
     strays = [marker for marker, ids in answered(suspects, results) if audit.vocabulary.get(marker) not in ids]
     if not strays:
         return
-    if not (shapes or any(map(ends_turn, strays)) or _misspelt(audit, strays)):
-        severity = Severity.NOTE
-    elif any(
-        marker in text for probe, text in chat_format.samples.rendered if probe.shape in PLAIN for marker in strays
-    ):
-        severity = Severity.ERROR
-    else:
-        severity = Severity.WARNING
+    is_meant = shapes or any(map(ends_turn, strays)) or _misspelt(audit, strays)
+    severity = _severity(chat_format, strays) if is_meant else Severity.NOTE
     first = next(probe for probe, text in chat_format.samples.rendered if strays[0] in text)
     line = chat_format.proof(first, strays[0], about=re.escape(strays[0])).source_line
     witness = replace(show(strays[0], path), source_line=line)
     yield _finding(audit, chat_format.name, chat_format.place(witness), strays, witness, severity)
+
+
+def _unknown_markers(chat_format: Format, known: set[str]) -> list[str]:
+    """Those that it writes, less the ones made from a role that it never names."""
+    written = dict.fromkeys(marker for _, text in chat_format.samples.rendered for marker in _MARKER.findall(text))
+    sent = {message["role"] for probe, _ in chat_format.samples.rendered for message in probe.messages}
+    unnamed = {role for role in sent - {"user", "assistant"} if not chat_format.mentions(role)}
+    unknown = [marker for marker in written if marker not in known and marker.strip("<|｜>[]").lower() not in unnamed]
+    odd = [text for text in known if not _MARKER.fullmatch(text)] if unknown else []
+    return [marker for marker in unknown if not any(marker in text for text in odd)]
+
+
+def _severity(chat_format: Format, strays: Sequence[str]) -> Severity:
+    plain = (text for probe, text in chat_format.samples.rendered if probe.shape in PLAIN)
+    return Severity.ERROR if any(marker in text for text in plain for marker in strays) else Severity.WARNING
 
 
 def _misspelt(audit: Audit, markers: Iterable[str]) -> bool:

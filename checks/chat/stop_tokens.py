@@ -84,22 +84,30 @@ def stop_tokens(audit: Audit) -> Iterator[Finding]:
     if missed := unstopped(found, ids):
         yield _turn_end_not_a_stop(audit, stop, ids, missed)
     elif stop and vocab.are_known and eos and misses_eos(audit, stop):
-        fix = overriding(audit, stop, eos.id) or f"Set {listed(_copies(audit, stop, [eos.id]))} to {eos.id}."
-        yield EOS_NOT_A_STOP(
-            f"The model never stops: it ends a text with {eos.text} ({eos.id}), but {stop} is "
-            f"{listed(map(vocab.describe, stop.ids))}.",
-            fix=_rowless(audit, [eos]) or fix,
-            subjects=[eos.text],
-            at=stop.at(audit),
-            edits=_stop_edits(audit, stop, ids, [eos]),
-        )
+        yield _eos_not_a_stop(audit, stop, eos)
     if found and not found[0].tokens:
         yield from _no_turn_end(audit, found[0], ids, eos)
     if stop and found and (early := [token for token in found[0].before if token.id in ids]):
         yield _stop_before_answer(audit, stop, found[0], early[0])
     yield from _suppressed(audit, ids)
-    if audit.traits.chooses_stops:  # The rest concerns transformers' generation and fine-tuning.
-        return
+    if not audit.traits.chooses_stops:  # These concern transformers' generation and fine-tuning.
+        yield from _hidden_stop(audit, stop)
+        yield from _pad_is_eos(audit, ends, eos)
+
+
+def _eos_not_a_stop(audit: Audit, stop: Setting, eos: Token) -> Finding:
+    fix = overriding(audit, stop, eos.id) or f"Set {listed(_copies(audit, stop, [eos.id]))} to {eos.id}."
+    return EOS_NOT_A_STOP(
+        f"The model never stops: it ends a text with {eos.text} ({eos.id}), but {stop} is "
+        f"{listed(map(audit.vocab.describe, stop.ids))}.",
+        fix=_rowless(audit, [eos]) or fix,
+        subjects=[eos.text],
+        at=stop.at(audit),
+        edits=_stop_edits(audit, stop, stop.ids, [eos]),
+    )
+
+
+def _hidden_stop(audit: Audit, stop: Setting | None) -> Iterator[Finding]:
     if stop and stop.file != GENERATION_CONFIG and audit.model.has_generation_settings:
         unset = audit.model.generation("eos_token_id").value in (None, [])
         fault = "no eos_token_id" if unset else "an eos_token_id that is no integer or list of integers"
@@ -110,7 +118,10 @@ def stop_tokens(audit: Audit) -> Iterator[Finding]:
             at=audit.files.locate(GENERATION_CONFIG),
             edits=[Edit(GENERATION_CONFIG, ("eos_token_id",), list(stop.ids) if stop.is_list else stop.ids[0])],
         )
-    if (pad := vocab.roles.get("pad_token")) and pad.id in {token.id for token in ends or filter(None, [eos])}:
+
+
+def _pad_is_eos(audit: Audit, ends: list[Token], eos: Token | None) -> Iterator[Finding]:
+    if (pad := audit.vocab.roles.get("pad_token")) and pad.id in {token.id for token in ends or filter(None, [eos])}:
         yield PAD_IS_EOS(
             f"pad_token is {pad.text}, which also ends {'a turn' if ends else 'a text'}. Fine-tuning code that masks "
             "padding by id masks that end too, and the model unlearns stopping.",

@@ -131,17 +131,12 @@ def _changes(audit: Audit) -> Iterator[Finding]:
         raise Blocked("No text could be compared: each holds an added token, or one of the tokenizers fails on it.")
     if cut:
         yield _ids_changed(audit, IDS_CHANGED, loaded, cut, "")
-    comparisons = [loaded]
-    if their_file and (own_file := _as_written(audit)) and TOKENIZER_FILE in loaded.texts.files:
-        # Where the base ships its own class, that is what it was trained with, whatever its file says.
-        comparisons.append(
-            written := _compared(audit, base, own_file, their_file, theirs if theirs.is_repository_code else None)
-        )
-        in_file = None if cut and cut.severity is Severity.ERROR else written.ids()
-        if in_file and (not cut or in_file.severity is Severity.ERROR):
-            yield _ids_changed(audit, FILE_CHANGED, written, in_file, f" for programs that run {TOKENIZER_FILE}")
+    written = _files_compared(audit, base, loaded, their_file)
+    in_file = written.ids() if written and not (cut and cut.severity is Severity.ERROR) else None
+    if written and in_file and (not cut or in_file.severity is Severity.ERROR):
+        yield _ids_changed(audit, FILE_CHANGED, written, in_file, f" for programs that run {TOKENIZER_FILE}")
     yield from _framing(audit, loaded)
-    yield from _decoding(audit, comparisons)
+    yield from _decoding(audit, [loaded, written] if written else [loaded])
     yield from _prompts(audit, loaded)
     yield from _settings(audit, loaded)
 
@@ -173,6 +168,14 @@ def _compared(audit: Audit, base: Audit, own: Tokenizer, theirs: Tokenizer, read
     )
     name = "fine-tune" if audit.options.base else "changed"
     return Comparison(Side(base, theirs, "base"), Side(audit, own, name), allowed, may_fail=False)
+
+
+def _files_compared(audit: Audit, base: Audit, loaded: Comparison, their_file: Tokenizer | None) -> Comparison | None:
+    """The two tokenizer.json files as they are written, where they differ."""
+    if not (their_file and TOKENIZER_FILE in loaded.texts.files and (own_file := _as_written(audit))):
+        return None
+    # Where the base ships its own class, that is what it was trained with, whatever its file says.
+    return _compared(audit, base, own_file, their_file, base.tokenizer if base.tokenizer.is_repository_code else None)
 
 
 def _moved(audit: Audit, pair: Comparison) -> Iterator[Finding]:

@@ -35,7 +35,7 @@ Step = dict[str, Any]
 
 
 @dataclass(frozen=True)
-class Cause:
+class Explanation:
     why: str
     """A clause, or nothing where the cause does not show."""
     fix: str
@@ -45,25 +45,25 @@ class Cause:
     """The library at fault, where no change to the files helps."""
 
 
-def cause(audit: Audit, other: Tokenizer, witness: Witness) -> Cause:
+def cause(audit: Audit, other: Tokenizer, witness: Witness) -> Explanation:
     """Of a text that is cut into different tokens."""
     if not other.is_native:
         return _against_declared(audit, other)
     if other.traits.is_reference:
         return _token_flags(audit, other, witness.text or "") or _against_file(audit, other, witness)
     if fix := _not_the_class(other):
-        return Cause("", fix, file_location(other))
+        return Explanation("", fix, file_location(other))
     return _against_model(audit, other, witness)
 
 
-def cause_of_move(audit: Audit, other: Tokenizer, piece: str) -> Cause:
+def cause_of_move(audit: Audit, other: Tokenizer, piece: str) -> Explanation:
     """Of a piece that has different ids."""
     if not other.is_native:
         return _against_declared(audit, other)
     fix = f"Give each of these tokens its id from training, in {other.file} and in every file that lists it."
     if not other.traits.is_reference:
         fix = _not_the_class(other) or (_rebuild(other) if TOKENIZER_FILE in audit.files else fix)
-    return Cause("", fix, audit.declared.locate(piece) or file_location(other))
+    return Explanation("", fix, audit.declared.locate(piece) or file_location(other))
 
 
 def user_defined(audit: Audit, other: Tokenizer) -> list[str]:
@@ -124,7 +124,7 @@ def _named(types: dict[str, Step]) -> str:
     return f"{listed(types)} step{'s' * (len(types) > 1)}"
 
 
-def _token_flags(audit: Audit, other: Tokenizer, text: str) -> Cause | None:
+def _token_flags(audit: Audit, other: Tokenizer, text: str) -> Explanation | None:
     in_file = {token.text: token for token in other.added}
     for token in audit.tokenizer.added:
         if token.text in text and (twin := in_file.get(token.text)):
@@ -135,11 +135,11 @@ def _token_flags(audit: Audit, other: Tokenizer, text: str) -> Cause | None:
                     f"Give {token.text} the same flags in tokenizer.json and in added_tokens_decoder of "
                     f"{TOKENIZER_CONFIG}."
                 )
-                return Cause(why, fix, audit.declared.locate(token.text))
+                return Explanation(why, fix, audit.declared.locate(token.text))
     return None
 
 
-def _against_file(audit: Audit, other: Tokenizer, witness: Witness) -> Cause:
+def _against_file(audit: Audit, other: Tokenizer, witness: Witness) -> Explanation:
     tokenizer = audit.tokenizer
     why, overridden = _changes(tokenizer, other, "the file's")
     if _falls_back(witness, other) and not _falls_back(witness, tokenizer) and _model(tokenizer)["type"] == "Unigram":
@@ -151,7 +151,7 @@ def _against_file(audit: Audit, other: Tokenizer, witness: Witness) -> Cause:
             f"If the model was trained with tokenizer.json, set {json.dumps(keys)[1:-1]} in "
             f"{TOKENIZER_CONFIG}. {otherwise}"
         )
-        return Cause(
+        return Explanation(
             why,
             fix,
             audit.files.locate(TOKENIZER_CONFIG, next(iter(keys))) if TOKENIZER_CONFIG in audit.files else None,
@@ -161,23 +161,25 @@ def _against_file(audit: Audit, other: Tokenizer, witness: Witness) -> Cause:
         fix = f"Make {tokenizer.class_name} and tokenizer.json agree, or remove the file."
         if not tokenizer.is_repository_code:
             fix = f"Make tokenizer.json normalize text as {tokenizer.class_name} does, or remove the file."
-        return Cause(_deleted(tokenizer, other, witness), fix, at)
+        return Explanation(_deleted(tokenizer, other, witness), fix, at)
     if tokenizer.class_name in PLAIN_CLASSES:
         fix = "Replace tokenizer.json with what tok.backend_tokenizer.save writes, or remove the setting of"
-        return Cause(why, f"{fix} {TOKENIZER_CONFIG} that overrides it.", Location(TOKENIZER_FILE))
+        return Explanation(why, f"{fix} {TOKENIZER_CONFIG} that overrides it.", Location(TOKENIZER_FILE))
     if tokenizer.is_repository_code:
-        return Cause(why, f"If the model was trained with tokenizer.json, {use_the_file(audit)}. {otherwise}", at)
+        return Explanation(why, f"If the model was trained with tokenizer.json, {use_the_file(audit)}. {otherwise}", at)
     why = _since_5(audit, why)
     declared = audit.declared.tokenizer_class
     is_overruled = declared and declared[0].removesuffix("Fast") != tokenizer.class_name.removesuffix("Fast")
     if is_overruled and not class_required(audit):
         fix = f"AutoTokenizer picks {tokenizer.class_name} by model_type in config.json, whatever class is declared."
-        return Cause(why, f"{fix} Load with PreTrainedTokenizerFast.from_pretrained to keep the file. {otherwise}", at)
+        return Explanation(
+            why, f"{fix} Load with PreTrainedTokenizerFast.from_pretrained to keep the file. {otherwise}", at
+        )
     if class_adds_behaviour(audit) and is_transformers_5(audit):
         fix = f"{tokenizer.class_name} does more than tokenize, so it has to stay. If the model was trained with"
-        return Cause(why, f"{fix} tokenizer.json, require transformers {LAST_OF_4}.", at, upstream="transformers")
+        return Explanation(why, f"{fix} tokenizer.json, require transformers {LAST_OF_4}.", at, upstream="transformers")
     fix = f"If the model was trained with tokenizer.json, {use_the_file(audit)}. {otherwise}"
-    return Cause(why, fix, at, plain_class_edits(audit))
+    return Explanation(why, fix, at, plain_class_edits(audit))
 
 
 def _since_5(audit: Audit, why: str) -> str:
@@ -195,7 +197,7 @@ def _deleted(tokenizer: Tokenizer, other: Tokenizer, witness: Witness) -> str:
     return f"{tokenizer.class_name} deletes {listed(map(repr, lost))}, which {other.file} keeps"
 
 
-def _against_declared(audit: Audit, other: Tokenizer) -> Cause:
+def _against_declared(audit: Audit, other: Tokenizer) -> Explanation:
     why, _ = _changes(other, audit.tokenizer, "the")
     if other.is_repository_code:
         fix = f"Load {other.class_name} by name, or use a version of transformers whose AutoTokenizer picks it."
@@ -209,7 +211,7 @@ def _against_declared(audit: Audit, other: Tokenizer) -> Cause:
             f'Set "tokenizer_class": "{audit.tokenizer.class_name}" in {TOKENIZER_CONFIG}, if the model was '
             "trained with it."
         )
-    return Cause(why, fix, class_location(audit))
+    return Explanation(why, fix, class_location(audit))
 
 
 def _not_the_class(other: Tokenizer) -> str | None:
@@ -224,20 +226,50 @@ def _not_the_class(other: Tokenizer) -> str | None:
     return None
 
 
-def _against_model(audit: Audit, other: Tokenizer, witness: Witness) -> Cause:
+def _against_model(audit: Audit, other: Tokenizer, witness: Witness) -> Explanation:
     """Against a file that has no pipeline to read, such as a SentencePiece model or tiktoken ranks."""
     tokenizer, at, text = audit.tokenizer, file_location(other), witness.text or ""
     if not tokenizer.pipeline:
-        why = _deleted(tokenizer, other, witness)
-        if not tokenizer.is_repository_code:
-            fix = f"Don't serve with {other.name} alone: {tokenizer.class_name} prepares text for it as in training."
-            if why or not audit.is_ordinary(text):
-                return Cause(why, fix, at, upstream="transformers")
-            return Cause(why, f"{fix} If its vocabulary lacks pieces of {other.file}, publish a matching pair.", at)
-        fix = f"Make {tokenizer.class_name} pass text to {other.name} unchanged, unless the model was trained this way."
-        return Cause(why, fix, class_location(audit) or at)
+        return _python_class(audit, other, witness)
     if text[:1].isalnum() and spaces_a_word(tokenizer) != spaces_a_word(other) and not adds_own_space(audit, other):
         return _prefix_space(audit, other)
+    if cut := _cut_piece(audit, other, witness):
+        return cut
+    if text.startswith(" ") and any(step.get("type") == "Metaspace" for step in tokenizer.steps("pre_tokenizer")):
+        why = f"Metaspace puts no space before a text that starts with one, and {other.name} does"
+        if _spelled(witness, other) == f"▁{_spelled(witness, tokenizer)}":
+            # The step that always adds one would add it after every control token too.
+            return Explanation(why, "Strip leading spaces before encoding.", at, upstream="tokenizers")
+    if not audit.is_ordinary(text) and text not in EVERYDAY:
+        fix = "Serve with the library that the model was trained with, or clean such text first."
+        spells_added = any(token.text.strip() and token.text in text for token in tokenizer.added)
+        return Explanation("", fix, at, upstream="" if spells_added else "tokenizers")
+    if TOKENIZER_FILE in audit.files:
+        return Explanation("", _rebuild(other), at)
+    if _merges_by_id(audit, other):
+        why = (
+            f"with no tokenizer.json, {tokenizer.class_name} merges pieces in the order of their ids, and "
+            f"{other.name} by their scores. transformers 5 does that, and {LAST_OF_4} does not"
+        )
+        fix = f"Load and save it under transformers {LAST_OF_4}, and publish the tokenizer.json that this writes."
+        return Explanation(why, fix, at)
+    return Explanation("", _convert(audit, other), at)
+
+
+def _python_class(audit: Audit, other: Tokenizer, witness: Witness) -> Explanation:
+    tokenizer, at, text = audit.tokenizer, file_location(other), witness.text or ""
+    why = _deleted(tokenizer, other, witness)
+    if not tokenizer.is_repository_code:
+        fix = f"Don't serve with {other.name} alone: {tokenizer.class_name} prepares text for it as in training."
+        if why or not audit.is_ordinary(text):
+            return Explanation(why, fix, at, upstream="transformers")
+        return Explanation(why, f"{fix} If its vocabulary lacks pieces of {other.file}, publish a matching pair.", at)
+    fix = f"Make {tokenizer.class_name} pass text to {other.name} unchanged, unless the model was trained this way."
+    return Explanation(why, fix, class_location(audit) or at)
+
+
+def _cut_piece(audit: Audit, other: Tokenizer, witness: Witness) -> Explanation | None:
+    tokenizer, at = audit.tokenizer, file_location(other)
     whole = set(user_defined(audit, other)) - {token.text for token in tokenizer.added}
     for piece in witness.pieces.get(other.path.name, ()):
         if piece in whole and piece not in witness.pieces.get(tokenizer.path.name, ()):
@@ -246,29 +278,11 @@ def _against_model(audit: Audit, other: Tokenizer, witness: Witness) -> Cause:
                 f"Pass the user-defined pieces of {other.file} that tok.get_added_vocab() lacks, such as {piece}, to "
                 "tok.add_tokens, and save. Passing one that it has would take away its special flag."
             )
-            return Cause(why, fix, at)
-    if text.startswith(" ") and any(step.get("type") == "Metaspace" for step in tokenizer.steps("pre_tokenizer")):
-        why = f"Metaspace puts no space before a text that starts with one, and {other.name} does"
-        if _spelled(witness, other) == f"▁{_spelled(witness, tokenizer)}":
-            # The step that always adds one would add it after every control token too.
-            return Cause(why, "Strip leading spaces before encoding.", at, upstream="tokenizers")
-    if not audit.is_ordinary(text) and text not in EVERYDAY:
-        fix = "Serve with the library that the model was trained with, or clean such text first."
-        spells_added = any(token.text.strip() and token.text in text for token in tokenizer.added)
-        return Cause("", fix, at, upstream="" if spells_added else "tokenizers")
-    if TOKENIZER_FILE in audit.files:
-        return Cause("", _rebuild(other), at)
-    if _merges_by_id(audit, other):
-        why = (
-            f"with no tokenizer.json, {tokenizer.class_name} merges pieces in the order of their ids, and "
-            f"{other.name} by their scores. transformers 5 does that, and {LAST_OF_4} does not"
-        )
-        fix = f"Load and save it under transformers {LAST_OF_4}, and publish the tokenizer.json that this writes."
-        return Cause(why, fix, at)
-    return Cause("", _convert(audit, other), at)
+            return Explanation(why, fix, at)
+    return None
 
 
-def _prefix_space(audit: Audit, other: Tokenizer) -> Cause:
+def _prefix_space(audit: Audit, other: Tokenizer) -> Explanation:
     tokenizer, wanted = audit.tokenizer, spaces_a_word(other)
     why = f"only {other.name if wanted else tokenizer.class_name} puts a space before the text"
     at = (
@@ -282,11 +296,11 @@ def _prefix_space(audit: Audit, other: Tokenizer) -> Cause:
             f"If the model was trained with {other.file}, set {setting}, and make the same change to the Metaspace or "
             f"Prepend step of tokenizer.json. Otherwise remove {other.file}."
         )
-        return Cause(why, fix, at)
+        return Explanation(why, fix, at)
     # The setting alone would leave the class's other departures, and its user-defined pieces cut up.
     if is_transformers_5(audit) and not tokenizer.is_repository_code:
-        return Cause(why, _convert(audit, other), at)
-    return Cause(why, f"Set {setting}.", at)
+        return Explanation(why, _convert(audit, other), at)
+    return Explanation(why, f"Set {setting}.", at)
 
 
 def _merges_by_id(audit: Audit, other: Tokenizer) -> bool:

@@ -120,35 +120,30 @@ def loader_parity(audit: Audit) -> Iterator[Finding]:
 
 def _across_loaders(audit: Audit) -> Iterator[Finding]:
     yield from _declared_class_failure(audit)
-    others = sorted(audit.others.values(), key=lambda other: not other.is_native)
-    source = audit.reference or audit.tokenizer
+    # A difference is laid to the first loader that shows it, so the reference leads and conversions come last.
+    others = sorted(audit.others.values(), key=_rank)
     _block_on_failed_conversion(audit)
     if not others:
         raise Skip("No second library or class loads these files.")
-    audit.measure(compared_with=[other.name for other in others])
     loader = gguf_loader(audit)
-    llama = next((other for other in others if loader and other.name == loader.name), None)
-    # A difference is laid to the first loader that shows it, so the reference leads and conversions come last.
-    ranked = sorted(others, key=lambda other: (other.traits.is_conversion, not other.traits.is_reference))
-    pairs = _pairs(audit, [other for other in ranked if other is not llama])
+    llama = audit.others.get(loader.name) if loader else None
+    pairs = _pairs(audit, [other for other in others if other is not llama])
     yield from _moved_ids(audit, pairs)
-    if unsteady := _unsteady(audit, others):
-        others = [other for other in others if other not in unsteady]
-        if not others:
-            raise Skip(
-                "The only other loaders apply the BPE dropout that `saved-state` reports, so no text was compared."
-            )
-        audit.caveat(f"No text was compared with {listed(each.name for each in unsteady)}, because of BPE dropout.")
-        pairs = _pairs(audit, [other for other in pairs if other in others])
-        source, llama = audit.tokenizer if source in unsteady else source, llama if llama in others else None
-        audit.measure(compared_with=[other.name for other in others])
-    audit.require_steady_ids(*others)
+    if (steady := _steady(audit, others)) != others:
+        pairs = _pairs(audit, [other for other in pairs if other in steady])
+    audit.measure(compared_with=[other.name for other in sorted(steady, key=lambda other: not other.is_native)])
+    audit.require_steady_ids(*steady)
     yield from _different_ids(audit, pairs)
     yield from _tie(audit, pairs)
     yield from _different_text(audit, pairs)
     audit.measure(texts=max((len(each.texts.usual) for each in pairs.values()), default=0), prompts=len(audit.prompts))
-    if llama:
-        yield from source_ids.against_source(audit, source, llama)
+    if llama and llama in steady:
+        source = audit.reference if audit.reference in steady else None
+        yield from source_ids.against_source(audit, source or audit.tokenizer, llama)
+
+
+def _rank(other: Tokenizer) -> tuple[bool, bool, bool]:
+    return other.traits.is_conversion, not other.traits.is_reference, not other.is_native
 
 
 def _pairs(audit: Audit, others: Sequence[Tokenizer]) -> Pairs:
@@ -163,11 +158,15 @@ def _differs_in(comparisons: Sequence[Comparison]) -> Callable[[str], bool]:
     return lambda text: any(each.bare.differs([text])[0] for each in comparisons)
 
 
-def _unsteady(audit: Audit, others: Sequence[Tokenizer]) -> list[Tokenizer]:
-    """The loaders that apply a dropout which the class ignores."""
-    if audit.randomness():
-        return []
-    return [other for other in others if (setting := audit.randomness(other)) and setting.keys[-1] == "dropout"]
+def _steady(audit: Audit, others: list[Tokenizer]) -> list[Tokenizer]:
+    """Without the loaders that apply a dropout which the class ignores."""
+    unsteady = [other for other in others if (setting := audit.randomness(other)) and setting.keys[-1] == "dropout"]
+    if audit.randomness() or not unsteady:
+        return others
+    if unsteady == others:
+        raise Skip("The only other loaders apply the BPE dropout that `saved-state` reports, so no text was compared.")
+    audit.caveat(f"No text was compared with {listed(each.name for each in unsteady)}, because of BPE dropout.")
+    return [other for other in others if other not in unsteady]
 
 
 def _block_on_failed_conversion(audit: Audit) -> None:

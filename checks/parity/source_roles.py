@@ -1,6 +1,6 @@
 """BOS, EOS and the chat template of a GGUF file, against its source's."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from tokaudit import Audit, Finding, Kind, Program, Severity, Tokenizer, listed, show
 from tokaudit.catalog import causes
@@ -53,27 +53,38 @@ def roles(audit: Audit, gguf: Gguf, llama: Tokenizer) -> Iterator[Finding]:
         if not ids or gguf.model == "bert" or (f"{role}_token_id" in gguf and gguf.role(role) is None):
             continue
         wanted = ours.id if ours else min(ids)
-        if role == "eos":
-            stops = any(llama.settings.get(f"stops_at_{id}") for id in ([ours.id] if ours else ids))
-            if theirs and theirs.id in ids and stops:
-                continue
-            severe = not (stops and theirs and theirs.id in llama.special_ids and _is_known_stop(theirs.text))
-            harm = "generation stops at the wrong token" if severe else "programs that stop only at that id run on"
-        elif not theirs or theirs.id in ids:
+        fault = _eos_fault(llama, ids, [ours.id] if ours else ids) if role == "eos" else _bos_fault(gguf, llama, ids)
+        if not fault:
             continue
-        else:
-            severe = bool(llama.settings.get("add_bos_token")) or "bos_token" in gguf.template
-            harm = "prompts start with the wrong token" if severe else "programs that add a BOS add the wrong one"
+        severity, harm = fault
         pieces = audit.tokenizer.pieces
         yield kind(
             f"The {role.upper()} of {gguf.file} is {f'{theirs.text} ({theirs.id})' if theirs else 'unset'}, and the "
             f"source's is {pieces.get(wanted, 'id')} ({wanted}), so {harm}.",
             fix=f"Convert the model again, or run: {set_command(gguf.file, f'{role}_token_id', wanted)}",
-            severity=Severity.ERROR if severe else Severity.WARNING,
+            severity=severity,
             subjects=[f"{PREFIX}{role}_token_id"],
             at=gguf.at,
             script=gguf.showing(f"{role}_token_id"),
         )
+
+
+def _eos_fault(llama: Tokenizer, right: Collection[int], stops: Collection[int]) -> tuple[Severity, str] | None:
+    """`right` are the ids that may be its EOS, and generation must end at one of `stops`."""
+    eos, does_stop = llama.roles.get("eos_token"), any(llama.settings.get(f"stops_at_{id}") for id in stops)
+    if eos and does_stop and eos.id in right:
+        return None
+    if eos and does_stop and eos.id in llama.special_ids and _is_known_stop(eos.text):
+        return Severity.WARNING, "programs that stop only at that id run on"
+    return Severity.ERROR, "generation stops at the wrong token"
+
+
+def _bos_fault(gguf: Gguf, llama: Tokenizer, right: Collection[int]) -> tuple[Severity, str] | None:
+    if not (bos := llama.roles.get("bos_token")) or bos.id in right:
+        return None
+    if llama.settings.get("add_bos_token") or "bos_token" in gguf.template:
+        return Severity.ERROR, "prompts start with the wrong token"
+    return Severity.WARNING, "programs that add a BOS add the wrong one"
 
 
 def framing(audit: Audit, gguf: Gguf, source: Tokenizer, llama: Tokenizer) -> Iterator[Finding]:

@@ -11,6 +11,7 @@ from typing import Any
 from tokaudit.compare.side import Merge, Side
 from tokaudit.programs.program import Program
 
+Table = dict[str, int]
 _PADDING = re.compile(r"\[PAD\d+\]")
 
 
@@ -78,17 +79,13 @@ def changes(old: Mapping[str, Any], new: Mapping[str, Any], *, shared_only: bool
 
 def token_changes(old: Program, new: Program, renumbered: Collection[str] | None = None) -> Tokens:
     """With `renumbered`, ids may differ by a constant, and if they do, these pieces may have any id."""
-    ours, theirs = old.vocabulary, new.vocabulary
-    if new.traits.is_served or ours == theirs:
+    if new.traits.is_served or old.vocabulary == new.vocabulary:
         return Tokens()
     offset = 0 if renumbered is None else _offset(old, new, renumbered)
     shift = offset or 0
-    shifted = {piece: id + shift for piece, id in theirs.items()} if shift else theirs
-    before = dict(sorted(ours.items() - shifted.items(), key=_by_id))
-    after = {piece: id - shift for piece, id in sorted(shifted.items() - ours.items(), key=_by_id)}
+    before, after = _unshared_entries(old, new, shift)
     if old.recipe.library != new.recipe.library and offset == 0:
-        respelled = {id for id in {*before.values()} & {*after.values()} if _same_token(old, new, id)}
-        before, after = ({piece: id for piece, id in each.items() if id not in respelled} for each in (before, after))
+        before, after = _without_respelled(old, new, before, after)
     displaced = [TokenChange(piece, id, after[piece]) for piece, id in before.items() if piece in after]
     free = (renumbered or ()) if offset else ()
     return Tokens(
@@ -120,6 +117,20 @@ def score_changes(old: Side, new: Side) -> list[Change]:
     kinds = [kind for kind in old.scores if kind in new.scores]
     found = (change for kind in kinds for change in changes(old.scores[kind], new.scores[kind], shared_only=True))
     return list({change.name: change for change in found}.values())
+
+
+def _unshared_entries(old: Program, new: Program, shift: int) -> tuple[Table, Table]:
+    """Each side's entries that the other lacks, by id, once `shift` is added to the ids of the new one."""
+    ours = old.vocabulary
+    theirs = {piece: id + shift for piece, id in new.vocabulary.items()} if shift else new.vocabulary
+    after = {piece: id - shift for piece, id in sorted(theirs.items() - ours.items(), key=_by_id)}
+    return dict(sorted(ours.items() - theirs.items(), key=_by_id)), after
+
+
+def _without_respelled(old: Program, new: Program, before: Table, after: Table) -> tuple[Table, Table]:
+    respelled = {id for id in {*before.values()} & {*after.values()} if _same_token(old, new, id)}
+    before, after = ({piece: id for piece, id in each.items() if id not in respelled} for each in (before, after))
+    return before, after
 
 
 def _by_id(row: tuple[str, int]) -> tuple[int, str]:
