@@ -13,7 +13,7 @@ from support import tiny
 from support.auditing import audit, kinds, run_check
 from support.repo import Repo
 from tokaudit import Options
-from tokaudit.commands.api import encode
+from tokaudit.commands.encode import encode
 from tokaudit.programs.engine import Engine
 from tokaudit.programs.failure import LoadFailure
 from tokaudit.testing import run_audit

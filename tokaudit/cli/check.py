@@ -14,6 +14,7 @@ from tokaudit.cli.streams import complain, emit, stdout_view
 from tokaudit.core.errors import UsageError
 from tokaudit.core.finding import Severity
 from tokaudit.core.options import Options
+from tokaudit.core.output_files import refusal
 from tokaudit.report.formats import FORMATS, render
 from tokaudit.report.formats.view import View
 from tokaudit.report.model import Report, Verdict
@@ -181,7 +182,7 @@ def _spare_inputs(files: list[ReportFile], options: Options, lists: list[str]) -
     for file in files:
         for what, names in inputs.items():
             if any(name and realpath(expanded(name)) == realpath(file.path) for name in names):
-                raise UsageError(f"Cannot write the report to {file.path}: that is the {what}. Choose another name.")
+                raise refusal("report", file.path, f"that is the {what}. Choose another name")
 
 
 def _save(report: Report, file: ReportFile, view: View) -> bool:

@@ -8,7 +8,6 @@ import typer
 from tokaudit.cli import flags
 from tokaudit.cli.flags import OUTPUT, flag
 from tokaudit.cli.streams import emit, stdout_view
-from tokaudit.cli.vectors import Base, Corpus, Deep, Seed
 
 
 class DiffFormat(StrEnum):
@@ -25,10 +24,10 @@ def diff(
     subfolder: flags.Subfolder = None,
     offline: flags.Offline = False,
     follow_symlinks: flags.FollowSymlinks = False,
-    base: Base = None,
-    seed: Seed = None,
-    deep: Deep = False,
-    corpus: Corpus = None,
+    base: flags.Base = None,
+    seed: flags.Seed = None,
+    deep: flags.Deep = False,
+    corpus: flags.Corpus = None,
     format: Annotated[
         DiffFormat, flag(OUTPUT, "--format", "text (default), json or markdown.", "FORMAT")
     ] = DiffFormat.TEXT,

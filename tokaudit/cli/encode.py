@@ -43,7 +43,7 @@ def encode(
     from tokaudit.report.formats import alignment, json
 
     with Progress("loading the tokenizer") as progress:
-        from tokaudit.commands.api import encode as encode_on_every_path
+        from tokaudit.commands.encode import encode as encode_on_every_path
 
         encoded = encode_on_every_path(target, text, options, progress=progress.show, confirm=progress.confirm)
     if format is EncodeFormat.JSON:

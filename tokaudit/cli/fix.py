@@ -7,9 +7,8 @@ from typing import Annotated
 import typer
 
 from tokaudit.cli import flags
-from tokaudit.cli.flags import OUTPUT, RUNTIMES, TARGET, WHAT_RUNS, flag
+from tokaudit.cli.flags import OUTPUT, RUNTIMES, WHAT_RUNS, flag
 from tokaudit.cli.streams import complain, emit, is_terminal, stdout_view
-from tokaudit.cli.vectors import Base, Corpus, Deep, Seed
 from tokaudit.core.errors import Blocked
 
 
@@ -20,8 +19,8 @@ def fix(
     revision: flags.Revision = None,
     subfolder: flags.Subfolder = None,
     offline: flags.Offline = False,
-    base: Base = None,
-    vocab_size: Annotated[int | None, flag(TARGET, "--vocab-size", "The number of embedding rows.", "N")] = None,
+    base: flags.Base = None,
+    vocab_size: flags.VocabSize = None,
     follow_symlinks: flags.FollowSymlinks = False,
     select: Annotated[
         list[str] | None,
@@ -30,9 +29,9 @@ def fix(
     skip: Annotated[
         list[str] | None, flag(WHAT_RUNS, "--skip", "Neither mend nor verify with these: CHECK or CHECK/KIND.", "NAMES")
     ] = None,
-    seed: Seed = None,
-    deep: Deep = False,
-    corpus: Corpus = None,
+    seed: flags.Seed = None,
+    deep: flags.Deep = False,
+    corpus: flags.Corpus = None,
     plugin: flags.Plugin = None,
     transformers: Annotated[
         list[str] | None, flag(RUNTIMES, "--transformers", "Audit and verify under this release.", "VERSION")

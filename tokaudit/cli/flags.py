@@ -54,3 +54,12 @@ Timeout = Annotated[
         "SECONDS",
     ),
 ]
+
+# `check` does more with these than the other commands do, so it has its own words for them.
+Base = Annotated[str | None, flag(TARGET, "--base", "The base model of an adapter.", "TARGET")]
+Seed = Annotated[int | None, flag(WHAT_RUNS, "--seed", "Seeds the random texts. Default: 0.", "N")]
+Deep = Annotated[bool, flag(WHAT_RUNS, "--deep", "Use many more texts.")]
+Corpus = Annotated[
+    list[str] | None, flag(WHAT_RUNS, "--corpus", "Your own texts or conversations as well. Repeatable.", "FILE")
+]
+VocabSize = Annotated[int | None, flag(TARGET, "--vocab-size", "The number of embedding rows.", "N")]

@@ -6,8 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from tokaudit.core.atomic import write_atomically
-from tokaudit.core.errors import UsageError
+from tokaudit.core.output_files import checking_output, refusal, write_output
 from tokaudit.report.formats import FORMATS
 
 EXTENSIONS = {format.extension: name for name, format in FORMATS.items() if format.extension}
@@ -30,27 +29,18 @@ class ReportFile:
     format: str
 
     def write(self, content: str) -> None:
-        try:
-            write_atomically(self.path, content)
-        except OSError as error:
-            raise _refusal(self.path, f"{error.strerror}. Choose another path") from error
+        write_output("report", self.path, content)
 
 
 def report_file(name: str, targets: Sequence[str]) -> ReportFile:
     path = Path(os.path.expanduser(name))  # noqa: PTH111 - unlike Path's, it does not raise on an unknown user
     if path.suffix.lower() not in EXTENSIONS:
-        raise _refusal(path, f"its extension names no format. Use one of {', '.join(EXTENSIONS)}")
-    try:
-        if not path.parent.is_dir():
-            raise _refusal(path, f"there is no folder {path.parent}. Create it first")
-        if not os.access(path.parent, os.W_OK | os.X_OK):
-            raise _refusal(path, "its folder is not writable. Choose another folder")
+        raise refusal("report", path, f"its extension names no format. Use one of {', '.join(EXTENSIONS)}")
+    with checking_output("report", path):
         if path.exists() and not path.is_file():
-            raise _refusal(path, "it is not a regular file. Choose another name")
+            raise refusal("report", path, "it is not a regular file. Choose another name")
         if path.exists() and any(_holds(target, path) for target in targets) and not _is_report(path):
-            raise _refusal(path, "that would overwrite one of the target's files. Choose another name")
-    except OSError as error:
-        raise _refusal(path, f"{error.strerror}. Choose another path") from error
+            raise refusal("report", path, "that would overwrite one of the target's files. Choose another name")
     return ReportFile(path, EXTENSIONS[path.suffix.lower()])
 
 
@@ -67,7 +57,3 @@ def _is_report(path: Path) -> bool:
     with path.open("rb") as file:
         start = file.read(1024).decode(errors="replace")
     return not start or any(re.match(beginning, start, re.DOTALL) for beginning in _BEGINNINGS.values())
-
-
-def _refusal(path: Path, why: str) -> UsageError:
-    return UsageError(f"Cannot write the report to {path}: {why}.")

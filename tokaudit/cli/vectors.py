@@ -7,17 +7,9 @@ from typing import Annotated
 import typer
 
 from tokaudit.cli import flags
-from tokaudit.cli.flags import OUTPUT, TARGET, WHAT_RUNS, flag
+from tokaudit.cli.flags import OUTPUT, flag
 from tokaudit.cli.streams import complain, emit
-from tokaudit.core.atomic import write_atomically
-from tokaudit.core.errors import UsageError
-
-Base = Annotated[str | None, flag(TARGET, "--base", "The base model of an adapter.", "TARGET")]
-Seed = Annotated[int | None, flag(WHAT_RUNS, "--seed", "Seeds the random texts. Default: 0.", "N")]
-Deep = Annotated[bool, flag(WHAT_RUNS, "--deep", "Use many more texts.")]
-Corpus = Annotated[
-    list[str] | None, flag(WHAT_RUNS, "--corpus", "Your own texts or conversations as well. Repeatable.", "FILE")
-]
+from tokaudit.core.output_files import checking_output, refusal, write_output
 
 _BEGINNING = b'{"type":"header","format":"tokaudit-vectors"'
 
@@ -29,11 +21,11 @@ def vectors(
     subfolder: flags.Subfolder = None,
     offline: flags.Offline = False,
     follow_symlinks: flags.FollowSymlinks = False,
-    base: Base = None,
-    vocab_size: Annotated[int | None, flag(TARGET, "--vocab-size", "The number of embedding rows.", "N")] = None,
-    seed: Seed = None,
-    deep: Deep = False,
-    corpus: Corpus = None,
+    base: flags.Base = None,
+    vocab_size: flags.VocabSize = None,
+    seed: flags.Seed = None,
+    deep: flags.Deep = False,
+    corpus: flags.Corpus = None,
     output: Annotated[str | None, flag(OUTPUT, "--output -o", "Write to this file, not to stdout.", "FILE")] = None,
     trust_remote_code: flags.TrustRemoteCode = False,
     no_remote_code: flags.NoRemoteCode = False,
@@ -57,10 +49,7 @@ def vectors(
     if path is None:
         emit(made.lines())
     else:
-        try:
-            write_atomically(path, made.lines())
-        except OSError as error:
-            raise _refusal(path, f"{error.strerror}. Choose another path") from error
+        write_output("vectors", path, made.lines())
     for name, why in made.missing.items():
         complain(f"The vectors were not compared with {name}: {why}")
     raise SystemExit(3 if made.missing else 0)
@@ -69,21 +58,13 @@ def vectors(
 def _writable(name: str) -> Path:
     """Refuses before the wait. Only earlier vectors are replaced, so a slip cannot cost a tokenizer or a corpus."""
     path = Path(os.path.expanduser(name))  # noqa: PTH111 - unlike Path's, it does not raise on an unknown user
-    try:
-        if not path.parent.is_dir():
-            raise _refusal(path, f"there is no folder {path.parent}. Create it first")
-        if not os.access(path.parent, os.W_OK | os.X_OK):
-            raise _refusal(path, "its folder is not writable. Choose another folder")
+    with checking_output("vectors", path):
         if path.is_symlink() or (path.exists() and not path.is_file()):
-            raise _refusal(path, "it is not a regular file. Choose another name, or leave out --output")
+            raise refusal("vectors", path, "it is not a regular file. Choose another name, or leave out --output")
         if path.exists():
             with path.open("rb") as file:
                 if file.read(len(_BEGINNING)) not in (b"", _BEGINNING):
-                    raise _refusal(path, "it holds something other than vectors. Remove it, or choose another name")
-    except OSError as error:
-        raise _refusal(path, f"{error.strerror}. Choose another path") from error
+                    raise refusal(
+                        "vectors", path, "it holds something other than vectors. Remove it, or choose another name"
+                    )
     return path
-
-
-def _refusal(path: Path, why: str) -> UsageError:
-    return UsageError(f"Cannot write the vectors to {path}: {why}.")

@@ -1,23 +1,17 @@
-"""What the commands do, as functions."""
+"""`audit` and `diff` for Python callers, and the run that `audit` shares with `tokaudit check`."""
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, fields, replace
+from dataclasses import fields, replace
 from typing import TYPE_CHECKING, Any
 
 from tokaudit.catalog.registry import Check, Need
 from tokaudit.catalog.selection import checks_for
 from tokaudit.commands.live import Auditable, LiveTargets, live_targets
-from tokaudit.commands.vectors.reference import require_tokenizer
-from tokaudit.core.errors import Blocked, Skip, TokauditError, UsageError
-from tokaudit.core.finding import Witness
+from tokaudit.core.errors import TokauditError, UsageError
 from tokaudit.core.options import NAMES, Options
 from tokaudit.core.wording import listed
-from tokaudit.programs.failure import Failure, LoadFailure
 from tokaudit.programs.launcher import Launcher
-from tokaudit.programs.paths import EncodePath
-from tokaudit.programs.probing.witnesses import show
-from tokaudit.programs.runtime_names import named_runtimes
 from tokaudit.programs.trust import Confirm
 from tokaudit.report.model import AuditResult, Report
 from tokaudit.run.auditor import audit_named
@@ -31,7 +25,6 @@ from tokaudit.source.target.spec import parse_target
 
 if TYPE_CHECKING:
     from tokaudit.commands.diff.model import Diff
-    from tokaudit.programs.inference import RequestedRuntime
 
 _DIFF_OPTIONS = (
     *("revision", "subfolder", "offline", "follow_symlinks", "base", "seed", "deep", "corpus"),
@@ -131,62 +124,3 @@ def _corpus_notice(corpus: Corpus, checks: Sequence[Check], report: Report) -> s
     if any(each.id in readers and each.ran for audit in report.audits for each in audit.checks):
         return corpus.notice
     return f"{corpus.notice} They were not checked row by row, since {listed(readers)} did not run to its end."
-
-
-@dataclass(frozen=True)
-class Encoded:
-    witness: Witness
-    missing: Mapping[str, str]
-    """For each loader that could not run, why."""
-    agree: bool
-    """Whether the paths that take plain text give the same pieces, BOS and EOS aside."""
-
-
-def encode(
-    target: str, text: str, options: Options, *, confirm: Confirm | None = None, progress: Progress | None = None
-) -> Encoded:
-    named_runtimes(options.runtime)
-    with Session(progress, confirm) as session, session.opened(parse_target(target, options), options) as (view, *_):
-        require_tokenizer(view, target)
-        paths: list[EncodePath] = []
-        missing: dict[str, str] = {}
-        for loader in (None, *view.other_loaders):
-            try:
-                outcome = (loader or view.loader).outcome
-            except Blocked as why:
-                outcome = LoadFailure(str(why))
-            if isinstance(outcome, LoadFailure):
-                missing[loader.name if loader else view.library or "transformers"] = outcome.message
-            else:
-                paths += outcome.paths.values()
-        witness = show(text, *paths)
-        plain = [path for path in paths if not path.takes_conversations]
-        own = {
-            str(witness.results.get(path.name)) for path in plain if path.tokenizer is view.loaded and not view.library
-        }
-        bare = show(text, *(path.bare for path in plain))
-        across = {str(bare.pieces.get(path.name, bare.results.get(path.name))) for path in plain}
-        agree = len(own) <= 1 and len(across) <= 1 and not bare.errors
-        for requested in view.runtimes:
-            name = requested.declaration.name
-            label = f"{name} server" if name in witness.results else name
-            try:
-                ids = _in_runtime(requested, text)
-            except (Blocked, Skip) as why:
-                missing |= {label: str(why)} if requested.is_named or isinstance(why, Blocked) else {}
-                continue
-            agree = agree and ids in bare.results.values()
-            if isinstance(ids, Failure):
-                witness = replace(witness, errors={**witness.errors, label: str(ids)})
-            else:
-                pieces = {**witness.pieces, label: list(map(plain[0].tokenizer.spelling, ids))} if plain else {}
-                witness = replace(witness, results={**witness.results, label: ids}, pieces=pieces)
-        return Encoded(witness, missing, agree)
-
-
-def _in_runtime(requested: "RequestedRuntime", text: str) -> list[int] | Failure:
-    """Without BOS and EOS, which some runtimes leave to their caller."""
-    with requested.running() as runtime:
-        if not runtime.file:
-            raise Skip(f"{runtime.name} reads only the chat template here, and no vocabulary.")
-        return runtime.load_failure or runtime.encode([text])[0]

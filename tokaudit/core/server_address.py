@@ -5,7 +5,7 @@ import json
 import os
 import re
 from dataclasses import dataclass, field
-from urllib.parse import quote, unquote, urlsplit
+from urllib.parse import SplitResult, quote, unquote, urlsplit
 
 from tokaudit.core.errors import UsageError
 
@@ -38,16 +38,7 @@ class Address:
 
 
 def parse_address(url: str) -> Address:
-    if not isinstance(url, str) or re.search(r"[\x00-\x20\x7f?#]", url):
-        raise UsageError(_BAD_URL)
-    try:
-        parts = urlsplit(url)
-        host = parts.netloc.rpartition("@")[2]
-        valid = parts.port != 0 and (parts.hostname or "").encode("idna") and url.encode()
-    except ValueError:
-        raise UsageError(_BAD_URL) from None
-    if not valid or parts.scheme not in ("http", "https") or "@" in parts.path:
-        raise UsageError(_BAD_URL)
+    parts = _valid_parts(url)
     token = os.environ.get(TOKEN_VARIABLE, "").strip()
     if not re.fullmatch("[!-~]*", token):
         raise UsageError(f"{TOKEN_VARIABLE} holds a space or a character outside ASCII. Set it to the token alone.")
@@ -57,9 +48,22 @@ def parse_address(url: str) -> Address:
     spellings = {each for text in given for each in (text, quote(text, safe=""), json.dumps(text)[1:-1]) if each}
     return Address(
         secure=parts.scheme == "https",
-        host=host,
+        host=parts.netloc.rpartition("@")[2],
         # OpenAI clients are given a base URL that ends in /v1, and most tokenize endpoints lie outside it.
         prefix=quote(parts.path.rstrip("/").removesuffix("/v1"), safe="/%:"),
         authorization=f"Bearer {token}" if token else f"Basic {basic}" if basic else None,
         secrets=tuple(sorted(spellings, key=lambda text: (-len(text), text))),
     )
+
+
+def _valid_parts(url: str) -> SplitResult:
+    if not isinstance(url, str) or re.search(r"[\x00-\x20\x7f?#]", url):
+        raise UsageError(_BAD_URL)
+    try:
+        parts = urlsplit(url)
+        valid = parts.port != 0 and (parts.hostname or "").encode("idna") and url.encode()
+    except ValueError:
+        raise UsageError(_BAD_URL) from None
+    if not valid or parts.scheme not in ("http", "https") or "@" in parts.path:
+        raise UsageError(_BAD_URL)
+    return parts

@@ -16,6 +16,11 @@ _NUMBERS = "|".join(map(str, (errno.ENOSPC, errno.EDQUOT)))
 _SAYS_FULL = re.compile(rf"\[Errno (?:{_NUMBERS})\]|\(os error (?:{_NUMBERS})\)|No usable temporary directory")
 
 
+class DiskFull(Blocked):
+    def __init__(self, message: str = FULL) -> None:
+        super().__init__(message)
+
+
 def says_disk_is_full(error: object) -> bool:
     """Whether an exception, or its words in Python or Rust, tell of a full disk."""
     return bool(_SAYS_FULL.search(str(error)))
@@ -38,7 +43,7 @@ def needing_room() -> Iterator[None]:
         yield
     except OSError as error:
         if says_disk_is_full(error):
-            raise Blocked(FULL) from None
+            raise DiskFull from None
         raise
 
 

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from tokaudit.core.errors import Blocked
-from tokaudit.core.tempdirs import FULL, is_disk_full, says_disk_is_full
+from tokaudit.core.tempdirs import DiskFull, is_disk_full, says_disk_is_full
 from tokaudit.programs.attempts import Attempt, read_attempts
 from tokaudit.programs.failure import LONGEST_MESSAGE, UNTRIED, Failure, LoadFailure
 from tokaudit.programs.host_faults import blame_python, broken_hook_advice
@@ -205,7 +205,7 @@ class Engine:
         try:
             self._process = process = Process(self.host.launcher, self.host.folder, self.readable, self._grants)
         except Blocked as why:
-            raise self._host_fault(str(why)) from None
+            raise self._host_fault(why) from None
         self._records.append(process.attempts)
         try:
             self.host.admit(process.layers, bool(self.arguments.get("run_code")))
@@ -300,11 +300,11 @@ class Engine:
         try:
             blame_python(self.host.launcher.versions(), failures)
         except Blocked as why:
-            raise self._host_fault(str(why)) from None
+            raise self._host_fault(why) from None
         if modules := module_names(name for each in sorted(failures, key=str) for name in each.missing_packages):
-            raise self._host_fault(install_advice(modules))
+            raise self._host_fault(Blocked(install_advice(modules)))
         if any(map(says_disk_is_full, failures)):
-            raise self._host_fault(FULL)
+            raise self._host_fault(DiskFull())
         if any(each.is_exhaustion for each in failures):
             self.host.ledger.uncacheable = True
             self._require_room()
@@ -312,21 +312,22 @@ class Engine:
 
     def _require_room(self, error: str = "") -> None:
         if says_disk_is_full(error) or is_disk_full(self.host.folder):
-            raise self._host_fault(FULL)
+            raise self._host_fault(DiskFull())
 
     def _stalled(self, stall: Stalled) -> Blocked:
-        return self._host_fault(
+        why = Blocked(
             f"The tokenizer gave no answer: {stall}. Either its code sleeps or blocks, or this machine held it up. "
             "Run again, or raise --timeout."
         )
+        return self._host_fault(why)
 
     def _broken_hook(self, hook: BrokenHook) -> Blocked:
-        return self._host_fault(broken_hook_advice(hook, self.host.launcher.versions()))
+        return self._host_fault(Blocked(broken_hook_advice(hook, self.host.launcher.versions())))
 
-    def _host_fault(self, why: str) -> Blocked:
+    def _host_fault(self, why: Blocked) -> Blocked:
         self.host.ledger.uncacheable = True
-        self.host.ledger.host_faults.add(why)
-        return Blocked(why)
+        self.host.ledger.host_faults.add(str(why))
+        return why
 
     def _limit(self, default: float) -> float:
         return self.host.timeout or default

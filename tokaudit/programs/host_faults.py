@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from tokaudit.core.errors import Blocked
-from tokaudit.core.tempdirs import FULL, says_disk_is_full
+from tokaudit.core.tempdirs import DiskFull, says_disk_is_full
 from tokaudit.programs.failure import Failure, LoadFailure
 from tokaudit.programs.packages import install_advice
 from tokaudit.programs.recipes import Recipe
@@ -38,7 +38,7 @@ def blame_python(imports: Mapping[str, Any], failures: Iterable[Failure], loadin
     absent, broken = imports["absent"], imports["errors"]
     if loading in broken and loading not in absent:
         if says_disk_is_full(broken[loading]):
-            raise Blocked(FULL)
+            raise DiskFull
         raise Blocked(
             f"This Python cannot import {loading} ({' '.join(broken[loading].split())[:300]}). "
             f"Mend it: pip install --force-reinstall {loading}"

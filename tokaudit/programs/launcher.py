@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from tokaudit.core.errors import Blocked
-from tokaudit.core.tempdirs import FULL, is_disk_full, needing_room
+from tokaudit.core.tempdirs import DiskFull, is_disk_full, needing_room
 from tokaudit.programs.clocks import POLL_SECONDS, AwakeClock
 from tokaudit.programs.environment import OWN_PYTHON, Python, worker_environment
 from tokaudit.programs.worker import wire
@@ -72,7 +72,7 @@ class Interpreter:
             return wire.receive(self.channel, waiting)
         except (EOFError, OSError, ValueError):
             if is_disk_full(self._log.parent):
-                raise Blocked(FULL) from None
+                raise DiskFull from None
             said = self._log.read_text("utf-8", "replace").strip().rpartition("\n")[2] or "it gave no reason"
             raise Blocked(
                 f"A worker process could not start: {said}. Check that `import transformers` works in this Python, "

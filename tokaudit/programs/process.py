@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from tokaudit.core.errors import Blocked
-from tokaudit.core.tempdirs import FULL, is_disk_full, needing_room
+from tokaudit.core.tempdirs import DiskFull, is_disk_full, needing_room
 from tokaudit.programs.clocks import POLL_SECONDS, AwakeClock, WorkerClock
 from tokaudit.programs.launcher import CAN_FORK, Launcher
 from tokaudit.programs.worker import wire
@@ -64,7 +64,7 @@ class Process:
             self.layers: dict[str, str | None] = self._receive(self._watch(START_SECONDS, 1), 1)
         except Died as death:
             if is_disk_full(folder):
-                raise Blocked(FULL) from None
+                raise DiskFull from None
             raise Blocked(f"A worker process could not start: {death}. Free some memory and try again.") from None
 
     @needing_room()  # A file system that copies on write needs room to overwrite the position.

@@ -1,6 +1,7 @@
 """Takes a target through every stage of an audit. `audit_target` is the place to start reading."""
 
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 from typing import Protocol
@@ -38,18 +39,17 @@ def audit_target(
     """Target, snapshot, engines, checks, report: one result for each release of transformers."""
     if not cache:  # A cache hit needs no process.
         session.warm_up(options, may_be_lone(target))
-    results: list[AuditResult] = []
 
-    def attempt(fetched: Fetched) -> set[str]:
+    def attempt(fetched: Fetched, _: ExitStack) -> tuple[list[AuditResult], set[str]]:
         named = session.pythons(fetched) if options.transformers or options.python else []
         audit = partial(_audit_snapshot, session, fetched)
         found = cache.through(fetched, named, checks, audit) if cache else audit(checks)
         found = [placed(each, target, fetched.snapshot, fetched.files, options) for each in found]
-        results[:] = [python.marked(each) for python, each in zip(named, found, strict=False)] or found
+        results = [python.marked(each) for python, each in zip(named, found, strict=False)] or found
         # Read from the result, since a stored one may be that of a target which lacked a file that this one has.
-        return {name for each in found for name in asked_files(each.environment)}
+        return results, {name for each in found for name in asked_files(each.environment)}
 
-    with session.fetch_until_complete(target, options, attempt, split=split):
+    with session.fetch_until_complete(target, options, attempt, split=split) as results:
         return results
 
 

@@ -39,22 +39,17 @@ class _Ending(NamedTuple):
 
 def run_checks(audit: Audit, checks: Iterable[Check], progress: Progress) -> list[CheckResult]:
     """Their results, with repeats not yet folded."""
-    return list(_results(audit, checks, progress))
-
-
-def _results(audit: Audit, checks: Iterable[Check], progress: Progress) -> Iterator[CheckResult]:
     crashes, checks = Crashes(audit), list(checks)
     if any(Need.RELOAD in check.needs and not _left_out(check, audit) for check in checks):
         with suppress(Blocked, Skip):
             audit.reloader  # noqa: B018 (a save and a load take seconds, which the checks before it can use)
-    for check in checks:
-        if result := _left_out(check, audit):
-            yield result
-        else:
-            progress(check.id)
-            with _collecting_seldom():
-                result = _run(check, audit, crashes)
-            yield result
+
+    def run(check: Check) -> CheckResult:
+        progress(check.id)
+        with _collecting_seldom():
+            return _run(check, audit, crashes)
+
+    return [_left_out(check, audit) or run(check) for check in checks]
 
 
 def not_run(check: Check, options: Options, why: str) -> CheckResult:

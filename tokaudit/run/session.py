@@ -1,11 +1,11 @@
 """The processes that the audits of one run share, and the view of a target that they give."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from tokaudit.core.errors import Blocked, Unavailable, UsageError
 from tokaudit.core.finding import Use
@@ -68,6 +68,11 @@ class Fetched:
         } - snapshot.unfetched.keys()
 
 
+T = TypeVar("T")
+Attempt = Callable[[Fetched, ExitStack], tuple[T, Iterable[str]]]
+"""Gives its result and the files that a loader asked for. What it enters on the stack lives as long as the snapshot."""
+
+
 class BaseModel(NamedTuple):
     """What `--base` names, or the version of the target that `--since` does."""
 
@@ -120,16 +125,19 @@ class Session(ExitStack):
             snapshot = replace(snapshot, earlier=earlier_version(target, snapshot, options, asked))
             yield Fetched(target.name, snapshot, options, cache(self._confirm) if self._confirm else None)
 
+    @contextmanager
     def fetch_until_complete(
-        self, target: Target, options: Options, attempt: Callable[[Fetched], Iterable[str]], *, split: bool = False
-    ) -> AbstractContextManager[Fetched]:
-        """Like `fetch`, with a snapshot that lacks none of the files which `attempt` saw a loader ask for."""
+        self, target: Target, options: Options, attempt: Attempt[T], *, split: bool = False
+    ) -> Iterator[T]:
+        """What `attempt` makes of a snapshot that lacks none of the files which it saw a loader ask for."""
         asked: set[str] = set()
         for _ in range(MOST_FETCHES):
-            with ExitStack() as stack:
-                fetched = stack.enter_context(self.fetch(target, options, split=split, asked=asked))
-                if not (lacking := fetched.lacking(attempt(fetched))):
-                    return _holding(stack.pop_all(), fetched)
+            # In this order, so that the workers end before their folder goes.
+            with self.fetch(target, options, split=split, asked=asked) as fetched, ExitStack() as workers:
+                result, seen = attempt(fetched, workers)
+                if not (lacking := fetched.lacking(seen)):
+                    yield result
+                    return
             asked |= lacking
             if fetched.snapshot.revision:
                 target = replace(target, revision=fetched.snapshot.revision)
@@ -184,23 +192,13 @@ class Session(ExitStack):
             require_one_release(options)
         if not (python or options.transformers):
             self._pythons.single(options, may_be_lone(target))
-        views: list[Opened] = []
-        with ExitStack() as stack:
 
-            def attempt(fetched: Fetched) -> Collection[str]:
-                with ExitStack() as trial:
-                    opened = trial.enter_context(self.view(fetched, python or self.pythons(fetched)[0]))
-                    asked = _asked_by_main(opened.loaders) or ()
-                    if not fetched.lacking(asked):
-                        views.append(opened)
-                        stack.enter_context(trial.pop_all())
-                return asked
+        def attempt(fetched: Fetched, workers: ExitStack) -> tuple[Opened, Collection[str]]:
+            opened = workers.enter_context(self.view(fetched, python or self.pythons(fetched)[0]))
+            return opened, _asked_by_main(opened.loaders) or ()
 
-            with (
-                self.fetch_until_complete(target, options, attempt),
-                stack,
-            ):  # The workers end before their folder goes.
-                yield views[0]
+        with self.fetch_until_complete(target, options, attempt) as opened:
+            yield opened
 
     def _runtimes(self, fetched: Fetched, loaders: Loaders | None) -> list["RequestedRuntime"]:
         if not (loaders and (named := named_runtimes(fetched.options.runtime))):
@@ -275,12 +273,6 @@ def under_each(fetched: Fetched, pythons: Sequence[WorkerPython]) -> Iterator[Re
             return loaded
 
         yield cache(load)
-
-
-@contextmanager
-def _holding(stack: ExitStack, fetched: Fetched) -> Iterator[Fetched]:
-    with stack:
-        yield fetched
 
 
 def _once(open_base: Callable[[], BaseModel | None]) -> Callable[[], BaseModel | None]:

@@ -14,9 +14,8 @@ def unexamined(snapshot: Snapshot) -> dict[str, tuple[str, ...]]:
     """Kind -> files. Only names tell the kind, since these files are never read."""
     found: dict[str, list[str]] = {kind: [] for kind in (*_ENDINGS, "other")}
     for name in snapshot.unread:
-        found[next((kind for kind, endings in _ENDINGS.items() if name.lower().endswith(endings)), "other")].append(
-            name
-        )
+        kind = next((kind for kind, endings in _ENDINGS.items() if name.lower().endswith(endings)), "other")
+        found[kind].append(name)
     if snapshot.gguf:  # Its metadata was read, and its tensors were not.
         found["weights"].append(snapshot.gguf.original.file or snapshot.gguf.name)
     return {kind: tuple(sorted(set(names))) for kind, names in found.items()}

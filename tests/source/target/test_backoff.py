@@ -49,7 +49,7 @@ def test_ranges_and_headers_are_asked_for_again(hub, status):
     hub.hiccups = [("GET", name, status, {}) for name in ("a.json", "model.safetensors")]
     source = opened()
     assert source.read("a.json", 2, 3) == b"234"
-    assert source.tensor_shapes("model.safetensors") == {"wte": (7, 2)}
+    assert {name: entry.shape for name, entry in source.tensor_entries("model.safetensors").items()} == {"wte": (7, 2)}
     assert hub.waits == [1, 1]
 
 

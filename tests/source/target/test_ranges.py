@@ -86,5 +86,7 @@ def test_ctrl_c_ends_stalled_requests(hub):
 
 def test_a_long_header_is_read_once_and_no_further(hub, source):
     hub.sent = 0
-    assert source.tensor_shapes("long.safetensors") == source.tensor_shapes("long.safetensors") == LONG
+    entries = source.tensor_entries("long.safetensors")
+    assert source.tensor_entries("long.safetensors") == entries
+    assert {name: entry.shape for name, entry in entries.items()} == LONG
     assert hub.sent == len(safetensors_header(LONG))

@@ -44,31 +44,19 @@ def mend(session: Session, target: Target, options: Options) -> Outcome:
     require_one_release(options)
     checks_for(options)
     session.warm_up(whole := replace(options, select=()))
-    audited: list[tuple[Original, State]] = []
-    with ExitStack() as workers:
 
-        def attempt(fetched: Fetched) -> Iterable[str]:
-            if given := fetched.snapshot.template:  # A patch of this snapshot would carry it into the target.
-                raise UsageError(
-                    f"fix mends a tokenizer's own files, and {given.file.name} is none. Give only the folder."
-                )
-            with ExitStack() as trial:
-                original = trial.enter_context(Original(session, fetched))
-                audited.append((original, original.state(original.opened.audit, fetched.name)))
-                asked = asked_files(original.opened.environment())
-                if not fetched.lacking(asked):
-                    workers.enter_context(trial.pop_all())
-            return asked
+    def attempt(fetched: Fetched, workers: ExitStack) -> tuple[tuple[Fetched, Original, State], Iterable[str]]:
+        if given := fetched.snapshot.template:  # A patch of this snapshot would carry it into the target.
+            raise UsageError(f"fix mends a tokenizer's own files, and {given.file.name} is none. Give only the folder.")
+        original = workers.enter_context(Original(session, fetched))
+        state = original.state(original.opened.audit, fetched.name)
+        return (fetched, original, state), asked_files(original.opened.environment())
 
-        with (
-            session.fetch_until_complete(target, whole, attempt) as fetched,
-            workers,
-        ):  # The workers end before their folder goes.
-            original, state = audited[-1]
-            _improve(outcome := Outcome(state), original, options)
-            patch = applied(fetched.files, outcome.edits)
-            outcome.changes = {name: (fetched.files.bytes(name), new) for name, new in patch.items()}
-            return outcome
+    with session.fetch_until_complete(target, whole, attempt) as (fetched, original, state):
+        _improve(outcome := Outcome(state), original, options)
+        patch = applied(fetched.files, outcome.edits)
+        outcome.changes = {name: (fetched.files.bytes(name), new) for name, new in patch.items()}
+        return outcome
 
 
 def _improve(outcome: Outcome, original: Original, options: Options) -> None:

@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 
 from tokaudit.core.errors import Blocked
-from tokaudit.core.tempdirs import FULL, says_disk_is_full
+from tokaudit.core.tempdirs import DiskFull, says_disk_is_full
 from tokaudit.programs.environment import worker_environment
 
 COUNT, DEEP_COUNT = 500, 10_000
@@ -58,7 +58,7 @@ class RandomTexts:
         if self._process.returncode:
             said = complaint.decode(errors="replace").strip().rpartition("\n")[2] or "it was killed"
             if says_disk_is_full(said):
-                raise Blocked(FULL)
+                raise DiskFull
             raise Blocked(f"hypothesis could not generate texts: {said}. Check that `import hypothesis` works.")
         return list(json.loads(printed)["texts"])
 

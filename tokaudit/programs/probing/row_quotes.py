@@ -63,8 +63,7 @@ class RowQuotes:
         """Itself, where its input is a short piece. Otherwise its roles, and the place where its results part."""
         spelling, text = RowSpelling(row), witness.text
         errors = {path: spelling.masked(error) for path, error in witness.errors.items()}
-        whole = (each for each in row.texts if len(each) >= _TELLING and not self._is_public(each))
-        if text is not None and len(text) <= LONGEST_PIECE and not any(each in text for each in whole):
+        if text is not None and self._is_short_piece(text, row):
             return replace(witness, errors=errors, script="")
         spans = _parting([*witness.decoded.values(), *([text] if text and witness.decoded else [])])
         marked = {path: slice(*span) for path, span in witness.marks.items()}
@@ -84,6 +83,11 @@ class RowQuotes:
             errors=errors,
             source_line=witness.source_line,
         )
+
+    def _is_short_piece(self, text: str, row: CorpusRow) -> bool:
+        """Whether it may be quoted: it is short, and holds none of the row's own texts in full."""
+        whole = (each for each in row.texts if len(each) >= _TELLING and not self._is_public(each))
+        return len(text) <= LONGEST_PIECE and not any(each in text for each in whole)
 
     def _source_of(self, finding: Finding) -> CorpusRow | None:
         if not self._rows or finding in self._done:

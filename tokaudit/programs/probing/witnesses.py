@@ -18,10 +18,11 @@ def show(given: str | Conversation, *paths: EncodePath, decode: bool = False, **
 
     Beside a chat path, a text stands for one user turn.
     """
-    lines = [f"text = {literal(given)}"] if isinstance(given, str) else []
     conversation = as_conversation(given)
     extras = {key: value for key, value in conversation.items() if key != "messages"}
     chats = [path.takes_conversations for path in paths]
+    text = given if isinstance(given, str) and not (chats and all(chats)) else None
+    lines = [] if text is None else [f"text = {literal(text)}"]
     if any(chats):
         lines.append(f"messages = {conversation['messages']!r}")
     results, pieces = {}, {}
@@ -40,20 +41,17 @@ def show(given: str | Conversation, *paths: EncodePath, decode: bool = False, **
         if len(ids) <= MOST_PIECES:
             pieces[path.name] = [tokenizer.spelling(id) for id in ids]
         if decode:
-            (text,) = tokenizer.decode([ids], may_fail=True, **decoding)
-            (errors if isinstance(text, Failure) else decoded)[path.name] = str(text)
+            (back,) = tokenizer.decode([ids], may_fail=True, **decoding)
+            (errors if isinstance(back, Failure) else decoded)[path.name] = str(back)
             lines.append(printing("  decoded", recipe.expression("decode", expression, decoding), path.name in errors))
-    as_text = isinstance(given, str) and not (chats and all(chats))
     return Witness(
-        text=given if isinstance(given, str) and as_text else None,
-        messages=None if as_text else conversation["messages"],
+        text=text,
+        messages=conversation["messages"] if text is None else None,
         results=results,
         pieces=pieces,
         decoded=decoded,
         errors=errors,
-        script=script(
-            (path.tokenizer for path in paths), *(lines if as_text or not isinstance(given, str) else lines[1:])
-        ),
+        script=script((path.tokenizer for path in paths), *lines),
     )
 
 

@@ -43,18 +43,8 @@ def render(witness: Witness, missing: Mapping[str, str], agree: bool, view: View
 
 
 def _write_table(page: Page, witness: Witness, paths: list[str], text: str, *, highlight: bool) -> None:
-    """Paths with equal results share a row of pieces, and each has its own row of ids."""
-    groups: dict[tuple[int, ...], list[str]] = {}
-    for path in paths:
-        groups.setdefault(tuple(witness.results[path]), []).append(path)
-    cells = {ids: cells_of(ids, witness.pieces.get(names[0], ()), text) for ids, names in groups.items()}
-    columns = sorted({column for row in cells.values() for column in row})
-    differing = {at for at in columns if highlight and len({row.get(at, [None])[0] for row in cells.values()}) > 1}
-    rows: list[tuple[str, dict[Column, Text]]] = []
-    for ids, row in cells.items():
-        pieces = {at: page.piece(piece, "cyan") for at, (_, piece) in row.items() if piece is not None}
-        numbers = {at: page.text(id, DIFFERENT if at in differing else "") for at, (id, _) in row.items()}
-        rows += [("", pieces), *((path, numbers) for path in groups[ids])]
+    rows = _rows(page, witness, paths, text, highlight=highlight)
+    columns = sorted({column for _, row in rows for column in row})
     margin = max(map(len, paths), default=0) + 2
     widths = {at: max(row[at].cell_len for _, row in rows if at in row) for at in columns}
     for block in _blocks(widths, page.room(margin)):
@@ -67,6 +57,24 @@ def _write_table(page: Page, witness: Witness, paths: list[str], text: str, *, h
             line.rstrip()
             if label or line:
                 page.hang(page.text(label.ljust(margin), "bold"), line if columns else Text("no ids", "dim"))
+
+
+def _rows(
+    page: Page, witness: Witness, paths: list[str], text: str, *, highlight: bool
+) -> list[tuple[str, dict[Column, Text]]]:
+    """Paths with equal results share a row of pieces, and each has its own row of ids."""
+    groups: dict[tuple[int, ...], list[str]] = {}
+    for path in paths:
+        groups.setdefault(tuple(witness.results[path]), []).append(path)
+    cells = {ids: cells_of(ids, witness.pieces.get(names[0], ()), text) for ids, names in groups.items()}
+    columns = {column for row in cells.values() for column in row}
+    differing = {at for at in columns if highlight and len({row.get(at, [None])[0] for row in cells.values()}) > 1}
+    rows: list[tuple[str, dict[Column, Text]]] = []
+    for ids, row in cells.items():
+        pieces = {at: page.piece(piece, "cyan") for at, (_, piece) in row.items() if piece is not None}
+        numbers = {at: page.text(id, DIFFERENT if at in differing else "") for at, (id, _) in row.items()}
+        rows += [("", pieces), *((path, numbers) for path in groups[ids])]
+    return rows
 
 
 def _blocks(widths: Mapping[Column, int], room: int) -> list[list[Column]]:

@@ -12,8 +12,7 @@ def shared_start(values: Sequence[Sequence[object]]) -> int:
 def changed_stretches(old: Sequence[str], new: Sequence[str]) -> list[tuple[range, range]]:
     """Each stretch of `old` that gave way, with the stretch of `new` that took its place."""
     # difflib takes long over a vocabulary's million lines, so it sees only the part that differs.
-    lead = shared_start([old, new])
-    trail = shared_start([old[lead:][::-1], new[lead:][::-1]])
+    lead, trail = shared_ends([old, new])
     matcher = SequenceMatcher(None, old[lead : len(old) - trail], new[lead : len(new) - trail])
     codes = ([lead + at for at in code[1:]] for code in matcher.get_opcodes() if code[0] != "equal")
     return [(range(code[0], code[1]), range(code[2], code[3])) for code in codes]

@@ -109,8 +109,18 @@ def _audit(audit: AuditResult, title: str, view: View, repeated: tuple[str, list
         yield _Need.GAP, f"> **{gap.what.capitalize()}:** {prose(gap.detail, encoding)}"
     for caveat in caveats(audit):
         yield _Need.WARNING, f"> **Caveat:** {prose(str(caveat), encoding)}"
-    places = Places(audit)
-    release, same = repeated
+    yield from _findings(audit, view, *repeated)
+    for outcome, word in (("pass", summary.passed(audit)), ("warning", "warned"), ("skip", "skipped")):
+        if (ids := summary.checks_that(audit, outcome)) and not (outcome == "skip" and summary.is_template(audit)):
+            yield _Need.CONTEXT, f"**{len(ids)} {word}:** {prose(', '.join(ids), encoding)}"
+    if headlines := [line for line in map(summary.headline, audit.checks) if line]:
+        yield _Need.CONTEXT, f"**Measured:** {prose('; '.join(headlines), encoding)}"
+    yield from _review(audit, view)
+
+
+def _findings(audit: AuditResult, view: View, release: str, same: list[Finding]) -> Iterator[Block]:
+    """Its own, then the inherited ones, and one line for those that are the `same` under an earlier `release`."""
+    places, encoding = Places(audit), view.encoding
     own, inherited = summary.apart([pair for pair in summary.ranked(audit) if pair[1] not in same])
     for check, finding in own:
         yield from _finding(check, finding, places, view)
@@ -122,12 +132,6 @@ def _audit(audit: AuditResult, title: str, view: View, repeated: tuple[str, list
         checks = ", ".join(dict.fromkeys(id for id, finding in summary.ranked(audit) if finding in same))
         head = f"**{counted(len(same), 'finding')} as under** {code(release, encoding)}"
         yield _Need.FAILURE, f"{head}: {prose(checks, encoding)}"
-    for outcome, word in (("pass", summary.passed(audit)), ("warning", "warned"), ("skip", "skipped")):
-        if (ids := summary.checks_that(audit, outcome)) and not (outcome == "skip" and summary.is_template(audit)):
-            yield _Need.CONTEXT, f"**{len(ids)} {word}:** {prose(', '.join(ids), encoding)}"
-    if headlines := [line for line in map(summary.headline, audit.checks) if line]:
-        yield _Need.CONTEXT, f"**Measured:** {prose('; '.join(headlines), encoding)}"
-    yield from _review(audit, view)
 
 
 def _review(audit: AuditResult, view: View) -> Iterator[Block]:

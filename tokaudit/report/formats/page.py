@@ -38,8 +38,8 @@ class Page:
     def text(self, text: object, style: str = "") -> Text:
         return Text.assemble((visible(str(text), self.view.encoding), style))
 
-    def token(self, text: str, style: str = "") -> Text:
-        return Text.assemble((exact(text, self.view.encoding), style))
+    def token(self, text: str) -> Text:
+        return Text.assemble(exact(text, self.view.encoding))
 
     def piece(self, text: str, style: str = "") -> Text:
         """One id's text, to stand in a row that spaces divide."""

@@ -32,9 +32,6 @@ def witness_rows(
     Where no paths differ, the point is the last of the `subjects` among the pieces.
     """
     rows = _input_rows(page, witness, room) + _keyword_rows(page, witness, room)
-    results = [list(ids) for ids in witness.results.values()]
-    start, tail = _shared_ends(results)
-    agree = all(ids == results[0] for ids in results)
     seen: dict[object, str] = {}
     spelt = set(witness.pieces) if page.view.verbose else set() if compact else _telling(page, witness, room)
     for path in dict.fromkeys([*witness.results, *witness.decoded, *witness.errors]):
@@ -45,17 +42,7 @@ def witness_rows(
             continue
         if compact and first != path and path not in witness.marks:
             continue
-        values = []
-        if ids is not None:
-            pieces = witness.pieces.get(path, ())
-            differing, numbers = range(start, len(ids) - tail), [Text(str(id)) for id in ids]
-            named = [at for at, piece in enumerate(pieces) if piece in subjects]
-            if lost := agree and bool(named) and Text(" ").join(numbers).cell_len > room:
-                differing = range(named[-1], named[-1] + 1)
-            values.append(_sequence(page, numbers, differing, room, "id", fill=agree))
-            if pieces and (lost or path in spelt):
-                words = [page.piece(piece, "dim") for piece in pieces]
-                values.append(_sequence(page, words, differing, room, "piece", fill=agree))
+        values = [] if ids is None else _ids_and_pieces(page, witness, path, room, subjects, path in spelt)
         if decoded is not None:
             values.append(_decoded(page, witness, path, _TEXT_LINES * (room - 11)))
         if error is not None:
@@ -83,6 +70,25 @@ def excerpt(page: Page, text: str, focus: int, room: int, *, quote: bool = False
     start, stop = near.start + kept.start, near.start + kept.stop
     before, after = dots if start else "", dots if stop < len(text) else ""
     return Text.assemble(before, mark, page.token(text[start:stop]), mark, after, (size, "dim"))
+
+
+def _ids_and_pieces(
+    page: Page, witness: Witness, path: str, room: int, subjects: Collection[str], with_pieces: bool
+) -> list[Text]:
+    """A path's ids, and its pieces where they are asked for or show which id the finding is about."""
+    results = [list(ids) for ids in witness.results.values()]
+    start, tail = _shared_ends(results)
+    agree = all(ids == results[0] for ids in results)
+    numbers, pieces = [Text(str(id)) for id in witness.results[path]], witness.pieces.get(path, ())
+    focus = range(start, len(numbers) - tail)
+    named = [at for at, piece in enumerate(pieces) if piece in subjects]
+    if agree and named and Text(" ").join(numbers).cell_len > room:  # The subject might be among what is elided.
+        focus, with_pieces = range(named[-1], named[-1] + 1), True
+    values = [_sequence(page, numbers, focus, room, "id", fill=agree)]
+    if pieces and with_pieces:
+        words = [page.piece(piece, "dim") for piece in pieces]
+        values.append(_sequence(page, words, focus, room, "piece", fill=agree))
+    return values
 
 
 def _telling(page: Page, witness: Witness, room: int) -> set[str]:

@@ -4,7 +4,7 @@ from tokaudit.catalog.registry import installed_checks
 from tokaudit.core.errors import UsageError
 from tokaudit.core.masking import masked
 from tokaudit.core.options import Options
-from tokaudit.core.tempdirs import FULL, says_disk_is_full
+from tokaudit.core.tempdirs import FULL, DiskFull, says_disk_is_full
 from tokaudit.programs.trust import Confirm
 from tokaudit.report.model import AuditResult, CheckResult, Status
 from tokaudit.run.auditor import audit_named
@@ -33,7 +33,7 @@ class TargetRunner:
             self.close()  # An error in the middle of an audit ends the launcher.
             if isinstance(error, UsageError):
                 return [AuditResult(target=name, reason=str(error))]
-            if says_disk_is_full(error) or str(error) == FULL:
+            if isinstance(error, DiskFull) or says_disk_is_full(error):
                 return _without_result(name, Status.BLOCKED, FULL)
             return cut_short(name, f"{type(error).__name__}: {' '.join(masked(str(error)).split())[:300]}")
 

@@ -7,9 +7,9 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
-from tokaudit.core.atomic import write_atomically
 from tokaudit.core.errors import UsageError
 from tokaudit.core.finding import Finding, Severity
+from tokaudit.core.output_files import checking_output, refusal, write_output
 from tokaudit.core.userfiles import read_text
 from tokaudit.core.validation import converted
 
@@ -97,24 +97,18 @@ def read_baseline(path: Path) -> Baseline:
 
 def baseline_to_replace(path: Path) -> Baseline:
     """What the file holds now. Raises UsageError unless a baseline may be written there."""
-    try:
-        if not path.parent.is_dir():
-            raise _refusal(path, f"there is no folder {path.parent}. Create it first")
-        if not os.access(path.parent, os.W_OK | os.X_OK):
-            raise _refusal(path, "its folder is not writable. Choose another folder")
+    with checking_output("baseline", path):
         if not os.path.lexists(path):
             return {}
         if not path.is_file():
-            raise _refusal(path, "it is not a regular file. Choose another name")
+            raise refusal("baseline", path, "it is not a regular file. Choose another name")
         if not path.stat().st_size:
             return {}
-    except OSError as error:
-        raise _refusal(path, f"{error.strerror}. Choose another path") from error
     try:
         return read_baseline(path)
     except UsageError:
         why = "that would overwrite a file that is no baseline of this version. Choose another name, or delete it"
-        raise _refusal(path, why) from None
+        raise refusal("baseline", path, why) from None
 
 
 def write_baseline(path: Path, baseline: Baseline) -> None:
@@ -124,11 +118,4 @@ def write_baseline(path: Path, baseline: Baseline) -> None:
         for key in sorted(baseline)
     ]
     baseline_to_replace(path)  # An audit takes long enough for another file to appear.
-    try:
-        write_atomically(path, json.dumps({MARK: VERSION, "audits": audits}, indent=2) + "\n")
-    except OSError as error:
-        raise _refusal(path, f"{error.strerror}. Choose another path") from error
-
-
-def _refusal(path: Path, why: str) -> UsageError:
-    return UsageError(f"Cannot write the baseline to {path}: {why}.")
+    write_output("baseline", path, json.dumps({MARK: VERSION, "audits": audits}, indent=2) + "\n")

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from tokaudit.core.finding import Finding
 from tokaudit.core.options import Options
 from tokaudit.core.wording import listed
-from tokaudit.report.model import AuditResult, Status
+from tokaudit.report.model import AuditResult, CheckResult, Status
 
 
 @dataclass(frozen=True)
@@ -36,22 +36,31 @@ def reason_to_ignore(ignores: Sequence[Ignore], check: str, finding: Finding) ->
 
 def ignore_notices(ignores: Sequence[Ignore], audits: Sequence[AuditResult], options: Options) -> Iterator[str]:
     for ignore in ignores:
-        results = [check for audit in audits for check in audit.checks if check.id == ignore.check]
-        found = [finding for check in results for finding in check.findings]
+        found = [finding for check in _results(ignore, audits) for finding in check.findings]
         touched = [finding for finding in found if ignore.touches(ignore.check, finding)]
         for finding in touched:
             if reason_to_ignore(ignores, ignore.check, finding) is None:
                 left = _uncovered([each for each in ignores if each.touches(ignore.check, finding)], finding)
                 yield f"The ignore for {ignore} does not name {listed(left)}, so the finding counts."
-        ran = [check.ran for check in results if check.status is not Status.SKIP]
-        narrowed = options.static or not _selected_in_full(ignore, options)
-        if narrowed or not ran or not all(ran) or any(audit.reason is not None for audit in audits):
-            continue  # What it is for may be among what was not looked at.
+        if not _was_looked_for(ignore, audits, options):
+            continue
         if not touched:
             kinds = f" The check reports {listed(dict.fromkeys(each.kind for each in found))}." if found else ""
             yield f"The ignore for {ignore} is stale: no finding matches it.{kinds} Remove or correct it."
         elif gone := ignore.subjects.difference(*(finding.subjects for finding in touched)):
             yield f"The ignore for {ignore} is stale for {listed(sorted(gone))}, which no finding names. Shorten it."
+
+
+def _results(ignore: Ignore, audits: Sequence[AuditResult]) -> list[CheckResult]:
+    return [check for audit in audits for check in audit.checks if check.id == ignore.check]
+
+
+def _was_looked_for(ignore: Ignore, audits: Sequence[AuditResult], options: Options) -> bool:
+    """Whether this run would have found all that the ignore is for, and so may call it stale."""
+    if options.static or not _selected_in_full(ignore, options) or any(audit.reason is not None for audit in audits):
+        return False
+    ran = [check.ran for check in _results(ignore, audits) if check.status is not Status.SKIP]
+    return bool(ran) and all(ran)
 
 
 def _selected_in_full(ignore: Ignore, options: Options) -> bool:

@@ -123,31 +123,25 @@ def read_corpus(
     An audit reports an oversized row. Other commands have no findings, so they refuse it.
     """
     files: list[LargeFile] = []
-    held: list[tuple[float, int, int, CorpusRow]] = []  # Each row draws a lot, and the lowest lot goes first.
-    rows = oversized = characters = held_characters = 0
-    chance, last_out = random.Random(seed), 0.0
+    sampler, rows, oversized, characters = _Sampler(seed, keeps_all=deep), 0, 0, 0
     for name in names:
         files.append(file := LargeFile(expanded(name), "corpus"))
         has_text = False
         for row in _rows(file):
             rows += 1
             has_text |= bool(row.texts) or row.oversized
-            characters += (size := sum(map(len, row.texts)))
+            characters += sum(map(len, row.texts))
             if row.oversized and not for_audit:
                 raise refusal(file, row.line, f"it has over {LONGEST_ROW:,} characters. Split it or drop it.", row.unit)
             if row.oversized:
                 oversized += 1
-            elif (lot := chance.random() / max(size, _USUAL_ROW)) >= last_out:
-                held_characters += size
-                heapq.heappush(held, (lot, rows, size, row))
-            while not deep and len(held) > (SAMPLE_ROWS if held_characters <= SAMPLE_CHARACTERS else 1):
-                last_out, _, size, _ = heapq.heappop(held)
-                held_characters -= size
+            else:
+                sampler.offer(row)
             if progress and rows % _ROWS_PER_PROGRESS == 0:
                 progress(f"Reading {file.path}: {rows:,} rows")
         if not has_text:
             raise UsageError(f"The corpus {file.path} holds no text. Give a file with one text a line.")
-    sample = [row for *_, row in sorted(held, key=itemgetter(1))]
+    sample = sampler.rows()
     conversations = {json.dumps(each, ensure_ascii=False): each for row in sample for each in row.conversations}
     return Corpus(
         texts=tuple(dict.fromkeys(text for row in sample for text in row.texts)),
@@ -160,6 +154,29 @@ def read_corpus(
         sample=tuple(sample),
         oversized=oversized,
     )
+
+
+class _Sampler:
+    """Each row draws a lot. Once too much is held, the lowest lot goes first."""
+
+    def __init__(self, seed: int, *, keeps_all: bool) -> None:
+        self._chance, self._keeps_all = random.Random(seed), keeps_all
+        self._held: list[tuple[float, int, int, CorpusRow]] = []
+        self._offered, self._characters, self._last_out = 0, 0, 0.0
+
+    def offer(self, row: CorpusRow) -> None:
+        self._offered += 1
+        size = sum(map(len, row.texts))
+        if (lot := self._chance.random() / max(size, _USUAL_ROW)) >= self._last_out:
+            self._characters += size
+            heapq.heappush(self._held, (lot, self._offered, size, row))
+        while not self._keeps_all and len(self._held) > (SAMPLE_ROWS if self._characters <= SAMPLE_CHARACTERS else 1):
+            self._last_out, _, size, _ = heapq.heappop(self._held)
+            self._characters -= size
+
+    def rows(self) -> list[CorpusRow]:
+        """In the order of the files."""
+        return [row for *_, row in sorted(self._held, key=itemgetter(1))]
 
 
 def _rows(file: LargeFile) -> Iterator[CorpusRow]:

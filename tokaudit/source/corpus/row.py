@@ -106,15 +106,19 @@ def _joined(fields: dict[str, Any], chats: dict[str, _Turns]) -> list[_Turns]:
     if key is None:
         asked = [fields[key] for key in _PROMPTS if isinstance(fields.get(key), str)]
         prompt = [{"role": "user", "content": text} for text in filter(None, asked)][:1]
-        return [*whole.values(), *(prompt + turns for turns in answers.values())]
-    for name in _ANSWERS:
-        if name not in chats and isinstance(text := fields.get(name), str):
-            answers[name] = [{"role": "assistant", "content": text}]
-    prompt = whole.pop(key) if answers else []
-    # Some data sets give the prompt with its preferred answer.
-    while len(prompt) > 1 and prompt[-1:] in answers.values():
-        prompt = prompt[:-1]
+    else:
+        answers |= _plain_answers(fields, chats)
+        prompt = whole.pop(key) if answers else []
+        # Some data sets give the prompt with its preferred answer.
+        while len(prompt) > 1 and prompt[-1:] in answers.values():
+            prompt = prompt[:-1]
     return [*whole.values(), *(prompt + turns for turns in answers.values())]
+
+
+def _plain_answers(fields: dict[str, Any], chats: dict[str, _Turns]) -> dict[str, _Turns]:
+    """The answers that are strings, each as a turn."""
+    names = (name for name in _ANSWERS if name not in chats and isinstance(fields.get(name), str))
+    return {name: [{"role": "assistant", "content": fields[name]}] for name in names}
 
 
 def _is_answer(turns: _Turns) -> bool:

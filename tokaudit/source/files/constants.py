@@ -1,7 +1,7 @@
 """The value of a constant expression, worked out from its syntax tree with bounded time and memory."""
 
 import ast
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cache
 from typing import NamedTuple, TypeAlias
 
@@ -109,6 +109,13 @@ class Constants:
                 return loop[name] if name in loop else self._name(name, scope, node.lineno)
             case ast.Attribute(value=ast.Name(id=holder), attr=name):
                 return self._attribute(holder, name, scope)
+            case ast.Call():
+                return self._call(node, of, here)
+        raise _Unknown
+
+    def _call(self, node: ast.Call, of: Callable[[ast.expr], Value], here: Location) -> Value:
+        """The few calls whose result is known. `of` evaluates an argument."""
+        match node:
             case ast.Call(func=ast.Attribute(value=separator, attr="join"), args=[items_node]):
                 if isinstance(glue := of(separator), Text):
                     return self._join(glue.value, self._items(of(items_node)), here)

@@ -193,27 +193,13 @@ class Declared:
     @cached_property
     def templates(self) -> tuple[Template, ...]:
         """Every copy of every chat template. Of those that share a name, a tokenizer uses the first, if any."""
-        files = self._files
-        loose = {name: match[1] for name in files.names if (match := _NAMED_TEMPLATE.fullmatch(name))}
-        if _LOOSE_DEFAULT in files:
-            loose = (
-                {name: "default" for name in loose if loose[name] == "default"} | {_LOOSE_DEFAULT: "default"} | loose
-            )
-        if self.lone_template:
-            loose = {self.lone_template: "default"}
-        elif self.is_gguf and GGUF_TEMPLATE in files:
-            loose = {GGUF_TEMPLATE: "default"}
-        # transformers opens these files in text mode, which turns every line end into LF.
-        found = [Template(loose[name], re.sub(r"\r\n?", "\n", files.text(name)), Location(name, 1)) for name in loose]
-        for name in () if loose else self._own_gguf:
-            keys = gguf.template_keys(files.gguf(name))
-            found += [Template(keys[key], files.get(name, key), files.locate(name, key)) for key in keys]
+        found = self._loose_templates()
         legacy, config, processor, processor_legacy = (
             [*self._embedded_templates(name)]
             for name in (_SPECIAL_FILES[1], TOKENIZER_CONFIG, "processor_config.json", "chat_template.json")
         )
         # Each source replaces the next as a whole. Every key of an old special_tokens_map.json overrides the config.
-        overriding = [] if "added_tokens_decoder" in files.json(TOKENIZER_CONFIG) else legacy
+        overriding = [] if "added_tokens_decoder" in self._files.json(TOKENIZER_CONFIG) else legacy
         holders = {
             "tokenizer": _by_name(overriding or found or config),
             "processor": _by_name(
@@ -365,6 +351,24 @@ class Declared:
         others = (file for file in self._files.names if file.endswith((".py", ".jinja", ".j2", ".txt", "config.json")))
         places = (self._files.find(file, line) for file in others)
         return Template(name, source, next((at for at in places if at.line), Location(TOKENIZER_CONFIG)))
+
+    def _loose_templates(self) -> list[Template]:
+        """Those in files of their own, or else those of a GGUF target."""
+        files = self._files
+        loose = {name: match[1] for name in files.names if (match := _NAMED_TEMPLATE.fullmatch(name))}
+        if self.lone_template:
+            loose = {self.lone_template: "default"}
+        elif self.is_gguf and GGUF_TEMPLATE in files:
+            loose = {GGUF_TEMPLATE: "default"}
+        elif _LOOSE_DEFAULT in files:
+            named_default = {name: "default" for name in loose if loose[name] == "default"}
+            loose = named_default | {_LOOSE_DEFAULT: "default"} | loose
+        # transformers opens these files in text mode, which turns every line end into LF.
+        found = [Template(loose[name], re.sub(r"\r\n?", "\n", files.text(name)), Location(name, 1)) for name in loose]
+        for name in () if loose else self._own_gguf:
+            keys = gguf.template_keys(files.gguf(name))
+            found += [Template(keys[key], files.get(name, key), files.locate(name, key)) for key in keys]
+        return found
 
     def _embedded_templates(self, file: str) -> Iterator[Template]:
         value = self._files.get(file, "chat_template")

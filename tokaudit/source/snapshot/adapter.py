@@ -23,6 +23,10 @@ BASE_KEY = "base_model_name_or_path"
 _MODEL_CONFIGS = ("config.json", GENERATION_CONFIG)
 BASE_GENERATION = f"the base model's {GENERATION_CONFIG}"
 """Its key in a snapshot's `unfetched`."""
+_EMBEDDING_UNREAD = (
+    f"{ADAPTER_CONFIG} says that the adapter has its own embedding, but {ADAPTER_WEIGHTS} is absent or "
+    "unreadable. Fetch that file, or give its number of rows with --vocab-size."
+)
 
 
 def takes_a_base(source: Source, options: Options) -> bool:
@@ -34,42 +38,52 @@ def with_base(snapshot: Snapshot, source: Source, target: Target, options: Optio
     """The snapshot with what it lacks of a tokenizer, a table and the configs, where the target has a base."""
     if ADAPTER_CONFIG not in source.files and options.base is None:
         return snapshot
-    config, own_tokenizer = read_object(source, ADAPTER_CONFIG), has_tokenizer(source)
+    config, own_tokenizer, is_model = read_object(source, ADAPTER_CONFIG), has_tokenizer(source), _is_a_model(source)
     # A model of its own inherits nothing: it is only compared with the base.
-    is_model = _is_whole_model(source) or (
-        own_tokenizer and ADAPTER_CONFIG not in source.files and _states_rows(source)
-    )
     inherits = () if is_model else tuple(name for name in _MODEL_CONFIGS if name not in source.files)
-    own_rows = is_model or bool(with_role(snapshot.tensors, "tokens"))
-    if snapshot.rows_unknown:
-        own_rows = True  # The weights that could not be read may hold a table, which would win over the base's.
-    if own_tokenizer and not own_rows and _saves_embedding(config) and not source.tensor_shapes(ADAPTER_WEIGHTS):
+    # Weights that could not be read may hold a table, which would win over the base's.
+    own_rows = bool(is_model or with_role(snapshot.tensors, "tokens") or snapshot.rows_unknown)
+    if own_tokenizer and not own_rows and _saves_embedding(config) and not source.tensor_entries(ADAPTER_WEIGHTS):
         own_rows = True  # They may be more than the base's, so those would raise a false alarm.
-        why = (
-            f"{ADAPTER_CONFIG} says that the adapter has its own embedding, but {ADAPTER_WEIGHTS} is absent or "
-            "unreadable. Fetch that file, or give its number of rows with --vocab-size."
-        )
-        snapshot = replace(snapshot, rows_unknown=why)
+        snapshot = replace(snapshot, rows_unknown=_EMBEDDING_UNREAD)
     knows_rows = own_rows or bool(options.vocab_size)
-    if own_tokenizer and options.base is None and knows_rows and not inherits:
+    needs_only_configs = own_tokenizer and knows_rows and options.base is None
+    if needs_only_configs and not inherits:
         return snapshot
     try:
-        links = Options(follow_symlinks=options.follow_symlinks)
-        base = _named_base(config, target, options) if options.base is None else parse_target(options.base, links)
-        if base.file or base.encoding:
-            raise UsageError(f"--base takes a folder or a Hub model, not {base.name}. Or give --vocab-size.")
-        rows = not own_rows and not (own_tokenizer and options.base is None and knows_rows)
+        base, rows = _base(config, target, options), not (own_rows or needs_only_configs)
         return _borrow(snapshot, base, options, inherits, tokenizer=not own_tokenizer, rows=rows)
     except Unavailable as error:
-        if own_tokenizer and knows_rows and options.base is not None:
-            raise Unavailable(f"The model that --base names could not be had. {error}") from error
-        why = _needing("number of embedding rows" if own_tokenizer else "tokenizer", error)
-        if not own_tokenizer or options.base is not None or isinstance(error, Refused):
-            raise Unavailable(why) from error
-        if GENERATION_CONFIG in inherits:
-            lacking = f"{_needing('stop ids', error)} Or add a {GENERATION_CONFIG} to the adapter's folder."
-            snapshot = replace(snapshot, unfetched={**snapshot.unfetched, BASE_GENERATION: lacking})
-        return snapshot if knows_rows else replace(snapshot, rows_unknown=why)
+        return _without_base(snapshot, error, options, inherits, own_tokenizer=own_tokenizer, knows_rows=knows_rows)
+
+
+def _base(config: dict[str, Any], target: Target, options: Options) -> Target:
+    links = Options(follow_symlinks=options.follow_symlinks)
+    base = _named_base(config, target, options) if options.base is None else parse_target(options.base, links)
+    if base.file or base.encoding:
+        raise UsageError(f"--base takes a folder or a Hub model, not {base.name}. Or give --vocab-size.")
+    return base
+
+
+def _without_base(
+    snapshot: Snapshot,
+    error: Unavailable,
+    options: Options,
+    inherits: tuple[str, ...],
+    *,
+    own_tokenizer: bool,
+    knows_rows: bool,
+) -> Snapshot:
+    """The snapshot with a note of what stays unknown. Raises Unavailable where no audit can do without the base."""
+    if own_tokenizer and knows_rows and options.base is not None:
+        raise Unavailable(f"The model that --base names could not be had. {error}") from error
+    why = _needing("number of embedding rows" if own_tokenizer else "tokenizer", error)
+    if not own_tokenizer or options.base is not None or isinstance(error, Refused):
+        raise Unavailable(why) from error
+    if GENERATION_CONFIG in inherits:
+        lacking = f"{_needing('stop ids', error)} Or add a {GENERATION_CONFIG} to the adapter's folder."
+        snapshot = replace(snapshot, unfetched={**snapshot.unfetched, BASE_GENERATION: lacking})
+    return snapshot if knows_rows else replace(snapshot, rows_unknown=why)
 
 
 def _needing(what: str, error: Unavailable) -> str:
@@ -82,10 +96,12 @@ def _states_rows(source: Source) -> bool:
     return any(isinstance(table, dict) and "vocab_size" in table for table in (config, *config.values()))
 
 
-def _is_whole_model(source: Source) -> bool:
-    """A merged model may still have the adapter's config."""
+def _is_a_model(source: Source) -> bool:
+    """Whether it stands without a base. A merged model may still have the adapter's config."""
     weights = (name for name in source.files if is_weights(name) and "/" not in name)
-    return "config.json" in source.files and any(name.startswith(("model", "pytorch_model")) for name in weights)
+    if "config.json" in source.files and any(name.startswith(("model", "pytorch_model")) for name in weights):
+        return True
+    return has_tokenizer(source) and ADAPTER_CONFIG not in source.files and _states_rows(source)
 
 
 def _saves_embedding(config: dict[str, Any]) -> bool:

@@ -20,21 +20,13 @@ _MAX_REPOSITORIES, _MAX_MODULES, _MAX_BYTES = 8, 200, 20 * 2**20
 
 
 def with_foreign_code(snapshot: Snapshot, target: Target, options: Options) -> Snapshot:
-    """The snapshot with each such repository's code in a folder of its own, or with why it could not be had.
-
-    Classes other than the tokenizer's are only read, and only by a security review, so no other audit fetches them.
-    """
+    """The snapshot with each such repository's code in a folder of its own, or with why it could not be had."""
     code = Code(Files(snapshot.folder))
-    reviews = options.profile == "security" or bool(options.select)
-    entries: dict[str, set[str]] = {}
-    for each in code.references:
-        if each.repo_id is not None and (reviews or each.text == code.reference):
-            entries.setdefault(each.repo_id, set()).add(f"{each.module}.py")
     own = next((each for each in code.references if each.text == code.reference), None)
     # The target's own files must not pass for another repository's.
     homes = tuple(f"{each.repo_id.lower()}@" for each in code.references if each.repo_id is not None)
     snapshot = _without(snapshot, {name for name in snapshot.hashes if name.lower().startswith(homes)})
-    for number, (repo_id, modules) in enumerate(entries.items()):
+    for number, (repo_id, modules) in enumerate(_wanted_modules(code, options).items()):
         needed = f"{own.module}.py" if own and own.repo_id == repo_id else None
         try:
             if number >= _MAX_REPOSITORIES and not needed:
@@ -46,13 +38,26 @@ def with_foreign_code(snapshot: Snapshot, target: Target, options: Options) -> S
             snapshot = _lacking(snapshot, repo_id, error, is_tokenizer=bool(needed))
     if any(each.repo_id is None for each in code.references):
         return snapshot
-    # Loading never imports the target's own copy of a module, and reading both would report each finding twice.
-    copies = {
+    return _without(snapshot, _own_copies(snapshot))
+
+
+def _wanted_modules(code: Code, options: Options) -> dict[str, set[str]]:
+    """By repository. Classes other than the tokenizer's are only read, and only by a security review."""
+    reviews = options.profile == "security" or bool(options.select)
+    entries: dict[str, set[str]] = {}
+    for each in code.references:
+        if each.repo_id is not None and (reviews or each.text == code.reference):
+            entries.setdefault(each.repo_id, set()).add(f"{each.module}.py")
+    return entries
+
+
+def _own_copies(snapshot: Snapshot) -> set[str]:
+    """Loading never imports the target's own copy of a module, and reading both would report each finding twice."""
+    return {
         name
         for name, digest in snapshot.hashes.items()
         if any(snapshot.hashes.get(f"{each.folder}/{name}") == digest for each in snapshot.all_foreign)
     }
-    return _without(snapshot, copies)
 
 
 def _lacking(snapshot: Snapshot, repo_id: str, error: Exception, is_tokenizer: bool) -> Snapshot:

@@ -100,14 +100,7 @@ def with_template(snapshot: Snapshot, target: Target, file: TemplateFile | None)
         raise Unavailable(unused_template(target.name, "its library renders no Jinja", file))
     name = GGUF_TEMPLATE if snapshot.gguf else DEFAULT_TEMPLATE
     dropped = [each for each in names if alone or _OWN_FILE.fullmatch(each)]
-    files = Files(folder)
-    configs = [each for each in names if _HOLDER.fullmatch(each) and KEY in files.json(each)]
-    for each in dropped:
-        (folder / each).unlink()
-    with suppress(OSError):
-        (folder / "additional_chat_templates").rmdir()
-    for each in configs:
-        (folder / each).write_bytes(_without_template(files.text(each)).encode())
+    configs = _remove_templates(folder, names, dropped)
     (folder / name).write_bytes(file.content)
     splices = _put_into_gguf(folder / snapshot.gguf.name, file.content) if snapshot.gguf else ()
     changed = [*configs, *([snapshot.gguf.name] if snapshot.gguf else [])]
@@ -126,6 +119,19 @@ def with_template(snapshot: Snapshot, target: Target, file: TemplateFile | None)
 
 def unused_template(target: str, why: str, file: TemplateFile) -> str:
     return f"{target} cannot be audited with {file.name}, since {why}. Audit the template with no tokenizer beside it."
+
+
+def _remove_templates(folder: Path, names: list[str], dropped: list[str]) -> list[str]:
+    """Deletes the `dropped` files, and the template in any config among `names`. Returns those configs."""
+    files = Files(folder)
+    configs = [each for each in names if _HOLDER.fullmatch(each) and KEY in files.json(each)]
+    for each in dropped:
+        (folder / each).unlink()
+    with suppress(OSError):
+        (folder / "additional_chat_templates").rmdir()
+    for each in configs:
+        (folder / each).write_bytes(_without_template(files.text(each)).encode())
+    return configs
 
 
 def _without_template(text: str) -> str:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from tokaudit.core.errors import Unavailable
 from tokaudit.source.target.folder import FolderSource
-from tokaudit.source.target.source import Entry, NotCached, Shapes, Span, below
+from tokaudit.source.target.source import Entry, NotCached, Span, below
 from tokaudit.source.target.spec import Target
 
 COMMIT = re.compile(r"[0-9a-f]{40}")
@@ -52,9 +52,6 @@ class CacheSource:
 
     def tensor_entries(self, name: str) -> dict[str, Entry]:
         return self._cached.tensor_entries(self._prefix + name)
-
-    def tensor_shapes(self, name: str) -> Shapes:
-        return self._cached.tensor_shapes(self._prefix + name)
 
 
 def storage_of(repo_id: str) -> Path:

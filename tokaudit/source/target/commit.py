@@ -11,8 +11,8 @@ from tokaudit.source.target import limits
 from tokaudit.source.target.folder import copy_file, is_published, read_header, read_range
 from tokaudit.source.target.git import Blob, WorkTree
 from tokaudit.source.target.links import Boundary, leading_out
-from tokaudit.source.target.safetensors import read_entries, shapes_of
-from tokaudit.source.target.source import Entry, GitFile, NotCached, Shapes, Span
+from tokaudit.source.target.safetensors import read_entries
+from tokaudit.source.target.source import Entry, GitFile, NotCached, Span
 from tokaudit.source.target.spec import Target
 
 _MOST_LINKS = 40
@@ -73,9 +73,6 @@ class CommitSource:
         if isinstance(found, Path):
             return read_header(found)
         return read_entries(name, partial(self.read, name), found.size)
-
-    def tensor_shapes(self, name: str) -> Shapes:
-        return shapes_of(self.tensor_entries(name))
 
     def _find(self, name: str, fetch: bool = False) -> Blob | Path:
         """What git stores under this name, or the file on the disk that holds its content."""

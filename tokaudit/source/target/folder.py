@@ -11,8 +11,8 @@ from typing import BinaryIO
 from tokaudit.core.errors import Unavailable
 from tokaudit.source.target import limits
 from tokaudit.source.target.links import Boundary
-from tokaudit.source.target.safetensors import read_entries, shapes_of
-from tokaudit.source.target.source import Entry, Refused, Shapes, Span
+from tokaudit.source.target.safetensors import read_entries
+from tokaudit.source.target.source import Entry, Refused, Span
 
 _NEVER_PUBLISHED = ("__pycache__", "node_modules", "site-packages")
 
@@ -43,9 +43,6 @@ class FolderSource:
 
     def tensor_entries(self, name: str) -> dict[str, Entry]:
         return read_header(self._path(name))
-
-    def tensor_shapes(self, name: str) -> Shapes:
-        return shapes_of(self.tensor_entries(name))
 
     def _path(self, name: str) -> Path:
         path = self._folder / name

@@ -20,8 +20,8 @@ from tokaudit.source.target.cache import COMMIT, remember, storage_of
 from tokaudit.source.target.folder import copy_file, read_range
 from tokaudit.source.target.hub_errors import explain
 from tokaudit.source.target.ranges import fetch_range
-from tokaudit.source.target.safetensors import read_entries, shapes_of
-from tokaudit.source.target.source import Entry, HubFile, Shapes, Span, below
+from tokaudit.source.target.safetensors import read_entries
+from tokaudit.source.target.source import Entry, HubFile, Span, below
 from tokaudit.source.target.spec import Target
 
 _LISTING_SECONDS = 30
@@ -79,9 +79,6 @@ class HubSource:
         if name in self.files and name not in self._entries:
             self._entries[name] = read_entries(name, partial(self.read, name), self.files[name] or None)
         return self._entries.get(name, {})
-
-    def tensor_shapes(self, name: str) -> Shapes:
-        return shapes_of(self.tensor_entries(name))
 
     def keep_for_offline(self) -> None:
         """Call when every file has arrived, so that the revision never points at half a snapshot."""

@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 from tokaudit.core.errors import Unavailable
 from tokaudit.source.target import limits
-from tokaudit.source.target.source import Entry, Shapes, Span
+from tokaudit.source.target.source import Entry, Span
 
 _LENGTH_BYTES = 8
 # Enough for most headers, which then cost one request.
@@ -38,10 +38,6 @@ def read_entries(name: str, read: Callable[[int, int], bytes], size: int | None)
         for tensor, entry in header.items()
         if isinstance(entry, dict) and isinstance(entry.get("shape"), list)
     }
-
-
-def shapes_of(entries: dict[str, Entry]) -> Shapes:
-    return {name: entry.shape for name, entry in entries.items()}
 
 
 def _span(offsets: object, data: int) -> Span | None:

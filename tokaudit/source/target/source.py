@@ -6,7 +6,6 @@ from typing import NamedTuple, Protocol
 
 from tokaudit.core.errors import Unavailable
 
-Shapes = dict[str, tuple[int, ...]]
 Span = tuple[int, int]
 """A start and a length."""
 
@@ -80,9 +79,6 @@ class Source(Protocol):
         Empty where there are no weights to read: a Git LFS pointer, another format, a file that was never fetched.
         """
 
-    def tensor_shapes(self, name: str) -> Shapes:
-        """The shapes of `tensor_entries`."""
-
 
 class Subfolder:
     """One folder of a source that is already open, less the files in `without`."""
@@ -105,9 +101,6 @@ class Subfolder:
 
     def tensor_entries(self, name: str) -> dict[str, Entry]:
         return self._source.tensor_entries(self._prefix + name)
-
-    def tensor_shapes(self, name: str) -> Shapes:
-        return self._source.tensor_shapes(self._prefix + name)
 
 
 def below(files: Mapping[str, int], subfolder: str | None) -> dict[str, int]:

@@ -9,6 +9,7 @@ from urllib.parse import unquote, urlsplit
 from tokaudit.core.errors import Unavailable, UsageError
 from tokaudit.core.masking import masked
 from tokaudit.core.options import Options
+from tokaudit.core.userfiles import expanded
 from tokaudit.source.target.folder import read_range
 from tokaudit.source.target.git import WorkTree
 
@@ -70,32 +71,23 @@ def parse_target(text: str, options: Options) -> Target:
         raise UsageError(f"{text!r} is not a target. {_FORMS}")
     if text.lower().startswith("tiktoken:"):
         return _encoding(text, options)
-    # The os.path functions answer for any string, where Path's raise on an unknown user or an overlong name.
-    path = Path(os.path.expanduser(text))  # noqa: PTH111
+    # The os.path functions answer for any string, where Path's raise on an overlong name.
+    path = expanded(text)
     if os.path.exists(path):  # noqa: PTH110
         return replace(_local(text, path, options), follow_symlinks=options.follow_symlinks)
     if at_commit := split_commit(text):
         return _commit(text, *at_commit, options)
 
-    revision: str | None
-    inner: str | None = None
+    return _on_the_hub(text, options)
+
+
+def _on_the_hub(text: str, options: Options) -> Target:
     if text.startswith("hf://"):
         repo_id, revision, inner = _split_hf_uri(text)
     elif "://" in text or text.startswith(tuple(f"{host}/" for host in _HUB_HOSTS)):
         repo_id, revision, inner = _split_url(text)
     else:
-        repo_id, at, named = text.partition("@")
-        revision = named.removesuffix("/") if at else None
-        if revision and is_gguf_name(revision):
-            revision, inner = _split_revision(revision)
-        elif (file := _HUB_GGUF.fullmatch(repo_id)) and not os.path.isdir(file[1]):  # noqa: PTH112
-            repo_id, inner = file[1], file[2]
-        elif repo_id.count("/") == 2:  # `name/` alone is how a shell completes a folder.
-            repo_id = repo_id.removesuffix("/")
-        elif tagged := _TAGGED.fullmatch(repo_id):
-            repo_id, inner = tagged[1], _tag_or_file(tagged[2])
-        if not _REPO_ID.fullmatch(repo_id) or repo_id.endswith(_FILE_ENDINGS):
-            raise Unavailable(f"There is no such folder or file as {text}, and it is not a Hub id. {_FORMS}")
+        repo_id, revision, inner = _split_id(text)
     if not _REPO_ID.fullmatch(repo_id):
         raise UsageError(f"{text} does not name a model on the Hub. {_FORMS}")
 
@@ -114,7 +106,7 @@ def parse_target(text: str, options: Options) -> Target:
 def split_commit(text: str, start: Path = Path()) -> tuple[Path, str] | None:
     """The path, from `start`, and the revision of FOLDER@REF. Either may hold an @."""
     cuts = [at.start() for at in re.finditer(r"(?<=.)@(?!\{)", text)]
-    splits = [(start / os.path.expanduser(text[:at]), text[at + 1 :]) for at in reversed(cuts)]  # noqa: PTH111
+    splits = [(start / expanded(text[:at]), text[at + 1 :]) for at in reversed(cuts)]
     is_a_path = text.startswith((".", "~")) or Path(text).is_absolute()
     for path, ref in splits:
         # A download that is in no work tree may be named like its model, whose revisions are on the Hub.
@@ -161,6 +153,23 @@ def _starts_as_gguf(path: Path) -> bool:
         return read_range(path, 0, 4) == b"GGUF"
     except Unavailable:
         return False
+
+
+def _split_id(text: str) -> tuple[str, str | None, str | None]:
+    """The id, the revision and what is named inside the repository, as from the two functions below."""
+    repo_id, at, named = text.partition("@")
+    revision, inner = named.removesuffix("/") if at else None, None
+    if revision and is_gguf_name(revision):
+        revision, inner = _split_revision(revision)
+    elif (file := _HUB_GGUF.fullmatch(repo_id)) and not os.path.isdir(file[1]):  # noqa: PTH112
+        repo_id, inner = file[1], file[2]
+    elif repo_id.count("/") == 2:  # `name/` alone is how a shell completes a folder.
+        repo_id = repo_id.removesuffix("/")
+    elif tagged := _TAGGED.fullmatch(repo_id):
+        repo_id, inner = tagged[1], _tag_or_file(tagged[2])
+    if not _REPO_ID.fullmatch(repo_id) or repo_id.endswith(_FILE_ENDINGS):
+        raise Unavailable(f"There is no such folder or file as {text}, and it is not a Hub id. {_FORMS}")
+    return repo_id, revision, inner
 
 
 def _split_hf_uri(text: str) -> tuple[str, str | None, str | None]:
