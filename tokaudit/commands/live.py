@@ -9,7 +9,7 @@ from typing import Any, Protocol
 from tokaudit.core.errors import TokauditError, UsageError
 from tokaudit.core.finding import Finding
 from tokaudit.core.tempdirs import private_root
-from tokaudit.report.model import AuditResult
+from tokaudit.report.model import AuditResult, each_finding
 
 
 class LiveTokenizer(Protocol):
@@ -61,14 +61,8 @@ class LiveTargets:
         return text
 
     def shown(self, result: AuditResult) -> AuditResult:
-        checks = tuple(
-            replace(
-                check,
-                reason=check.reason and self.named(check.reason),
-                findings=tuple(map(self._finding, check.findings)),
-            )
-            for check in result.checks
-        )
+        checks = each_finding(result.checks, self._finding)
+        checks = tuple(replace(check, reason=check.reason and self.named(check.reason)) for check in checks)
         reason = result.reason and self.named(result.reason)
         return replace(result, target=self.named(result.target), reason=reason, checks=checks)
 

@@ -107,7 +107,7 @@ class Loaders(ExitStack):
         if self._sole:
             return self._load(self._sole)
         if reference := self.code.reference:
-            self._trust.refuse_early(reference, self._snapshot.code_unavailable)
+            self._trust.refuse_early(self._snapshot.code_unavailable)
             if self._confirm and not self._trust.granted:
                 probe = Process(self._host.launcher, self._host.folder, [])
                 probe.stop()

@@ -15,7 +15,7 @@ class Trust:
         self.outcome = "none"
         self.layers: Layers = {}
 
-    def refuse_early(self, reference: str, unavailable: str | None = None) -> None:
+    def refuse_early(self, unavailable: str | None) -> None:
         """Raises Blocked for code that no worker may run, or that could not be fetched for the reason `unavailable`."""
         if self._forbidden:
             raise self._refusal("The tokenizer is the repository's own code, and --no-remote-code forbids running it.")

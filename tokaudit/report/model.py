@@ -1,6 +1,6 @@
 """A report, its audits and their checks, with the verdicts that follow from them."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import Any
@@ -155,3 +155,8 @@ class Report:
     def to_dict(self) -> dict[str, Any]:
         """The JSON report, as `reports/report.schema.json` describes it."""
         return to_document(self)
+
+
+def each_finding(checks: Iterable[CheckResult], change: Callable[[Finding], Finding]) -> tuple[CheckResult, ...]:
+    """The results with every finding changed in a way that leaves its status alone."""
+    return tuple(replace(check, findings=tuple(map(change, check.findings))) for check in checks)

@@ -10,7 +10,7 @@ from tokaudit.catalog.registry import Check
 from tokaudit.catalog.selection import checks_for
 from tokaudit.core.errors import Unavailable
 from tokaudit.core.options import Options
-from tokaudit.report.model import AuditResult
+from tokaudit.report.model import AuditResult, each_finding
 from tokaudit.run.inheritance import beside_base
 from tokaudit.run.placing import placed
 from tokaudit.run.pythons import WorkerPython
@@ -98,9 +98,6 @@ def _audit_under(
         own = run_checks(opened.audit, checks, lambda id: session.progress(f"{label}: {id}"))
         inheritable = checks if fetched.options.base else ()  # An earlier commit excuses no finding.
         marked = beside_base(own, opened.base, inheritable, lambda id: session.progress(f"the base of {label}: {id}"))
-        results = [
-            replace(check, findings=tuple(renamed(each, opened.snapshot.redirects) for each in check.findings))
-            for check in marked
-        ]
+        results = each_finding(marked, lambda each: renamed(each, opened.snapshot.redirects))
         result = AuditResult(checks=tuple(map(python.with_remedy, results)), environment=opened.environment())
         return replace(result, repeatable=not opened.audit.ledger.uncacheable)

@@ -8,7 +8,7 @@ from tokaudit.catalog.registry import Check
 from tokaudit.core.errors import Blocked
 from tokaudit.core.finding import Finding
 from tokaudit.programs.probing.snippets import standalone
-from tokaudit.report.model import CheckResult
+from tokaudit.report.model import CheckResult, each_finding
 from tokaudit.run.runner import Progress, run_checks
 from tokaudit.run.session import BaseModel
 
@@ -37,7 +37,7 @@ def beside_base(
         inherited = any(_covers(each, finding) for each in theirs)
         return replace(finding, inherited=inherited, reproduce=_with_base_files(finding.reproduce, base))
 
-    return [replace(result, findings=tuple(map(marked, result.findings))) for result in results]
+    return each_finding(results, marked)
 
 
 def _covers(theirs: Finding, own: Finding) -> bool:

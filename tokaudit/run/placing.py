@@ -9,7 +9,7 @@ from tokaudit.core.edit import Edit
 from tokaudit.core.finding import Finding, Location
 from tokaudit.core.options import Options
 from tokaudit.programs.probing.snippets import standalone
-from tokaudit.report.model import AuditResult
+from tokaudit.report.model import AuditResult, each_finding
 from tokaudit.run.renaming import renamed, with_file_renamed
 from tokaudit.run.unexamined import unexamined
 from tokaudit.source.files.code import Code
@@ -21,17 +21,13 @@ from tokaudit.source.target.spec import Target
 
 
 def placed(result: AuditResult, target: Target, snapshot: Snapshot, files: Files, options: Options) -> AuditResult:
-    checks = tuple(
-        replace(check, findings=tuple(_finding(each, target, snapshot, files) for each in check.findings))
-        for check in result.checks
-    )
     return replace(
         result,
         target=target.name,
         subfolder=target.subfolder,
         revision=snapshot.revision,
         files=_hashes(target, snapshot),
-        checks=checks,
+        checks=each_finding(result.checks, lambda each: _finding(each, target, snapshot, files)),
         not_examined=unexamined(snapshot) if options.profile == "security" else None,
     )
 

@@ -13,7 +13,7 @@ from tokaudit.programs.installs.interpreters import existing_python
 from tokaudit.programs.launcher import LIBRARIES, Launcher
 from tokaudit.programs.worker.runtime import Repository
 from tokaudit.programs.worker.runtimes import RUNTIMES
-from tokaudit.report.model import AuditResult, CheckResult
+from tokaudit.report.model import AuditResult, CheckResult, each_finding
 from tokaudit.source.files.code import Code
 from tokaudit.source.files.declared import Declared
 from tokaudit.source.files.folder import Files
@@ -48,12 +48,11 @@ class WorkerPython:
         if not self.requested:
             return result
         head = f"# Found under transformers {self.release}.\n"
-        checks = []
-        for check in result.checks:
-            findings = (replace(each, reproduce=each.reproduce and head + each.reproduce) for each in check.findings)
-            checks.append(replace(check, findings=tuple(findings)))
+        checks = each_finding(
+            result.checks, lambda each: replace(each, reproduce=each.reproduce and head + each.reproduce)
+        )
         environment = {**result.environment, "requested_transformers": self.requested}
-        return replace(result, checks=tuple(checks), environment=environment)
+        return replace(result, checks=checks, environment=environment)
 
 
 class WorkerPythons(ExitStack):

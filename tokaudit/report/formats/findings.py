@@ -76,7 +76,8 @@ def _write_message(page: Page, title: str, finding: Finding, lines: int | None) 
     else:
         mark, style = "~", "dim"
         message = page.text(f"ignored {finding.severity} ({finding.ignored}): {finding.message}", "dim")
-    page.run_in(page.text(f"{mark} ", style), page.text(title, style), message, lines=lines)
+    # Wrapped as one text, so that a long title narrows only the first line.
+    page.hang(page.text(f"{mark} ", style), Text.assemble(page.text(title, style), "  ", message), lines=lines)
 
 
 def _write_witness(page: Page, finding: Finding, lines: int, *, compact: bool = False) -> int:

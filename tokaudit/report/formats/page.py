@@ -71,10 +71,6 @@ class Page:
             head = margin
         self._lines += [(margin if number else head) + line for number, line in enumerate(wrapped)]
 
-    def run_in(self, mark: Text, title: Text, body: Text, *, lines: int | None = None) -> None:
-        """Wraps `title` and `body` as one text after `mark`, so that a long title narrows only the first line."""
-        self.hang(mark, Text.assemble(title, "  ", body), lines=lines)
-
     def paragraph(self, body: Text) -> None:
         self._lines += body.wrap(self.console, self.width, overflow="fold")
 

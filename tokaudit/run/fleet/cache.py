@@ -18,7 +18,7 @@ from tokaudit.core.errors import Blocked, UsageError
 from tokaudit.core.finding import Cause, Finding
 from tokaudit.core.options import Options
 from tokaudit.report.document import to_document
-from tokaudit.report.model import AuditResult, Report, Verdict
+from tokaudit.report.model import AuditResult, Report, Verdict, each_finding
 from tokaudit.report.reading import from_document
 from tokaudit.run.fleet.cache_files import audits_folder, limit_in_bytes, trim
 from tokaudit.run.fleet.configs import CONFIG, GENERATION
@@ -150,10 +150,7 @@ def _unreported(finding: Finding) -> dict[str, Any]:
 
 
 def _restored(result: AuditResult, unreported: Iterator[dict[str, Any]], files: Files) -> AuditResult:
-    checks = tuple(
-        replace(check, findings=tuple(_completed(each, next(unreported), files) for each in check.findings))
-        for check in result.checks
-    )
+    checks = each_finding(result.checks, lambda each: _completed(each, next(unreported), files))
     return replace(result, checks=checks, cached=True)
 
 

@@ -9,9 +9,8 @@ from contextlib import suppress
 
 from tokaudit.source.files.names import is_weights
 from tokaudit.source.files.references import Reference
+from tokaudit.source.target import limits
 
-# A syntax tree takes some hundred times its source's size in memory.
-_MAX_PARSED_BYTES = 4_000_000
 # transformers finds relative imports by pattern, even in a docstring, and fails if one's file is absent.
 _RELATIVE_IMPORT = re.compile(r"^[ \t]*(?:from|import)[ \t]+(\.[\w.]+)", re.MULTILINE)
 
@@ -25,7 +24,7 @@ def entry_modules(references: Iterable[Reference], files: Collection[str]) -> se
 def needed_by(name: str, source: bytes, files: Collection[str]) -> set[str]:
     """The files that the module `name` imports, and those other than weights that it names in a string."""
     nodes: list[ast.AST] = []
-    if len(source) <= _MAX_PARSED_BYTES:
+    if len(source) <= limits.PYTHON_BYTES:
         with suppress(SyntaxError, ValueError, RecursionError, MemoryError), warnings.catch_warnings(action="ignore"):
             nodes = list(ast.walk(ast.parse(source)))
     here = posixpath.dirname(name)

@@ -22,16 +22,16 @@ _LONGEST_WAIT = 600
 _FIRST_TO_WAIT = threading.Lock()
 
 
-def with_retries(ask: Callable[[], T], *, reached: bool = True, by_client: bool = True) -> T:
-    """What `ask` returns, or its last error.
+def with_retries(request: Callable[[], T], *, reached: bool = True, by_client: bool = True) -> T:
+    """What `request` returns, or its last error.
 
     A connection that fails is tried again only once the Hub has been `reached`, so that a machine without a network
-    is told at once. `by_client` is whether `ask` goes through huggingface_hub, which may have tried again itself.
+    is told at once. `by_client` is whether `request` goes through huggingface_hub, which may have tried again itself.
     """
     for usual in _WAITS:
         started = monotonic()
         try:
-            return ask()
+            return request()
         except Exception as error:
             response = _response(error)
             if not (reached and _is_dropped(error) if response is None else response.status_code in _BUSY):
@@ -41,7 +41,7 @@ def with_retries(ask: Callable[[], T], *, reached: bool = True, by_client: bool 
             if wait > _LONGEST_WAIT or (by_client and monotonic() - started >= sum(_WAITS)):
                 raise
         _wait(wait, rate_limited=response is not None and response.status_code == 429)
-    return ask()
+    return request()
 
 
 def announce_wait(seconds: float, *, rate_limited: bool) -> None:

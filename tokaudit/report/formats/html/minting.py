@@ -18,7 +18,7 @@ _MOST_EXAMPLES = 4
 
 
 @dataclass(frozen=True)
-class Way:
+class MintingPath:
     name: str
     how: str
     count: int
@@ -30,7 +30,7 @@ class Way:
 @dataclass(frozen=True)
 class Minting:
     total: int
-    ways: list[Way]
+    ways: list[MintingPath]
     chat_fields: list[str]
 
 
@@ -46,5 +46,5 @@ def minting(audit: AuditResult) -> Minting | None:
             ranges = read_ranges(mapping(measures.get("mintable_ids")).get(way))
             examples = [name for id, name in names.items() if any(id in ids for ids in ranges)][:_MOST_EXAMPLES]
             percent = max(3, round(100 * min(count, total) / total, 1)) if count > 0 else 0
-            ways.append(Way(way, _HOW.get(way, ""), count, percent, described(ranges), examples))
+            ways.append(MintingPath(way, _HOW.get(way, ""), count, percent, described(ranges), examples))
     return Minting(total, ways, list(map(str, fields)) if isinstance(fields, list | tuple) else [])
