@@ -3,6 +3,7 @@
 import json
 import os
 import pickle
+from contextlib import closing
 from dataclasses import replace
 
 import pytest
@@ -17,6 +18,7 @@ from tokaudit.core.errors import UsageError
 from tokaudit.core.options import Options
 from tokaudit.report.formats import summary
 from tokaudit.run.fleet.remote_task import RemoteTask
+from tokaudit.run.fleet.target_runner import TargetRunner
 from tokaudit.run.session import Session
 from tokaudit.source.snapshot.take import take_snapshot
 from tokaudit.source.snapshot.template import given_template
@@ -125,9 +127,13 @@ def test_the_cache_sees_an_edit_to_the_file(repo, tmp_path):
 
 def test_a_cluster_needs_no_copy_of_the_file(repo, tmp_path):
     options = Options(select=("chat-template",), template=(file := saved(tmp_path, BROKEN)))
-    task = pickle.dumps(RemoteTask.of(str(repo), replace(options, template_content=given_template(options))))
+    request = pickle.dumps(
+        (replace(options, template_content=given_template(options)), RemoteTask.of(str(repo), options))
+    )
     file.unlink()
-    assert [[*kinds(each)] for each in pickle.loads(task).run()] == [["syntax"]]
+    sent, task = pickle.loads(request)
+    with closing(TargetRunner()) as runner:
+        assert [[*kinds(each)] for each in task.run(runner, sent)] == [["syntax"]]
 
 
 def test_a_wrong_file_is_wrong_usage(repo, tmp_path):
