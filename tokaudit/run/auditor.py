@@ -1,6 +1,7 @@
 """Takes a target through every stage of an audit. `audit_target` is the place to start reading."""
 
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 from typing import Protocol
@@ -9,7 +10,7 @@ from tokaudit.catalog.registry import Check
 from tokaudit.catalog.selection import checks_for
 from tokaudit.core.errors import Unavailable
 from tokaudit.core.options import Options
-from tokaudit.report.model import AuditResult
+from tokaudit.report.model import AuditResult, each_finding
 from tokaudit.run.inheritance import beside_base
 from tokaudit.run.placing import placed
 from tokaudit.run.pythons import WorkerPython
@@ -38,18 +39,17 @@ def audit_target(
     """Target, snapshot, engines, checks, report: one result for each release of transformers."""
     if not cache:  # A cache hit needs no process.
         session.warm_up(options, may_be_lone(target))
-    results: list[AuditResult] = []
 
-    def attempt(fetched: Fetched) -> set[str]:
+    def attempt(fetched: Fetched, _: ExitStack) -> tuple[list[AuditResult], set[str]]:
         named = session.pythons(fetched) if options.transformers or options.python else []
         audit = partial(_audit_snapshot, session, fetched)
         found = cache.through(fetched, named, checks, audit) if cache else audit(checks)
         found = [placed(each, target, fetched.snapshot, fetched.files, options) for each in found]
-        results[:] = [python.marked(each) for python, each in zip(named, found, strict=False)] or found
+        results = [python.marked(each) for python, each in zip(named, found, strict=False)] or found
         # Read from the result, since a stored one may be that of a target which lacked a file that this one has.
-        return {name for each in found for name in asked_files(each.environment)}
+        return results, {name for each in found for name in asked_files(each.environment)}
 
-    with session.fetch_until_complete(target, options, attempt, split=split):
+    with session.fetch_until_complete(target, options, attempt, split=split) as results:
         return results
 
 
@@ -98,9 +98,6 @@ def _audit_under(
         own = run_checks(opened.audit, checks, lambda id: session.progress(f"{label}: {id}"))
         inheritable = checks if fetched.options.base else ()  # An earlier commit excuses no finding.
         marked = beside_base(own, opened.base, inheritable, lambda id: session.progress(f"the base of {label}: {id}"))
-        results = [
-            replace(check, findings=tuple(renamed(each, opened.snapshot.redirects) for each in check.findings))
-            for check in marked
-        ]
+        results = each_finding(marked, lambda each: renamed(each, opened.snapshot.redirects))
         result = AuditResult(checks=tuple(map(python.with_remedy, results)), environment=opened.environment())
         return replace(result, repeatable=not opened.audit.ledger.uncacheable)

@@ -38,8 +38,8 @@ class Page:
     def text(self, text: object, style: str = "") -> Text:
         return Text.assemble((visible(str(text), self.view.encoding), style))
 
-    def token(self, text: str, style: str = "") -> Text:
-        return Text.assemble((exact(text, self.view.encoding), style))
+    def token(self, text: str) -> Text:
+        return Text.assemble(exact(text, self.view.encoding))
 
     def piece(self, text: str, style: str = "") -> Text:
         """One id's text, to stand in a row that spaces divide."""
@@ -70,10 +70,6 @@ class Page:
                 self._lines += head.wrap(self.console, self.width, overflow="fold")
             head = margin
         self._lines += [(margin if number else head) + line for number, line in enumerate(wrapped)]
-
-    def run_in(self, mark: Text, title: Text, body: Text, *, lines: int | None = None) -> None:
-        """Wraps `title` and `body` as one text after `mark`, so that a long title narrows only the first line."""
-        self.hang(mark, Text.assemble(title, "  ", body), lines=lines)
 
     def paragraph(self, body: Text) -> None:
         self._lines += body.wrap(self.console, self.width, overflow="fold")
