@@ -1,4 +1,4 @@
-"""The built-in checks. They use only tokaudit's public API, and load through the same entry point as any plugin."""
+"""The built-in checks. They load through the same entry point as any plugin."""
 
 from .chat.chat_template import chat_template
 from .chat.media import media

@@ -48,9 +48,10 @@ TOKEN_MOVED = Kind(
 )
 FRAMING_CHANGED = Kind(
     "framing-changed",
-    Severity.WARNING,
+    Severity.ERROR,
     "`tok(text)` puts other tokens around a text than the base does, such as no BOS.",
     "Restore the base's post-processor, add_bos_token and add_eos_token, unless the model was trained this way.",
+    detail="An error against an earlier commit. Against a base it is a warning, since a fine-tune may learn it.",
 )
 TEXT_CHANGED = Kind(
     "text-changed",
@@ -157,8 +158,10 @@ def _as_written(audit: Audit) -> Tokenizer | None:
 
 
 def _compared(audit: Audit, base: Audit, own: Tokenizer, theirs: Tokenizer, reading: Tokenizer | None) -> Comparison:
-    spare = (token.text for token in (*theirs.added, *base.controls) if not base.is_ordinary(token.text))
-    renamed = {text for text in spare if text not in own.vocabulary}
+    written = "".join(template.source for template in audit.declared.templates)
+    spare = (token for token in (*theirs.added, *base.controls) if not base.is_ordinary(token.text))
+    # A marker that the fine-tune has no use for may give its row to a new token.
+    renamed = {t.text for t in spare if t.text not in own.vocabulary and t.text not in written and t.id in own.pieces}
     allowed = Allowances(
         new_tokens=True,
         by_piece=True,
@@ -223,8 +226,9 @@ def _framing(audit: Audit, pair: Comparison) -> Iterator[Finding]:
     if found := pair.framing():
         has_step = audit.files.get(TOKENIZER_FILE, "post_processor")
         yield FRAMING_CHANGED(
-            "tok(text) puts other tokens around a text than the base model does, so every input starts or ends in a "
-            "way that the base was not trained on",
+            f"Other tokens are put around {found.framed} than in the base model, so every such input starts or ends "
+            "in a way that the base was not trained on",
+            severity=Severity.ERROR if audit.snapshot.earlier else Severity.WARNING,
             at=audit.files.locate(TOKENIZER_FILE, "post_processor") if has_step else audit.class_setting,
             witness=found.witness,
         )

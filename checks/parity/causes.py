@@ -9,7 +9,6 @@ from tokaudit import Audit, Edit, Location, Tokenizer, Witness, listed
 from tokaudit.compare.loaders import adds_own_space, spaces_a_word
 from tokaudit.compare.probes import EVERYDAY
 from tokaudit.facts.plain_class import (
-    LAST_OF_4,
     PLAIN_CLASSES,
     class_adds_behaviour,
     class_required,
@@ -18,6 +17,7 @@ from tokaudit.facts.plain_class import (
     plain_class_edits,
     use_the_file,
 )
+from tokaudit.facts.working_release import LAST_OF_4
 from tokaudit.source.files.names import TOKENIZER_CONFIG, TOKENIZER_FILE
 
 NORMAL_PIECE, USER_DEFINED_PIECE = 1, 4

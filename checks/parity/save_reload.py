@@ -28,7 +28,8 @@ from tokaudit.compare.loaders import with_loader
 from tokaudit.compare.mismatch import OWN_PROMPT
 from tokaudit.compare.side import Side
 from tokaudit.compare.texts import spread
-from tokaudit.facts.plain_class import LAST_OF_4, class_required, is_transformers_5, plain_class_edits, use_the_file
+from tokaudit.facts.plain_class import class_required, is_transformers_5, plain_class_edits, use_the_file
+from tokaudit.facts.working_release import LAST_OF_4
 from tokaudit.source.files.names import TOKENIZER_CONFIG, TOKENIZER_FILE
 
 HARM = "so a fine-tuned checkpoint feeds its model other ids than it was trained on"

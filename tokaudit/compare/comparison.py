@@ -15,7 +15,8 @@ from tokaudit.compare.side import Side, keeps, side_by_side
 from tokaudit.compare.tables import Tokens, changes, token_changes
 from tokaudit.compare.texts import Texts, spread
 from tokaudit.core.errors import Blocked
-from tokaudit.core.finding import Witness
+from tokaudit.core.finding import Use, Witness
+from tokaudit.facts.pairs import PAIR, differing_input, show_pair
 from tokaudit.programs.failure import Failure
 from tokaudit.programs.paths import EncodePath
 from tokaudit.programs.probing import search
@@ -109,7 +110,7 @@ class Comparison:
         text = next(compress(agreeing, self.framed.changed(agreeing)), None)
         if {*_PLAIN}.isdisjoint(agreeing) and self._frames_differ(_PLAIN[0]):
             text = _PLAIN[0]
-        return None if text is None else Mismatch(Aspect.FRAMING, self.show(text, self.framed))
+        return self._pair_framing() if text is None else Mismatch(Aspect.FRAMING, self.show(text, self.framed))
 
     def decoding(self) -> Mismatch | None:
         return next(self.decodings(), None)
@@ -120,8 +121,7 @@ class Comparison:
         if self.tokens.offset != 0 or not second.traits.decodes:
             return
         whole = self.whole
-        texts = self.texts.usual if self.texts.files or second.traits.is_served else spread(self.texts.usual)
-        texts = [text for text in texts if not self.bare.spells_unshared(text)]
+        texts = [text for text in self.texts.for_decoding if not self.bare.spells_unshared(text)]
         differing = set(compress(texts, whole.differs(texts)))
         rest = [
             text
@@ -223,6 +223,17 @@ class Comparison:
     def _only(self, holds: Iterable[bool]) -> Side | None:
         sides = list(compress(self.sides, holds))
         return sides[0] if len(sides) == 1 else None
+
+    def _pair_framing(self) -> Mismatch | None:
+        """Only between other files of a model that writes no text. Its subject is the input that differs."""
+        if not self.texts.files or Use.GENERATE in self.second.audit.uses or not all(self.bare.are(Outcome.SAME, PAIR)):
+            return None
+        second = self.second.program
+        keys = [differing_input(each, second) for each in (self.first.program, *self.allowed.readings)]
+        if not (key := keys[0]) or not all(keys) or self.allowed.excused(Aspect.FRAMING, PAIR[0]):
+            return None
+        shown = (show_pair(side.program, side.label, key) for side in self.sides)
+        return Mismatch(Aspect.FRAMING, side_by_side(self.sides, *shown), (key,))
 
     def _frames_differ(self, text: str) -> bool:
         frame = Side.frame_by_piece if self.allowed.by_piece else Side.frame

@@ -11,6 +11,7 @@ from tokaudit.compare.allowances import Allowances
 from tokaudit.compare.mismatch import Aspect
 from tokaudit.compare.probes import raw
 from tokaudit.compare.tables import Tokens
+from tokaudit.facts.markers import looks_like_marker
 from tokaudit.facts.pieces import BYTE_PIECE
 from tokaudit.programs.failure import Failure
 from tokaudit.programs.paths import EncodePath, Ids
@@ -174,12 +175,12 @@ class Encodings:
 
     @cached_property
     def _new_pieces(self) -> dict[int | None, str]:
-        """Pieces that the first side lacks, and those that only the second lists as added tokens."""
+        """Pieces that the first side lacks, and markers that only the second lists as added tokens."""
         if not self._allowed.new_tokens:
             return {}
         listed = {token.text for token in self._first.added}
-        added = {token.id: token.text for token in self._second.added if token.text not in listed}
-        return {each.new: each.token for each in self._tokens.added} | added
+        markers = {t.id: t.text for t in self._second.added if t.text not in listed and looks_like_marker(t.text)}
+        return {each.new: each.token for each in self._tokens.added} | markers
 
     @cached_property
     def _new_added(self) -> set[str]:

@@ -61,3 +61,8 @@ class Mismatch:
         """How the ids were decoded, as words that follow a verb."""
         skips = self.aspect is Aspect.TEXT and bool(self.subjects)
         return " when it streams" if self.aspect is Aspect.STREAM else " when special tokens are skipped" * skips
+
+    @property
+    def framed(self) -> str:
+        """What has another frame."""
+        return f"a pair of texts (in {self.subjects[0]})" if self.subjects else "a text"

@@ -105,7 +105,7 @@ class Prompts:
 
     def _written(self) -> list[Chat]:
         """The audit's own conversations, and those of `--corpus`, which may have any shape."""
-        given = {} if self._same_files else self._sides[0].audit.conversations
+        given = {} if self._same_files else self._sides[0].audit.conversations | self._sides[1].audit.conversations
         return [Chat.of(*row).using(add_generation_prompt=on) for row in given.items() for on in (True, False)]
 
     @property
@@ -113,12 +113,12 @@ class Prompts:
         return self._sides[0].audit is self._sides[1].audit
 
     def _writers(self) -> Iterator[tuple[str, tuple[_Writer, _Writer]]]:
-        """What each side does by itself, and then each template of both that only some callers get."""
+        """What each side does by itself, and then each template that only some callers get, or its lack."""
         first, second = self._own
         yield "", (first, second)
         before, after = map(_optional_templates, self._sides)
-        for name in [name for name in before if after.get(name, before[name]) != before[name]][:MOST_TEMPLATES]:
-            yield name, (replace(first, source=before[name]), replace(second, source=after[name]))
+        for name in [name for name in before if after.get(name) != before[name]][:MOST_TEMPLATES]:
+            yield name, (replace(first, source=before[name]), replace(second, source=after.get(name, second.source)))
 
     def _shown(self, writers: tuple[_Writer, _Writer], given: Iterable[Chat], shrinks: bool = True) -> Mismatch | None:
         if not (chat := min(self._differing(writers, given), key=_size, default=None)):

@@ -35,8 +35,7 @@ class Texts:
         """A search can end with the first stage that shows what it looks for."""
         yield self.usual
         if self._may_hide_a_change or (self._audit.options.deep and not self._traits.is_served):
-            programs = [side.program for side in self._sides]
-            tokens = list(dict.fromkeys(probes.raw(each, piece) for each in programs for piece in each.vocabulary))
+            tokens = self._every_token
             few = self._changed_pieces[: 10 * self._effort] if self.files else []
             each = MOST_OVERLAPS * self._effort // max(len(few), 1)
             yield (text for part in few for text in probes.overlaps(part, tokens, each))
@@ -55,10 +54,22 @@ class Texts:
         named = (text for change in self._steps_that_cut for text in probes.literals([change.old, change.new]))
         spelled = [text.encode(errors="ignore") for text in dict.fromkeys(named)][: MOST_CHANGED * self._effort]
         made = probes.in_contexts([*self._changed_pieces, *spelled], few=self._same_files)
-        boundaries = [] if self._same_files else probes.boundaries()
+        # Only one side may have been given the user's corpus.
+        more = [] if self._same_files else [*self._sides[1].audit.texts, *probes.boundaries()]
         return without_infilling(
-            audit, dict.fromkeys([*audit.texts, *probes.EVERYDAY, *self.around_added, *made, *boundaries])
+            audit, dict.fromkeys([*audit.texts, *probes.EVERYDAY, *self.around_added, *made, *more])
         )
+
+    @cached_property
+    def for_decoding(self) -> Sequence[str]:
+        """Where another file has another decoder, also the strings that it names and the text of every token."""
+        if not (self.files or self._traits.is_served):
+            return spread(self.usual)
+        decoders = [[change.old, change.new] for change in self.steps if change.name.startswith("decoder")]
+        if not (self.files and decoders):
+            return self.usual
+        named = [text.encode(errors="ignore") for text in dict.fromkeys(probes.literals(decoders))][:MOST_CHANGED]
+        return self._sendable([*self.usual, *probes.in_contexts(named), *probes.token_texts(self._every_token)])
 
     @cached_property
     def prompts(self) -> list[str]:
@@ -99,6 +110,11 @@ class Texts:
         """Whether one class loads the same files to the same tables and steps, which leaves little to search for."""
         first, second = ((side.program.class_name, side.program.added, side.release) for side in self._sides)
         return first == second and self._same_files and not (self.steps or self._tokens.differ)
+
+    @cached_property
+    def _every_token(self) -> list[bytes]:
+        programs = [side.program for side in self._sides]
+        return list(dict.fromkeys(probes.raw(each, piece) for each in programs for piece in each.vocabulary))
 
     @cached_property
     def _steps_that_cut(self) -> list[Change]:

@@ -48,6 +48,7 @@ Fact = TypeVar("Fact")
 _TURNS = [{"role": role, "content": text} for role, text in (("user", "Hi"), ("assistant", "Hello"), ("user", "Why?"))]
 _DROPOUT = ("tokenizer.json", "model", "dropout")
 _SAMPLING = ("tokenizer_config.json", "sp_model_kwargs", "enable_sampling")
+RANDOM_SETTINGS = (_DROPOUT, _SAMPLING)
 _SAMPLED = "The quick brown fox answers international questions about tokenization. " * 4
 
 

@@ -6,17 +6,18 @@ from contextlib import suppress
 
 from tokaudit.core.edit import Edit
 from tokaudit.core.errors import Blocked
+from tokaudit.core.finding import Use
 from tokaudit.core.wording import listed
 from tokaudit.facts.architectures import pads_left
 from tokaudit.facts.audit import Audit
 from tokaudit.facts.infilling import fill_token
+from tokaudit.facts.pairs import differing_input
 from tokaudit.programs.failure import Failure
 from tokaudit.programs.tokenizer import Tokenizer
 from tokaudit.source.files.names import MODEL_CONFIG, TOKENIZER_CONFIG, TOKENIZER_FILE
 
 PLAIN_CLASS = "PreTrainedTokenizerFast"
 PLAIN_CLASSES = (PLAIN_CLASS, "TokenizersBackend")
-LAST_OF_4 = "4.57.6"
 PREFIX_KEYS = ("src_lang", "tgt_lang", "language", "task")
 """Keys from which a class makes the first ids of a text."""
 
@@ -121,8 +122,8 @@ def _lost_frame(audit: Audit, file: Tokenizer) -> str | None:
     own, written = (each.path.encode([""], may_fail=True)[0] for each in (tokenizer, file))
     if isinstance(own, Failure) or isinstance(written, Failure):
         return None
-    if own != written:
-        return f"make the post_processor of {TOKENIZER_FILE} add what {tokenizer.class_name} adds around a text"
+    if own != written or (Use.GENERATE not in audit.uses and differing_input(tokenizer, file)):
+        return f"make the post_processor of {TOKENIZER_FILE} add what {tokenizer.class_name} adds around texts"
     for role in ("bos_token", "eos_token"):  # Under transformers 4 a class obeys these, and the plain class does not.
         flag, token = audit.files.get(TOKENIZER_CONFIG, f"add_{role}"), tokenizer.roles.get(role)
         if token and flag is True and token.id not in written:
@@ -131,7 +132,7 @@ def _lost_frame(audit: Audit, file: Tokenizer) -> str | None:
 
 
 def _lost_text(audit: Audit, file: Tokenizer) -> str | None:
-    texts = [text for text in audit.corpus("prose", "numbers", "code") if audit.is_ordinary(text)]
+    texts = list(filter(audit.is_ordinary, audit.texts)) if Use.DECODE in audit.uses else []
     rows = zip(texts, *(each.roundtrip(texts, may_fail=True) for each in (audit.tokenizer, file)), strict=True)
     lost = min(((text, got) for text, own, got in rows if own == text != got), key=lambda r: len(r[0]), default=None)
     return lost and f"mend {TOKENIZER_FILE}, which gives {lost[0]!r} back as {str(lost[1])!r}"

@@ -151,7 +151,7 @@ def _add_breaks(comparison: Comparison, under: str, breaks: list[Difference], no
     if cut := comparison.ids() or comparison.failures():
         breaks += _text_breaks(comparison, cut, under)
     if framed := comparison.framing():
-        message = f"The ids added around a text, such as BOS and EOS, changed{under}."
+        message = f"The ids added around {framed.framed}, such as BOS and EOS, changed{under}."
         breaks.append(Difference("framing", message, framed.witness))
     if decoded := comparison.decoding():
         how = " id by id" if decoded.aspect is Aspect.STREAM else ""

@@ -46,6 +46,10 @@ def behaviour(before: Audit, after: Audit, findings: Sequence[Finding]) -> Behav
             else:
                 return Behaviour(harm=f"it no longer loads under {loader}")
         sides = Side(before, old, "before"), Side(after, new, "after")
+        if sides[1].is_random:
+            if name == "transformers":
+                return Behaviour(harm="the ids are still random, so nothing could be compared")
+            changes.append((loader, "nothing was compared, since the ids are random"))
         if not (found := list(Comparison(*sides).mismatches())):
             continue
         purpose = Purpose(findings, *sides, others=list(olds.values()))
@@ -80,7 +84,7 @@ def _in_words(mismatch: Mismatch, sides: tuple[Side, Side]) -> str:
     rows = {**witness.results, **witness.decoded, **witness.errors}
     given = mismatch.found.text if mismatch.found else witness.text
     what = {
-        Aspect.FRAMING: "other ids are put around a text",
+        Aspect.FRAMING: f"other ids are put around {mismatch.framed}",
         Aspect.TEXT: "some ids decode differently" + "".join(f" with {key}" for key in mismatch.subjects),
         Aspect.STREAM: "some ids stream differently",
         Aspect.PROMPT: "some conversations get another prompt",

@@ -12,6 +12,7 @@ from tokaudit.core.edit import Edit
 from tokaudit.core.errors import UsageError
 from tokaudit.core.finding import Finding
 from tokaudit.core.options import Options
+from tokaudit.core.wording import listed
 from tokaudit.run.session import Fetched, Session, asked_files, require_one_release
 from tokaudit.source.target.spec import Target
 
@@ -90,16 +91,18 @@ def _attempt(outcome: Outcome, original: Original, findings: list[Finding]) -> s
 
     Where they leave another file out of step, and that has a remedy too, the two belong together.
     """
+    together = ""
     for follow_ups in range(MOST_FOLLOW_UPS + 1):
         with original.patched([*outcome.mended, *findings]) as patched:
             caused = new_findings(outcome.state, patched.state)
             if caused and all(each.is_fixable for each in caused) and follow_ups < MOST_FOLLOW_UPS:
                 findings = [*findings, *caused]
+                together += f"with {listed(each.kind for each in caused)} mended as well, "
                 continue
             if objection := next(objections(outcome.state, patched.state, findings), None):
-                return objection
+                return together + objection
             if (behaviour := patched.behaviour()).harm:
-                return behaviour.harm
+                return together + behaviour.harm
         break
     outcome.state, outcome.behaviour = patched.state, behaviour.sentences
     outcome.mended += findings

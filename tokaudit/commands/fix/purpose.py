@@ -7,7 +7,7 @@ from typing import Any
 
 from tokaudit.compare.mismatch import Aspect
 from tokaudit.compare.side import Side, keeps
-from tokaudit.core.finding import Finding
+from tokaudit.core.finding import Finding, Use
 from tokaudit.programs.failure import Failure
 from tokaudit.programs.tokenizer import Tokenizer
 from tokaudit.source.files.names import is_template
@@ -57,7 +57,8 @@ class Purpose:
             return True
         ids = self._after.program.path.bare.encode([text], may_fail=True)
         agrees = any(each.path.bare.encode([text], may_fail=True) == ids for each in self._others)
-        return agrees and (gain == 0 or not self._before.audit.is_ordinary(text))
+        audit = self._before.audit
+        return agrees and (gain == 0 or Use.DECODE not in audit.uses or not audit.is_ordinary(text))
 
     def _mends_decoding(self, text: str) -> bool:
         (ids,) = self._before.program.path.bare.encode([text], may_fail=True)

@@ -4,9 +4,9 @@ from collections.abc import Iterable
 
 from tokaudit.core.edit import Edit
 from tokaudit.core.options import LATEST
+from tokaudit.facts.working_release import LAST_OF_4
 from tokaudit.source.files.names import is_template
 
-LAST_OF_4 = "4.57.6"
 _TOKENIZER_FILES = ("tokenizer", "special_tokens_map", "added_tokens")
 _READ_ALIKE = (
     *("model_max_length", "padding_side", "truncation_side", "model_input_names"),

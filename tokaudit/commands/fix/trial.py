@@ -3,15 +3,17 @@
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from functools import cached_property
 
 from tokaudit.catalog.selection import checks_for
 from tokaudit.commands.fix.behaviour import Behaviour, behaviour
 from tokaudit.commands.fix.editing import applied
 from tokaudit.commands.fix.releases import other_release
 from tokaudit.commands.fix.verdict import State
+from tokaudit.core.edit import Edit
 from tokaudit.core.errors import Blocked
 from tokaudit.core.finding import Finding
-from tokaudit.facts.audit import Audit
+from tokaudit.facts.audit import RANDOM_SETTINGS, Audit
 from tokaudit.run.folding import folded
 from tokaudit.run.placing import own_edits
 from tokaudit.run.runner import run_checks
@@ -44,9 +46,24 @@ class Original(ExitStack):
             with self.session.view(copy, self.python) as opened:
                 yield Patched(self, copy, opened.audit, findings)
 
+    @cached_property
+    def steady(self) -> Audit:
+        """What a patch is compared with. Random ids cannot be, so dropout and sampling are turned off in it."""
+        if self._steady_files is self.fetched:
+            return self.opened.audit
+        return self.enter_context(self.session.view(self._steady_files, self.python)).audit
+
+    @cached_property
+    def _steady_files(self) -> Fetched:
+        fetched = self.fetched
+        edits = [Edit(file, tuple(keys), None) for file, *keys in RANDOM_SETTINGS if fetched.files.get(file, *keys)]
+        if not edits:
+            return fetched
+        return replace(fetched, snapshot=self.enter_context(fetched.snapshot.edited(applied(fetched.files, edits))))
+
     def under(self, release: str) -> Audit:
         if release not in self._under_other:
-            self._under_other[release] = self.enter_context(_under(self.session, self.fetched, release))
+            self._under_other[release] = self.enter_context(_under(self.session, self._steady_files, release))
         return self._under_other[release]
 
 
@@ -59,7 +76,7 @@ class Patched:
         """Under the release in use, and under the other major one where that may read the edits differently."""
         original, findings = self._original, self._findings
         original.session.progress(f"{self._copy.name}: comparing with the original")
-        own = _compared(original.opened.audit, self._audit, findings)
+        own = _compared(original.steady, self._audit, findings, must_load=True)
         edits = [edit for finding in findings for edit in finding.edits]
         if own.harm or not (release := other_release(self._audit.transformers_version, edits)):
             return own
@@ -72,8 +89,11 @@ class Patched:
         return Behaviour([*own.changes, *other.changes], other.harm)
 
 
-def _compared(before: Audit, after: Audit, findings: Sequence[Finding]) -> Behaviour:
+def _compared(before: Audit, after: Audit, findings: Sequence[Finding], must_load: bool = False) -> Behaviour:
+    """Under the other release, a tokenizer that did not load has no behaviour to keep."""
     try:
+        if must_load:
+            before.require_steady_ids()
         return behaviour(before, after, findings)
     except Blocked as why:
         return Behaviour(harm=f"it could not be compared with the original: {str(why).rstrip('.')}")

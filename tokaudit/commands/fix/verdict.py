@@ -32,8 +32,8 @@ def new_findings(before: State, after: State) -> list[Finding]:
         finding
         for finding in after.findings
         if any(old.get(fault, -1) < finding.severity.rank for fault in faults(finding))
-        # A check that could not finish before, as under dropout, now sees what was there all along.
-        and not before.checks[finding.check].unfinished
+        # A check that could not run before, as under dropout, now sees what was there all along.
+        and before.checks[finding.check].ran
     ]
 
 

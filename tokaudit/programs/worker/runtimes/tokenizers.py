@@ -67,6 +67,10 @@ class TokenizersFile(Backend):
         finally:
             self.tokenizer.encode_special_tokens = False
 
+    def model_inputs(self, texts: list[list[str]], **_: Any) -> dict[str, list[list[int]]]:
+        encoded = [self.tokenizer.encode(*row) for row in zip(*texts, strict=True)]
+        return {"input_ids": [each.ids for each in encoded], "token_type_ids": [each.type_ids for each in encoded]}
+
     def decode(self, ids: list[int], skip_special_tokens: bool = False, **_: Any) -> str:
         return str(self.tokenizer.decode(ids, skip_special_tokens=skip_special_tokens))
 
