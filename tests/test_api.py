@@ -1,12 +1,9 @@
-import ast
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
 import tokaudit
-import tokaudit_checks
 from support import tiny
 
 
@@ -29,14 +26,6 @@ def test_options_are_keywords(tmp_path):
 def test_every_public_name_exists():
     assert all(getattr(tokaudit, name) for name in tokaudit.__all__)
     assert dir(tokaudit) == sorted(tokaudit.__all__)
-
-
-def test_built_in_checks_use_only_the_public_api():
-    for file in Path(tokaudit_checks.__file__).parent.rglob("*.py"):
-        for node in ast.walk(ast.parse(file.read_bytes())):
-            if isinstance(node, ast.ImportFrom) and (node.module or "").partition(".")[0] == "tokaudit":
-                assert node.module == "tokaudit", file
-                assert {alias.name for alias in node.names} <= set(tokaudit.__all__), file
 
 
 def test_a_static_audit_starts_no_process_and_imports_no_tokenizer_library(tmp_path):

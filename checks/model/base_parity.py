@@ -185,9 +185,10 @@ def _moved(audit: Audit, pair: Comparison) -> Iterator[Finding]:
     if found := pair.vocabulary():
         old, new = (side.program.vocabulary for side in pair.sides)
         moved = sorted(found.subjects, key=old.__getitem__)
+        ids = (f"{each!r} ({old[each]}, now {new.get(each, 'gone')})" for each in moved)
         yield TOKEN_MOVED(
-            f"{counted(len(moved), 'token has', 'tokens have')} another id than in the base model, so the weights "
-            f"take them for other tokens: {listed(f'{each!r} ({old[each]} to {new.get(each)})' for each in moved)}",
+            f"{counted(len(moved), 'token has lost its', 'tokens have lost their')} id in the base model, so the "
+            f"weights read other tokens than they were trained on: {listed(ids)}",
             subjects=moved,
             at=_vocabulary_file(audit),
             witness=found.witness,
@@ -253,7 +254,7 @@ def _prompts(audit: Audit, pair: Comparison) -> Iterator[Finding]:
     if pair.first.program.has_chat and (found := pair.prompts.mismatch()):
         yield PROMPT_CHANGED(
             f"The prompt differs from the base model's{''.join(f' under {name}' for name in found.subjects)}, so "
-            f"weights that learned the base's chat format get another. It shows on {found.shown_by()}",
+            "weights that learned the base's chat format get another",
             subjects=["chat_template"],
             at=audit.template_location or audit.class_setting,
             witness=found.witness,

@@ -76,7 +76,8 @@ def test_the_config_applies_and_its_unknown_kinds_stay_notices(document, today):
     (audit,) = today.audits
     assert audit.check("long-input").status == "skip"
     assert audit.check("saved-state").findings[0].severity == "error"
-    assert len([each for each in today.notices if "corpus" not in each]) == len(document["notices"])
+    now, before = ([each for each in said if "corpus" not in each] for said in (today.notices, document["notices"]))
+    assert len(now) == len(before)
     assert all(any(kind in notice for notice in today.notices) for kind in ("past-tabel", "no-such-kind"))
 
 

@@ -13,12 +13,12 @@ def containing(needle):
     return lambda texts: [needle in text for text in texts]
 
 
-@pytest.mark.parametrize("text", ["Hi", "a\t\r\nb", "a  b", "中文", "a" * 10_000])
+@pytest.mark.parametrize("text", ["Hi", "a\t\r\nb", "a  b", "中文", "你好，", "ａ", "a" * 10_000])
 def test_ordinary(text):
     assert ordinary(text)
 
 
-@pytest.mark.parametrize("text", [" a", "a\n", "ａ", "a<|end|>", "a▁b", "\ufffd", "a\0b", "a\u200db", "a" * 10_001])
+@pytest.mark.parametrize("text", [" a", "a\n", "\ufedf", "a<|end|>", "a▁b", "\ufffd", "a\0b", "a\u200db", "a" * 10_001])
 def test_edge(text):
     assert not ordinary(text)
 

@@ -76,11 +76,18 @@ def mock_hub(home):
     from huggingface_hub import constants, file_download
 
     hub = MockHub(home)
+    # An abandoned request of an earlier test may still be trying again.
+    abandoned = {*threading.enumerate()} - {threading.current_thread()}
+
+    def wait(seconds):
+        if threading.current_thread() not in abandoned:
+            hub.waits.append(seconds)
+
     threading.Thread(target=hub.serve_forever, args=(0.01,), daemon=True).start()
     with pytest.MonkeyPatch.context() as patch:
         for name, value in hub.environment.items():
             patch.setenv(name, value)
-        patch.setattr("tokaudit.source.target.backoff.sleep", hub.waits.append)
+        patch.setattr("tokaudit.source.target.backoff.sleep", wait)
         # The library read its environment when it was imported.
         for name in ("HF_HOME", "HF_HUB_CACHE", "HF_TOKEN_PATH"):
             patch.setattr(constants, name, hub.environment[name])

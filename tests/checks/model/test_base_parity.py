@@ -28,7 +28,7 @@ def with_digits(repo, tokenizer_class):
 
 
 def test_added_words_and_renamed_controls_change_nothing_else(tuned, base):
-    tuned.add_token("ello", special=False)
+    tuned.add_token("zymurgy", special=False)
     tuned.add_token("<tool>")
     for file in ("tokenizer.json", "tokenizer_config.json"):
         tuned.replace(file, "<|im_start|>", "<|turn|>")
@@ -91,3 +91,52 @@ def test_a_base_that_does_not_load_blocks(tuned, base):
 def test_the_base_s_code_runs_under_the_same_flags(tmp_path, tuned):
     base = tiny.coded(tmp_path / "coded")
     assert run_check("base-parity", tuned, base=str(base), no_remote_code=True).status == "blocked"
+
+
+def test_a_word_of_the_base_that_becomes_an_added_token_cuts_longer_words(tuned, base):
+    tuned.add_token("e", special=False)
+    assert kinds(compare(tuned, base)) == {"ids-changed": "error"}
+
+
+def test_a_marker_that_went_and_gave_its_id_to_none(tuned, base):
+    base.add_token("<tool_call>", special=False)
+    (moved,) = [each for each in compare(tuned, base).findings if each.kind == "token-moved"]
+    assert moved.subjects == ("<tool_call>",) and "now gone" in moved.message
+
+
+def test_a_marker_that_the_template_writes_cannot_be_renamed(tuned, base):
+    tuned.replace("tokenizer.json", "<|im_start|>", "<|start|>")
+    with tuned.edit("tokenizer_config.json") as config:
+        for token in config["added_tokens_decoder"].values():
+            token["content"] = token["content"].replace("<|im_start|>", "<|start|>")
+    assert kinds(compare(tuned, base))["token-moved"] == "error"
+
+
+def test_a_change_that_only_the_corpus_shows(tuned, base, tmp_path):
+    tuned.set("tokenizer.json", normalizer={"type": "Replace", "pattern": {"Regex": r"\x68\x75nter"}, "content": "x"})
+    (corpus := tmp_path / "rows.jsonl").write_text('{"text": "The hunter came home."}\n')
+    assert kinds(run_check("base-parity", tuned, base=str(base), corpus=corpus)) == {"ids-changed": "error"}
+
+
+def test_a_decoder_that_rewrites_one_word(tuned, base):
+    with tuned.edit("tokenizer.json") as data:
+        rewrite = {"type": "Replace", "pattern": {"String": "amused"}, "content": "angry"}
+        data["decoder"] = {"type": "Sequence", "decoders": [data["decoder"], rewrite]}
+    assert kinds(compare(tuned, base)) == {"text-changed": "error"}
+
+
+def test_a_named_template_that_went(tuned, base):
+    (base.path / "additional_chat_templates").mkdir()
+    base.write("additional_chat_templates/rag.jinja", "RAG" + tiny.CHATML).write("chat_template.jinja", tiny.CHATML)
+    (finding,) = compare(tuned, base).findings
+    assert finding.kind == "prompt-changed" and "rag" in finding.message
+
+
+def test_a_pair_that_loses_its_separator(tmp_path):
+    base, tuned = (tiny.wordpiece(tmp_path / name) for name in ("base", "tuned"))
+    for repo in (base, tuned):
+        repo.set("tokenizer_config.json", tokenizer_class="PreTrainedTokenizerFast")
+    with tuned.edit("tokenizer.json") as data:
+        del data["post_processor"]["pair"][2]
+    (finding,) = compare(tuned, base).findings
+    assert finding.kind == "framing-changed" and "pair of texts" in finding.message

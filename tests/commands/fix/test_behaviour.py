@@ -179,3 +179,22 @@ def test_saved_truncation_that_goes_is_announced(tmp_path):
 def test_clean_up_that_only_transformers_4_applies_is_announced(tmp_path):
     said = mend(tiny.byte_level(tmp_path).set(CONFIG, clean_up_tokenization_spaces=True), "settings").behaviour
     assert any("decode differently" in each and "4.57.6" in each for each in said)
+
+
+def test_dropout_hides_no_change(tmp_path):
+    repo = tiny.byte_level(tmp_path / "repo")
+    with repo.edit(FILE) as data:
+        data["model"]["dropout"] = 0.1
+    edits = f'[Edit("{FILE}", ("model", "dropout"), None), Edit("{FILE}", ("normalizer",), {{"type": "Lowercase"}})]'
+    is_kept, said = tried(repo, edits)
+    assert not is_kept and "get other ids" in said
+
+
+@needs_v5
+def test_the_plain_class_is_not_offered_where_the_file_frames_pairs_in_another_way(tmp_path):
+    repo = tiny.wordpiece(tmp_path)
+    with repo.edit(FILE) as data:
+        data["normalizer"] = {"type": "Sequence", "normalizers": [{"type": "NFKC"}, data["normalizer"]]}
+        del data["post_processor"]["pair"][2]
+    (finding,) = run_check("loader-parity", repo).findings
+    assert not finding.edits and "post_processor" in finding.fix
