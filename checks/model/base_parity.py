@@ -22,6 +22,7 @@ from tokaudit.compare.allowances import Allowances
 from tokaudit.compare.comparison import Comparison
 from tokaudit.compare.mismatch import Aspect, Mismatch
 from tokaudit.compare.side import Side
+from tokaudit.facts.plain_class import as_written
 from tokaudit.source.files.names import TOKENIZER_CONFIG, TOKENIZER_FILE
 
 IDS_CHANGED = Kind(
@@ -121,7 +122,7 @@ def _changes(audit: Audit) -> Iterator[Finding]:
         if isinstance(outcome := base.loader.outcome, LoadFailure):
             raise Blocked(f"It did not load: {outcome.message}")
         base.require_steady_ids()
-        theirs, their_file = base.tokenizer, _as_written(base)
+        theirs, their_file = base.tokenizer, as_written(base)
     loaded = _compared(audit, base, own, theirs, their_file)
     listed_before = {token.text for token in theirs.added}
     added = {each.token for each in loaded.tokens.added} | {token.text for token in own.added} - listed_before
@@ -151,12 +152,6 @@ def _of_the_base(audit: Audit) -> Iterator[None]:
         raise Blocked(f"The tokenizer of the base, {name}, cannot be compared. {why}") from why
 
 
-def _as_written(audit: Audit) -> Tokenizer | None:
-    """`audit.reference` would hide from this check that the base's could not be tried."""
-    outcomes = (loader.outcome for loader in audit.other_loaders if loader.file == TOKENIZER_FILE)
-    return next((each for each in outcomes if isinstance(each, Tokenizer) and each.traits.is_reference), None)
-
-
 def _compared(audit: Audit, base: Audit, own: Tokenizer, theirs: Tokenizer, reading: Tokenizer | None) -> Comparison:
     written = "".join(template.source for template in audit.declared.templates)
     spare = (token for token in (*theirs.added, *base.controls) if not base.is_ordinary(token.text))
@@ -175,7 +170,7 @@ def _compared(audit: Audit, base: Audit, own: Tokenizer, theirs: Tokenizer, read
 
 def _files_compared(audit: Audit, base: Audit, loaded: Comparison, their_file: Tokenizer | None) -> Comparison | None:
     """The two tokenizer.json files as they are written, where they differ."""
-    if not (their_file and TOKENIZER_FILE in loaded.texts.files and (own_file := _as_written(audit))):
+    if not (their_file and TOKENIZER_FILE in loaded.texts.files and (own_file := as_written(audit))):
         return None
     # Where the base ships its own class, that is what it was trained with, whatever its file says.
     return _compared(audit, base, own_file, their_file, base.tokenizer if base.tokenizer.is_repository_code else None)

@@ -84,3 +84,12 @@ def test_a_changed_template_is_shown(model, tmp_path, monkeypatch, alone):
     assert (report.verdict, kinds(report)) == ("pass", {"prompt-changed"})
     for format in ("text", "github", "markdown"):
         assert "Reworded." in render(report, format)
+
+
+def test_a_lost_bos_fails_the_gate(model, tmp_path):
+    encoder = tiny.wordpiece(tmp_path / "encoder").set(
+        "tokenizer_config.json", tokenizer_class="PreTrainedTokenizerFast"
+    )
+    commit(tmp_path)
+    report = since(encoder.set("tokenizer.json", post_processor=None))
+    assert (report.verdict, kinds(report)) == ("fail", {"framing-changed"})

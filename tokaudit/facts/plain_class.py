@@ -106,15 +106,16 @@ def _declaration(audit: Audit) -> Iterator[Edit]:
 
 def _obstacle(audit: Audit) -> str | None:
     """What the file lacks that the class makes up for. The tokenizers library shows what the plain class would do."""
-    file = _as_written(audit)
+    file = None
+    with suppress(Blocked):  # The asking check is still free to pass.
+        file = as_written(audit)
     return (_lost_frame(audit, file) or _lost_text(audit, file)) if file else None
 
 
-def _as_written(audit: Audit) -> Tokenizer | None:
-    with suppress(Blocked):  # Unlike `audit.reference`, this leaves the asking check free to pass.
-        outcomes = (loader.outcome for loader in audit.other_loaders if loader.traits.is_reference)
-        return next((each for each in outcomes if isinstance(each, Tokenizer)), None)
-    return None
+def as_written(audit: Audit) -> Tokenizer | None:
+    """tokenizer.json, run as it is. Where that could not be tried, this raises, and `audit.reference` is None."""
+    outcomes = (loader.outcome for loader in audit.other_loaders if loader.traits.is_reference)
+    return next((each for each in outcomes if isinstance(each, Tokenizer)), None)
 
 
 def _lost_frame(audit: Audit, file: Tokenizer) -> str | None:
