@@ -4,6 +4,7 @@ from typing import Any
 
 from tokaudit import Audit, Edit, Finding, Kind, Severity, Skip, Use, check, listed
 from tokaudit.catalog import causes
+from tokaudit.facts.audit import DROPOUT_SETTING, SAMPLING_SETTING
 from tokaudit.facts.labels import FOR_TRANSCRIBERS, in_encoding
 from tokaudit.facts.positions import NO_LIMIT
 from tokaudit.source.files.names import TOKENIZER_CONFIG, TOKENIZER_FILE
@@ -137,7 +138,8 @@ def _input_limit(audit: Audit) -> int | None:
 
 
 def _dropout(audit: Audit) -> Iterator[Finding]:
-    rate = audit.files.get(TOKENIZER_FILE, "model", "dropout")
+    file, *keys = DROPOUT_SETTING
+    rate = audit.files.get(file, *keys)
     if type(rate) in (int, float) and rate > 0 and audit.files.get(TOKENIZER_FILE, "model", "type") in ("BPE", None):
         effect = "the same text gets different, random ids each time" if rate < 1 else "all text falls into characters"
         who, severity = "Programs that read the file with `tokenizers` apply it", Severity.ERROR
@@ -150,23 +152,23 @@ def _dropout(audit: Audit) -> Iterator[Finding]:
             f"{TOKENIZER_FILE} has BPE dropout of {rate} left on from training, so {effect}. {who}.",
             severity=severity,
             subjects=["dropout"],
-            at=audit.files.locate(TOKENIZER_FILE, "model", "dropout"),
+            at=audit.files.locate(file, *keys),
             script=f"{_LOAD}for _ in range(5):\n    print(raw.encode({_SAMPLE!r}).tokens)",
-            edits=[Edit(TOKENIZER_FILE, ("model", "dropout"), None)],
+            edits=[Edit(file, tuple(keys), None)],
             stands_at=[causes.BPE_DROPOUT],
         )
 
 
 def _sampling(audit: Audit) -> Iterator[Finding]:
-    keys = ("sp_model_kwargs", "enable_sampling")
-    if audit.files.get(TOKENIZER_CONFIG, *keys) and audit.declared.sentencepiece_file:
+    file, *keys = SAMPLING_SETTING
+    if audit.files.get(file, *keys) and audit.declared.sentencepiece_file:
         yield SAMPLING(
             f"{TOKENIZER_CONFIG} has enable_sampling left on from training, so the same text gets different, "
             "random ids each time in a class that runs sentencepiece",
             severity=Severity.WARNING if TOKENIZER_FILE in audit.files else Severity.ERROR,
             subjects=["enable_sampling"],
-            at=audit.files.locate(TOKENIZER_CONFIG, *keys),
-            edits=[Edit(TOKENIZER_CONFIG, keys)],
+            at=audit.files.locate(file, *keys),
+            edits=[Edit(file, tuple(keys))],
         )
 
 

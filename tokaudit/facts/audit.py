@@ -46,9 +46,9 @@ if TYPE_CHECKING:
 Fact = TypeVar("Fact")
 
 _TURNS = [{"role": role, "content": text} for role, text in (("user", "Hi"), ("assistant", "Hello"), ("user", "Why?"))]
-_DROPOUT = ("tokenizer.json", "model", "dropout")
-_SAMPLING = ("tokenizer_config.json", "sp_model_kwargs", "enable_sampling")
-RANDOM_SETTINGS = (_DROPOUT, _SAMPLING)
+DROPOUT_SETTING = ("tokenizer.json", "model", "dropout")
+SAMPLING_SETTING = ("tokenizer_config.json", "sp_model_kwargs", "enable_sampling")
+"""The file and keys of each setting that makes ids random."""
 _SAMPLED = "The quick brown fox answers international questions about tokenization. " * 4
 
 
@@ -347,7 +347,7 @@ class Audit:
     def require_steady_ids(self, *tokenizers: Tokenizer) -> None:
         """End the check as blocked where `tokenizer`, or one of these, gives random ids."""
         for setting in filter(None, map(self.randomness, (self.tokenizer, *tokenizers))):
-            if setting.file == _DROPOUT[0]:
+            if setting.file == DROPOUT_SETTING[0]:
                 raise Blocked('BPE dropout makes the ids random. Set "dropout" to null in tokenizer.json.')
             raise Blocked(f'Sampling makes the ids random. Delete "enable_sampling" from {setting.file}.')
 
@@ -540,11 +540,11 @@ class Audit:
     def _randomness(self, tokenizer: Tokenizer) -> Location | None:
         if tokenizer.pipeline:
             model = tokenizer.pipeline.get("model")
-            return self.files.locate(*_DROPOUT) if isinstance(model, dict) and model.get("dropout") else None
-        if tokenizer.is_native or not self.files.get(*_SAMPLING):
+            return self.files.locate(*DROPOUT_SETTING) if isinstance(model, dict) and model.get("dropout") else None
+        if tokenizer.is_native or not self.files.get(*SAMPLING_SETTING):
             return None
         first, *again = tokenizer.replay([Call("call", _SAMPLED)] * 8)
-        return self.files.locate(*_SAMPLING) if any(ids != first for ids in again) else None
+        return self.files.locate(*SAMPLING_SETTING) if any(ids != first for ids in again) else None
 
     @cached_property
     def _sole(self) -> recipes.Recipe | None:

@@ -13,7 +13,7 @@ from tokaudit.commands.fix.verdict import State
 from tokaudit.core.edit import Edit
 from tokaudit.core.errors import Blocked
 from tokaudit.core.finding import Finding
-from tokaudit.facts.audit import RANDOM_SETTINGS, Audit
+from tokaudit.facts.audit import DROPOUT_SETTING, SAMPLING_SETTING, Audit
 from tokaudit.run.folding import folded
 from tokaudit.run.placing import own_edits
 from tokaudit.run.runner import run_checks
@@ -56,7 +56,8 @@ class Original(ExitStack):
     @cached_property
     def _steady_files(self) -> Fetched:
         fetched = self.fetched
-        edits = [Edit(file, tuple(keys), None) for file, *keys in RANDOM_SETTINGS if fetched.files.get(file, *keys)]
+        turned_on = (setting for setting in (DROPOUT_SETTING, SAMPLING_SETTING) if fetched.files.get(*setting))
+        edits = [Edit(file, tuple(keys), None) for file, *keys in turned_on]
         if not edits:
             return fetched
         return replace(fetched, snapshot=self.enter_context(fetched.snapshot.edited(applied(fetched.files, edits))))
