@@ -10,6 +10,7 @@ from checkout import Checkout
 from tokaudit.core.errors import Unavailable
 from tokaudit.source.files.names import is_wanted, is_weights, marks_a_tokenizer
 from tokaudit.source.files.references import is_loader_config, path_settings, references
+from tokaudit.source.files.restating import MOST_FILES, candidates
 from tokaudit.source.snapshot.code import entry_modules, needed_by
 from tokaudit.source.snapshot.gguf import models_among
 from tokaudit.source.target.folder import FolderSource
@@ -34,6 +35,7 @@ def _fetch_folder(checkout: Checkout, folder: Path, tree: Path) -> None:
     except Unavailable:
         return  # The audit says why.
     pending = {name for name in files if is_wanted(name) or name.endswith(".safetensors.index.json")}
+    pending.update(candidates(files)[:MOST_FILES])
     if len(models := models_among(files)) == 1 and not any(marks_a_tokenizer(Path(name).name) for name in files):
         pending.add(models[0])
     fetched: set[str] = set()

@@ -49,8 +49,9 @@ class Chat:
     def then(self, *messages: Message) -> "Chat":
         return replace(self, messages=(*self.messages, *messages))
 
-    def said_by(self, role: str) -> list[str]:
-        return [text for each in self.messages if each["role"] == role for text in said(each)]
+    @property
+    def has_nulls(self) -> bool:
+        return any(value is None for message in self.messages for value in message.values())
 
     def in_parts(self, *roles: str) -> "Chat":
         """With the text of these roles, or of all, as a list of one part."""
@@ -85,8 +86,9 @@ def markers(value: Any) -> list[str]:
 
 def said(message: Message) -> list[str]:
     """Its text, or that of each of its parts."""
-    content = message["content"]
-    return [content] if isinstance(content, str) else [part["text"] for part in content]
+    content = message.get("content") or []
+    parts = [text_part(content)] if isinstance(content, str) else content if isinstance(content, list) else []
+    return [part["text"] for part in parts if isinstance(part, dict) and isinstance(part.get("text"), str)]
 
 
 # Fields
@@ -127,8 +129,9 @@ def tool(number: int = 1, properties: Mapping[str, Any] | None = None, **schema:
 
 def call(number: int = 1, arguments: Mapping[str, Any] | None = None, *, as_string: bool = False) -> dict[str, Any]:
     """A call of `tool(number)`. The OpenAI API sends arguments as a JSON string, and transformers as an object."""
-    values = {f"field_{number}": f"value_{number}"} if arguments is None else dict(arguments)
-    function = {"name": f"function_{number}", "arguments": json.dumps(values) if as_string else values}
+    values = {f"field_{number}": f"datum_{number}"} if arguments is None else dict(arguments)
+    given = json.dumps(values, ensure_ascii=False) if as_string else values
+    function = {"name": f"function_{number}", "arguments": given}
     return {"id": _call_id(number), "type": "function", "function": function}
 
 
@@ -182,32 +185,4 @@ def system_chats() -> list[Chat]:
         chat("two system messages", system(), system(2), user()).prompted(),
         chat("a system message after the first turn", user(), assistant(), system(2), user(2)).prompted(),
         chat("a second system message later on", system(), user(), assistant(), system(2), user(2)).prompted(),
-    ]
-
-
-def tool_rounds(*, as_string: bool = False) -> list[Chat]:
-    """An agent's loop at each point where a server or a trainer renders it."""
-    one, two = (call(number, as_string=as_string) for number in (1, 2))
-    single = chat("a tool call", user(), calling(one), tools=[tool()])
-    answered = replace(single.then(result()), shape="a tool's result")
-    both = [tool(), tool(2)]
-    parallel = chat("two calls at once", user(), calling(one, two), tools=both)
-    return [
-        single,
-        answered.prompted(),
-        replace(answered.then(assistant()), shape="an answer after a tool's result"),
-        replace(answered.then(user(2)), shape="a question after a tool's result").prompted(),
-        replace(answered.then(assistant(), user(2)), shape="a question after a round of tools").prompted(),
-        chat(
-            "a call with text beside it",
-            user(),
-            calling(one, content="remark_1"),
-            result(),
-            assistant(),
-            tools=both[:1],
-        ),
-        chat("a call with null content", user(), calling(one, content=None), result(), tools=both[:1]).prompted(),
-        parallel,
-        replace(parallel.then(result(), result(2)), shape="the results of two calls").prompted(),
-        chat("two calls in turn", user(), calling(one), result(), calling(two), result(2), assistant(), tools=both),
     ]

@@ -2,20 +2,31 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from tokaudit import Audit, Blocked, Failure, Finding, Kind, Severity, Skip, Template, Use, Witness, check, listed
-from tokaudit.facts.chat.format import STUCK, Format
+from tokaudit.facts.chat.format import Format
 from tokaudit.facts.chat.proofs import joined, parting, relabelled
-from tokaudit.facts.chat.samples import family
+from tokaudit.facts.chat.requests import STUCK
 from tokaudit.facts.chat.syntax import Broken, literals, named, parse, place, quoted_line, reading
 from tokaudit.programs.worker.transformers_internals import COMPILE
-from tokaudit_corpora.chats import QUESTION, TWO_EXCHANGES, WITH_SYSTEM, system_chats
 
-from . import markers, messages, parts, rust_engine, turns
-from .balance import TURN_UNBALANCED, unbalanced
+from . import markers, rust_engine
+from .balance import TURN_UNBALANCED
 from .each_format import for_each_format
+from .equal_inputs import SPELLING_MATTERS
+from .failures import PARTS_FAIL, REFUSES_PLAIN, RENDER_FAILS
+from .faults import findings
+from .laws import faults
+from .losses import MESSAGE_DROPPED, MESSAGE_ORDER, MESSAGE_REPEATED
 from .markers import rendered_markers, written_markers
-from .messages import disordered, dropped, failures
+from .modelfile import modelfiles
+from .own_inputs import NEEDS_PARTS, lost_pair, needs_parts
+from .reading_back import PARTS_AS_REPR, PYTHON_VALUE
 from .rust_engine import minijinja
-from .turns import generation_prompt, prefixes
+from .turns import GENERATION_PROMPT_ALWAYS, PREFIX_UNSTABLE, PROMPT_KINDS, prefixes
+
+_OF_REQUESTS = (
+    *(RENDER_FAILS, REFUSES_PLAIN, PARTS_AS_REPR, PARTS_FAIL, MESSAGE_DROPPED, MESSAGE_REPEATED, MESSAGE_ORDER),
+    *(PYTHON_VALUE, SPELLING_MATTERS, *PROMPT_KINDS),
+)
 
 SYNTAX = Kind(
     "syntax",
@@ -29,6 +40,7 @@ COPIES_DIFFER = Kind(
     Severity.WARNING,
     "Two files hold different templates of one name, so the prompt depends on which file a program reads.",
     "Keep the one that the model was trained with, and delete the other or make it the same.",
+    detail="A Modelfile is such a copy: it must have the template's markers, and stop at none inside an answer.",
 )
 NO_DEFAULT = Kind(
     "no-default",
@@ -46,10 +58,10 @@ NO_DEFAULT = Kind(
         SYNTAX,
         COPIES_DIFFER,
         NO_DEFAULT,
-        *parts.KINDS,
+        NEEDS_PARTS,
         *markers.KINDS,
-        *messages.KINDS,
-        *turns.KINDS,
+        *_OF_REQUESTS,
+        PREFIX_UNSTABLE,
         TURN_UNBALANCED,
         *rust_engine.KINDS,
     ],
@@ -58,9 +70,9 @@ def chat_template(audit: Audit) -> Iterator[Finding]:
     """The chat template compiles, keeps every message and frames it soundly.
 
     The template writes every prompt, and a wrong one rarely raises: the model just answers worse. Each named template,
-    the copy in `chat_template.json` and a class's Python framing are tried at a fixed date, on conversations with and
-    without system messages, with many turns, tools, reasoning, and lists of parts in each role. A shape that a
-    template refuses with `raise_exception`, or fails on and never mentions, is no fault. `--static` finds `syntax`,
+    the copy in `chat_template.json` and a class's Python framing are held to the [laws](architecture.md#the-laws) on
+    generated requests, at a fixed date. A shape that a template refuses with `raise_exception`, or fails on and never
+    reads, is no fault. A reranker's template is sent a query and a document. `--static` finds `syntax`,
     `copies-differ`, `no-default` and `marker-not-token`. A template alone has no vocabulary to judge its markers by.
     """
     templates, tokenizer = audit.declared.templates, audit.loaded
@@ -74,10 +86,13 @@ def chat_template(audit: Audit) -> Iterator[Finding]:
     yield from _copies(audit, used, renders)
     if not renders or not audit.chat.formats:
         return
+    if audit.model.embedder.sends_pairs and not audit.chat.formats[0].is_stuck:
+        yield from lost_pair(audit.chat.formats[0])
+        return
     stuck = next((each for each in audit.chat.formats if each.is_stuck), None)
     for found in _unfinished(stuck) if stuck else for_each_format(audit, _tried):
         # An embedder or a transcriber may have a template, and is sent no conversations.
-        yield found if found.kind == messages.RENDER_FAILS.name else replace(found, affects=Use.CHAT)
+        yield found if found.kind == RENDER_FAILS.name else replace(found, affects=Use.CHAT)
 
 
 def _copies(audit: Audit, used: Mapping[str, Template], renders: bool) -> Iterator[Finding]:
@@ -105,35 +120,28 @@ def _copies(audit: Audit, used: Mapping[str, Template], renders: bool) -> Iterat
 
 
 def _unfinished(chat_format: Format) -> Iterator[Finding]:
-    yield from failures(chat_format)
+    yield from findings(chat_format, faults(chat_format), [RENDER_FAILS])
     raise Blocked(f"{chat_format.name} does not finish, so nothing else was tried. Mend that first.")
 
 
 def _tried(chat_format: Format) -> Iterator[Finding]:
-    failed = [(chat, why) for chat, why in chat_format.samples.rows if isinstance(why, Failure)]
-    # Each further conversation could cost another wait.
-    finishes = not any(why.cause in STUCK for _, why in failed)
-    outcomes = chat_format.parts if finishes else []
-    if chat_format.label == "default" and chat_format is chat_format.audit.chat.formats[0]:
-        shapes = sorted({family(chat) for chat, _ in failed})
-        chat_format.audit.measure(conversations=len(chat_format.samples.rows), shapes_not_taken=shapes)
-        if finishes and chat_format.samples.rendered:
-            chat_format.audit.measure(supports=chat_format.supports("system", "parts"))
-    yield from failures(chat_format)
-    yield from parts.mishandled(chat_format, outcomes)
-    yield from (losses := list(dropped(chat_format, outcomes)))
-    yield from disordered(chat_format)
+    audit, requests = chat_format.audit, chat_format.requests
+    finishes = not any(isinstance(why, Failure) and why.cause in STUCK for _, why in requests.rows)
+    if chat_format.label == "default" and chat_format is audit.chat.formats[0]:
+        audit.measure(conversations=len(requests.rows), not_taken=len(requests.rows) - len(requests.rendered))
+        if finishes and requests.rendered:
+            audit.measure(supports=chat_format.supports("system", "parts"))
+    yield from needs_parts(chat_format)
+    yield from (found := list(findings(chat_format, faults(chat_format), _OF_REQUESTS)))
+    if not finishes:  # Each further conversation could cost another wait.
+        return
     if chat_format.tokenizer.traits.encodes:
         yield from rendered_markers(chat_format)
-    yield from (prompts := list(generation_prompt(chat_format)))
+        yield from modelfiles(chat_format, COPIES_DIFFER) if chat_format.label == "default" else ()
     # A turn that goes missing, or one too many at the end, upsets the prefixes and the balance too.
-    surplus = any(each.kind == turns.GENERATION_PROMPT_ALWAYS.name for each in prompts)
-    if not surplus and not any(loss.severity is Severity.ERROR for loss in losses):
+    if not any(each.severity is Severity.ERROR or each.kind == GENERATION_PROMPT_ALWAYS.name for each in found):
         yield from prefixes(chat_format)
-        if finishes and not any(each.severity is Severity.WARNING for each in prompts):
-            # Only prompts are judged, since a finished conversation may end with one more EOS.
-            asked = [each.prompted() for each in (QUESTION, WITH_SYSTEM.first(2), TWO_EXCHANGES.first(3))]
-            yield from unbalanced(chat_format, map(chat_format.given, [*asked, *system_chats()]))
+        yield from findings(chat_format, faults(chat_format), [TURN_UNBALANCED])
     yield from minijinja(chat_format)
 
 
@@ -183,7 +191,7 @@ def _difference(audit: Audit, first: Template, copy: Template) -> Witness | None
     ours, theirs = map(audit.chat.format_of, (first, copy))
     if theirs.is_stuck:
         return None
-    rows = ours.samples.rendered
+    rows = [(sent.chat, text) for sent, text in ours.requests.rendered]
     for (chat, text), other in zip(rows, theirs.render([chat for chat, _ in rows]), strict=True):
         if isinstance(other, str) and other != text:
             proof = relabelled(ours.proof(chat, parting(ours, text, other)), first.location.file)

@@ -8,7 +8,7 @@ from difflib import get_close_matches
 
 from tokaudit import Audit, Failure, Finding, Kind, Location, Severity, Template, Witness, answered, listed, show
 from tokaudit.facts.chat.format import Format
-from tokaudit.facts.chat.samples import PLAIN, after
+from tokaudit.facts.chat.requests import CORPUS, after
 from tokaudit.facts.chat.syntax import line_with, named, place
 from tokaudit.facts.markers import CONTROL_SHAPE, TAG
 from tokaudit_corpora.chats import said
@@ -78,7 +78,7 @@ def rendered_markers(chat_format: Format) -> Iterator[Finding]:
         return
     is_meant = shapes or any(map(ends_turn, strays)) or _misspelt(audit, strays)
     severity = _severity(chat_format, strays) if is_meant else Severity.NOTE
-    first = next(probe for probe, text in chat_format.samples.rendered if strays[0] in text)
+    first = next(sent.chat for sent, text in chat_format.requests.rendered if strays[0] in text)
     line = chat_format.proof(first, strays[0], about=re.escape(strays[0])).source_line
     witness = replace(show(strays[0], path), source_line=line)
     yield _finding(audit, chat_format.name, chat_format.place(witness), strays, witness, severity)
@@ -86,16 +86,17 @@ def rendered_markers(chat_format: Format) -> Iterator[Finding]:
 
 def _unknown_markers(chat_format: Format, known: set[str]) -> list[str]:
     """Those that it writes, less the ones made from a role that it never names."""
-    written = dict.fromkeys(marker for _, text in chat_format.samples.rendered for marker in _MARKER.findall(text))
-    sent = {message["role"] for probe, _ in chat_format.samples.rendered for message in probe.messages}
-    unnamed = {role for role in sent - {"user", "assistant"} if not chat_format.mentions(role)}
+    rows = [(sent.chat, text) for sent, text in chat_format.requests.rendered if CORPUS not in sent.traits]
+    written = dict.fromkeys(marker for _, text in rows for marker in _MARKER.findall(text))
+    sent = {message["role"] for probe, _ in rows for message in probe.messages}
+    unnamed = {role for role in sent - {"user", "assistant"} if not chat_format.reads(role)}
     unknown = [marker for marker in written if marker not in known and marker.strip("<|｜>[]").lower() not in unnamed]
     odd = [text for text in known if not _MARKER.fullmatch(text)] if unknown else []
     return [marker for marker in unknown if not any(marker in text for text in odd)]
 
 
 def _severity(chat_format: Format, strays: Sequence[str]) -> Severity:
-    plain = (text for probe, text in chat_format.samples.rendered if probe.shape in PLAIN)
+    plain = (text for _, text in chat_format.requests.plain)
     return Severity.ERROR if any(marker in text for text in plain for marker in strays) else Severity.WARNING
 
 
@@ -114,12 +115,11 @@ def _frame(chat_format: Format) -> tuple[set[str], set[str]]:
     """The markers around the turns of plain conversations, and the texts that end an assistant's turn."""
     between: set[str] = set()
     endings: set[str] = set()
-    for probe, text in chat_format.samples.rendered:
-        if probe.shape in PLAIN:
-            # Before the first message there may be a default system prompt, with any markup.
-            between.update(_MARKER.findall(text.partition(said(probe.messages[0])[0])[2]))
-            if probe.messages[-1]["role"] == "assistant":
-                endings.add(after(probe.messages[-1], text) or "")
+    for probe, text in chat_format.requests.plain:
+        # Before the first message there may be a default system prompt, with any markup.
+        between.update(_MARKER.findall(text.partition(said(probe.messages[0])[0])[2]))
+        if probe.messages[-1]["role"] == "assistant":
+            endings.add(after(probe.messages[-1], text) or "")
     return between, endings
 
 

@@ -25,6 +25,7 @@ from tokaudit_corpora.chats import (
 
 from . import slots
 from .each_format import for_each_format
+from .restated_sizes import restated_sizes
 
 DROPPED = Kind(
     "media-dropped",
@@ -85,10 +86,13 @@ def media(audit: Audit) -> Iterator[Finding]:
     was not tried: for video, for a processor in the repository's own code, and for one that needs torch.
     """
     has_processor = slots.applies(audit)
-    if not has_processor or audit.tokenizer.has_chat or audit.declared.templates:
+    sizes = list(restated_sizes(audit, slots.SLOT_COUNT))
+    if not (has_processor or sizes) or audit.tokenizer.has_chat or audit.declared.templates:
         yield from for_each_format(audit, _findings)
-    if has_processor:
-        yield from slots.slots(audit)
+    counted = list(slots.slots(audit)) if has_processor else []
+    yield from counted
+    if not any(each.severity is Severity.ERROR for each in counted):
+        yield from sizes
 
 
 def _findings(chat_format: Format) -> Iterator[Finding]:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from tokaudit import Audit, Finding, Kind, Need, Severity, Use, check, listed
 from tokaudit.core.wording import shared_length
 from tokaudit.facts.chat.format import Format
-from tokaudit.facts.chat.reasoning import REASONING, ReasoningForm, ReasoningSupport, Setting
+from tokaudit.facts.chat.reasoning import REASONING, THOUGHT, ReasoningForm, ReasoningSupport, Setting
 from tokaudit.facts.chat.switches import USUAL_SWITCHES, Switch
 from tokaudit_corpora.chats import (
     CALL,
@@ -21,6 +21,7 @@ from tokaudit_corpora.chats import (
 )
 
 from .each_format import for_each_format
+from .hidden_tags import REMEDY, hidden_tags
 
 FINAL_DROPPED = Kind(
     "final-reasoning-dropped",
@@ -61,6 +62,14 @@ HISTORY_DIFFERS = Kind(
     "Unless the model was trained without it, write the empty block in earlier turns too.",
     affects=Use.CHAT,
 )
+TAGS_SPECIAL = Kind(
+    "reasoning-tags-special",
+    Severity.WARNING,
+    "The tags around reasoning are special, so `skip_special_tokens` runs it into the answer before a parser sees it.",
+    REMEDY,
+    detail="Given where a pair of tags encloses the reasoning, and the repository declares no parser of its own.",
+    affects=Use.CHAT,
+)
 
 _LATER = chat("a later answer", user(), assistant(2), user(2), assistant())
 _AFTER_RESULT = chat("an answer after a tool's result", *CALL.messages, result(), assistant(), tools=[tool()])
@@ -77,7 +86,7 @@ _PROMPTS = (
     needs=[Need.TOKENIZER],
     group="catalogue",
     on_template=True,
-    kinds=[FINAL_DROPPED, PARTLY_DROPPED, SWITCH_IGNORED, PROMPT_NOT_PREFIX, HISTORY_DIFFERS],
+    kinds=[FINAL_DROPPED, PARTLY_DROPPED, SWITCH_IGNORED, PROMPT_NOT_PREFIX, HISTORY_DIFFERS, TAGS_SPECIAL],
 )
 def reasoning(audit: Audit) -> Iterator[Finding]:
     """Reasoning survives in the last turn, its switch works, and prompts stay prefixes with it on and off.
@@ -96,6 +105,9 @@ def _findings(chat_format: Format) -> Iterator[Finding]:
     if chat_format is chat_format.audit.chat.formats[0]:
         chat_format.audit.measure(supports=chat_format.supports("reasoning"))
     yield from losses
+    for way in [way for way in support.known if support.fate(EXCHANGE, way)][:1]:
+        found = hidden_tags(chat_format, TAGS_SPECIAL, "Reasoning", way.added_to(EXCHANGE), THOUGHT)
+        yield from (each for each in found if each.severity is Severity.WARNING)  # `special-atomicity` has the note.
     yield from _ignored_switches(support)
     yield from _prompts(support, is_cut=bool(losses))
 

@@ -8,10 +8,11 @@ from tokaudit import Blocked, Failure, Finding, Kind, Severity, Template, Witnes
 from tokaudit.core.wording import shared_length
 from tokaudit.facts.chat.format import Format
 from tokaudit.facts.chat.proofs import joined, parting, relabelled
+from tokaudit.facts.chat.reasoning import FIELDS
 from tokaudit.facts.chat.syntax import quoted_line, reading
 from tokaudit_corpora.chats import Chat, Message
 
-from .messages import described
+from .reading_back import prints_python
 
 _SETUP = r"""import json, re
 import minijinja
@@ -54,11 +55,11 @@ KINDS = (MINIJINJA_FAILS, MINIJINJA_DIFFERS)
 def minijinja(chat_format: Format) -> Iterator[Finding]:
     if not (template := chat_format.template):
         return
-    chats = [
-        replace(chat, messages=tuple(map(_as_templates_see, chat.messages))) for chat, _ in chat_format.samples.rendered
-    ]
-    # A template that does not know parts prints the list itself, and each language has its own way to.
-    rows = [(chat, text) for chat, text in chat_format.accepted(chats) if "{'type': 'text'" not in text]
+    sendable = (sent.chat for sent, _ in chat_format.requests.rendered)
+    chats = (each for each in sendable if chat_format.keeps_nulls(each) or not each.has_nulls)
+    aliased = (replace(chat, messages=tuple(map(_with_aliases, chat.messages))) for chat in chats)
+    # Each language prints a list in its own way, and that a template does so is a finding by itself.
+    rows = [(chat, text) for chat, text in chat_format.accepted(aliased) if not prints_python(text)]
     results = chat_format.tokenizer.render_minijinja([chat.conversation for chat, _ in rows], template.source)
     for (chat, text), result in zip(rows, results, strict=True):
         if result == text:
@@ -67,11 +68,11 @@ def minijinja(chat_format: Format) -> Iterator[Finding]:
         if isinstance(result, Failure):
             if result.cause in ("ModuleNotFoundError", "ImportError"):
                 raise Blocked(f"The template was not tried with minijinja ({result}). Run: pip install minijinja")
-            kind, what = MINIJINJA_FAILS, f"fails on {described(chat)} under minijinja"
+            kind, what = MINIJINJA_FAILS, f"fails on {chat.shape} under minijinja"
             harm = f"cannot answer it: {_INCLUDE.sub('', str(result))}"
         else:
             start, mark = shared_length(text, result), parting(chat_format, text, result)
-            kind, what = MINIJINJA_DIFFERS, f"writes {described(chat)} differently under minijinja"
+            kind, what = MINIJINJA_DIFFERS, f"writes {chat.shape} differently under minijinja"
             harm = f"send another prompt: {result[start : start + 30]!r} in place of {text[start : start + 30]!r}."
         ours = relabelled(chat_format.proof(chat, mark), "transformers")
         proof = joined(chat_format, ours, _in_rust(chat_format, template, chat, result))
@@ -80,27 +81,25 @@ def minijinja(chat_format: Format) -> Iterator[Finding]:
         yield kind(
             f"{chat_format.name} {what}, so Rust servers such as text-generation-inference {harm}",
             fix=fix,
-            subjects=[chat_format.label],
+            subjects=[f"{chat_format.label}: {chat.shape}"],
             at=chat_format.place(proof),
             witness=proof,
         )
         return
 
 
-def _as_templates_see(message: Message) -> Message:
-    """Some releases of transformers drop null keys and alias reasoning. That is no difference between the engines."""
-    kept = {key: value for key, value in message.items() if value is not None}
-    reasoning = next((kept[key] for key in ("reasoning_content", "thinking", "reasoning") if key in kept), None)
-    return kept if reasoning is None else {"thinking": reasoning, **kept, "reasoning_content": reasoning}
+def _with_aliases(message: Message) -> Message:
+    """Some releases of transformers copy reasoning to its other names. That is no difference between the engines."""
+    reasoning = next((message[key] for key in FIELDS if message.get(key)), None)
+    return message if reasoning is None else {"thinking": reasoning, **message, "reasoning_content": reasoning}
 
 
 def _in_rust(chat_format: Format, template: Template, chat: Chat, result: str | Failure) -> Witness:
-    tokenizer = chat_format.tokenizer
     before, between, rest = re.split("SOURCE|CONVERSATION", _SETUP.rstrip())
     setup = before + reading(template) + between + repr(chat.conversation) + rest
-    roles = {role: token.text for role, token in tokenizer.roles.items()}
-    tokens = "tokens" if not tokenizer.traits.encodes else roles if tokenizer.is_native else "tok.special_tokens_map"
-    python = printing("minijinja", f"rust.render_str(outer, **{tokens})", isinstance(result, Failure))
+    python = printing(
+        "minijinja", f"rust.render_str(outer, **{chat_format.token_variables})", isinstance(result, Failure)
+    )
     if isinstance(result, str):
         return Witness(decoded={"minijinja": result}, script=f"{setup}\n{python}")
     numbers = _LINE.findall(str(result))

@@ -3,7 +3,7 @@ from collections.abc import Iterator
 from tokaudit import Audit, Edit, Finding, Kind, Severity, Skip, Token, Use, Witness, check, listed, show
 from tokaudit.facts.chat.turns import Ending, next_turn_token
 from tokaudit.facts.config_ids import Setting, overriding
-from tokaudit.facts.stops import misses_eos, stops, unstopped
+from tokaudit.facts.stops import exported_stops, misses_eos, stops, unstopped
 from tokaudit.source.files.names import GENERATION_CONFIG, MODEL_CONFIG, TOKENIZER_CONFIG
 
 TURN_END_NOT_A_STOP = Kind(
@@ -67,6 +67,7 @@ def stop_tokens(audit: Audit) -> Iterator[Finding]:
     an answer and a tool call, with the template or the repository's own code, so `--static` leaves it out. The stop ids
     come from `generation_config.json`, else `config.json`, else the tokenizer's `eos_token`. Encoders are skipped.
     An adapter that has neither file is judged with its base's.
+    An export's own config, such as `genai_config.json`, is held to the same.
     For a GGUF file they are all the ids at which llama.cpp stops.
     """
     if Use.GENERATE not in audit.uses:
@@ -85,6 +86,9 @@ def stop_tokens(audit: Audit) -> Iterator[Finding]:
         yield _turn_end_not_a_stop(audit, stop, ids, missed)
     elif stop and vocab.are_known and eos and misses_eos(audit, stop):
         yield _eos_not_a_stop(audit, stop, eos)
+    for export in exported_stops(audit) if not missed else ():
+        if unheeded := unstopped(found, export.ids):
+            yield _turn_end_not_a_stop(audit, export, export.ids, unheeded)
     if found and not found[0].tokens:
         yield from _no_turn_end(audit, found[0], ids, eos)
     if stop and found and (early := [token for token in found[0].before if token.id in ids]):

@@ -2,25 +2,21 @@
 
 import json
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
 
-from tokaudit import Audit, Failure, Finding, Kind, Severity, Use, Witness, listed, printing
+from tokaudit import Failure, Finding, Kind, Severity, Use
 from tokaudit.facts.chat.format import Format
 from tokaudit.facts.chat.tools import ToolSupport, after_question
 from tokaudit.source.files.names import TOKENIZER_CONFIG
-from tokaudit_corpora.chats import TWO_EXCHANGES, Chat, call, calling, chat, tool, user
+from tokaudit_corpora.chats import Chat, call, calling, chat, tool, user
 
-from .balance import are_pair
-
-TEMPLATE, SCHEMA = "response_template", "response_schema"
+from .hidden_tags import REMEDY, SCHEMA, TEMPLATE, declared_parser, with_step
 
 CALL_TAGS_SPECIAL = Kind(
     "call-tags-special",
     Severity.WARNING,
     "The tags around a call are special, so `skip_special_tokens` strips them before a parser sees them.",
-    'Set "special": false on each, and take them off the lists of special tokens. If they must stay special, declare '
-    f"a {TEMPLATE} in {TOKENIZER_CONFIG}, and serve with skip_special_tokens=False.",
+    REMEDY,
     detail="A warning where a pair of tags encloses the call, since parsers look for those in decoded text. A note "
     "where a control token only announces it, as in Mistral's formats, whose parsers expect that, or where the "
     "repository declares its own parser. Markers that plain turns have too, as in gpt-oss, are not judged.",
@@ -38,48 +34,13 @@ PARSE_MISMATCH = Kind(
 KINDS = (CALL_TAGS_SPECIAL, PARSE_MISMATCH)
 
 
-def special_tags(support: ToolSupport) -> Iterator[Finding]:
-    chat_format, tokenizer = support.format, support.format.tokenizer
-    audit, lone = chat_format.audit, chat_format.fitted(support.lone_call)
-    if not (tokenizer.traits.encodes and audit.traits.hides_special):
-        return
-    written = after_question(chat_format.text(lone) or "")
-    plain = chat_format.text(TWO_EXCHANGES) or after_question(
-        chat_format.text(TWO_EXCHANGES.using(**lone.keywords)) or ""
-    )
-    own = [tag for tag in chat_format.tags(written) if tag[0] not in plain]
-    before = [tag[0] for tag in own if tag.start() < written.find("value_1")]
-    # A tag after the call that closes nothing ends the turn, and is meant to be special.
-    closing = [tag[0] for tag in own[len(before) :] if any(are_pair(each, tag[0]) for each in before)]
-    ids = {token.text: token.id for token in audit.added}
-    names = [each for each in dict.fromkeys([*before, *closing]) if each in ids]
-    decoded = tokenizer.decode([[ids[each]] for each in names], may_fail=True, skip_special_tokens=True)
-    hidden = [name for name, text in zip(names, decoded, strict=True) if isinstance(text, str) and name not in text]
-    if not hidden:
-        return
-    encloses = any(each == end or are_pair(each, end) for each in hidden for end in closing)
-    warns = encloses and not _declared(audit)
-    witness = chat_format.proof(lone, _first(chat_format.text(lone) or "", hidden))
-    (stripped,) = tokenizer.roundtrip([written], may_fail=True, skip_special_tokens=True)
-    python = tokenizer.recipe.expression("roundtrip", repr(written), {"skip_special_tokens": True})
-    yield CALL_TAGS_SPECIAL(
-        f"A tool call is marked with {listed(hidden)}, which {'is' if len(hidden) == 1 else 'are'} special, so "
-        "decoding with skip_special_tokens, as servers do by default, leaves a parser no sign of the call.",
-        fix="" if warns else "Serve with skip_special_tokens=False, or with a parser that reads ids.",
-        severity=Severity.WARNING if warns else Severity.NOTE,
-        subjects=hidden,
-        at=audit.declared.locate(hidden[0]),
-        witness=_with(witness, "skip_special_tokens", python, stripped),
-    )
-
-
 def parsed_back(support: ToolSupport) -> Iterator[Finding]:
     chat_format, tokenizer = support.format, support.format.tokenizer
-    if tokenizer.is_native or not (key := _declared(chat_format.audit)):
+    if tokenizer.is_native or not (key := declared_parser(chat_format.audit)):
         return
     for each in map(chat_format.fitted, (support.lone_call, support.two_calls, _typed_call(support.as_string))):
         sent = _calls(each.messages[-1])
-        if not support.keeps(each, *(f"value_{number + 1}" for number in range(len(sent)))):
+        if not support.keeps(each, *(f"datum_{number + 1}" for number in range(len(sent)))):
             continue
         prefix, response = _split(chat_format, each)
         keywords = {"prefix": prefix, "tools": each.keywords["tools"]} if key == TEMPLATE else {}
@@ -103,23 +64,13 @@ def parsed_back(support: ToolSupport) -> Iterator[Finding]:
             fix=f"Add a {TEMPLATE}: the transformers releases that read it ignore {SCHEMA}." if outdated else "",
             subjects=[f"{chat_format.label}: {each.shape}"],
             at=chat_format.audit.files.locate(TOKENIZER_CONFIG, key),
-            witness=_with(chat_format.proof(each, (len(prefix), len(prefix + response))), "parsed", python, parsed),
+            witness=with_step(chat_format.proof(each, (len(prefix), len(prefix + response))), "parsed", python, parsed),
         )
         return
 
 
-def _declared(audit: Audit) -> str | None:
-    return next((key for key in (TEMPLATE, SCHEMA) if audit.files.get(TOKENIZER_CONFIG, key)), None)
-
-
-def _first(text: str, tags: list[str]) -> tuple[int, int]:
-    """The first of these tags in the call. The instructions may quote it too."""
-    start = text.find(tags[0], text.find("question_1"))
-    return start, start + len(tags[0])
-
-
 def _typed_call(as_string: bool) -> Chat:
-    values = {"field_1": "value_1", "field_2": 4071, "field_3": True, "field_4": {"inner_1": ["value_2"]}}
+    values = {"field_1": "datum_1", "field_2": 4071, "field_3": True, "field_4": {"inner_1": ["datum_2"]}}
     types = zip(values, ("string", "integer", "boolean", "object"), strict=True)
     offered = tool(1, {name: {"type": kind, "description": "hint_1"} for name, kind in types})
     asked = calling(call(1, values, as_string=as_string))
@@ -150,11 +101,3 @@ def _loaded(arguments: Any) -> Any:
         return json.loads(arguments) if isinstance(arguments, str) else arguments
     except ValueError:
         return arguments
-
-
-def _with(witness: Witness, label: str, python: str, outcome: str | Failure) -> Witness:
-    """The proof, with one more step."""
-    script = f"{witness.script}\n{printing(label, python, isinstance(outcome, Failure))}"
-    if isinstance(outcome, Failure):
-        return replace(witness, errors={**witness.errors, label: str(outcome)}, script=script)
-    return replace(witness, decoded={**witness.decoded, label: outcome}, script=script)

@@ -70,7 +70,7 @@ _IN_TRL = "For assistant-only loss, TRL swaps in a template of its own if it kno
 _WITHOUT_TEMPLATE = "To train on answers only, give the trainer pairs of a prompt and its completion."
 _END_GENERATION = r"\{%[-+]?\s*endgeneration"
 _WRITTEN = {"answer_1": "an answer", "answer_2": "an answer", THOUGHT: "reasoning", "remark_1": "text beside a call"}
-_CALLED = {"function_1": "a tool call", "value_1": "a call's arguments", "value_2": "a second call"}
+_CALLED = {"function_1": "a tool call", "datum_1": "a call's arguments", "datum_2": "a second call"}
 _GIVEN = {
     "question_1": "a user's message",
     "question_2": "a user's message",
@@ -214,7 +214,7 @@ def _missed(chat_format: Format, row: _Masked) -> _Fault | None:
     faults = []
     for marker, what in (_WRITTEN | _CALLED).items():
         places = row.places(marker, asked if marker in _CALLED else 0)
-        if not places or any(map(row.covers, places)) or (marker == "function_1" and "value_1" not in row.text):
+        if not places or any(map(row.covers, places)) or (marker == "function_1" and "datum_1" not in row.text):
             continue
         last = "answer_2" if "answer_2" in row.text else "answer_1"
         if marker != last and row.chat.shape == TWO_EXCHANGES.shape and any(map(row.covers, row.places(last))):
@@ -237,12 +237,12 @@ def _masks_only_the_end(chat_format: Format, row: _Masked) -> bool:
 
 
 def _open_end(chat_format: Format, row: _Masked) -> _Fault | None:
-    for marker, what in (("answer_1", "an answer"), ("answer_2", "an answer"), ("value_1", "a tool call")):
+    for marker, what in (("answer_1", "an answer"), ("answer_2", "an answer"), ("datum_1", "a tool call")):
         if not (places := row.places(marker)) or not row.covers(places[-1]):
             continue
-        if marker == "value_1" and len(row.chat.messages) > 2:  # Where a result's turn starts is not known.
+        if marker == "datum_1" and len(row.chat.messages) > 2:  # Where a result's turn starts is not known.
             continue
-        for tag in _closing_tags(chat_format, row, places[-1][1], is_call=marker == "value_1"):
+        for tag in _closing_tags(chat_format, row, places[-1][1], is_call=marker == "datum_1"):
             if not row.touches(tag.span()):
                 harm = (
                     f"leaves {tag[0]!r}, which ends {what}, outside the assistant mask, "

@@ -4,18 +4,25 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 from string import ascii_letters
-from typing import NamedTuple
 
 from tokaudit import Finding, Kind, Severity
 from tokaudit.core.wording import shared_length
-from tokaudit.facts.chat.format import Format, Span
+from tokaudit.facts.chat.format import Format
 from tokaudit.facts.chat.proofs import parting, relabelled
-from tokaudit.facts.chat.samples import MORE_SYSTEM, PLAIN, after, is_prompted
+from tokaudit.facts.chat.reasoning import REASONING
+from tokaudit.facts.chat.requests import after
 from tokaudit.facts.markers import TAG
-from tokaudit_corpora.chats import QUESTION, Chat, assistant, call, calling, said, tool
+from tokaudit_corpora import requests
+from tokaudit_corpora.chats import QUESTION, assistant, call, calling, tool
+from tokaudit_corpora.requests import TOOLS, Request
 
-_REASONING = re.compile(r"think|thought|reason|channel", re.IGNORECASE)
-_WRITTEN = re.compile("value_1|thought_1")
+from .faults import Fault, Rendered
+
+_WRITTEN = re.compile("datum_1|thought_1")
+_NO_TEXT = re.compile(
+    rf"[<\[][^<>\s]*(?:{REASONING.pattern})[^<>\s]*[>\]]|\w*(?:{REASONING.pattern})\w*|<\|message\|>|\s", re.IGNORECASE
+)
+"""What opens or closes reasoning."""
 _ASSISTANT = re.compile(r"assistant|model|bot", re.IGNORECASE)
 
 GENERATION_PROMPT_IGNORED = Kind(
@@ -37,7 +44,7 @@ GENERATION_PROMPT_DIFFERS = Kind(
     "The generation prompt is not how an assistant turn starts, which can worsen answers.",
     "Write the same text under add_generation_prompt as before an assistant message's content.",
     detail="A note if it only opens reasoning, or ends with a marker and leaves the line break after it to the model. "
-    "It may stop early where the model has a choice, as of a recipient.",
+    "It may stop early where the model has a choice, as of a recipient. It must be a prefix in ids as well as in text.",
 )
 PREFIX_UNSTABLE = Kind(
     "prefix-unstable",
@@ -45,95 +52,94 @@ PREFIX_UNSTABLE = Kind(
     "A turn is written differently once another follows, which defeats prefix caches and loss masks.",
     "Unless the model was trained so, write a turn the same whether or not it is the last.",
 )
-KINDS = (GENERATION_PROMPT_IGNORED, GENERATION_PROMPT_ALWAYS, GENERATION_PROMPT_DIFFERS, PREFIX_UNSTABLE)
+PROMPT_KINDS = (GENERATION_PROMPT_IGNORED, GENERATION_PROMPT_ALWAYS, GENERATION_PROMPT_DIFFERS)
 
 
-class _Fault(NamedTuple):
-    """A finding without its proof, which is made for the worst one only."""
-
-    kind: Kind
-    severity: Severity
-    message: str
-    chat: Chat
-    mark: Span
-    answered: Chat
-    fix: str = ""
-
-
-def generation_prompt(chat_format: Format) -> Iterator[Finding]:
-    found = [
-        fault
-        for probe, _ in chat_format.samples.rendered
-        if is_prompted(probe) and (fault := _prompt_fault(chat_format, probe))
-    ]
-    if found:
-        worst = max(found, key=lambda fault: fault.severity.rank)
-        proof = chat_format.proof(worst.chat, worst.mark, ("answered", worst.answered), about="add_generation_prompt")
-        yield worst.kind(
-            worst.message,
-            fix=worst.fix or worst.kind.remedy,
-            severity=worst.severity,
-            subjects=[chat_format.label],
-            at=chat_format.place(proof),
-            witness=relabelled(proof, "prompt" if is_prompted(worst.chat) else "no prompt"),
-        )
-
-
-def _prompt_fault(chat_format: Format, probe: Chat) -> _Fault | None:
-    shape, count = probe.shape, len(probe.messages)
-    rows = [
-        chat_format.samples.beginning(shape, count, True),
-        chat_format.samples.beginning(shape, count),
-        chat_format.samples.beginning(shape, count + 1),
-    ]
-    if shape not in PLAIN or None in rows:
-        return None
-    (_, prompted), (unprompted, bare), (answered, whole) = filter(None, rows)
-    question, answer = answered.messages[-2:]
-    lead, _, ending = whole.rpartition(said(answer)[0])
-    asked, closed, opened = (after(question, text) for text in (prompted, bare, lead))
+def generation_prompt(rendered: Rendered) -> Iterator[Fault]:
+    """A prompt is a prefix of its finished turn, and goes as far as the model has no choice."""
+    chat_format, request, whole, leaves = rendered
+    answered, before = request.chat, request.chat.first(-1)
+    own = [whole.rfind(leaf.text) for leaf in leaves if leaf.message == len(before.messages)]
+    if answered.messages[-1]["role"] != "assistant" or not request.traits <= {TOOLS} or min(own, default=-1) < 0:
+        return
+    prompt, bare, lead = chat_format.as_given(before.prompted()), chat_format.as_given(before), whole[: min(own)]
+    asked, closed, opened = (after(before.messages[-1], text) for text in (prompt, bare, lead))
     if asked is None or closed is None or opened is None:  # A dropped message has its own finding.
-        return None
-    end = len(prompted)
-    if asked == closed:
-        header = _header(opened, closed)
-        opens = _ASSISTANT.search(ending) and _ASSISTANT.search(closed)
-        if opens and not _ASSISTANT.search(opened[shared_length(opened, closed) :]):
-            message = (
-                f"{chat_format.name} opens an assistant turn even when add_generation_prompt is false, "
-                "so every training text ends in an empty turn."
+        return
+    fault = Fault(
+        GENERATION_PROMPT_DIFFERS,
+        Request(replace(before, shape=answered.shape).prompted(), request.traits),
+        "prompt",
+        beside=("answered", answered),
+        about="add_generation_prompt",
+        label="prompt",
+    )
+    is_answer, end = not answered.messages[-1].get("tool_calls"), len(prompt)
+    if is_answer and not request.traits and closed.startswith(asked):
+        if (opens := _ASSISTANT.search(closed)) and _ASSISTANT.search(whole[min(own) :].partition("_")[2]):
+            says = (
+                "opens an assistant turn even when add_generation_prompt is false, so training texts end in an empty "
+                "turn"
             )
-            mark = parting(chat_format, bare, "", end - len(closed) + opens.start())
-            return _Fault(GENERATION_PROMPT_ALWAYS, Severity.WARNING, message, unprompted, mark, answered)
-        if not header:
-            return None
-        message = (
-            f"{chat_format.name} ignores add_generation_prompt, though assistant turns start with {header!r}, "
-            "so the model may go on as the user instead of answering."
-        )
-        fix = f"End the template with {header!r} where add_generation_prompt is true. "
-        fix += f"In Jinja: {{% if add_generation_prompt %}}{{{{ {header!r} }}}}{{% endif %}}"
-        return _Fault(GENERATION_PROMPT_IGNORED, Severity.WARNING, message, probe, (end, end), answered, fix)
+            mark = parting(chat_format, bare, "", len(bare) - len(closed) + opens.start())
+            unprompted = Request(replace(before, shape=answered.shape))
+            yield replace(
+                fault, kind=GENERATION_PROMPT_ALWAYS, request=unprompted, says=says, mark=mark, label="no prompt"
+            )
+            return
+        if header := _header(opened, asked):
+            says = f"ignores add_generation_prompt, though assistant turns start with {header!r}, "
+            says += "so the model may go on as the user instead of answering"
+            fix = f"End the template with {header!r} where add_generation_prompt is true. "
+            fix += f"In Jinja: {{% if add_generation_prompt %}}{{{{ {header!r} }}}}{{% endif %}}"
+            yield replace(fault, kind=GENERATION_PROMPT_IGNORED, says=says, mark=(end, end), fix=fix)
+            return
+    if found := _departure(
+        chat_format, prompt, lead, asked, opened, is_answer and asked != closed and not request.traits
+    ):
+        what, severity = found
+        start = max(min(shared_length(prompt, lead), end - len(asked)), end - 80)
+        start = min(start, shared_length(prompt, lead))
+        says = f"{what}: the prompt has {prompt[start : start + 80]!r} where the turn has {lead[start : start + 80]!r}"
+        yield replace(fault, says=says, severity=severity, mark=parting(chat_format, prompt, lead))
+    elif cut := _merged_across(chat_format, prompt, whole):
+        says = f"ends its generation prompt inside a token of the finished turn, {cut!r}, so the model is asked with "
+        says += "other ids than it is trained on, and a mask that is made by length is off"
+        fix = "End the prompt at a token's edge: leave out its last whitespace, or write no more of it in the turn."
+        yield replace(fault, says=says, mark=(end, end), fix=fix)
+
+
+def _departure(
+    chat_format: Format, prompt: str, lead: str, asked: str, opened: str, must_reach: bool
+) -> tuple[str, Severity] | None:
+    """`lead` is the finished text up to the answer. `asked` and `opened` are the ends of both, after the question."""
+    other_form = "asks for an answer in another form than it writes one, which can worsen answers"
     # A last space belongs to the answer's first word, so a prompt rightly leaves it out.
-    added = asked[shared_length(asked, closed) :].rstrip(" ")
-    if opened.rstrip(" ").endswith(added) or _parts_at_a_stand_in(chat_format, asked, opened):
+    if lead.startswith(prompt.rstrip(" ")):
+        rest = lead[len(prompt) :].rstrip(" ")
+        if not (rest and must_reach) or REASONING.search(rest) or _leaves_a_choice(chat_format, asked, opened):
+            return None
+        if rest.isspace() and asked.endswith((">", "]")):
+            return "leaves the line break that starts an answer to the model", Severity.NOTE
+        return other_form, Severity.WARNING
+    if _parts_at_a_stand_in(chat_format, prompt, lead):
         return None
-    common = shared_length(asked, opened)
-    word = len(asked[:common].rstrip(ascii_letters)) if opened[common:].strip() and asked[common:] else common
-    reasons = bool(_REASONING.search(asked[word:] + " " + opened[word:]))
-    if opened.startswith(asked) and (reasons or _leaves_a_choice(chat_format, asked, opened)):
+    cut = len(prompt[: chat_format.shared_length(prompt, lead)].rstrip(ascii_letters))
+    rests = prompt[cut:], lead[cut:]
+    if REASONING.search("".join(rests)) and not _NO_TEXT.sub("", rests[0]):
+        return "opens reasoning in the generation prompt, which so is no prefix of the finished turn", Severity.NOTE
+    return other_form, Severity.WARNING
+
+
+def _merged_across(chat_format: Format, prompt: str, whole: str) -> str | None:
+    """The token of the finished turn inside which the prompt ends."""
+    tokenizer = chat_format.tokenizer
+    if not tokenizer.traits.encodes or not whole.startswith(prompt) or chat_format.audit.randomness():
         return None
-    if leaves_break := opened.rstrip() == asked and asked.endswith((">", "]")):
-        what = "The model has to write the line break that starts its answer"
-    elif reasons:
-        what = "The generation prompt is no prefix of the finished turn, as it opens reasoning"
-    else:
-        what = f"{chat_format.name} asks for an answer in another form than it writes one, which can worsen answers"
-    message = f"{what}: add_generation_prompt ends the prompt with {asked[-80:]!r}, "
-    message += f"but an answer follows {opened[-80:]!r}."
-    severity = Severity.NOTE if reasons or leaves_break else Severity.WARNING
-    mark = parting(chat_format, prompted, "", end - len(asked) + common)
-    return _Fault(GENERATION_PROMPT_DIFFERS, severity, message, probe, mark, answered)
+    asked, finished = tokenizer.encode([prompt, whole])
+    if not (isinstance(asked, list) and isinstance(finished, list)) or finished[: len(asked)] == asked:
+        return None
+    return "".join(map(tokenizer.spelling, finished[shared_length(asked, finished) :][:1]))
 
 
 def _leaves_a_choice(chat_format: Format, asked: str, opened: str) -> bool:
@@ -152,7 +158,8 @@ def _parts_at_a_stand_in(chat_format: Format, one: str, other: str) -> bool:
         return False
     tags = [text[slice(*parting(chat_format, text, rest))] for text, rest in ((one, other), (other, one))]
     stand_ins = {token.text for token in chat_format.tokenizer.roles.values()}
-    return all(TAG.fullmatch(tag) for tag in tags) and len(stand_ins.intersection(tags)) == 1
+    others = [tag for tag in tags if tag not in stand_ins]
+    return len(others) == 1 and bool(TAG.fullmatch(others[0])) and not _ASSISTANT.search(others[0])
 
 
 def _header(opened: str, closed: str) -> str:
@@ -164,13 +171,13 @@ def _header(opened: str, closed: str) -> str:
 
 def prefixes(chat_format: Format) -> Iterator[Finding]:
     eos = chat_format.tokenizer.roles.get("eos_token")
-    for probe, text in chat_format.samples.rendered:
-        # Merging two user messages, or gathering the system messages, has to rewrite a turn.
-        if is_prompted(probe) or probe.shape in ("repeated-role", *MORE_SYSTEM):
+    usual = (sent.chat for sent, _ in chat_format.requests.rendered if sent.traits <= {TOOLS, requests.REASONING})
+    grown_ones = [each.using(add_generation_prompt=False) for each in usual if each.messages[:-1]]
+    pairs = [(each.first(-1), each) for each in grown_ones if each.messages[-2]["role"] != "system"]
+    texts = iter(chat_format.render([each for pair in pairs for each in pair]))
+    for (probe, longer), text, grown in zip(pairs, texts, texts, strict=False):
+        if not (isinstance(text, str) and isinstance(grown, str)):
             continue
-        if not (later := chat_format.samples.beginning(probe.shape, len(probe.messages) + 1)):
-            continue
-        longer, grown = later
         # Some templates close a finished conversation with EOS, which is no part of its last turn.
         if grown.startswith(text) or (eos and grown.startswith(text.rstrip().removesuffix(eos.text))):
             continue

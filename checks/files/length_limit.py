@@ -6,17 +6,14 @@ from typing import Any
 from tokaudit import Audit, Edit, Finding, Kind, Location, Severity, Use
 from tokaudit.catalog import causes
 from tokaudit.facts.positions import NO_LIMIT, Positions
-from tokaudit.source.files.names import TOKENIZER_CONFIG
+from tokaudit.source.files.names import EMBEDDER_CONFIG, SENTENCE_CONFIG, TOKENIZER_CONFIG
 
 from .class_causes import class_name
 
 KEY = "model_max_length"
 CLASS_LIMITS = {"MarianTokenizer": 512, "marian": 512}
 """The default of a class, for an audit that does not load it."""
-_TRUNCATING = {
-    "sentence_bert_config.json": ("max_seq_length",),
-    "config_sentence_transformers.json": ("max_seq_length", "query_length", "document_length"),
-}
+_TRUNCATING = ("max_seq_length", "query_length", "document_length")
 
 PAST_POSITIONS = Kind(
     "length-past-positions",
@@ -134,8 +131,8 @@ def _reads_text(audit: Audit) -> bool:
 
 def other_lengths(audit: Audit) -> Iterator[Finding]:
     positions = audit.model.positions
-    for file, keys in _TRUNCATING.items():
-        for key in keys:
+    for file in (SENTENCE_CONFIG, EMBEDDER_CONFIG):
+        for key in _TRUNCATING:
             yield from _truncating(audit, file, key, positions)
     if positions and positions.learned and Use.GENERATE in audit.uses:
         yield from _generating(audit, positions)

@@ -3,6 +3,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from tokaudit import Audit, Edit, Finding, Kind, Location, Severity, Use, Witness, check, show
+from tokaudit.catalog import causes
 from tokaudit.facts.alphabet import Alphabet
 from tokaudit.facts.labels import in_encoding
 from tokaudit.source.files.names import TOKENIZER_CONFIG, TOKENIZER_FILE
@@ -122,6 +123,7 @@ def _casing(audit: Audit, alphabet: Alphabet) -> Iterator[Finding]:
             subjects=[setting],
             at=at,
             witness=_round_trip(audit, "café"),
+            stands_at=[causes.ACCENTS_STRIPPED],
         )
     elif lowers:
         why = "image models are trained on such captions" if is_cased else "the vocabulary has no capitalized words"

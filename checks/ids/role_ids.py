@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from tokaudit import Audit, Edit, Finding, Kind, Severity, Token, Use, listed
 from tokaudit.facts.config_ids import Setting, overriding
-from tokaudit.facts.stops import never_stops, stops
+from tokaudit.facts.stops import exported_stops, never_stops, stops, unstopped
 from tokaudit.source.files.names import GENERATION_CONFIG, MODEL_CONFIG, TOKENIZER_CONFIG
 
 HARM = {
@@ -69,7 +69,12 @@ def _mismatched(audit: Audit, role: str, given: list[Setting], own: Token | None
     wrong = [each for each in given if not _fits(audit, each, holders, bool(own))]
     if role == "eos" and wrong:
         reported = never_stops(audit)
-        wrong = [each for each in wrong if not reported or each.ids != reported.ids]
+        unstopping = [
+            each.ids
+            for each in (*filter(None, [reported]), *exported_stops(audit))
+            if each is reported or unstopped(audit.chat.endings, each.ids)
+        ]
+        wrong = [each for each in wrong if each.ids not in unstopping]
     if not wrong and not own and role != "eos" and len({each.ids for each in given}) > 1:
         return given
     return wrong

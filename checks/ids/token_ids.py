@@ -8,6 +8,7 @@ from tokaudit.facts.markers import BRACKETED
 from tokaudit.source.files.names import TOKENIZER_CONFIG
 
 from . import generation_ids, id_tables, placeholders, role_ids
+from .restated import PATTERNS_DIFFER, restated_patterns, restated_vocabularies
 
 ROLES_DIFFER = Kind(
     "roles-differ",
@@ -45,6 +46,7 @@ PAD_IS_TEXT = Kind(
         *id_tables.KINDS,
         *placeholders.KINDS,
         *role_ids.KINDS,
+        PATTERNS_DIFFER,
         ROLES_DIFFER,
         EMPTY_SPECIAL_TOKEN,
         UNKNOWN_SPECIAL_TOKEN,
@@ -58,17 +60,20 @@ def token_ids(audit: Audit) -> Iterator[Finding]:
     model works in one program and gets wrong ids in the next. Find out what it was trained with, and write that
     everywhere. All of a SentencePiece model's ids may be shifted by one constant, and `eos_token_id` may be a list.
     The ids that steer generation count too: Whisper's tasks, languages and timestamps, and forced or forbidden tokens.
+    So do the ids, vocabularies and split patterns that an [export's files](targets.md#restated-facts) restate.
     """
     if not audit.vocabulary and audit.options.static:
         raise Skip("The files list no vocabulary, and --static loads no tokenizer.")
     yield from id_tables.vocabulary_files(audit)
     yield from (in_encoding(audit, each) for each in id_tables.merges(audit))
     yield from id_tables.added_tables(audit)
+    yield from restated_patterns(audit)
     yield from (in_encoding(audit, each) for each in id_tables.post_processor(audit))
     yield from _roles_differ(audit)
     yield from _empty(audit)
     yield from _unknown(audit)
     if audit.vocab.are_known:
+        yield from restated_vocabularies(audit)
         yield from _pad_is_text(audit)
         found = audit.model.ids
         audit.measure(config_ids=len(found))

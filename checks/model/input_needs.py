@@ -1,13 +1,11 @@
 """Which inputs a model needs, and which of their tokens it pools."""
 
 import re
-from typing import Any, Literal
+from typing import Literal
 
 from tokaudit import Audit, Use
 from tokaudit.facts.architectures import Family, Head
 from tokaudit.facts.positions import AFTER_PADDING
-
-POOLING, EMBEDDER = "1_Pooling/config.json", "sentence_bert_config.json"
 
 # The auto mappings say nothing of these.
 _ABSOLUTE = (
@@ -29,16 +27,11 @@ class InputNeeds:
         self.is_encoder = model.family is Family.ENCODER and not self.generates
         self.classifies = model.has_head(Head.SEQUENCE_CLASSIFICATION, Head.MULTIPLE_CHOICE) and not self.embeds
 
-    def override(self, key: str) -> Any:
-        """What sentence-transformers passes to the tokenizer in place of a setting."""
-        values = (self._audit.files.get(EMBEDDER, table, key) for table in ("tokenizer_args", "processor_kwargs"))
-        return next((value for value in values if value is not None), None)
-
     @property
     def pooled(self) -> Literal["first", "last"] | None:
         """The one token that stands for the whole text, where the position alone picks it."""
         if self.embeds:
-            config = self._audit.files.json(POOLING)
+            config = self._audit.files.json(self._model.embedder.pooling_file)
             named = config.get("pooling_mode")
             modes = [key.removeprefix("pooling_mode_") for key, value in config.items() if value is True]
             modes += named if isinstance(named, list) else [str(named)]
@@ -50,7 +43,9 @@ class InputNeeds:
 
     @property
     def pooler(self) -> str:
-        return f"The pooling in {POOLING}" if self.embeds else f"The head of {self._model.name}"
+        return (
+            f"The pooling in {self._model.embedder.pooling_file}" if self.embeds else f"The head of {self._model.name}"
+        )
 
     @property
     def learned_segments(self) -> bool:

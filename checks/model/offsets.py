@@ -12,6 +12,7 @@ from tokaudit import (
     Need,
     Severity,
     Skip,
+    Tokenizer,
     check,
     printing,
     script,
@@ -70,7 +71,7 @@ def offsets(audit: Audit) -> Iterator[Finding]:
 
     Extractive question answering, entity recognition and training masks all map tokens back to characters. Each token
     that is made of plain letters or digits is compared with the stretch that its offsets name, apart from case, accents
-    and spaces, in texts that put wider characters before it.
+    and spaces, in texts that put wider characters before it. `tokenizer.json` is held to the same by itself.
     """
     tokenizer = audit.tokenizer
     if takes_more_than_text(tokenizer):
@@ -87,7 +88,8 @@ def offsets(audit: Audit) -> Iterator[Finding]:
             script=script([tokenizer], printing("is_fast", "tok.is_fast")),
         )
         return
-    yield from _misplaced(audit)
+    found = list(_misplaced(audit, tokenizer))
+    yield from found or (_misplaced(audit, audit.reference) if audit.reference else ())
     yield from _words(audit)
     yield from _first_space(audit)
 
@@ -97,10 +99,9 @@ def _labels_tokens(audit: Audit) -> bool:
     return audit.model.has_head(Head.QUESTION_ANSWERING, Head.TOKEN_CLASSIFICATION)
 
 
-def _misplaced(audit: Audit) -> Iterator[Finding]:
-    tokenizer = audit.tokenizer
+def _misplaced(audit: Audit, tokenizer: Tokenizer) -> Iterator[Finding]:
     results = tokenizer.spans(TEXTS)
-    if all(isinstance(ids, Failure) for ids in tokenizer.path.encode(TEXTS, may_fail=True)):
+    if tokenizer is audit.tokenizer and all(isinstance(ids, Failure) for ids in tokenizer.encode(TEXTS)):
         raise Blocked(f"No text could be encoded: {results[0]}")
     for text, spans in zip(TEXTS, results, strict=True):
         if isinstance(spans, Failure):
@@ -115,21 +116,22 @@ def _misplaced(audit: Audit) -> Iterator[Finding]:
                 severity=Severity.WARNING if _labels_tokens(audit) else Severity.NOTE,
                 subjects=[tokenizer.class_name],
                 at=audit.locate_class(),
-                script=_snippet(audit, text, raises=True),
+                script=_snippet(tokenizer, text, raises=True),
             )
             return
         reached = 0
         for span in spans:
-            piece, found = _letters(audit, span.id, text), text[span.start : span.end]
+            piece, found = _letters(tokenizer, span.id, text), text[span.start : span.end]
             if not piece:
                 continue
             if _folded(found).strip() != piece or span.start < reached:
                 yield WRONG_OFFSETS(
                     f"In {text!r}, the token {tokenizer.spelling(span.id)!r} has the offsets {span.start} to "
-                    f"{span.end}, which point at {found!r}.",
+                    f"{span.end}, which point at "
+                    f"{found!r}{f', as {tokenizer.name} reads {tokenizer.file}' * bool(tokenizer.file)}.",
                     subjects=["offset_mapping"],
                     at=_locate(audit, "post_processor"),
-                    script=_snippet(audit, text),
+                    script=_snippet(tokenizer, text),
                 )
                 return
             reached = span.start
@@ -141,13 +143,13 @@ def _words(audit: Audit) -> Iterator[Finding]:
     # transformers 4 refuses split words for a byte-level tokenizer until the caller passes add_prefix_space.
     for span in [] if isinstance(split, Failure) else split:
         word = WORDS[span.word] if 0 <= span.word < len(WORDS) else ""
-        if (piece := _letters(audit, span.id, text)) and piece not in word.lower():
+        if (piece := _letters(audit.tokenizer, span.id, text)) and piece not in word.lower():
             yield WRONG_WORDS(
                 f"Given the words {WORDS}, the token {piece!r} has the word id {span.word}, which is not its word.",
                 fix="Leave the words as they are given, so that each keeps its index.",
                 subjects=["word_ids"],
                 at=_locate(audit, "pre_tokenizer"),
-                script=_snippet(audit, WORDS),
+                script=_snippet(audit.tokenizer, WORDS),
             )
             return
     is_one_word = not isinstance(whole, Failure) and len(whole) > 1 and len({span.word for span in whole}) == 1
@@ -158,7 +160,7 @@ def _words(audit: Audit) -> Iterator[Finding]:
             severity=Severity.NOTE if audit.model.family is Family.DECODER else Severity.WARNING,
             subjects=["word_ids"],
             at=_locate(audit, "pre_tokenizer"),
-            script=_snippet(audit, text),
+            script=_snippet(audit.tokenizer, text),
         )
 
 
@@ -179,15 +181,15 @@ def _first_space(audit: Audit) -> Iterator[Finding]:
             f"at {found.lstrip()!r}.",
             subjects=["offset_mapping"],
             at=_locate(audit, *keys),
-            script=_snippet(audit, SPACED),
+            script=_snippet(audit.tokenizer, SPACED),
             edits=[Edit(TOKENIZER_FILE, keys, False)] if audit.files.get(TOKENIZER_FILE, *keys) else [],
         )
 
 
-def _letters(audit: Audit, id: int, text: str) -> str:
+def _letters(tokenizer: Tokenizer, id: int, text: str) -> str:
     """A token's plain letters and digits, in lower case. Empty if it has others, or the normalizer wrote it."""
-    piece = "".join(unmarked(audit.tokenizer.spelling(id)).split()).lower()
-    is_plain = piece.isascii() and piece.isalnum() and id not in audit.tokenizer.special_ids
+    piece = "".join(unmarked(tokenizer.spelling(id)).split()).lower()
+    is_plain = piece.isascii() and piece.isalnum() and id not in tokenizer.special_ids
     return piece if is_plain and piece in _folded(text) else ""
 
 
@@ -200,8 +202,8 @@ def _locate(audit: Audit, *keys: str) -> Location | None:
     return audit.files.locate(TOKENIZER_FILE, *keys) if is_written else audit.locate_class()
 
 
-def _snippet(audit: Audit, given: str | list[str], raises: bool = False) -> str:
-    tokenizer, is_split = audit.tokenizer, isinstance(given, list)
+def _snippet(tokenizer: Tokenizer, given: str | list[str], raises: bool = False) -> str:
+    is_split = isinstance(given, list)
     if tokenizer.is_native:
         call = f"{tokenizer.recipe.variable}.encode({given!r}, is_pretokenized={is_split})"
         rows = "out.tokens, out.offsets, out.word_ids"

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 from tokaudit import Audit, Edit, Failure, Finding, Kind, Severity, printing, script, show
 from tokaudit.catalog import causes
-from tokaudit.source.files.names import MODEL_CONFIG, TOKENIZER_CONFIG
+from tokaudit.source.files.names import MODEL_CONFIG, SENTENCE_CONFIG, TOKENIZER_CONFIG
 
 from .input_keys import MASK, locate_setting, setting_edits
-from .input_needs import EMBEDDER, POOLING, InputNeeds
+from .input_needs import InputNeeds
 
 BATCH = ["a", "the quick brown fox"]
 LONG, LIMIT = "the quick brown fox " * 8 + "jumps", 12
@@ -69,7 +69,7 @@ def padding(audit: Audit, needs: InputNeeds, rows: list[list[int]], side: str) -
     tokenizer = audit.tokenizer
     pad, call = tokenizer.roles.get("pad_token"), f"dict(tok({BATCH!r}, padding=True))"
     if not pad:
-        if (needs.embeds or needs.classifies or needs.is_encoder) and not needs.override("pad_token"):
+        if (needs.embeds or needs.classifies or needs.is_encoder) and not audit.model.embedder.override("pad_token"):
             yield CANNOT_BATCH(
                 f"There is no pad_token, so padding a batch for {audit.model.name} raises.",
                 subjects=["pad_token"],
@@ -108,8 +108,12 @@ def padding(audit: Audit, needs: InputNeeds, rows: list[list[int]], side: str) -
 def _side(audit: Audit, needs: InputNeeds, side: str, shown: str) -> Iterator[Finding]:
     at, other = locate_setting(audit, "padding_side"), "right" if side == "left" else "left"
     edits = setting_edits(audit, "padding_side", other)
-    if needs.override("padding_side"):
-        at, edits, side = audit.files.find(EMBEDDER, "padding_side"), [], needs.override("padding_side")
+    if audit.model.embedder.override("padding_side"):
+        at, edits, side = (
+            audit.files.find(SENTENCE_CONFIG, "padding_side"),
+            [],
+            audit.model.embedder.override("padding_side"),
+        )
         shown = ""
     # sentence-transformers finds the last token by the mask, on either side.
     if (needs.pooled, side) == ("first", "left") or ((needs.pooled, side) == ("last", "right") and not needs.embeds):
@@ -120,7 +124,7 @@ def _side(audit: Audit, needs: InputNeeds, side: str, shown: str) -> Iterator[Fi
             f"{needs.pooler} reads the {needs.pooled} token, but padding_side is {side!r}, so it reads padding for "
             f"all but the longest text of a batch.{releases}",
             fix=f'Set "padding_side": "{"right" if side == "left" else "left"}" in '
-            f"{TOKENIZER_CONFIG if edits else EMBEDDER}.",
+            f"{TOKENIZER_CONFIG if edits else SENTENCE_CONFIG}.",
             subjects=["padding_side"],
             at=at,
             script=shown,
@@ -158,7 +162,7 @@ def _decoder_head(audit: Audit, needs: InputNeeds, pad: int, side: str, shown: s
 
 
 def pooled_token(audit: Audit, needs: InputNeeds, rows: list[list[int]]) -> Iterator[Finding]:
-    is_framed_later = needs.override("add_eos_token") or audit.files.get(EMBEDDER, "modality_config", "message")
+    is_framed_later = audit.model.embedder.override("add_eos_token") or audit.model.embedder.takes_messages
     if not needs.pooled or is_framed_later:
         return
     tokenizer, end = audit.tokenizer, 0 if needs.pooled == "first" else -1
@@ -173,7 +177,9 @@ def pooled_token(audit: Audit, needs: InputNeeds, rows: list[list[int]]) -> Iter
             fix=f"If the model was trained with {role.text if role else 'a special token'} there, add it in the "
             "post-processor of tokenizer.json.",
             subjects=[f"{needs.pooled} token"],
-            at=audit.files.locate(POOLING) if needs.embeds else audit.files.locate(MODEL_CONFIG, "architectures"),
+            at=audit.files.locate(audit.model.embedder.pooling_file)
+            if needs.embeds
+            else audit.files.locate(MODEL_CONFIG, "architectures"),
             witness=show(BATCH[1], tokenizer.path),
             follows=[causes.frame_lacks([needs.pooled])],
         )
@@ -194,7 +200,12 @@ def pooled_token(audit: Audit, needs: InputNeeds, rows: list[list[int]]) -> Iter
 
 
 def truncation(audit: Audit, needs: InputNeeds, side: str) -> Iterator[Finding]:
-    if side == "left" and needs.is_encoder and needs.pooled != "last" and not needs.override("truncation_side"):
+    if (
+        side == "left"
+        and needs.is_encoder
+        and needs.pooled != "last"
+        and not audit.model.embedder.override("truncation_side")
+    ):
         yield START_TRUNCATED(
             f"truncation_side is 'left', so {audit.model.name} gets the end of a long text and loses its start.",
             subjects=["truncation_side"],

@@ -1,7 +1,8 @@
 """Why two loaders disagree, as far as their pipelines show it, and what to change."""
 
 import json
-from dataclasses import dataclass
+import unicodedata
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any
 
@@ -18,9 +19,9 @@ from tokaudit.facts.plain_class import (
     use_the_file,
 )
 from tokaudit.facts.working_release import LAST_OF_4
+from tokaudit.source.files.models import NORMAL_PIECE, USER_DEFINED_PIECE
 from tokaudit.source.files.names import TOKENIZER_CONFIG, TOKENIZER_FILE
 
-NORMAL_PIECE, USER_DEFINED_PIECE = 1, 4
 MODEL_SETTINGS = ("byte_fallback", "ignore_merges", "continuing_subword_prefix", "end_of_word_suffix")
 FLAGS = ("lstrip", "rstrip", "single_word", "normalized")
 CONFIG_KEYS = {
@@ -43,6 +44,8 @@ class Explanation:
     edits: tuple[Edit, ...] = ()
     upstream: str = ""
     """The library at fault, where no change to the files helps."""
+    settings: tuple[str, ...] = ()
+    """Those of the file that the class overrides."""
 
 
 def cause(audit: Audit, other: Tokenizer, witness: Witness) -> Explanation:
@@ -50,7 +53,8 @@ def cause(audit: Audit, other: Tokenizer, witness: Witness) -> Explanation:
     if not other.is_native:
         return _against_declared(audit, other)
     if other.traits.is_reference:
-        return _token_flags(audit, other, witness.text or "") or _against_file(audit, other, witness)
+        found = _token_flags(audit, other, witness.text or "") or _against_file(audit, other, witness)
+        return replace(found, settings=tuple(_changes(audit.tokenizer, other, "")[1]))
     if fix := _not_the_class(other):
         return Explanation("", fix, file_location(other))
     return _against_model(audit, other, witness)
@@ -229,6 +233,7 @@ def _not_the_class(other: Tokenizer) -> str | None:
 def _against_model(audit: Audit, other: Tokenizer, witness: Witness) -> Explanation:
     """Against a file that has no pipeline to read, such as a SentencePiece model or tiktoken ranks."""
     tokenizer, at, text = audit.tokenizer, file_location(other), witness.text or ""
+    normalizers = tokenizer.steps("normalizer")
     if not tokenizer.pipeline:
         return _python_class(audit, other, witness)
     if text[:1].isalnum() and spaces_a_word(tokenizer) != spaces_a_word(other) and not adds_own_space(audit, other):
@@ -240,6 +245,12 @@ def _against_model(audit: Audit, other: Tokenizer, witness: Witness) -> Explanat
         if _spelled(witness, other) == f"▁{_spelled(witness, tokenizer)}":
             # The step that always adds one would add it after every control token too.
             return Explanation(why, "Strip leading spaces before encoding.", at, upstream="tokenizers")
+    if not unicodedata.is_normalized("NFC", text) and any(e.get("type") == "Precompiled" for e in normalizers):
+        why = f"tokenizers' Precompiled step leaves decomposed letters apart, and {other.name} composes them"
+        fix = f'Put {{"type": "NFC"}} before that step in the normalizer of {TOKENIZER_FILE}'
+        if tokenizer.class_name in PLAIN_CLASSES and TOKENIZER_FILE in audit.files:
+            return Explanation(why, f"{fix}.", at)
+        return Explanation(why, "Put text in Unicode form NFC before encoding.", at, upstream="tokenizers")
     if not audit.is_ordinary(text) and text not in EVERYDAY:
         fix = "Serve with the library that the model was trained with, or clean such text first."
         spells_added = any(token.text.strip() and token.text in text for token in tokenizer.added)

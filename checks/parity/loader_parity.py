@@ -27,6 +27,7 @@ from tokaudit.compare.comparison import Comparison
 from tokaudit.compare.encodings import Outcome
 from tokaudit.compare.loaders import IDLE_UNK, idle_unk, source_libraries, with_loader
 from tokaudit.compare.mismatch import Mismatch
+from tokaudit.facts.audit import is_dropout
 from tokaudit.facts.gguf import gguf_loader
 from tokaudit.programs.program import Program
 from tokaudit.source.files.names import TOKENIZER_CONFIG, TOKENIZER_FILE
@@ -48,7 +49,7 @@ DIFFERENT_IDS = Kind(
     "Find out which loader the model was trained with, and make the others follow it.",
     detail="An error on ordinary text or a chat prompt, and a warning on edge text, such as a leading space. It is "
     "also a warning where one of transformers' Python classes prepares text in its own way for sentencepiece. "
-    "Where only the declared class departs, and `AutoTokenizer` agrees with the file, it is a warning. It is a note "
+    "It is a note where only the declared class departs and `AutoTokenizer` agrees with the file, "
     "where only control characters show it, where `tokenizers` cannot follow sentencepiece on edge text, or where a "
     "class's own table has an id for a character that sentencepiece calls unknown. Most "
     'often a class rebuilds the pipeline of `tokenizer.json`, and `"tokenizer_class": '
@@ -160,7 +161,7 @@ def _differs_in(comparisons: Sequence[Comparison]) -> Callable[[str], bool]:
 
 def _steady(audit: Audit, others: list[Tokenizer]) -> list[Tokenizer]:
     """Without the loaders that apply a dropout which the class ignores."""
-    unsteady = [other for other in others if (setting := audit.randomness(other)) and setting.keys[-1] == "dropout"]
+    unsteady = [other for other in others if (setting := audit.randomness(other)) and is_dropout(setting)]
     if audit.randomness() or not unsteady:
         return others
     if unsteady == others:
@@ -249,21 +250,21 @@ def _difference(
     tokenizer, text, severity = audit.tokenizer, mismatch.found.text, mismatch.severity
     harm = "so under one of them the model gets input that it was not trained on"
     if is_minority and not other.is_native:
-        severity, harm = Severity.WARNING, "which affects code that loads the declared class by name"
+        severity, harm = Severity.NOTE, "which affects only code that loads the declared class by name"
     elif other.traits.renumbered and not (tokenizer.pipeline or tokenizer.is_repository_code):
         severity = Severity.WARNING  # Such a class runs this very file, after preparing text as in training.
     elif severity is not Severity.ERROR:
         harm = "so such input reaches the model differently under each"
     if mismatch.severity is not Severity.ERROR and not tokenizer.is_repository_code and _is_untyped(text):
         severity, harm = Severity.NOTE, "which is harmless, since nobody types such characters"
-    why = cause(audit, other, mismatch.witness)
+    why, name = cause(audit, other, mismatch.witness), other.file or other.class_name
     keeper = f". Only {_named(audit, mismatch.keeper.program)} keeps the text" if mismatch.keeper else ""
     return DIFFERENT_IDS(
         f"{_named(audit, tokenizer)} encodes {mismatch.shown_by(_edge(audit, text))} differently from "
         f"{listed(_named(audit, each) for each in (other, *also))}, {harm}{f': {why.why}' * bool(why.why)}{keeper}",
         fix=why.fix,
         severity=severity,
-        subjects=[other.file or other.class_name],
+        subjects=[name, *(f"{name} ({setting})" for setting in why.settings)],
         at=why.at,
         witness=mismatch.witness,
         # A difference on edge text alone is seldom worth another class.

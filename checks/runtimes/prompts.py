@@ -13,9 +13,11 @@ from tokaudit.compare.comparison import Comparison
 from tokaudit.core.wording import shared_length
 from tokaudit.facts.chat.format import Format
 from tokaudit.facts.chat.proofs import parting
+from tokaudit.facts.chat.requests import PROSE, is_plain
 from tokaudit.programs.probing.witnesses import rendered_by
 from tokaudit_corpora import chats
 from tokaudit_corpora.chats import QUESTION, Chat, Message
+from tokaudit_corpora.requests import NULLS, OTHER_FORM, REASONING, ROLES, parts_in
 
 from .avoiding import report_to
 from .cells import NOT_COMPARED, Cell, Compared
@@ -26,11 +28,7 @@ if TYPE_CHECKING:
 MOST_FINDINGS, MOST_OWN, SHOWN = 3, 20, 30
 _LEVELS = "An error on a plain conversation, and a warning on one with tools, reasoning or several system messages."
 _REMEDY = "Write that part of the template another way, or report the conversation to the runtime's maintainers."
-_ARGUMENTS = {"latitude": 37.7749295, "count": 3, "exact": True, "city": "Zürich <東京>", "tags": ["a", "b"]}
-_SCHEMAS = [
-    *({"type": name} for name in ("number", "integer", "boolean", "string")),
-    {"type": "array", "items": {"type": "string"}},
-]
+_REWRITTEN = {NULLS, OTHER_FORM, PROSE, REASONING, *map(parts_in, ROLES)}
 
 DIFFERENT_PROMPT = Kind(
     "different-prompt",
@@ -97,16 +95,13 @@ class _Requests:
 
     @cached_property
     def others(self) -> list[Chat]:
-        shapes = chats.system_chats()
-        names = {each.name for each in self.audit.declared.templates if each.used_by}
-        if self._mentions("tool") and "tool_use" not in names:  # A runtime may be given only the default template.
-            tool = chats.tool(1, dict(zip(_ARGUMENTS, _SCHEMAS, strict=True)))
-            typed = chats.user(), chats.calling(chats.call(1, _ARGUMENTS)), chats.result()
-            shapes += [chats.chat("a question with a tool", chats.user(), tools=[chats.tool()])]
-            # Servers put an empty text in the place of null content, and continue a last assistant turn.
-            shapes += [each for each in chats.tool_rounds() if all(m["content"] is not None for m in each.messages)]
-            shapes += [chats.chat("a call with numbers among its arguments", *typed, tools=[tool])]
-        if self._mentions("enable_thinking") and self.runtime.traits.takes_keywords:
+        chat_format = self._format if self._format and self._format.label == "default" else None
+        rows = chat_format.requests.rendered if chat_format else []
+        # A server has its own way with nulls, parts and the form of arguments, whatever the template is.
+        shapes = [sent.chat for sent, _ in rows if not is_plain(sent) and sent.traits.isdisjoint(_REWRITTEN)]
+        shapes = [each for each in shapes if all("content" in message for message in each.messages)]
+        shapes.sort(key=lambda each: "tools" in each.keywords)
+        if self._reads("enable_thinking") and self.runtime.traits.takes_keywords:
             shapes.append(chats.chat("a question with reasoning on", chats.user(), enable_thinking=True))
         own = (each["messages"] for name, each in self.audit.conversations.items() if name.startswith("corpus-"))
         for messages in islice(filter(_is_text_alone, own), MOST_OWN):
@@ -186,14 +181,13 @@ class _Requests:
     def _at(self) -> Location | None:
         return Location(self.runtime.file) if self.runtime.file else None
 
-    def _mentions(self, word: str) -> bool:
-        templates = self.audit.declared.templates
-        return any(word in each.source for each in templates) if templates else word == "tool"
+    def _reads(self, word: str) -> bool:
+        return bool(self._format and self._format.template and self._format.reads(word))
 
     def _sendable(self, given: list[Chat]) -> list[Chat]:
         """Those that wait for an answer and that the template renders, with the values that servers default apart."""
         values = {"enable_thinking": False, "date_string": "14 Mar 2025"} if self.runtime.traits.takes_keywords else {}
-        values = {name: value for name, value in values.items() if self._mentions(name)}
+        values = {name: value for name, value in values.items() if self._reads(name)}
         waiting = (each for each in given if each.messages and each.messages[-1]["role"] != "assistant")
         ready = [replace(each, keywords={**values, **each.keywords}).prompted() for each in waiting]
         ready = list(map(self._format.fitted, ready)) if self._format else ready

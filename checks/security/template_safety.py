@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING
 
 from tokaudit import Audit, Blocked, Failure, Finding, Kind, Severity, Skip, Template, Witness, check, listed
 from tokaudit.catalog import causes
-from tokaudit.facts.chat.format import STUCK, Format
+from tokaudit.facts.chat.format import Format
+from tokaudit.facts.chat.requests import STUCK
 from tokaudit.facts.chat.syntax import Broken, named, parse, place, quoted_line
 
 if TYPE_CHECKING:
@@ -93,7 +94,7 @@ def _examined(audit: Audit, template: Template, tree: "nodes.Template") -> Itera
         yield _internals(template, reached, forbidden)
     if excessive or exhausted:
         yield _unbounded(template, excessive, exhausted)
-    renders = chat_format and chat_format.samples.rendered and not exhausted
+    renders = chat_format and chat_format.requests.rendered and not exhausted
     yield from _triggers(audit, template, tree, flow, chat_format if renders else None)
     if blocked:
         raise blocked
@@ -102,9 +103,9 @@ def _examined(audit: Audit, template: Template, tree: "nodes.Template") -> Itera
 def _failing(chat_format: Format, errors: Sequence[str]) -> Witness | None:
     """A sample conversation on which the template fails with the first of these errors that any gives."""
     for error in errors:
-        for chat, result in chat_format.samples.rows:
+        for sent, result in chat_format.requests.rows:
             if isinstance(result, Failure) and result.cause == error and not _MUTATION.search(str(result)):
-                return chat_format.proof(chat)
+                return chat_format.proof(sent.chat)
     return None
 
 

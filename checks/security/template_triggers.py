@@ -8,8 +8,9 @@ from dataclasses import dataclass
 from jinja2 import nodes
 
 from tokaudit import Failure, Witness
-from tokaudit.facts.chat.format import STUCK, Format
+from tokaudit.facts.chat.format import Format
 from tokaudit.facts.chat.proofs import parting, relabelled
+from tokaudit.facts.chat.requests import STUCK
 from tokaudit.facts.markers import TAG
 from tokaudit_corpora.chats import Chat, Message
 

@@ -19,6 +19,7 @@ from tokaudit import (
     shrink,
 )
 from tokaudit.catalog import causes
+from tokaudit.facts.audit import is_dropout
 from tokaudit.facts.default_tokens import defaults
 from tokaudit.facts.infilling import fill_token, without_infilling
 from tokaudit.facts.labels import in_encoding
@@ -117,7 +118,7 @@ def path_agreement(audit: Audit) -> Iterator[Finding]:
     for pair in (Pair(encode, call), Pair(call, batch)):
         if (sampling := audit.randomness()) and pair.differences(texts):
             yield in_encoding(audit, _random(sampling))
-            if sampling.keys[-1] == "dropout":  # That finding may be folded, and the paths were not compared.
+            if is_dropout(sampling):  # That finding may be folded, and the paths were not compared.
                 audit.require_steady_ids()
             return
         yield from _compare(audit, pair, texts, size, explained)
@@ -206,5 +207,5 @@ def _random(setting: Location) -> Finding:
         fix=f"Remove {key}. It is meant for training only.",
         subjects=[key],
         at=setting,
-        follows=[causes.BPE_DROPOUT] if setting.keys[-1] == "dropout" else [],
+        follows=[causes.BPE_DROPOUT] if is_dropout(setting) else [],
     )

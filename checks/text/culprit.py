@@ -11,6 +11,7 @@ from tokaudit.source.files.names import TOKENIZER_CONFIG, TOKENIZER_FILE
 
 from .fidelity import decoded_unk
 
+_ENCODING = ("normalizer", "pre_tokenizer")
 BYTE_LEVEL_DECODER = {"type": "ByteLevel", "add_prefix_space": True, "trim_offsets": True, "use_regex": True}
 
 
@@ -102,6 +103,9 @@ def _decoder(alphabet: Alphabet) -> Culprit:
 def _encoder(audit: Audit, alphabet: Alphabet, text: str) -> Culprit:
     tokenizer = audit.tokenizer
     is_byte_level = alphabet.is_byte_level
+    if is_byte_level and alphabet.pipeline and not any(alphabet.has_step(each, "ByteLevel") for each in _ENCODING):
+        fix = f"The vocabulary spells bytes, so {TOKENIZER_FILE} needs a ByteLevel `pre_tokenizer` and `decoder`."
+        return Culprit("pre_tokenizer", fix, alphabet.locate("pre_tokenizer"))
     if alphabet.has_bytes:
         pieces = {f"0x{byte:02X}": byte_piece(byte, is_byte_level) for byte in sorted(text.encode())}
         if absent := [name for name, piece in pieces.items() if piece not in alphabet.vocabulary]:

@@ -4,10 +4,12 @@ import re
 import string
 import unicodedata
 from collections.abc import Sequence
+from functools import cache
 from itertools import groupby
 
-from tokaudit import Audit, Tokenizer, Use, answered
+from tokaudit import Audit, Spellings, Tokenizer, Use, answered
 from tokaudit.facts.alphabet import Alphabet, skeleton
+from tokaudit.facts.markers import is_word
 from tokaudit.facts.pieces import BYTE_PIECE, token_bytes
 
 from .han_split import HAN
@@ -17,7 +19,6 @@ FORMS = ("NFC", "NFD", "NFKC", "NFKD")
 WORD_GAP = re.compile(r"[a-z]\s+(?=[a-z])")
 SPACED, CLEANED = "a . b , c", "a. b, c"
 CLEANED_SPACE = re.compile(r"\s+(?=[.?!,']|n't)|(?<=')\s+")
-UNKNOWN_REMEDY = "None is needed, unless the model must read them: then it needs a vocabulary with byte fallback."
 
 
 def chunks(text: str, size: int) -> list[str]:
@@ -41,6 +42,10 @@ def spelled(tokenizer: Tokenizer, texts: Sequence[str]) -> dict[str, str]:
     """Text -> what its ids spell without the decoder. If that is the text, the decoder is at fault."""
     rows = answered(texts, tokenizer.path.bare.encode(texts, may_fail=True))
     return {text: b"".join(token_bytes(tokenizer, id) for id in ids).decode(errors="replace") for text, ids in rows}
+
+
+def _words(text: str) -> list[str]:
+    return [*filter(None, map(skeleton, unicodedata.normalize("NFKC", text).split()))]
 
 
 class Fidelity:
@@ -70,10 +75,17 @@ class Fidelity:
         """Punctuation that becomes other punctuation by design."""
         self._lowers = self.changes(["A"]).get("A", "").strip() == "a"
         self.unk = "" if alphabet.has_bytes else decoded_unk(tokenizer)
-        self._added = audit.added_spellings
+        texts = [token.text for token in (*audit.added, *audit.controls) if token.text.strip()]
+        words = [text for text in texts if is_word(text) and (text.isascii() or not alphabet.is_byte_level)]
+        self.words = {*words}
+        """The added tokens that are plain text, and so have to come back in running text."""
+        self._added = Spellings(text for text in texts if text not in self.words)
+        self._is_ordinary, self._holds = audit.is_ordinary, cache(alphabet.holds)
+        marks_spaces = alphabet.spells_spaces or (alphabet.is_byte_level and "a</w>" not in alphabet.vocabulary)
+        self._keeps_gaps = marks_spaces and Use.DECODE in audit.uses
 
     def in_scope(self, text: str) -> str:
-        """The text without what other checks answer for: Han, added tokens, and characters with no token."""
+        """The text without what other checks answer for: Han, markers, and characters with no token."""
         alphabet = self._alphabet
         text = "".join(self._added.split(HAN.sub("", text)))
         if alphabet.has_bytes and alphabet.model.get("type") == "Unigram":  # It reads a byte token's name as the token.
@@ -118,9 +130,20 @@ class Fidelity:
 
     def is_damage(self, text: str, back: str) -> bool:
         same = self._same_exactly(text, back) if self.is_exact else self._same_loosely(text, back)
-        if same or self.in_scope(text) != text:
+        if (same and self._is_by_design(text, back)) or self.in_scope(text) != text:
             return False
         return not self._added.occur_in(unicodedata.normalize("NFKC", text))
+
+    def _is_by_design(self, text: str, back: str) -> bool:
+        """The proof of a family's excuse: no learnt piece holds what is lost. Casing is for `settings` to judge."""
+        if text == back or (self.unk and self.unk in back) or not self._is_ordinary(text):
+            return True
+        if self._lowers:
+            text, back = text.lower(), back.lower()
+        lost = [character for character in {*text} - {" "} if text.count(character) > back.count(character)]
+        if any(map(self._holds, lost)) or ("  " in text and "  " not in back and self._holds("  ")):
+            return self._alphabet.is_ctc
+        return not self._keeps_gaps or _words(text) == _words(back)
 
     def _forms_in_code(self) -> list[str]:
         """A Python class declares no normalizer, so it is asked."""

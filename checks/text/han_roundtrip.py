@@ -9,8 +9,9 @@ from tokaudit.facts.labels import in_encoding
 from tokaudit_corpora import han_characters
 
 from .culprit import culprit
-from .fidelity import UNKNOWN_REMEDY, chunks, decoded_unk, is_subsequence, spelled
+from .fidelity import chunks, decoded_unk, is_subsequence, spelled
 from .han_split import HAN, HAN_SPLIT, han_split
+from .unknowns import TEXT_UNKNOWN
 
 RUN = 256
 STRIDE = 97
@@ -33,7 +34,7 @@ HAN_UNKNOWN = Kind(
     "han-unknown",
     Severity.NOTE,
     "Chinese characters become the unknown token, or a speech model drops them, as the vocabulary has no bytes.",
-    UNKNOWN_REMEDY,
+    TEXT_UNKNOWN.remedy,
 )
 
 _fold = partial(unicodedata.normalize, "NFKC")

@@ -1,18 +1,21 @@
-"""Whether text can reach the tokens: by the merges for all, and by encoding for each shape of token."""
+"""Whether text can reach the tokens: by the merges for all, and by encoding for a sample."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from itertools import pairwise
 
-from tokaudit import Audit, Finding, Kind, Severity, Tokenizer, Witness, answered, counted, listed, show
+from tokaudit import Audit, Finding, Kind, Severity, Tokenizer, Witness, answered, byte_spelling, counted, listed, show
 from tokaudit.catalog import causes
 from tokaudit.facts.alphabet import Alphabet
-from tokaudit.facts.pieces import piece_text
+from tokaudit.facts.pieces import piece_text, token_bytes
 
 from .culprit import class_culprit
 from .merges import Merges, merge_lists
 
-SAMPLE, RUN, FEWEST = 100, 500, 5
+SAMPLE, RUN, FEWEST = 1200, 500, 5
+EARLY_SHARE, EARLY_SAMPLE = 5, 2500
+"""The first fifth of the tokens were the commonest in training, so the pipeline that made them reaches them all."""
 MANY_UNMADE = 0.05
 WORDS = "words after a space"
 # In GPT-2's alphabet. Each shape is the work of one branch of the usual split patterns.
@@ -31,7 +34,8 @@ BYTE_SHAPES = {
     "runs of whitespace": "[ĠĊĉč]{2,}",
     "non-ASCII text": "Ġ?[A-Za-z]*[Â-ô].{3,}",
 }
-PIECE_SHAPES = {WORDS: r"▁[^\W\d_]{2,}"}
+OTHER, APART = "other tokens", "neighbours that have a token"
+_WORD_PIECE = re.compile(r"▁?[^\W_]{2,}")
 
 BROKEN_MERGE = Kind(
     "broken-merge",
@@ -49,23 +53,12 @@ UNREACHABLE_TOKEN = Kind(
 WRONG_SPLIT = Kind(
     "wrong-split",
     Severity.WARNING,
-    "Most words, numbers or other tokens of one shape are cut up, so the model gets pieces that it was not trained on.",
+    "The commonest tokens are cut up or never joined, so the model gets pieces that it was not trained on.",
     "Restore the split pattern and the order of the merges that the vocabulary was trained with.",
+    detail="Given where five tokens from the first fifth of the vocabulary do not come from their own text, or stay "
+    "in two pieces in prose.",
 )
 KINDS = (BROKEN_MERGE, UNREACHABLE_TOKEN, WRONG_SPLIT)
-
-
-@dataclass(frozen=True)
-class Trial:
-    """How many tokens of one shape were encoded from their own text, and which came out in pieces."""
-
-    shape: str
-    tried: int
-    cut: list[str]
-
-    @property
-    def mostly_cut(self) -> bool:
-        return len(self.cut) >= FEWEST and 2 * len(self.cut) > self.tried
 
 
 def reachability(audit: Audit, alphabet: Alphabet) -> Iterator[Finding]:
@@ -79,16 +72,20 @@ def reachability(audit: Audit, alphabet: Alphabet) -> Iterator[Finding]:
             return
         if not merges.options.get("ignore_merges"):  # With it, a whole word needs no merge.
             unmade = {piece: merges for piece in merges.unmade if piece not in exempt} | unmade
-    trials = []
-    if (tokenizer := audit.loaded) and not audit.randomness() and len(unmade) <= MANY_UNMADE * len(audit.vocabulary):
-        trials = list(_trials(audit, alphabet, tokenizer, exempt | unmade.keys()))
-        audit.measure(encoded=sum(trial.tried for trial in trials))
+    cut: list[str] = []
     audit.measure(without_merge=len(unmade))
-    by_score = alphabet.model.get("type") == "Unigram"  # It may rightly prefer two likely pieces to one.
-    cut = [] if by_score else [piece for trial in trials for piece in trial.cut]
-    if wrong := [trial for trial in trials if trial.mostly_cut]:
-        yield _wrong_split(audit, alphabet, wrong)
-        cut = []
+    if (tokenizer := audit.loaded) and not audit.randomness() and len(unmade) <= MANY_UNMADE * len(audit.vocabulary):
+        early_end = max(len(tokenizer.vocabulary) // EARLY_SHARE, 2 * RUN)
+        cut = _cut_tokens(audit, alphabet, exempt | unmade.keys(), early_end)
+        early = [piece for piece in cut if tokenizer.vocabulary[piece] < early_end]
+        if len(early) >= FEWEST:
+            yield _wrong_split(audit, alphabet, early, _witness(audit, alphabet, early))
+            cut = []
+        elif len(apart := _left_apart(audit, exempt | unmade.keys(), early_end)) >= FEWEST:
+            text = min(apart.values(), key=lambda text: (" " not in text, len(text)))
+            yield _wrong_split(audit, alphabet, [*apart], show(text, tokenizer.path.bare), APART)
+        if alphabet.model.get("type") == "Unigram":  # It may rightly prefer two likely pieces to a rare one.
+            cut = []
     if unmade or cut:
         yield _unreachable(audit, alphabet, unmade, cut)
 
@@ -99,32 +96,44 @@ def _target_only(audit: Audit) -> set[str]:
     return target - source
 
 
-def _trials(audit: Audit, alphabet: Alphabet, tokenizer: Tokenizer, exempt: set[str]) -> Iterator[Trial]:
-    vocab, vocabulary, deep = audit.vocab, tokenizer.vocabulary, audit.options.deep
-    shapes = BYTE_SHAPES if alphabet.is_byte_level else PIECE_SHAPES
-    # Short tokens have low ids, and some shapes have only a few of them.
+def _cut_tokens(audit: Audit, alphabet: Alphabet, exempt: set[str], early_end: int) -> list[str]:
+    """Those of a sample whose own text comes out in pieces."""
+    tokenizer, vocabulary = audit.tokenizer, audit.tokenizer.vocabulary
     pieces = [*vocabulary]
-    listing = "\n".join(["", *(pieces if deep else pieces[:3000] + pieces[3000 :: len(pieces) // 12_000 + 1]), ""])
-    groups = {shape: re.findall(f"\n({pattern})(?=\n)", listing) for shape, pattern in shapes.items()}
-    if deep and alphabet.is_byte_level:
-        grouped = {piece for group in groups.values() for piece in group}
-        groups["other tokens"] = [piece for piece in pieces if piece not in grouped]
-    for shape, group in groups.items():
-        sample = group if deep else group[:: len(group) // SAMPLE + 1]
-        texts = {
-            p: text for p in sample if p in vocabulary and p not in exempt and (text := vocab.text_of(vocabulary[p]))
-        }
-        spelled = [*texts.values()]
-        gap = "\n" if alphabet.is_byte_level else ""
-        runs = [gap.join(spelled[start : start + RUN]) for start in range(0, len(spelled), RUN)]
-        encoded = dict(answered(runs, tokenizer.path.bare.encode(runs, may_fail=True)))
-        if runs and not encoded:
-            audit.block(f"The tokenizer failed on the text of its own tokens ({shape}). Mend that first.")
-            continue
-        seen = {id for ids in encoded.values() for id in ids}
-        # A neighbour in the run may have taken part of a token, so the few that did not show are tried alone.
-        missed = [piece for piece in texts if vocabulary[piece] not in seen]
-        yield Trial(shape, len(texts), [*_cut(alphabet, tokenizer, missed)])
+    if not audit.options.deep:
+        early, late = pieces[EARLY_SAMPLE:early_end], pieces[max(early_end, EARLY_SAMPLE) :]
+        pieces = pieces[:EARLY_SAMPLE] + early[:: len(early) // EARLY_SAMPLE + 1] + late[:: len(late) // SAMPLE + 1]
+    if not alphabet.is_byte_level:  # Only the start of a word can be typed by itself.
+        marked = (piece for piece in pieces if piece.startswith("▁") or "##e" in vocabulary)
+        pieces = [*filter(_WORD_PIECE.fullmatch, marked)]
+    texts = {
+        p: text for p in pieces if len(p) > 1 and p not in exempt and (text := piece_text(p, alphabet.is_byte_level))
+    }
+    spelled, gap = [*texts.values()], "\n" if alphabet.is_byte_level else "" if alphabet.spells_spaces else " "
+    runs = [gap.join(spelled[start : start + RUN]) for start in range(0, len(spelled), RUN)]
+    encoded = dict(answered(runs, tokenizer.path.bare.encode(runs, may_fail=True)))
+    if runs and not encoded:
+        audit.block("The tokenizer failed on the text of its own tokens. Mend that first.")
+        return []
+    audit.measure(encoded=len(texts))
+    seen = {id for ids in encoded.values() for id in ids}
+    # A neighbour in the run may have taken part of a token, so the few that did not show are tried alone.
+    return [*_cut(alphabet, tokenizer, [piece for piece in texts if vocabulary[piece] not in seen])]
+
+
+def _left_apart(audit: Audit, exempt: set[str], early_end: int) -> dict[str, str]:
+    """Early token -> a text in which its two halves stand side by side. Patterns rightly cut runs of whitespace."""
+    tokenizer, found = audit.tokenizer, {}
+    if not (tokenizer.is_byte_level or audit.vocab.alphabet.spells_spaces):
+        return {}
+    texts = [text for text in audit.corpus("prose") if audit.is_ordinary(text)]
+    for text, ids in answered(texts, tokenizer.path.bare.encode(texts, may_fail=True)):
+        for pair in pairwise(token_bytes(tokenizer, id) for id in ids):
+            raw = b"".join(pair)  # By bytes, since a space that the pipeline did not mark falls back on its byte.
+            piece = byte_spelling(raw) if tokenizer.is_byte_level else raw.decode(errors="replace").replace(" ", "▁")
+            if tokenizer.vocabulary.get(piece, early_end) < early_end and piece not in exempt:
+                found[piece] = text
+    return {piece: text for piece, text in found.items() if (piece_text(piece, tokenizer.is_byte_level) or "x").strip()}
 
 
 def _cut(alphabet: Alphabet, tokenizer: Tokenizer, pieces: Sequence[str]) -> dict[str, str]:
@@ -132,11 +141,12 @@ def _cut(alphabet: Alphabet, tokenizer: Tokenizer, pieces: Sequence[str]) -> dic
     tries = [(piece, piece_text(piece, alphabet.is_byte_level) or "") for piece in pieces]
     if not alphabet.is_byte_level:
         tries += [(piece, text.lstrip()) for piece, text in tries]
+    inner = "##" if "##e" in alphabet.vocabulary and not alphabet.is_byte_level else ""
     results = answered(tries, tokenizer.path.bare.encode([text for _, text in tries], may_fail=True))
     return {
         piece: text
         for (piece, text), ids in results
-        if len(ids) > 1 and "".join(tokenizer.pieces.get(id, "") for id in ids) == piece
+        if len(ids) > 1 and "".join(tokenizer.pieces.get(id, "").removeprefix(inner) for id in ids) == piece
     }
 
 
@@ -166,23 +176,29 @@ def _broken(audit: Audit, merges: Merges) -> Finding:
     )
 
 
-def _wrong_split(audit: Audit, alphabet: Alphabet, trials: Sequence[Trial]) -> Finding:
-    shares = listed(f"{trial.shape} ({len(trial.cut):,} of {trial.tried:,} tried)" for trial in trials)
+def _shape(piece: str) -> str:
+    named = (shape for shape, pattern in BYTE_SHAPES.items() if re.fullmatch(pattern, piece.replace("▁", "Ġ")))
+    return next(named, OTHER)
+
+
+def _wrong_split(
+    audit: Audit, alphabet: Alphabet, pieces: Sequence[str], witness: Witness | None, shape: str = ""
+) -> Finding:
+    shapes = Counter(map(_shape, pieces))
     in_code = audit.tokenizer.is_repository_code
     step = f"the split pattern of {audit.tokenizer.class_name}" if in_code else "`pre_tokenizer`"
     fix = f"Restore {step} as it was in training. If it is, check `tokenizer_class` and the order of the merges."
     if audit.library:
         fix = remedy[0] if (remedy := audit.library_remedy) else f"Restore {step} and the merges as in training."
-    witness = _witness(audit, alphabet, trials[0].cut)
     cause = class_culprit(audit, alphabet, witness.text) if witness and witness.text else None
     return WRONG_SPLIT(
-        f"Text is cut inside the vocabulary's own tokens, so they are unreachable and the model gets pieces that it "
-        f"was not trained on. This hits {shares}.",
+        "Text is cut inside the vocabulary's commonest tokens, so the model gets pieces that it was not trained on. "
+        f"This hits at least {len(pieces):,} of them: {_named(audit, alphabet, pieces)}.",
         fix=cause.fix if cause else fix,
-        subjects=[trial.shape for trial in trials],
+        subjects=[shape] if shape else [each for each, count in shapes.items() if count >= FEWEST] or [OTHER],
         at=audit.code.location if in_code else alphabet.locate("pre_tokenizer"),
         witness=witness,
-        follows=cause.follows if cause else (),
+        follows=[*(cause.follows if cause else ()), causes.NEEDLESS_UNKNOWNS],
     )
 
 

@@ -5,12 +5,14 @@ from itertools import chain
 
 from tokaudit import Audit, Finding, Found, Kind, Severity, Skip, Use, check, listed, show, stretches
 from tokaudit.catalog import causes
-from tokaudit.facts.alphabet import Alphabet
+from tokaudit.facts.alphabet import Alphabet, skeleton
 from tokaudit.facts.labels import encodes_only_labels, in_encoding
 
 from .culprit import culprit
-from .fidelity import CLEANED, SPACED, UNKNOWN_REMEDY, Fidelity, chunks
+from .fidelity import CLEANED, SPACED, Fidelity, chunks
 from .garbled_tokens import ADDED_TOKEN_GARBLED, garbled_tokens
+from .hidden_words import hidden_words
+from .unknowns import TEXT_UNKNOWN, needless_unknowns
 
 RUN = 256
 SYLLABLE = "한"
@@ -48,12 +50,6 @@ TEXT_NORMALIZED = Kind(
     detail="Punctuation may become other punctuation in a model that never decodes, and two backticks or apostrophes "
     "a double quote in any family that does not keep text exactly.",
 )
-TEXT_UNKNOWN = Kind(
-    "text-unknown",
-    Severity.NOTE,
-    "Ordinary text becomes the unknown token, in a vocabulary that has no bytes to fall back on.",
-    UNKNOWN_REMEDY,
-)
 KINDS = (TEXT_CHANGED, ADDED_TOKEN_GARBLED, CLEAN_UP_FORCED, SYLLABLES_CUT, TEXT_NORMALIZED, TEXT_UNKNOWN)
 
 
@@ -65,8 +61,10 @@ def text_roundtrip(audit: Audit) -> Iterator[Finding]:
     strings that the pipeline replaces and a sample of Unicode are tried; `--deep` tries every Unicode scalar. A
     tokenizer with byte tokens must return text exactly, but for its declared Unicode form and one leading space.
     Others, such as BERT and T5, must keep letters, digits, symbols and the gaps between words, and a speech model's
-    alphabet its own letters. Missing bytes belong to `vocabulary`, casing and the setting for space clean-up to
-    `settings`, and Chinese to `han-roundtrip`.
+    alphabet its own letters. Anything else may be lost only if no learnt piece holds it, and may become the unknown
+    token only if the vocabulary cannot spell it. Added words are tried in running text, also with special tokens
+    skipped. Missing bytes belong to `vocabulary`, casing and the setting for space clean-up to `settings`, and
+    Chinese to `han-roundtrip`.
     """
     alphabet = audit.vocab.alphabet
     if not (tokenizer := audit.loaded):
@@ -77,7 +75,8 @@ def text_roundtrip(audit: Audit) -> Iterator[Finding]:
     fidelity = Fidelity(audit, alphabet, tokenizer)
     yield from _cut_syllables(alphabet, fidelity)
     runs = _runs(audit, alphabet, fidelity)
-    fixed = [*audit.corpus(), *_replaced(alphabet)]
+    words = (token.text for token in audit.sample(audit.added) if token.text in fidelity.words)
+    fixed = [*audit.corpus(), *_replaced(alphabet), *(f"a {word.strip('▁ ')}, b" for word in words)]
     texts = list(dict.fromkeys(filter(None, map(fidelity.in_scope, [*fixed, *audit.texts]))))
     changed = fidelity.changes([*texts, *runs])
     damaged = dict.fromkeys(text for text, back in changed.items() if fidelity.is_damage(text, back))
@@ -96,11 +95,13 @@ def text_roundtrip(audit: Audit) -> Iterator[Finding]:
         found = found if found and found.ordinary else None
     if found := found or audit.find(fidelity.damages, suspects):
         yield _changed(audit, alphabet, fidelity, found, [half for half in halves if len(half) == 1])
+    yield from hidden_words(audit, TEXT_CHANGED)
+    yield from (unknown := list(needless_unknowns(audit, alphabet, tokenizer)))
     is_broken = bool(found and found.ordinary)
     for each in garbled_tokens(audit, alphabet, fidelity):  # A decoder that garbles ordinary text garbles them too.
         yield replace(each, follows=(causes.DECODING_LOSES_TEXT,)) if is_broken else each
     yield from _forced_clean_up(audit, alphabet, fidelity)
-    if not is_broken:
+    if not (is_broken or unknown):
         yield from _by_design(audit, alphabet, fidelity, {text: changed[text] for text in fixed if text in changed})
 
 
@@ -144,6 +145,7 @@ def _changed(audit: Audit, alphabet: Alphabet, fidelity: Fidelity, found: Found,
     witness = show(found.text, fidelity.tokenizer.path.bare, decode=True, **fidelity.keywords)
     back = next(iter(witness.decoded.values()), "")
     cause = culprit(audit, alphabet, found.text, ids_are_right=not fidelity.damages_ids([found.text])[0])
+    only_accents = not found.text.isascii() and skeleton(found.text) == skeleton(back)
     characters = stretches(map(ord, hit), "U+{:04X}".format)
     finding = TEXT_CHANGED(
         f"{'Text' if found.ordinary else 'Unusual text'} is changed by encoding and decoding, with no error: "
@@ -157,7 +159,7 @@ def _changed(audit: Audit, alphabet: Alphabet, fidelity: Fidelity, found: Found,
         edits=cause.edits,
         affects=cause.affects,
         stands_at=cause.loss_in_decoding,
-        follows=[*cause.follows, *cause.loss_at_large],
+        follows=[*cause.follows, *cause.loss_at_large, *[causes.ACCENTS_STRIPPED] * only_accents],
     )
     return in_encoding(audit, finding) if cause.only_encodes else finding
 
@@ -182,6 +184,7 @@ def _by_design(audit: Audit, alphabet: Alphabet, fidelity: Fidelity, changed: di
     if unknown := [text for text, back in changed.items() if unk and unk in back and audit.is_ordinary(text)]:
         yield TEXT_UNKNOWN(
             f"Characters that the vocabulary lacks become {unk}, by design: it has no bytes to spell them with.",
+            severity=Severity.NOTE,
             subjects=[unk],
             at=audit.declared.locate(unk) or alphabet.locate(),
             witness=show(min(unknown, key=len), path, decode=True, **fidelity.keywords),

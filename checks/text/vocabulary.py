@@ -65,8 +65,8 @@ def vocabulary(audit: Audit) -> Iterator[Finding]:
     """The vocabulary is whole, and text can reach its tokens.
 
     A vocabulary that was edited, pruned or converted often still loads, and then drops characters or cuts words into
-    pieces that the model never saw. Every merge is read. A sample of each shape of token is also encoded from its own
-    text; `--deep` encodes them all.
+    pieces that the model never saw. Every merge is read. A sample of the tokens, most of them among the commonest, is
+    also encoded from its own text; `--deep` encodes them all.
     """
     if not audit.vocabulary:
         if audit.options.static:
@@ -209,6 +209,7 @@ def _wrong_prefix(audit: Audit) -> Iterator[Finding]:
             at=audit.files.locate(TOKENIZER_FILE, *keys),
             witness=show(word, reference.path.bare, decode=True) if (reference := audit.reference) else None,
             edits=[Edit(TOKENIZER_FILE, keys, "##")],
+            stands_at=[causes.WRONG_WORD_PREFIX],
         )
 
 

@@ -1,5 +1,6 @@
 """Compares two programs: their vocabularies, settings, ids, framing, decoded text, streams and prompts."""
 
+import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
@@ -214,7 +215,8 @@ class Comparison:
         if better := self._find(fails, self.texts.affordable(filter(is_ordinary, between_words)), is_ordinary):
             return replace(better, failing=found.failing)
         failing = set(found.failing)
-        likely = (text for text in (*probes.EVERYDAY, *self.texts.around_added) if text in failing)
+        decomposed = [text for text in self.first.audit.corpus("prose") if not unicodedata.is_normalized("NFC", text)]
+        likely = (text for text in (*probes.EVERYDAY, *self.texts.around_added, *decomposed) if text in failing)
         return replace(found, text=next(likely, found.text))
 
     def _keeper(self, text: str) -> Side | None:

@@ -1,6 +1,6 @@
 """A defect, with where it is, the input that proves it and what to change."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
@@ -68,6 +68,12 @@ class Cause:
     def covers(self, other: "Cause") -> bool:
         """Whether the other is this cause, or a part of it."""
         return (self.file, self.key) == (other.file, other.key) and {*self.subjects} >= {*other.subjects}
+
+
+def is_among(subject: str, accepted: Container[str]) -> bool:
+    """Whether a subject is accepted, or is a narrower case of one that is: `a (b)` and `a: b` are cases of `a`."""
+    narrower = (subject[:at] for at in range(1, len(subject)) if subject.startswith((" (", ": "), at))
+    return subject in accepted or any(each in accepted for each in narrower)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -9,9 +9,10 @@ from itertools import chain, islice
 from typing import TYPE_CHECKING, Any
 
 from tokaudit.core.finding import Location, Use
-from tokaudit.facts.pieces import NEVER_IN_UTF8, byte_piece
+from tokaudit.facts.pieces import NEVER_IN_UTF8, byte_piece, unmarked
 from tokaudit.source.files.names import TOKENIZER_CONFIG, TOKENIZER_FILE
 from tokaudit.source.files.pipeline import pipeline_steps
+from tokaudit.source.files.vocabulary import byte_spelling
 
 if TYPE_CHECKING:
     from tokaudit.facts.audit import Audit
@@ -97,6 +98,18 @@ class Alphabet:
     @cached_property
     def characters(self) -> frozenset[str]:
         return frozenset("".join(self.vocabulary))
+
+    def holds(self, text: str) -> bool:
+        """Whether learnt pieces have this text, so that training saw it. A few may hold anything by accident."""
+        spelled = byte_spelling(text.encode()) if self.is_byte_level else text.replace(" ", "▁")
+        enough = 1 if text.isspace() else 1 + len(self.vocabulary) // 5000
+        return self.characters.issuperset(spelled) and self._learnt.count(spelled) >= enough
+
+    @cached_property
+    def _learnt(self) -> str:
+        added = {token.text for token in self._audit.added}
+        pieces = (piece for piece in self.vocabulary if len(piece) > 1 and piece not in added)
+        return "\0".join(each for each in pieces if each[0] not in "<[" and (len(each) > 5 or len(unmarked(each)) > 1))
 
     @cached_property
     def missing_bytes(self) -> frozenset[int]:

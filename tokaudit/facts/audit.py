@@ -52,6 +52,11 @@ SAMPLING_SETTING = ("tokenizer_config.json", "sp_model_kwargs", "enable_sampling
 _SAMPLED = "The quick brown fox answers international questions about tokenization. " * 4
 
 
+def is_dropout(setting: Location) -> bool:
+    """Of the two settings that `Audit.randomness` gives."""
+    return tuple(setting.keys) == DROPOUT_SETTING[1:]
+
+
 def _around(tokens: Iterable[Token]) -> tuple[str, ...]:
     return tuple(shape.format(token.text) for token in tokens for shape in ("{}", "a{}b", "a {} b", "{}\nHi"))
 
@@ -347,7 +352,7 @@ class Audit:
     def require_steady_ids(self, *tokenizers: Tokenizer) -> None:
         """End the check as blocked where `tokenizer`, or one of these, gives random ids."""
         for setting in filter(None, map(self.randomness, (self.tokenizer, *tokenizers))):
-            if setting.file == DROPOUT_SETTING[0]:
+            if is_dropout(setting):
                 raise Blocked('BPE dropout makes the ids random. Set "dropout" to null in tokenizer.json.')
             raise Blocked(f'Sampling makes the ids random. Delete "enable_sampling" from {setting.file}.')
 

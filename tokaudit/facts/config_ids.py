@@ -9,12 +9,14 @@ from typing import TYPE_CHECKING, Any
 
 from tokaudit.core.finding import Location, Use
 from tokaudit.source.files.names import GENERATION_CONFIG, MODEL_CONFIG, TOKENIZER_CONFIG
+from tokaudit.source.files.restating import ID_KEY, id_values, restating_files
 from tokaudit.source.files.sections import text_sections
 
 if TYPE_CHECKING:
     from tokaudit.facts.audit import Audit
 
-_ID_KEY = re.compile(r"(\w+?)_token_(?:id|index)")
+_RESTATED = {"bos": "bos", "eos": "eos", "stop": "eos"}
+_OTHER_MODEL = re.compile(r"vision|audio|speech|codec|talker|train|eval|result")
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,8 @@ class Setting:
     role: str
     ids: tuple[int, ...]
     is_list: bool = False
+    is_restated: bool = False
+    """Whether it is for another runtime, in a file that transformers does not read."""
 
     def at(self, audit: Audit) -> Location:
         return audit.files.locate(self.file, *self.keys)
@@ -44,7 +48,18 @@ def id_settings(audit: Audit) -> list[Setting]:
     if MODEL_CONFIG in audit.inherited and GENERATION_CONFIG not in audit.inherited:  # An adapter overrules its base.
         own = {each.role for each in found if each.file == GENERATION_CONFIG}
         found = [each for each in found if each.file != MODEL_CONFIG or each.role not in own]
-    return [each for each in found if not writes_codes or each.keys[0].startswith("text")]
+    return [each for each in (*found, *_restated(audit)) if not writes_codes or each.keys[0].startswith("text")]
+
+
+def _restated(audit: Audit) -> Iterator[Setting]:
+    """The stops and frame of an export. One that gives another size of vocabulary is another model, such as a codec."""
+    files, size = audit.files, audit.model.get("vocab_size").value
+    for file in restating_files(files.names):
+        for keys, role, value in id_values(files.json(file)):
+            is_same = size is None or files.get(file, *keys[:-1], "vocab_size") in (None, size)
+            if is_same and role in _RESTATED and not _OTHER_MODEL.search(".".join((file, *keys))):
+                ids = value if isinstance(value, list) else [value]
+                yield Setting(file, keys, _RESTATED[role], tuple(ids), isinstance(value, list), is_restated=True)
 
 
 def _settings(file: str, config: dict[str, Any]) -> Iterator[Setting]:
@@ -54,7 +69,7 @@ def _settings(file: str, config: dict[str, Any]) -> Iterator[Setting]:
             continue
         for key, value in section.items():
             ids = value if isinstance(value, list) else [value]
-            if (match := _ID_KEY.fullmatch(key)) and ids and all(type(id) is int for id in ids):
+            if (match := ID_KEY.fullmatch(key)) and key[-1] != "s" and ids and all(type(id) is int for id in ids):
                 yield Setting(file, (*keys, key), match[1], tuple(ids), isinstance(value, list))
 
 

@@ -19,9 +19,15 @@ RESERVED_NAME = re.compile(
 )
 """What vocabularies call the ids that they keep for later."""
 
+_WORDS = re.compile(r"\s*(?:[^\W\d_]+(?:[ '-][^\W\d_]+)*|\d+|\s)\s*")
 _MARKER_PIECE = re.compile(r"<(?!0x).*\w.*>|\[\w+\]|__\w+__")
 
 
 def looks_like_marker(piece: str) -> bool:
     """For any piece of a vocabulary, which may also be a byte such as `<0x0A>` or an operator such as `<>`."""
     return _MARKER_PIECE.fullmatch(piece) is not None
+
+
+def is_word(text: str) -> bool:
+    """Whether an added token is plain text: words, a number or whitespace. `eng_Latn` and `madeupword0` are not."""
+    return _WORDS.fullmatch(text.replace("▁", " ")) is not None

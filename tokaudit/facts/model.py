@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from tokaudit.core.finding import Location, Use
 from tokaudit.facts.architectures import Architecture, Family, Head, architecture, head_of
 from tokaudit.facts.config_ids import Setting, id_settings
+from tokaudit.facts.embedder import Embedder
 from tokaudit.facts.positions import Positions, model_positions
 from tokaudit.facts.uses import model_uses
 from tokaudit.source.files.folder import Files
@@ -37,7 +38,8 @@ class ConfigValue:
 class Model:
     def __init__(self, audit: Audit) -> None:
         self._audit, self._files = audit, audit.files
-        self._config = config = audit.files.json(MODEL_CONFIG)
+        self.config = config = audit.files.json(MODEL_CONFIG)
+        self.embedder = Embedder(audit.files)
         self.has_config = MODEL_CONFIG in audit.files
         self.type = named if isinstance(named := config.get("model_type"), str) else ""
         """The config's `model_type`, or empty."""
@@ -57,7 +59,7 @@ class Model:
         """A value of config.json, at any nesting. The text model's own wins, since a copy above it is often stale."""
         found = [
             ConfigValue(section.get(key), MODEL_CONFIG, (*keys, key), key in section, self._files)
-            for keys, section in text_sections(self._config)
+            for keys, section in text_sections(self.config)
         ]
         return min(found, key=lambda each: (each.value is None, not each.is_written))
 

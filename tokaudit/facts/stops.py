@@ -4,7 +4,7 @@ from tokaudit.core.finding import Use
 from tokaudit.facts.audit import Audit
 from tokaudit.facts.chat.turns import Ending
 from tokaudit.facts.config_ids import Setting
-from tokaudit.source.files.names import TOKENIZER_CONFIG
+from tokaudit.source.files.names import GENERATION_CONFIG, MODEL_CONFIG, TOKENIZER_CONFIG
 
 _STOPS_AT = "stops_at_"
 
@@ -16,7 +16,19 @@ def stops(audit: Audit) -> Setting | None:
         ids = [int(key.removeprefix(_STOPS_AT)) for key in tokenizer.settings if key.startswith(_STOPS_AT)]
         key = "tokenizer.ggml.eos_token_id" if audit.declared.is_gguf else "eos_token_id"
         return Setting(str(tokenizer.file), (key,), "eos", tuple(ids))
-    return next((each for each in audit.model.ids if each.role == "eos" and each.file != TOKENIZER_CONFIG), None)
+    given = (each for each in audit.model.ids if each.role == "eos" and not each.is_restated)
+    return next((each for each in given if each.file != TOKENIZER_CONFIG), None)
+
+
+def exported_stops(audit: Audit) -> list[Setting]:
+    """Those of each export: the setting in its folder that lists the most, since its runtime may take any."""
+    given = sorted((e for e in audit.model.ids if e.role == "eos" and e.is_restated), key=lambda each: len(each.ids))
+    return list({(each.file.rpartition("/")[0], _is_generic(each)): each for each in given}.values())
+
+
+def _is_generic(setting: Setting) -> bool:
+    """Whether it is a copy of transformers' configs, and not a runtime's own file."""
+    return setting.file.endswith((f"/{MODEL_CONFIG}", f"/{GENERATION_CONFIG}"))
 
 
 def unstopped(found: list[Ending], ids: tuple[int, ...]) -> list[Ending]:

@@ -12,7 +12,7 @@ from tokaudit.programs.inputs import Span, is_conventions, is_inputs, is_spans
 from tokaudit.programs.paths import Conversation, EncodePath, as_conversation
 from tokaudit.programs.program import Program
 from tokaudit.programs.recipes import Recipe
-from tokaudit.programs.replies import Description, Shape, is_ids, is_ids_and_text, is_text
+from tokaudit.programs.replies import Description, Shape, is_ids, is_ids_and_text, is_text, list_of
 from tokaudit.programs.serving import Call, Cost, is_cost, is_result
 from tokaudit.programs.tracing import Trace, as_trace, is_trace
 
@@ -132,6 +132,10 @@ class Tokenizer(Program):
         operation = "conventions" if trusted else "conventions_untrusted"
         got: dict[str, str] | Failure = self.engine.run(operation, [text], is_conventions)[0]
         return got
+
+    def split(self, texts: Sequence[str], pattern: str) -> list[list[str] | Failure]:
+        """Each text as this regex cuts it. Only `audit.reference` has it. Every Failure is left to the caller."""
+        return self.engine.run("split", list(texts), list_of(is_text), pattern=pattern)
 
     def spans(self, texts: Sequence[str | list[str]]) -> list[list[Span] | Failure]:
         """Each token's `id`, `start`, `end` and `word`, less the framing. A list is a text split into words.

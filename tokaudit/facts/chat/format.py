@@ -5,25 +5,25 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 import tokaudit_corpora
 from tokaudit.core.finding import Location, Witness
 from tokaudit.core.wording import shared_length
-from tokaudit.facts.chat.parts import Fate, PartsOutcome, parts_outcomes
 from tokaudit.facts.chat.reasoning import ReasoningSupport
-from tokaudit.facts.chat.samples import Samples
+from tokaudit.facts.chat.requests import STUCK, Requests
 from tokaudit.facts.chat.switches import Switch, switches
-from tokaudit.facts.chat.syntax import named, place, reading
-from tokaudit.facts.chat.tools import ToolSupport
+from tokaudit.facts.chat.syntax import Broken, named, parse, place, reading, strings
+from tokaudit.facts.chat.tools import ONE_TOOL, ToolSupport
 from tokaudit.facts.chat.turns import Turns, turns_of
 from tokaudit.facts.chat.words import Words, words_of
 from tokaudit.facts.markers import TAG
 from tokaudit.programs.failure import Failure
+from tokaudit.programs.paths import Conversation
 from tokaudit.programs.probing.snippets import printing
 from tokaudit.programs.probing.witnesses import script
 from tokaudit.programs.tokenizer import Tokenizer
-from tokaudit.programs.worker.transformers_internals import STOP_CLOCK
+from tokaudit.programs.worker.transformers_internals import RENDER_AS_SENT, STOP_CLOCK
 from tokaudit.source.files.declared import Template
 from tokaudit.source.files.names import TOKENIZER_CONFIG
 from tokaudit_corpora.chats import QUESTION, WITH_SYSTEM, Chat
@@ -31,13 +31,10 @@ from tokaudit_corpora.chats import QUESTION, WITH_SYSTEM, Chat
 if TYPE_CHECKING:
     from tokaudit.facts.audit import Audit
 
+Fact = TypeVar("Fact")
 Feature = Literal["system", "parts", "tools", "parallel_calls", "reasoning"]
 Span = tuple[int, int]
-Fails = Callable[[Chat, str], object]
-"""Whether a conversation, rendered as this text, shows the defect."""
 
-STUCK = ("hang", "crash", "TimeoutError", "MemoryError")
-"""The causes of a rendering that never ends."""
 GENERATION_TAG = r"\{%[-+]?\s*generation\s*[-+]?%\}"
 _COMMENT = re.compile(r"\{#.{0,2000}?#\}", re.DOTALL)
 
@@ -52,6 +49,14 @@ class Format:
     explicit: bool
     """Whether the template has to be passed, since the tokenizer would not choose it for every conversation."""
     _rendered: dict[str, str | Failure] = field(default_factory=dict)
+    _shared: dict[object, Any] = field(default_factory=dict)
+
+    def shared(self, compute: Callable[["Format"], Fact]) -> Fact:
+        """`compute(format)`, worked out once for all the checks that ask."""
+        if compute not in self._shared:
+            self._shared[compute] = compute(self)
+        fact: Fact = self._shared[compute]
+        return fact
 
     @property
     def name(self) -> str:
@@ -70,9 +75,9 @@ class Format:
     # Rendering
 
     def render(self, chats: Sequence[Chat]) -> list[str | Failure]:
-        """As they are given. Every Failure is left to the caller."""
+        """As they are given, null keys included. Every Failure is left to the caller."""
         keys = [json.dumps(each.conversation) for each in chats]
-        if new := {key: each.conversation for key, each in zip(keys, chats, strict=True) if key not in self._rendered}:
+        if new := {key: self._sent(each) for key, each in zip(keys, chats, strict=True) if key not in self._rendered}:
             results = self.tokenizer.render_undated(list(new.values()), self._source)
             self._rendered.update(zip(new, results, strict=True))
         return [self._rendered[key] for key in keys]
@@ -95,12 +100,6 @@ class Format:
         fitted = list(map(self.fitted, chats))
         return [(each, text) for each, text in zip(fitted, self.render(fitted), strict=True) if isinstance(text, str)]
 
-    def accidents(self, chats: Iterable[Chat]) -> list[tuple[Chat, Failure]]:
-        """Each fitted conversation on which it fails without meaning to."""
-        fitted = list(map(self.fitted, chats))
-        rows = zip(fitted, self.render(fitted), strict=True)
-        return [(each, why) for each, why in rows if isinstance(why, Failure) and self._is_accident(why)]
-
     @cached_property
     def is_stuck(self) -> bool:
         """Whether it hangs or dies on the simplest conversation."""
@@ -111,22 +110,15 @@ class Format:
         in_python = self.tokenizer.is_repository_code and failure.cause in ("ValueError", "NotImplementedError")
         return failure.cause == "TemplateError" or in_python
 
-    def find(self, chats: Iterable[Chat], fails: Fails) -> tuple[Chat, str] | None:
-        """The first conversation that renders and `fails`, made as short as it can be, with its text."""
-        found = next((row for row in self.accepted(chats) if fails(*row)), None)
-        while found and (shorter := next((row for row in self.accepted(found[0].shorter()) if fails(*row)), None)):
-            found = shorter
-        return found
-
     def mask(self, chat: Chat) -> tuple[Span, ...] | None:
         """The stretches of its text that `{% generation %}` marks, unless it fails."""
         (trace,) = self.tokenizer.trace([self.fitted(chat).conversation], self._source)
         return None if isinstance(trace, Failure) else trace.mask
 
     @cached_property
-    def samples(self) -> Samples:
-        """What it makes of the audit's conversations."""
-        return Samples(self)
+    def requests(self) -> Requests:
+        """Those that it is held to, and what it makes of them."""
+        return Requests(self)
 
     # What its code says
 
@@ -138,9 +130,18 @@ class Format:
     def switches(self) -> list[Switch]:
         return switches(self.words)
 
-    def mentions(self, word: str) -> bool:
-        """Whether the template has this word, and so means to handle what it names. Python framing may have any."""
-        return self.template is None or bool(re.search(rf"\b{word}\b", self.template.source))
+    def reads(self, word: str) -> bool:
+        """Whether its code has this key, variable or value, and so means to handle it. Python framing may have any."""
+        words = self.words
+        return self.template is None or any(word in each for each in (words.keys, words.variables, words.constants))
+
+    @cached_property
+    def literals(self) -> str:
+        """All the text that it spells out itself, with a NUL around each piece."""
+        if self.template is None:
+            return "\0".join(text for _, text in self.accepted([QUESTION, ONE_TOOL]))
+        tree = parse(self.template, any_names=True)
+        return "" if isinstance(tree, Broken) else "\0".join(["", *strings(tree), ""])
 
     @cached_property
     def has_mask(self) -> bool:
@@ -156,7 +157,7 @@ class Format:
         """What a template for tools or for retrieval is chosen for, and may take for granted."""
         documents = [{"title": "Tides", "text": "The moon pulls at the sea."}]
         inputs = {"tools": tokaudit_corpora.conversations()["tools"]["tools"], "documents": documents}
-        return {name: value for name, value in inputs.items() if self.mentions(name)}
+        return {name: value for name, value in inputs.items() if self.reads(name)}
 
     def given(self, chat: Chat) -> Chat:
         """With the inputs of a named template."""
@@ -166,7 +167,7 @@ class Format:
     def gets_tools(self) -> bool:
         """transformers sends a conversation with tools to `tool_use`, where there is one."""
         names = {each.name for each in self.audit.declared.templates if each.used_by}
-        return self.label != "default" or "tool_use" not in names
+        return "tool_use" not in names if self.label == "default" else self.label == "tool_use" or self.reads("tools")
 
     # What it supports
 
@@ -175,7 +176,7 @@ class Format:
         tests: dict[Feature, Callable[[], object]] = {
             "system": lambda: "rule_1" in (self.text(WITH_SYSTEM.first(2).prompted()) or ""),
             "parts": lambda: self.takes_parts,
-            "tools": lambda: self.tools.lists_tools or self.tools.forms,
+            "tools": lambda: self.tools.forms,
             "parallel_calls": lambda: self.tools.takes_parallel_calls,
             "reasoning": lambda: self.reasoning.known or self.reasoning.working,
         }
@@ -190,13 +191,16 @@ class Format:
         return ReasoningSupport(self)
 
     @cached_property
-    def parts(self) -> list[PartsOutcome]:
-        return parts_outcomes(self)
+    def takes_parts(self) -> bool:
+        """Whether it keeps a user's text that is a list of parts, and does not just print the list."""
+        text = self.as_given(self.given(QUESTION.in_parts()))
+        return "question_1" in text and "'question_1'" not in text
 
     @property
-    def takes_parts(self) -> bool:
-        """Whether it keeps a user's text that is a list of parts."""
-        return any(each.role == "user" and each.fate is Fate.KEPT for each in self.parts)
+    def means_parts(self) -> bool:
+        return self.takes_parts or (
+            "text" in self.words.keys and "content" in self.words.keys and not self.reads("documents")
+        )
 
     @cached_property
     def needs_parts(self) -> bool:
@@ -234,8 +238,11 @@ class Format:
         results = dict(zip(shown, self.render(list(shown.values())), strict=True))
         text = result if isinstance(result := results["rendered"], str) else ""
         span = mark if not isinstance(mark, str) else (at, at + len(mark)) if (at := text.find(mark)) >= 0 else None
-        lines = ["import json", f"source = {reading(self.template)}"] if self.template and self.explicit else []
-        lines += [STOP_CLOCK] if self.template and self.mentions("strftime_now") else []
+        as_sent = any(map(self.keeps_nulls, shown.values()))
+        needs_source = self.explicit or as_sent
+        lines = ["import json", f"source = {reading(self.template)}"] if self.template and needs_source else []
+        lines += [STOP_CLOCK] if self.template and "strftime_now" in self.template.source else []
+        lines += [RENDER_AS_SENT] * as_sent
         lines += [printing(label, self._python(shown[label]), isinstance(results[label], Failure)) for label in shown]
         return Witness(
             messages=list(chat.messages),
@@ -245,6 +252,19 @@ class Format:
             marks={"rendered": span} if span else {},
             source_line=self._line(chat, text, span, about),
             script=script([self.tokenizer], *lines),
+        )
+
+    @property
+    def token_variables(self) -> str:
+        """Python for the tokens that a template is given, such as `eos_token`."""
+        tokenizer = self.tokenizer
+        roles = {role: token.text for role, token in tokenizer.roles.items()}
+        return (
+            "tokens"
+            if not tokenizer.traits.encodes
+            else str(roles)
+            if tokenizer.is_native
+            else "tok.special_tokens_map"
         )
 
     def place(self, witness: Witness) -> Location:
@@ -266,10 +286,17 @@ class Format:
         (result,) = self.render([chat])
         return isinstance(result, Failure) and result.cause in STUCK
 
-    def _is_accident(self, failure: Failure) -> bool:
-        return failure.kind != "untried" and not self.refuses(failure)
+    def keeps_nulls(self, chat: Chat) -> bool:
+        """Whether it goes to Jinja past transformers, whose later releases drop null keys."""
+        return chat.has_nulls and self.template is not None and not self.tokenizer.is_repository_code
+
+    def _sent(self, chat: Chat) -> Conversation:
+        source = self.template.source if self.template and self.keeps_nulls(chat) else None
+        return {**chat.conversation, "as_sent": source} if source else chat.conversation
 
     def _python(self, chat: Chat) -> str:
+        if self.keeps_nulls(chat):
+            return f"as_sent({dict(chat.conversation)!r} | {self.token_variables})"
         keywords = dict(chat.conversation)
         given = "".join([repr(keywords.pop("messages")), *(f", {key}={value!r}" for key, value in keywords.items())])
         return self.tokenizer.recipe.expression("render", given + ", chat_template=source" * bool(self._source))
@@ -279,7 +306,7 @@ class Format:
             return None
         lines, number = self.template.source.split("\n"), None
         if (span and span[0] < span[1]) or not (text or self._is_stuck_on(chat)):
-            (trace,) = self.tokenizer.trace([chat.conversation], self._source)
+            (trace,) = self.tokenizer.trace([self._sent(chat)], self._source)
             number = None if isinstance(trace, Failure) else trace.line_of(span)
         if number is None and about:
             code = _COMMENT.sub(lambda comment: "\n" * comment[0].count("\n"), self.template.source).split("\n")

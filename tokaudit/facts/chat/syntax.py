@@ -51,6 +51,14 @@ def literals(node: "nodes.Node") -> Iterator[str]:
         yield from literals(child)
 
 
+def strings(tree: "nodes.Node") -> Iterator[str]:
+    """Every piece of text in a template, whatever it is used for."""
+    from jinja2 import nodes
+
+    yield from (each.data for each in tree.find_all(nodes.TemplateData))
+    yield from (each.value for each in tree.find_all(nodes.Const) if isinstance(each.value, str))
+
+
 def named(template: Template) -> str:
     which = "chat template" if template.name == "default" else f"chat template {template.name!r}"
     return f"The {which} in {template.location.file}"

@@ -1,24 +1,17 @@
 """What a chat format does with the simplest tools, calls and results."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from tokaudit_corpora.chats import Chat, call, calling, chat, result, tool, tool_rounds, user
+from tokaudit_corpora.chats import Chat, call, calling, chat, result, tool, user
+from tokaudit_corpora.requests import open_call
 
 if TYPE_CHECKING:
     from tokaudit.facts.chat.format import Format
 
 ONE_TOOL = chat("a tool", user(), tools=[tool()]).prompted()
-_TEXT = {"key_1": "value_1"}
-
-
-def open_call(arguments: Mapping[str, Any], as_string: bool, what: str = "arguments") -> Chat:
-    """A call with these arguments. The schema is open, so that their names are in the prompt only through the call."""
-    shape = f"{what} in {'a JSON string' if as_string else 'a dict'}"
-    offered = tool(1, {}, additionalProperties=True)
-    return chat(shape, user(), calling(call(1, arguments, as_string=as_string)), tools=[offered])
+_TEXT = {"key_1": "datum_1"}
 
 
 def after_question(text: str) -> str:
@@ -45,44 +38,31 @@ class ToolSupport:
         return [
             form
             for form, text in texts.items()
-            if "value_1" in text or after_question(text).count("function_1") > listed
+            if "datum_1" in text or after_question(text).count("function_1") > listed
         ]
 
     @cached_property
     def as_string(self) -> bool:
         """Whether calls reach the prompt whole only with their arguments as a JSON string."""
-        return [form for form in self.forms if "value_1" in (self.format.text(open_call(_TEXT, form)) or "")] == [True]
-
-    @cached_property
-    def rounds(self) -> list[Chat]:
-        """An agent's loop, with arguments in the form that works."""
-        rounds = tool_rounds(as_string=self.as_string)
-        calls = [call(number, as_string=self.as_string) for number in (1, 2)]
-        second = user(2), calling(calls[1]), result(2)
-        both = [tool(), tool(2)]
-        parallel = user(), calling(*calls), result(), result(2)
-        return [
-            *rounds,
-            replace(rounds[2].then(*second), shape="calls for two questions").using(tools=both).prompted(),
-            chat("an answer after two results", *parallel, rounds[2].messages[-1], tools=both),
-            chat("a question after two results", *parallel, user(2), tools=both).prompted(),
-        ]
+        return [form for form in self.forms if "datum_1" in (self.format.text(open_call(_TEXT, form)) or "")] == [True]
 
     @property
     def lone_call(self) -> Chat:
-        return self.rounds[0]
+        """With arguments in the form that works."""
+        return chat("a tool call", user(), calling(call(as_string=self.as_string)), tools=[tool()])
 
     @property
     def lone_result(self) -> Chat:
-        return self.rounds[1]
+        return self.lone_call.then(result()).prompted()
 
     @property
     def two_calls(self) -> Chat:
-        return next(each for each in self.rounds if len(each.messages[-1].get("tool_calls", ())) > 1)
+        calls = (call(number, as_string=self.as_string) for number in (1, 2))
+        return chat("two calls at once", user(), calling(*calls), tools=[tool(), tool(2)])
 
     @property
     def takes_parallel_calls(self) -> bool:
-        return bool(self.forms) and self.keeps(self.two_calls, "value_1", "value_2")
+        return bool(self.forms) and self.keeps(self.two_calls, "datum_1", "datum_2")
 
     def keeps(self, chat: Chat, *markers: str) -> bool:
         text = self.format.text(chat) or ""

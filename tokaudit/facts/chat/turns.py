@@ -72,7 +72,7 @@ def endings(chat_format: "Format") -> list[Ending]:
         return [_left_open(chat_format, between, opening, before)]
     if not (answer := _closed(chat_format, _closing(chat_format, tail, opening), between, before)):
         return []
-    _, is_written, tail = chat_format.as_given(_CALLED).rpartition("value_1")
+    _, is_written, tail = chat_format.as_given(_CALLED).rpartition("datum_1")
     after_call = _closing(chat_format, tail, opening) if is_written else ()
     if after_call and after_call[-1] in chat_format.audit.controls and not {*after_call} & {*answer.tokens}:
         return [answer, Ending("a tool call", _CALLED.conversation, after_call)]

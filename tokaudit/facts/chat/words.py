@@ -28,6 +28,10 @@ class Words:
     """The strings that it compares with something."""
     cuts: list[str] = field(default_factory=list)
     """The strings at which it cuts a text."""
+    tests: list[str] = field(default_factory=list)
+    """Such as `string` in `is string`."""
+    printed: list[str] = field(default_factory=list)
+    """The keys and variables that it writes."""
     variables: list[str] = field(default_factory=list)
     """Those that it reads."""
     inputs: list[str] = field(default_factory=list)
@@ -45,6 +49,7 @@ def words_of(template: Template | None) -> Words:
     for node in _walk(tree):
         reader.note_variables(node)
         reader.note_strings(node)
+        reader.note_uses(node)
     variables = _distinct(name for name in reader.read if name not in reader.called)
     return Words(
         is_known=True,
@@ -52,6 +57,8 @@ def words_of(template: Template | None) -> Words:
         keys=_distinct(reader.keys),
         compared=_distinct(reader.compared),
         cuts=_distinct(reader.cuts),
+        tests=_distinct(reader.tests),
+        printed=_distinct(reader.printed),
         variables=variables,
         inputs=[name for name in variables if name not in reader.bound or name in reader.asked],
         values={name: _distinct(texts) for name, texts in reader.values.items()},
@@ -66,6 +73,8 @@ class _Reader:
         self.keys: list[str] = []
         self.compared: list[str] = []
         self.cuts: list[str] = []
+        self.tests: list[str] = []
+        self.printed: list[str] = []
         self.values: dict[str, list[str]] = {}
         self.read: list[str] = []
         self.bound: set[str] = set()
@@ -108,6 +117,21 @@ class _Reader:
                 self.compared += [*self._strings(left), *self._strings(operand.expr)]
                 self._note_values(left, operand.expr)
                 self._note_values(operand.expr, left)
+
+    def note_uses(self, node: "nodes.Node") -> None:
+        from jinja2 import nodes
+
+        if isinstance(node, nodes.Test):
+            self.tests.append(node.name)
+        waiting = list(node.nodes) if isinstance(node, nodes.Output) else []
+        while waiting:
+            match waiting.pop():
+                case nodes.Name(name=name) | nodes.Getattr(attr=name) | nodes.Getitem(arg=nodes.Const(value=str(name))):
+                    self.printed.append(name)
+                case nodes.Filter(name="trim", node=nodes.Expr() as inner):
+                    waiting.append(inner)
+                case nodes.Add(left=left, right=right):
+                    waiting += [left, right]
 
     def _note_values(self, subject: "nodes.Node | None", other: "nodes.Node") -> None:
         from jinja2 import nodes

@@ -12,7 +12,7 @@ from . import inputs, shortcuts
 from .backend import Backend, as_ids
 from .resaving import save_beside_config
 from .runtimes.tokenizers import added_tokens, pipeline
-from .templating import Chatting, render_minijinja, time_limit
+from .templating import Chatting, time_limit
 from .transformers_internals import CODE_PACKAGE, part, prove_code_package, take_code_from
 
 ROLES = ("bos_token", "eos_token", "unk_token", "sep_token", "pad_token", "cls_token", "mask_token")
@@ -167,8 +167,8 @@ class Pretrained(Chatting, Backend):
     def render(self, conversation: dict[str, Any]) -> str:
         return _as_text(self._apply_template(conversation, tokenize=False))
 
-    def render_minijinja(self, conversation: dict[str, Any], source: str) -> str:
-        return render_minijinja(source, conversation, self.tokenizer.special_tokens_map)
+    def template_tokens(self) -> Mapping[str, Any]:
+        return dict(self.tokenizer.special_tokens_map)
 
     def chat(self, conversation: dict[str, Any]) -> list[int]:
         result = self._apply_template(conversation, tokenize=True)

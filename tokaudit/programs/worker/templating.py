@@ -13,11 +13,13 @@ from types import FrameType
 from typing import Any
 
 from .tracing import traced
-from .transformers_internals import NOW, stopped_clock
+from .transformers_internals import NOW, part, stopped_clock
 
 GENERATION_TAG = r"(\{%[-+]?\s*(?:end)?)generation(\s*[-+]?%\})"
 """minijinja lacks this tag, so servers rewrite it. It only marks text for training."""
 CPU_SECONDS, SECONDS_AGAIN, CHARACTERS_PER_SECOND = 1, 0.05, 20_000
+
+_NO_INPUTS = {"tools": None, "documents": None}
 
 _finished: set[str] = set()
 _overran: set[str] = set()
@@ -35,10 +37,26 @@ class Chatting(ABC):
     @abstractmethod
     def render(self, conversation: dict[str, Any]) -> str: ...
 
+    @abstractmethod
+    def template_tokens(self) -> Mapping[str, Any]:
+        """The variables that a template gets from its tokenizer, such as `eos_token`."""
+
     def render_undated(self, conversation: dict[str, Any], **keywords: Any) -> str:
+        """The key `as_sent` has a template that is to get the messages as they are, null keys included."""
         request = conversation | keywords
-        with stopped_clock([request.get("chat_template"), self.template]):
+        source = request.pop("as_sent", None)
+        with stopped_clock([source, request.get("chat_template"), self.template]):
+            with contextlib.suppress(NotImplementedError):  # A release that is too old for this drops no key.
+                if source and (template := part("_compile_jinja_template")(source)):
+                    with time_limit(source, conversation):
+                        return str(template.render(**{**_NO_INPUTS, **self.template_tokens(), **request}))
             return self.render(request)
+
+    def render_minijinja(self, conversation: dict[str, Any], source: str) -> str:
+        # As literals they become minijinja's own values. Python objects would lend it methods that no server has.
+        preamble = "".join(f"{{% set {name} = {value!r} %}}" for name, value in (_NO_INPUTS | conversation).items())
+        strings = {name: text for name, text in self.template_tokens().items() if isinstance(text, str)}
+        return str(_environment(source).render_str(preamble + "{% include 'chat' %}", **strings))
 
     def trace(self, conversation: dict[str, Any], **keywords: Any) -> dict[str, Any]:
         return traced(lambda: self.render_undated(conversation, **keywords))
@@ -76,14 +94,6 @@ def time_limit(template: object, conversation: Mapping[str, Any]) -> Iterator[No
     finally:
         signal.setitimer(signal.ITIMER_PROF, 0)
     _finished.add(source)
-
-
-def render_minijinja(source: str, conversation: Mapping[str, Any], tokens: Mapping[str, Any]) -> str:
-    # As literals they become minijinja's own values. Python objects would lend it methods that no server has.
-    values = {"tools": None, "documents": None, **conversation}
-    preamble = "".join(f"{{% set {name} = {value!r} %}}" for name, value in values.items())
-    strings = {name: text for name, text in tokens.items() if isinstance(text, str)}
-    return str(_environment(source).render_str(preamble + "{% include 'chat' %}", **strings))
 
 
 @lru_cache(maxsize=4)

@@ -4,7 +4,7 @@ import sys
 import traceback
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from types import FrameType
+from functools import lru_cache
 from typing import Any
 
 from .transformers_internals import observed_templates
@@ -28,22 +28,32 @@ def traced(render: Callable[[], str]) -> dict[str, Any]:
 
 
 def _recording(record: dict[str, Any]) -> AbstractContextManager[None]:
+    def observe(plain: Any, source: str, values: dict[str, Any]) -> None:
+        template, writes = _noting(plain, source)
+        writes.clear()
+        try:
+            template.render(**values)
+        finally:
+            record["writes"] += writes
+
+    return observed_templates(observe, record["mask"])
+
+
+@lru_cache(maxsize=4)
+def _noting(plain: Any, source: str) -> tuple[Any, list[list[Any]]]:
+    """A copy of the template, and the list to which it adds each line that writes, with its text."""
     import jinja2
+
+    writes: list[list[Any]] = []
 
     @jinja2.pass_context  # Or constants would be finalized while compiling.
     def finalize(_: Any, value: Any) -> Any:
-        note(sys._getframe(1), str(value))
+        frame = sys._getframe(1)
+        if (template := frame.f_globals.get("__jinja_template__")) and str(value) and len(writes) < MOST_WRITES:
+            writes.append([template.get_corresponding_lineno(frame.f_lineno), str(value)])
         return value
 
-    def note(frame: FrameType | None, text: str) -> None:
-        template = frame.f_globals.get("__jinja_template__") if frame else None
-        if frame and template and text and len(record["writes"]) < MOST_WRITES:
-            record["writes"].append([template.get_corresponding_lineno(frame.f_lineno), text])
-
-    def observe(plain: Any, source: str, values: dict[str, Any]) -> None:
-        plain.environment.overlay(finalize=finalize).from_string(_all_expressions(plain, source)).render(**values)
-
-    return observed_templates(observe, record["mask"])
+    return plain.environment.overlay(finalize=finalize).from_string(_all_expressions(plain, source)), writes
 
 
 def _all_expressions(template: Any, source: str) -> Any:

@@ -147,6 +147,10 @@ try:
     _compile_jinja_template({source})
 except Exception as error:
     print(repr(error))"""
+RENDER_AS_SENT = """\
+from transformers.utils.chat_template_utils import _compile_jinja_template
+def as_sent(values):  # With its null keys, as transformers 4 and vLLM hand a conversation to Jinja.
+    return _compile_jinja_template(source).render({"tools": None, "documents": None} | values)"""
 WITHOUT_VIDEO = """\
 from transformers import ProcessorMixin
 # The video processor needs torchvision, and is left out.

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tokaudit.core.errors import UsageError
-from tokaudit.core.finding import Finding, Severity
+from tokaudit.core.finding import Finding, Severity, is_among
 from tokaudit.core.output_files import checking_output, refusal, write_output
 from tokaudit.core.userfiles import read_text
 from tokaudit.core.validation import converted
@@ -54,7 +54,7 @@ class Section:
         if not (covering := [entry for entry in same if entry.severity.rank >= finding.severity.rank]):
             return None
         known = {subject for entry in covering for subject in entry.subjects}
-        return [subject for subject in finding.subjects if subject not in known]
+        return [subject for subject in finding.subjects if not is_among(subject, known)]
 
 
 Baseline = Mapping[Key, Section]

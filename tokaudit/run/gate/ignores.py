@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from tokaudit.core.finding import Finding
+from tokaudit.core.finding import Finding, is_among
 from tokaudit.core.options import Options
 from tokaudit.core.wording import listed
 from tokaudit.report.model import AuditResult, CheckResult, Status
@@ -21,7 +21,7 @@ class Ignore:
 
     def touches(self, check: str, finding: Finding) -> bool:
         named = check == self.check and self.kind in (None, finding.kind)
-        return named and (not self.subjects or not self.subjects.isdisjoint(finding.subjects))
+        return named and (not self.subjects or any(is_among(each, self.subjects) for each in finding.subjects))
 
 
 def reason_to_ignore(ignores: Sequence[Ignore], check: str, finding: Finding) -> str | None:
@@ -47,8 +47,12 @@ def ignore_notices(ignores: Sequence[Ignore], audits: Sequence[AuditResult], opt
         if not touched:
             kinds = f" The check reports {listed(dict.fromkeys(each.kind for each in found))}." if found else ""
             yield f"The ignore for {ignore} is stale: no finding matches it.{kinds} Remove or correct it."
-        elif gone := ignore.subjects.difference(*(finding.subjects for finding in touched)):
+        elif gone := [name for name in ignore.subjects if not _is_named(name, touched)]:
             yield f"The ignore for {ignore} is stale for {listed(sorted(gone))}, which no finding names. Shorten it."
+
+
+def _is_named(accepted: str, findings: Sequence[Finding]) -> bool:
+    return any(is_among(subject, {accepted}) for finding in findings for subject in finding.subjects)
 
 
 def _results(ignore: Ignore, audits: Sequence[AuditResult]) -> list[CheckResult]:
@@ -73,4 +77,4 @@ def _selected_in_full(ignore: Ignore, options: Options) -> bool:
 
 def _uncovered(ignores: Sequence[Ignore], finding: Finding) -> list[str]:
     named = {subject for ignore in ignores for subject in ignore.subjects}
-    return [subject for subject in finding.subjects if subject not in named]
+    return [subject for subject in finding.subjects if not is_among(subject, named)]

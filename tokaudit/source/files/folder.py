@@ -26,6 +26,7 @@ from tokaudit.source.files.problems import (
     parse_python,
     stand_in_problem,
 )
+from tokaudit.source.files.restating import parse_value
 
 __all__ = ["Files", "Problem"]
 
@@ -65,6 +66,10 @@ class Files:
         """The file's object; empty if it is missing, broken or no object. It is shared, so don't change it."""
         parsed = self._json(name)
         return self._no_object.setdefault(name, {}) if isinstance(parsed, Problem) else parsed
+
+    def value(self, name: str) -> Any:
+        """What a JSON file of any shape holds, or a text file's lines. None where it cannot be read."""
+        return parse_value(name, self.bytes(name))
 
     def tree(self, name: str) -> ast.Module | None:
         """The syntax tree of a Python file, unless it is missing or broken."""

@@ -18,7 +18,7 @@ USUAL_NAMES = (
 _NAME = re.compile(r"[^/]*\.(?:model|model\.v\w+|spm|tiktoken)")
 _RANKS_START = re.compile(rb"\s*[A-Za-z0-9+/]+={0,2}[ \t]+\d+[ \t]*(?:[\r\n]|\Z)")
 _PIECES_START = re.compile(rb"\r?\n.\r?\n.", re.DOTALL)  # The first piece and its text, each with a length.
-UNKNOWN_PIECE, CONTROL_PIECE = 2, 3
+NORMAL_PIECE, UNKNOWN_PIECE, CONTROL_PIECE, USER_DEFINED_PIECE = 1, 2, 3, 4
 
 
 class Piece(Protocol):

@@ -47,6 +47,8 @@ _COMPANIONS = (
     "word_pronunciation.json",
     "word_shape.json",
 )
+SENTENCE_CONFIG, EMBEDDER_CONFIG = "sentence_bert_config.json", "config_sentence_transformers.json"
+POOLING_CONFIG = "1_Pooling/config.json"
 ADAPTER_CONFIG = "adapter_config.json"
 ADAPTER_WEIGHTS = "adapter_model.safetensors"
 # Loading a tokenizer reads none of these, so a cache that transformers filled may lack them.
@@ -56,9 +58,9 @@ OTHER_CONFIGS = (
     "preprocessor_config.json",
     "video_preprocessor_config.json",
     ADAPTER_CONFIG,
-    "sentence_bert_config.json",
-    "config_sentence_transformers.json",
-    "1_Pooling/config.json",
+    SENTENCE_CONFIG,
+    EMBEDDER_CONFIG,
+    POOLING_CONFIG,
 )
 _WEIGHTS = (
     *(".safetensors", ".bin", ".pt", ".pth", ".ckpt", ".h5", ".keras", ".msgpack", ".gguf", ".ggml"),
@@ -74,7 +76,11 @@ def is_mistral(name: str) -> bool:
 
 def is_embedder_config(name: str) -> bool:
     """Whether sentence-transformers wrote it."""
-    return name in ("sentence_bert_config.json", "config_sentence_transformers.json", "1_Pooling/config.json")
+    return name in (SENTENCE_CONFIG, EMBEDDER_CONFIG) or is_pooling_config(name)
+
+
+def is_pooling_config(name: str) -> bool:
+    return re.fullmatch(r"\d+_Pooling/config\.json", name) is not None
 
 
 def is_template(name: str) -> bool:
@@ -102,4 +108,4 @@ def is_wanted(name: str) -> bool:
     folder, _, base = name.rpartition("/")
     if folder == "additional_chat_templates":
         return base.endswith(".jinja")
-    return name in _COMPANIONS or name in OTHER_CONFIGS or marks_a_tokenizer(name)
+    return name in _COMPANIONS or name in OTHER_CONFIGS or is_pooling_config(name) or marks_a_tokenizer(name)

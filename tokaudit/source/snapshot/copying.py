@@ -1,6 +1,7 @@
 """Copies a tokenizer's files out of a source."""
 
 import json
+import shutil
 from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
@@ -8,13 +9,14 @@ from typing import Any
 
 from tokaudit.core.errors import Unavailable
 from tokaudit.core.tempdirs import private_root
+from tokaudit.source.files import restating
 from tokaudit.source.files.names import OTHER_CONFIGS, is_wanted, is_weights, marks_a_tokenizer
 from tokaudit.source.files.redirects import plain_name
 from tokaudit.source.files.references import is_loader_config, path_settings, references
 from tokaudit.source.snapshot.code import entry_modules, needed_by
 from tokaudit.source.snapshot.rows import config_rows
 from tokaudit.source.target import limits
-from tokaudit.source.target.source import NotCached, Source
+from tokaudit.source.target.source import NotCached, Refused, Source
 
 _TEMPLATES = "additional_chat_templates"
 _ASKED_WEIGHTS_BYTES = 64 * 2**20
@@ -51,7 +53,19 @@ def copy_tokenizer(source: Source, folder: Path, asked: Collection[str] = ()) ->
     modules = {name for name in source.files if name.endswith(".py")}
     others = entry_modules(classes, modules) | (source.files.keys() & asked)
     _copy_with_imports(source, folder, copied, others, modules, may_lack=True)
-    return copied
+    return copied | _copy_restating(source, folder, copied)
+
+
+def _copy_restating(source: Source, folder: Path, copied: Collection[str]) -> set[str]:
+    """Only a file that restates something is kept, so that a report of scores or a log changes no audit."""
+    kept = set()
+    for name in [name for name in restating.candidates(source.files) if name not in copied][: restating.MOST_FILES]:
+        with private_root() as scratch, suppress(NotCached, Refused):  # No loader needs it.
+            if copy(source, name, scratch) and restating.restates(name, (scratch / name).read_bytes()):
+                (folder / name).parent.mkdir(parents=True, exist_ok=True)
+                shutil.move(scratch / name, folder / name)
+                kept.add(name)
+    return kept
 
 
 def uncached(source: Source, folder: Path, copied: set[str], asked: Collection[str]) -> set[str]:

@@ -16,6 +16,7 @@ from tokaudit.source.target.spec import Target
 
 INDEX = "model_index.json"
 _TOKENIZER = re.compile(r"(?:prior_)?tokenizer[\w.-]*", re.ASCII)
+_MODULE = re.compile(r"(?:\d+_\w+/)?(?:\w+_)?\d+_\w+", re.ASCII)
 _ATTRIBUTE = re.compile(r"[a-z]\w*_tokenizer", re.ASCII)
 
 
@@ -29,7 +30,7 @@ class Pipeline(Exception):
 def tokenizer_folders(source: Source) -> list[str]:
     """A pipeline's tokenizers. One that the index promises counts even if it is absent, and is then unavailable."""
     if INDEX not in source.files:
-        return _processor_folders(source)
+        return _processor_folders(source) or _module_folders(source)
     index = read_object(source, INDEX)
     promised = {name for name, part in index.items() if isinstance(part, list) and part and all(part)}
     present = {name.partition("/")[0] for name in source.files if "/" in name}
@@ -48,6 +49,14 @@ def _processor_folders(source: Source) -> list[str]:
     present = {name.partition("/")[0] for name in source.files if name.partition("/")[2] == "tokenizer_config.json"}
     folders = sorted(filter(_ATTRIBUTE.fullmatch, present))
     return ["", *folders] if folders and has_tokenizer(source) else []
+
+
+def _module_folders(source: Source) -> list[str]:
+    """sentence-transformers keeps the encoder of each route in a folder, such as `query_0_Transformer`."""
+    if "modules.json" not in source.files or has_tokenizer(source):
+        return []
+    folders = {name.rpartition("/")[0] for name in source.files if name.endswith("/tokenizer_config.json")}
+    return sorted(filter(_MODULE.fullmatch, folders))
 
 
 def with_encoder(snapshot: Snapshot, target: Target, options: Options) -> Snapshot:

@@ -8,7 +8,7 @@ from typing import Any
 
 from ..backend import Backend
 from ..runtime import Plan, Repository, Runtime, Traits
-from ..templating import Chatting, render_minijinja, time_limit
+from ..templating import Chatting, time_limit
 from ..transformers_internals import BrokenHook, import_statement, part
 from .llama_library import DISTRIBUTION, RELEASES, Library
 
@@ -157,16 +157,13 @@ class LlamaFile(Chatting, Backend):
 
     def render(self, conversation: dict[str, Any]) -> str:
         render_jinja_template = part("render_jinja_template")
-        keywords = {"chat_template": self.template, **self._template_tokens(), **conversation}
+        keywords = {"chat_template": self.template, **self.template_tokens(), **conversation}
         with time_limit(keywords["chat_template"], conversation):
             return str(render_jinja_template([keywords.pop("messages")], **keywords)[0][0])
 
-    def render_minijinja(self, conversation: dict[str, Any], source: str) -> str:
-        return render_minijinja(source, conversation, self._template_tokens())
-
     def chat(self, conversation: dict[str, Any]) -> list[int]:
         """As llama-server does it: a BOS that the template wrote gives way to the one that the vocabulary adds."""
-        bos = self._template_tokens()["bos_token"] * self.c.llama_vocab_get_add_bos(self.vocab)
+        bos = self.template_tokens()["bos_token"] * self.c.llama_vocab_get_add_bos(self.vocab)
         return self.call(self.render(conversation).removeprefix(bos))
 
     def _roles(self) -> dict[str, int]:
@@ -175,7 +172,7 @@ class LlamaFile(Chatting, Backend):
         ids["unk_token"] = int(unknown) if unknown.isdecimal() else {"llama": 0, "bert": 100}.get(self.kind, -1)
         return {role: id for role, id in ids.items() if 0 <= id < self.size}
 
-    def _template_tokens(self) -> dict[str, str]:
+    def template_tokens(self) -> dict[str, str]:
         return {role: self._text(self.roles[role]) if role in self.roles else "" for role in ("bos_token", "eos_token")}
 
     def _stops(self, id: int) -> bool:

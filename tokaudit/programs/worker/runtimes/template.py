@@ -7,7 +7,7 @@ from typing import Any
 
 from ..backend import Backend, Unusable
 from ..runtime import Plan, Repository, Runtime, Traits
-from ..templating import Chatting, render_minijinja, time_limit
+from ..templating import Chatting, time_limit
 
 _TOKEN_VARIABLE = re.compile(r"(?<![\w.])(?!(?:add|use|skip|is|has)_)\w{1,40}_token\b")
 
@@ -50,8 +50,8 @@ class TemplateFile(Chatting, Backend):
         with time_limit(keywords.get("chat_template") or self.template, conversation):
             return str(self.blank.apply_chat_template(keywords.pop("messages"), tokenize=False, **keywords))
 
-    def render_minijinja(self, conversation: Mapping[str, Any], source: str) -> str:
-        return render_minijinja(source, conversation, self.tokens)
+    def template_tokens(self) -> Mapping[str, Any]:
+        return self.tokens
 
 
 def _plan(repository: Repository) -> Plan | None:

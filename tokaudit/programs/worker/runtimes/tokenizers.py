@@ -67,6 +67,11 @@ class TokenizersFile(Backend):
         finally:
             self.tokenizer.encode_special_tokens = False
 
+    def split(self, text: str, pattern: str) -> list[str]:
+        from tokenizers import Regex, pre_tokenizers
+
+        return [part for part, _ in pre_tokenizers.Split(Regex(pattern), "isolated").pre_tokenize_str(text)]
+
     def model_inputs(self, texts: list[list[str]], **_: Any) -> dict[str, list[list[int]]]:
         encoded = [self.tokenizer.encode(*row) for row in zip(*texts, strict=True)]
         return {"input_ids": [each.ids for each in encoded], "token_type_ids": [each.type_ids for each in encoded]}
