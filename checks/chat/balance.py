@@ -47,7 +47,7 @@ class Frame:
 
 def unbalanced(rendered: Rendered) -> Iterator[Fault]:
     chat_format, request, text, leaves = rendered
-    if PROSE in request.traits:
+    if PROSE in request.traits or ("t" in request.turns and not chat_format.tools.knows_results):
         return
     tags, eos = chat_format.tags(text), chat_format.tokenizer.roles.get("eos_token")
     if eos and not is_prompted(request.chat) and [each[0] for each in tags[-2:]] == [eos.text] * 2:

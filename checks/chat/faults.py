@@ -80,8 +80,8 @@ def _finding(chat_format: Format, kind: Kind, faults: Sequence[Fault]) -> Findin
     message += f": {first.error}" if first.error else "." * (message[-1] != ".")
     if chat.shape not in message and not first.error:
         message += f" It shows on {chat.shape}."
-    if others := dict.fromkeys(name for name in subjects if name not in named):
-        message = f"{message.rstrip('.')}. Other requests go wrong too: {listed(others)}."
+    if others := dict.fromkeys(each.request.chat.shape for each in faults if each.says != first.says):
+        message = f"{message.rstrip('.')}. It goes wrong on {listed(others)} too."
     witness = chat_format.proof(chat, first.mark, *filter(None, [first.beside]), about=first.about)
     witness = relabelled(witness, first.label)
     found = kind(

@@ -64,6 +64,7 @@ MESSAGE_ORDER = Kind(
 
 _DROPS = "silently drops or alters {}, so the model never sees what was sent"
 _DROPS_STEP = "silently drops %s in {}, so the model reads another history than it made"
+_DROPS_REMARK = "silently drops what an assistant says beside a call, so the model reads another history than it made"
 _DROPS_ARGUMENT = "silently drops part of a call, so the model reads another call than it made. It shows on {}"
 _DROPS_SCHEMA = (
     "leaves part of a tool's schema out of the prompt, so the model has to guess how to call it. It loses {}"
@@ -131,7 +132,7 @@ def _lost_text(rendered: Rendered, gone: Sequence[Leaf], _: bool) -> Iterator[Fa
         # A format may take it for reasoning, and cut that once the round is over. A row's own form is not judged.
         is_past = any(each["role"] != "tool" for each in messages[index + 1 :])
         if REMARK in request.traits and not is_past:
-            yield replace(fault, kind=STEP_DROPPED, cause="lost remark", says=_DROPS_STEP % "the text beside a call")
+            yield replace(fault, kind=STEP_DROPPED, cause="lost remark", says=_DROPS_REMARK)
     elif parts_in(role) in request.traits:
         subject = _in("text parts", request, request.turns == _SIMPLEST[role] and role == "user")
         yield replace(fault, subject=subject, about=r"\bcontent\b")
@@ -141,8 +142,10 @@ def _lost_text(rendered: Rendered, gone: Sequence[Leaf], _: bool) -> Iterator[Fa
         and CORPUS not in request.traits
     ):
         says = _DROPS_STEP % f"the result of {messages[index]['name']}"
-        yield replace(fault, kind=STEP_DROPPED if _knows_results(chat_format) else None, says=says, about=r"\btool\b")
-    elif role == "tool" and not _knows_results(chat_format):
+        yield replace(
+            fault, kind=STEP_DROPPED if chat_format.tools.knows_results else None, says=says, about=r"\btool\b"
+        )
+    elif role == "tool" and not chat_format.tools.knows_results:
         says = "silently drops {}, which it has no branch for"
         yield replace(fault, says=says, subject="tool results", severity=Severity.NOTE)
     elif role == "system" and request.turns.count("s") + bool(index) > 1:
@@ -163,10 +166,6 @@ def _in(what: str, request: Request, is_simplest: bool) -> str:
     shape = request.chat.shape.replace(" (with ", ", with ").removesuffix(")")
     ending = " and an answer" if shape.startswith("a system message") and "a" in request.turns else ""
     return what if is_simplest else f"{what} (in {shape}{ending})"
-
-
-def _knows_results(chat_format: Format) -> bool:
-    return chat_format.reads("tool") or chat_format.reads("tool_calls") or chat_format.tools.lists_tools
 
 
 def _lost_call(rendered: Rendered, gone: Sequence[Leaf], is_whole: bool) -> Iterator[Fault]:

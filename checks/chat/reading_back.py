@@ -171,11 +171,12 @@ def _sent(rendered: Rendered) -> str:
 
 def _is_in_call(rendered: Rendered, at: int) -> bool:
     """Whether a place is nearer to an argument than to a piece of a definition. Both have the tool's name."""
-    text = rendered.text
-    own = (leaf for leaf in rendered.leaves if not leaf.text.startswith("function") and leaf.part != "text")
+    _, request, text, leaves = rendered
+    if not any(leaf.part == "argument" for leaf in leaves):
+        return "c" in request.turns and at > text.find("question_1")
+    own = (leaf for leaf in leaves if leaf.part == "argument" or leaf.text.startswith(("purpose", "hint")))
     places = ((abs(each.start() - at), leaf.call >= 0) for leaf in own for each in re.finditer(leaf.text, text))
-    nearest = min(places, default=(0, False))
-    return nearest[1] or ("c" in rendered.request.turns and at > text.rfind("question_"))
+    return min(places, default=(0, False))[1]
 
 
 def _malformed(rendered: Rendered, leaf: Leaf | None, span: Span, how: str) -> Fault:

@@ -94,6 +94,8 @@ def generation_prompt(rendered: Rendered) -> Iterator[Fault]:
             fix += f"In Jinja: {{% if add_generation_prompt %}}{{{{ {header!r} }}}}{{% endif %}}"
             yield replace(fault, kind=GENERATION_PROMPT_IGNORED, says=says, mark=(end, end), fix=fix)
             return
+    if chat_format.label != "default":  # A named template may end each prompt with instructions of its own.
+        return
     if found := _departure(
         chat_format, prompt, lead, asked, opened, is_answer and asked != closed and not request.traits
     ):

@@ -5,10 +5,10 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
-from tokaudit import Audit, Finding, Kind, Severity, Tokenizer, Witness, answered, byte_spelling, counted, listed, show
+from tokaudit import Audit, Finding, Kind, Severity, Spellings, Tokenizer, Witness, answered, counted, listed, show
 from tokaudit.catalog import causes
 from tokaudit.facts.alphabet import Alphabet
-from tokaudit.facts.pieces import piece_text, token_bytes
+from tokaudit.facts.pieces import byte_piece, piece_text
 
 from .culprit import class_culprit
 from .merges import Merges, merge_lists
@@ -77,7 +77,8 @@ def reachability(audit: Audit, alphabet: Alphabet) -> Iterator[Finding]:
     if (tokenizer := audit.loaded) and not audit.randomness() and len(unmade) <= MANY_UNMADE * len(audit.vocabulary):
         early_end = max(len(tokenizer.vocabulary) // EARLY_SHARE, 2 * RUN)
         cut = _cut_tokens(audit, alphabet, exempt | unmade.keys(), early_end)
-        early = [piece for piece in cut if tokenizer.vocabulary[piece] < early_end]
+        special = Spellings(token.text for token in audit.added if token.special)  # Each has a finding of its own.
+        early = [piece for piece in cut if tokenizer.vocabulary[piece] < early_end and not special.occur_in(piece)]
         if len(early) >= FEWEST:
             yield _wrong_split(audit, alphabet, early, _witness(audit, alphabet, early))
             cut = []
@@ -128,9 +129,9 @@ def _left_apart(audit: Audit, exempt: set[str], early_end: int) -> dict[str, str
         return {}
     texts = [text for text in audit.corpus("prose") if audit.is_ordinary(text)]
     for text, ids in answered(texts, tokenizer.path.bare.encode(texts, may_fail=True)):
-        for pair in pairwise(token_bytes(tokenizer, id) for id in ids):
-            raw = b"".join(pair)  # By bytes, since a space that the pipeline did not mark falls back on its byte.
-            piece = byte_spelling(raw) if tokenizer.is_byte_level else raw.decode(errors="replace").replace(" ", "▁")
+        # A space that the pipeline did not mark falls back on its byte.
+        for pair in pairwise(tokenizer.pieces.get(id, "\0").replace(byte_piece(0x20), "▁") for id in ids):
+            piece = "".join(pair)
             if tokenizer.vocabulary.get(piece, early_end) < early_end and piece not in exempt:
                 found[piece] = text
     return {piece: text for piece, text in found.items() if (piece_text(piece, tokenizer.is_byte_level) or "x").strip()}

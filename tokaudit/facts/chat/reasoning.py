@@ -119,7 +119,8 @@ class ReasoningSupport:
         if way.form != "inline":
             earlier = way.added_to(EXCHANGE).then(user(2))
             is_read = any(self.fate(shape, way) for shape in (EXCHANGE, CALL))
-            is_standard = way.key in FIELDS and self.format.template is not None
+            is_part = way.key in self.format.words.compared
+            is_standard = way.key in FIELDS and not is_part and self.format.template is not None
             return is_read or is_standard or (way.form == "field" and THOUGHT in (self.format.text(earlier) or ""))
         given = way.added_to(EXCHANGE)
         texts = [text for _, text in self.format.accepted([given, given.then(user(2))])]

@@ -56,7 +56,7 @@ class Requests:
             rows += zip(sent, chat_format.render([*(each.chat for each in sent), *twins]), strict=False)
             if any(isinstance(why, Failure) and why.cause in STUCK for _, why in rows):
                 break
-        return sorted(rows, key=lambda row: (len(row[0].traits), len(row[0].turns)))
+        return sorted(rows, key=lambda row: (len(row[0].traits), len(row[0].turns), len(str(row[0].chat.messages))))
 
     @cached_property
     def rendered(self) -> list[tuple[Request, str]]:
@@ -81,6 +81,7 @@ class Requests:
                 bases += rounds
                 yield [*requests.values(words, as_string=tools.as_string), *rounds[2:]]
             elif chat_format.reads("tool"):
+                bases.append(rounds[1])
                 yield rounds[2:]
         thought = next((key for key in FIELDS if key in chat_format.words.keys), FIELDS[0])
         roles = requests.ROLES if chat_format.takes_parts else requests.ROLES[:1]

@@ -30,6 +30,11 @@ class ToolSupport:
         return "function_1" in text or "purpose_1" in text
 
     @cached_property
+    def knows_results(self) -> bool:
+        """Whether it means to take part in a round of tools. Any template may pass a message of any role on."""
+        return self.lists_tools or self.format.reads("tool") or self.format.reads("tool_calls")
+
+    @cached_property
     def forms(self) -> list[bool]:
         """For each form of arguments in which a call leaves a trace, whether that is a JSON string."""
         asked = self.format.text(open_call(_TEXT, False).first(1)) or ""
