@@ -41,7 +41,8 @@ class Frame:
     closer: str
     is_turn: bool = False
     """Whether it frames every role's turn. Such a turn may end in another marker."""
-    may_stay_open: bool = False
+    is_learnt: bool = False
+    """Whether only their places pair the two. Parts and reasoning may then repeat one of them."""
     may_lack_opener: bool = False
 
 
@@ -58,7 +59,7 @@ def unbalanced(rendered: Rendered) -> Iterator[Fault]:
     found = [
         fault
         for frame in chat_format.shared(_frames)
-        if not frame.may_stay_open or request.traits <= {TOOLS}
+        if not frame.is_learnt or request.traits <= {TOOLS}
         for fault in _faults(frame, tags, start, is_finished)
     ]
     kind, harm = ROUND_UNBALANCED if TOOLS in request.traits else TURN_UNBALANCED, "that it was never trained on"
@@ -92,10 +93,15 @@ def _frames(chat_format: Format) -> list[Frame]:
         if openers and not (is_bos and names.count(closer) != 1) and not (whole and closer == whole.closer):
             is_turn = names.count(closer) >= len(TWO_EXCHANGES.messages)
             frames.append(Frame(frozenset(openers), closer, is_turn, may_lack_opener=bool(REASONING.search(closer))))
-    every_turn = [name for name in dict.fromkeys(names) if names.count(name) >= len(TWO_EXCHANGES.messages)]
-    for pair in permutations(every_turn, 2):
-        if not closes(pair[1]) and [name for name in names if name in pair] == [*pair] * names.count(pair[0]):
-            frames.append(Frame(frozenset(pair[:1]), pair[1], may_stay_open=True))
+    turns = len(TWO_EXCHANGES.messages)
+    for pair in permutations([name for name in dict.fromkeys(names) if names.count(name) >= turns], 2):
+        # The last turns, since a default system prompt may be what is wrong.
+        if (
+            not any(map(closes, pair))
+            and names.index(pair[0]) < names.index(pair[1])
+            and [name for name in names if name in pair][-2 * turns :] == [*pair] * turns
+        ):
+            frames.append(Frame(frozenset(pair[:1]), pair[1], is_turn=True, is_learnt=True))
     return frames
 
 
@@ -141,7 +147,7 @@ def _faults(frame: Frame, tags: Tags, start: int, is_finished: bool = False) -> 
     for tag in tags:
         name, is_judged = tag[0], judges_all or tag.start() > start
         if name in frame.openers:
-            is_closed = frame.may_stay_open or (frame.is_turn and _ends_otherwise(inside, tag))
+            is_closed = frame.is_turn and _ends_otherwise(inside, tag)
             if is_judged and is_open and not is_closed:
                 what = f"leaves a turn open: {name} starts the next with no {frame.closer} before it"
                 yield what, tag.span(), frame.closer
@@ -155,7 +161,7 @@ def _faults(frame: Frame, tags: Tags, start: int, is_finished: bool = False) -> 
             is_open = None
         else:
             inside.append(tag)
-    if is_open and is_finished and not (frame.is_turn or frame.may_stay_open):
+    if is_open and is_finished and not frame.is_turn:
         last = next(tag for tag in reversed(tags) if tag[0] in frame.openers)
         yield f"leaves a block open: no {frame.closer} follows {last[0]}", last.span(), frame.closer
 

@@ -74,7 +74,7 @@ _NONE = re.compile(r"None(?![a-z])")
 _ESCAPED = re.compile(r'"?\{\\+"(?:key|field)_\d\\+".*?\}"?')
 _ENTITY = re.compile(r"&(?:#3[49]|quot|lt|gt|amp);")
 _JSON = re.compile(r'\[?\s*\{\s*"')
-_MEMBER = r'"\w+":\s*"{0}\b|"{0}":'
+_MEMBER = r'"\w+":\s*"{1}{0}\b|"{0}":'
 _PYTHON_CALL = re.compile(r"function_\d\(\s*\w+\s*=")
 _IMITATES = "and the model imitates that in its next call. It shows on {}"
 _DECODER = json.JSONDecoder()
@@ -145,7 +145,8 @@ def broken_quoting(rendered: Rendered) -> Iterator[Fault]:
         return
     parsed = [*_json_values(text), *_python_calls(text)]
     for leaf in sorted(leaves, key=lambda leaf: leaf.part == "definition"):
-        members = re.finditer(_MEMBER.format(leaf.text), text) if f'"{leaf.text}' in text else ()
+        # A format may take a result to be JSON already, and put no quotes around it.
+        members = re.finditer(_MEMBER.format(leaf.text, "?" * (leaf.part != "text")), text) if '":' in text else ()
         for member in (each for each in members if not any(a <= each.start() < b for (a, b), _ in parsed)):
             if _is_in_call(rendered, member.start()) == (leaf.call >= 0):
                 yield _malformed(rendered, leaf, member.span(), "as broken JSON")

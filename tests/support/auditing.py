@@ -4,6 +4,7 @@ import atexit
 import re
 from functools import cache
 
+from support.claims import shows_its_claim
 from support.snippets import Snippets
 from tokaudit.catalog.registry import installed_checks
 from tokaudit.testing import run_audit
@@ -33,6 +34,7 @@ def _reproduced(result):
     for finding in result.findings:
         assert finding.message and finding.fix
         kind = _declared(finding)
+        assert not kind or shows_its_claim(finding), f"The witness does not show it: {finding}"
         witness = vars(finding.witness) if finding.witness else None
         reproduce(finding.reproduce, finding.message, witness, repeats=not kind or kind.repeats)
     return result

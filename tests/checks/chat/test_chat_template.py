@@ -28,6 +28,8 @@ def checked(path, template, files=None, **options):
     return run_check("chat-template", repo, **options)
 
 
+CALLS = "(message.tool_calls | tojson if message.tool_calls else '')"
+WITH_CALLS = changed(CONTENT, f"(message.content or '') + {CALLS}")
 HEALTHY = {
     "chatml": CHATML,
     "refusal": changed(LOOP, LOOP + "{% if message.role == 'system' %}{{ raise_exception('No') }}{% endif %}"),
@@ -36,7 +38,8 @@ HEALTHY = {
     "closing-eos": changed("{% endif %}", "{% else %}{{ eos_token }}{% endif %}"),
     "no-header": LOOP + "{{ message.content + eos_token if message.role == 'assistant' "
     "else '[INST] ' + message.content.strip() + ' [/INST]' }}{% endfor %}",
-    "tools-as-json": "{% if tools %}{{ tools | tojson(indent=2) }}{% endif %}" + CHATML,
+    "tools-as-json": "{% if tools %}{{ tools | tojson(indent=2) }}{% endif %}" + WITH_CALLS,
+    "tools-in-prose": "{# No tools or tool_calls yet. #}" + CHATML,
 }
 FAULTY = {
     "unclosed": (changed("{% endfor %}", ""), "syntax", "error"),
@@ -46,8 +49,40 @@ FAULTY = {
     "mangled-start": (changed("<|im_start|>", "<|im_start>"), "marker-not-token", "error"),
     "accident": ("{{ messages[1].role + '' if messages[1].x }}" + CHATML, "render-fails", "error"),
     "tool-accident": ("{% if tools %}{{ '' + tools[0] }}{% endif %}" + CHATML, "render-fails", "warning"),
-    "refuses-all": ("{{ raise_exception('No') }}", "refuses-all", "warning"),
-    "parts-only": (changed(CONTENT, PARTS), "needs-parts", "warning"),
+    "refuses-all": ("{{ raise_exception('No') }}", "refuses-all", "error"),
+    "wants-a-key": ("{{ raise_exception('Give a lang_code.') if not lang_code }}" + CHATML, "refuses-all", "warning"),
+    "one-turn-only": ("{{ raise_exception('No') if messages | length > 2 }}" + CHATML, "refuses-all", "warning"),
+    "lists-tools-only": ("{% if tools %}{{ tools | tojson }}{% endif %}" + CHATML, "message-dropped", "warning"),
+    "system-or-tools": (
+        "{{ tools | tojson if tools }}"
+        + WITH_CALLS.replace(LOOP, LOOP + "{% if tools and message.role == 'system' %}{% continue %}{% endif %}"),
+        "message-dropped",
+        "warning",
+    ),
+    "key-not-value": (changed(CONTENT, CONTENT + " + message.get('name', '')[:0]"), "render-fails", "warning"),
+    "prints-null": (
+        changed(
+            LOOP,
+            LOOP + "{{ message.reasoning_content if 'reasoning_content' in message and "
+            "not message.reasoning_content }}",
+        ),
+        "python-value",
+        "warning",
+    ),
+    "empty-calls": (
+        WITH_CALLS.replace("if message.tool_calls", "if message.tool_calls is defined and message.tool_calls != none"),
+        "equal-requests-differ",
+        "warning",
+    ),
+    "open-default-system": ("{{ '<|im_start|>system\\nHi.\\n' }}" + CHATML, "turn-unbalanced", "warning"),
+    "prompt-inside-a-token": (
+        changed("'\\n' + message", "'\\n' + (' the ' if message.role == 'assistant' else '') + message")
+        .replace("assistant\\n'", "assistant\\n the '")
+        .replace(" the ' if", " the ' if"),
+        "generation-prompt-differs",
+        "warning",
+    ),
+    "parts-only": (changed(CONTENT, PARTS), "needs-parts", "error"),
     "no-system": (only("message.role != 'system'"), "message-dropped", "warning"),
     "no-late-system": (only("message.role != 'system' or message == messages[0]"), "message-dropped", "warning"),
     "no-user": (only("message.role != 'user'"), "message-dropped", "error"),
@@ -64,7 +99,11 @@ FAULTY = {
     "no-prompt": (changed(PROMPT, ""), "generation-prompt-ignored", "warning"),
     "other-prompt": (changed("assistant\\n", "assistant"), "generation-prompt-differs", "warning"),
     "thinks": (changed("assistant\\n", "assistant\\n<think>"), "generation-prompt-differs", "note"),
-    "last-differs": (changed(CONTENT, CONTENT + " + (' ' if loop.last else '')"), "prefix-unstable", "note"),
+    "last-differs": (
+        changed(CONTENT, CONTENT + " + (' ' if loop.last and loop.index == 2 and message.role == 'assistant' else '')"),
+        "prefix-unstable",
+        "note",
+    ),
     "python-method": (changed(CONTENT, CONTENT + ".zfill(1)"), "minijinja-fails", "warning"),
     "python-printing": ("{{ 1e20 }}" + CHATML, "minijinja-differs", "warning"),
 }
@@ -81,7 +120,9 @@ def test_one_fault_is_one_finding(tmp_path, name):
     template, kind, severity = FAULTY[name]
     (found,) = checked(tmp_path, template).findings
     assert (found.kind, found.severity) == (kind, severity)
-    assert bool(found.witness.source_line) == (name != "no-prompt")  # There the line is what is missing.
+    assert bool(found.witness.source_line) == (
+        name not in ("no-prompt", "lists-tools-only")
+    )  # There the line is what is missing.
 
 
 @pytest.mark.parametrize("name", ["unclosed", "unknown-filter", "misspelt-end"])
@@ -114,7 +155,7 @@ def test_role_markers_may_be_plain_text_where_a_token_ends_the_turn(tmp_path, st
 
 
 def test_a_stray_marker_that_only_tools_bring_is_a_warning(tmp_path):
-    template = "{% if tools %}<|offered|>{{ tools | tojson }}{% endif %}" + CHATML
+    template = "{% if tools %}<|offered|>{{ tools | tojson }}{% endif %}" + WITH_CALLS
     assert kinds(checked(tmp_path, template)) == {"marker-not-token": "warning"}
 
 
@@ -160,7 +201,7 @@ def test_a_template_only_for_processors_is_tried(tmp_path):
 def test_named_templates_are_tried_with_their_inputs(tmp_path):
     named = {"default": CHATML, "rag": "{{ documents[0].text }}" + CHATML, "tool_use": FAULTY["no-prompt"][0]}
     (found,) = checked(tmp_path, [{"name": name, "template": text} for name, text in named.items()]).findings
-    assert (found.kind, found.subjects) == ("generation-prompt-ignored", ("tool_use",))
+    assert found.kind == "generation-prompt-ignored" and found.subjects[0].startswith("tool_use: ")
 
 
 def test_named_templates_need_a_default(tmp_path):
@@ -205,13 +246,13 @@ def test_system_messages_may_be_gathered(tmp_path):
 def test_a_dropped_message_is_marked_where_it_belongs(tmp_path):
     (found,) = checked(tmp_path, FAULTY["no-tool"][0]).findings
     start, end = found.witness.marks["rendered"]
-    assert start == end and found.witness.decoded["rendered"][:start].endswith("Lisbon?")
+    assert start == end and found.witness.decoded["rendered"][:start].endswith("question_1")
 
 
 @pytest.mark.parametrize(("condition", "found"), [("message.content", {"message-dropped": "warning"}), ("true", {})])
 def test_a_call_without_text_beside_it(tmp_path, condition, found):
-    calls = f"{{{{ message.tool_calls | tojson if message.tool_calls and {condition} }}}}"
-    assert kinds(checked(tmp_path, changed(LOOP, LOOP + calls))) == found
+    template = WITH_CALLS.replace("if message.tool_calls", f"if message.tool_calls and {condition}")
+    assert kinds(checked(tmp_path, template)) == found
 
 
 @pytest.mark.parametrize(("to", "found"), [("'tool'", {}), ("'all'", {"generation-prompt-differs": "warning"})])
@@ -228,7 +269,7 @@ def test_reasoning_under_another_name_is_no_difference_between_engines(tmp_path)
 
 def test_rust_servers_pass_none_for_tools(tmp_path):
     guard = "{% if tools is iterable and tools | length %}{{ tools | tojson }}{% endif %}"
-    (found,) = alone(tmp_path, "{# Tools #}\n" + guard + CHATML).findings
+    (found,) = alone(tmp_path, "{# Tools #}\n" + guard + WITH_CALLS).findings
     assert (found.kind, found.location.line) == ("minijinja-fails", 2) and "{% if tools %}" in found.fix
 
 
@@ -244,3 +285,27 @@ def test_a_template_alone_says_nothing_about_tokens(tmp_path):
     for static in (False, True):
         result = alone(tmp_path, template + "{{ '<|assistant|>' if add_generation_prompt }}", static=static)
         assert (result.status, kinds(result), "supports" in result.measures) == ("pass", {}, not static)
+
+
+MODELFILE = 'FROM .\nTEMPLATE """{{ range .Messages }}START{{ .Role }}\n{{ .Content }}END{{ end }}"""\n'
+
+
+@pytest.mark.parametrize("name", ["Modelfile", "ollama/Modelfile.q4"])
+def test_a_modelfile_has_the_markers_of_the_template(tmp_path, name):
+    def with_markers(start, end):
+        return checked(tmp_path, CHATML, {name: MODELFILE.replace("START", start).replace("END", end)})
+
+    assert not with_markers("<|im_start|>", "<|im_end|>").findings
+    (found,) = with_markers("<|im_start|>", "<|eot_id|>").findings
+    assert (found.kind, found.subjects) == ("copies-differ", (name, "<|im_end|>", "<|eot_id|>"))
+
+
+@pytest.mark.parametrize(
+    ("condition", "found"), [("true", {}), ("message.role != 'query'", {"message-dropped": "error"})]
+)
+def test_a_reranker_is_sent_a_query_and_a_document(tmp_path, condition, found):
+    files = {
+        "config_sentence_transformers.json": {"model_type": "CrossEncoder"},
+        "sentence_bert_config.json": {"modality_config": {"message": {"method": "forward"}}},
+    }
+    assert kinds(checked(tmp_path, only(condition), files)) == found

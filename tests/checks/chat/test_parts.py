@@ -36,7 +36,7 @@ def test_one_role_mishandles_parts(tmp_path, role, body, kind):
 
 def test_only_the_first_part_is_kept(tmp_path):
     (found,) = checked(tmp_path, template("system", FIRST)).findings
-    assert (found.kind, found.subjects) == ("message-dropped", ("default: text parts",))
+    assert found.kind == "message-dropped" and found.subjects[0].startswith("default: text parts (in a system")
 
 
 @pytest.mark.parametrize("body", ["{{ flat(m.content) }}", REFUSED, "{{ m.content | tojson }}"])
@@ -51,6 +51,17 @@ def test_a_text_model_need_not_take_parts(tmp_path, body, found):
     assert (kinds(result), result.measures["supports"]["parts"]) == (found, False)
 
 
-@pytest.mark.parametrize(("media", "level"), [("", "warning"), ("{{ '<image>' if m.image }}", "note")])
+@pytest.mark.parametrize(
+    ("media", "level"),
+    [("", "error"), ("{{ '<image>' if m.image }}", "note"), ("{{ '<image>' if m.image is string }}", "warning")],
+)
 def test_a_template_for_media_may_need_parts(tmp_path, media, level):
-    assert kinds(checked(tmp_path, template("user", PARTS_ONLY + media, PARTS_ONLY))) == {"needs-parts": level}
+    assert kinds(checked(tmp_path, template("user", PARTS_ONLY + media, PARTS_ONLY).removeprefix(FLAT))) == {
+        "needs-parts": level
+    }
+
+
+def test_a_string_and_its_one_part_give_one_prompt(tmp_path):
+    quoted = "{{ m.content if m.content is string else '> ' + flat(m.content) }}"
+    (found,) = checked(tmp_path, template("user", quoted)).findings
+    assert (found.kind, found.severity) == ("equal-requests-differ", "warning")

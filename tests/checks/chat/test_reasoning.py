@@ -111,3 +111,13 @@ def test_reasoning_that_survives_as_a_part_is_not_dropped(tmp_path):
 def test_support_is_measured_with_a_tokenizer(tmp_path, name, supported):
     repo = tiny.byte_level(tmp_path).set("tokenizer_config.json", chat_template=HEALTHY[name])
     assert run_check("reasoning", repo).measures["supports"] == {"reasoning": supported}
+
+
+@pytest.mark.parametrize(("special", "found"), [(True, {"reasoning-tags-special": "warning"}), (False, {})])
+def test_tags_around_reasoning_survive_decoding(tmp_path, special, found):
+    thought = "('<think>' + message.reasoning_content + '</think>' if message.reasoning_content else '') + "
+    template = tiny.CHATML.replace("message['content']", thought + "message['content']")
+    repo = tiny.byte_level(tmp_path).set("tokenizer_config.json", chat_template=template)
+    for tag in ("<think>", "</think>"):
+        repo.add_token(tag, special=special)
+    assert kinds(run_check("reasoning", repo)) == found

@@ -23,11 +23,14 @@ FRAME = (
 )
 DICT_ONLY = "{% if f.arguments is string %}{{ raise_exception('Pass a dict.') }}{% endif %}"
 PAIRS = DICT_ONLY + "{% for k, v in f.arguments.items() %}{{ k }}={{ VALUE }} {% endfor %}"
+PYTHON = "{{ f.name }}(" + PAIRS.replace("}} {%", "}}, {%") + ")"
 SIGNATURE = (
-    "{{ t.function.name }} {{ t.function.description }}"
-    "{% for k, v in t.function.get('parameters', {}).get('properties', {}).items() %} {{ k }}: SPEC{% endfor %}"
+    "{% set schema = t.function.parameters or {} %}{{ t.function.name }} {{ t.function.description or '' }}"
+    "{% for k, v in schema.get('properties', {}).items() %} {{ k }}{{ '*' if k in schema.required }}: SPEC{% endfor %}"
 )
-DEFINITIONS = "{{ t.function.get('parameters', {}).get('$defs', {}) | tojson }}"
+DEFINITIONS = "{{ schema.get('$defs', {}) | tojson }}"
+LISTING = SIGNATURE.replace("SPEC", "{{ v | tojson }}") + DEFINITIONS
+QUOTED = """{"name": "{{ t.function.name }}", "about": "{{ t.function.description or '' }}"}"""
 
 
 def template(**slots):
@@ -58,8 +61,8 @@ HEALTHY = {
     "no-tools": tiny.CHATML,
     "string-refused": template(ARGUMENTS=DICT_ONLY + "{{ f.arguments | tojson }}"),
     "pairs": template(CALL="{{ f.name }} " + PAIRS.replace("VALUE", "v | tojson")),
-    "python-calls": template(CALL="{{ f.name }}(" + PAIRS.replace("VALUE", "v") + ")"),
-    "own-listing": template(TOOL=SIGNATURE.replace("SPEC", "{{ v | tojson }}") + DEFINITIONS),
+    "python-calls": template(CALL=PYTHON.replace("VALUE", "v | tojson if v is string else v")),
+    "own-listing": template(TOOL=LISTING),
     "name-in-the-id": template(CALL="{{ c.id }} ARGUMENTS"),
     "one-call-at-a-time": template(
         GUARD="{% if (m.tool_calls or []) | length > 1 %}{{ raise_exception('One call.') }}{% endif %}",
@@ -90,23 +93,50 @@ FAULTY = {
     "braces": (
         template(ARGUMENTS="{{ '{' + f.arguments + '}' if f.arguments is string else f.arguments | tojson }}"),
         "arguments-malformed",
-        "braces",
+        "broken JSON",
     ),
     "no-value": (
         template(ARGUMENTS="{% if f.arguments %}" + ARGUMENTS + "{% endif %}"),
         "arguments-malformed",
         "empty arguments",
     ),
-    "null-content": (template(BODY="{{ m.get('content') }}"), "null-as-none", "null content"),
+    "null-content": (template(BODY="{{ m.get('content') }}"), "null-as-none", "content beside a call"),
     "null-argument": (
-        template(CALL="{{ f.name }} " + PAIRS.replace("VALUE", "v | tojson if v is mapping else v")),
+        template(CALL="{{ f.name }} " + PAIRS.replace("VALUE", "v if v is none else v | tojson")),
         "null-as-none",
         "null argument",
     ),
     "flat-schema": (
         template(TOOL=SIGNATURE.replace("SPEC", "{{ v.type }} {{ v.description }}")),
         "definition-lost",
-        "an array of objects, a $ref, an anyOf",
+        "an array of objects and a $ref",
+    ),
+    "own-word": (
+        template(TOOL=LISTING.replace(".items() %}", ".items() if k != 'type' %}")),
+        "definition-lost",
+        "a parameter named 'type'",
+    ),
+    "tool-as-repr": (template(TOOL="{{ t }}"), "definition-malformed", "Python dict"),
+    "own-quotes": (template(TOOL=QUOTED + LISTING), "definition-malformed", "a description with quotes"),
+    "unescaped": (
+        template(CALL=PYTHON.replace("VALUE", """'"' + v + '"' if v is string else v""")),
+        "arguments-malformed",
+        "a text with quotes",
+    ),
+    "html": (
+        template(
+            CALL="""{{ '{"name": "' + f.name + '", "arguments": ' + (f.arguments if f.arguments is string """
+            "else f.arguments | tojson) | safe + '}' }}"
+        ),
+        "arguments-malformed",
+        "HTML",
+    ),
+    "no-comma": (template(CALL=SLOTS["CALL"].replace('", "', '" "')), "arguments-malformed", "broken JSON"),
+    "no-remark": (template(BODY="{{ m.content if not m.tool_calls }}"), "message-dropped", "beside a call"),
+    "block-left-open": (
+        template(CALL=SLOTS["CALL"].replace("</call>", "{{ '</call>' if loop.last }}")),
+        "turn-unbalanced",
+        "</call>",
     ),
     "first-tool": (template().replace("in tools", "in tools[:1]"), "definition-lost", "second of two tools"),
     "first-call": (template(CALLS="(m.tool_calls or [])[:1]"), "message-dropped", "call of function_2"),

@@ -121,3 +121,37 @@ def test_unigram_reads_the_name_of_a_byte_token_as_that_token(tmp_path):
     pieces = sorted(repo.vocabulary(), key=repo.vocabulary().get)
     model = {"type": "Unigram", "unk_id": 0, "byte_fallback": True, "vocab": [[piece, -1.0] for piece in pieces]}
     assert kinds(run_check("text-roundtrip", repo.remove("tokenizer.model").set("tokenizer.json", model=model))) == {}
+
+
+def as_written(repo):
+    return repo.set("tokenizer_config.json", tokenizer_class="PreTrainedTokenizerFast")
+
+
+@pytest.mark.parametrize(("word", "is_lost"), [("ferry", True), ("New York", True), ("19", True), ("eng_Latn", False)])
+def test_a_special_word_is_lost_as_servers_decode(tmp_path, word, is_lost):
+    (repo := tiny.byte_level(tmp_path)).add_token(word)
+    found = run_check("text-roundtrip", repo).findings
+    assert [(each.kind, each.severity, each.subjects) for each in found] == [
+        ("text-changed", "error", (word,))
+    ] * is_lost
+
+
+def test_unknown_is_no_excuse_where_the_vocabulary_can_spell_the_text(tmp_path):
+    repo = as_written(tiny.wordpiece(tmp_path)).set("tokenizer.json", pre_tokenizer=None)
+    assert kinds(run_check("text-roundtrip", repo)) == {"text-unknown": "error"}
+
+
+def test_a_family_is_no_excuse_for_losing_what_learnt_pieces_hold(tmp_path):
+    cleaning = {"type": "BertNormalizer", "clean_text": True, "handle_chinese_chars": False, "lowercase": False}
+    repo = tiny.byte_level(tmp_path).set("tokenizer.json", normalizer=cleaning)
+    (found,) = run_check("text-roundtrip", repo).findings
+    assert (found.kind, found.severity) == ("text-changed", "error") and "\n" in found.witness.text
+
+
+def test_an_added_word_comes_back_in_running_text(tmp_path):
+    repo = as_written(tiny.sentencepiece(tmp_path).remove("tokenizer.model"))
+    with repo.edit("tokenizer.json") as file:
+        file["pre_tokenizer"]["prepend_scheme"] = "always"
+    repo.add_token("zebra", special=False)
+    (found,) = run_check("text-roundtrip", repo).findings
+    assert (found.kind, found.severity) == ("text-changed", "error") and "zebra" in found.witness.text

@@ -124,3 +124,11 @@ def test_the_vocabularys_own_unknown_token_is_advised(tmp_path):
     assert fix() is None
     repo.replace("vocab.txt", "[UNK]", "[other]")
     assert fix().startswith("Put an unknown token")
+
+
+def test_neighbours_that_have_an_early_token_are_joined(tmp_path):
+    repo = tiny.sentencepiece(tmp_path).remove("tokenizer.model").set("tokenizer.json", pre_tokenizer=None)
+    (found,) = run_check(
+        "vocabulary", repo.set("tokenizer_config.json", tokenizer_class="PreTrainedTokenizerFast")
+    ).findings
+    assert (found.kind, found.severity) == ("wrong-split", "warning")

@@ -8,6 +8,7 @@ from support import tiny
 from support.command import tokaudit as command
 from support.repo import Repo
 from tokaudit import UsageError, audit
+from tokaudit.core.finding import is_among
 
 KNOWN = Path("known.json")
 
@@ -129,3 +130,12 @@ def test_a_baseline_saved_elsewhere_reads_the_same(stray, resave):
     static(stray, write_baseline=KNOWN)
     resave(KNOWN)
     assert static(stray, baseline=KNOWN).exit_code == 0
+
+
+@pytest.mark.parametrize(
+    ("subject", "is_accepted"),
+    [("default", True), ("default: a tool", True), ("default (with tools)", True), ("default2", False)],
+)
+def test_an_accepted_subject_covers_its_narrower_cases(subject, is_accepted):
+    assert is_among(subject, {"default"}) == is_accepted
+    assert not is_among("default", {subject} - {"default"})
