@@ -5,7 +5,7 @@ Each request has the simpler ones beside it, so the first that shows a defect is
 
 import json
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -33,9 +33,11 @@ HARD = ' it\'s "so" \\d\n<b> & é東京'
 """What follows a marker in a hard value: all that some quoting has to escape."""
 SYSTEM, TOOLS, REMARK, REASONING = "a system message", "tools", "text beside a call", "reasoning"
 OTHER_FORM, ONE_PART, NULLS, HARD_VALUE = "the other form of arguments", "one part", "nulls", "a hard value"
+QUOTING = "a question that quotes a marker"
 _NULL_KEYS = ("content", "name", "tool_calls", "tool_call_id", "reasoning_content")
 _TEXT = {"type": "string", "description": "hint_2"}
 _RECORD = {"type": "object", "properties": {"inner_1": {"type": "string", "description": "detail_1"}}}
+_MARKUP = re.compile(r"<[^<>\s]+>|\[/?[A-Z_]+\]")
 _MOST_NAMES = 40
 
 
@@ -84,12 +86,25 @@ def request(given: Chat, *traits: str, like: Chat | None = None, unlike: Chat | 
 # Orders of turns
 
 
-def conversations() -> list[Request]:
-    """Those without tools."""
+def conversations(words: Collection[str] = ()) -> list[Request]:
+    """Those without tools. `words` are those that the template's code acts on."""
     plain = [request(each) for each in (QUESTION, EXCHANGE, TWO_EXCHANGES.first(3), TWO_EXCHANGES)]
     instructed = [each.mapped(lambda given: replace(given, shape=SYSTEM)) for each in map(_with_system, plain)]
     odd = [*system_chats(), chat("two user messages in a row", user(), user(2))]
-    return [*plain, *instructed, *(request(each, each.shape) for each in odd)]
+    odd += [chat("a greeting before the first question", assistant(), user())]
+    odd += [chat("a developer message", system(role="developer"), user())] * ("developer" in words)
+    quoting = [
+        request(chat(f"a question that quotes {word}", user(content=f"question_1 {word} sequel_1")), QUOTING)
+        for word in [*filter(_MARKUP.fullmatch, dict.fromkeys(words))][:_MOST_NAMES]
+    ]
+    unused = [
+        request(
+            replace(QUESTION, shape=f"an empty list of {key}").using(**{key: []}), key + " []", NULLS, like=QUESTION
+        )
+        for key in ("tools", "documents")
+        if key in words
+    ]
+    return [*plain, *instructed, *(request(each, each.shape) for each in odd), *quoting, *unused]
 
 
 def rounds(*, as_string: bool = False) -> list[Request]:
@@ -137,6 +152,7 @@ def variations(given: Iterable[Request], *, parts: Iterable[str], thought: str) 
     for base in given:
         present = [role for role in roles if any(_says(each, role) for each in base.chat.messages)]
         made = [base.varied(parts_in(role), _in_two_parts(base.chat, role)) for role in present]
+        made += [base.varied(f"an empty {role} message", _emptied(role)) for role in ROLES[1:] if len(base.turns) < 5]
         made.append(base.varied(REASONING, _reasoning(base.chat, thought)))
         equal = [base.varied("null keys", _padded, NULLS), base.varied("an empty list of calls", _without_calls, NULLS)]
         if len(roles) > 1:  # vLLM hands every text over so, where a template loops over content.
@@ -145,6 +161,8 @@ def variations(given: Iterable[Request], *, parts: Iterable[str], thought: str) 
             made += [base.varied(REMARK, _remarked(base.chat)), _with_system(base)]
             absent = base.varied("no content beside a call", _beside_calls())
             null = base.varied("null content beside a call", _beside_calls(content=None), NULLS, *absent.traits)
+            made += [base.varied("no ids, as transformers' guide has it", _without("id", "tool_call_id"))]
+            made += [base.varied("no name in a result, as OpenAI's API has it", _without("name"))]
             made += [absent, replace(null, like=absent.chat)]
             equal.append(base.varied("arguments in the other form", _other_form, OTHER_FORM))
         made += [replace(each, like=base.chat) for each in equal]
@@ -191,6 +209,17 @@ def _beside_calls(**content: None) -> Callable[[Message], Message]:
         return {**{key: value for key, value in message.items() if key != "content"}, **content}
 
     return lambda message: change(message) if message.get("tool_calls") else message
+
+
+def _emptied(role: str) -> Callable[[Message], Message]:
+    return lambda message: {**message, "content": ""} if message["role"] == role else message
+
+
+def _without(*keys: str) -> Callable[[Message], Message]:
+    def less(fields: Mapping[str, Any]) -> dict[str, Any]:
+        return {key: value for key, value in fields.items() if key not in keys}
+
+    return lambda each: less(each) | ({"tool_calls": [*map(less, each["tool_calls"])]} if "tool_calls" in each else {})
 
 
 def _padded(message: Message) -> Message:

@@ -10,7 +10,7 @@ from tokaudit.facts.chat.format import Format, Span
 from tokaudit.facts.chat.reasoning import REASONING
 from tokaudit.facts.chat.requests import PROSE, is_prompted
 from tokaudit_corpora.chats import QUESTION, TWO_EXCHANGES, markers
-from tokaudit_corpora.requests import TOOLS
+from tokaudit_corpora.requests import QUOTING, TOOLS
 
 from .faults import Fault, Rendered
 
@@ -27,7 +27,7 @@ ROUND_UNBALANCED = replace(TURN_UNBALANCED)
 """The same kind, as `tool-calling` reports it."""
 
 _SIDE = re.compile(r"=.*|begin|start|open|end|close|stop|[\W_]")
-_QUOTED = re.compile(r"""[ "'`(][<\[][^<>\[\]\s]+[>\]][ "'`),.][^<\n]""")
+_QUOTED = re.compile(r"""[a-z,] ["'`(]?(<[^<>\s]+>|\[/?[A-Z_]+\])["'`)]?[ ,.]""")
 """A marker that a sentence of the instructions names by itself."""
 _MOST_MARKERS = 100
 _HEADER = 20
@@ -48,13 +48,20 @@ class Frame:
 
 def unbalanced(rendered: Rendered) -> Iterator[Fault]:
     chat_format, request, text, leaves = rendered
-    if PROSE in request.traits or ("t" in request.turns and not chat_format.tools.knows_results):
+    is_odd = "uu" in request.turns or request.turns.lstrip("s").startswith("a")  # Few formats have a frame for it.
+    if (
+        is_odd
+        or QUOTING in request.traits
+        or PROSE in request.traits
+        or ("t" in request.turns and not chat_format.tools.knows_results)
+    ):
         return
     tags, eos = chat_format.tags(text), chat_format.tokenizer.roles.get("eos_token")
     if eos and not is_prompted(request.chat) and [each[0] for each in tags[-2:]] == [eos.text] * 2:
         tags.pop()  # A finished conversation may end with one more.
     start = min((text.find(leaf.text) for leaf in leaves if leaf.part == "text"), default=0)
-    tags = [tag for tag in tags if tag.start() > start or not _QUOTED.match(text, max(tag.start() - 1, 0))]
+    quoted = {each.start(1) for each in _QUOTED.finditer(text)}
+    tags = [tag for tag in tags if tag.start() not in quoted]
     is_finished = request.turns.endswith("a")
     found = [
         fault
@@ -71,7 +78,7 @@ def unbalanced(rendered: Rendered) -> Iterator[Fault]:
 def are_pair(first: str, second: str) -> bool:
     """Whether two markers are named as the sides of one thing, as `[INST]` and `[/INST]` are."""
     stem = _SIDE.sub("", first.lower())
-    return first != second and bool(stem) and stem == _SIDE.sub("", second.lower())
+    return first != second and first[0] == second[0] and bool(stem) and stem == _SIDE.sub("", second.lower())
 
 
 def _frames(chat_format: Format) -> list[Frame]:
@@ -93,8 +100,10 @@ def _frames(chat_format: Format) -> list[Frame]:
         if openers and not (is_bos and names.count(closer) != 1) and not (whole and closer == whole.closer):
             is_turn = names.count(closer) >= len(TWO_EXCHANGES.messages)
             frames.append(Frame(frozenset(openers), closer, is_turn, may_lack_opener=bool(REASONING.search(closer))))
-    turns = len(TWO_EXCHANGES.messages)
-    for pair in permutations([name for name in dict.fromkeys(names) if names.count(name) >= turns], 2):
+    turns, ends = len(TWO_EXCHANGES.messages), _names(chat_format, plain.rpartition("answer_2")[2])
+    for pair in permutations(
+        [name for name in dict.fromkeys(names) if names.count(name) >= turns and name not in ends], 2
+    ):
         # The last turns, since a default system prompt may be what is wrong.
         if (
             not any(map(closes, pair))

@@ -55,6 +55,8 @@ REFUSES_PLAIN = Kind(
 )
 
 _FAILS = "fails on {}, so such a request gets no answer"
+_USUAL = re.compile("an empty|a question that|a developer")
+"""The traits that any client may send."""
 _SUBJECTS = {
     "two system messages": "two-systems",
     "a system message after the first turn": "late-system",
@@ -113,7 +115,11 @@ def _level(chat_format: Format, request: Request) -> Severity | None:
     if is_plain(request):
         is_default = chat_format.label == "default" and not _takes_inputs_for_granted(chat_format)
         return Severity.ERROR if is_default else Severity.WARNING
-    is_meant = request.traits & {CORPUS, NULLS, REASONING} or ("s" in request.turns and chat_format.reads("system"))
+    is_meant = (
+        request.traits & {CORPUS, NULLS, REASONING}
+        or any(map(_USUAL.match, request.traits))
+        or ("s" in request.turns and chat_format.reads("system"))
+    )
     return Severity.WARNING if is_meant else None
 
 

@@ -116,7 +116,7 @@ def _is_written(rendered: Rendered, leaf: Leaf) -> bool:
     if leaf.part != "name":
         return leaf.place(text) >= 0
     chat = request.chat
-    if chat.messages[leaf.message]["tool_calls"][leaf.call]["id"] in text:
+    if chat.messages[leaf.message]["tool_calls"][leaf.call].get("id", "\0") in text:
         return True
     question = chat.first(request.turns.index("u") + 1)
     return text.count(leaf.text) > chat_format.as_given(question.prompted()).count(leaf.text)
@@ -141,7 +141,7 @@ def _lost_text(rendered: Rendered, gone: Sequence[Leaf], _: bool) -> Iterator[Fa
         and (request.turns != _SIMPLEST[role] or request.traits - {TOOLS})
         and CORPUS not in request.traits
     ):
-        says = _DROPS_STEP % f"the result of {messages[index]['name']}"
+        says = _DROPS_STEP % gone[0].text.replace("result_", "the result of function_")
         yield replace(
             fault, kind=STEP_DROPPED if chat_format.tools.knows_results else None, says=says, about=r"\btool\b"
         )

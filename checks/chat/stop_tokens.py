@@ -72,7 +72,8 @@ def stop_tokens(audit: Audit) -> Iterator[Finding]:
     """
     if Use.GENERATE not in audit.uses:
         raise Skip("The model writes no text, so it has no stop token.")
-    vocab, stop, found = audit.vocab, stops(audit), audit.chat.endings
+    vocab, found = audit.vocab, audit.chat.endings
+    stop = stops(audit) or next(iter(exported_stops(audit)), None)
     if audit.library and not audit.declared.templates and not (stop and stop.file in (MODEL_CONFIG, GENERATION_CONFIG)):
         raise Skip("There is no chat template or generation config, so nothing shows what should stop the model.")
     if why := audit.base_unreadable:

@@ -40,10 +40,11 @@ GENERATION_PROMPT_ALWAYS = Kind(
 )
 GENERATION_PROMPT_DIFFERS = Kind(
     "generation-prompt-differs",
-    Severity.WARNING,
+    Severity.ERROR,
     "The generation prompt is not how an assistant turn starts, which can worsen answers.",
     "Write the same text under add_generation_prompt as before an assistant message's content.",
-    detail="A note if it only opens reasoning, or ends with a marker and leaves the line break after it to the model. "
+    detail="An error where it lacks the role that an assistant's turn names, and else a warning. A note if it only "
+    "opens reasoning, or ends with a marker and leaves the line break after it to the model. "
     "It may stop early where the model has a choice, as of a recipient. It must be a prefix in ids as well as in text.",
 )
 PREFIX_UNSTABLE = Kind(
@@ -100,6 +101,8 @@ def generation_prompt(rendered: Rendered) -> Iterator[Fault]:
         chat_format, prompt, lead, asked, opened, is_answer and asked != closed and not request.traits
     ):
         what, severity = found
+        if not request.traits and _ASSISTANT.search(opened) and not _ASSISTANT.search(asked):
+            what, severity = "opens a turn for another role than the assistant's", Severity.ERROR
         start = max(min(shared_length(prompt, lead), end - len(asked)), end - 80)
         start = min(start, shared_length(prompt, lead))
         says = f"{what}: the prompt has {prompt[start : start + 80]!r} where the turn has {lead[start : start + 80]!r}"

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from tokaudit import Audit, Finding, Kind, Severity, Token, Use, Witness, counted, listed, show_decoded
+from tokaudit.catalog import causes
 from tokaudit.facts.markers import BRACKETED
 from tokaudit.source.files.names import TOKENIZER_FILE
 
@@ -65,6 +66,7 @@ def visible_turn_markers(audit: Audit, template: str) -> Iterator[Finding]:
             at=flag_place(audit, *faults[0], "special"),
             witness=_decoding_witness(audit, [token for _, token in faults], shown=True),
             edits=flag_edits(audit, faults, "special", True),
+            stands_at=[causes.not_special(texts)],
         )
 
 

@@ -2,6 +2,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from tokaudit import Audit, Blocked, Finding, Kind, Need, Severity, Token, Use, check, counted, listed, show
+from tokaudit.catalog import causes
 from tokaudit.core.id_ranges import ranges
 
 from . import chat_minting
@@ -175,7 +176,8 @@ def _split_ineffective(audit: Audit, leaks: Minted, total: int, defence: str) ->
     tokens, (_, switch) = ranked(audit, leaks), audit.tokenizer.traits.split_switch
     is_gguf = audit.declared.is_gguf
     unflagged = all(token.added and not token.special for token in tokens)
-    if unflagged and not template_ids(audit) & {token.id for token in tokens}:
+    written = template_ids(audit)
+    if unflagged and not written & {token.id for token in tokens}:
         severity = Severity.NOTE
         which = "that are not typed as control tokens" if is_gguf else 'with "special": false'
         message = f"{switch} misses {counted_controls(audit, len(tokens), 'marker')} {which}"
@@ -198,6 +200,7 @@ def _split_ineffective(audit: Audit, leaks: Minted, total: int, defence: str) ->
         subjects=texts_of(tokens),
         at=audit.declared.locate(tokens[0].text) or audit.code.location,
         witness=split_probe(audit).witness(tokens[0], leaks[tokens[0]]),
+        follows=[causes.not_special(token.text for token in tokens if token.id in written)] if unflagged else [],
     )
 
 

@@ -57,6 +57,16 @@ EOS_AFTER_PROMPT = Kind(
     "Turn `add_eos_token` off, and take the EOS out of the post-processor.",
     affects=Use.GENERATE,
 )
+CHAT_LACKS_BOS = Kind(
+    "chat-lacks-bos",
+    Severity.WARNING,
+    "Plain text gets a BOS and a chat prompt does not, so the first token depends on the program that serves it.",
+    "If the model was trained on chats with a BOS, start the template with {{ bos_token }}. Otherwise set "
+    '"add_bos_token": false, and take it out of the post_processor.',
+    detail="transformers and vLLM add nothing to a rendered chat. llama.cpp and Ollama add the BOS, and so does a "
+    "trainer that passes the rendered text to the tokenizer.",
+    affects=Use.CHAT,
+)
 DOUBLE_BOS = Kind(
     "double-bos",
     Severity.NOTE,
@@ -68,7 +78,16 @@ DOUBLE_BOS = Kind(
 @check(
     "framing",
     group="catalogue",
-    kinds=[FRAME_LOST, FRAMES_DIFFER, FLAG_NOT_FOLLOWED, ADDED_TWICE, WRONG_FRAME, EOS_AFTER_PROMPT, DOUBLE_BOS],
+    kinds=[
+        FRAME_LOST,
+        FRAMES_DIFFER,
+        FLAG_NOT_FOLLOWED,
+        ADDED_TWICE,
+        WRONG_FRAME,
+        EOS_AFTER_PROMPT,
+        DOUBLE_BOS,
+        CHAT_LACKS_BOS,
+    ],
 )
 def framing(audit: Audit) -> Iterator[Finding]:
     """BOS and EOS are added as declared, and once.
@@ -281,6 +300,14 @@ def _in_chat(audit: Audit, frame: Frame) -> Finding | None:
             subjects=[first],
             at=at,
             witness=show(TEXT, chat),
+        )
+    if bos and bos.id in frame.before and bos.id not in ids and not tokenizer.is_native and Use.GENERATE in audit.uses:
+        return CHAT_LACKS_BOS(
+            f"tok(text) starts with the BOS {bos.text}, and the chat template writes none, so transformers and vLLM "
+            "give the model another prompt than llama.cpp and Ollama do.",
+            subjects=[bos.text],
+            at=at,
+            witness=show(TEXT, chat, as_text),
         )
     if ids[0] not in frame.before:
         return None

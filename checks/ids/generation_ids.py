@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from tokaudit import Audit, Edit, Finding, Kind, Severity, Use, listed
+from tokaudit import Audit, Edit, Finding, Kind, Severity, Use, answered, listed, show
 from tokaudit.source.files.names import GENERATION_CONFIG, MODEL_CONFIG
 
 _NO_TIMESTAMPS, _FIRST_TIMESTAMP = "<|notimestamps|>", "<|0.00|>"
@@ -52,8 +52,15 @@ LISTED_ID = Kind(
     "config.json, where generation_config.json is read instead.",
     affects=Use.GENERATE,
 )
+WORDS_FORBIDDEN = Kind(
+    "words-forbidden",
+    Severity.WARNING,
+    "`suppress_tokens` forbids a token that everyday words need, so the model has to misspell them.",
+    "Take those ids out of the list.",
+    affects=Use.GENERATE,
+)
 KEYS = tuple(_TOKENS)
-KINDS = (TASK_ID, FORCED_ID, TIMESTAMP_ID, LISTED_ID)
+KINDS = (TASK_ID, FORCED_ID, TIMESTAMP_ID, LISTED_ID, WORDS_FORBIDDEN)
 
 
 def generation_ids(audit: Audit) -> Iterator[Finding]:
@@ -62,6 +69,7 @@ def generation_ids(audit: Audit) -> Iterator[Finding]:
         yield from _named(audit, file, severity)
         yield from _forced(audit, file, severity)
         yield from _past_table(audit, file, severity)
+    yield from _forbidden_words(audit)
     known = audit.vocabulary
     if _NO_TIMESTAMPS in known and known.get(_FIRST_TIMESTAMP, first := known[_NO_TIMESTAMPS] + 1) != first:
         yield TIMESTAMP_ID(
@@ -140,6 +148,24 @@ def _past_table(audit: Audit, file: str, severity: Severity) -> Iterator[Finding
             severity=severity if raises else Severity.WARNING,
             subjects=past,
             at=audit.files.locate(file, next(iter(past))),
+        )
+
+
+def _forbidden_words(audit: Audit) -> Iterator[Finding]:
+    """A transcriber rightly forbids quotes and brackets, which nobody speaks."""
+    setting = audit.model.generation(_SUPPRESSING[0], audit.model.generation_file)
+    if not (forbidden := {*_ids(_SUPPRESSING[0], setting.value)}) or not (tokenizer := audit.loaded):
+        return
+    words = list(dict.fromkeys(re.findall(r" [A-Za-z]+(?:['-][a-z]+)?", " ".join(audit.corpus("prose")))))
+    hit = {word: forbidden & {*ids} for word, ids in answered(words, tokenizer.encode(words)) if forbidden & {*ids}}
+    if ids := sorted({id for each in hit.values() for id in each}):
+        yield WORDS_FORBIDDEN(
+            f"suppress_tokens in {setting.file} forbids {listed(map(audit.vocab.describe, ids))}, so the model cannot "
+            f"write words such as {min(hit, key=len).strip()!r} as it learnt them.",
+            subjects=ids,
+            at=setting.at,
+            witness=show(min(hit, key=len), tokenizer.path.bare),
+            edits=[Edit(setting.file, setting.keys, [id for id in setting.value if id not in ids])],
         )
 
 

@@ -143,7 +143,7 @@ def _has_decoder_start(audit: Audit, found: list[Setting]) -> bool:
 
 def _is_deliberate(audit: Audit, setting: Setting, has_own: bool) -> bool:
     """Whether the setting names another control token for a usual reason, which `DELIBERATE` gives."""
-    if not all(map(audit.vocab.is_marker, setting.ids)):
+    if not all(map(audit.vocab.is_marker, setting.ids)) or (setting.role == "pad" and len(setting.ids) > 1):
         return False
     if setting.role == "pad":
         if _would_freeze_eos(audit, setting):
@@ -151,6 +151,7 @@ def _is_deliberate(audit: Audit, setting: Setting, has_own: bool) -> bool:
         # A fine-tune often pads with another token than its base, which only a pooling head would notice.
         return (
             setting.file == GENERATION_CONFIG
+            or setting.is_restated
             or not has_own
             or (setting.file in audit.inherited and Use.GENERATE in audit.uses)
         )
@@ -192,6 +193,8 @@ def _pools_at_eos(audit: Audit, role: str) -> bool:
 
 
 def _fits(audit: Audit, setting: Setting, holders: list[int], demanded: bool) -> bool:
+    if setting.role in ("bos", "pad") and len(setting.ids) > 1:  # Only generation's stops may be several.
+        return False
     if demanded and not {*holders} & {*setting.ids}:
         return False
     unseen = not audit.loaded and bool(audit.code.reference)  # The class may define ids that no file lists.

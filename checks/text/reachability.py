@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import pairwise
 
 from tokaudit import Audit, Finding, Kind, Severity, Spellings, Tokenizer, Witness, answered, counted, listed, show
@@ -80,7 +81,11 @@ def reachability(audit: Audit, alphabet: Alphabet) -> Iterator[Finding]:
         special = Spellings(token.text for token in audit.added if token.special)  # Each has a finding of its own.
         early = [piece for piece in cut if tokenizer.vocabulary[piece] < early_end and not special.occur_in(piece)]
         if len(early) >= FEWEST:
-            yield _wrong_split(audit, alphabet, early, _witness(audit, alphabet, early))
+            found = _wrong_split(audit, alphabet, early, _witness(audit, alphabet, early))
+            if roots := [each for each in unmade if 2 * sum(each in piece for piece in early) > len(early)]:
+                fix = f"Most are built on {_named(audit, alphabet, roots)}, which no merge makes. Restore that merge."
+                found = replace(found, fix=fix)
+            yield found
             cut = []
         elif len(apart := _left_apart(audit, exempt | unmade.keys(), early_end)) >= FEWEST:
             text = min(apart.values(), key=lambda text: (" " not in text, len(text)))

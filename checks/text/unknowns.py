@@ -80,8 +80,13 @@ def _idless_pieces(audit: Audit, alphabet: Alphabet) -> dict[str, str]:
     if "vocab.json" not in audit.files or audit.tokenizer.pipeline:
         return {}
     files = [name for name in (audit.declared.sentencepiece_file, "source.spm") if name]
-    pieces = ((each, name) for name in files for each in audit.files.pieces(name) if each.type == NORMAL_PIECE)
-    lacking = [(str(each.piece), name) for each, name in pieces if each.piece not in alphabet.vocabulary]
+    lacking = []
+    for name in files:
+        pieces = audit.files.pieces(name)
+        # Such a table leaves out what training never gave: rare pieces, and the steps of BPE, whose scores are ranks.
+        common = (each for each in pieces[: len(pieces) // 5] if each.type == NORMAL_PIECE)
+        scored = (each for each in common if not float(getattr(each, "score", 0)).is_integer())
+        lacking += [(str(each.piece), name) for each in scored if each.piece not in alphabet.vocabulary]
     return dict(lacking[:MOST_PIECES])
 
 
@@ -90,7 +95,7 @@ def _finding(audit: Audit, alphabet: Alphabet, text: str, severity: Severity, id
     unk, follows = tokenizer.roles["unk_token"].text, [causes.WRONG_WORD_PREFIX]
     if idless:
         file = next(iter(idless.values()))
-        fix = f"{file} has {counted(len(idless), 'piece')} that vocab.json lacks: {listed(idless)}. "
+        fix = f"{file} has {counted(len(idless), 'common piece')} that vocab.json lacks: {listed(idless)}. "
         fix, at = f"{fix}Publish the pair of files that the model was trained with.", Location(file)
     elif cause := class_culprit(audit, alphabet, text):
         fix, at, follows = cause.fix, cause.at or Location(""), [*cause.follows]

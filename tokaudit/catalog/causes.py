@@ -60,6 +60,10 @@ def made_up_tokens(tokens: Iterable[str]) -> Cause:
     return Cause(TOKENIZER_CONFIG, "special tokens", tuple(tokens))
 
 
+def not_special(tokens: Iterable[str]) -> Cause:
+    return Cause(TOKENIZER_FILE, "added_tokens: special", tuple(tokens))
+
+
 def past_table(tokens: Iterable[str]) -> Cause:
     return Cause(MODEL_CONFIG, "vocab_size", tuple(tokens))
 

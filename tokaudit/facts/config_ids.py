@@ -15,7 +15,7 @@ from tokaudit.source.files.sections import text_sections
 if TYPE_CHECKING:
     from tokaudit.facts.audit import Audit
 
-_RESTATED = {"bos": "bos", "eos": "eos", "stop": "eos"}
+_RESTATED = {"bos": "bos", "pad": "pad", "eos": "eos", "stop": "eos"}
 _OTHER_MODEL = re.compile(r"vision|audio|speech|codec|talker|train|eval|result")
 
 

@@ -96,6 +96,13 @@ FAULTY = {
         "turn-unbalanced",
         "warning",
     ),
+    "empty-tools": (
+        "{{ 'Use tools.' if tools is not none and not tools }}" + CHATML,
+        "equal-requests-differ",
+        "warning",
+    ),
+    "cuts-a-question": (changed(CONTENT, CONTENT + ".split('</think>')[-1]"), "message-dropped", "warning"),
+    "other-role": (changed("assistant\\n'", "{role}\\n'"), "generation-prompt-differs", "error"),
     "no-prompt": (changed(PROMPT, ""), "generation-prompt-ignored", "warning"),
     "other-prompt": (changed("assistant\\n", "assistant"), "generation-prompt-differs", "warning"),
     "thinks": (changed("assistant\\n", "assistant\\n<think>"), "generation-prompt-differs", "note"),

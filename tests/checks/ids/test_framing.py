@@ -86,3 +86,10 @@ def test_a_flag_does_not_forbid_the_cls_token(tmp_path):
 def test_an_embedder_may_end_its_text_with_eos(repo):
     repo.write("sentence_bert_config.json", {"max_seq_length": 512})
     assert found(framed(repo, "A", END), static=True) == {"eos-after-prompt": "note"}
+
+
+@pytest.mark.parametrize(("start", "found"), [("", {"chat-lacks-bos": "warning"}), ("<s>", {"double-bos": "note"})])
+def test_a_chat_starts_as_plain_text_does(tmp_path, start, found):
+    template = start + "{% for message in messages %}{{ message.content }}</s>{% endfor %}"
+    repo = tiny.sentencepiece(tmp_path).set("tokenizer_config.json", chat_template=template)
+    assert kinds(run_check("framing", repo)) == found

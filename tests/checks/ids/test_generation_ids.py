@@ -77,3 +77,10 @@ def test_an_id_named_after_a_token(repo):
     assert found(repo.set(CONFIG, box_start_token_id=id, codec_token_id=90000)) == {}
     assert found(repo.set(CONFIG, box_start_token_id=id - 1)) == {"named-id": "warning"}
     assert found(repo.set(CONFIG, box_start_token_id=repo.add_token("<box>"))) == {}
+
+
+@pytest.mark.parametrize(("piece", "found"), [("-", {"words-forbidden": "warning"}), ("#", {})])
+def test_everyday_words_are_not_forbidden(tmp_path, piece, found):
+    repo = tiny.byte_level(tmp_path)
+    repo.set("generation_config.json", suppress_tokens=[repo.id_of(piece)])
+    assert kinds(run_check("token-ids", repo)) == found

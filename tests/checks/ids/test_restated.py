@@ -67,3 +67,10 @@ def test_a_restated_pattern_cuts_text_alike(tmp_path, restated, found):
 def test_a_processor_has_the_sizes_of_its_model(tmp_path, size, found):
     repo = tiny.byte_level(tmp_path).set("config.json", vision_config={"spatial_merge_size": 2})
     assert kinds(run_check("media", repo.write("preprocessor_config.json", {"merge_size": size}))) == found
+
+
+def test_only_the_stop_may_be_a_list(tmp_path):
+    repo = tiny.byte_level(tmp_path)
+    ids = [repo.id_of("<|endoftext|>"), repo.id_of("<|im_end|>")]
+    repo.write("genai_config.json", {"model": {"eos_token_id": ids, "pad_token_id": ids}})
+    assert kinds(run_check("token-ids", repo)) == {"pad-id": "warning"}

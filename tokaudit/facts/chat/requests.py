@@ -68,12 +68,13 @@ class Requests:
 
     def _stages(self) -> Iterator[list[Request]]:
         chat_format, tools = self.format, self.format.tools
-        yield (bases := requests.conversations())
+        own = chat_format.words
+        yield (bases := requests.conversations([*own.compared, *own.cuts, *own.variables]))
         if chat_format.gets_tools:
             rounds = requests.rounds(as_string=tools.as_string)
             # A template that knows no tools is shown one round, since it may pass results on.
             yield (offers := requests.offers()[: None if tools.lists_tools else 1]) + rounds[:2]
-            words = [*chat_format.words.compared, *chat_format.words.keys]
+            words = [*own.compared, *own.keys]
             if tools.lists_tools:
                 bases += offers
                 yield [*requests.definitions(words)]
@@ -83,7 +84,7 @@ class Requests:
             elif chat_format.reads("tool"):
                 bases.append(rounds[1])
                 yield rounds[2:]
-        thought = next((key for key in FIELDS if key in chat_format.words.keys), FIELDS[0])
+        thought = next((key for key in FIELDS if key in own.keys), FIELDS[0])
         roles = requests.ROLES if chat_format.takes_parts else requests.ROLES[:1]
         usual = (each for each in bases if each.traits <= {TOOLS})
         yield [*requests.variations(usual, parts=roles, thought=thought)]
