@@ -159,6 +159,9 @@ def broken_quoting(rendered: Rendered) -> Iterator[Fault]:
             at = leaf.place(text)
             fault = _malformed(rendered, leaf, (at, at + len(leaf.text)), "so that quotes and line breaks break it")
             yield replace(fault, beside=("with a plain value", request.unlike))
+        elif leaf.part == "text" and not reads_plain and (escaped := re.search(rf'"{leaf.text}[^"]*\\"', text)):
+            fault = _malformed(rendered, leaf, escaped.span(), "in quotes and escaped, though it is text already")
+            yield replace(fault, fix="Write a result that is a string as it is, and only another with `| tojson`.")
 
 
 def _next_leaf(rendered: Rendered, at: int) -> Leaf | None:

@@ -25,7 +25,8 @@ DELIBERATE = {
 DETAILS = {
     "bos": " A note where it is the token that opens a chat. Not reported where the tokenizer has no BOS and the "
     "decoder starts from `decoder_start_token_id`.",
-    "eos": " An error where a model without a chat format stops only at tokens that end nothing, and a note where a "
+    "eos": " An error where a model without a chat format stops only at tokens that end nothing, or any model at "
+    "ordinary text. A note where a "
     "chat model stops at the end of its turn.",
     "pad": " A note where generation only fills finished answers with another control token.",
 }
@@ -99,6 +100,8 @@ def _finding(audit: Audit, given: list[Setting], mismatched: list[Setting], own:
         message = f"Generation never stops at the end of a text: {said}."
         if vocab.agreed_id(own.text) is not None:
             edits = [Edit(each.file, each.keys, [*each.ids, own.id]) for each in wrong if own.id not in each.ids]
+    elif role == "eos" and any(_stops_at_text(audit, each) for each in wrong):
+        severity, message = Severity.ERROR, f"Answers are cut off at ordinary text: {said}."
     # The place is that of the first mismatch even if it is deliberate, since its file is in the fingerprint.
     return ROLE_KINDS[role](
         message,
@@ -184,6 +187,12 @@ def _runs_on(audit: Audit, wrong: list[Setting]) -> bool:
         audit.vocab.is_marker(id) and id not in has_role and not ENDS_SOMETHING.search(audit.vocab.piece(id) or "")
         for id in stop.ids
     )
+
+
+def _stops_at_text(audit: Audit, setting: Setting) -> bool:
+    """A model may be meant to stop at a line break."""
+    texts = (audit.vocab.text_of(id) or "" for id in setting.ids if not audit.vocab.is_marker(id))
+    return (setting.is_restated or setting == stops(audit)) and any(map(str.strip, texts))
 
 
 def _pools_at_eos(audit: Audit, role: str) -> bool:

@@ -141,7 +141,8 @@ class Fidelity:
         if self._lowers:
             text, back = text.lower(), back.lower()
         lost = [character for character in {*text} - {" "} if text.count(character) > back.count(character)]
-        if any(map(self._holds, lost)) or ("  " in text and "  " not in back and self._holds("  ")):
+        is_broken_up = back.strip().count("\n") > text.count("\n")
+        if is_broken_up or any(map(self._holds, lost)) or ("  " in text and "  " not in back and self._holds("  ")):
             return self._alphabet.is_ctc
         return not self._keeps_gaps or _words(text) == _words(back)
 

@@ -36,10 +36,14 @@ def needless_unknowns(audit: Audit, alphabet: Alphabet, tokenizer: Tokenizer) ->
     if not unk or alphabet.has_bytes or alphabet.is_label_set or not has_subwords:
         return
 
+    # A translation model's vocabulary has the target's characters too, which its source never holds.
+    source = {each.piece for each in audit.files.pieces("source.spm")}
+
     @cache
     def is_spelled(character: str) -> bool:
         forms = ("{}", *marks) if character.isalnum() and not _stands_alone(character) else ("{}",)
-        return character == " " or all(form.format(character) in alphabet.vocabulary for form in forms)
+        is_known = all(form.format(character) in alphabet.vocabulary for form in forms)
+        return character == " " or (is_known and (not source or character in source))
 
     def gets_unk(allowed: Callable[[str], bool]) -> Callable[[Sequence[str]], list[bool]]:
         def fails(texts: Sequence[str]) -> list[bool]:

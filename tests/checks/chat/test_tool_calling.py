@@ -131,6 +131,11 @@ FAULTY = {
         "arguments-malformed",
         "HTML",
     ),
+    "quoted-result": (
+        template(BODY="{{ m.content | tojson if m.role == 'tool' else m.content or '' }}"),
+        "definition-malformed",
+        "text already",
+    ),
     "no-comma": (template(CALL=SLOTS["CALL"].replace('", "', '" "')), "arguments-malformed", "broken JSON"),
     "no-remark": (template(BODY="{{ m.content if not m.tool_calls }}"), "message-dropped", "beside a call"),
     "block-left-open": (

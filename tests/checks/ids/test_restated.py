@@ -74,3 +74,9 @@ def test_only_the_stop_may_be_a_list(tmp_path):
     ids = [repo.id_of("<|endoftext|>"), repo.id_of("<|im_end|>")]
     repo.write("genai_config.json", {"model": {"eos_token_id": ids, "pad_token_id": ids}})
     assert kinds(run_check("token-ids", repo)) == {"pad-id": "warning"}
+
+
+def test_an_export_does_not_stop_at_text(tmp_path):
+    repo = tiny.byte_level(tmp_path)
+    stops = {"eos_token_id": [repo.id_of("<|im_end|>")] * 2, "template": {"stop_token_ids": [repo.id_of("#")]}}
+    assert kinds(run_check("token-ids", repo.write("mlc-chat-config.json", stops))) == {"eos-id": "error"}
