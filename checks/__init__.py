@@ -25,8 +25,8 @@ from .model.model_inputs import model_inputs
 from .model.offsets import offsets
 from .parity.loader_parity import loader_parity
 from .parity.save_reload import save_reload
-from .parity.server_parity import server_parity
 from .runtimes.runtime_parity import runtime_parity
+from .runtimes.server_parity import server_parity
 from .security.repo_code import repo_code
 from .security.template_safety import template_safety
 from .security.text_rewrite import text_rewrite

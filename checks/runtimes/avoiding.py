@@ -3,26 +3,26 @@
 import json
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from tokaudit import Audit, Blocked, listed, pipeline_steps
+from tokaudit.programs.inference import RunningRuntime
+from tokaudit.programs.served import Served
 from tokaudit.source.files.names import TOKENIZER_CONFIG, TOKENIZER_FILE
-
-if TYPE_CHECKING:
-    from tokaudit import RunningRuntime
 
 CLEAN_UP = "clean_up_tokenization_spaces"
 Change = tuple[str, str, str, dict[str, Any]]
 """What is changed, what that costs, the file, and its keys that get other values."""
 
 
-def report_to(runtime: "RunningRuntime") -> str:
-    return f"Report it, with the script that -v shows, at {runtime.declaration.tracker}."
+def report_to(runtime: Served) -> str:
+    tracker = f", at {runtime.declaration.tracker}" if isinstance(runtime, RunningRuntime) else ""
+    return f"Report it, with the script that -v shows{tracker}."
 
 
-def advice(
-    audit: Audit, runtime: "RunningRuntime", is_mended: Callable[["RunningRuntime"], bool], decoding: bool = False
-) -> str:
+def advice(audit: Audit, runtime: Served, is_mended: Callable[[Served], bool], decoding: bool = False) -> str:
+    if not isinstance(runtime, RunningRuntime):
+        return ""
     tried = []
     for what, cost, file, values in _changes(audit, decoding) if runtime.file == TOKENIZER_FILE else ():
         content = json.dumps(audit.files_as_written.json(file) | values, ensure_ascii=False).encode(errors="replace")

@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
-from typing import TYPE_CHECKING
 
 from tokaudit import Audit, Failure, Finding, Kind, Location, Severity, counted
 from tokaudit.compare.comparison import Comparison
@@ -15,15 +14,14 @@ from tokaudit.facts.chat.format import Format
 from tokaudit.facts.chat.proofs import parting
 from tokaudit.facts.chat.requests import PROSE, is_plain
 from tokaudit.programs.probing.witnesses import rendered_by
+from tokaudit.programs.served import Served
 from tokaudit_corpora import chats
 from tokaudit_corpora.chats import QUESTION, Chat, Message
 from tokaudit_corpora.requests import NULLS, OTHER_FORM, REASONING, ROLES, parts_in
 
 from .avoiding import report_to
 from .cells import NOT_COMPARED, Cell, Compared
-
-if TYPE_CHECKING:
-    from tokaudit import RunningRuntime
+from .wording import about
 
 MOST_FINDINGS, MOST_OWN, SHOWN = 3, 20, 30
 _LEVELS = "An error on a plain conversation, and a warning on one with tools, reasoning or several system messages."
@@ -53,8 +51,8 @@ OWN_PROMPT = Kind(
 KINDS = (DIFFERENT_PROMPT, PROMPT_FAILS, OWN_PROMPT)
 
 
-def prompts(audit: Audit, runtime: "RunningRuntime", pair: Comparison) -> Compared:
-    if not runtime.renders:
+def prompts(audit: Audit, runtime: Served, pair: Comparison) -> Compared:
+    if not runtime.has_chat:
         return NOT_COMPARED
     requests = _Requests(audit, runtime, pair)
     if not (audit.tokenizer.has_chat and (tried := requests.plain + requests.others)):
@@ -84,7 +82,7 @@ class _Requests:
     """The conversations that a runtime is sent, and the findings on those that it gets wrong."""
 
     audit: Audit
-    runtime: "RunningRuntime"
+    runtime: Served
     pair: Comparison
 
     @cached_property
@@ -108,6 +106,8 @@ class _Requests:
             shapes.append(
                 Chat("a conversation of the corpus", tuple(messages[: len(messages) - _is_answered(messages)]))
             )
+        if not self.runtime.traits.takes_keywords:
+            shapes = [each for each in shapes if each.keywords.keys() <= {"tools", "add_generation_prompt"}]
         return self._sendable(shapes[: 5 if self.runtime.traits.is_slow else None])
 
     def cause(self, chat: Chat) -> str:
@@ -151,22 +151,16 @@ class _Requests:
                 f"{runtime.name} keeps the text, and transformers escapes it as HTML, as Jinja does with all that "
                 f"`+` joins to a value marked `safe`. In {where}, take out `| safe`, or join with `~`."
             )
-        return kind(
-            f"{runtime.name} {runtime.version} {what}",
-            fix=fix,
-            severity=Severity.ERROR if is_plain else Severity.WARNING,
-            subjects=[runtime.name],
-            at=chat_format.place(witness) if chat_format else self._at,
-            witness=witness,
-        )
+        at = chat_format.place(witness) if chat_format else self._at
+        severity = Severity.ERROR if is_plain else Severity.WARNING
+        return about(runtime, kind, what, witness, fix=fix, severity=severity, at=at)
 
     def own_prompt(self) -> Iterator[Finding]:
         runtime, chat = self.runtime, QUESTION.prompted()
         if self.runtime.traits.own_template and isinstance(got := runtime.render([chat.conversation])[0], str):
             witness = rendered_by(chat.conversation, runtime, runtime.name, got)
             yield OWN_PROMPT(
-                f"{runtime.name} {runtime.version} does not run Jinja templates. For one question it builds the "
-                f"prompt {got!r}",
+                f"{runtime.title} does not run Jinja templates. For one question it builds the prompt {got!r}",
                 fix=f"Nothing, if the model was trained on that. Otherwise: {self.runtime.traits.own_template}",
                 subjects=[runtime.name],
                 at=self._at,

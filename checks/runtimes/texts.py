@@ -2,17 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
-from tokaudit import Audit, Failure, Finding, Kind, Location, Severity, Use, counted
+from tokaudit import Audit, Failure, Finding, Kind, Severity, Use, counted
 from tokaudit.compare.comparison import Comparison
 from tokaudit.compare.mismatch import Aspect, Mismatch
+from tokaudit.programs.served import Served
 
 from .avoiding import advice
 from .cells import NOT_COMPARED, Cell, Compared
-
-if TYPE_CHECKING:
-    from tokaudit import RunningRuntime
+from .wording import about
 
 _REPORT = "Report the input to the runtime's maintainers. The finding says whether a change to the files avoids it."
 _LEVELS = "An error on ordinary text or a chat prompt, and a warning on edge text."
@@ -55,25 +53,25 @@ FOLLOWS_FILE = Kind(
 KINDS = (DIFFERENT_IDS, DIFFERENT_FRAMING, ENCODE_FAILS, DIFFERENT_TEXT, FOLLOWS_FILE)
 
 
-def ids(audit: Audit, runtime: "RunningRuntime", pair: Comparison) -> Compared:
+def ids(audit: Audit, runtime: Served, pair: Comparison) -> Compared:
     if not (runtime.traits.encodes and audit.tokenizer.traits.encodes):
         return NOT_COMPARED
     findings = [_on_text(audit, runtime, each) for each in (pair.ids(), pair.failures(), pair.framing()) if each]
     texts = pair.texts.usual
     if findings:
-        other = "other BOS or EOS" if findings[0].kind == DIFFERENT_FRAMING.name else "a prompt differs"
+        other = "other BOS or EOS" if findings[0].kind == DIFFERENT_FRAMING.name else "differs"
         return findings, Cell.of(findings, _share(wrong, texts) if (wrong := sum(pair.bare.changed(texts))) else other)
     if not (found := pair.following()):
         return [], Cell("pass", counted(len(texts), "text"))
     message = (
-        f"follows {runtime.file} where AutoTokenizer departs from it, so the two disagree through no fault of the "
+        f"follows {found.subjects[0]} where AutoTokenizer departs from it, so the two disagree through no fault of the "
         "runtime"
     )
-    return [about(runtime, FOLLOWS_FILE, message, found)], Cell("pass", f"as {runtime.file}")
+    return [_about(runtime, FOLLOWS_FILE, message, found, "", Severity.NOTE)], Cell("pass", f"as {found.subjects[0]}")
 
 
-def decoding(audit: Audit, runtime: "RunningRuntime", pair: Comparison) -> Compared:
-    if not (runtime.traits.decodes and audit.tokenizer.traits.encodes):
+def decoding(audit: Audit, runtime: Served, pair: Comparison) -> Compared:
+    if not ((runtime.traits.decodes or runtime.traits.streams) and audit.tokenizer.traits.encodes):
         return NOT_COMPARED
     texts = pair.texts.usual
     passed = Cell("pass", counted(len(texts), "text"))
@@ -85,44 +83,39 @@ def decoding(audit: Audit, runtime: "RunningRuntime", pair: Comparison) -> Compa
             "fault of the runtime"
         )
         return [
-            about(runtime, DIFFERENT_TEXT, message, found, "Mend what `text-roundtrip` reports.", Severity.NOTE)
+            _about(runtime, DIFFERENT_TEXT, message, found, "Mend what `text-roundtrip` reports.", Severity.NOTE)
         ], passed
     (right,) = pair.whole.readings([list(given)])
-    message = f"decodes the ids of {found.shown_by()} differently, so users read what the model did not write"
-    if error := found.witness.errors.get(runtime.name):
-        message = f"cannot decode the ids of {found.shown_by()}: {error}"
-    fix = advice(audit, runtime, lambda other: other.decode([given])[0] in right, decoding=True)
-    finding = about(runtime, DIFFERENT_TEXT, message, found, fix)
-    counts = finding if Use.DECODE in audit.uses else replace(finding, severity=Severity.WARNING)
-    return [finding], Cell.of([counts], _share(sum(pair.whole.differs(texts)), texts))
-
-
-def about(
-    runtime: "RunningRuntime", kind: Kind, what: str, found: Mismatch, fix: str = "", severity: Severity | None = None
-) -> Finding:
-    """`what` follows the runtime's name."""
-    return kind(
-        f"{runtime.name} {runtime.version} {what}",
-        fix=fix,
-        severity=severity or found.severity,
-        subjects=[runtime.name],
-        at=Location(runtime.file) if runtime.file else None,
-        witness=found.witness,
+    message = (
+        f"decodes the ids of {found.shown_by()} differently{found.manner}, so users read what the model did not write"
     )
+    if error := found.witness.errors.get(runtime.name):
+        message = f"cannot decode the ids of {found.shown_by()}{found.manner}: {error}"
+    fix = advice(audit, runtime, lambda other: other.decode([given])[0] in right, decoding=True)
+    finding = _about(runtime, DIFFERENT_TEXT, message, found, fix)
+    counts = finding if Use.DECODE in audit.uses else replace(finding, severity=Severity.WARNING)
+    detail = f"differs{found.manner}" if found.manner else _share(sum(pair.whole.differs(texts)), texts)
+    return [finding], Cell.of([counts], detail)
 
 
-def _on_text(audit: Audit, runtime: "RunningRuntime", found: Mismatch) -> Finding:
+def _about(
+    runtime: Served, kind: Kind, what: str, found: Mismatch, fix: str = "", severity: Severity | None = None
+) -> Finding:
+    return about(runtime, kind, what, found.witness, fix=fix, severity=severity or found.severity)
+
+
+def _on_text(audit: Audit, runtime: Served, found: Mismatch) -> Finding:
     texts, is_framed = [(found.witness and found.witness.text) or ""], found.aspect is Aspect.FRAMING
     right = audit.tokenizer.encode(texts, add_special_tokens=is_framed)
     fix = advice(audit, runtime, lambda other: other.encode(texts, add_special_tokens=is_framed) == right)
     if is_framed:
         message = "puts other special tokens around a text, which the model was not trained on"
-        return about(runtime, DIFFERENT_FRAMING, message, found, fix)
+        return _about(runtime, DIFFERENT_FRAMING, message, found, fix)
     if isinstance(failure := runtime.encode(texts)[0], Failure):
         message = f"fails on {found.shown_by()}, and so does a prompt that holds it: {failure}"
-        return about(runtime, ENCODE_FAILS, message, found, fix, None if failure.kind == "raised" else Severity.ERROR)
+        return _about(runtime, ENCODE_FAILS, message, found, fix, None if failure.kind == "raised" else Severity.ERROR)
     message = f"encodes {found.shown_by()} differently, so the model gets ids that it was not trained on"
-    return about(runtime, DIFFERENT_IDS, message, found, fix)
+    return _about(runtime, DIFFERENT_IDS, message, found, fix)
 
 
 def _share(count: int, texts: Sequence[str]) -> str:

@@ -18,7 +18,7 @@ def checks_for(options: Options, given: Sequence[Check] = ()) -> Sequence[Check]
             find_kind(check, kind)
     named_runtimes(options.runtime)
     for option in sorted({option for check in checks for option in check.reads}):
-        running = (each for each in checks if Need.RUNTIME not in each.needs or options.runtime)
+        running = (each for each in checks if Need.RUNTIME not in each.needs or options.runtime or options.command)
         readers = [check.id for check in running if option in check.reads]
         if getattr(options, option) and not any(map(options.selects, readers)):
             flag = f"--{option.replace('_', '-')}"

@@ -103,6 +103,9 @@ def check(
     no_remote_code: flags.NoRemoteCode = False,
     timeout: flags.Timeout = None,
     runtime: flags.Runtime = None,
+    command: Annotated[
+        str | None, flag(RUNTIMES, "--command", "Also compare your own implementation, through JSON lines.", "COMMAND")
+    ] = None,
     transformers: Annotated[
         list[str] | None,
         flag(RUNTIMES, "--transformers", "Audit under each of these releases, such as 4.57.6,latest.", "VERSIONS"),
@@ -112,7 +115,7 @@ def check(
     ] = None,
     gguf: Annotated[str | None, flag(RUNTIMES, "--gguf", "Also compare this GGUF file, in llama.cpp.", "FILE")] = None,
     server: Annotated[
-        str | None, flag(RUNTIMES, "--server", "Also compare a running SMG, llama-server or vLLM.", "URL")
+        str | None, flag(RUNTIMES, "--server", "Also compare a running vLLM, SGLang, SMG or llama-server.", "URL")
     ] = None,
     server_model: Annotated[
         str | None, flag(RUNTIMES, "--server-model", "Which of the server's models.", "NAME")

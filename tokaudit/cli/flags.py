@@ -40,8 +40,9 @@ Runtime = Annotated[
     flag(
         RUNTIMES,
         "--runtime",
-        "Also run these, or all: llama.cpp, vllm, mistral.rs, tokenizers.js, executorch, onnxruntime, ollama. "
-        "NAME==VERSION pins one.",
+        "Also run these, or all: llama.cpp, vllm, vllm-rs, sglang, mistral.rs, tokenizers-1, tokenizers.js, "
+        "executorch, "
+        "onnxruntime, ollama. NAME==VERSION pins one, and vllm=PATH or sglang=PATH names your environment.",
         "NAMES",
     ),
 ]

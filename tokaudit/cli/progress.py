@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Self
 
 from tokaudit.cli.streams import is_terminal
+from tokaudit.core.wording import Announcement
 
 
 class Progress:
@@ -31,6 +32,8 @@ class Progress:
     def show(self, stage: str) -> None:
         if self._screen:
             self._screen.show(stage)
+        elif isinstance(stage, Announcement):
+            print(stage, file=sys.stderr, flush=True)
 
     def advance(self, target: str) -> None:
         if self._screen:

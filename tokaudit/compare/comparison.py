@@ -119,20 +119,24 @@ class Comparison:
     def decodings(self) -> Iterator[Mismatch]:
         """Whole, then without special tokens, then id by id. The later ways get only the texts that decode alike."""
         first, second = self.first.program, self.second.program
-        if self.tokens.offset != 0 or not second.traits.decodes:
+        if self.tokens.offset != 0 or not (second.traits.decodes or second.traits.streams):
             return
         whole = self.whole
         texts = [text for text in self.texts.for_decoding if not self.bare.spells_unshared(text)]
-        differing = set(compress(texts, whole.differs(texts)))
+        differing = set(compress(texts, whole.differs(texts) if second.traits.decodes else ()))
         rest = [
             text
             for text in (*spread(texts), *self.texts.around_added[::4])
             if text not in differing and not self.bare.spells_unshared(text)
         ]
         ways: list[tuple[Decodings, Sequence[str]]] = [(whole, sorted(differing))]
-        if first.traits.hides_special and second.traits.hides_special:
+        if first.traits.hides_special and second.traits.hides_special and second.traits.decodes:
             ways.append((replace(whole, skips_special=True), rest))
-        if first.traits.streams and second.traits.streams:
+        if second.traits.streams and second.traits.is_served:
+            # A stream cannot tell a final U+FFFD from a character that is not whole yet.
+            complete = [text for text in rest if "\ufffd" not in text]
+            ways += [(replace(whole, streams=True, skips_special=skips), complete) for skips in (False, True)]
+        elif first.traits.streams and second.traits.streams:
             ways.append((replace(whole, streams=True), spread(rest, MOST_STREAMED)))
         yield from filter(None, (self._decoded_differently(way, given) for way, given in ways))
 
@@ -266,7 +270,10 @@ class Comparison:
         found = harmful or self._find(way.differs, failing, lambda text: False)
         if not found or isinstance(ids := way.first.path.bare.encode([found.text], may_fail=True)[0], Failure):
             return None
-        if way.streams:
+        if way.streams and way.second.traits.is_served:
+            ours = decoded_by(ids, way.first, self.first.title, way.keywords)
+            witness = side_by_side(self.sides, ours, streamed_by(ids, way.second, self.second.title, **way.keywords))
+        elif way.streams:
             witness = side_by_side(self.sides, *(streamed_by(ids, side.program, side.title) for side in self.sides))
         else:
             witness = self.show_decoded(ids, **way.keywords)

@@ -61,8 +61,9 @@ class Decodings:
         return [at in wrong for at in range(len(lists))]
 
     def decoded(self, program: Program, lists: Sequence[Ids], **keywords: Any) -> list[str | Failure]:
-        if self.streams:
-            return [got if isinstance(got, Failure) else got.text for got in program.stream(lists)]
+        """A server's stream is held to the whole text."""
+        if self.streams and (program is self.second or not self.second.traits.is_served):
+            return [got if isinstance(got, Failure) else got.text for got in program.stream(lists, **self.keywords)]
         return program.decode(lists, may_fail=True, **self.keywords, **keywords)
 
     def readings(self, lists: Sequence[Ids]) -> list[list[str]]:

@@ -177,7 +177,9 @@ def side_by_side(sides: Sequence[Side], first: Witness, second: Witness) -> Witn
         second = replace(second, pieces={path: [*map(sides[1].speller.spelling, ids)] for path, ids in short.items()})
     if sides[1].program.traits.runs_apart:
         source = sides[0].title if sides[0].program.is_native else f"transformers {sides[0].audit.transformers_version}"
-        quoted = (printing(path, repr(got)) for path, got in {**first.results, **first.decoded}.items())
+        results = {**first.results, **first.decoded}.items()
+        is_piped = sides[1].program.piped([])  # What it prints must be the program's lines alone.
+        quoted = (f"# {got!r}" if is_piped else printing(path, repr(got)) for path, got in results)
         return replace(joined(first, second), script="\n".join([second.script, f"# What {source} gives:", *quoted]))
     if sides[0].audit is not sides[1].audit:
         # In a function, the first side's lines can use the same names for its own files.

@@ -12,6 +12,7 @@ from tokaudit.facts.infilling import fill_token, without_infilling
 MOST_CHANGED, MOST_OVERLAPS, MOST_WHERE_ALIKE = 200, 20_000, 400
 DEEP_FACTOR = 10
 MOST_SERVED, MOST_SERVED_AROUND_ADDED, LONGEST_SERVED, SERVED_DEEP_FACTOR = 1_200, 200, 4_000, 5
+LONG_TEXTS = (9_000, 140_000)
 PACK_LENGTH, MOST_PACKS, MOST_FOR_A_SLOW_PROGRAM = 1_000, 12, 2
 _TABLES_AND_CONFIGS = (".json", ".txt", ".jinja")
 _CONFIGS = ("config.json", "special_tokens_map.json", ".jinja")
@@ -34,6 +35,8 @@ class Texts:
     def stages(self) -> Iterator[Iterable[str]]:
         """A search can end with the first stage that shows what it looks for."""
         yield self.usual
+        if self._traits.takes_bulk:
+            yield self._sendable([*probes.token_texts(self._every_token), *probes.characters(), *self._long])
         if self._may_hide_a_change or (self._audit.options.deep and not self._traits.is_served):
             tokens = self._every_token
             few = self._changed_pieces[: 10 * self._effort] if self.files else []
@@ -98,12 +101,20 @@ class Texts:
         factor = SERVED_DEEP_FACTOR if audit.options.deep else 1
         texts = [text for text in audit.texts if 0 < len(text) <= LONGEST_SERVED][: MOST_SERVED * factor]
         texts = list(dict.fromkeys([*texts, *self.around_added[: MOST_SERVED_AROUND_ADDED * factor]]))
+        if self._traits.takes_bulk:
+            texts = self._sendable([*texts, *audit.texts, *self.around_added, *probes.EVERYDAY, *probes.boundaries()])
         if self._traits.is_slow:
             edge = [text for text in texts if not audit.is_ordinary(text)]
             texts = [*_packed(filter(audit.is_ordinary, texts)), *_packed(edge)[: MOST_PACKS // 2]]
         # A server refuses an empty prompt.
         rows = zip(texts, self._sides[0].program.encode(texts), strict=True)
         return [text for text, ids in rows if isinstance(ids, list) and ids]
+
+    @property
+    def _long(self) -> list[str]:
+        """Past the sizes at which programs cut text, or split it between threads."""
+        prose = " ".join(filter(self._audit.is_ordinary, self._audit.corpus("prose", "code")))
+        return [(prose * (length // len(prose) + 1))[:length].strip() for length in LONG_TEXTS]
 
     @property
     def _are_alike(self) -> bool:

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 from dataclasses import dataclass, field, fields
 from numbers import Integral
 from typing import TYPE_CHECKING
@@ -23,6 +24,7 @@ _POSITIVE: dict[str, tuple[tuple[type[float], ...], str]] = {
 _TEXTS = {
     "server": "a URL, such as http://127.0.0.1:8000",
     "server_model": "the name of a served model",
+    "command": "a program and its arguments, in one pair of quotes",
     "dask": "the address of a scheduler, such as tcp://127.0.0.1:8786",
 }
 _EXCLUSIVE = {
@@ -30,12 +32,13 @@ _EXCLUSIVE = {
         "--trust-remote-code and --no-remote-code exclude each other. Give one of them."
     ),
     ("transformers", "python"): "--transformers builds environments, and --python uses one of yours. Give one of them.",
+    ("dask", "command"): "--command runs on this machine, and --dask on others. Use --jobs in place of --dask.",
     ("dask", "jobs"): "With --dask the cluster's workers are the jobs. Leave out --jobs.",
 }
 _NEED_A_TOKENIZER = {
     "deep": "nothing to search",
     "scan_weights": "no tokens to rank",
-    **dict.fromkeys(("transformers", "python", "server", "runtime"), "nothing to do"),
+    **dict.fromkeys(("transformers", "python", "server", "runtime", "command"), "nothing to do"),
 }
 
 
@@ -89,6 +92,7 @@ class Options:
     server: str | None = None
     server_model: str | None = None
     runtime: tuple[str, ...] = ()
+    command: str | None = field(default=None, repr=False)
 
     jobs: int | None = None
     no_cache: bool = False
@@ -130,6 +134,10 @@ class Options:
         for name, meaning in _TEXTS.items():
             if (value := getattr(self, name)) is not None and not (isinstance(value, str) and value.strip()):
                 raise UsageError(f"{_flag(name)} takes {meaning}.")
+        try:
+            shlex.split(self.command or "")
+        except ValueError as error:
+            raise UsageError(f"--command cannot be split into words: {error}. Quote it as for a shell.") from None
         if self.server:
             from tokaudit.core.server_address import parse_address
 

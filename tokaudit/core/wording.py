@@ -30,3 +30,7 @@ def shared_length(one: Sequence[object], other: Sequence[object]) -> int:
     """How many characters or ids two sequences start with in common."""
     differing = (index for index, (a, b) in enumerate(zip(one, other, strict=False)) if a != b)
     return next(differing, min(len(one), len(other)))
+
+
+class Announcement(str):
+    """A stage of progress that is shown even where there is no terminal, such as a download of gigabytes."""

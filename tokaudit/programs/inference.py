@@ -1,6 +1,5 @@
 """An inference runtime that `--runtime` names, as a check sees it. The real one lives in a worker."""
 
-import json
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
@@ -12,11 +11,13 @@ from tokaudit.core.errors import Blocked, Skip
 from tokaudit.core.options import Options
 from tokaudit.core.tempdirs import private_root
 from tokaudit.programs.engine import Engine, Host
-from tokaudit.programs.failure import UNTRIED, Failure, LoadFailure
+from tokaudit.programs.environment import Python
+from tokaudit.programs.failure import LoadFailure
 from tokaudit.programs.launcher import Launcher
-from tokaudit.programs.program import Program
+from tokaudit.programs.loaders import Loaders
 from tokaudit.programs.recipes import Recipe
 from tokaudit.programs.replies import Description, Shape
+from tokaudit.programs.served import Served
 from tokaudit.programs.worker.inference.declaration import DoesNotApply, InferenceRuntime, Reading
 from tokaudit.programs.worker.runtime import Repository
 from tokaudit.source.files.code import Code
@@ -24,8 +25,6 @@ from tokaudit.source.files.declared import Declared
 from tokaudit.source.files.folder import Files
 from tokaudit.source.snapshot.model import Snapshot
 
-MOST_DEATHS = 2
-"""In one batch. Each costs a start of the runtime."""
 _EXPRESSIONS = {
     "bare": "{tok}.encode({input})",
     "call": "{tok}.encode({input}, add_special_tokens=True)",
@@ -45,9 +44,18 @@ class Installed:
     paths: Mapping[str, str] = field(default_factory=dict)
     """The variables under which a worker finds it."""
     readable: tuple[Path, ...] = ()
+    python: Python | None = None
+    """Its own, where it needs one."""
 
 
-Install = Callable[[InferenceRuntime, str | None], Installed]
+@dataclass(frozen=True)
+class Surroundings:
+    """What an audit gives each runtime."""
+
+    options: Options
+    loaders: Loaders
+    launcher: Callable[[str, Python], Launcher]
+    """Gives the process that has imported a runtime in its own Python. All targets share it, as that is slow."""
 
 
 @dataclass(frozen=True)
@@ -62,8 +70,13 @@ class RequestedRuntime:
     """False where only `all` asks for it."""
     _snapshot: Snapshot
     _repository: Repository
-    _options: Options
-    _install: Install
+    _surroundings: Surroundings
+    _install: Callable[[], Installed]
+
+    @property
+    def name(self) -> str:
+        """As `--runtime` takes it."""
+        return self.declaration.name
 
     @contextmanager
     def running(self) -> Iterator["RunningRuntime"]:
@@ -73,8 +86,8 @@ class RequestedRuntime:
             reading = self.declaration.plan(self._repository)
         except DoesNotApply as why:
             raise Skip(f"{name} {why}.") from None
-        installed = self._install(self.declaration, self.pin)
-        with _started(self.declaration, installed, reading, self._snapshot, self._options) as runtime:
+        installed = self._install()
+        with _started(self.declaration, installed, reading, self._snapshot, self._surroundings) as runtime:
             if runtime.refusal:
                 self._blame_host(runtime, is_gguf=str(reading.file).endswith(".gguf"))
             elif self.pin and runtime.version != self.pin and not installed.version:
@@ -93,7 +106,7 @@ class RequestedRuntime:
             runtime.version = control.version
 
 
-class RunningRuntime(Program):
+class RunningRuntime(Served):
     """A `Program` that is an inference runtime on the target's files. Its failures are the check's to report."""
 
     def __init__(
@@ -102,10 +115,12 @@ class RunningRuntime(Program):
         installed: Installed,
         reading: Reading,
         snapshot: Snapshot,
-        options: Options,
+        surroundings: Surroundings,
         stack: ExitStack,
     ) -> None:
-        self._installed, self._reading, self._snapshot, self._options = installed, reading, snapshot, options
+        self._installed, self._reading, self._snapshot = installed, reading, snapshot
+        self._surroundings = surroundings
+        self._trust = {"run_code": True} if installed.python and surroundings.loaders.runs_code else {}
         self.declaration = declaration
         """As that of `RequestedRuntime`."""
         self.name = declaration.name
@@ -115,7 +130,7 @@ class RunningRuntime(Program):
         """Whether it can be asked to decode."""
         self.renders = reading.renders
         """Whether it can be asked for a prompt."""
-        self.confinement: dict[str, str | None] = {}
+        self.confinement = {}
         """For each layer, None where it holds and else why not."""
         self._engine = self._start(stack)
         outcome = self._engine.outcome
@@ -126,21 +141,17 @@ class RunningRuntime(Program):
         self.version = installed.version or ("" if isinstance(outcome, LoadFailure) else outcome.class_name)
         """That of its package or program."""
         traits = replace(declaration.traits, encodes=bool(reading.file), decodes=self.decodes, runs_apart=True)
+        traits = replace(traits, **declaration.traits_at(self.version))
         recipe = Recipe(self.name, self.name, {}, "runtime", self.setup, _EXPRESSIONS, reading.file)
         super().__init__(recipe, traits, Description(self.name, has_chat=reading.renders))
 
-    def run(self, operation: str, inputs: Sequence[Any], shape: Shape, **keywords: Any) -> list[Any]:
-        """Each input is sent once. Past MOST_DEATHS, the rest are left untried."""
-        is_framed = operation == "call" and self.traits.adds_framing and keywords.get("add_special_tokens", True)
-        sent = {"add_special_tokens": True} if is_framed else {}
-        known, keys, deaths = self.memory(f"sent {operation}", sent), list(map(json.dumps, inputs)), 0
-        while new := {key: item for key, item in zip(keys, inputs, strict=True) if key not in known}:
-            if deaths >= MOST_DEATHS:
-                break
-            results = self._engine.run(operation, list(new.values()), shape, **sent)
-            known.update(row for row in zip(new, results, strict=True) if row[1] is not UNTRIED)
-            deaths += any(isinstance(got, Failure) and got.kind in ("crash", "hang") for got in results)
-        return [known.get(key, UNTRIED) for key in keys]
+    def ask(self, operation: str, inputs: Sequence[Any], shape: Shape, **keywords: Any) -> list[Any]:
+        return self._engine.run(operation, inputs, shape, **keywords)
+
+    @property
+    def title(self) -> str:
+        """Its name and version."""
+        return f"{self.name} {self.version}"
 
     @property
     def setup(self) -> str:
@@ -148,7 +159,7 @@ class RunningRuntime(Program):
         from tokaudit.programs.driver_source import driver_source
 
         driver = self.declaration.driver
-        arguments = "".join(f", {key}={value!r}" for key, value in self._reading.arguments.items())
+        arguments = "".join(f", {key}={value!r}" for key, value in {**self._reading.arguments, **self._trust}.items())
         head = f"# {self.name} {self.version}, unconfined. Install it with: {self.install}"
         return f"{head}\n{driver_source(driver)}\nruntime = {driver.__name__}(folder{arguments})"
 
@@ -158,20 +169,27 @@ class RunningRuntime(Program):
         with self._snapshot.edited(changes) as copy:
             files = Files(copy.folder)
             reading = self.declaration.plan(Repository(files, Declared(files), Code(files)))
-            with _started(self.declaration, self._installed, reading, copy, self._options) as runtime:
+            with _started(self.declaration, self._installed, reading, copy, self._surroundings) as runtime:
                 yield runtime
 
     def _start(self, stack: ExitStack) -> Engine:
-        folder = stack.enter_context(private_root())
-        # A launcher of its own has imported nothing, and is in the Python for which the runtime was installed.
-        launcher = Launcher((), folder)
-        host = Host(launcher, folder, self._options.timeout, lambda layers, _: self.confinement.update(layers))
+        folder, python, around = stack.enter_context(private_root()), self._installed.python, self._surroundings
+        # A launcher of its own has imported nothing that would shadow the runtime's libraries.
+        launcher = around.launcher(self.name, python) if python else Launcher((), folder)
+
+        def admit(layers: Mapping[str, str | None], runs_code: bool) -> None:
+            self.confinement = layers
+            if runs_code:
+                around.loaders.admit(layers, runs_code)
+
         arguments = {"name": self.name, "folder": str(self._snapshot.folder), "paths": dict(self._installed.paths)}
-        arguments["arguments"] = dict(self._reading.arguments)
+        given = {**arguments, "arguments": dict(self._reading.arguments), **self._trust}
         readable = [self._snapshot.root, *self._installed.readable]
-        engine = Engine(host, "inference", arguments, readable, grants=self.declaration.grants)
-        stack.callback(engine.close, killed=True)
-        stack.callback(launcher.close)  # First, since the worker may be in the middle of a request.
+        host = Host(launcher, folder, around.options.timeout, admit)
+        engine = Engine(host, "inference", given, readable, grants=self.declaration.grants)
+        stack.callback(engine.close, killed=not python)
+        if not python:
+            stack.callback(launcher.close)  # First, since the worker may be in the middle of a request.
         return engine
 
     def _said(self, failure: LoadFailure) -> str:
@@ -183,7 +201,7 @@ class RunningRuntime(Program):
 
 @contextmanager
 def _started(
-    declaration: InferenceRuntime, installed: Installed, reading: Reading, snapshot: Snapshot, options: Options
+    declaration: InferenceRuntime, installed: Installed, reading: Reading, snapshot: Snapshot, around: Surroundings
 ) -> Iterator[RunningRuntime]:
     with ExitStack() as stack:
-        yield RunningRuntime(declaration, installed, reading, snapshot, options, stack)
+        yield RunningRuntime(declaration, installed, reading, snapshot, around, stack)

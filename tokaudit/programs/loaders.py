@@ -78,6 +78,7 @@ class Loaders(ExitStack):
         self._snapshot, self._files, self._options, self._confirm = snapshot, files, options, confirm
         self._repository = Repository(files, self.declared, self.code)
         self._trust = Trust(options)
+        self.admit = self._trust.admit
         self._host = Host(launcher, self.enter_context(private_root()), options.timeout, self._trust.admit, ledger)
         self._started: list[Loader] = []
         self._aside: list[Loader] = []
@@ -98,7 +99,7 @@ class Loaders(ExitStack):
             with suppress(Blocked):
                 getattr(self, name)
         # A repository's class may keep state, so checks ask for a newly loaded one.
-        if everything and "main" in vars(self) and self.main.recipe.arguments.get("run_code"):
+        if everything and "main" in vars(self) and self.runs_code:
             self.main.engine.keep_spare()
 
     @cached_property
@@ -113,6 +114,11 @@ class Loaders(ExitStack):
                 probe.stop()
                 self._trust.ask(probe.layers, self._confirm)
         return self._load(recipes.auto(self._snapshot, self._declared_class, bool(reference)))
+
+    @property
+    def runs_code(self) -> bool:
+        """Whether the tokenizer is the repository's own class. Raises Blocked where that may not run."""
+        return bool(self.main.recipe.arguments.get("run_code"))
 
     @cached_property
     def survey(self) -> Loader | None:

@@ -10,7 +10,7 @@ from tokaudit.programs.failure import Failure
 from tokaudit.programs.paths import Conversation, EncodePath, Ids
 from tokaudit.programs.recipes import Recipe
 from tokaudit.programs.replies import Description, Shape, is_ids, is_text
-from tokaudit.programs.serving import Stream, is_stream
+from tokaudit.programs.serving import Call, Stream, is_stream
 from tokaudit.programs.worker.runtime import Traits
 from tokaudit.source.files.pipeline import pipeline_steps
 from tokaudit.source.files.vocabulary import spelled_bytes
@@ -75,14 +75,18 @@ class Program(ABC):
         """The text of each list of ids. The audit reports a Failure, unless `may_fail` leaves that to the check."""
         return self._texts("decode", ids, may_fail, keywords)
 
-    def stream(self, ids: Sequence[Sequence[int]]) -> list[Stream | Failure]:
+    def stream(self, ids: Sequence[Sequence[int]], **keywords: Any) -> list[Stream | Failure]:
         """Each list decoded id by id, with special tokens kept and no clean-up. A Failure is the caller's to report."""
-        results = self.run("stream", list(ids), is_stream)
+        results = self.run("stream", list(ids), is_stream, **keywords)
         return [got if isinstance(got, Failure) else Stream(tuple(got["chunks"]), got["whole"]) for got in results]
 
     def render(self, conversations: Sequence[Conversation]) -> Sequence[str | Ids | Failure]:
         """Each prompt as text or as ids, whichever the program shows."""
         return self.run("render", conversations, lambda got: is_text(got) or is_ids(got))
+
+    def piped(self, calls: Sequence[Call]) -> str:
+        """The snippet for these calls, where they are lines to pipe in. Empty where `recipe` gives it."""
+        return ""
 
     @cached_property
     def vocabulary(self) -> dict[str, int]:

@@ -17,6 +17,8 @@ class Named(NamedTuple):
     declaration: "InferenceRuntime"
     pin: str | None
     is_named: bool
+    environment: str | None = None
+    """The user's own, as in `vllm=.venv`."""
 
 
 def named_runtimes(given: Sequence[str]) -> list[Named]:
@@ -24,11 +26,14 @@ def named_runtimes(given: Sequence[str]) -> list[Named]:
     if not given:
         return []
     from tokaudit.programs.worker.inference import INFERENCE_RUNTIMES
+    from tokaudit.programs.worker.inference.declaration import Environment
 
     known = {_spelling(name): name for name in INFERENCE_RUNTIMES}
     pins: dict[str, str | None] = {}
+    paths = {}
     for each in (each for each in given if each.lower() != "all"):
-        name, pinned, version = (part.strip() for part in each.lower().partition("=="))
+        path = environment_in(each)
+        name, pinned, version = (part.strip() for part in each.removesuffix(f"={path}").lower().partition("=="))
         if not (found := known.get(_spelling(name))):
             raise UsageError(
                 f"There is no runtime named {each!r}. --runtime takes all, or NAME or NAME==VERSION of: "
@@ -38,10 +43,17 @@ def named_runtimes(given: Sequence[str]) -> list[Named]:
             raise UsageError(f"{each!r} pins no version. Write it as in vllm==0.36.0.")
         if version and pins.get(found) not in (None, version):
             raise UsageError(f"--runtime names two versions of {found}. Audit under one at a time.")
-        pins[found] = version or pins.get(found)
+        if path and not isinstance(INFERENCE_RUNTIMES[found].source, Environment):
+            raise UsageError(f"{found} takes no environment. To pin a version, write {found}==VERSION.")
+        pins[found], paths[found] = version or pins.get(found), path
     everything = "all" in map(str.lower, given)
     wanted = (name for name in INFERENCE_RUNTIMES if everything or name in pins)
-    return [Named(INFERENCE_RUNTIMES[name], pins.get(name), name in pins) for name in wanted]
+    return [Named(INFERENCE_RUNTIMES[name], pins.get(name), name in pins, paths.get(name)) for name in wanted]
+
+
+def environment_in(given: str) -> str | None:
+    """The path in `NAME=PATH`."""
+    return found[1] if (found := re.fullmatch(r"[\w.-]+=([^=].*)", given)) else None
 
 
 def _spelling(name: str) -> str:

@@ -99,8 +99,8 @@ def _not_selected(check: Check, options: Options) -> str | None:
         return "It runs with --deep."
     if Need.SERVER in check.needs and not options.server:
         return "It runs with --server URL."
-    if Need.RUNTIME in check.needs and not options.runtime:
-        return "It runs with --runtime NAME."
+    if Need.RUNTIME in check.needs and not (options.runtime or options.command):
+        return "It runs with --runtime NAME or --command COMMAND."
     return None
 
 

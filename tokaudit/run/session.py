@@ -12,6 +12,7 @@ from tokaudit.core.finding import Use
 from tokaudit.core.options import Options
 from tokaudit.core.tempdirs import private_root
 from tokaudit.facts.audit import Audit
+from tokaudit.programs.environment import Python
 from tokaudit.programs.launcher import Launcher
 from tokaudit.programs.ledger import Ledger
 from tokaudit.programs.loaders import Loaders
@@ -107,6 +108,7 @@ class Session(ExitStack):
         self._launcher = launcher
         self.progress, self._confirm = progress or (lambda _: None), confirm
         self._random: dict[tuple[int, bool], RandomTexts | ShippedTexts] = {}
+        self._imported: dict[tuple[str, Python], Launcher] = {}
 
     def warm_up(self, options: Options, lone_template: bool = False) -> None:
         """Start the imports that an audit will wait for, so that they run while its files arrive."""
@@ -203,12 +205,20 @@ class Session(ExitStack):
     def _runtimes(self, fetched: Fetched, loaders: Loaders | None) -> list["RequestedRuntime"]:
         if not (loaders and (named := named_runtimes(fetched.options.runtime))):
             return []
-        from tokaudit.programs.inference import RequestedRuntime
+        from tokaudit.programs.inference import RequestedRuntime, Surroundings
         from tokaudit.programs.installs.runtimes import install
 
         repository = Repository(fetched.files, loaders.declared, loaders.code)
-        installer = partial(install, offline=fetched.options.offline, progress=self.progress)
-        return [RequestedRuntime(*each, fetched.snapshot, repository, fetched.options, installer) for each in named]
+        around = Surroundings(fetched.options, loaders, self._runtime_launcher)
+        installs = [partial(install, each, fetched.options.offline, self.progress) for each in named]
+        given = fetched.snapshot, repository, around
+        return [RequestedRuntime(*each[:3], *given, how) for each, how in zip(named, installs, strict=True)]
+
+    def _runtime_launcher(self, name: str, python: Python) -> Launcher:
+        if (name, python) not in self._imported:
+            self._imported[name, python] = Launcher(("inference", name), self._folder, python)
+            self.callback(self._imported[name, python].close)
+        return self._imported[name, python]
 
     def _base(self, stack: ExitStack, fetched: Fetched, python: WorkerPython) -> BaseModel | None:
         options, earlier = _for_the_base(fetched.options), fetched.snapshot.earlier
@@ -297,7 +307,7 @@ def _for_the_base(options: Options) -> Options:
     """Without what describes the target alone. That includes the corpus: a dataset's faults are not inherited."""
     options = replace(options, base=None, ignore_inherited=False, revision=None, subfolder=None, vocab_size=None)
     options = replace(options, template=None, template_content=None, corpus=(), corpus_content=None)
-    return replace(options, since=None, gguf=None, server=None, server_model=None, runtime=())
+    return replace(options, since=None, gguf=None, server=None, server_model=None, runtime=(), command=None)
 
 
 def _as_loaded(fetched: Fetched, python: WorkerPython) -> Files:

@@ -10,26 +10,35 @@ from contextlib import suppress
 from pathlib import Path
 
 from tokaudit.core.errors import Blocked
+from tokaudit.core.wording import Announcement
 from tokaudit.programs.inference import Installed
 from tokaudit.programs.installs.installer import InstallFailed, one_line, uv
+from tokaudit.programs.installs.own_python import own_python
 from tokaudit.programs.installs.store import build_once, place, remedy
-from tokaudit.programs.worker.inference.declaration import InferenceRuntime, NodePackages, Program, Wheel
+from tokaudit.programs.runtime_names import Named
+from tokaudit.programs.worker.inference.declaration import Environment, InferenceRuntime, NodePackages, Program, Wheel
 
 _NODE = Program("node", "conda install -c conda-forge nodejs")
 
 
-def install(runtime: InferenceRuntime, pin: str | None, offline: bool, progress: Callable[[str], None]) -> Installed:
+def install(named: Named, offline: bool, progress: Callable[[str], None]) -> Installed:
     """Raises Blocked, with the command that mends it."""
-    source = runtime.source
+    runtime, pin, source = named.declaration, named.pin, named.declaration.source
     if sys.platform == "win32" and "programs" in runtime.grants:
         raise Blocked(f"On Windows tokaudit cannot make sure that {runtime.name} ends with it. Run it under WSL.")
     if isinstance(source, Program):
         return _with_program(Installed("", source.install), _found(source, runtime))
 
     def announce(version: str) -> None:
-        progress(f"installing {runtime.name} {version}: about {source.megabytes} MB to download, once")
+        what = f"installing {runtime.name} {version}: about"
+        if isinstance(source, Environment):
+            progress(Announcement(f"{what} {source.gigabytes} GB on disk, once"))
+        else:
+            progress(f"{what} {source.megabytes} MB to download, once")
 
     try:
+        if isinstance(source, Environment):
+            return own_python(source, named, offline, announce)
         if isinstance(source, Wheel):
             return _wheel(source, pin or source.version, offline, announce)
         return _node_packages(source, _found(_NODE, runtime), pin, offline, announce)

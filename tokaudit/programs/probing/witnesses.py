@@ -9,6 +9,7 @@ from tokaudit.programs.failure import Failure
 from tokaudit.programs.paths import Conversation, EncodePath, Ids, as_conversation
 from tokaudit.programs.probing.snippets import literal, printing
 from tokaudit.programs.program import Program
+from tokaudit.programs.serving import Call
 
 MOST_PIECES = 200
 
@@ -44,6 +45,7 @@ def show(given: str | Conversation, *paths: EncodePath, decode: bool = False, **
             (back,) = tokenizer.decode([ids], may_fail=True, **decoding)
             (errors if isinstance(back, Failure) else decoded)[path.name] = str(back)
             lines.append(printing("  decoded", recipe.expression("decode", expression, decoding), path.name in errors))
+    piped = paths and paths[0].tokenizer.piped([Call("call", given, {"add_special_tokens": True, **paths[0].keywords})])
     return Witness(
         text=text,
         messages=conversation["messages"] if text is None else None,
@@ -51,7 +53,7 @@ def show(given: str | Conversation, *paths: EncodePath, decode: bool = False, **
         pieces=pieces,
         decoded=decoded,
         errors=errors,
-        script=script((path.tokenizer for path in paths), *lines),
+        script=piped or script((path.tokenizer for path in paths), *lines),
     )
 
 
@@ -64,12 +66,13 @@ def show_decoded(ids: Sequence[int], *tokenizers: Program, **keywords: Any) -> W
 def decoded_by(ids: Sequence[int], program: Program, label: str, keywords: Mapping[str, Any]) -> Witness:
     (text,) = program.decode([ids], may_fail=True, **keywords)
     line = printing(label, program.recipe.expression("decode", "ids", keywords), isinstance(text, Failure))
-    return Witness(ids=list(ids), **row(label, text), script=script([program], f"ids = {list(ids)!r}", line))
+    snippet = program.piped([Call("decode", ids, keywords)]) or script([program], f"ids = {list(ids)!r}", line)
+    return Witness(ids=list(ids), **row(label, text), script=snippet)
 
 
-def streamed_by(ids: Sequence[int], program: Program, label: str) -> Witness:
+def streamed_by(ids: Sequence[int], program: Program, label: str, **keywords: Any) -> Witness:
     """The text that a program gives when it decodes these ids one by one."""
-    (got,), variable = program.stream([ids]), program.recipe.variable
+    (got,), variable = program.stream([ids], **keywords), program.recipe.variable
     lines = [f"ids = {list(ids)!r}"]
     if program.pipeline:
         backend = variable if program.is_native else f"{variable}.backend_tokenizer"
@@ -79,7 +82,8 @@ def streamed_by(ids: Sequence[int], program: Program, label: str) -> Witness:
         expression = program.recipe.expression("decode", "ids")
     lines.append(printing(label, expression, isinstance(got, Failure)))
     text = got if isinstance(got, Failure) else got.text
-    return Witness(ids=list(ids), **row(label, text), script=script([program], *lines))
+    snippet = program.piped([Call("stream", ids, keywords)]) or script([program], *lines)
+    return Witness(ids=list(ids), **row(label, text), script=snippet)
 
 
 def rendered_by(
@@ -90,8 +94,8 @@ def rendered_by(
     given = keywords if source is None else keywords | {"chat_template": source}
     expression = program.recipe.expression("render", "messages" + f", **{given!r}" * bool(given))
     lines = f"messages = {conversation['messages']!r}", printing(label, expression, isinstance(prompt, Failure))
-    messages = conversation["messages"]
-    return Witness(messages=messages, keywords=keywords, **row(label, prompt), script=script([program], *lines))
+    snippet = program.piped([Call("render", conversation)]) or script([program], *lines)
+    return Witness(messages=conversation["messages"], keywords=keywords, **row(label, prompt), script=snippet)
 
 
 def row(label: str, result: str | Ids | Failure) -> dict[str, Any]:

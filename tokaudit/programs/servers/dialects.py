@@ -58,9 +58,16 @@ VLLM = Dialect(
     Endpoint("/tokenize", "prompt", "tokens"),
     Endpoint("/detokenize", "tokens", "prompt"),
     special_flag="add_special_tokens",
+    chat=Endpoint("/tokenize", "messages", "tokens"),
     otherwise=VLLM_RENDER,
 )
-_BY_OWNER = {"llamacpp": LLAMA_SERVER, "vllm": VLLM}
+SGLANG = Dialect(
+    "SGLang",
+    Endpoint("/v1/tokenize", "prompt", "tokens"),
+    Endpoint("/v1/detokenize", "tokens", "text", {"skip_special_tokens": False}),
+    special_flag="add_special_tokens",
+)
+_BY_OWNER = {"llamacpp": LLAMA_SERVER, "vllm": VLLM, "sglang": SGLANG}
 
 
 def detect(transport: Transport) -> tuple[Dialect, list[str]]:
@@ -77,8 +84,10 @@ def detect(transport: Transport) -> tuple[Dialect, list[str]]:
     for reply in (tokenizers, models):
         transport.require_service(reply)
     raise Blocked(
-        f"What listens at {transport.address} is not SMG, llama-server or vLLM: /v1/tokenizers and /v1/models name "
-        f"none of them (HTTP {tokenizers.status} and {models.status}). Give --server the base URL of one."
+        f"What listens at {transport.address} is not SMG, llama-server, vLLM or SGLang: /v1/tokenizers and /v1/models "
+        "name "
+        f"none of them (HTTP {tokenizers.status} and {models.status}). Give --server the base URL of one. "
+        "For any other server, put a short script before it and give that to --command."
     )
 
 

@@ -9,15 +9,14 @@ from tokaudit.programs.failure import Failure
 from tokaudit.programs.program import Program
 from tokaudit.programs.recipes import Recipe
 from tokaudit.programs.replies import Description, Shape
+from tokaudit.programs.served import Served
 from tokaudit.programs.servers.server import Server
 from tokaudit.programs.worker.runtime import served
 
 _INPUT = "INPUT"
 
 
-class ServerProgram(Program):
-    """Each input is sent once. To see what the server's caches do, ask `server` itself."""
-
+class ServerProgram(Served):
     def __init__(self, server: Server, model: Program, has_mistral_file: bool) -> None:
         """`model` is the repository's tokenizer."""
         self.server = server
@@ -34,17 +33,19 @@ class ServerProgram(Program):
         if has_mistral_file and server.name == "vLLM":
             self._learn_mistral_traits(model)
 
-    def run(self, operation: str, inputs: Sequence[Any], shape: Shape, **keywords: Any) -> list[Any]:
-        is_framed = operation == "call" and self.traits.adds_framing and keywords.get("add_special_tokens", True)
-        known, keys = self.memory(f"sent {operation}", {"framed": is_framed}), list(map(json.dumps, inputs))
-        for key, item in zip(keys, inputs, strict=True):
-            if key not in known:
-                known[key] = self._request(operation, item, is_framed)
-        return [known[key] for key in keys]
+    @property
+    def title(self) -> str:
+        return f"{self.server.name} at {self.server.url}"
+
+    def ask(self, operation: str, inputs: Sequence[Any], shape: Shape, **keywords: Any) -> list[Any]:
+        return [self._request(operation, item, bool(keywords.get("add_special_tokens"))) for item in inputs]
+
+    def redact(self, text: str) -> str:
+        return self.server.redact(text)
 
     def refused_to_decode(self, ids: Sequence[int]) -> bool:
         """Whether it has answered these ids with an error. Nothing is sent."""
-        return isinstance(self.memory("sent decode", {"framed": False}).get(json.dumps(ids)), Failure)
+        return isinstance(self.memory("sent decode", {}).get(json.dumps(ids)), Failure)
 
     def _request(self, operation: str, item: Any, is_framed: bool) -> Any:
         if operation == "call":

@@ -17,8 +17,17 @@ EXPECTED = {name: name for name in (*REPORTED, "jinja2", "minijinja")} | {"proto
 
 
 def preload(names: list[str]) -> dict[str, Any]:
-    """A name may be `module:attribute`, where the attribute is what imports the part that is needed."""
+    """A name may be `module:attribute`, where the attribute is what imports the part that is needed.
+
+    `inference` and a runtime's name stand for what that runtime imports.
+    """
     errors = {}
+    if names[:1] == ["inference"]:
+        from .inference import INFERENCE_RUNTIMES
+
+        with contextlib.suppress(Exception):  # The driver meets the same, and reports it.
+            INFERENCE_RUNTIMES[names[1]].driver.prepare()  # type: ignore[attr-defined]
+        names = []
     observe()
     for name in FRAMEWORKS:  # Hidden, they are never looked for, and so would not be noted as absent.
         is_installed(name)

@@ -54,6 +54,8 @@ class Traits:
     """It lists no vocabulary, takes a request for each input, and may hand a message to the template as parts."""
     is_slow: bool = False
     """A request takes a tenth of a second or more, so it is sent few and long texts."""
+    takes_bulk: bool = False
+    """It answers thousands of requests a second, so it is sent every token, every character and long texts."""
     runs_apart: bool = False
     """It is installed without transformers, so a snippet quotes what transformers gives."""
     strips_bos: bool = False

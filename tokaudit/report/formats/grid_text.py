@@ -43,6 +43,8 @@ def write_runtimes(page: Page, table: RuntimeTable) -> None:
         for name, *cells in rows:
             labelled = [head + " " + cell for head, cell in zip(lines[0][1:], cells, strict=True)]
             page.pack(_padded(name, name.cell_len + _GAP), labelled, "  ")
+    for flags in table.parsers:
+        page.hang(Text.assemble(("parsers  ", "dim")), page.text(flags))
     for reason in table.skipped:
         page.hang(Text.assemble(("- skipped  ", "dim")), page.text(reason, "dim"))
     if table.confinement:

@@ -77,6 +77,8 @@ def _runtimes(table: RuntimeTable, encoding: str) -> Iterator[Block]:
         lines.append(_line(code(row.name, encoding), *cells))
     if table.rows:
         yield _Need.GAP, "\n".join(lines)
+    if table.parsers:
+        yield _Need.GAP, f"**Parsers:** {prose(' '.join(table.parsers), encoding)}"
     if table.skipped:
         yield _Need.CONTEXT, f"**Runtimes skipped:** {prose(' '.join(table.skipped), encoding)}"
     if table.confinement:

@@ -9,6 +9,7 @@ from tokaudit.report.formats.measures import measures_with
 from tokaudit.report.model import AuditResult
 
 HEADS = ("Runtime", "Ids", "Decoding", "Template")
+PARSER_FLAGS = {"tool": "--tool-call-parser", "reasoning": "--reasoning-parser"}
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,8 @@ class RuntimeTable:
     skipped: tuple[str, ...]
     """Why each runtime that has no row does not apply."""
     confinement: str
+    parsers: tuple[str, ...] = ()
+    """For each runtime, the flags with which it reads the model's calls and reasoning."""
 
 
 def runtime_table(audit: AuditResult) -> RuntimeTable | None:
@@ -32,13 +35,20 @@ def runtime_table(audit: AuditResult) -> RuntimeTable | None:
         if entries := measures_with(audit, ("runtimes",)).get("runtimes"):
             skipped = [each for each in entries if "reason" in each and each["ids"]["outcome"] == "skip"]
             rows = tuple(_row(each) for each in entries if each not in skipped)
-            return RuntimeTable(rows, tuple(each["reason"] for each in skipped), _confinement(entries))
+            parsers = tuple(filter(None, map(_parsers, entries)))
+            return RuntimeTable(rows, tuple(each["reason"] for each in skipped), _confinement(entries), parsers)
     return None
 
 
 def _row(entry: Mapping[str, Any]) -> Row:
     cells = (entry[head.lower()] for head in HEADS[1:])
     return Row(f"{entry['name']} {entry['version']}".strip(), tuple((cell["outcome"], _words(cell)) for cell in cells))
+
+
+def _parsers(entry: Mapping[str, Any]) -> str:
+    found = entry.get("parsers", {})
+    flags = [f"{flag} {' or '.join(found[key])}" for key, flag in PARSER_FLAGS.items() if found.get(key)]
+    return f"{entry['name']} reads this model's answers with {', and '.join(flags)}." * bool(flags)
 
 
 def _words(cell: Mapping[str, str]) -> str:

@@ -25,7 +25,7 @@ class TargetRunner:
     def audit(self, name: str, options: Options) -> list[AuditResult]:
         if options is not self._options:
             # A server's answers, a runtime's program and a base's files are no part of any key.
-            uncached = options.no_cache or options.server or options.runtime or options.base
+            uncached = options.no_cache or options.server or options.runtime or options.command or options.base
             self._options, self._cache = options, None if uncached else AuditCache(options)
         try:
             return audit_named(self._session, name, options, cache=self._cache)

@@ -78,7 +78,15 @@ def _merged(given: Mapping[str, Any], asked: Options, path: Path | None) -> tupl
 
 def _overruled(own: Options, asked: Options) -> set[str]:
     """The config's settings that give way to other options of the command line, which they would clash with."""
-    loads = asked.deep or asked.transformers or asked.python or asked.server or asked.runtime or asked.corpus
+    loads = (
+        asked.deep
+        or asked.transformers
+        or asked.python
+        or asked.server
+        or asked.runtime
+        or asked.corpus
+        or asked.command
+    )
     clashes = {
         "static": loads,
         "deep": asked.static,

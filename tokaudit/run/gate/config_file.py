@@ -9,8 +9,10 @@ from msgspec import Meta
 
 from tokaudit.core.errors import UsageError
 from tokaudit.core.finding import Severity
+from tokaudit.core.options import Options
 from tokaudit.core.userfiles import read_text
 from tokaudit.core.validation import fits
+from tokaudit.programs.runtime_names import environment_in
 from tokaudit.run.gate.ignores import Ignore
 
 _Shape = tuple[str, Any]
@@ -42,7 +44,7 @@ _IGNORE_KEYS: dict[str, _Shape] = {
     "reason": _TEXT,
 }
 _NEVER = {"plugin": "--plugin", "plugins": "--plugin", "trust-remote-code": "--trust-remote-code"}
-_NOT_ITS_CHOICE = ("python", "gguf", "template", "server", "server-model")
+_NOT_ITS_CHOICE = ("python", "gguf", "template", "server", "server-model", "command")
 """A config may be the audited repository's, and these would start its program, read any file or send a request."""
 
 
@@ -55,6 +57,8 @@ class ConfigFile(NamedTuple):
 
 def parse_config(document: Mapping[str, Any]) -> ConfigFile:
     table = _checked(document, _KEYS, "")
+    if any(map(environment_in, Options(runtime=table.get("runtime", ())).runtime)):
+        raise UsageError("A config cannot name a runtime's environment. Give NAME=PATH to --runtime.")
     severities = _severities(table.pop("severity", {}))
     ignores = tuple(_ignore(each, number) for number, each in enumerate(table.pop("ignore", []), 1))
     return ConfigFile({key.replace("-", "_"): value for key, value in table.items()}, severities, ignores)

@@ -24,6 +24,21 @@ class Wheel:
 
 
 @dataclass(frozen=True)
+class Environment:
+    """A distribution on PyPI that needs a Python of its own: the user's where there is one, else one that is built.
+
+    Its driver has a static `prepare()`, which does the imports once for all workers, and takes `run_code`.
+    """
+
+    name: str
+    version: str
+    gigabytes: float
+    """On disk, without what only a GPU needs."""
+    extras: tuple[str, ...] = ()
+    """What it imports and does not require."""
+
+
+@dataclass(frozen=True)
 class NodePackages:
     """Packages on npm. A pinned version is that of the first."""
 
@@ -56,12 +71,13 @@ class InferenceRuntime:
     """`plan` runs in tokaudit's own process and only reads. `driver` runs in a confined worker.
 
     A driver is a class that takes the folder and `Reading.arguments`, and has `encode(text)`, `decode(ids)` and
-    `render(messages, **keywords)` as far as the runtime does. Its source, with that of the helpers that it names, is
-    the snippet of a finding. So it uses only the standard library and the runtime.
+    `render(messages, **keywords)` as far as the runtime does, and `parsers()` and `parse(...)` where it reads a
+    model's answers. Its source, with that of the helpers that it names, is the snippet of a finding. So it uses only
+    the standard library and the runtime.
     """
 
     name: str
-    source: Wheel | NodePackages | Program
+    source: Wheel | Environment | NodePackages | Program
     tracker: str
     """Where its bugs are reported."""
     plan: Callable[[Repository], Reading]
@@ -71,6 +87,8 @@ class InferenceRuntime:
     environment: Mapping[str, str] = field(default_factory=dict)
     traits: Traits = field(default_factory=served)
     """With `adds_framing`, the driver's `encode` takes `add_special_tokens`."""
+    traits_at: Callable[[str], Mapping[str, Any]] = lambda version: {}
+    """Those that depend on the version that runs."""
 
 
 def has_template(repository: Repository) -> bool:

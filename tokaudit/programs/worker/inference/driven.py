@@ -13,7 +13,7 @@ from . import INFERENCE_RUNTIMES
 
 
 class Driven:
-    def __init__(self, name: str, folder: str, arguments: dict[str, Any], paths: dict[str, str]) -> None:
+    def __init__(self, name: str, folder: str, arguments: dict[str, Any], paths: dict[str, str], **trust: bool) -> None:
         """`paths` says where it is installed, as PYTHONPATH, NODE_PATH or PATH."""
         runtime = INFERENCE_RUNTIMES[name]
         os.environ.update({**runtime.environment, **paths})
@@ -21,7 +21,7 @@ class Driven:
         os.dup2(2, 1)
         self.driver: Any = None
         with self._dying_with_its_program():
-            self.driver = runtime.driver(Path(folder), **arguments)
+            self.driver = runtime.driver(Path(folder), **arguments, **trust)
 
     def describe(self) -> dict[str, Any]:
         return {"class_name": str(getattr(self.driver, "version", ""))}
@@ -37,6 +37,12 @@ class Driven:
     def render(self, conversation: dict[str, Any]) -> Any:
         with self._dying_with_its_program():
             return self.driver.render(**conversation)
+
+    def parsers(self, _: None) -> Any:
+        return self.driver.parsers()
+
+    def parse(self, request: dict[str, Any]) -> Any:
+        return self.driver.parse(**request)
 
     @contextlib.contextmanager
     def _dying_with_its_program(self) -> Iterator[None]:

@@ -1,6 +1,7 @@
 """Ollama on a model that it imports from a GGUF file, with no Modelfile."""
 
 import hashlib
+import re
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -41,6 +42,12 @@ class Ollama:
         return str(reply["_debug_info"]["rendered_template"])
 
 
+def _traits_at(version: str) -> dict[str, str]:
+    """It runs a GGUF file's Jinja template from 0.30."""
+    remedy = "Publish a Go template beside the GGUF file, as `template` on the Hub or TEMPLATE in a Modelfile."
+    return {"own_template": remedy} if [*map(int, re.findall(r"\d+", version))] < [0, 30] else {}
+
+
 OLLAMA = InferenceRuntime(
     name="ollama",
     source=Program("ollama", "conda install -c conda-forge ollama"),
@@ -49,11 +56,6 @@ OLLAMA = InferenceRuntime(
     driver=Ollama,
     grants=("programs", "loopback"),
     environment={"GOMAXPROCS": "2"},
-    traits=served(
-        joins_pieces=True,
-        strips_bos=True,
-        takes_keywords=False,
-        is_slow=True,
-        own_template="Publish a Go template beside the GGUF file, as `template` on the Hub or TEMPLATE in a Modelfile.",
-    ),
+    traits=served(joins_pieces=True, strips_bos=True, takes_keywords=False, is_slow=True),
+    traits_at=_traits_at,
 )

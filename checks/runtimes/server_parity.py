@@ -10,9 +10,9 @@ from tokaudit.compare.side import Side
 from tokaudit_corpora.chats import Chat
 
 from . import server_ids, server_state
-from .server_findings import SAME_FILES, about
 from .server_ids import IdScan
 from .server_state import repeated_texts, shared_prefixes
+from .wording import SAME_FILES, about
 
 if TYPE_CHECKING:
     from tokaudit.programs.servers.program import ServerProgram
@@ -36,7 +36,7 @@ DIFFERENT_PROMPT = Kind(
     Severity.ERROR,
     "The server builds another prompt for a plain conversation than the chat template does.",
     f"{SAME_FILES} Check that no --chat-template or default keyword of the server replaces the repository's.",
-    detail="Only vLLM's render server shows its prompts.",
+    detail="Only vLLM shows its prompts.",
 )
 ENCODE_FAILS = Kind(
     "encode-fails",
@@ -44,12 +44,6 @@ ENCODE_FAILS = Kind(
     "The server answers a text with an HTTP error, so a prompt that holds it fails.",
     "Look up the cause in the server's log, and report the text to its maintainers.",
     detail="A warning where it declines edge text with a status below 500.",
-)
-DECODE_FAILS = Kind(
-    "decode-fails",
-    Severity.ERROR,
-    "The server answers an id that the model can emit with an HTTP error, so such a reply fails.",
-    f"{SAME_FILES} If it has these very files, give each of these ids a token in them.",
 )
 FOLLOWS_FILE = Kind(
     "follows-file",
@@ -68,11 +62,11 @@ KINDS = (
     DIFFERENT_TEXT,
     DIFFERENT_PROMPT,
     ENCODE_FAILS,
-    DECODE_FAILS,
     FOLLOWS_FILE,
     NOT_TESTED,
     *server_ids.KINDS,
     *server_state.KINDS,
+    server_state.DIFFERENT_FRAMING,
 )
 
 
@@ -83,9 +77,10 @@ def server_parity(audit: Audit) -> Iterator[Finding]:
     A server has its own copy of the tokenizer, often in another language and behind a cache. If that copy is stale or
     differs, the model gets ids that it was not trained on, and the only sign is worse answers.
 
-    With `--server URL`, SMG, llama-server or vLLM is sent the corpora, random texts, the chat template's prompts, one
-    text several times with `add_special_tokens` flipped, texts that share a prefix, every control token, and the ids of
-    the vocabulary, reserved ids and empty rows included. A server that is down or refuses the token blocks the check.
+    With `--server URL`, vLLM, SGLang, SMG or llama-server is sent the corpora, random texts, the chat template's
+    prompts, one text several times with `add_special_tokens` flipped, texts that share a prefix, every control token,
+    and the ids of the vocabulary, reserved ids and empty rows included. A server that is down or refuses the token
+    blocks the check.
     """
     audit.require_steady_ids()
     # Here, since they bring in the HTTP client.
@@ -105,11 +100,11 @@ def _compare(audit: Audit, program: "ServerProgram") -> Iterator[Finding]:
     if isinstance(failure := program.encode(["Hi"])[0], Failure):
         raise Blocked(f"{server.name} at {server.url} does not encode the simplest text ({failure}). Look at its log.")
     untested, pair = _untested(program), _pair(audit, program, known=[])
-    scan = IdScan(audit, server, pair)
+    scan = IdScan(audit, program, pair)
     audit.measure(not_tested=list(untested), texts=len(pair.texts.usual), prompts=len(pair.texts.prompts))
     audit.measure(reserved_ids=len(scan.special) + len(scan.empty))
-    yield from repeated_texts(server, pair)
-    yield from shared_prefixes(audit, server, pair)
+    yield from repeated_texts(program, pair)
+    yield from shared_prefixes(audit, program, pair)
     yield from (controls := list(scan.control_tokens()))
     # One cause is one finding: what holds a token that is already reported would differ again.
     pair = _pair(audit, program, known=[token for each in controls for token in each.subjects])
@@ -123,7 +118,7 @@ def _compare(audit: Audit, program: "ServerProgram") -> Iterator[Finding]:
             if cut.severity is Severity.ERROR
             else "If the server has these very files, report the text to its maintainers."
         )
-        yield about(server, DIFFERENT_IDS, message, cut.witness, severity=cut.severity, fix=fix)
+        yield about(program, DIFFERENT_IDS, message, cut.witness, severity=cut.severity, fix=fix)
     is_sound = not (cut and cut.severity is Severity.ERROR)
     if is_sound and server.renders and not controls and audit.tokenizer.has_chat:
         yield from _different_prompt(audit, program, pair)
@@ -132,13 +127,13 @@ def _compare(audit: Audit, program: "ServerProgram") -> Iterator[Finding]:
         audit.measure(ids=len(scan.plain) + len(scan.special))
     scan.decode_all(scan.empty)
     yield from _encode_fails(program, pair)
-    yield from _decode_fails(program, pair, scan)
+    yield from scan.failures(_refused_texts(program, pair))
     if found := pair.following():
         message = (
             f"follows {found.subjects[0]} where AutoTokenizer departs from it, so the two disagree through no fault "
             "of the server"
         )
-        yield about(server, FOLLOWS_FILE, message, found.witness, subjects=found.subjects)
+        yield about(program, FOLLOWS_FILE, message, found.witness, subjects=found.subjects)
     yield NOT_TESTED(
         f"Not tested on {server.name}: {listed(untested)}. Its API cannot express that, since "
         f"{listed(untested.values())}",
@@ -174,7 +169,7 @@ def _different_prompt(audit: Audit, program: "ServerProgram", pair: Comparison) 
         error = witness.errors.get(program.name)
         what = f"fails on a plain conversation ({error})" if error else "builds another prompt"
         yield about(
-            program.server,
+            program,
             DIFFERENT_PROMPT,
             f"{what}, so the model does not get what its chat template writes",
             witness,
@@ -193,7 +188,7 @@ def _different_text(program: "ServerProgram", pair: Comparison) -> Iterator[Find
             f"decodes the ids of {found.shown_by()} differently from the repository, so users read what the model did "
             "not write"
         )
-        yield about(program.server, DIFFERENT_TEXT, message, found.witness, severity=found.severity)
+        yield about(program, DIFFERENT_TEXT, message, found.witness, severity=found.severity)
 
 
 def _encode_fails(program: "ServerProgram", pair: Comparison) -> Iterator[Finding]:
@@ -204,7 +199,7 @@ def _encode_fails(program: "ServerProgram", pair: Comparison) -> Iterator[Findin
             f"{program.encode([found.text])[0]}"
         )
         yield about(
-            program.server,
+            program,
             ENCODE_FAILS,
             message,
             mismatch.witness,
@@ -212,12 +207,6 @@ def _encode_fails(program: "ServerProgram", pair: Comparison) -> Iterator[Findin
         )
 
 
-def _decode_fails(program: "ServerProgram", pair: Comparison, scan: IdScan) -> Iterator[Finding]:
-    ids = sorted(scan.undecodable)
-    # A batch of ids may fail for its length alone, so only single ids and the ids of texts count.
+def _refused_texts(program: "ServerProgram", pair: Comparison) -> list[list[int]]:
     of_texts = [own for own in pair.first.program.encode(pair.texts.usual) if isinstance(own, list)]
-    failing = [own for own in of_texts if program.refused_to_decode(own)]
-    if shown := scan.undecodable[ids[0]] if ids else min(failing, key=len, default=None):
-        what = f"{'at least ' * scan.cut_short}{counted(len(ids), 'id')} ({listed(ids)})" if ids else "a text's ids"
-        message = f"cannot decode {what}, which the model can emit, so such a reply fails: {program.decode([shown])[0]}"
-        yield about(program.server, DECODE_FAILS, message, pair.show_decoded(shown), subjects=ids)
+    return [own for own in of_texts if program.refused_to_decode(own)]

@@ -2,16 +2,14 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
-from typing import TYPE_CHECKING
 
 from tokaudit import Audit, Failure, Finding, Kind, Severity, counted, listed
 from tokaudit.compare.comparison import Comparison
 from tokaudit.facts.pieces import piece_text
+from tokaudit.programs.failure import UNTRIED
+from tokaudit.programs.served import Served
 
-from .server_findings import SAME_FILES, about
-
-if TYPE_CHECKING:
-    from tokaudit import Server
+from .wording import SAME_FILES, about
 
 Ids = list[int]
 BATCH, BATCH_OF_NAMES = 240, 24
@@ -32,11 +30,17 @@ DIFFERENT_VOCABULARY = Kind(
     "An id stands for other text on the server, so users read what the model did not write.",
     SAME_FILES,
 )
-KINDS = (CONTROL_IDS, DIFFERENT_VOCABULARY)
+DECODE_FAILS = Kind(
+    "decode-fails",
+    Severity.ERROR,
+    "The server fails on an id that the model can emit, and so does such a reply.",
+    f"{SAME_FILES} If it has these very files, give each of these ids a token in them.",
+)
+KINDS = (CONTROL_IDS, DIFFERENT_VOCABULARY, DECODE_FAILS)
 
 
 class IdScan:
-    def __init__(self, audit: Audit, server: "Server", pair: Comparison) -> None:
+    def __init__(self, audit: Audit, server: Served, pair: Comparison) -> None:
         pieces = audit.tokenizer.pieces
         self._server, self._tokenizer, self.pair, self.cut_short = server, audit.tokenizer, pair, False
         rows = audit.rows.count if audit.rows else max(pieces, default=-1) + 1
@@ -93,25 +97,37 @@ class IdScan:
 
     def decode_all(self, ids: Ids) -> None:
         """Only looks for errors: a row without a token has no right text."""
-        self._at_fault(ids if self._server.decodes else [], BATCH, self._rejected)
+        self._at_fault(ids if self._server.traits.decodes else [], BATCH, self._rejected)
+
+    def failures(self, of_texts: Sequence[Ids] = ()) -> Iterator[Finding]:
+        """A batch may fail for its length alone, so only single ids count, and these lists that it refused."""
+        ids, server = sorted(self.undecodable), self._server
+        if shown := self.undecodable[ids[0]] if ids else min(of_texts, key=len, default=None):
+            what = f"{self._counted(ids, 'id')} ({listed(ids)})" if ids else "a text's ids"
+            message = (
+                f"cannot decode {what}, which the model can emit, so such a reply fails: {server.decode([shown])[0]}"
+            )
+            yield about(server, DECODE_FAILS, message, self.pair.show_decoded(shown), subjects=ids)
 
     def _decoded_wrongly(self, ids: Ids) -> Ids:
         def wrong(batches: Sequence[Ids]) -> list[bool]:
             differing = self.pair.whole.are_wrong([self._lead + batch for batch in batches], _without_spaces)
             return [differs or rejected for differs, rejected in zip(differing, self._rejected(batches), strict=True)]
 
-        asked = ids if self._server.decodes else []
+        asked = ids if self._server.traits.decodes else []
         return [id for id in self._at_fault(asked, BATCH, wrong) if id not in self.undecodable]
 
     def _rejected(self, batches: Sequence[Ids]) -> list[bool]:
-        rejected = [self._fails(self._lead + batch) for batch in batches]
+        rejected = self._fail([self._lead + batch for batch in batches])
         for batch, failed in zip(batches, rejected, strict=True):
             if failed and len(batch) == 1:
-                self.undecodable[batch[0]] = batch if self._fails(batch) else self._lead + batch
+                self.undecodable[batch[0]] = batch if self._fail([batch])[0] else self._lead + batch
         return rejected
 
-    def _fails(self, ids: Ids) -> bool:
-        return isinstance(self.pair.second.program.decode([ids])[0], Failure)
+    def _fail(self, lists: Sequence[Ids]) -> list[bool]:
+        results = self._server.decode(lists)
+        self.cut_short |= any(got is UNTRIED for got in results)
+        return [isinstance(got, Failure) and got is not UNTRIED for got in results]
 
     def _at_fault(self, ids: Ids, size: int, fails: Callable[[Sequence[Ids]], list[bool]]) -> Ids:
         def failing(ids: Ids, size: int) -> list[Ids]:
@@ -123,6 +139,8 @@ class IdScan:
         while pending and max(len(found), splits) < MOST_AT_FAULT:
             if len(batch := pending.pop(0)) == 1:
                 found += batch
+                if self.cut_short:  # It dies on these, and each further one would cost a start.
+                    break
             else:
                 pending[:0] = failing(batch, max(len(batch) // 4, 1) if len(batch) > 15 else 1)
                 splits += 1

@@ -1,18 +1,17 @@
 """Asks a server in orders that show a faulty cache: one text with the flag flipped, and texts that share a prefix."""
 
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
 
 from tokaudit import Audit, Failure, Finding, Kind, Severity, Witness, printing, show
 from tokaudit.compare.comparison import Comparison
 from tokaudit.compare.encodings import Outcome
 from tokaudit.compare.side import side_by_side
 from tokaudit.programs.probing.witnesses import row
+from tokaudit.programs.replies import is_ids
+from tokaudit.programs.served import Served
+from tokaudit.programs.serving import Call
 
-from .server_findings import about
-
-if TYPE_CHECKING:
-    from tokaudit import Server
+from .wording import about
 
 SENTENCE = "The weather is nice today, and the information is here.\n\nThanks"
 MOST_CUTS = 24
@@ -37,16 +36,17 @@ DIFFERENT_FRAMING = Kind(
     "Give the server the repository's add_bos_token and add_eos_token, and the same BOS and EOS ids. In a GGUF file "
     "they are under tokenizer.ggml.",
 )
-KINDS = (STALE_CACHE, PREFIX_CACHE, DIFFERENT_FRAMING)
+KINDS = (STALE_CACHE, PREFIX_CACHE)
 
 
-def repeated_texts(server: "Server", pair: Comparison) -> Iterator[Finding]:
+def repeated_texts(server: Served, pair: Comparison, framing: bool = True) -> Iterator[Finding]:
     """Each order has a text of its own, since a cache keeps whichever answer came first."""
     path = pair.first.program.path
-    on = server.adds_special_tokens
+    on = server.traits.adds_framing
     orders = {"Hello there": (on, False, on), "Hello again": (False, on, False)}
     asked = {
-        text: [(flag, server.encode(text, add_special_tokens=flag)) for flag in flags] for text, flags in orders.items()
+        text: [(flag, server.ask("call", [text], is_ids, add_special_tokens=flag)[0]) for flag in flags]
+        for text, flags in orders.items()
     }
     asked = {text: calls for text, calls in asked.items() if not any(isinstance(got, Failure) for _, got in calls)}
 
@@ -60,13 +60,13 @@ def repeated_texts(server: "Server", pair: Comparison) -> Iterator[Finding]:
         if ignores_flag or calls[2] != calls[0]:
             call = 1 if ignores_flag else 2
             how = "ignores add_special_tokens for" if ignores_flag else "gives other ids for"
-            earlier = [server.encoding("text", add_special_tokens=flag) for flag, _ in calls[:call]]
+            earlier = [(len(text), flag) for flag, _ in calls[:call]]
             message = f"{how} a text that it has seen before, so one request changes the ids of another"
             yield about(server, STALE_CACHE, message, _shown(server, pair, text, *calls[call], earlier))
             return
     for text, calls in asked.items():
         bare, framed = (1, 0) if calls[0][0] else (0, 1)
-        if on and right(text, bare) and not right(text, framed):
+        if framing and on and right(text, bare) and not right(text, framed):
             message = (
                 "puts other special tokens (BOS, EOS) around a text than the repository does, so every plain prompt "
                 "starts or ends in a way that the model was not trained on"
@@ -75,7 +75,7 @@ def repeated_texts(server: "Server", pair: Comparison) -> Iterator[Finding]:
             return
 
 
-def shared_prefixes(audit: Audit, server: "Server", pair: Comparison) -> Iterator[Finding]:
+def shared_prefixes(audit: Audit, server: Served, pair: Comparison) -> Iterator[Finding]:
     """A text is sent after its prefixes, and a near copy without them, to tell a cache from another tokenizer."""
     controls = [token.text for token in audit.controls]
     for number, base in enumerate([SENTENCE, *pair.texts.prompts[-3:]]):
@@ -92,7 +92,7 @@ def shared_prefixes(audit: Audit, server: "Server", pair: Comparison) -> Iterato
                     "encodes a text wrongly after it has seen the start of that text, so the later turns of a "
                     "conversation reach the model with the wrong ids"
                 )
-                before = [f"for cut in {[*map(len, texts[:index])]}:", f"    {server.encoding('text[:cut]')}"]
+                before = [(len(each), False) for each in texts[:index]]
                 (got,) = pair.second.program.encode([text])
                 yield about(server, PREFIX_CACHE, message, _shown(server, pair, text, False, got, before))
                 return
@@ -103,12 +103,23 @@ def _agrees(pair: Comparison, text: str) -> bool:
 
 
 def _shown(
-    server: "Server", pair: Comparison, text: str, is_framed: bool, got: list[int] | Failure, before: Sequence[str] = ()
+    server: Served,
+    pair: Comparison,
+    text: str,
+    is_framed: bool,
+    got: list[int] | Failure,
+    before: Sequence[tuple[int, bool]] = (),
 ) -> Witness:
-    """`before` are the Python statements that put the server into the state in which it gave `got`."""
+    """`before` put the server into the state in which it gave `got`: starts of the text, each with its flag."""
+
+    def python(given: str, flag: bool) -> str:
+        return server.recipe.expression("call", given, {} if flag else {"add_special_tokens": False})
+
     path, label = pair.first.program.path, pair.second.label
-    lines = [server.setup, *before, printing(label, server.encoding("text", add_special_tokens=is_framed))]
-    theirs = Witness(text=text, **row(label, got), script="\n".join(lines))
+    lines = [server.recipe.setup, *(python(f"text[:{cut}]", flag) for cut, flag in before)]
+    calls = [Call("call", text[:cut], {"add_special_tokens": flag}) for cut, flag in (*before, (len(text), is_framed))]
+    script = server.piped(calls) or "\n".join([*lines, printing(label, python("text", is_framed))])
+    theirs = Witness(text=text, **row(label, got), script=script)
     return side_by_side(pair.sides, show(text, path if is_framed else path.bare), theirs)
 
 

@@ -1,0 +1,1 @@
+"""The implementation that `--command` names, which speaks JSON lines."""
