@@ -77,6 +77,11 @@ def parsers(audit: Audit, runtime: RunningRuntime, cells: dict[str, Any]) -> Ite
         beside = [None, *found.get("reasoning", ())[:1]] if field == "tool" else [None]
         chosen = [{"reasoning": other, field: name} for other in beside for name in offered]
         best, failed = _narrowed(runtime, chosen, tried)
+        first = runtime.run("parse", [_request(each, tried[0], tried[0].texts[0]) for each in chosen], is_text)
+        if failed and (absent := {str(each[field]) for each, got in zip(chosen, first, strict=True) if got == ""}):
+            audit.caveat(
+                f"{runtime.name} lacks the packages for these parsers, which were not tried: {listed(sorted(absent))}."
+            )
         found[field] = [] if failed else list(dict.fromkeys(str(each[field]) for each in best))
         if failed:
             yield _finding(runtime, with_tools.at, field, best if failed is not tried[0] else [], failed)
@@ -95,7 +100,7 @@ def _narrowed(
 
 def _reads(runtime: RunningRuntime, chosen: dict[str, Any], answer: Answer) -> bool:
     results = runtime.run("parse", [_request(chosen, answer, text) for text in answer.texts], is_text)
-    return any(answer.expected.items() <= _message(got).items() for got in results if isinstance(got, str))
+    return any(answer.expected.items() <= _message(got).items() for got in results if got and isinstance(got, str))
 
 
 def _request(chosen: dict[str, Any], answer: Answer, text: str) -> dict[str, Any]:

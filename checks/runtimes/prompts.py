@@ -73,6 +73,14 @@ def _is_text_alone(messages: Sequence[Message]) -> bool:
     )
 
 
+def _is_complete(chat: Chat) -> bool:
+    """Whether it has each field that a server's API would demand, or fill with a null."""
+    functions = (each["function"] for each in chat.keywords.get("tools") or ())
+    calls = (each for message in chat.messages for each in message.get("tool_calls") or ())
+    has_fields = all(each.keys() >= {"description", "parameters"} for each in functions)
+    return has_fields and all("id" in each for each in calls) and all("content" in each for each in chat.messages)
+
+
 def _is_answered(messages: Sequence[Message]) -> bool:
     return bool(messages[-1]["role"] == "assistant")
 
@@ -97,7 +105,7 @@ class _Requests:
         rows = chat_format.requests.rendered if chat_format else []
         # A server has its own way with nulls, parts and the form of arguments, whatever the template is.
         shapes = [sent.chat for sent, _ in rows if not is_plain(sent) and sent.traits.isdisjoint(_REWRITTEN)]
-        shapes = [each for each in shapes if all("content" in message for message in each.messages)]
+        shapes = [each for each in shapes if _is_complete(each)]
         shapes.sort(key=lambda each: "tools" in each.keywords)
         if self._reads("enable_thinking") and self.runtime.traits.takes_keywords:
             shapes.append(chats.chat("a question with reasoning on", chats.user(), enable_thinking=True))

@@ -161,7 +161,7 @@ class Prompts:
         """A server may hand text to the template as parts, and take off the BOS that it will add as an id."""
         first, second = (side.program for side in self._sides)
         texts = [text for text in first.render([chat.conversation, chat.in_parts().conversation]) if type(text) is str]
-        last = chats.said(chat.messages[-1])[-1].strip()
+        last = "".join(chats.said(chat.messages[-1])[-1:]).strip()
         texts = texts[:1] + [text for text in texts[1:] if "'type': 'text'" not in text and last in text]
         bos = first.roles.get("bos_token") if second.traits.strips_bos else None
         return texts + [text.removeprefix(bos.text) for text in texts] if bos else texts

@@ -42,7 +42,13 @@ class Driven:
         return self.driver.parsers()
 
     def parse(self, request: dict[str, Any]) -> Any:
-        return self.driver.parse(**request)
+        """Nothing for a parser that needs a package which the runtime does not require."""
+        try:
+            return self.driver.parse(**request)
+        except Exception as error:
+            if isinstance(error, ImportError) or isinstance(error.__cause__, ImportError):
+                return ""
+            raise
 
     @contextlib.contextmanager
     def _dying_with_its_program(self) -> Iterator[None]:
