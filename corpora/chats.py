@@ -151,14 +151,14 @@ def _call_id(number: int) -> str:
 
 def _is_sendable(messages: tuple[Message, ...]) -> bool:
     """It starts with the user, turns alternate, and results answer exactly the calls before them."""
-    waiting: list[str] = []
+    waiting: list[str | None] = []
     last = None
     for message in messages:
         role = message["role"]
         if role == "tool":
             if message.get("tool_call_id") not in waiting:
                 return False
-            waiting.remove(message["tool_call_id"])
+            waiting.remove(message.get("tool_call_id"))
         elif waiting or (role == "assistant" and last in (None, role)) or role == last == "user":
             return False
         waiting += [each.get("id") for each in message.get("tool_calls") or ()]

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from tokaudit.programs.worker.templating import render_minijinja
+from tokaudit.programs.worker.templating import _environment
 
 PROJECT = tomllib.loads((Path(__file__).parents[1] / "pyproject.toml").read_text("utf-8"))["project"]
 
@@ -17,4 +17,5 @@ def test_every_requirement_has_a_floor():
 
 @pytest.mark.parametrize("expression", ["messages[::-1][0].content", "messages[0].get('reasoning_content', 'a')"])
 def test_minijinja_takes_what_published_templates_use(expression):
-    assert render_minijinja(f"{{{{ {expression} }}}}", {"messages": [{"content": "a"}]}, {}) == "a"
+    preamble = "{% set messages = [{'content': 'a'}] %}{% include 'chat' %}"
+    assert _environment(f"{{{{ {expression} }}}}").render_str(preamble) == "a"

@@ -120,7 +120,7 @@ def _compare(audit: Audit, program: "ServerProgram") -> Iterator[Finding]:
         )
         yield about(program, DIFFERENT_IDS, message, cut.witness, severity=cut.severity, fix=fix)
     is_sound = not (cut and cut.severity is Severity.ERROR)
-    if is_sound and server.renders and not controls and audit.tokenizer.has_chat:
+    if is_sound and server.renders and program.traits.reads_controls and not controls and audit.tokenizer.has_chat:
         yield from _different_prompt(audit, program, pair)
     if is_sound and server.decodes:
         yield from list(scan.vocabulary()) or _different_text(program, pair)

@@ -77,7 +77,7 @@ def decoding(audit: Audit, runtime: Served, pair: Comparison) -> Compared:
     passed = Cell("pass", counted(len(texts), "text"))
     if not (found := pair.decoding()) or not found.witness or not (given := found.witness.ids):
         return [], passed
-    if found.keeper is pair.second:
+    if found.keeper is pair.second and not found.subjects:  # To keep what was to be skipped is no merit.
         message = (
             "gives back a text that the repository's own tokenizer decodes wrongly, so the two disagree through no "
             "fault of the runtime"

@@ -8,6 +8,7 @@ import sys
 from support.auditing import DEATH
 from support.servers import require
 from tokaudit.programs.installs.runtimes import install
+from tokaudit.programs.runtime_names import Named
 from tokaudit.programs.worker.inference import INFERENCE_RUNTIMES
 from tokaudit.programs.worker.inference.declaration import NodePackages, Program
 from tokaudit.testing import run_audit
@@ -20,7 +21,7 @@ def installed(name):
     if isinstance(runtime.source, NodePackages | Program):
         program = getattr(runtime.source, "name", "npm")
         require(shutil.which(program), f"{program} is not on PATH: it is in conda-forge.")
-    return install(runtime, None, offline=False, progress=lambda _: None)
+    return install(Named(runtime, None, True), offline=False, progress=lambda _: None)
 
 
 def compared(target, runtime, **options):
@@ -41,10 +42,12 @@ def row(result, name):
 
 
 def reproduce(finding):
-    paths = {name: path for name, path in installed(finding.subjects[0]).paths.items() if name != "PATH"}
+    runtime = installed(finding.subjects[0].split()[0])
+    paths = {name: path for name, path in runtime.paths.items() if name != "PATH"}
+    python = runtime.python.executable if runtime.python else sys.executable
     script = f"import sys; sys.modules['tokaudit'] = None\n{finding.reproduce}"
     done = subprocess.run(
-        [sys.executable, "-c", script], env=os.environ | paths, capture_output=True, text=True, errors="replace"
+        [python, "-c", script], env=os.environ | paths, capture_output=True, text=True, errors="replace"
     )
     if DEATH.search(finding.message):
         assert done.returncode or "ChildProcessError" in done.stdout, done.stdout

@@ -13,8 +13,11 @@ from http.client import HTTPConnection, HTTPException
 
 import pytest
 
+from tokaudit.programs.driver_source import driver_source
+from tokaudit.programs.worker.inference.vllm import Vllm
+
 HOST = "127.0.0.1"
-START_SECONDS = 90
+START_SECONDS = 240
 
 
 def free_ports(count):
@@ -44,6 +47,15 @@ def llama_server(model, *flags):
 def vllm_render(program, folder, *flags):
     (port,) = free_ports(1)
     return _serving([program, "render", folder, "--host", HOST, "--port", port, *flags], port, "/v1/models", b"vllm")
+
+
+def vllm(python, folder):
+    """vLLM's own server, as far as it runs with no GPU and no weights."""
+    (port,) = free_ports(1)
+    start = f"{driver_source(Vllm)}\nVllm.prepare()\nimport runpy\n"
+    start += "runpy.run_module('vllm.entrypoints.launchers.render.entry', run_name='__main__')"
+    command = ["env", f"VLLM_HOST_IP={HOST}", "HF_HUB_OFFLINE=1", python, "-c", start]
+    return _serving([*command, "--model", folder, "--host", HOST, "--port", port], port, "/v1/models", b"vllm")
 
 
 def one_layer_model(repo, path, pre="gpt-2", **keys):

@@ -21,6 +21,8 @@ EVERYDAY = (
 _PACK = 32
 _CONTEXTS = ("{}", "a{}", "{}a", "a {}", "a {} b", "q{}q", "\n{}", "{}\n", "1{}1", ".{}.", "{0}{0}", "中{}中")
 _KINDS = ("a", "B", "é", "s", "1", "٣", " ", "\t", "\n", "\r", "'", ".", "/", "_", "$", "中", "あ", "\u0301", "😀")
+_SPACES_TO_SOME = "\x0b\x1c\x85\xa0\u180e\u2003\u200b\u2028\u3000\ufeff"
+"""Regex engines disagree on whether these match `\\s`."""
 _GROUP = re.compile(r"(?<!\\)\((?:\?[<a-z]*[:=!]?)?([^()]*)\)")
 _ESCAPES = {"s": " ", "d": "1", "w": "a", "n": "\n", "r": "\r", "t": "\t"}
 _TAILS = [bytes([byte]) for byte in range(0x80, 0xC0)]
@@ -100,6 +102,8 @@ def boundaries() -> list[str]:
     """Where split patterns differ: between kinds of character, in runs and in contractions."""
     runs = [f"a{kind * length}b" for kind in _KINDS for length in (3, 4, 5, 9, 17, 65)]
     endings = [f"it'{case(end)}" for end in ("s", "t", "re", "ve", "m", "ll", "d") for case in (str.lower, str.upper)]
+    endings += [f"O'{word}" for word in ("Sure", "Then", "Really", "Very", "More", "LLC", "Done")]
+    runs += [shape.format(each) for each in _SPACES_TO_SOME for shape in ("a  {}a", "a\n\n{}a", "a {0}{0} a", ".{}.")]
     pairs = [shape.format(*pair) for pair in product(_KINDS, repeat=2) for shape in ("{0}{1}", "a{0}{0}{1}{1}a")]
     return [*map(chr, range(0x100)), *runs, *endings, *pairs, "1234567890"]
 

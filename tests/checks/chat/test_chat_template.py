@@ -97,7 +97,7 @@ FAULTY = {
         "warning",
     ),
     "empty-tools": (
-        "{{ 'Use tools.' if tools is not none and not tools }}" + CHATML,
+        "{{ 'Use ' ~ tools | tojson if tools is not none }}" + CHATML,
         "equal-requests-differ",
         "warning",
     ),

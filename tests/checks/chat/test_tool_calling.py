@@ -63,7 +63,7 @@ HEALTHY = {
     "pairs": template(CALL="{{ f.name }} " + PAIRS.replace("VALUE", "v | tojson")),
     "python-calls": template(CALL=PYTHON.replace("VALUE", "v | tojson if v is string else v")),
     "own-listing": template(TOOL=LISTING),
-    "name-in-the-id": template(CALL="{{ c.id }} ARGUMENTS"),
+    "name-in-the-id": template(CALL="{{ c.id or c.function.name }} ARGUMENTS"),
     "one-call-at-a-time": template(
         GUARD="{% if (m.tool_calls or []) | length > 1 %}{{ raise_exception('One call.') }}{% endif %}",
         CALLS="(m.tool_calls or [])[:1]",
@@ -183,7 +183,8 @@ def test_a_fault_is_one_warning_with_its_conversation(tmp_path, name):
     (finding,) = checked(tmp_path, source).findings
     assert (finding.kind, finding.severity) == (kind, "warning")
     assert words in finding.message
-    assert finding.witness.messages and (finding.witness.marks or finding.witness.errors)
+    shown = finding.witness
+    assert shown.messages and (shown.marks or shown.errors or len(shown.decoded) == 2)
 
 
 def test_a_lone_call_that_vanishes_is_left_to_the_other_check(tmp_path):

@@ -134,11 +134,11 @@ def test_one_cause_against_two_libraries_is_one_finding(tmp_path):
 
 
 @needs_v5
-def test_a_declared_class_that_departs_alone_is_a_warning(tmp_path):
+def test_a_declared_class_that_departs_alone_is_a_note(tmp_path):
     (found,) = parity(tiny.byte_level(tmp_path).set(CONFIG, tokenizer_class="LlamaTokenizer").set(
         "config.json", model_type="mistral"
     )).findings  # fmt: skip
-    assert found.severity == "warning" and "the declared LlamaTokenizer" in found.message
+    assert found.severity == "note" and "the declared LlamaTokenizer" in found.message
 
 
 @needs_v5

@@ -9,7 +9,7 @@ from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors
 
 from support import tiny
 from support.auditing import kinds, run_check
-from support.mock_vllm import MockMistralVllm
+from support.faulty_server import FaultyMistralServer
 from support.repo import Repo
 from tokaudit import Traits, byte_spelling
 from tokaudit.programs.worker.runtimes import RUNTIMES
@@ -64,7 +64,7 @@ def served(repo, mock):
 @pytest.mark.parametrize("skips_special", [False, True])
 def test_vllm_on_mistral_common_reads_no_control_token_in_text(tmp_path, skips_special):
     repo = with_tekken(tmp_path).set("tokenizer_config.json", chat_template="<s>[INST]{{ messages[0].content }}[/INST]")
-    faults, untested = served(repo, MockMistralVllm(tmp_path / "tekken.json", skips_special))
+    faults, untested = served(repo, FaultyMistralServer(tmp_path / "tekken.json", skips_special))
     assert faults == {} and "control tokens in text" in untested and ("control ids" in untested) == skips_special
 
 
@@ -73,14 +73,14 @@ def test_its_moved_control_ids_are_still_found(tmp_path):
     stale = with_tekken(tmp_path).json("tekken.json")
     stale["special_tokens"][3]["token_str"], stale["special_tokens"][4]["token_str"] = "[/INST]", "[INST]"
     file = Repo(tmp_path / "stale").write("tekken.json", stale).path / "tekken.json"
-    mock = MockMistralVllm(file)
+    mock = FaultyMistralServer(file)
     file.unlink()
     assert served(Repo(tmp_path), mock)[0] == {"control-ids": "error"}
 
 
 @needs_mistral
 def test_without_a_mistral_file_a_server_must_read_control_tokens(tmp_path):
-    mock = MockMistralVllm(with_tekken(tmp_path).path / "tekken.json")
+    mock = FaultyMistralServer(with_tekken(tmp_path).path / "tekken.json")
     assert served(Repo(tmp_path).remove("tekken.json"), mock)[0]["control-ids"] == "error"
 
 

@@ -36,8 +36,8 @@ def qwen(shared, tmp_path):
 
 
 def test_on_qwen_executorch_loses_accents_vllm_agrees_and_llama_cpp_rounds_arguments(qwen):
-    result = compared(qwen, "executorch,vllm,llama.cpp")
-    assert row(result, "vllm") == ("pass", "skip", "pass")
+    result = compared(qwen, "executorch,vllm-rs,llama.cpp")
+    assert row(result, "vllm-rs") == ("pass", "skip", "pass")
     assert (row(result, "executorch"), row(result, "llama.cpp")) == (
         ("fail", "pass", "skip"),
         ("skip", "skip", "warning"),
@@ -114,11 +114,11 @@ def test_a_runtime_that_leaves_out_bos(repo):
 
 
 def test_vllm_needs_no_model_config(repo):
-    assert row(compared(repo.remove("config.json"), "vllm"), "vllm") == ("pass", "skip", "pass")
+    assert row(compared(repo.remove("config.json"), "vllm-rs"), "vllm-rs") == ("pass", "skip", "pass")
 
 
 def test_the_server_option_speaks_to_vllms_render_endpoints(repo, tmp_path):
-    program = f"{installed('vllm').paths['PYTHONPATH']}/vllm/vllm-rs"
+    program = installed("vllm-rs").paths["PYTHONPATH"] + "/vllm/vllm-rs"
     other = tiny.byte_level(tmp_path / "other").set("tokenizer_config.json", chat_template=f"Hm. {tiny.CHATML}")
     with servers.vllm_render(program, repo.path) as url:
         same, different = (run_check("server-parity", each, server=url) for each in (repo, other))

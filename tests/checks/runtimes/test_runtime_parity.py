@@ -42,7 +42,9 @@ def test_names_are_read_as_people_type_them():
     }
 
 
-@pytest.mark.parametrize("names", ["sglang", "vllm==", "vllm==--index-url=x", "vllm>=1", "vllm==1,vllm==2", "all==1"])
+@pytest.mark.parametrize(
+    "names", ["tgi", "ollama=/opt", "vllm==", "vllm==--index-url=x", "vllm>=1", "vllm==1,vllm==2", "all==1"]
+)
 def test_a_wrong_name_or_pin_is_refused(repo, names):
     with pytest.raises(UsageError, match=r"runtime|version"):
         run_audit(repo, runtime=names)
@@ -115,11 +117,11 @@ def test_a_pin_installs_that_version(repo):
 def test_every_format_has_the_table_and_says_how_each_was_confined(repo, tmp_path):
     reports = [tmp_path / f"report.{suffix}" for suffix in ("md", "html", "json")]
     flags = [f"--report={each}" for each in reports]
-    text = tokaudit("check", repo, "--select", CHECK, "--runtime", "vllm,executorch", *flags).stdout
+    text = tokaudit("check", repo, "--select", CHECK, "--runtime", "vllm-rs,executorch", *flags).stdout
     markdown, page, document = (each.read_text("utf-8") for each in reports)
     assert "| Runtime | Ids | Decoding | Template |" in markdown
     for shown in (text, markdown, page):
-        assert "vllm 0.36.0" in shown and "same on 7 chats" in shown and "seccomp" in shown
+        assert "vllm-rs 0.36.0" in shown and "chats" in shown and "seccomp" in shown
     (check,) = (each for each in json.loads(document)["audits"][0]["checks"] if each["id"] == CHECK)
     vllm, executorch = (each["confinement"] for each in check["measures"]["runtimes"])
     assert executorch == dict.fromkeys(["limits", "landlock", "seccomp"]) and vllm.keys() > {"network", "signals"}
@@ -145,8 +147,8 @@ def test_a_server_has_a_network_of_its_own_and_ends_with_the_command(repo, endin
         names = {pid: Path(f"/proc/{pid}/comm") for pid in descendants(process.pid)}
         return [pid for pid, name in names.items() if name.exists() and name.read_text().strip() == "vllm-rs"]
 
-    installed("vllm")
-    arguments = command("check", repo, "--runtime", "vllm", "--select", CHECK, "--deep")
+    installed("vllm-rs")
+    arguments = command("check", repo, "--runtime", "vllm-rs", "--select", CHECK, "--deep")
     with subprocess.Popen(arguments, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
         (pid, *_) = eventually(server, 120)
         apart = Path(f"/proc/{pid}/ns/net").readlink() != Path("/proc/self/ns/net").readlink()

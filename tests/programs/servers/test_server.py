@@ -3,7 +3,7 @@ import time
 import pytest
 
 from support import tiny
-from support.mock_vllm import MockVllm, Rejected
+from support.faulty_server import FaultyServer, Rejected
 from support.servers import free_ports
 from tokaudit import Blocked, Options, Server, UsageError
 
@@ -24,7 +24,7 @@ def refusal(url, **options):
 
 @pytest.mark.parametrize("suffix", ["", "/", "/v1"])
 def test_vllm_is_detected_and_spoken_to(repo, suffix):
-    with MockVllm(m=repo) as mock, Server(Options(server=mock.url + suffix)) as server:
+    with FaultyServer(m=repo) as mock, Server(Options(server=mock.url + suffix)) as server:
         ids = server.encode("the dog")
         assert (server.name, server.model, server.url) == ("vLLM", "m", mock.url)
         assert server.encode("the dog", add_special_tokens=True) == [repo.id_of("<s>"), *ids]
@@ -33,7 +33,7 @@ def test_vllm_is_detected_and_spoken_to(repo, suffix):
 
 def test_one_of_several_models_must_be_named(repo, tmp_path):
     other = tiny.byte_level(tmp_path / "other")
-    with MockVllm(one=repo, two=other) as mock:
+    with FaultyServer(one=repo, two=other) as mock:
         assert "one and two. Name one with --server-model" in refusal(mock.url)
         assert "no model 'three'" in refusal(mock.url, server_model="three")
         with Server(Options(server=mock.url, server_model="two")) as server:
@@ -52,13 +52,13 @@ def test_one_of_several_models_must_be_named(repo, tmp_path):
     ],
 )
 def test_a_bad_url_is_explained_and_not_repeated(repo, shape):
-    with MockVllm(m=repo) as mock:
+    with FaultyServer(m=repo) as mock:
         said = refusal(shape.format(mock.url.removeprefix("http://")))
     assert "--server takes a URL" in said and "secret" not in said and not mock.routes
 
 
 def test_credentials_are_sent_and_never_repeated(repo, monkeypatch):
-    with MockVllm("Basic dXNlcjpzZUBjcmV0", m=repo) as mock:
+    with FaultyServer("Basic dXNlcjpzZUBjcmV0", m=repo) as mock:
         assert "wants a token" in refusal(mock.url)
         with Server(Options(server=mock.url.replace("//", "//user:se%40cret@"))) as server:
             assert server.encode("Hi") and server.url == mock.url
@@ -73,17 +73,17 @@ def test_a_server_that_is_down_blocks():
 
 
 def test_a_redirect_is_not_followed(repo):
-    class Moved(MockVllm):
+    class Moved(FaultyServer):
         def respond(self, handler, body):
             handler.wfile.write(f"HTTP/1.1 307 -\r\nLocation: {real.url}\r\nContent-Length: 0\r\n\r\n".encode())
 
-    with MockVllm(m=repo) as real, Moved() as moved:
+    with FaultyServer(m=repo) as real, Moved() as moved:
         assert "redirects" in refusal(moved.url)
     assert not real.routes
 
 
 def test_a_proxy_in_the_environment_is_not_used(repo, monkeypatch):
-    with MockVllm(m=repo) as mock, MockVllm() as proxy:
+    with FaultyServer(m=repo) as mock, FaultyServer() as proxy:
         monkeypatch.setenv("http_proxy", proxy.url)
         monkeypatch.setenv("no_proxy", "")
         with Server(Options(server=mock.url)) as server:
@@ -91,7 +91,7 @@ def test_a_proxy_in_the_environment_is_not_used(repo, monkeypatch):
 
 
 def test_a_reply_that_trickles_in_is_given_up(repo):
-    class Slow(MockVllm):
+    class Slow(FaultyServer):
         def respond(self, handler, body):
             for byte in b"HTTP/1.1 200 OK\r\nX: " + b"x" * 500:
                 handler.wfile.write(bytes([byte]))
@@ -102,7 +102,7 @@ def test_a_reply_that_trickles_in_is_given_up(repo):
 
 
 def test_a_connection_that_the_server_closed_is_opened_again(repo):
-    class Closing(MockVllm):
+    class Closing(FaultyServer):
         def respond(self, handler, body):
             super().respond(handler, body)
             handler.close_connection = True
@@ -114,7 +114,7 @@ def test_a_connection_that_the_server_closed_is_opened_again(repo):
 @pytest.mark.parametrize(
     ("route", "reply", "expected"),
     [
-        ("/v1/models", {"data": [3, {"id": "m", "owned_by": ["vllm"]}]}, "is not SMG, llama-server or vLLM"),
+        ("/v1/models", {"data": [3, {"id": "m", "owned_by": ["vllm"]}]}, "give that to --command"),
         ("/v1/models", Rejected(503, "Loading model"), "not ready (HTTP 503: Loading model)"),
         ("/v1/tokenizers", {"tokenizers": []}, "has no tokenizer loaded"),
         ("/tokenize", {"tokens": [True]}, "without a list of ids"),
@@ -128,7 +128,7 @@ def test_a_connection_that_the_server_closed_is_opened_again(repo):
     ids=range(10),
 )
 def test_a_reply_that_is_no_answer_blocks(repo, route, reply, expected):
-    class Odd(MockVllm):
+    class Odd(FaultyServer):
         def answer(self, asked, body):
             if asked == route and isinstance(reply, Rejected):
                 raise reply
@@ -141,6 +141,6 @@ def test_a_reply_that_is_no_answer_blocks(repo, route, reply, expected):
 @pytest.mark.parametrize(("limit", "value", "sent"), [("REQUESTS", 3, 3), ("SECONDS", 0, 0)])
 def test_requests_are_bounded(repo, monkeypatch, limit, value, sent):
     monkeypatch.setattr(f"tokaudit.programs.servers.server.{limit}", value)
-    with MockVllm(m=repo) as mock:
+    with FaultyServer(m=repo) as mock:
         assert "has had its limit" in refusal(mock.url)
     assert len(mock.routes) == sent

@@ -69,7 +69,8 @@ class Requests:
     def _stages(self) -> Iterator[list[Request]]:
         chat_format, tools = self.format, self.format.tools
         own = chat_format.words
-        yield (bases := requests.conversations([*own.compared, *own.cuts, *own.variables]))
+        optional = own.variables if chat_format.label == "default" else ()  # A named template is chosen for its inputs.
+        yield (bases := requests.conversations([*own.compared, *own.cuts, *optional]))
         if chat_format.gets_tools:
             rounds = requests.rounds(as_string=tools.as_string)
             # A template that knows no tools is shown one round, since it may pass results on.

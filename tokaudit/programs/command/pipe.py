@@ -2,6 +2,7 @@
 
 import os
 import queue
+import re
 import subprocess
 import sys
 import threading
@@ -15,6 +16,7 @@ from tokaudit.core.masking import masked
 
 LONGEST_REPLY = 16 * 2**20
 _UNREAD_LINES = 16
+_COMPLAINT = re.compile(r"error:|exception:|panic", re.IGNORECASE)
 _GUARD = "import os, sys; sys.stdin.read(); os.killpg(0, 9)"
 """It leads the command's process group, and kills that when tokaudit closes its input or is killed itself."""
 
@@ -62,7 +64,7 @@ class Pipe:
             yield reply
 
     def close(self) -> str:
-        """Ends it and all that it started. Returns the end of what it wrote to stderr."""
+        """Ends it and all that it started. Returns its last complaint on stderr."""
         self._is_closed = True
         self._end_group()
         self._process.kill()
@@ -70,7 +72,9 @@ class Pipe:
         while not self._lines.empty():  # The reader may be waiting for room.
             self._lines.get()
         self._logging.join(1)
-        return masked(" ".join(" ".join(self._log.decode(errors="replace").splitlines()[-3:]).split()))[-200:]
+        lines = self._log.decode(errors="replace").strip().splitlines()
+        start = max((at for at, line in enumerate(lines) if _COMPLAINT.search(line)), default=len(lines) - 1)
+        return masked(" ".join(" ".join(lines[start : start + 2]).split()))[:200]
 
     def _end_group(self) -> None:
         if self._guard and self._guard.returncode is None:

@@ -14,6 +14,7 @@ import tokaudit_corpora
 from tokaudit.core.finding import Finding, Witness
 from tokaudit.programs.probing.row_spelling import SHORTEST_TEXT, STRETCH, RowSpelling, as_words, literals
 from tokaudit.source.corpus.reading import CorpusRow
+from tokaudit_corpora.chats import markers
 
 LONGEST_PIECE, MOST_IDS = 32, 4
 _TELLING = 12
@@ -121,7 +122,7 @@ class RowQuotes:
 
     def _is_public(self, text: str) -> bool:
         """Checks make up runs of a few characters too, such as spaces or dashes."""
-        return (len(text) >= STRETCH and len({*text}) < 4) or text in self._public
+        return (len(text) >= STRETCH and len({*text}) < 4) or text in self._public or markers(text) == [text]
 
     @cached_property
     def _public(self) -> str:

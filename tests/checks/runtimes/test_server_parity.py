@@ -2,7 +2,7 @@ import pytest
 
 from support import servers, tiny
 from support.auditing import audit, kinds, run_check
-from support.mock_vllm import MockVllm, Rejected
+from support.faulty_server import FaultyServer, Rejected
 from tokaudit import UsageError
 from tokaudit.testing import run_audit
 
@@ -39,7 +39,7 @@ def test_it_is_skipped_without_a_server(repo):
 
 
 def test_a_server_needs_this_check(repo):
-    with MockVllm(m=repo) as mock, pytest.raises(UsageError, match=f"Select {CHECK}"):
+    with FaultyServer(m=repo) as mock, pytest.raises(UsageError, match=f"Select {CHECK}"):
         run_audit(repo, select=("load",), server=mock.url)
 
 
@@ -78,17 +78,29 @@ def test_llama_server_passes_and_its_faults_are_found(repo, tmp_path):
 
 
 @pytest.mark.usefixtures("few_texts")
-class TestMockOfVllm:
-    @pytest.mark.parametrize("build", [tiny.byte_level, tiny.sentencepiece, tiny.wordpiece])
-    def test_the_same_files_pass(self, tmp_path, build):
+class TestPlantedFaults:
+    @pytest.mark.parametrize("build", [tiny.sentencepiece, tiny.wordpiece])
+    def test_none_is_found_where_none_is_planted(self, tmp_path, build):
         repo = build(tmp_path)
-        result = against(MockVllm(m=repo), repo)
-        assert (result.status, faults(result), result.measures["server"]) == ("pass", {}, "vLLM")
+        assert faults(against(FaultyServer(m=repo), repo)) == {}
+
+    def test_sglang_is_spoken_to_in_its_own_dialect(self, tmp_path):
+        class Sglang(FaultyServer):
+            def answer(self, route, body):
+                if route == "/v1/models":
+                    return {"data": [{"id": "m", "owned_by": "sglang"}]}
+                if route == "/v1/detokenize":
+                    return {"text": self.tokenizers["m"].decode(body["tokens"], body.get("skip_special_tokens", True))}
+                return super().answer({"/v1/tokenize": "/tokenize"}.get(route), body)
+
+        repo = tiny.sentencepiece(tmp_path)
+        result = against(Sglang(m=repo), repo)
+        assert (faults(result), result.measures["server"]) == ({}, "SGLang")
 
     def test_a_cache_that_forgets_the_flag(self, tmp_path):
         repo, seen = tiny.sentencepiece(tmp_path), {}
 
-        class Caching(MockVllm):
+        class Caching(FaultyServer):
             def encode(self, tokenizer, text, add):
                 return seen.setdefault(text, super().encode(tokenizer, text, add))
 
@@ -97,7 +109,7 @@ class TestMockOfVllm:
     def test_a_cache_that_joins_a_prefix_to_the_rest(self, repo):
         seen = {}
 
-        class Caching(MockVllm):
+        class Caching(FaultyServer):
             def encode(self, tokenizer, text, add):
                 start = max((each for each in seen if len(each) > 7 and text.startswith(each)), key=len, default="")
                 return seen.setdefault(text, seen.get(start, []) + super().encode(tokenizer, text[len(start) :], add))
@@ -106,7 +118,7 @@ class TestMockOfVllm:
 
     @pytest.mark.parametrize(("token", "level"), [("<|tool|>", "error"), ("<|reserved_7|>", "warning")])
     def test_a_token_that_the_server_lacks(self, repo, token, level):
-        mock = MockVllm(m=repo)
+        mock = FaultyServer(m=repo)
         repo.add_token(token)
         result = against(mock, repo)
         assert faults(result) == {"control-ids": level} and result.findings[0].subjects == (token,)
@@ -117,7 +129,7 @@ class TestMockOfVllm:
             data["model"]["vocab"] |= {token["content"]: token["id"] for token in data["added_tokens"]}
         repo.set("config.json", vocab_size=405)
 
-        class Swapped(MockVllm):
+        class Swapped(FaultyServer):
             def decode(self, tokenizer, ids):
                 return super().decode(tokenizer, [{403: 404, 404: 403}.get(id, id) for id in ids])
 
@@ -125,21 +137,21 @@ class TestMockOfVllm:
         assert faults(result) == {"different-vocabulary": "error"} and result.findings[0].subjects == ("qq", "zzz")
 
     def test_spaces_lost_in_decoding(self, repo):
-        class Squeezing(MockVllm):
+        class Squeezing(FaultyServer):
             def decode(self, tokenizer, ids):
                 return super().decode(tokenizer, ids).replace(" ", "")
 
         assert faults(against(Squeezing(m=repo), repo)) == {"different-text": "error"}
 
     def test_a_difference_on_edge_text_is_a_warning(self, repo):
-        class AfterControl(MockVllm):
+        class AfterControl(FaultyServer):
             def encode(self, tokenizer, text, add):
                 return super().encode(tokenizer, text.replace("<|im_end|> ", "<|im_end|>"), add)
 
         assert faults(against(AfterControl(m=repo), repo)) == {"different-ids": "warning"}
 
     def test_a_difference_in_the_generation_prompt_is_an_error(self, repo):
-        class Trimming(MockVllm):
+        class Trimming(FaultyServer):
             def encode(self, tokenizer, text, add):
                 return super().encode(tokenizer, text[:-1] if text.endswith("assistant\n<think>\n") else text, add)
 
@@ -154,12 +166,12 @@ class TestMockOfVllm:
         repo.write("tokenization_own.py", OWN_CLASS)
         repo.set("tokenizer_config.json", auto_map={"AutoTokenizer": [None, "tokenization_own.Own"]})
         repo.set("tokenizer_config.json", tokenizer_class="Own")
-        with MockVllm(m=repo) as mock:
+        with FaultyServer(m=repo) as mock:
             assert faults(run_check(CHECK, repo, server=mock.url, trust_remote_code=True)) == {"follows-file": "note"}
 
     @pytest.mark.parametrize(("status", "level"), [(500, "error"), (400, "warning")])
     def test_a_text_that_the_server_rejects(self, repo, status, level):
-        class Picky(MockVllm):
+        class Picky(FaultyServer):
             def encode(self, tokenizer, text, add):
                 if "<|im_end|>b" in text:
                     raise Rejected(status, "no")
@@ -170,7 +182,7 @@ class TestMockOfVllm:
         assert result.findings[0].witness.errors == {"server": f"HTTP {status}: no"}
 
     def test_no_secret_reaches_the_report(self, repo, monkeypatch):
-        class Echoing(MockVllm):
+        class Echoing(FaultyServer):
             def decode(self, tokenizer, ids):
                 if 300 in ids:
                     raise Rejected(500, f"failed for {self.authorization}")

@@ -1,4 +1,4 @@
-"""A stand-in for vLLM's /v1/models, /tokenize and /detokenize on 127.0.0.1. A test overrides a method to break it."""
+"""A server on 127.0.0.1 in the dialect of vLLM, for faults that the real one lacks. A test overrides a method."""
 
 import json
 import threading
@@ -6,6 +6,7 @@ from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from tokenizers import Tokenizer
+from transformers import AutoTokenizer
 
 FIELDS = {"/tokenize": {"model", "prompt", "add_special_tokens"}, "/detokenize": {"model", "tokens"}}
 
@@ -14,9 +15,10 @@ class Rejected(Exception):
     """Its arguments are a status and a message."""
 
 
-class MockVllm:
+class FaultyServer:
     def __init__(self, authorization=None, **repos):
         self.tokenizers = {name: Tokenizer.from_str(repo.read("tokenizer.json")) for name, repo in repos.items()}
+        self.chats = {name: AutoTokenizer.from_pretrained(repo.path) for name, repo in repos.items()}
         self.authorization, self.routes = authorization, []
 
     def encode(self, tokenizer, text, add):
@@ -31,6 +33,11 @@ class MockVllm:
             return {"object": "list", "data": cards}
         if route not in FIELDS:
             raise Rejected(404, "Not Found")
+        if "messages" in body:
+            prompt = self.chats[body["model"]].apply_chat_template(
+                body["messages"], tokenize=False, add_generation_prompt=True
+            )
+            return {"tokens": self.tokenizers[body["model"]].encode(prompt, add_special_tokens=False).ids}
         if body.keys() - FIELDS[route]:
             raise Rejected(400, "unknown field")
         tokenizer = self.tokenizers[body["model"]]
@@ -72,7 +79,7 @@ class MockVllm:
         self._server.server_close()
 
 
-class MockMistralVllm(MockVllm):
+class FaultyMistralServer(FaultyServer):
     """vLLM's MistralTokenizer, which hands text and ids to mistral-common. Older releases skip control tokens."""
 
     def __init__(self, file, skips_special=False):
