@@ -22,7 +22,7 @@ _TYPES = {str: "string", int: "integer", float: "number", bool: "boolean", list:
 _ARGUMENTS: dict[str, list[dict[str, Any]]] = {
     "a plain call": [{"field_1": "datum_1"}],
     "a call with a number, a boolean, a list and an object": [
-        {"field_1": 4071, "field_2": 0.5, "field_3": False, "field_4": ["datum_1", 2], "field_5": {"key_1": "datum_2"}}
+        {"field_1": 4071, "field_2": 0.5, "field_3": False, "field_4": [1, 2], "field_5": {"key_1": "datum_2"}}
     ],
     "a call with quotes, a backslash and a line break": [{"field_1": f"datum_1{HARD}"}],
     "a call whose text looks like a number": [{"field_1": "4071"}],
@@ -49,14 +49,15 @@ class Answer:
     asked: Chat
     prompt: str
     texts: tuple[str, ...]
-    """What the model writes. There are two where it is open whether the last marker ends the turn."""
+    """What the model writes. There are two where it is open which of the last markers end the turn."""
     expected: dict[str, Any]
     streamed: bool = False
 
 
 def parsers(audit: Audit, runtime: RunningRuntime, cells: dict[str, Any]) -> Iterator[Finding]:
     formats = [each for each in audit.chat.formats if not each.is_stuck]
-    if not (formats and hasattr(runtime.declaration.driver, "parse")):
+    is_own_format = not runtime.has_chat and bool(audit.declared.templates)
+    if is_own_format or not (formats and hasattr(runtime.declaration.driver, "parse")):
         return
     (names,) = runtime.run("parsers", [None], list_of(list_of(is_text)))
     if isinstance(names, Failure):
@@ -143,14 +144,19 @@ def _calls(chat_format: Format) -> Iterator[Answer]:
     support = chat_format.tools
     for shape, values in _ARGUMENTS.items() if support.forms else ():
         numbered = list(enumerate(values, 1))
-        typed = [
-            {key: {"type": _TYPES[type(v)], "description": "hint_1"} for key, v in each.items()} for each in values
-        ]
+        typed = [{key: _schema(value) for key, value in each.items()} for each in values]
         calls = [call(number, each, as_string=support.as_string) for number, each in numbered]
         given = chat(shape, user(), calling(*calls), tools=[tool(*each) for each in enumerate(typed, 1)])
         expected = [{"name": f"function_{number}", "arguments": each} for number, each in numbered]
         if len(values) == 1 or support.takes_parallel_calls:
             yield from _written(chat_format, shape, given, {"calls": json.dumps(expected, sort_keys=True)})
+
+
+def _schema(value: Any) -> dict[str, Any]:
+    """Parsers of formats without quotes take each value's type from it."""
+    inner: dict[str, Any] = {"items": _schema(value[0])} if isinstance(value, list) else {}
+    inner |= {"properties": {key: _schema(each) for key, each in value.items()}} if isinstance(value, dict) else {}
+    return {"type": _TYPES[type(value)], "description": "hint_1", **inner}
 
 
 def _thoughts(chat_format: Format) -> Iterator[Answer]:
@@ -175,7 +181,6 @@ def _written(chat_format: Format, shape: str, given: Chat, expected: dict[str, A
     (head, question, opened), turn = prompt.rpartition("question_1"), whole.rpartition("question_1")[2]
     cut = chat_format.shared_length(turn, opened)
     text, end = turn[cut:].rstrip(), chat_format.turns.after_answer.strip() if chat_format.turns else ""
-    texts = [text.removesuffix(end)]
-    if not (end and text.endswith(end)) and (tags := chat_format.tags(text)) and tags[-1].end() == len(text):
-        texts.insert(0, text[: tags[-1].start()])
+    less_last = [text[: tag.start()] for tag in chat_format.tags(text) if tag.end() == len(text)]
+    texts = dict.fromkeys([*less_last, text.removesuffix(end)])
     yield Answer(shape, asked, head + question + turn[:cut], tuple(texts), expected)

@@ -6,7 +6,7 @@ from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from tokenizers import Tokenizer
-from transformers import AutoTokenizer
+from transformers import PreTrainedTokenizerFast
 
 FIELDS = {"/tokenize": {"model", "prompt", "add_special_tokens"}, "/detokenize": {"model", "tokens"}}
 
@@ -15,10 +15,17 @@ class Rejected(Exception):
     """Its arguments are a status and a message."""
 
 
+def _loaded(repo):
+    config = repo.json("tokenizer_config.json")
+    tokens = {key: value for key, value in config.items() if key.endswith("_token") and isinstance(value, str)}
+    file = str(repo.path / "tokenizer.json")
+    return PreTrainedTokenizerFast(tokenizer_file=file, chat_template=config.get("chat_template"), **tokens)
+
+
 class FaultyServer:
     def __init__(self, authorization=None, **repos):
         self.tokenizers = {name: Tokenizer.from_str(repo.read("tokenizer.json")) for name, repo in repos.items()}
-        self.chats = {name: AutoTokenizer.from_pretrained(repo.path) for name, repo in repos.items()}
+        self.chats = {name: _loaded(repo) for name, repo in repos.items()}
         self.authorization, self.routes = authorization, []
 
     def encode(self, tokenizer, text, add):

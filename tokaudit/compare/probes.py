@@ -108,9 +108,9 @@ def boundaries() -> list[str]:
     return [*map(chr, range(0x100)), *runs, *endings, *pairs, "1234567890"]
 
 
-def characters() -> list[str]:
+def characters(last: int = sys.maxunicode) -> list[str]:
     """Every assigned character, a few to a text."""
-    assigned = [c for c in map(chr, range(sys.maxunicode + 1)) if unicodedata.category(c) not in ("Cn", "Co", "Cs")]
+    assigned = [c for c in map(chr, range(last + 1)) if unicodedata.category(c) not in ("Cn", "Co", "Cs")]
     return ["".join(assigned[start : start + 2 * _PACK]) for start in range(0, len(assigned), 2 * _PACK)]
 
 

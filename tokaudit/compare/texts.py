@@ -1,5 +1,6 @@
 """The texts that two sides are sent, from cheap ones to exhaustive ones. They are made from what differs."""
 
+import sys
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import zip_longest
@@ -12,7 +13,7 @@ from tokaudit.facts.infilling import fill_token, without_infilling
 MOST_CHANGED, MOST_OVERLAPS, MOST_WHERE_ALIKE = 200, 20_000, 400
 DEEP_FACTOR = 10
 MOST_SERVED, MOST_SERVED_AROUND_ADDED, LONGEST_SERVED, SERVED_DEEP_FACTOR = 1_200, 200, 4_000, 5
-LONG_TEXTS = (9_000, 140_000)
+LONG_TEXTS, LAST_USUAL_CHARACTER = (9_000, 70_000), 0x1FFFF
 PACK_LENGTH, MOST_PACKS, MOST_FOR_A_SLOW_PROGRAM = 1_000, 12, 2
 _TABLES_AND_CONFIGS = (".json", ".txt", ".jinja")
 _CONFIGS = ("config.json", "special_tokens_map.json", ".jinja")
@@ -36,7 +37,7 @@ class Texts:
         """A search can end with the first stage that shows what it looks for."""
         yield self.usual
         if self._traits.takes_bulk:
-            yield self._sendable([*probes.token_texts(self._every_token), *probes.characters(), *self._long])
+            yield self._bulk
         if self._may_hide_a_change or (self._audit.options.deep and not self._traits.is_served):
             tokens = self._every_token
             few = self._changed_pieces[: 10 * self._effort] if self.files else []
@@ -110,11 +111,13 @@ class Texts:
         rows = zip(texts, self._sides[0].program.encode(texts), strict=True)
         return [text for text, ids in rows if isinstance(ids, list) and ids]
 
-    @property
-    def _long(self) -> list[str]:
-        """Past the sizes at which programs cut text, or split it between threads."""
+    @cached_property
+    def _bulk(self) -> list[str]:
+        """Every token, the characters, and texts past the sizes at which programs cut one or share it out."""
+        characters = probes.characters(sys.maxunicode if self._audit.options.deep else LAST_USUAL_CHARACTER)
         prose = " ".join(filter(self._audit.is_ordinary, self._audit.corpus("prose", "code")))
-        return [(prose * (length // len(prose) + 1))[:length].strip() for length in LONG_TEXTS]
+        long = [(prose * (length // len(prose) + 1))[:length].strip() for length in LONG_TEXTS]
+        return self._sendable([*probes.token_texts(self._every_token), *characters, *long])
 
     @property
     def _are_alike(self) -> bool:

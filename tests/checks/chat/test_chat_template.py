@@ -96,11 +96,6 @@ FAULTY = {
         "turn-unbalanced",
         "warning",
     ),
-    "empty-tools": (
-        "{{ 'Use ' ~ tools | tojson if tools is not none }}" + CHATML,
-        "equal-requests-differ",
-        "warning",
-    ),
     "cuts-a-question": (changed(CONTENT, CONTENT + ".split('</think>')[-1]"), "message-dropped", "warning"),
     "other-role": (changed("assistant\\n'", "{role}\\n'"), "generation-prompt-differs", "error"),
     "no-prompt": (changed(PROMPT, ""), "generation-prompt-ignored", "warning"),
@@ -316,3 +311,8 @@ def test_a_reranker_is_sent_a_query_and_a_document(tmp_path, condition, found):
         "sentence_bert_config.json": {"modality_config": {"message": {"method": "forward"}}},
     }
     assert kinds(checked(tmp_path, only(condition), files)) == found
+
+
+def test_an_empty_list_of_tools_is_as_good_as_none(tmp_path):
+    found = checked(tmp_path, "{{ 'Use ' ~ (tools | tojson) if tools is not none }}" + CHATML).findings
+    assert [each.witness.keywords["tools"] for each in found if each.kind == "equal-requests-differ"] == [[]]

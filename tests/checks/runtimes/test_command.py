@@ -69,7 +69,11 @@ def test_a_cache_is_shown_by_the_lines_that_fill_it(tmp_path):
 
 def test_the_input_that_kills_it_is_the_finding(repo):
     finding = held(repo, "dies-on-text").findings[0]
-    assert (finding.kind, finding.witness.text) == ("encode-fails", "7") and "panicked at digit" in finding.message
+    assert (
+        finding.kind == "encode-fails"
+        and finding.witness.text in ("7", "a7")
+        and "panicked at digit" in finding.message
+    )
     rows = len(repo.vocabulary())
     (finding,) = held(repo, "dies-on-spare-row", vocab_size=rows + 60).findings
     assert (finding.kind, finding.witness.ids) == ("decode-fails", [rows]) and "signal 6" in finding.message

@@ -73,7 +73,8 @@ def test_a_named_runtime_that_reads_none_of_the_files_is_no_pass(repo):
     assert "Name one with --gguf" in blocked(repo, "mistral.rs")
 
 
-def test_under_all_those_that_do_not_apply_are_skipped_with_the_reason(tmp_path):
+def test_under_all_those_that_do_not_apply_are_skipped_with_the_reason(tmp_path, monkeypatch):
+    monkeypatch.setenv("TOKAUDIT_CACHE_DIR", str(tmp_path / "empty"))
     result = compared(tiny.wordpiece(tmp_path).remove("tokenizer.json"), "all")
     assert result.status == "skip" and all(each["reason"] for each in result.measures["runtimes"])
 

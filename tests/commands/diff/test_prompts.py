@@ -43,7 +43,7 @@ def diff(session, tmp_path):
         ("'video_url' in m.content | string", 1, []),
         ("brisk is defined and not brisk", 1, ["brisk"]),
         ("'utmost' == pace | lower", 1, ["pace"]),
-        ("tools and tools[0].function.parameters.required | length > 1", 1, ["tools"]),
+        ("tools and (tools[0].function.parameters or {}).required == []", 1, ["tools"]),
         ("m.role == 'system' and messages | length > 3 and messages[2].tool_calls", 4, ["tools"]),
         ("effort == 'utmost' and m.role == 'assistant'", 2, ["effort"]),
     ],

@@ -15,7 +15,7 @@ from tokaudit.core.errors import Blocked
 from tokaudit.core.masking import masked
 
 LONGEST_REPLY = 16 * 2**20
-_UNREAD_LINES = 16
+_UNREAD_LINES = 64
 _COMPLAINT = re.compile(r"error:|exception:|panic", re.IGNORECASE)
 _GUARD = "import os, sys; sys.stdin.read(); os.killpg(0, 9)"
 """It leads the command's process group, and kills that when tokaudit closes its input or is killed itself."""
