@@ -8,9 +8,11 @@ import random
 import shutil
 import string
 import sys
+import sysconfig
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
+from pydoc_data.topics import topics
 
 TOKENIZER_FILES = ["config.json", "generation_config.json", "*token*", "vocab.*", "merges.txt", "*.model", "*.jinja"]
 _GROWN = ("tokenizer", "tokenizer_config", "config")
@@ -110,3 +112,22 @@ def copies(folders: Iterable[Path], count: int, scratch: Path) -> list[str]:
     for number, folder in zip(range(len(made), count), itertools.cycle(made.copy())):
         made.append(shutil.copytree(folder, home / str(number), copy_function=os.link))
     return list(map(str, made))
+
+
+def chats(megabytes: float, scratch: Path) -> Path:
+    """Conversations of one to three exchanges, cut from the prose and the code of Python's own library."""
+    sources = sorted(Path(sysconfig.get_path("stdlib")).glob("*.py"))
+    code = [block for path in sources for block in path.read_text("utf-8").split("\n\n") if 80 < len(block) < 1200]
+    prose = [" ".join(each.split()) for topic in topics.values() for each in topic.split("\n\n") if len(each) > 80]
+    chance, path = random.Random(0), scratch / f"chats-{megabytes:g}.jsonl"
+
+    def exchange() -> list[dict[str, str]]:
+        question = f"{chance.choice(prose)} {chance.choice(SENTENCE.split())} {chance.getrandbits(20)}?"
+        answer = f"{chance.choice(prose)}\n\n```python\n{chance.choice(code)}\n```\n\n{chance.choice(prose)}"
+        return [{"role": "user", "content": question}, {"role": "assistant", "content": answer}]
+
+    with path.open("wb") as file:
+        while file.tell() < megabytes * 1e6:
+            messages = [message for _ in range(chance.randint(1, 3)) for message in exchange()]
+            file.write(json.dumps({"messages": messages}, ensure_ascii=False).encode() + b"\n")
+    return path

@@ -19,7 +19,7 @@ from .ids.framing import framing
 from .ids.id_range import id_range
 from .ids.token_ids import token_ids
 from .model.base_parity import base_parity
-from .model.corpus_fit import corpus_fit
+from .model.corpus.corpus_fit import corpus_fit
 from .model.embedding_rows import embedding_rows
 from .model.model_inputs import model_inputs
 from .model.offsets import offsets

@@ -66,8 +66,14 @@ def check(
     seed: Annotated[int | None, flag(WHAT_RUNS, "--seed", "The seed of the random search. Default: 0.", "N")] = None,
     corpus: Annotated[
         list[str] | None,
-        flag(WHAT_RUNS, "--corpus", "Also try your own dataset: text, JSON, CSV or Parquet. Repeatable.", "FILE"),
+        flag(
+            WHAT_RUNS,
+            "--corpus",
+            "Also try your own dataset: text, JSON, CSV, Parquet or Arrow, or a folder. Repeatable.",
+            "FILE",
+        ),
     ] = None,
+    max_length: flags.MaxLength = None,
     scan_weights: Annotated[
         bool, flag(WHAT_RUNS, "--scan-weights", "Read the whole embedding table, and rank glitch tokens.")
     ] = False,

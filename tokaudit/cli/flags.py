@@ -64,3 +64,6 @@ Corpus = Annotated[
     list[str] | None, flag(WHAT_RUNS, "--corpus", "Your own texts or conversations as well. Repeatable.", "FILE")
 ]
 VocabSize = Annotated[int | None, flag(TARGET, "--vocab-size", "The number of embedding rows.", "N")]
+MaxLength = Annotated[
+    int | None, flag(WHAT_RUNS, "--max-length", "The number of tokens at which training cuts a row.", "N")
+]

@@ -18,6 +18,7 @@ RELEASE = re.compile(r"\d{1,4}\.\d{1,4}(?:\.\d{1,4}(?:(?:a|b|rc|\.post|\.dev)\d{
 """Nothing but a number gets through to the installer, since a config may name it."""
 _POSITIVE: dict[str, tuple[tuple[type[float], ...], str]] = {
     "vocab_size": ((int,), "the number of embedding rows"),
+    "max_length": ((int,), "the number of tokens at which training cuts a row"),
     "timeout": ((int, float), "in seconds"),
     "jobs": ((int,), "the number of targets to audit at once"),
 }
@@ -73,6 +74,7 @@ class Options:
     scan_weights: bool = False
     seed: int = 0
     corpus: tuple[str, ...] = ()
+    max_length: int | None = None
     plugin: tuple[str, ...] = ()
 
     fail_on: Severity = Severity.ERROR
@@ -114,8 +116,9 @@ class Options:
         for name in ("config", "baseline", "write_baseline", "python", "gguf", "template"):
             if (path := getattr(self, name)) is not None:
                 object.__setattr__(self, name, _path(name, path))
-        if isinstance(self.vocab_size, Integral):  # Such as NumPy's, which JSON cannot hold.
-            object.__setattr__(self, "vocab_size", int(self.vocab_size))
+        for name in ("vocab_size", "max_length"):
+            if isinstance(size := getattr(self, name), Integral):  # Such as NumPy's, which JSON cannot hold.
+                object.__setattr__(self, name, int(size))
         self._check_values()
         object.__setattr__(self, "fail_on", Severity(self.fail_on))
         self._check_combinations()

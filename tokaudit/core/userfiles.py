@@ -17,15 +17,12 @@ from typing import IO, cast
 
 from tokaudit.core.errors import UsageError
 
-PARQUET, _GZIP = b"PAR1\x15", b"\x1f\x8b"
+PARQUET, ARROW_FILE, ARROW_STREAM, _GZIP = b"PAR1\x15", b"ARROW1\0", b"\xff" * 4, b"\x1f\x8b"
 _HEAD_BYTES, _MOST_HELD_BYTES = 256, 4 << 20
-_EXPORT = "Save its rows as JSON Lines, such as with `Dataset.to_json` of the datasets library."
 _UNPACK = "Unpack it first."
 # How a file starts -> what it is, and the remedy.
 _NOT_TEXT = {
     rb"version https://git-lfs\.github\.com/spec/v1\s+oid ": ("a Git LFS pointer", "Fetch it with `git lfs pull`."),
-    rb"PAR1\x15": ("a Parquet file", _EXPORT),
-    rb"ARROW1\0|\xff{4}": ("an Arrow file", _EXPORT),
     rb"\x1f\x8b": ("a gzip file", "Unpack it with `gunzip`, or pipe it from `zcat`."),
     rb"\x28\xb5\x2f\xfd": ("a Zstandard file", _UNPACK),
     rb"\xfd7zXZ": ("an xz file", _UNPACK),
@@ -47,7 +44,8 @@ def read_text(path: Path, what: str, if_missing: str = "Check the path.") -> str
         try:
             text = data.decode(json.detect_encoding(data))
         except UnicodeDecodeError as error:
-            raise _not_utf8(path, what, error.object.count(b"\n", 0, error.start) + 1) from None
+            line = error.object.count(b"\n", 0, error.start) + 1
+            raise UsageError(f"The {what} {path} is not UTF-8 text, at line {line}. Save it as UTF-8.") from None
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
@@ -93,26 +91,18 @@ class LargeFile:
 
     @contextmanager
     def text(self) -> Iterator[IO[str]]:
-        """What `read_text` gives, as a stream."""
+        """What `read_text` gives, as a stream. A byte that is no UTF-8 becomes a lone surrogate, and spoils one row."""
         _require_text(head := self.head(), self.path, self._what)
         with self.binary() as file:
-            try:
-                yield (stream := io.TextIOWrapper(file, json.detect_encoding(head)))
-            except UnicodeDecodeError as error:
-                # The decoder saw only the last block that was read.
-                unread = error.object.count(b"\n", error.start)
-                end = file.tell()
-                file.seek(0)
-                blocks = (file.read(min(1 << 20, end - start)) for start in range(0, end, 1 << 20))
-                line = sum(block.count(b"\n") for block in blocks) - unread + 1
-                raise _not_utf8(self.path, self._what, line) from None
+            yield (stream := io.TextIOWrapper(file, json.detect_encoding(head), "surrogateescape"))
             stream.detach()
 
     def opening(self) -> str:
         """Python that opens it as `text` does."""
         with self._open() as file:
             function = "gzip.open" if file.read(len(_GZIP)) == _GZIP else "open"
-        return f"{function}({str(self.path.absolute())!r}, 'rt', encoding={json.detect_encoding(self.head())!r})"
+        encoding = json.detect_encoding(self.head())
+        return f"{function}({str(self.path.absolute())!r}, 'rt', encoding={encoding!r}, errors='replace')"
 
     def _open(self) -> IO[bytes]:
         return io.BytesIO(self._stored) if isinstance(self._stored, bytes) else self._stored.open("rb")
@@ -148,7 +138,3 @@ def _require_text(head: bytes, path: Path, what: str) -> None:
     for start, (kind, remedy) in _NOT_TEXT.items():
         if re.match(start, head):
             raise UsageError(f"The {what} {path} is {kind}, not the text itself. {remedy}")
-
-
-def _not_utf8(path: Path, what: str, line: int) -> UsageError:
-    return UsageError(f"The {what} {path} is not UTF-8 text, at line {line}. Save it as UTF-8.")

@@ -28,6 +28,8 @@ def stretches(numbers: Iterable[int], name: Callable[[int], str] = str) -> list[
 
 def shared_length(one: Sequence[object], other: Sequence[object]) -> int:
     """How many characters or ids two sequences start with in common."""
+    if one == other[: len(one)]:
+        return len(one)
     differing = (index for index, (a, b) in enumerate(zip(one, other, strict=False)) if a != b)
     return next(differing, min(len(one), len(other)))
 

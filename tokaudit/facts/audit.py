@@ -336,6 +336,10 @@ class Audit:
         """The attempt to load one of `files_as_written` with the tokenizers library."""
         return self._running.tokenizers_file(file)
 
+    def another_loader(self) -> Loader:
+        """A new attempt like `loader`, in a worker of its own, for work that is spread over the cores."""
+        return self._running.copy_of_main()
+
     def expansion(self, medium: str, attribute: str) -> Expansion:
         """What the model's processor makes of one `image` or `audio` input and the placeholder in its `attribute`."""
         return expansion(self._running.processor.engine, medium, attribute)
@@ -434,9 +438,13 @@ class Audit:
         self._measure_rows(self._own.texts)
         return self._texts
 
-    def corpus_rows(self) -> Iterator[CorpusRow]:
-        """Every row of the user's `--corpus`, read as it is asked for."""
-        return corpus_rows(self._own)
+    def corpus_rows(self, part: int | None = None) -> Iterator[CorpusRow]:
+        """Every row of the user's `--corpus`, read as it is asked for. `part` picks one of its files, from 0."""
+        return corpus_rows(self._own, part)
+
+    def over_corpus(self, work: Callable[["Audit", int], Fact]) -> Iterator[Fact]:
+        """`work(audit, part)` for each file of the corpus, in order. `--dask` may run it elsewhere, and pickle it."""
+        return (work(self, part) for part in range(len(self._own.files)))
 
     def without_row(self, finding: Finding, row: CorpusRow | None = None) -> Finding:
         """The finding with no more of a row's text than the piece at fault, and a snippet that reads it from the file.
@@ -457,7 +465,7 @@ class Audit:
 
     @property
     def corpus_size(self) -> tuple[int, int]:
-        """How many `corpus_rows` there are, and how many characters their texts have."""
+        """How many `corpus_rows` there are, and how many characters and ids they have."""
         return self._own.rows, self._own.characters
 
     @property

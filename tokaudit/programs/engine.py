@@ -37,7 +37,7 @@ from tokaudit.programs.worker.transformers_internals import BrokenHook
 
 LOAD_SECONDS = 60.0
 INPUT_SECONDS = 5.0
-BULK_OPERATIONS = ("columns", "save", "race", "conventions_untrusted")
+BULK_OPERATIONS = ("columns", "save", "race", "conventions_untrusted", "has_fast_encoder")
 """One input of these is a second's work, which a slow machine stretches past INPUT_SECONDS."""
 UNITS_PER_EXTRA_SECOND = 20_000
 """The default limit grows by a second for this many characters or ids in the longest input."""

@@ -157,6 +157,11 @@ class Loaders(ExitStack):
             frozenset(name for each in seen for name in each.strays),
         )
 
+    def copy_of_main(self) -> Loader:
+        """The same tokenizer in a worker of its own, for work that is spread over the cores."""
+        self._aside.append(loader := Loader(self._host, self.main.recipe, self._snapshot.root, sole=bool(self._sole)))
+        return loader
+
     def tokenizers_file(self, file: str) -> Loader:
         """The tokenizers library on one file, whatever transformers would take in its place."""
         known = next((each for each in self._aside if each.file == file), None)

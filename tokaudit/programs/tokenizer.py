@@ -54,17 +54,22 @@ class Tokenizer(Program):
         table.update((token.text, token.id) for token in self.added)
         return table
 
-    def bare_ids(self, texts: Sequence[str]) -> list[list[int] | Failure]:
+    @cached_property
+    def has_fast_encoder(self) -> bool:
+        """Whether `fast` can be asked for. Its results are another library's, and the caller's to check."""
+        return not self.is_native and self.run("has_fast_encoder", [None], lambda got: type(got) is bool) == [True]
+
+    def bare_ids(self, texts: Sequence[str], *, fast: bool = False) -> list[list[int] | Failure]:
         """The ids of `path.bare`, for more texts than are worth remembering. Every Failure is left to the caller."""
-        return self.engine.run("bare", list(texts), is_ids)
+        return self._sweep("bare", texts, is_ids, fast)
 
     def roundtrip(self, texts: Sequence[str], *, may_fail: bool = False, **keywords: Any) -> list[str | Failure]:
         """Each text encoded without BOS and EOS, then decoded with these keywords."""
         return self._texts("roundtrip", texts, may_fail, keywords)
 
-    def roundtrip_with_ids(self, texts: Sequence[str]) -> list[tuple[list[int], str] | Failure]:
+    def roundtrip_with_ids(self, texts: Sequence[str], *, fast: bool = False) -> list[tuple[list[int], str] | Failure]:
         """`bare_ids` and their decoding in one request. A Failure of either step is left to the caller."""
-        results = self.engine.run("roundtrip_with_ids", list(texts), is_ids_and_text)
+        results = self._sweep("roundtrip_with_ids", texts, is_ids_and_text, fast)
         return [got if isinstance(got, Failure) else (got[0], got[1]) for got in results]
 
     def render(self, conversations: Sequence[str | Conversation], *, may_fail: bool = False) -> list[str | Failure]:
@@ -144,6 +149,9 @@ class Tokenizer(Program):
         """
         results = self.engine.run("spans", list(texts), is_spans)
         return [got if isinstance(got, Failure) else [Span(*row) for row in got] for got in results]
+
+    def _sweep(self, operation: str, texts: Sequence[str], shape: Shape, fast: bool) -> list[Any]:
+        return self.run("fast", texts, shape, through=operation) if fast else self.run(operation, texts, shape)
 
 
 def _is_message(value: Any) -> bool:

@@ -306,7 +306,7 @@ def _once(open_base: Callable[[], BaseModel | None]) -> Callable[[], BaseModel |
 def _for_the_base(options: Options) -> Options:
     """Without what describes the target alone. That includes the corpus: a dataset's faults are not inherited."""
     options = replace(options, base=None, ignore_inherited=False, revision=None, subfolder=None, vocab_size=None)
-    options = replace(options, template=None, template_content=None, corpus=(), corpus_content=None)
+    options = replace(options, template=None, template_content=None, corpus=(), corpus_content=None, max_length=None)
     return replace(options, since=None, gguf=None, server=None, server_model=None, runtime=(), command=None)
 
 

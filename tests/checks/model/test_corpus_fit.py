@@ -4,8 +4,8 @@ import pytest
 
 from support import tiny
 from support.auditing import kinds, run_check
-from tokaudit_checks.model import corpus_scan
-from tokaudit_checks.model.corpus_figures import Scripts
+from tokaudit_checks.model.corpus import scan as corpus_scan
+from tokaudit_checks.model.corpus.figures import Scripts
 
 MASKED = (
     "{% for m in messages %}<|im_start|>{{ m.role }}\n{% if m.role == 'assistant' and not m.hidden %}"

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypeVar
 import tokaudit_corpora
 from tokaudit.core.finding import Location, Witness
 from tokaudit.core.wording import shared_length
+from tokaudit.facts.chat.answers import Answers, answers_of
 from tokaudit.facts.chat.reasoning import ReasoningSupport
 from tokaudit.facts.chat.requests import STUCK, Requests
 from tokaudit.facts.chat.switches import Switch, switches
@@ -216,6 +217,11 @@ class Format:
     def turns(self) -> Turns | None:
         """None where it does not write a plain conversation's messages in order."""
         return turns_of(self)
+
+    @cached_property
+    def answers(self) -> Answers:
+        """Where the model's own part of a conversation starts and ends."""
+        return answers_of(self)
 
     def tags(self, text: str) -> list[re.Match[str]]:
         """The markers in a text, in order: added tokens, and whatever is shaped like one."""

@@ -5,6 +5,7 @@ import inspect
 import json
 import os
 from collections.abc import Mapping
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -120,6 +121,20 @@ class Pretrained(Chatting, Backend):
     def shortcut(self, operation: str, keywords: dict[str, Any]) -> shortcuts.Operation | None:
         """None for a repository's code, which may have patched anything."""
         return None if self.run_code else shortcuts.shortcut(self.tokenizer, operation, keywords)
+
+    def has_fast_encoder(self, _: None) -> bool:
+        return self._fast is not None
+
+    def fast(self, text: str, through: str) -> Any:
+        """What the operation `through` gives, by the fast encoder unless that raises. The parent checks it."""
+        with contextlib.suppress(Exception):
+            ids = self._fast.encode(text, add_special_tokens=False).ids
+            return ids if through == "bare" else (ids, self._fast.decode(ids, skip_special_tokens=False))
+        return getattr(self, through)(text)
+
+    @cached_property
+    def _fast(self) -> Any:
+        return None if self.run_code else shortcuts.fast_encoder(self.tokenizer)
 
     def encode(self, text: str, **keywords: Any) -> list[int]:
         return as_ids(self.tokenizer.encode(text, **keywords))

@@ -46,6 +46,8 @@ def configured(
     options, config = _merged(given, asked, path)
     if options.ignore_inherited and not options.base:
         raise UsageError("--ignore-inherited needs the model to compare with. Name it with --base.")
+    if asked.max_length and not options.corpus:
+        raise UsageError("--max-length tells where training cuts the rows of a dataset. Name that with --corpus.")
     if options.baseline is not None and distrust.refuses(expanded(options.baseline), "baseline"):
         options = replace(options, baseline=None)
     return options, replace(config, notices=(*distrust.notices, *config.notices))

@@ -29,6 +29,7 @@ _KEYS: dict[str, _Shape] = {
     "seed": ("a whole number", int),
     "vocab-size": ("a positive whole number", Annotated[int, Meta(gt=0)]),
     "corpus": _STRINGS,
+    "max-length": ("a positive whole number", Annotated[int, Meta(gt=0)]),
     "transformers": _STRINGS,
     "runtime": _STRINGS,
     "fail-on": _LEVEL,

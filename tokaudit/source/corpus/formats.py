@@ -1,23 +1,26 @@
-"""The records of a corpus file, streamed from text, JSON, a table or Parquet."""
+"""The records of a corpus file, streamed from text, JSON, a table, Parquet or Arrow."""
 
 import ast
 import csv
 import json
 import re
 from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from itertools import chain, islice, zip_longest
-from typing import IO, Any
+from pathlib import Path
+from typing import IO, Any, NamedTuple
 
 from tokaudit.core.errors import UsageError
-from tokaudit.core.userfiles import PARQUET, LargeFile
+from tokaudit.core.userfiles import ARROW_FILE, ARROW_STREAM, PARQUET, LargeFile
 from tokaudit.source.corpus.row import is_turns
+from tokaudit.source.target.links import Boundary
 
 _Records = Iterator[tuple[str, int, Any]]
 """The unit that a file counts in, and each record's number and value."""
 
 _JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
+_SHARD_SUFFIXES = (".arrow", ".parquet", ".jsonl", ".ndjson")
 FORMS = 'Write one record a line: a string, {"text": "..."} or {"messages": [{"role": "user", "content": "..."}]}.'
 _TABLE = (
     "Name the columns in the first line, with no title above it, and quote each cell that holds the separator. "
@@ -25,6 +28,7 @@ _TABLE = (
 )
 _SEPARATORS = ",;\t|"
 _BLOCK, _LONGEST_LINE, _LONGEST_CELL = 1 << 16, 1 << 22, 1 << 26
+_BATCH_ROWS = 256
 _VISIBLE = re.compile(r"\S")
 _COLUMN = re.compile(r"(?:[^\W\d]|#)[\w ./:()#%-]{0,39}(?<!\.)")
 _OBJECTS = re.compile(r"""\s*\[?\s*\{\s*["'“”‘’]""")
@@ -32,9 +36,36 @@ _TURN_KEY = re.compile(r"""[{,]\s*["'“”‘’](?:role|content|from|value)["'
 _STRING_OR_NUMPY = re.compile(r"""("(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+')|(\})(?=\s+\{)|\barray\b|,\s*dtype=\w+""")
 
 
+class Unreadable(NamedTuple):
+    """Stands for a record that cannot be read, though those after it can."""
+
+    why: str
+
+
+def data_files(path: Path) -> list[Path]:
+    """The file itself, or those in a folder: the shards that `save_to_disk` wrote, or else its files of rows."""
+    if not path.is_dir():
+        return [path]
+    visible = sorted(each for each in path.rglob("[!.]*") if "/." not in f"/{each.relative_to(path).as_posix()}")
+    # `Dataset.map` leaves its caches beside the shards.
+    found = [each for each in visible if each.match("data-*-of-*.arrow")] or [
+        each for each in visible if each.name.lower().removesuffix(".gz").endswith(_SHARD_SUFFIXES)
+    ]
+    if not found:
+        raise UsageError(f"The corpus {path} is a folder with no Arrow, Parquet or JSON Lines file. Name the file.")
+    if stray := next((each for each in found if Boundary(path).is_crossed_by(each) or not each.is_file()), None):
+        raise UsageError(f"{stray} leads out of the corpus {path}, or is no regular file. Name it with --corpus.")
+    return found
+
+
+def is_columnar(file: LargeFile) -> bool:
+    """Whether its columns have one type for all rows, so that nulls pad what a row lacks."""
+    return file.head().startswith((PARQUET, ARROW_FILE, ARROW_STREAM))
+
+
 def records(file: LargeFile) -> _Records:
-    if file.head().startswith(PARQUET):
-        return _parquet(file)
+    if is_columnar(file):
+        return _columnar(file)
     if file.suffix in (".csv", ".tsv"):
         return _table(file)
     if not _is_json(file):
@@ -44,10 +75,17 @@ def records(file: LargeFile) -> _Records:
 
 def reader(file: LargeFile, unit: str, number: int, record: Any, variable: str) -> str:
     """Python that reads this one of `records` into the variable, without tokaudit."""
-    if file.head().startswith(PARQUET):
-        table = f"pyarrow.dataset.dataset({str(file.path.absolute())!r})"
-        return f"import json, pyarrow.dataset\n{variable} = {table}.take([{number - 1}]).to_pylist()[0]"
+    if is_columnar(file):
+        opening = (
+            "parquet.read_table({!r})" if file.head().startswith(PARQUET) else f"ipc.{_opener(file)}({{!r}}).read_all()"
+        )
+        table = opening.format(str(file.path.absolute()))
+        return (
+            f"import json\nfrom pyarrow import ipc, parquet\n{variable} = {table}.take([{number - 1}]).to_pylist()[0]"
+        )
     imports, lines = "import gzip, itertools, json", f"itertools.islice({file.opening()}, {number - 1}, None)"
+    if isinstance(record, Unreadable):
+        return f"{imports}\n{variable} = next({lines})"
     if file.suffix in (".csv", ".tsv"):
         return _table_reader(file, record or {}, variable, imports, lines)
     if not _is_json(file):
@@ -62,8 +100,8 @@ def reader(file: LargeFile, unit: str, number: int, record: Any, variable: str) 
     return f"{imports}\n{variable} = {value}"
 
 
-def refusal(file: LargeFile, number: int, why: str, unit: str = "line") -> UsageError:
-    return UsageError(f"The corpus {file.path} cannot be used, at {unit} {number}: {why}")
+def refusal(file: str | Path, number: int, why: str, unit: str = "line") -> UsageError:
+    return UsageError(f"The corpus {file} cannot be used, at {unit} {number}: {why}")
 
 
 # Text and JSON
@@ -117,11 +155,11 @@ def _json_lines(file: LargeFile) -> _Records:
             # Files that were joined keep the BOM of each.
             yield "line", number, json.loads(line.removeprefix("\ufeff"))
         except (ValueError, RecursionError) as error:
-            raise _not_json(file, number, getattr(error, "msg", error)) from None
+            yield "line", number, Unreadable(f"it is not JSON ({getattr(error, 'msg', error)})")
 
 
 def _not_json(file: LargeFile, line: int, why: object) -> UsageError:
-    return refusal(file, line, f"it is not JSON ({why}). {FORMS}")
+    return refusal(file.path, line, f"it is not JSON ({why}). {FORMS}")
 
 
 def _json_values(file: LargeFile) -> _Records:
@@ -202,9 +240,12 @@ def _table(file: LargeFile) -> _Records:
         names, is_header = _columns(first[1])
         for line, cells in rows if is_header else chain([first], rows):
             named = list(zip_longest(names, cells, fillvalue=""))
-            if strays := [cell for name, cell in named if cell.strip() and not name]:
-                raise refusal(file, line, f"{strays[0][:40]!r} is in no column of line {first[0]}. {_TABLE}")
-            yield "line", line, {name: _cell(file, line, name, cell) for name, cell in named if name}
+            try:
+                if any(cell.strip() and not name for name, cell in named):
+                    raise ValueError(f"it has a cell in no column of line {first[0]}. {_TABLE}")
+                yield "line", line, {name: _cell(name, cell) for name, cell in named if name}
+            except ValueError as why:
+                yield "line", line, Unreadable(str(why))
 
 
 def _table_reader(file: LargeFile, record: Mapping[str, Any], variable: str, imports: str, lines: str) -> str:
@@ -268,16 +309,18 @@ def _split(file: LargeFile, form: Mapping[str, Any]) -> Iterator[tuple[int, list
                     yield line, cells
                 line = rows.line_num + 1
         except csv.Error as error:
-            raise refusal(file, line, f"its quotes do not pair up ({error}). Double each quote in a cell.") from None
+            raise refusal(
+                file.path, line, f"its quotes do not pair up ({error}). Double each quote in a cell."
+            ) from None
 
 
-def _cell(file: LargeFile, line: int, column: str, cell: str) -> Any:
+def _cell(column: str, cell: str) -> Any:
     """The messages or tools that it spells, else its text."""
     if not _OBJECTS.match(cell):
         return cell
     value = _parsed(cell) or _printed(cell)
     if value is None and cell.lstrip().startswith("[") and len(_TURN_KEY.findall(cell)) > 1:
-        raise refusal(file, line, "its messages are neither JSON nor a Python list. Save it as JSON Lines.")
+        raise ValueError("its messages are neither JSON nor a Python list. Save it as JSON Lines.")
     lists = [[value], *value.values()] if isinstance(value, dict) else [value]
     return value if value and (column == "tools" or any(map(is_turns, lists))) else cell
 
@@ -290,19 +333,54 @@ def _printed(cell: str) -> Any:
     return None
 
 
-def _parquet(file: LargeFile) -> _Records:
+# Parquet and Arrow
+
+
+def _opener(file: LargeFile) -> str:
+    return "open_file" if file.head().startswith(ARROW_FILE) else "open_stream"
+
+
+def _columnar(file: LargeFile) -> _Records:
+    form = "Parquet" if file.head().startswith(PARQUET) else "Arrow"
     try:
-        from pyarrow import ArrowException, parquet
+        from pyarrow import ArrowException, ipc, parquet
     except ImportError:
         raise UsageError(
-            f"The corpus {file.path} is a Parquet file, which needs pyarrow. Run: pip install 'tokaudit[parquet]'"
+            f"The corpus {file.path} is in {form}, which needs pyarrow. Run: pip install 'tokaudit[parquet]'"
         ) from None
     with file.binary() as stream:
         try:
-            table = parquet.ParquetFile(stream, buffer_size=_BLOCK, pre_buffer=False)
-            batches = table.iter_batches(batch_size=256, use_threads=False)
-            for number, record in enumerate(chain.from_iterable(batch.to_pylist() for batch in batches), 1):
-                # Dates and the bytes of images are no text.
-                yield "record", number, json.loads(json.dumps(record, default=lambda _: None))
+            if form == "Parquet":
+                table = parquet.ParquetFile(stream, buffer_size=_BLOCK, pre_buffer=False)
+                batches = table.iter_batches(batch_size=_BATCH_ROWS, use_threads=False)
+            elif hasattr(batches := getattr(ipc, _opener(file))(stream), "get_batch"):
+                batches = map(batches.get_batch, range(batches.num_record_batches))
+            for number, record in enumerate(chain.from_iterable(map(_plain_rows, batches)), 1):
+                yield "record", number, record
         except (ArrowException, OSError) as error:
-            raise UsageError(f"The corpus {file.path} is a damaged Parquet file: {error} Fetch it again.") from None
+            raise UsageError(f"The corpus {file.path} is a damaged {form} file: {error} Fetch it again.") from None
+
+
+def _plain_rows(batch: Any) -> Iterator[dict[str, Any]]:
+    readers = {field.name: _as_json(field.type) for field in batch.schema}
+    for start in range(0, len(batch), _BATCH_ROWS):
+        for row in batch.slice(start, _BATCH_ROWS).to_pylist():
+            yield {name: read(row[name]) if read else row[name] for name, read in readers.items()}
+
+
+def _as_json(kind: Any) -> Callable[[Any], Any] | None:
+    """What makes JSON of a value of this Arrow type. None where it is that already."""
+    from pyarrow import types
+
+    if getattr(kind, "extension_name", "") == "arrow.json":  # datasets keeps objects of mixed shapes as text.
+        return lambda value: value and _parsed(value)
+    if types.is_struct(kind):
+        fields = {each.name: read for each in kind if (read := _as_json(each.type))}
+        return (lambda value: value and value | {key: fields[key](value[key]) for key in fields}) if fields else None
+    if types.is_map(kind):
+        return lambda value: value and json.loads(json.dumps(dict(value), default=lambda _: None))
+    if hasattr(kind, "value_type"):
+        read = _as_json(kind.value_type)
+        return read if not read or types.is_dictionary(kind) else lambda value: value and list(map(read, value))
+    is_plain = types.is_integer(kind) or types.is_floating(kind) or types.is_boolean(kind) or "string" in str(kind)
+    return None if is_plain else lambda _: None  # Dates and the bytes of images are no text.

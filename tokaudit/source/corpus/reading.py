@@ -5,15 +5,19 @@ import json
 import random
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
+from itertools import chain, islice
 from operator import itemgetter
 from typing import TYPE_CHECKING, Any
+
+from msgspec.json import encode as _encode_json
 
 from tokaudit.core.errors import Blocked, UsageError
 from tokaudit.core.userfiles import LargeFile, expanded
 from tokaudit.core.wording import counted
-from tokaudit.source.corpus.formats import FORMS, reader, records, refusal
-from tokaudit.source.corpus.row import Row, joined_pairs
+from tokaudit.source.corpus.formats import FORMS, Unreadable, data_files, is_columnar, reader, records, refusal
+from tokaudit.source.corpus.row import Row, Side
+from tokaudit.source.corpus.tokenized import Tokenized
 
 if TYPE_CHECKING:
     from tokaudit.core.options import Options
@@ -24,6 +28,8 @@ LONGEST_ROW = 1_000_000
 _USUAL_ROW = 1_000
 """A longer row is less likely to be picked, so that one cannot crowd out the rest."""
 _ROWS_PER_PROGRESS = 10_000
+_MOST_BAD_AT_FIRST = 1_000
+"""A file that starts with so many bad rows is no dataset."""
 
 
 @dataclass(frozen=True)
@@ -45,6 +51,8 @@ class Corpus:
     """The rows that the texts and conversations come from."""
     oversized: int = 0
     """How many rows are left out for their size."""
+    malformed: int = 0
+    """How many are no text, conversation or list of ids."""
 
     @property
     def notice(self) -> str:
@@ -53,6 +61,10 @@ class Corpus:
             f"{counted(len(self.texts), 'text')} and {counted(len(self.conversations), 'conversation')}, "
             "not counting repeats."
         )
+        if not self.texts:
+            return f"{read}."
+        if self.malformed:
+            held += f" {counted(self.malformed, 'row is', 'rows are')} malformed."
         if self.oversized:
             held += f" Left out: {counted(self.oversized, 'row')} of over {LONGEST_ROW:,} characters."
         if not self.sampled:
@@ -69,7 +81,7 @@ class CorpusRow:
     line: int
     """The line on which it starts, or its number among the records. Both count from 1."""
     unit: str
-    """`line`, or `record` in a JSON array and in Parquet."""
+    """`line`, or `record` in a JSON array, in Parquet and in Arrow."""
     texts: tuple[str, ...]
     """Every string in it that is not empty, those of its conversations included."""
     conversations: tuple[Mapping[str, Any], ...]
@@ -81,6 +93,26 @@ class CorpusRow:
     record: Any = field(default=None, compare=False, repr=False)
     """Its value, as the file has it."""
     _source: LargeFile | None = field(default=None, compare=False, repr=False)
+    _: KW_ONLY
+    malformed: str = ""
+    """Why it is no text, conversation or list of ids. It then comes without any."""
+    tokenized: tuple[Tokenized, ...] = ()
+    """Its `ids` and which are `learnt`, where a trainer has tokenized it."""
+    prompt: str = ""
+    """What those of `documents` start with that have an answer."""
+    is_unanswered: bool = False
+    """Whether the answer to `prompt` is blank."""
+    pair: tuple[Side, Side] | None = None
+    """In preference data, the chosen and the rejected of `conversations` or `documents`. A missing one is None."""
+    language: str = ""
+    """From its `language` or `lang` column."""
+    is_columnar: bool = False
+    """Whether it is from Parquet or Arrow, which pad with nulls what only other rows have."""
+
+    @property
+    def size(self) -> int:
+        """Its characters and ids."""
+        return sum(map(len, self.texts)) + sum(len(each.ids) for each in self.tokenized)
 
     @property
     def place(self) -> str:
@@ -95,15 +127,15 @@ class CorpusRow:
         return f"import json\n{variable} = ...  # Put {self.place!a} here."  # A Dask worker may lack the file.
 
 
-def corpus_rows(corpus: Corpus) -> Iterator[CorpusRow]:
-    """Every row, whatever the sample holds, in constant memory."""
-    for file in corpus.files:
+def corpus_rows(corpus: Corpus, part: int | None = None) -> Iterator[CorpusRow]:
+    """Every row, whatever the sample holds, in constant memory. `part` picks one file by its place."""
+    for file in corpus.files if part is None else [corpus.files[part]]:
         if not file.is_unchanged():
             raise Blocked(
                 f"The corpus {file.path} has changed since the audit began, or is not on this machine. "
                 "Run again, and under --dask mount it at the same path on every worker."
             )
-        yield from _rows(file)
+        yield from rows_in(file)
 
 
 def audited_corpus(options: "Options", progress: Callable[[str], None] | None = None) -> Corpus:
@@ -118,42 +150,56 @@ def read_corpus(
     progress: Callable[[str], None] | None = None,
     for_audit: bool = False,
 ) -> Corpus:
-    """Refuses a wrong row anywhere. Without `deep`, it holds a sample within SAMPLE_ROWS and SAMPLE_CHARACTERS.
+    """Without `deep`, it holds a sample within SAMPLE_ROWS and SAMPLE_CHARACTERS.
 
-    An audit reports an oversized row. Other commands have no findings, so they refuse it.
+    An audit reports a row that is malformed or oversized. Other commands have no findings, so they refuse it.
     """
-    files: list[LargeFile] = []
-    sampler, rows, oversized, characters = _Sampler(seed, keeps_all=deep), 0, 0, 0
-    for name in names:
-        files.append(file := LargeFile(expanded(name), "corpus"))
-        has_text = False
-        for row in _rows(file):
+    files = [LargeFile(path, "corpus") for name in names for path in data_files(expanded(name))]
+    sampler, rows, oversized, malformed, characters = _Sampler(seed, keeps_all=deep), 0, 0, 0, 0
+    for file in files:
+        for row in _of_a_dataset(file):
             rows += 1
-            has_text |= bool(row.texts) or row.oversized
-            characters += sum(map(len, row.texts))
-            if row.oversized and not for_audit:
-                raise refusal(file, row.line, f"it has over {LONGEST_ROW:,} characters. Split it or drop it.", row.unit)
-            if row.oversized:
-                oversized += 1
-            else:
+            characters += row.size
+            if not for_audit:
+                require_whole(row)
+            oversized, malformed = oversized + row.oversized, malformed + bool(row.malformed)
+            if row.texts:
                 sampler.offer(row)
             if progress and rows % _ROWS_PER_PROGRESS == 0:
                 progress(f"Reading {file.path}: {rows:,} rows")
-        if not has_text:
-            raise UsageError(f"The corpus {file.path} holds no text. Give a file with one text a line.")
     sample = sampler.rows()
     conversations = {json.dumps(each, ensure_ascii=False): each for row in sample for each in row.conversations}
     return Corpus(
         texts=tuple(dict.fromkeys(text for row in sample for text in row.texts)),
         conversations=tuple(conversations[key] for key in sorted(conversations, key=len)),
         rows=rows,
-        sampled=len(sample) if len(sample) < rows - oversized else 0,
+        sampled=len(sample) if len(sample) < sampler.offered else 0,
         digests=tuple(file.digest for file in files),
         files=tuple(files),
         characters=characters,
         sample=tuple(sample),
         oversized=oversized,
+        malformed=malformed,
     )
+
+
+def require_whole(row: CorpusRow) -> None:
+    """Raises UsageError for one that is malformed or oversized."""
+    if row.malformed or row.oversized:
+        why = row.malformed or f"it has over {LONGEST_ROW:,} characters. Split it or drop it."
+        raise refusal(row.file, row.line, why if why.endswith(".") else f"{why}. {FORMS}", row.unit)
+
+
+def _of_a_dataset(file: LargeFile) -> Iterator[CorpusRow]:
+    """Its rows. Raises UsageError where none is sound."""
+    rows, first = rows_in(file), []
+    for row in islice(rows, _MOST_BAD_AT_FIRST):
+        first.append(row)
+        if not row.malformed:
+            return chain(first, rows)
+    if first:
+        require_whole(first[0])
+    raise UsageError(f"The corpus {file.path} holds no text. Give a file with one text a line.")
 
 
 class _Sampler:
@@ -162,14 +208,14 @@ class _Sampler:
     def __init__(self, seed: int, *, keeps_all: bool) -> None:
         self._chance, self._keeps_all = random.Random(seed), keeps_all
         self._held: list[tuple[float, int, int, CorpusRow]] = []
-        self._offered, self._characters, self._last_out = 0, 0, 0.0
+        self.offered, self._characters, self._last_out = 0, 0, 0.0
 
     def offer(self, row: CorpusRow) -> None:
-        self._offered += 1
-        size = sum(map(len, row.texts))
+        self.offered += 1
+        size = row.size
         if (lot := self._chance.random() / max(size, _USUAL_ROW)) >= self._last_out:
             self._characters += size
-            heapq.heappush(self._held, (lot, self._offered, size, row))
+            heapq.heappush(self._held, (lot, self.offered, size, row))
         while not self._keeps_all and len(self._held) > (SAMPLE_ROWS if self._characters <= SAMPLE_CHARACTERS else 1):
             self._last_out, _, size, _ = heapq.heappop(self._held)
             self._characters -= size
@@ -179,27 +225,42 @@ class _Sampler:
         return [row for *_, row in sorted(self._held, key=itemgetter(1))]
 
 
-def _rows(file: LargeFile) -> Iterator[CorpusRow]:
-    name = str(file.path)
+def rows_in(file: LargeFile) -> Iterator[CorpusRow]:
+    name, columnar = str(file.path), is_columnar(file)
     for unit, number, record in records(file):
-        try:
-            row = Row(record)
-            "".join(row.texts).encode()
-            if row.conversations:
-                json.dumps(row.conversations, ensure_ascii=False).encode()
-            tools = sum(len(str(each["tools"])) for each in row.conversations[:1] if "tools" in each)
-        except UnicodeEncodeError:
-            raise refusal(
-                file, number, "it holds half of a surrogate pair, which is no text. Remove it.", unit
-            ) from None
-        except RecursionError:
-            raise refusal(file, number, f"it is nested too deeply. {FORMS}", unit) from None
-        except ValueError as error:
-            raise refusal(file, number, f"{error}. {FORMS}", unit) from None
+        if isinstance(row := _read(record), str):
+            yield CorpusRow(name, number, unit, (), (), (), record=record, _source=file, malformed=row)
+            continue
+        tools = sum(len(str(each["tools"])) for each in row.conversations[:1] if "tools" in each)
         if sum(map(len, row.texts)) + tools > LONGEST_ROW:
             yield CorpusRow(name, number, unit, (), (), (), oversized=True, _source=file)
             continue
-        texts = tuple(filter(None, row.texts))
-        pairs, parts = ([], []) if row.conversations or len(texts) < 2 else joined_pairs(record)
-        documents = (*pairs, *(text for text in texts if text not in parts)) if pairs else texts
-        yield CorpusRow(name, number, unit, texts, tuple(row.conversations), documents, record=record, _source=file)
+        texts = tuple(filter(None, row.texts)), tuple(row.conversations), tuple(row.documents)
+        yield CorpusRow(
+            *(name, number, unit, *texts),
+            record=record,
+            _source=file,
+            tokenized=row.tokenized,
+            prompt=row.prompt,
+            is_unanswered=row.is_unanswered,
+            pair=row.pair,
+            language=row.language,
+            is_columnar=columnar,
+        )
+
+
+def _read(record: Any) -> Row | str:
+    """Or why it is malformed."""
+    if isinstance(record, Unreadable):
+        return record.why
+    try:
+        row = Row(record)
+        "".join([*row.texts, row.language]).encode()
+        _encode_json(row.conversations)
+    except UnicodeEncodeError:
+        return "it is not UTF-8 text, or holds half of a surrogate pair. Save it as UTF-8."
+    except RecursionError:
+        return "it is nested too deeply"
+    except ValueError as error:
+        return str(error)
+    return row

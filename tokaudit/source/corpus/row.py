@@ -2,14 +2,25 @@
 
 import json
 import re
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
+from tokaudit.source.corpus.tokenized import COLUMNS, tokenized
+
 _Turns = list[dict[str, Any]]
+Side = dict[str, Any] | str | None
+"""One of a preference pair with its prompt: a conversation or a text. None where it is missing."""
 
 _SHAREGPT_ROLES = {"human": "user", "gpt": "assistant"}
 _PROMPTS = ("prompt", "question", "instruction", "input")
 _ANSWERS = ("completion", "response", "chosen", "rejected")
+_STRING_PROMPTS = ("system", "context", *_PROMPTS, "user")
+_STRING_ANSWERS = (*_ANSWERS, "output", "answer", "assistant")
+_PAIRS = (("chosen", "rejected"), ("preferred_output", "non_preferred_output"))
+_MAIN = ("messages", "conversations", "text", "input_ids")
+"""A row that has such a column is about it, and its other strings are no stand-in."""
+_LANGUAGES, _LONGEST_LANGUAGE = ("language", "lang"), 40
 # The same keys hold text at times: `id` is also Indonesian, and a `role` may be a persona.
 _LABEL_KEYS, _LABEL = ("id", "tool_call_id", "role", "from", "type"), re.compile(r"[\w.:/-]*", re.ASCII)
 _MEDIA = re.compile(r"image|audio|video|file")
@@ -21,9 +32,57 @@ class Row:
     def __init__(self, record: Any) -> None:
         self.texts: list[str] = []
         self.conversations: list[dict[str, Any]] = []
+        self._by_key: dict[str, dict[str, Any]] = {}
         if not isinstance(record, str | list | dict):
-            raise ValueError(f"{json.dumps(record)} is neither a text nor a conversation")
-        self._read(record)
+            raise ValueError(f"{'null' if record is None else 'a number'} is neither a text nor a conversation")
+        self.tokenized = tokenized(record)
+        self._fields = fields = record if isinstance(record, dict) else {}
+        key = next((key for key in fields if key.lower() in _LANGUAGES and _is_name(fields[key])), None)
+        self.language = fields[key].strip() if key and len(fields) > 1 else ""
+        unread = {key if self.language else None, *(COLUMNS if self.tokenized else ())}
+        self._read({key: value for key, value in fields.items() if key not in unread} if fields else record)
+        if not (self.conversations or self.tokenized):
+            self._require_text()
+
+    @property
+    def prompt(self) -> str:
+        """What a trainer puts before each answer that is a string."""
+        asked = [] if self.conversations else self._strings(_STRING_PROMPTS)
+        return "\n".join(asked) + "\n" * bool(asked and "prompt" not in self._fields)
+
+    @property
+    def documents(self) -> list[str]:
+        """The texts as a trainer encodes them, with the prompt joined to each of its answers."""
+        texts = list(filter(None, self.texts))
+        if not (len(texts) > 1 and (prompt := self.prompt) and (answers := self._strings(_STRING_ANSWERS))):
+            return texts
+        joined = answers + self._strings(_STRING_PROMPTS)
+        return [*(prompt + answer for answer in answers), *(text for text in texts if text not in joined)]
+
+    @property
+    def pair(self) -> tuple[Side, Side] | None:
+        """The chosen and the rejected, in a row that has a column for either."""
+        for keys in _PAIRS:
+            if any(isinstance(self._fields.get(key, 0), str | list | dict | None) for key in keys):
+                texts = {key: self.prompt + text for key in keys for text in self._strings([key])}
+                chosen, rejected = (self._by_key.get(key) or texts.get(key) for key in keys)
+                return chosen, rejected
+        return None
+
+    @property
+    def is_unanswered(self) -> bool:
+        """Whether it has a prompt that is a string, and only blanks where its answer would be."""
+        answers = [self._fields[key] for key in _STRING_ANSWERS if key in self._fields]
+        return bool(answers and self.prompt) and all(each is None or not str(each).strip() for each in answers)
+
+    def _strings(self, keys: Iterable[str]) -> list[str]:
+        return [text for key in keys if isinstance(text := self._fields.get(key), str) and text]
+
+    def _require_text(self) -> None:
+        if main := [key for key in _MAIN if key in self._fields]:
+            held = [self._fields.get(key) for key in (*main, *_STRING_PROMPTS, *_STRING_ANSWERS)]
+            if not any(each and isinstance(each, str | list | dict) for each in held):
+                raise ValueError(f"it has no {'text' if main[0] == 'text' else 'list'} under {main[0]!r}")
         if not self.texts:
             raise ValueError("it has no text")
 
@@ -43,38 +102,32 @@ class Row:
             # OpenAI's preference format keeps the prompt's messages a level below their answers.
             fields = request | {key: value for key, value in fields.items() if key != "input"}
         chats = {key: turns for key, value in fields.items() if (turns := _turns(key, value))}
+        messages = {key: [_message(turn) for turn in turns] for key, turns in chats.items()}
         for key, value in fields.items():
             if key in chats:
-                for turn in chats[key]:
-                    self._read_turn(turn)
+                for turn, message in zip(chats[key], messages[key], strict=True):
+                    self._read_turn(turn, message)
             elif not (_is_label(key, value) or (chats and key == "tools")):
                 self._read(value)
         if chats:
-            messages = {key: [_message(turn) for turn in turns] for key, turns in chats.items()}
             tools = _tools(fields.get("tools"))
             # Any other key, such as an id, would reach apply_chat_template as a keyword.
-            self.conversations += [{"messages": each, **tools} for each in _joined(fields, messages)]
+            whole = {key: {"messages": each, **tools} for key, each in _joined(fields, messages).items()}
+            self.conversations += whole.values()
+            self._by_key |= whole
 
-    def _read_turn(self, turn: Any) -> None:
-        message = _message(turn)
+    def _read_turn(self, turn: Any, message: dict[str, Any]) -> None:
         self.texts.append(message["content"])
+        if message is turn:
+            return
         self._read([call["function"]["arguments"] for call in message.get("tool_calls", ())])
         self._read({key: value for key, value in message.items() if key not in ("role", "content", "tool_calls")})
         if isinstance(parts := turn.get("content"), list):  # Such as reasoning, or a tool's result.
             self._read([part for part in parts if _text_of(part) is None and not _MEDIA.search(str(part.get("type")))])
 
 
-def joined_pairs(record: Any) -> tuple[list[str], list[str]]:
-    """A prompt in strings with each of its answers, as a trainer joins them, and the strings that went into those."""
-    fields = record if isinstance(record, dict) else {}
-    asked, answers = (
-        [text for key in keys if isinstance(text := fields.get(key), str) and text]
-        for keys in (("system", "context", *_PROMPTS, "user"), (*_ANSWERS, "output", "answer", "assistant"))
-    )
-    if not (asked and answers):
-        return [], []
-    gap = "" if "prompt" in fields else "\n"
-    return ["\n".join(asked) + gap + answer for answer in answers], asked + answers
+def _is_name(value: Any) -> bool:
+    return isinstance(value, str) and 0 < len(value.strip()) <= _LONGEST_LANGUAGE
 
 
 def is_turns(value: Any) -> bool:
@@ -98,7 +151,7 @@ def _turns(key: str, value: Any) -> list[Any]:
     return value if is_turns(value) else []
 
 
-def _joined(fields: dict[str, Any], chats: dict[str, _Turns]) -> list[_Turns]:
+def _joined(fields: dict[str, Any], chats: dict[str, _Turns]) -> dict[str, _Turns]:
     """Whole conversations. Preference data keeps the prompt apart from its answers, or repeats it in each."""
     answers = {key: turns for key, turns in chats.items() if key != "messages" and _is_answer(turns)}
     whole = {key: turns for key, turns in chats.items() if key not in answers}
@@ -112,7 +165,7 @@ def _joined(fields: dict[str, Any], chats: dict[str, _Turns]) -> list[_Turns]:
         # Some data sets give the prompt with its preferred answer.
         while len(prompt) > 1 and prompt[-1:] in answers.values():
             prompt = prompt[:-1]
-    return [*whole.values(), *(prompt + turns for turns in answers.values())]
+    return whole | {key: prompt + turns for key, turns in answers.items()}
 
 
 def _plain_answers(fields: dict[str, Any], chats: dict[str, _Turns]) -> dict[str, _Turns]:
@@ -134,7 +187,9 @@ def _tools(value: Any) -> dict[str, Any]:
 
 
 def _message(turn: Any) -> dict[str, Any]:
-    """A turn as chat templates take it."""
+    """A turn as chat templates take it. One of only a role and a text is that already."""
+    if type(turn) is dict and len(turn) == 2 and type(turn.get("role")) is type(turn.get("content")) is str:
+        return turn
     if isinstance(turn, dict) and "role" not in turn and isinstance(speaker := turn.get("from"), str):
         rest = {key: value for key, value in turn.items() if key not in ("from", "value")}
         turn = rest | {"role": _SHAREGPT_ROLES.get(speaker, speaker), "content": turn.get("value")}

@@ -6,9 +6,12 @@ from itertools import pairwise
 
 from tokaudit import Audit, Failure, Use
 from tokaudit.facts.alphabet import skeleton
+from tokaudit.facts.markers import CONTROL_SHAPE
+from tokaudit.facts.training import framing
+from tokaudit.source.files.spellings import Spellings
 from tokaudit_corpora.chats import TWO_EXCHANGES
 
-from .corpus_figures import Ids, Translation, encoded, framing, unknowns
+from .figures import Ids, Translation, encoded, unknowns
 
 _WRITTEN_IN_ANSWERS = re.compile(r"think|thought|reason|tool_?call", re.IGNORECASE)
 _PLACEHOLDER = re.compile(r"image|img|video|vision|audio", re.IGNORECASE)
@@ -19,11 +22,14 @@ class Controls:
     def __init__(self, audit: Audit) -> None:
         tokenizer = audit.tokenizer
         takes_media = bool(audit.uses & {Use.SEE, Use.HEAR})
+        # New tokens have no embedding row until the table is resized.
+        new = (token for token in audit.added if token.special or CONTROL_SHAPE.fullmatch(token.text))
         self._texts = {
             token.id: token.text
-            for token in audit.controls
+            for token in (*new, *audit.controls)
             if token.text.strip() and not token.text.isalnum() and not (takes_media and _PLACEHOLDER.search(token.text))
         }
+        self.spellings = Spellings(self._texts.values())
         self._before, self._after = framing(tokenizer)
         roles = tokenizer.roles
         self._bos, self._eos = roles.get("bos_token") or roles.get("cls_token"), roles.get("eos_token")

@@ -1,9 +1,10 @@
-"""What a corpus costs in tokens: the lengths of its rows, and tokens per word for each script."""
+"""What a corpus costs in tokens: the lengths of its rows, and the tokens that each script and language takes."""
 
 import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 from itertools import accumulate
 from typing import Any
 
@@ -16,6 +17,7 @@ UNSPACED = ("Han", "Japanese", "Thai", "Lao", "Khmer", "Myanmar", "Tibetan")
 _SCRIPTS = {"CJK": "Han", "IDEOGRAPHIC": "Han", "HIRAGANA": "Japanese", "KATAKANA": "Japanese"}
 _NO_SCRIPT = ("MODIFIER", "")
 _PERCENTILES = {"min": 0, "median": 50, "p90": 90, "p99": 99, "max": 100}
+_MOST_GROUPS = 1_000
 _RUN = re.compile(r"([^ ])(?:[ ]*+\1)*+")
 
 
@@ -29,19 +31,10 @@ class Translation(dict[int, str]):
         return self.setdefault(point, self._translate(chr(point)))
 
 
-def encoded(tokenizer: Tokenizer, texts: Iterable[str]) -> dict[str, Ids | Failure]:
+def encoded(tokenizer: Tokenizer, texts: Iterable[str], *, fast: bool = False) -> dict[str, Ids | Failure]:
     """Text -> its ids without BOS and EOS. Unlike a path, it keeps no result."""
     distinct = list(dict.fromkeys(texts))
-    return dict(zip(distinct, tokenizer.bare_ids(distinct), strict=True))
-
-
-def framing(tokenizer: Tokenizer) -> tuple[Ids, Ids]:
-    """The ids that a call puts before and after a text."""
-    whole, bare = tokenizer.path("a"), tokenizer.path.bare("a")
-    if isinstance(whole, Failure) or isinstance(bare, Failure):
-        return [], []
-    start = next((at for at in range(len(whole)) if whole[at : at + len(bare)] == bare), None)
-    return ([], []) if start is None else (whole[:start], whole[start + len(bare) :])
+    return dict(zip(distinct, tokenizer.bare_ids(distinct, fast=fast), strict=True))
 
 
 def unknowns(tokenizer: Tokenizer, text: str, ids: Ids) -> int:
@@ -76,52 +69,50 @@ class Scripts:
         if not (character.isalpha() and letter.isalpha()) or word in _NO_SCRIPT:
             return " "
         if (name := _SCRIPTS.get(word, word.title())) not in self._names:
-            self._names.append(name)
+            self._names.append(name)  # Should two threads add it, both take the first.
         return chr(ord("A") + self._names.index(name))
 
 
+@dataclass
 class Figures:
     """Counts for one tokenizer, in memory that does not grow with the rows."""
 
-    def __init__(self, tokenizer: Tokenizer) -> None:
-        self.tokenizer = tokenizer
-        self.before, self.after = framing(tokenizer)
-        self._lengths: Counter[int] = Counter()
-        self._scripts: dict[str, Counter[str]] = defaultdict(Counter)
+    lengths: Counter[int] = field(default_factory=Counter)
+    _groups: dict[tuple[str, str], Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
 
-    def length(self, ids: Ids, is_rendered: bool) -> int:
-        """A chat template writes its own framing."""
-        return len(ids) + (0 if is_rendered else len(self.before) + len(self.after))
-
-    def count(
-        self, sequences: dict[str, bool], runs: Sequence[tuple[str, str, int]], ids: dict[str, Ids | Failure]
-    ) -> None:
-        """One row, whose length is that of its longest sequence."""
-        lengths = [self.length(got, flag) for text, flag in sequences.items() if isinstance(got := ids[text], list)]
-        if lengths:
-            self._lengths[max(lengths)] += 1
-        for script, text, words in runs:
+    def count(self, tokenizer: Tokenizer, runs: Sequence[tuple[str, str, str, int]], *, fast: bool = False) -> None:
+        """Each run is a language, and what `Scripts.runs` gives."""
+        ids = encoded(tokenizer, (text for _, _, text, _ in runs), fast=fast)
+        for language, script, text, words in runs:
             if isinstance(got := ids[text], list):
-                counts = self._scripts[script]
-                counts["words"] += words
-                counts["tokens"] += len(got)
-                counts["unknown"] += unknowns(self.tokenizer, text, got)
+                own = {"words": words, "characters": len(text), "tokens": len(got)}
+                for group in [("scripts", script), *[("languages", language)] * bool(language)]:
+                    self._groups[group].update(own, unknown=unknowns(tokenizer, text, got))
+
+    def extend(self, later: "Figures") -> None:
+        self.lengths.update(later.lengths)
+        for group, counts in later._groups.items():
+            if group in self._groups or len(self._groups) < _MOST_GROUPS:
+                self._groups[group].update(counts)
 
     def measures(self) -> dict[str, Any]:
-        scripts = {
-            script: {
+        """The script and the language with the most characters come first."""
+        tokens = sum(length * rows for length, rows in self.lengths.items())
+        measures: dict[str, Any] = {"tokens": tokens, "lengths": self._percentiles(), "scripts": {}}
+        for (table, name), counts in sorted(self._groups.items(), key=lambda item: (-item[1]["characters"], item[0])):
+            measures.setdefault(table, {})[name] = {
                 "words": counts["words"],
+                "characters": counts["characters"],
+                "tokens": counts["tokens"],
                 "tokens_per_word": round(counts["tokens"] / counts["words"], 2),
+                "tokens_per_character": round(counts["tokens"] / counts["characters"], 3),
                 "unknown_share": round(counts["unknown"] / max(counts["tokens"], 1), 6),
             }
-            for script, counts in sorted(self._scripts.items(), key=lambda item: -item[1]["words"])
-        }
-        tokens = sum(length * rows for length, rows in self._lengths.items())
-        return {"tokens": tokens, "lengths": self._percentiles(), "scripts": scripts}
+        return measures
 
     def _percentiles(self) -> dict[str, int]:
-        lengths, rows = sorted(self._lengths), self._lengths.total()
-        ranks = list(zip(lengths, accumulate(self._lengths[length] for length in lengths), strict=True))
+        lengths, rows = sorted(self.lengths), self.lengths.total()
+        ranks = list(zip(lengths, accumulate(self.lengths[length] for length in lengths), strict=True))
         return {
             name: next(length for length, rank in ranks if 100 * rank >= percent * rows)
             for name, percent in _PERCENTILES.items()
