@@ -13,6 +13,7 @@ from tokaudit_corpora.chats import QUESTION, TWO_EXCHANGES, markers
 from tokaudit_corpora.requests import QUOTING, TOOLS
 
 from .faults import Fault, Rendered
+from .turns import GENERATION_PROMPT_IGNORED
 
 TURN_UNBALANCED = Kind(
     "turn-unbalanced",
@@ -72,6 +73,7 @@ def unbalanced(rendered: Rendered) -> Iterator[Fault]:
     kind, harm = ROUND_UNBALANCED if TOOLS in request.traits else TURN_UNBALANCED, "that it was never trained on"
     for what, span, marker in (found or list(_bad_ending(rendered, tags)))[:1]:
         says, subject = f"{what}, so the model reads a frame {harm}", f"{request.chat.shape} ({marker})"
+        kind = GENERATION_PROMPT_IGNORED if marker == "add_generation_prompt" else kind
         yield Fault(kind, request, f"unbalanced {marker}", says, subject, mark=span, about=re.escape(marker))
 
 

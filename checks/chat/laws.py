@@ -24,10 +24,10 @@ def faults(chat_format: Format) -> list[Fault]:
 
 
 def _simplest(chat_format: Format) -> list[Fault]:
-    return simplest(_all(chat_format))
+    return simplest(all_faults(chat_format))
 
 
-def _all(chat_format: Format) -> Iterator[Fault]:
+def all_faults(chat_format: Format) -> Iterator[Fault]:
     for request, result in chat_format.requests.rows:
         if isinstance(result, Failure):
             yield from failure_faults(chat_format, request, result)

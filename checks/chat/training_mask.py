@@ -30,7 +30,7 @@ NO_MASK = Kind(
     "no-mask",
     Severity.NOTE,
     "The template has no `{% generation %}` block, so a trainer needs one of its own for assistant-only loss.",
-    "Put {% generation %} after the assistant's header, and {% endgeneration %} after the marker that ends its turn.",
+    "`tokaudit training-template TARGET` prints one that writes the same text, and marks each answer.",
     detail="TRL swaps in a training template for each template that it knows by its exact text, and raises on others.",
     affects=Use.CHAT,
 )
@@ -66,7 +66,7 @@ UNAVAILABLE = Kind(
     affects=Use.CHAT,
 )
 
-_IN_TRL = "For assistant-only loss, TRL swaps in a template of its own if it knows this one."
+_INSTEAD = "For assistant-only loss, `tokaudit training-template` makes one that has."
 _WITHOUT_TEMPLATE = "To train on answers only, give the trainer pairs of a prompt and its completion."
 _END_GENERATION = r"\{%[-+]?\s*endgeneration"
 _WRITTEN = {"answer_1": "an answer", "answer_2": "an answer", THOUGHT: "reasoning", "remark_1": "text beside a call"}
@@ -155,7 +155,7 @@ def _findings(chat_format: Format) -> Iterator[Finding]:
 def _no_mask(chat_format: Format) -> Finding:
     lack, fix = "gives no assistant mask, so a trainer must find the answers itself.", _WITHOUT_TEMPLATE
     if chat_format.template:
-        lack, fix = "has no {% generation %} block, so its assistant mask is empty. " + _IN_TRL, ""
+        lack, fix = "has no {% generation %} block, so its assistant mask is empty. " + _INSTEAD, ""
     return NO_MASK(
         f"{chat_format.name} {lack}",
         fix=fix,

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from tokaudit import Audit, Blocked, Finding, Kind, Location, Need, Severity, Skip, Table, Use, check, counted, listed
 
 from .glitch_tokens import ranking
+from .new_words import untrained_words
 from .row_uses import RowUses, harmless_twins, row_uses
 from .untrained import EXACT, Sample, Sign
 
@@ -22,6 +23,13 @@ MARKER_UNTRAINED = Kind(
     Severity.WARNING,
     "The chat template or the framing uses a token whose row was never trained, so it tells the model nothing.",
     f"{_TRAIN} If this is a base model, remove the chat template.",
+)
+WORD_UNTRAINED = Kind(
+    "word-untrained",
+    Severity.WARNING,
+    "The rows of tokens that the corpus uses, or that were added to the base, were never trained.",
+    _TRAIN,
+    detail="It judges added tokens, those that the base lacks, and the end of the vocabulary, where new ones go.",
 )
 NOT_FINITE = Kind(
     "row-not-finite",
@@ -68,7 +76,16 @@ _SAID = {
     "embedding-rows",
     needs=[Need.TOKENIZER, Need.WEIGHTS],
     group="catalogue",
-    kinds=[STOP_UNTRAINED, MARKER_UNTRAINED, NOT_FINITE, BARELY_TRAINED, LOOKS_RANDOM, STOPS_NOT_JUDGED, GLITCH_TOKENS],
+    kinds=[
+        STOP_UNTRAINED,
+        MARKER_UNTRAINED,
+        WORD_UNTRAINED,
+        NOT_FINITE,
+        BARELY_TRAINED,
+        LOOKS_RANDOM,
+        STOPS_NOT_JUDGED,
+        GLITCH_TOKENS,
+    ],
     reads=["scan_weights"],
     headline=lambda measures: f"{measures['rows_read']:,} of {measures['table_rows']:,} embedding rows read",
 )
@@ -78,8 +95,9 @@ def embedding_rows(audit: Audit) -> Iterator[Finding]:
     Adding chat tokens and then training a LoRA with frozen embeddings leaves their rows as they were initialised, and
     the model never stops. The rows of the framing, the template's markers and the stops are read from the safetensors
     weights by range, and compared with a sample of ordinary rows. One that is zero, a copy of another or the mean of
-    them all was not trained. A stop is judged by the head, and the others by the input table. No row that is read may
-    hold NaN or infinity. Where the rows cannot be read, the measure `weights_unread` says why.
+    them all was not trained. A stop is judged by the head, and the others by the input table, as are the new tokens
+    that `--corpus` uses or `--base` lacks. No row that is read may hold NaN or infinity. Where the rows cannot be read,
+    the measure `weights_unread` says why.
 
     `--scan-weights` also reads every row, and ranks the tokens that training seems to have missed. It is blocked by
     weights that cannot be read.
@@ -116,6 +134,10 @@ def _judged(audit: Audit) -> Iterator[Finding]:
     if failing:
         yield _stop_finding(audit, failing, stuck, uses, has_two_heads=len(heads) > 1)
     yield from _markers(audit, inputs, _signs(audit, inputs, uses, judged), uses)
+    sample, words = untrained_words(audit, table, markers | ends)
+    if sample and words:
+        harm = "The model has not learned to read them, and does not while its embeddings are frozen."
+        yield _finding(audit, WORD_UNTRAINED, sample, words, harm, None)
     tables = list(dict.fromkeys([table, *heads]))
     if audit.options.scan_weights:
         tables = list(dict.fromkeys(filter(None, [*tables, weights.head])))
@@ -245,7 +267,7 @@ def _framing_place(audit: Audit) -> Location | None:
 
 
 def _script(sample: Sample, signs: Mapping[int, Sign]) -> str:
-    twins = {id: sign.twin for id, sign in signs.items()}
+    twins = {id: signs[id].twin for id in list(signs)[:_MOST_NAMED]}
     return f"""\
 {sample.table.script()}
 norm = numpy.linalg.norm

@@ -14,6 +14,7 @@ _STRETCHES, _SAMPLE_BYTES, _FEWEST = 16, 200_000, 8
 _SPARE_ROWS, _SPARE_BYTES = 24, 80_000
 # A token that was added later may start as a copy of one that is this far ahead of it, which is no fault of that one.
 _FAR = 256
+_NEAREST = 32
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,9 @@ class Sample:
         ordinary = _ordinary_ids(audit, table)
         rows = table.rows([*judged, *ordinary, *_spare_ids(audit, table, judged)])
         self._rows = {id: row.astype(numpy.float64) for id, row in rows.items()}
+        self._ids = [id for id, row in rows.items() if numpy.isfinite(row).all()]
+        self._matrix = numpy.array([self._rows[id] for id in self._ids]).reshape(-1, table.width)
+        self._squares = (self._matrix**2).sum(axis=1)
         self.ordinary = [id for id in ordinary if numpy.isfinite(rows[id]).all() and rows[id].any()]
         self.spread = 0.0
         if len(self.ordinary) >= _FEWEST:
@@ -57,8 +61,12 @@ class Sample:
         if (norm := float(numpy.linalg.norm(row))) < _ZERO * self._norm:
             return Sign("zero")
         to_mean = max(float(((row - self._mean) ** 2).sum()) - self._noise, 0) ** 0.5 / self.spread
-        others = {other: each for other, each in self._rows.items() if other != id}
-        distances = {other: float(numpy.linalg.norm(row - each)) / self.spread for other, each in others.items()}
+        # Of thousands of rows, only those near this one can be its twin or its nearest.
+        squares = self._squares - 2 * self._matrix @ row
+        near = (self._ids[at] for at in numpy.argsort(squares, kind="stable")[:_NEAREST])
+        distances = {
+            each: float(numpy.linalg.norm(row - self._rows[each])) / self.spread for each in near if each != id
+        }
         if to_mean < _MEAN:
             # Rows that started together at the mean and have parted were trained a little. Small random rows are
             # near the mean and apart too, but by as much as their own size.

@@ -13,6 +13,7 @@ from tokaudit.cli.exits import clean_exit
 from tokaudit.cli.explain import explain
 from tokaudit.cli.fix import fix
 from tokaudit.cli.streams import emit
+from tokaudit.cli.training_template import training_template
 from tokaudit.cli.vectors import vectors
 from tokaudit.core.version import VERSION
 
@@ -23,7 +24,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 
-for command in (check, diff, fix, encode, vectors, checks, explain):
+for command in (check, diff, fix, encode, training_template, vectors, checks, explain):
     # Wrapped here as well as in `main`, since typer ends some errors with exit code 1, which means "a check failed".
     app.command()(clean_exit()(command))
 app.add_typer(cache)

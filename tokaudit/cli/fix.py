@@ -1,6 +1,5 @@
 """`tokaudit fix`."""
 
-import io
 import sys
 from typing import Annotated
 
@@ -8,13 +7,13 @@ import typer
 
 from tokaudit.cli import flags
 from tokaudit.cli.flags import OUTPUT, RUNTIMES, WHAT_RUNS, flag
-from tokaudit.cli.streams import complain, emit, is_terminal, stdout_view
+from tokaudit.cli.streams import complain, emit, emit_file, is_terminal, stdout_view
 from tokaudit.core.errors import Blocked
 
 
 def fix(
     context: typer.Context,
-    target: Annotated[str, typer.Argument(metavar="TARGET", help="A folder or a Hub id.")],
+    target: Annotated[str, typer.Argument(metavar="TARGET", help="A folder, a .jinja file or a Hub id.")],
     write: Annotated[bool, flag(OUTPUT, "--write", "Apply the patch to a local folder.")] = False,
     revision: flags.Revision = None,
     subfolder: flags.Subfolder = None,
@@ -68,7 +67,8 @@ def fix(
     if shown := is_terminal(sys.stdout):
         emit(preview(outcome.changes, outcome.edits, prefix, stdout_view()))
     else:
-        _print([unified(prefix + name, old.decode(), new.decode()) for name, (old, new) in outcome.changes.items()])
+        changes = outcome.changes.items()
+        emit_file("".join(unified(prefix + name, old.decode(), new.decode()) for name, (old, new) in changes))
     for line in account(outcome):
         complain(line)
     if any(check.unfinished for check in outcome.state.checks.values()):
@@ -77,10 +77,3 @@ def fix(
     if folder:
         write_all(folder, outcome.changes)
     complain(summary(outcome, written=write, piped=not shown))
-
-
-def _print(patches: list[str]) -> None:
-    """A pipe gets the files' own bytes, whatever the locale."""
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(encoding="utf-8", newline="\n")
-    emit("".join(patches))

@@ -61,3 +61,10 @@ def _write(stream: TextIO | None, text: str) -> None:
         # Python flushes again as it exits, and would turn that second failure into exit code 120.
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
         raise
+
+
+def emit_file(text: str) -> None:
+    """A file's own bytes, whatever the locale."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", newline="\n")
+    emit(text)

@@ -102,6 +102,8 @@ class Audit:
         """The release of transformers that this audit is for, under `--transformers`."""
         self.runtimes = tuple(runtimes)
         """The inference runtimes that `--runtime` asks for."""
+        self.mends: Callable[[str], bool] | None = None
+        """Under `fix`, whether a `CHECK/KIND` is to be mended. Edits that take a search are sought only then."""
         self.snapshot = snapshot
         self.ledger = loaders.ledger if loaders else Ledger()
         self._loaders, self._random_texts, self._releases = loaders, random_texts, releases

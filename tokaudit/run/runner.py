@@ -212,7 +212,7 @@ def _can_verify_edits(audit: Audit) -> bool:
     with suppress(Blocked, Skip):  # This audit did not try to load it, and `fix` will.
         if isinstance(audit.loader.outcome, LoadFailure):
             return False
-    return not audit.library
+    return not audit.library or bool(audit.declared.lone_template)
 
 
 def _applies(edit: Edit, files: Files) -> bool:

@@ -147,8 +147,8 @@ FOREIGN = Kind(
     Severity.WARNING,
     "A row's ids are not how this tokenizer encodes any text, so another one made them.",
     _AGAIN,
-    detail="The first 256 ids are decoded and encoded again, and over an eighth of them must differ. A row of under 50 "
-    "ids may go unnoticed.",
+    detail="The first 256 ids are decoded and encoded again, and five, and one in 25, must differ. So some rows "
+    "of such data go unnoticed, above all short ones.",
 )
 DEPARTS = Kind(
     "row-departs-from-template",

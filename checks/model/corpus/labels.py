@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import accumulate, pairwise
+from itertools import accumulate
 
 from tokaudit import Audit, Kind, Tokenizer, Use
 from tokaudit.core.wording import shared_length
@@ -13,7 +13,7 @@ from . import faults
 from .figures import Ids
 from .verdict import Verdict
 
-_TRIED_IDS, _FEWEST_STRAYS, _STRAY_SHARE = 256, 5, 0.12
+_TRIED_IDS, _FEWEST_STRAYS, _STRAY_SHARE = 256, 5, 0.04
 """Trainers encode a row in parts, so a few of its own ids differ from those of its text too."""
 _BLANKS = " \nĠĊ▁"
 
@@ -90,7 +90,7 @@ class Labels:
         again = tokenizer.bare_ids([text if isinstance(text, str) else "" for text in texts])
 
         def is_foreign(ids: Ids, own: Ids) -> bool:
-            inner = [id for before, id in pairwise(ids) if self._added.isdisjoint((before, id))]
+            inner = [id for at, id in enumerate(ids) if at and self._added.isdisjoint(ids[max(at - 3, 0) : at + 1])]
             strays = Counter(id for id in inner if not self._is_blank(id)) - Counter(own)
             return strays.total() >= max(_FEWEST_STRAYS, _STRAY_SHARE * len(inner))
 

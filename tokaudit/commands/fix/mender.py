@@ -9,7 +9,6 @@ from tokaudit.commands.fix.editing import applied
 from tokaudit.commands.fix.trial import Original
 from tokaudit.commands.fix.verdict import State, new_findings, objections
 from tokaudit.core.edit import Edit
-from tokaudit.core.errors import UsageError
 from tokaudit.core.finding import Finding
 from tokaudit.core.options import Options
 from tokaudit.core.wording import listed
@@ -47,16 +46,15 @@ def mend(session: Session, target: Target, options: Options) -> Outcome:
     session.warm_up(whole := replace(options, select=()))
 
     def attempt(fetched: Fetched, workers: ExitStack) -> tuple[tuple[Fetched, Original, State], Iterable[str]]:
-        if given := fetched.snapshot.template:  # A patch of this snapshot would carry it into the target.
-            raise UsageError(f"fix mends a tokenizer's own files, and {given.file.name} is none. Give only the folder.")
-        original = workers.enter_context(Original(session, fetched))
+        original = workers.enter_context(Original(session, fetched, options.selects))
         state = original.state(original.opened.audit, fetched.name)
         return (fetched, original, state), asked_files(original.opened.environment())
 
     with session.fetch_until_complete(target, whole, attempt) as (fetched, original, state):
         _improve(outcome := Outcome(state), original, options)
         patch = applied(fetched.files, outcome.edits)
-        outcome.changes = {name: (fetched.files.bytes(name), new) for name, new in patch.items()}
+        names = {given.name: given.file.name} if (given := fetched.snapshot.template) else {}
+        outcome.changes = {names.get(name, name): (fetched.files.bytes(name), new) for name, new in patch.items()}
         return outcome
 
 

@@ -22,7 +22,7 @@ def preview(changes: Mapping[str, tuple[bytes, bytes]], edits: Sequence[Edit], p
         page.gap()
         page.paragraph(page.text(prefix + name, "bold"))
         places = dict.fromkeys(edit.keys for edit in edits if edit.file == name)
-        if () in places:
+        if () in places or not places:
             write_lines(page, changed_lines(old, new, context=1), INDENT)
             continue
         sides = [(text, Spans(text)) for text in (old, new)]

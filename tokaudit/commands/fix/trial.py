@@ -1,6 +1,6 @@
 """Tries edits on a private copy of a target: audits the copy, and compares it with the original."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import cached_property
@@ -18,24 +18,26 @@ from tokaudit.run.folding import folded
 from tokaudit.run.placing import own_edits
 from tokaudit.run.runner import run_checks
 from tokaudit.run.session import Fetched, Session
+from tokaudit.source.snapshot.model import Snapshot
 
 
 class Original(ExitStack):
     """The target as it is. Its tokenizers stay loaded until it is left as a context manager."""
 
-    def __init__(self, session: Session, fetched: Fetched) -> None:
+    def __init__(self, session: Session, fetched: Fetched, mends: Callable[[str], bool]) -> None:
         super().__init__()
-        self.session, self.fetched = session, fetched
+        self.session, self.fetched, self._mends = session, fetched, mends
         self.python = session.pythons(fetched)[0]
         self.opened = self.enter_context(session.view(fetched, self.python))
         self._under_other: dict[str, Audit] = {}
 
     def state(self, audit: Audit, name: str) -> State:
         """The audit of this original, or of a copy of it."""
+        audit.mends = self._mends
         results = run_checks(audit, checks_for(audit.options), lambda id: self.session.progress(f"{name}: {id}"))
         by_id = {result.id: self.python.with_remedy(result) for result in folded(results, audit.options.fail_on)}
         findings = (each for result in by_id.values() for each in result.findings)
-        return State(by_id, [replace(each, edits=own_edits(each, audit.snapshot)) for each in findings])
+        return State(by_id, [replace(each, edits=_own(each, audit.snapshot)) for each in findings])
 
     @contextmanager
     def patched(self, findings: Sequence[Finding]) -> Iterator["Patched"]:
@@ -88,6 +90,13 @@ class Patched:
         with _under(original.session, self._copy, release) as after:
             other = _compared(before, after, findings)
         return Behaviour([*own.changes, *other.changes], other.harm)
+
+
+def _own(finding: Finding, snapshot: Snapshot) -> tuple[Edit, ...]:
+    """Where the target is a template beside a tokenizer, only that is mended."""
+    if given := snapshot.template:
+        return finding.edits if all(edit.file == given.name for edit in finding.edits) else ()
+    return own_edits(finding, snapshot)
 
 
 def _compared(before: Audit, after: Audit, findings: Sequence[Finding], must_load: bool = False) -> Behaviour:

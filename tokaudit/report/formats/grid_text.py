@@ -1,14 +1,17 @@
-"""The grid of checks by release and the table of runtimes, on a terminal."""
+"""Tables on a terminal: checks by release, runtimes, and what a corpus costs."""
+
+from collections.abc import Mapping, Sequence
 
 from rich.text import Text
 
+from tokaudit.report.formats import costs
 from tokaudit.report.formats.grid import Grid
 from tokaudit.report.formats.page import Page
 from tokaudit.report.formats.runtimes import HEADS, RuntimeTable
 
 _LOOKS = {"pass": ("✓", "green"), "fail": ("✗", "bold red"), "warning": ("!", "yellow"), "skip": ("-", "dim")}
 _DIFFERS = "differs"
-_GAP = 2
+_GAP, _NARROWEST_NAME = 2, 16
 
 
 def write_grid(page: Page, grid: Grid) -> None:
@@ -49,6 +52,34 @@ def write_runtimes(page: Page, table: RuntimeTable) -> None:
         page.hang(Text.assemble(("- skipped  ", "dim")), page.text(reason, "dim"))
     if table.confinement:
         page.hang(Text.assemble(("confined  ", "dim")), page.text(table.confinement, "dim"))
+
+
+def write_costs(page: Page, table: Mapping[str, Sequence[costs.Cost]]) -> None:
+    page.paragraph(Text(costs.TITLE, "bold"))
+    widths = [len(head) + _GAP for head in costs.HEADS]
+    names = [*table, *(f"  {each.tokenizer}" for rows in table.values() for each in rows)]
+    room = min(max(page.text(name).cell_len for name in names), max(page.width - sum(widths), _NARROWEST_NAME))
+
+    def line(name: Text, cells: Sequence[str], style: str = "") -> None:
+        figures = "".join(cell.rjust(width) for cell, width in zip(cells, widths, strict=True))
+        page.line(_padded(fitted_name(page, name, room), room) + Text(figures, style))
+
+    line(Text(), [head.lower() for head in costs.HEADS], "dim")
+    for group, rows in table.items():
+        if len(rows) == 1:
+            line(page.text(group, "bold"), rows[0].cells)
+            continue
+        page.paragraph(page.text(group, "bold"))
+        for each in rows:
+            line(page.text(f"  {each.tokenizer}"), each.cells, "green" if each.ratio == 1 else "")
+
+
+def fitted_name(page: Page, name: Text, room: int) -> Text:
+    """Paths and Hub ids differ at their ends, so the start gives way."""
+    dots, kept = page.glyph("…"), name
+    while kept.cell_len + len(dots) * (kept is not name) > room:
+        kept = kept[1:]
+    return name if kept is name else Text(dots, "dim") + kept
 
 
 def _cell(page: Page, outcome: str, words: str = "") -> Text:

@@ -1,11 +1,11 @@
 """Markdown for a job summary or a pull request comment: the verdict first, and never too long to post."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from enum import IntEnum
 
 from tokaudit.core.finding import Finding, Severity
 from tokaudit.core.wording import counted
-from tokaudit.report.formats import summary
+from tokaudit.report.formats import costs, summary
 from tokaudit.report.formats.gaps import caveats, gaps
 from tokaudit.report.formats.grid import Grid, grids, repeats
 from tokaudit.report.formats.markdown_text import advice, code, fence, prose
@@ -45,6 +45,8 @@ def render(report: Report, view: View) -> str:
     several = len(report.audits) != 1
     blocks = [(_Need.VERDICT, f"## {report.verdict.upper()}: tokaudit, {summary.tally(report)}")] if several else []
     blocks += [(_Need.GAP, _grid(grid, view.encoding)) for grid in grids(report)]
+    if table := costs.costs(report):
+        blocks.append((_Need.WARNING, _costs(table, view.encoding)))
     for audit in report.audits:
         title = f"### {audit.verdict.upper()}:" if several else f"## {audit.verdict.upper()}: tokaudit,"
         blocks += _audit(audit, title, view, ("", []) if view.verbose else repeats(report, audit))
@@ -83,6 +85,14 @@ def _runtimes(table: RuntimeTable, encoding: str) -> Iterator[Block]:
         yield _Need.CONTEXT, f"**Runtimes skipped:** {prose(' '.join(table.skipped), encoding)}"
     if table.confinement:
         yield _Need.CONTEXT, f"**Confined:** {prose(table.confinement, encoding)}"
+
+
+def _costs(table: Mapping[str, Sequence[costs.Cost]], encoding: str) -> str:
+    lines = [f"**{costs.TITLE}:**", "", _line("Text", "Tokenizer", *costs.HEADS)]
+    lines.append(_line("---", "---", *["---:"] * len(costs.HEADS)))
+    for group, rows in table.items():
+        lines += [_line(code(group, encoding), code(each.tokenizer, encoding), *each.cells) for each in rows]
+    return "\n".join(lines)
 
 
 def _grid(grid: Grid, encoding: str) -> str:

@@ -9,6 +9,7 @@ from tokaudit.report.model import AuditResult, CheckResult
 TABLE = ("rows", "rows_from")
 UNREAD_WEIGHTS = ("weights_unread",)
 ID_SPACE = ("rows", "id_space")
+COSTS = ("lengths", "scripts")
 MINTING = ("control_ids", "mintable")
 
 

@@ -9,12 +9,13 @@ from rich.text import Text
 from tokaudit.core.finding import Finding, Severity
 from tokaudit.core.wording import counted
 from tokaudit.report.formats import summary
+from tokaudit.report.formats.costs import costs
 from tokaudit.report.formats.findings import badge, write_brief, write_compact, write_full, write_gist
 from tokaudit.report.formats.fleet import fleet
 from tokaudit.report.formats.fleet_text import write_fleet
 from tokaudit.report.formats.gaps import UNFINISHED, caveats
 from tokaudit.report.formats.grid import grids, repeats
-from tokaudit.report.formats.grid_text import write_grid, write_runtimes
+from tokaudit.report.formats.grid_text import write_costs, write_grid, write_runtimes
 from tokaudit.report.formats.page import Page
 from tokaudit.report.formats.review import review
 from tokaudit.report.formats.runtimes import runtime_table
@@ -64,6 +65,9 @@ def _render(report: Report, view: View, density: _Density) -> str:
         for audit in report.audits:
             page.gap()
             _write_audit(page, audit, density, ("", []) if view.verbose else repeats(report, audit))
+    if table := costs(report):
+        page.gap()
+        write_costs(page, table)
     page.gap()
     for notice in report.notices:
         page.hang(Text.assemble(("! notice  ", "bold yellow")), page.text(notice))

@@ -11,7 +11,7 @@ from markupsafe import Markup
 
 from tokaudit.core.version import VERSION
 from tokaudit.core.wording import counted
-from tokaudit.report.formats import conversation, summary
+from tokaudit.report.formats import conversation, costs, summary
 from tokaudit.report.formats.fleet import fleet
 from tokaudit.report.formats.gaps import caveats
 from tokaudit.report.formats.grid import grids
@@ -64,6 +64,7 @@ def _templates() -> Environment:
     templates.globals.update(summary=summary, version=VERSION, table_rows=table_rows, review=review, counted=counted)
     templates.globals.update(chips=chips, excerpt=excerpt, id_map=id_map, minting=minting, grids=grids, caveats=caveats)
     templates.globals.update(conversation=conversation, features=features, runtime_table=runtime_table, example=example)
+    templates.globals.update(costs=costs)
     templates.filters.update(piece=piece, clipped=clipped, number=summary.measure, spans=_spans)
     templates.filters.update(outcome=summary.outcome)
     return templates
