@@ -13,7 +13,6 @@ from tokaudit_corpora.chats import QUESTION, TWO_EXCHANGES, markers
 from tokaudit_corpora.requests import QUOTING, TOOLS
 
 from .faults import Fault, Rendered
-from .turns import GENERATION_PROMPT_IGNORED
 
 TURN_UNBALANCED = Kind(
     "turn-unbalanced",
@@ -73,7 +72,6 @@ def unbalanced(rendered: Rendered) -> Iterator[Fault]:
     kind, harm = ROUND_UNBALANCED if TOOLS in request.traits else TURN_UNBALANCED, "that it was never trained on"
     for what, span, marker in (found or list(_bad_ending(rendered, tags)))[:1]:
         says, subject = f"{what}, so the model reads a frame {harm}", f"{request.chat.shape} ({marker})"
-        kind = GENERATION_PROMPT_IGNORED if marker == "add_generation_prompt" else kind
         yield Fault(kind, request, f"unbalanced {marker}", says, subject, mark=span, about=re.escape(marker))
 
 
@@ -195,7 +193,10 @@ def _bad_ending(rendered: Rendered, tags: Tags) -> Iterator[tuple[str, Span, str
             yield f"closes a turn twice: {end} comes twice in a row", other.span(), end
     if is_prompted(rendered.request.chat):
         asked = chat_format.text(QUESTION.prompted()) or end
-        if text.rstrip().endswith(end) and not asked.rstrip().endswith(end):
+        # An answer that was moved past the last message closes the turn, and that move is the finding.
+        final = max(rendered.leaves, key=lambda leaf: leaf.place(text), default=None)
+        is_moved = final and final.part == "text" and rendered.request.chat.messages[final.message] is not last
+        if not is_moved and text.rstrip().endswith(end) and not asked.rstrip().endswith(end):
             yield f"opens no turn for the answer after the last {end}", at_end, "add_generation_prompt"
     elif not last.get("tool_calls") and (said := markers(last.get("content"))):
         _, is_written, rest = text.rpartition(said[-1])

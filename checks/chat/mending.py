@@ -15,7 +15,7 @@ from tokaudit.facts.chat.format import Format
 from tokaudit.facts.chat.syntax import Broken, parse
 from tokaudit_corpora.chats import Chat
 
-from .laws import all_faults
+from .laws import all_faults, faults
 from .rust_engine import MINIJINJA_FAILS
 
 _STRING = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
@@ -42,17 +42,18 @@ _ONCE: _Rule = (
     r"(\g<it> if \g<it> is string else \g<0>)",
 )
 _NULL: _Rule = (
-    re.compile(rf"(?:(?<=\{{\{{ )|(?<=\{{\{{- )){_ANY}(?= -?\}}\}})"),
+    re.compile(r"(?:(?<=\{\{ )|(?<=\{\{- ))(?P<it>\w+)(?= -?\}\})"),
     r"'null' if \g<it> is none else \g<it>",
 )
 _AS_JSON: _Rule = (
     re.compile(rf"{_ANY} *\| *string\b"),
     r"(\g<it> | tojson if \g<it> is none or (\g<it> is iterable and \g<it> is not string) else \g<0>)",
 )
+_ITERABLE: _Rule = re.compile(rf"{_ANY} is iterable"), r"(\g<it> is not none and \g<0>)"
 _PARTS: _Rule = _value("content"), r"(\g<it> if \g<it> is string else (\g<it> or []) | map(attribute='text') | join)"
 # Jinja cannot parse JSON, so the most that a template can do is to say what it takes.
 _OBJECT: _Rule = (
-    _value("arguments", r"(?= *\| *items|\.items\(\))"),
+    re.compile(rf"{_ANY}(?= *\| *items|\.items\(\))"),
     r"(raise_exception('Give the arguments of a call as an object, not as a JSON string.') "
     r"if \g<it> is string else \g<it>)",
 )
@@ -64,8 +65,7 @@ _RULES: dict[str, Sequence[_Rule]] = {
     "render-fails": [_BLANK, _NO_SCHEMA, _HAS_CALLS, _OBJECT],
     "equal-requests-differ": [_NO_CALLS, _HAS_CALLS, (_TOOLS, "(tools or none)")],
     "parts-as-repr": [_PARTS],
-    "message-dropped": [_PARTS],
-    "minijinja-fails": [(_TOOLS, "(tools or [])")],
+    "minijinja-fails": [_ITERABLE],
 }
 
 
@@ -120,7 +120,8 @@ class _Version:
 
     def without(self, kind: Kind) -> "_Version | None":
         """A version that has no warning of this kind, and no new one."""
-        at_fault = [chat for own, _, chat in self._faults if own is kind]
+        at_fault = [chat for own, level, chat in self._faults if own is kind and level.rank]
+        simplest = [each.request.chat for each in faults(self._format) if each.kind is kind]
         unsound = [chat for own, _, chat in self._faults if own is not MINIJINJA_FAILS]
         sound = [chat for chat in self._sent if chat not in unsound]
         before = self._outcomes(self.source, sound)
@@ -130,18 +131,21 @@ class _Version:
             return all(old in (None, new) for old, new in zip(before, after, strict=True))
 
         rewrites = _most(list(self._rewrites(_RULES[kind.name])), is_unnoticed)
-        goal = self._outcomes(self._rewritten(rewrites), at_fault)
-        if goal == self._outcomes(self.source, at_fault):
-            return None
+        for shown in filter(None, (simplest, at_fault)):
+            if (needed := self._needed(rewrites, shown)) and is_unnoticed(needed):
+                better = _Version(self._formatted(self._rewritten(needed)))
+                if {*better.kinds} <= {*self.kinds} - {kind}:
+                    return better
+        return None
+
+    def _needed(self, rewrites: Sequence[_Rewrite], chats: Sequence[Chat]) -> list[_Rewrite]:
+        """The few that do to these conversations what all of them do."""
+        goal = self._outcomes(self._rewritten(rewrites), chats)
 
         def is_idle(undone: Sequence[_Rewrite]) -> bool:
-            return self._outcomes(self._rewritten([*{*rewrites} - {*undone}]), at_fault) == goal
+            return self._outcomes(self._rewritten([*{*rewrites} - {*undone}]), chats) == goal
 
-        needed = [*{*rewrites} - {*_most(rewrites, is_idle)}]
-        if not is_unnoticed(needed):
-            return None
-        better = _Version(self._formatted(self._rewritten(needed)))
-        return better if {*better.kinds} <= {*self.kinds} - {kind} else None
+        return [*{*rewrites} - {*_most(rewrites, is_idle)}]
 
     def _rewrites(self, rules: Sequence[_Rule]) -> Iterator[_Rewrite]:
         for tag in (each for each in _TAG.finditer(self.source) if each[1]):

@@ -1,8 +1,9 @@
 """A template that writes the same text as a target's, and marks each answer. It is proved before it is given."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from importlib.resources import files
+from typing import Any
 
 from tokaudit.commands.vectors.reference import reference
 from tokaudit.core.errors import Blocked
@@ -11,11 +12,11 @@ from tokaudit.facts.chat.answers import ANSWERING, MARK, Span
 from tokaudit.facts.chat.format import Format
 from tokaudit.facts.chat.leaves import leaves
 from tokaudit.facts.chat.requests import PROSE
-from tokaudit.facts.training import BLOCK_TAG
+from tokaudit.facts.training import BLOCK_TAG, showing_mask, shown_mask
 from tokaudit.programs.failure import Failure
 from tokaudit.run.session import Session
 from tokaudit.source.target.spec import parse_target
-from tokaudit_corpora.chats import EXCHANGE, Chat
+from tokaudit_corpora.chats import EXCHANGE, TWO_EXCHANGES, Chat
 
 
 def training_template(session: Session, target: str, options: Options) -> tuple[str, int]:
@@ -42,13 +43,17 @@ def _wrapped(chat_format: Format, source: str) -> str:
         "ORIGINAL": BLOCK_TAG.sub(r"\1\2with\3", source.removesuffix("\n")),
         "MARK": repr(MARK),
         "HEADERS": repr(list(answers.headers)),
-        "PROMPTS": repr(list(answers.prompts)),
+        "PROMPTS": " else ".join(_choice(*each) for each in answers.prompts),
         "CLOSERS": repr(list(answers.closers)),
         "ANSWERING": repr(list(ANSWERING)),
         "HOW_OFTEN": ", 1" * answers.repeats_header,
     }
     frame = files(__package__).joinpath("training_template.jinja").read_text("utf-8")
     return re.sub("@([A-Z_]+)@", lambda found: values[found[1]], frame)
+
+
+def _choice(setting: Mapping[str, Any], prompts: Sequence[str]) -> str:
+    return repr(list(prompts)) + "".join(f" if {name} == {value!r}" for name, value in setting.items())
 
 
 def _conversations(chat_format: Format) -> Iterator[tuple[Chat, bool]]:
@@ -59,19 +64,20 @@ def _conversations(chat_format: Format) -> Iterator[tuple[Chat, bool]]:
 
 
 def _objections(chat_format: Format, source: str, chats: Sequence[tuple[Chat, bool]]) -> Iterator[str]:
-    sent = [chat.conversation for chat, _ in chats]
-    originals = chat_format.tokenizer.render_undated(
-        sent, chat_format.template.source if chat_format.template else None
-    )
-    for (chat, has_markers), text, trace in zip(
-        chats, originals, chat_format.tokenizer.trace(sent, source), strict=True
-    ):
-        if isinstance(text, Failure):
-            continue
-        if isinstance(trace, Failure) or trace.text != text:
+    tokenizer, sent = chat_format.tokenizer, [chat.conversation for chat, _ in chats]
+    originals = tokenizer.render_undated(sent, chat_format.template.source if chat_format.template else None)
+    shown = tokenizer.render_undated(sent, showing_mask(source))
+    for (chat, has_markers), text, result in zip(chats, originals, shown, strict=True):
+        written, mask = shown_mask(str(result))
+        if isinstance(text, str) and written != text:
             yield f"on {chat.shape}, it would not write the same text"
-        elif has_markers and (why := next(_mask_faults(chat_format, chat, text, trace.mask), None)):
+        elif has_markers and written == text and (why := next(_mask_faults(chat_format, chat, written, mask), None)):
             yield f"on {chat.shape}, its mask {why}"
+    # That was a copy which shows its mask. transformers has to find the same in the template itself.
+    sent = [chat_format.fitted(TWO_EXCHANGES).conversation]
+    (trace,), (result,) = tokenizer.trace(sent, source), tokenizer.render_undated(sent, showing_mask(source))
+    if isinstance(trace, Failure) or (trace.text, list(trace.mask)) != shown_mask(str(result)):
+        yield "transformers would misplace its mask"
 
 
 def _mask_faults(chat_format: Format, chat: Chat, text: str, mask: Sequence[Span]) -> Iterator[str]:
@@ -80,10 +86,11 @@ def _mask_faults(chat_format: Format, chat: Chat, text: str, mask: Sequence[Span
     outside = "\0".join(
         text[end:start] for (_, end), (start, _) in zip([(0, 0), *mask], [*mask, (None, 0)], strict=True)
     )
+    asked = next((index for index, each in enumerate(chat.messages) if each["role"] == "user"), 0)
     for leaf in (each for each in leaves(chat) if each.part != "name" and each.text in text):
         is_own = leaf.message >= 0 and chat.messages[leaf.message]["role"] in ANSWERING
         is_masked = any(leaf.text in each for each in inside)
-        if is_own and not is_masked:
+        if is_own and not is_masked and leaf.message > asked:  # A greeting answers nothing.
             yield "would miss part of an answer"
         if not is_own and leaf.text not in outside:
             yield "would cover a part of the prompt"

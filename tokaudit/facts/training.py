@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from itertools import accumulate
 from typing import TYPE_CHECKING
 
 from tokaudit.core.wording import shared_length
@@ -30,9 +31,8 @@ class Training:
         self.before, self.after = framing(audit.tokenizer)
         self._needs_parts, self._has_others = bool(self.format and self.format.needs_parts), len(found) > 1
         self._switches = {each.name for each in self.format.switches} if self.format else set()
-        # `trace` compiles the template anew for each conversation, which is too slow for a whole corpus.
         source = self.format.template.source if self.format and self.format.template else ""
-        self._showing_mask = BLOCK_TAG.sub(_showing, source)
+        self._showing_mask = showing_mask(source)
 
     def fitted(self, conversation: Conversation, row: CorpusRow) -> Conversation:
         """With the switches in the row's `chat_template_kwargs`, and in parts where the template takes no strings."""
@@ -53,7 +53,7 @@ class Training:
         shown = iter(tokenizer.render_undated(masked, self._showing_mask))
         skeletons = iter(tokenizer.render_undated(others))
         return [
-            _shown_spans(str(next(shown))) if is_own else self.answers.spans(*chat, str(next(skeletons)))
+            shown_mask(str(next(shown)))[1] if is_own else self.answers.spans(*chat, str(next(skeletons)))
             for chat, is_own in zip(chats, own, strict=True)
         ]
 
@@ -84,11 +84,19 @@ def in_tokens(
     ]
 
 
-def _showing(tag: re.Match[str]) -> str:
-    inside = f"if true %}}{_END}{{% endif %}}{{% endwith" if tag[2] else f"with %}}{_START}{{% if true %}}{{% endif"
-    return f"{tag[1]}{inside}{tag[3]}"
+def showing_mask(source: str) -> str:
+    """A template that writes a character at each end of a `{% generation %}` block, which is much faster than "
+    "`trace`."""
+
+    def showing(tag: re.Match[str]) -> str:
+        inside = f"if true %}}{_END}{{% endif %}}{{% endwith" if tag[2] else f"with %}}{_START}{{% if true %}}{{% endif"
+        return f"{tag[1]}{inside}{tag[3]}"
+
+    return BLOCK_TAG.sub(showing, source)
 
 
-def _shown_spans(text: str) -> list[Span]:
-    places = [found.start() - index for index, found in enumerate(re.finditer(f"[{_START}{_END}]", text))]
-    return list(zip(places[::2], places[1::2], strict=False))
+def shown_mask(text: str) -> tuple[str, list[Span]]:
+    """What such a template wrote, as the original's text and its mask."""
+    parts = re.split(f"[{_START}{_END}]", text)
+    places = list(accumulate(map(len, parts[:-1])))
+    return "".join(parts), list(zip(places[::2], places[1::2], strict=False))

@@ -5,9 +5,9 @@ marks, from an assistant's header to the last closing marker, whatever those oth
 """
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from tokaudit.programs.paths import Conversation
 from tokaudit_corpora.chats import EXCHANGE, QUESTION, Chat, Message, assistant, call, calling, text_part, user
@@ -25,8 +25,8 @@ MARK = "zq0turn0qz"
 class Answers:
     headers: tuple[str, ...] = ()
     """What opens an assistant's turn, after a question and after a tool's result."""
-    prompts: tuple[str, ...] = ()
-    """Each header, also with what a generation prompt adds to it. The longest come first."""
+    prompts: tuple[tuple[Mapping[str, Any], tuple[str, ...]], ...] = ()
+    """For each setting of a switch that changes them, and last for none, the generation prompts and the headers."""
     closers: tuple[str, ...] = ()
     """The marker that ends an answer, and the one that ends a call."""
     repeats_header: bool = False
@@ -36,8 +36,9 @@ class Answers:
         """The answers' places in a conversation's `text`. `skeleton` is that of the conversation `marked`."""
         spans: list[Span] = []
         turns, ends_open = list(self._turns(skeleton)), conversation["messages"][-1]["role"] in ANSWERING
+        prompts = next((each for setting, each in self.prompts if setting.items() <= conversation.items()), ())
         for number, turn in enumerate(turns, 1):
-            start = next(len(prompt) for prompt in self.prompts if turn.startswith(prompt))
+            start = next(len(prompt) for prompt in prompts if turn.startswith(prompt))
             ends = [turn.rfind(closer) + len(closer) for closer in self.closers if closer in turn[start:]]
             end = max(ends, default=len(turn.rstrip()) if ends_open and number == len(turns) else 0)
             if end > start and (at := text.find(turn[:end], spans[-1][1] if spans else 0)) >= 0:
@@ -57,7 +58,8 @@ def marked(conversation: Conversation) -> Conversation:
     def replaced(index: int, message: Message) -> Message:
         if message["role"] in ANSWERING or (index == 0 and message["role"] == "system"):
             return message
-        return {**message, "content": [text_part(MARK)] if isinstance(message["content"], list) else MARK}
+        in_parts = message["role"] != "tool" and isinstance(message["content"], list)
+        return {**message, "content": [text_part(MARK)] if in_parts else MARK}
 
     return {**conversation, "messages": [replaced(*each) for each in enumerate(conversation["messages"])]}
 
@@ -67,17 +69,24 @@ def answers_of(chat_format: "Format") -> Answers:
         return Answers()
     thinking = assistant(reasoning_content="thought_1", thinking="thought_1")
     called = QUESTION.then(calling(call(as_string=chat_format.tools.as_string)))
-    returned = chat_format.tools.lone_result
+    returned = chat_format.tools.lone_result.using(add_generation_prompt=False)
     after_question = [EXCHANGE.then(user(2)), EXCHANGE, QUESTION.then(thinking), called]
-    prompts = _prompts(chat_format, "question_1", QUESTION, after_question)
-    headers = prompts[:1]
-    more = _prompts(chat_format, "result_1", returned, [returned.then(assistant()), returned.then(thinking)])
-    if more and not any(each in more[0] for each in headers):
-        headers, prompts = [*headers, more[0]], [*prompts, *more]
+    first = _header(chat_format, "question_1", QUESTION, after_question)
+    later = _header(chat_format, "result_1", returned, [returned.then(assistant()), returned.then(thinking)])
+    headers = [*filter(None, [first, "" if first in later else later])]
+
+    def prompts(setting: Mapping[str, Any]) -> tuple[str, ...]:
+        asked = {"question_1": QUESTION, "result_1": returned}
+        given = (_after(chat_format, chat.prompted().using(**setting), marker) or "" for marker, chat in asked.items())
+        found = {text[text.index(header) :].rstrip(" ") for text in given for header in headers if header in text}
+        return tuple(sorted({*found, *headers}, key=lambda prompt: (-len(prompt), prompt)))
+
+    usual = prompts({})
+    settings = [(setting, prompts(setting)) for switch in chat_format.switches for setting in switch.settings]
     reasoned = _after(chat_format, QUESTION.then(thinking), "thought_1", "answer_1") or ""
     return Answers(
         tuple(headers),
-        tuple(sorted({*prompts}, key=lambda prompt: (-len(prompt), prompt))),
+        (*(each for each in settings if each[1] != usual), ({}, usual)),
         tuple(dict.fromkeys(_closers(chat_format, called, returned))),
         repeats_header=any(header in reasoned for header in headers),
     )
@@ -94,22 +103,19 @@ def _shared(chat_format: "Format", texts: Sequence[str]) -> str:
     return min((text[: chat_format.shared_length(text, start)] for text in texts), key=len)
 
 
-def _prompts(chat_format: "Format", marker: str, asked: Chat, answered: Iterable[Chat]) -> list[str]:
-    """The header that follows the last message of `asked`, and then each generation prompt that starts with it."""
+def _header(chat_format: "Format", marker: str, asked: Chat, answered: Iterable[Chat]) -> str:
+    """What stands between the last message of `asked` and every kind of answer, less what closes that message."""
     said = [text for each in answered if (text := _after(chat_format, each, marker, "answer_1"))]
     if not said or (closing := _after(chat_format, asked, marker)) is None:
-        return []
-    settings = [{}, *({each.name: value} for each in chat_format.switches for value in each.values)]
-    given = (_after(chat_format, asked.prompted().using(**each), marker) for each in settings)
-    prompts = [text for text in given if text and text != closing]
+        return ""
+    prompt = _after(chat_format, asked.prompted(), marker)
     # The space before an answer is a part of its first token.
-    gap = _shared(chat_format, said + prompts[:1]).rstrip(" ")
+    gap = _shared(chat_format, [*said, prompt] if prompt and prompt != closing else said).rstrip(" ")
     start = len(_shared(chat_format, [gap, closing]))
     if not gap[start:].strip():  # It is written unasked, or what closes the message is all that there is.
-        start = next((tag.start() for tag in reversed(chat_format.tags(gap)) if not gap[tag.end() :].strip()), 0)
-        start = min(start, tags[1].start()) if len(tags := chat_format.tags(gap)) > 2 else start
-    header = gap[start:].lstrip()
-    return [header, *(text[text.index(header, start) :] for text in prompts if text.startswith(gap))] if header else []
+        tags = chat_format.tags(gap)
+        start = tags[1 if len(tags) > 2 else -1].start() if tags else 0
+    return gap[start:].lstrip()
 
 
 def _closers(chat_format: "Format", called: Chat, returned: Chat) -> Iterator[str]:
