@@ -1,11 +1,11 @@
 """The words that were added to a vocabulary, and whose rows were never trained."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
 from tokaudit import Audit, Table
 from tokaudit.facts.markers import RESERVED_NAME
+from tokaudit.source.files.spellings import Spellings
 
-from .corpus.scan import tally_of
 from .untrained import EXACT, Sample, Sign
 
 _LAST_IDS, _MOST_ROWS = 64, 2_048
@@ -37,8 +37,20 @@ def untrained_words(audit: Audit, table: Table, judged: Collection[int]) -> tupl
     sample, signs = untrained(new | added | {*sorted(pieces.keys() - added)[-_LAST_IDS:]})
     if not signs.keys() - new:
         return sample, signs
-    used = audit.shared(tally_of).used
-    return untrained(new | (used if signs.keys() - new - added else used & added))
+    used = _used(audit, {id: pieces[id] for id in signs.keys() & added})
+    if signs.keys() - new - added:  # The vocabulary itself was extended, and only encoding tells which of it is used.
+        encoded = audit.tokenizer.bare_ids(audit.corpus_texts)
+        return untrained(new | used.union(*(ids for ids in encoded if isinstance(ids, list))))
+    return untrained(new | (used & added))
+
+
+def _used(audit: Audit, added: Mapping[int, str]) -> set[int]:
+    """Those of these tokens that any row spells, and the ids of the rows that are tokenized."""
+    spellings, ids = Spellings(added.values()), set[int]()
+    for row in audit.corpus_rows():
+        ids.update(*(each.ids for each in row.tokenized))
+        ids.update(audit.vocabulary[found] for text in row.texts for found in spellings.within(text))
+    return ids
 
 
 def _is_certain(sign: Sign) -> bool:

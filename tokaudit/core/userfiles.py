@@ -105,7 +105,9 @@ class LargeFile:
         return f"{function}({str(self.path.absolute())!r}, 'rt', encoding={encoding!r}, errors='replace')"
 
     def _open(self) -> IO[bytes]:
-        return io.BytesIO(self._stored) if isinstance(self._stored, bytes) else self._stored.open("rb")
+        return (
+            io.BytesIO(self._stored) if isinstance(self._stored, bytes) else self._stored.open("rb", buffering=1 << 20)
+        )
 
     def _digest(self) -> str:
         with self._open() as file:

@@ -440,6 +440,12 @@ class Audit:
         self._measure_rows(self._own.texts)
         return self._texts
 
+    @property
+    def corpus_texts(self) -> tuple[str, ...]:
+        """Those of `texts` that are the user's own."""
+        self._measure_rows(self._own.texts)
+        return self._own.texts
+
     def corpus_rows(self, part: int | None = None) -> Iterator[CorpusRow]:
         """Every row of the user's `--corpus`, read as it is asked for. `part` picks one of its files, from 0."""
         return corpus_rows(self._own, part)

@@ -32,6 +32,7 @@ class Training:
         self._needs_parts, self._has_others = bool(self.format and self.format.needs_parts), len(found) > 1
         self._switches = {each.name for each in self.format.switches} if self.format else set()
         source = self.format.template.source if self.format and self.format.template else ""
+        self.sole_template = "" if self._has_others else source
         self._showing_mask = showing_mask(source)
 
     def fitted(self, conversation: Conversation, row: CorpusRow) -> Conversation:

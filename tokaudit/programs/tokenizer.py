@@ -15,6 +15,7 @@ from tokaudit.programs.recipes import Recipe
 from tokaudit.programs.replies import Description, Shape, is_ids, is_ids_and_text, is_text, list_of
 from tokaudit.programs.serving import Call, Cost, is_cost, is_result
 from tokaudit.programs.tracing import Trace, as_trace, is_trace
+from tokaudit.programs.worker.wire import unpacked
 
 
 class Tokenizer(Program):
@@ -61,7 +62,9 @@ class Tokenizer(Program):
 
     def bare_ids(self, texts: Sequence[str], *, fast: bool = False) -> list[list[int] | Failure]:
         """The ids of `path.bare`, for more texts than are worth remembering. Every Failure is left to the caller."""
-        return self._sweep("bare", texts, is_ids, fast)
+        if fast:
+            return [got if isinstance(got, Failure) else got[0] for got in self._fast(texts, decode=False)]
+        return self.run("bare", list(texts), is_ids)
 
     def roundtrip(self, texts: Sequence[str], *, may_fail: bool = False, **keywords: Any) -> list[str | Failure]:
         """Each text encoded without BOS and EOS, then decoded with these keywords."""
@@ -69,7 +72,9 @@ class Tokenizer(Program):
 
     def roundtrip_with_ids(self, texts: Sequence[str], *, fast: bool = False) -> list[tuple[list[int], str] | Failure]:
         """`bare_ids` and their decoding in one request. A Failure of either step is left to the caller."""
-        results = self._sweep("roundtrip_with_ids", texts, is_ids_and_text, fast)
+        if fast:
+            return self._fast(texts, decode=True)
+        results = self.run("roundtrip_with_ids", list(texts), is_ids_and_text)
         return [got if isinstance(got, Failure) else (got[0], got[1]) for got in results]
 
     def render(self, conversations: Sequence[str | Conversation], *, may_fail: bool = False) -> list[str | Failure]:
@@ -150,8 +155,16 @@ class Tokenizer(Program):
         results = self.engine.run("spans", list(texts), is_spans)
         return [got if isinstance(got, Failure) else [Span(*row) for row in got] for got in results]
 
-    def _sweep(self, operation: str, texts: Sequence[str], shape: Shape, fast: bool) -> list[Any]:
-        return self.run("fast", texts, shape, through=operation) if fast else self.run(operation, texts, shape)
+    def _fast(self, texts: Sequence[str], decode: bool) -> list[tuple[list[int], str] | Failure]:
+        results = zip(texts, self.run("fast", texts, _is_packed, decode=decode), strict=True)
+        return [
+            got if isinstance(got, Failure) else (unpacked(got[0]), text if got[1] is None else got[1])
+            for text, got in results
+        ]
+
+
+def _is_packed(value: Any) -> bool:
+    return type(value) is list and len(value) == 2 and is_text(value[0]) and (value[1] is None or is_text(value[1]))
 
 
 def _is_message(value: Any) -> bool:

@@ -93,7 +93,7 @@ def _shape(conversation: Conversation) -> object:
 
 
 def _text(message: Mapping[str, Any]) -> str:
-    return content if isinstance(content := message["content"], str) else str(content[0]["text"])
+    return content if type(content := message["content"]) is str else str(content[0]["text"])
 
 
 def _thoughts(message: Mapping[str, Any]) -> list[str]:
@@ -141,8 +141,9 @@ def _without_nulls(value: Any) -> Any:
 def said(conversation: Conversation) -> Iterator[tuple[str, bool]]:
     """Every string in its messages, and whether an assistant wrote it."""
     for message in conversation["messages"]:
-        texts = [message["content"]] if len(message) == 2 else _strings(message)
-        yield from ((text, message["role"] in ANSWERING) for text in texts if text)
+        for text in [message["content"]] if len(message) == 2 else _strings(message):
+            if text:
+                yield text, message["role"] in ANSWERING
 
 
 def _strings(value: Any) -> Iterator[str]:

@@ -61,7 +61,7 @@ def corpus_fit(audit: Audit) -> Iterator[Finding]:
     language costs in tokens. Past a million characters those costs come from a seeded sample, unless `--deep` is on.
     With `--base`, it measures the same texts with the base's tokenizer too.
     """
-    tally, (limit, source) = audit.shared(tally_of), length_limit(audit)
+    tally, (limit, source) = tally_of(audit), length_limit(audit)
     counts, found = tally.counts, [kind for kind in faults.HARMS if kind in tally.faults]
     at_fault = {kind.name: tally.faults[kind].count for kind in found}
     audit.measure(rows=counts["rows"], limit=limit, **tally.figures.measures(), rows_at_fault=at_fault)

@@ -2,11 +2,13 @@
 
 from collections.abc import Iterable, Sequence
 from functools import cached_property
+from typing import Any
 
 from tokaudit import Audit, Conversation, CorpusRow, Failure, Kind, Tokenizer
 from tokaudit.core.wording import shared_length
 from tokaudit.facts.chat.answers import ANSWERING, Span
 from tokaudit.facts.training import Training, in_tokens, learnt_of_document
+from tokaudit.programs.replies import is_text
 
 from . import faults
 from .chats import Leaves, altered_role, filled_answers, said, unpadded
@@ -51,7 +53,7 @@ class _Batch:
         self._render()
         self._encode(text for verdict in self._verdicts for text in verdict.sequences)
         pairs = list(zip(self._verdicts, spoken, strict=True))
-        self._encode(text for verdict, texts in pairs for text in texts if not self._is_cleared(text, verdict))
+        self._encode(text for verdict, texts in pairs for text in self._doubtful(texts, verdict))
         for verdict, texts in pairs:
             self._judge_texts(verdict, texts)
             self._judge_pair(verdict)
@@ -93,7 +95,7 @@ class _Batch:
             return
         fitted = [self._judge.training.fitted(each, verdict.row) for verdict, each in chats]
         written = []
-        for (verdict, given), each, text in zip(chats, fitted, self._tokenizer.render_undated(fitted), strict=True):
+        for (verdict, given), each, text in zip(chats, fitted, self._texts(fitted), strict=True):
             if isinstance(text, Failure):
                 _fail(verdict, faults.BREAKS_TEMPLATE, text, conversation=each)
             else:
@@ -105,6 +107,13 @@ class _Batch:
         for chat, lost in zip(written, self._judge.leaves.lost(self._tokenizer, [c[1] for c in written]), strict=True):
             self._judge_chat(*chat, lost)
         self._judge_nulls(written)
+
+    def _texts(self, chats: Sequence[Conversation]) -> list[Any]:
+        """Plain conversations can go to Jinja past transformers' preparing, which takes twice as long as that."""
+        source = self._judge.training.sole_template
+        if self._fast and source and all(len(each) == 1 and {*map(len, each["messages"])} == {2} for each in chats):
+            return self._tokenizer.run("render_undated", chats, is_text, as_sent=source, add_generation_prompt=False)
+        return self._tokenizer.render_undated(chats)
 
     def _judge_chat(self, verdict: Verdict, chat: Conversation, text: str, lost: Sequence[tuple[Kind, str]]) -> None:
         if not lost and (role := altered_role(chat, text)):
@@ -139,11 +148,11 @@ class _Batch:
         failed = [text for text in new if text not in self._ids]
         self._ids.update(zip(failed, self._tokenizer.bare_ids(failed), strict=True))
 
-    def _is_cleared(self, message: str, verdict: Verdict) -> bool:
+    def _doubtful(self, messages: Iterable[str], verdict: Verdict) -> list[str]:
         """A message that comes back whole from its prompt's ids, and spells no token, needs no encoding of its own."""
-        decoded = ((text, self._decoded[text]) for text in verdict.sequences)
-        is_whole = any(isinstance(back, str) and (back == text or message in back) for text, back in decoded)
-        return is_whole and not self._judge.controls.spellings.occur_in(message)
+        changed = [str(back) for text in verdict.sequences if (back := self._decoded[text]) != text]
+        is_whole, spells = verdict.sequences and not changed, self._judge.controls.spellings.occur_in
+        return [text for text in messages if spells(text) or not (is_whole or any(text in back for back in changed))]
 
     def _judge_texts(self, verdict: Verdict, spoken: dict[str, bool]) -> None:
         controls = self._judge.controls
@@ -226,7 +235,8 @@ def _cut(
     verdict: Verdict, learnt: Sequence[range], room: int, *, is_answer: bool, text: str = "", script: str = ""
 ) -> None:
     total, kept = sum(map(len, learnt)), sum(len(range(each.start, min(each.stop, room))) for each in learnt)
-    verdict.counts.update({"learnt": total, "learnt and cut": total - kept})
+    verdict.counts["learnt"] += total
+    verdict.counts["learnt and cut"] += total - kept
     if is_answer and total > kept:
         is_open = any(each.start < room < each.stop for each in learnt)
         if kind := faults.ANSWER_LOST if not kept else faults.END_LOST if is_open else None:

@@ -40,15 +40,14 @@ class Labels:
         self._opener = self._spelled(opener if opener.strip() else closers[0]) if turns and closers else ""
 
     def judge(self, tokenizer: Tokenizer, verdicts: Sequence[Verdict]) -> None:
-        rows = [(verdict, each, [*verdict.ids]) for verdict in verdicts for each in verdict.row.tokenized]
-        are_foreign = self._foreign(tokenizer, [each for _, each, _ in rows])
-        for (verdict, each, expected), is_foreign in zip(rows, are_foreign, strict=True):
-            found = list(self._of_ids(each, expected, is_foreign))
+        rows = [(verdict, each) for verdict in verdicts for each in verdict.row.tokenized]
+        are_foreign = self._foreign(tokenizer, [each for _, each in rows])
+        for (verdict, each), is_foreign in zip(rows, are_foreign, strict=True):
+            found = list(self._of_ids(each, verdict.ids, is_foreign))
             if self._predicts_next:
-                found += self._of_labels(each) or ([] if found and not expected else self._of_turns(each, verdict))
+                found += self._of_labels(each) or ([] if found and not verdict.ids else self._of_turns(each, verdict))
             for kind, words, at in found:
                 verdict.add(kind, words, script=_script(each, at))
-            verdict.ids.append(each.ids)
 
     # Ids
 

@@ -1,15 +1,17 @@
 """Streams the rows of a corpus through the tokenizer, on every core, with the fast encoder where that agrees."""
 
 import os
+import sys
 from collections import Counter, deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from itertools import cycle, islice
 from zlib import crc32
 
 from tokaudit import Audit, Blocked, CorpusRow, Tokenizer
 from tokaudit.facts.positions import NO_LIMIT
+from tokaudit.programs.loaders import Loader
 
 from .chats import said
 from .figures import Figures, Scripts, encoded
@@ -21,7 +23,7 @@ SCRIPT_CHARACTERS, ROWS_OF_EACH_LANGUAGE = 1_000_000, 20
 """The figures by script and language need a second encoding, so they come from a seeded sample of about this size."""
 CHARACTERS_PER_WORKER, MOST_WORKERS = 2_000_000, 4
 """Less is not worth another load, nor the fast encoder's. More workers would wait for this process's reading."""
-RECHECKED = 32
+RECHECKED = 64
 """The reference encodes one row in so many again, and every row that has a fault."""
 MOST_LANGUAGES = 500
 
@@ -47,7 +49,7 @@ def length_limit(audit: Audit) -> tuple[int | None, str]:
 
 
 def tally_of(audit: Audit) -> Tally:
-    """That of the whole corpus. Ask for it through `audit.shared`."""
+    """That of the whole corpus."""
     with suppress(_Disagreed):
         return _sum(audit.over_corpus(_quickly))
     return _sum(audit.over_corpus(_by_the_reference))
@@ -69,19 +71,37 @@ def _sum(parts: Iterator[Tally]) -> Tally:
     return whole
 
 
+def _has_fast_encoder(loader: Loader) -> bool:
+    return isinstance(loader.outcome, Tokenizer) and loader.outcome.has_fast_encoder
+
+
+@contextmanager
+def _switching_often() -> Iterator[None]:
+    """A thread that talks to a worker would wait 5 ms for each block while another computes, and the worker with it."""
+    usual = sys.getswitchinterval()
+    sys.setswitchinterval(min(usual, 0.0002))
+    try:
+        yield
+    finally:
+        sys.setswitchinterval(usual)
+
+
 class Scan:
     def __init__(self, audit: Audit) -> None:
-        self._audit, self._done = audit, 0
+        self._audit, self._done, main = audit, 0, audit.tokenizer
         self._rows, size = audit.corpus_size
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
         copies = [audit.another_loader() for _ in range(1, min(cores, MOST_WORKERS, size // CHARACTERS_PER_WORKER))]
-        self.judge = Judge(audit, length_limit(audit)[0])
-        self._tokenizers = [audit.tokenizer, *(each.outcome for each in copies if isinstance(each.outcome, Tokenizer))]
+        is_large = size >= CHARACTERS_PER_WORKER
+        with ThreadPoolExecutor() as pool:  # Each worker builds its fast encoder while the template is studied.
+            built = [pool.submit(_has_fast_encoder, each) for each in (*copies, audit.loader) if is_large]
+            self.judge = Judge(audit, length_limit(audit)[0])
+        self._tokenizers = [main, *(each.outcome for each in copies if isinstance(each.outcome, Tokenizer))]
         self._share = 1 if audit.options.deep else SCRIPT_CHARACTERS / max(size, 1)
         self._scripts, self._base = Scripts(), None
         with suppress(Blocked):  # `corpus-fit` says so.
             self._base = audit.base.tokenizer if audit.base else None
-        self.can_be_fast = size >= CHARACTERS_PER_WORKER and self._fast_encoder_agrees()
+        self.can_be_fast = is_large and all(each.result() for each in built) and self._fast_encoder_agrees()
 
     def run(self, part: int, *, fast: bool) -> Tally:
         """While the workers encode, this process reads the next batch and judges the last."""
@@ -92,7 +112,7 @@ class Scan:
             self._done += done.counts["rows"]
             self._audit.progress("rows", min(self._done, self._rows), self._rows)
 
-        with ThreadPoolExecutor(threads := 2 * len(self._tokenizers)) as pool:
+        with _switching_often(), ThreadPoolExecutor(threads := 2 * len(self._tokenizers)) as pool:
             for rows, tokenizer in zip(self._batches(part), cycle(self._tokenizers)):
                 if any(row.tokenized for row, _ in rows):
                     _ = self.judge.labels  # An audit's facts are worked out in its own thread.
@@ -104,9 +124,6 @@ class Scan:
         return tally
 
     def _fast_encoder_agrees(self) -> bool:
-        with ThreadPoolExecutor() as pool:
-            if not all(pool.map(lambda each: each.has_fast_encoder, self._tokenizers)):
-                return False
         audit = self._audit
         texts = [*audit.corpus(), *audit.plain_prompts, *(f"a {token.text} b" for token in audit.added[:1000])]
         return audit.tokenizer.bare_ids(texts, fast=True) == audit.tokenizer.bare_ids(texts)

@@ -1,6 +1,6 @@
 """What was found of one row, and the count of it over many."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
@@ -34,7 +34,7 @@ class Verdict:
     ids: list[list[int]] = field(default_factory=list)
     length: int | None = None
     """That of its longest sequence."""
-    counts: Counter[str] = field(default_factory=Counter)
+    counts: dict[str, int] = field(default_factory=lambda: defaultdict(int))
 
     def add(
         self, kind: Kind, *details: str, text: str = "", conversation: Conversation | None = None, script: str = ""
@@ -67,13 +67,12 @@ class Tally:
     faults: dict[Kind, Rows] = field(default_factory=dict)
     figures: Figures = field(default_factory=Figures)
     base_figures: Figures = field(default_factory=Figures)
-    used: set[int] = field(default_factory=set)
     counts: Counter[str] = field(default_factory=Counter)
 
     def count(self, verdict: Verdict) -> None:
         row = verdict.row
-        self.counts.update(verdict.counts)
-        self.used.update(*verdict.ids)
+        for name, count in verdict.counts.items():
+            self.counts[name] += count
         if verdict.length is not None:
             self.figures.lengths[verdict.length] += 1
         for kind in dict.fromkeys(fault.kind for fault in verdict.faults):
@@ -85,7 +84,6 @@ class Tally:
         self._add(later.faults.items())
         self.figures.extend(later.figures)
         self.base_figures.extend(later.base_figures)
-        self.used |= later.used
         self.counts.update(later.counts)
 
     def _add(self, faults: Iterable[tuple[Kind, Rows]]) -> None:

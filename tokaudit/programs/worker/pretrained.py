@@ -9,8 +9,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from . import inputs, shortcuts
+from . import inputs, shortcuts, wire
 from .backend import Backend, as_ids
+from .fast_encoder import FastEncoder
 from .resaving import save_beside_config
 from .runtimes.tokenizers import added_tokens, pipeline
 from .templating import Chatting, time_limit
@@ -125,16 +126,19 @@ class Pretrained(Chatting, Backend):
     def has_fast_encoder(self, _: None) -> bool:
         return self._fast is not None
 
-    def fast(self, text: str, through: str) -> Any:
-        """What the operation `through` gives, by the fast encoder unless that raises. The parent checks it."""
+    def fast(self, text: str, decode: bool) -> tuple[str, str | None]:
+        """What `FastEncoder` gives, or the class where that raises."""
         with contextlib.suppress(Exception):
-            ids = self._fast.encode(text, add_special_tokens=False).ids
-            return ids if through == "bare" else (ids, self._fast.decode(ids, skip_special_tokens=False))
-        return getattr(self, through)(text)
+            if self._fast:
+                return self._fast(text, decode)
+        ids, back = self.roundtrip_with_ids(text) if decode else (self.bare(text), None)
+        return wire.packed(ids), back
 
     @cached_property
-    def _fast(self) -> Any:
-        return None if self.run_code else shortcuts.fast_encoder(self.tokenizer)
+    def _fast(self) -> FastEncoder | None:
+        with contextlib.suppress(Exception):
+            return None if self.run_code else FastEncoder(self.tokenizer)
+        return None
 
     def encode(self, text: str, **keywords: Any) -> list[int]:
         return as_ids(self.tokenizer.encode(text, **keywords))

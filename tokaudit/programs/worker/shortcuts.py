@@ -1,7 +1,6 @@
 """Sweeps on a class's own Rust backend, where transformers' Python around it would cost more than the work."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from itertools import count
 from typing import Any
 
@@ -47,19 +46,6 @@ def shortcut(tokenizer: Any, operation: str, keywords: dict[str, Any]) -> Operat
 
     direct: tuple[Operation, ...] = bare, decode, roundtrip, roundtrip_with_ids
     return next(each for each in direct if each.__name__ == operation)
-
-
-def fast_encoder(tokenizer: Any) -> Any:
-    """fastokens with the class's own pipeline. None where that is not installed, or lacks one of the steps."""
-    with suppress(Exception):
-        import fastokens
-
-        if inherits(tokenizer, ENCODING + DECODING):
-            encoder = fastokens.Tokenizer.from_json_str(tokenizer.backend_tokenizer.to_str())
-            encoder.no_truncation()
-            encoder.no_padding()
-            return encoder
-    return None
 
 
 def sampled(direct: Operation, through_class: Operation) -> Operation:

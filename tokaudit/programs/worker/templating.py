@@ -8,7 +8,7 @@ import threading
 import traceback
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
-from functools import lru_cache
+from functools import cache, lru_cache
 from types import FrameType
 from typing import Any
 
@@ -23,6 +23,8 @@ _NO_INPUTS = {"tools": None, "documents": None}
 
 _finished: set[str] = set()
 _overran: set[str] = set()
+_rendering: list[Any] = []
+"""The template that is being rendered, and its conversation until that has had its extra time."""
 
 
 class Chatting(ABC):
@@ -75,25 +77,33 @@ def time_limit(template: object, conversation: Mapping[str, Any]) -> Iterator[No
         yield
         return
     source = str(template)
-
-    overrun = TimeoutError(f"the template did not finish within {CPU_SECONDS} s of processor time")
-
-    def stop(_: int, frame: FrameType | None) -> None:
-        # Slow imports and slow encoding are not the template's fault.
-        if any("__jinja_template__" in each.f_globals for each, _line in traceback.walk_stack(frame)):
-            _overran.add(source)
-            raise overrun
-
     if source in _overran and source not in _finished:
-        raise overrun
-    seconds = SECONDS_AGAIN if source in _overran else CPU_SECONDS
-    signal.signal(signal.SIGPROF, stop)
-    signal.setitimer(signal.ITIMER_PROF, seconds + len(str(conversation)) / CHARACTERS_PER_SECOND, CPU_SECONDS)
+        raise _overrun()
+    _rendering[:] = source, conversation
+    _handle_the_timer()
+    signal.setitimer(signal.ITIMER_PROF, SECONDS_AGAIN if source in _overran else CPU_SECONDS, CPU_SECONDS)
     try:
         yield
     finally:
         signal.setitimer(signal.ITIMER_PROF, 0)
     _finished.add(source)
+
+
+def _overrun() -> TimeoutError:
+    return TimeoutError(f"the template did not finish within {CPU_SECONDS} s of processor time")
+
+
+@cache
+def _handle_the_timer() -> None:
+    def stop(_: int, frame: FrameType | None) -> None:
+        if _rendering[1:]:  # A long conversation gets more time. Measuring each one would cost as much as rendering it.
+            signal.setitimer(signal.ITIMER_PROF, len(str(_rendering.pop())) / CHARACTERS_PER_SECOND, CPU_SECONDS)
+        # Slow imports and slow encoding are not the template's fault.
+        elif any("__jinja_template__" in each.f_globals for each, _line in traceback.walk_stack(frame)):
+            _overran.add(_rendering[0])
+            raise _overrun()
+
+    signal.signal(signal.SIGPROF, stop)
 
 
 @lru_cache(maxsize=4)

@@ -112,7 +112,7 @@ class CorpusRow:
     @property
     def size(self) -> int:
         """Its characters and ids."""
-        return sum(map(len, self.texts)) + sum(len(each.ids) for each in self.tokenized)
+        return sum(map(len, self.texts)) + (sum(len(each.ids) for each in self.tokenized) if self.tokenized else 0)
 
     @property
     def place(self) -> str:
@@ -159,12 +159,12 @@ def read_corpus(
     for file in files:
         for row in _of_a_dataset(file):
             rows += 1
-            characters += row.size
+            characters += (size := row.size)
             if not for_audit:
                 require_whole(row)
             oversized, malformed = oversized + row.oversized, malformed + bool(row.malformed)
             if row.texts:
-                sampler.offer(row)
+                sampler.offer(row, size)
             if progress and rows % _ROWS_PER_PROGRESS == 0:
                 progress(f"Reading {file.path}: {rows:,} rows")
     sample = sampler.rows()
@@ -210,9 +210,8 @@ class _Sampler:
         self._held: list[tuple[float, int, int, CorpusRow]] = []
         self.offered, self._characters, self._last_out = 0, 0, 0.0
 
-    def offer(self, row: CorpusRow) -> None:
+    def offer(self, row: CorpusRow, size: int) -> None:
         self.offered += 1
-        size = row.size
         if (lot := self._chance.random() / max(size, _USUAL_ROW)) >= self._last_out:
             self._characters += size
             heapq.heappush(self._held, (lot, self.offered, size, row))
@@ -231,7 +230,7 @@ def rows_in(file: LargeFile) -> Iterator[CorpusRow]:
         if isinstance(row := _read(record), str):
             yield CorpusRow(name, number, unit, (), (), (), record=record, _source=file, malformed=row)
             continue
-        tools = sum(len(str(each["tools"])) for each in row.conversations[:1] if "tools" in each)
+        tools = len(str(row.conversations[0].get("tools", ""))) if row.conversations else 0
         if sum(map(len, row.texts)) + tools > LONGEST_ROW:
             yield CorpusRow(name, number, unit, (), (), (), oversized=True, _source=file)
             continue
@@ -255,8 +254,7 @@ def _read(record: Any) -> Row | str:
         return record.why
     try:
         row = Row(record)
-        "".join([*row.texts, row.language]).encode()
-        _encode_json(row.conversations)
+        _encode_json([row.language, row.conversations, row.texts])
     except UnicodeEncodeError:
         return "it is not UTF-8 text, or holds half of a surrogate pair. Save it as UTF-8."
     except RecursionError:

@@ -40,7 +40,7 @@ class Row:
         key = next((key for key in fields if key.lower() in _LANGUAGES and _is_name(fields[key])), None)
         self.language = fields[key].strip() if key and len(fields) > 1 else ""
         unread = {key if self.language else None, *(COLUMNS if self.tokenized else ())}
-        self._read({key: value for key, value in fields.items() if key not in unread} if fields else record)
+        self._read(record if unread == {None} else {key: value for key, value in fields.items() if key not in unread})
         if not (self.conversations or self.tokenized):
             self._require_text()
 
@@ -54,7 +54,9 @@ class Row:
     def documents(self) -> list[str]:
         """The texts as a trainer encodes them, with the prompt joined to each of its answers."""
         texts = list(filter(None, self.texts))
-        if not (len(texts) > 1 and (prompt := self.prompt) and (answers := self._strings(_STRING_ANSWERS))):
+        if self.conversations or not (
+            len(texts) > 1 and (prompt := self.prompt) and (answers := self._strings(_STRING_ANSWERS))
+        ):
             return texts
         joined = answers + self._strings(_STRING_PROMPTS)
         return [*(prompt + answer for answer in answers), *(text for text in texts if text not in joined)]
@@ -63,7 +65,9 @@ class Row:
     def pair(self) -> tuple[Side, Side] | None:
         """The chosen and the rejected, in a row that has a column for either."""
         for keys in _PAIRS:
-            if any(isinstance(self._fields.get(key, 0), str | list | dict | None) for key in keys):
+            if not self._fields.keys().isdisjoint(keys) and any(
+                isinstance(self._fields.get(key, 0), str | list | dict | None) for key in keys
+            ):
                 texts = {key: self.prompt + text for key in keys for text in self._strings([key])}
                 chosen, rejected = (self._by_key.get(key) or texts.get(key) for key in keys)
                 return chosen, rejected
@@ -72,6 +76,8 @@ class Row:
     @property
     def is_unanswered(self) -> bool:
         """Whether it has a prompt that is a string, and only blanks where its answer would be."""
+        if self.conversations:
+            return False
         answers = [self._fields[key] for key in _STRING_ANSWERS if key in self._fields]
         return bool(answers and self.prompt) and all(each is None or not str(each).strip() for each in answers)
 
@@ -153,6 +159,8 @@ def _turns(key: str, value: Any) -> list[Any]:
 
 def _joined(fields: dict[str, Any], chats: dict[str, _Turns]) -> dict[str, _Turns]:
     """Whole conversations. Preference data keeps the prompt apart from its answers, or repeats it in each."""
+    if chats.keys() == {"messages"} and fields.keys().isdisjoint(_ANSWERS):
+        return chats
     answers = {key: turns for key, turns in chats.items() if key != "messages" and _is_answer(turns)}
     whole = {key: turns for key, turns in chats.items() if key not in answers}
     key = next((key for key in (*_PROMPTS, *whole) if key in whole and key not in _ANSWERS), None)

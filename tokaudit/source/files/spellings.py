@@ -18,7 +18,7 @@ class Spellings:
 
     def occur_in(self, text: str) -> bool:
         """Whether the text spells any."""
-        return next(self._spans(text), None) is not None
+        return bool(self._first.search(text)) and next(self._spans(text), None) is not None
 
     def within(self, text: str) -> list[str]:
         """Those that the text spells, in its order."""
