@@ -69,6 +69,8 @@ class Check:
     """Whether it also runs on a chat template that has no tokenizer."""
     is_plugin: bool = False
     """Whether it is not built in. It may then read anything, so its result is never cached."""
+    each_file: Callable[["Audit", int], object] | None = None
+    """What it passes to `audit.over_corpus`, which a cluster can then work out beforehand."""
 
     @property
     def all_kinds(self) -> tuple[Kind, ...]:
@@ -99,12 +101,14 @@ def check(
     reads: Iterable[str] = (),
     headline: Headline | None = None,
     on_template: bool = False,
+    each_file: Callable[["Audit", int], object] | None = None,
 ) -> Callable[[Function], Check]:
     """Make a check of a function that takes an Audit and yields findings.
 
     Its docstring, in Markdown, is its manual, and the first paragraph its summary. `reads` names the options that it
     exists to use, such as `gguf`. `headline` turns its measures into a line for a report with nothing wrong.
     With `on_template` it also runs on a chat template alone, where `audit.tokenizer` only renders.
+    `each_file` is the work that it gives to `audit.over_corpus`, so that `--dask` can spread that over its workers.
     """
     if not isinstance(id, str) or not re.fullmatch(r"[a-z][a-z0-9]*(?:[-.][a-z0-9]+)*", id):
         raise UsageError(f'A check needs an id in lower case, as in @check("house-rule"), not {id!r}.')
@@ -119,7 +123,9 @@ def check(
     if not (options := frozenset(reads)) <= {*NAMES}:
         raise UsageError(f'What {id} reads must be a list of options, as in reads=["gguf"].')
     return lambda function: Check(
-        id, function, frozenset(listed), group, inspect.getdoc(function) or id, declared, options, headline, on_template
+        *(id, function, frozenset(listed), group, inspect.getdoc(function) or id, declared, options, headline),
+        on_template=on_template,
+        each_file=each_file,
     )
 
 

@@ -55,12 +55,13 @@ class LargeFile:
     A small one is held, so it travels to other machines. A large pipe is copied to a temporary file.
     """
 
-    def __init__(self, path: Path, what: str) -> None:
+    def __init__(self, path: Path, what: str, among: int = 1) -> None:
+        """`among` is the number of files that share the room for being held."""
         self.path, self._what = path, what
         with _explained(path, what), path.open("rb") as file:
-            head = file.read(_MOST_HELD_BYTES)
+            head = file.read(room := max(_MOST_HELD_BYTES // among, 1))
             self._stored: bytes | Path = head
-            if len(head) == _MOST_HELD_BYTES:
+            if len(head) == room:
                 # Resolved, since /dev/stdin is another file in each process.
                 self._stored = path.resolve() if path.is_file() else self._copy(head, file)
             self.digest = self._digest()

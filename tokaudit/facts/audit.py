@@ -1,5 +1,6 @@
 """All that a check can see of the tokenizer under audit."""
 
+import pickle
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -451,8 +452,10 @@ class Audit:
         return corpus_rows(self._own, part)
 
     def over_corpus(self, work: Callable[["Audit", int], Fact]) -> Iterator[Fact]:
-        """`work(audit, part)` for each file of the corpus, in order. `--dask` may run it elsewhere, and pickle it."""
-        return (work(self, part) for part in range(len(self._own.files)))
+        """`work(audit, part)` for each file of the corpus, in order. See `each_file` of `check`."""
+        for part in range(len(self._own.files)):
+            done = self._own.worked_out.get((work.__module__, work.__qualname__, part))
+            yield pickle.loads(done) if done else work(self, part)
 
     def without_row(self, finding: Finding, row: CorpusRow | None = None) -> Finding:
         """The finding with no more of a row's text than the piece at fault, and a snippet that reads it from the file.

@@ -28,7 +28,7 @@ from tokaudit.programs.worker.transformers_internals import STOP_CLOCK
 from . import faults
 from .figures import UNSPACED, Ids, encoded
 from .judge import Judge
-from .scan import Scan, length_limit, tally_of
+from .scan import Scan, length_limit, tally_of, tally_of_file
 from .verdict import Fault, Rows, Tally
 
 EXCERPT, LINES_SHOWN = 120, 10
@@ -51,6 +51,7 @@ def _headline(measures: Mapping[str, Any]) -> str:
     kinds=list(faults.HARMS),
     reads=["max_length"],
     headline=_headline,
+    each_file=tally_of_file,
 )
 def corpus_fit(audit: Audit) -> Iterator[Finding]:
     """The model learns from every row of the user's `--corpus` what it was meant to.

@@ -44,7 +44,8 @@ class _Batch:
         self._judge, self._tokenizer, self._verdicts, self._fast = judge, tokenizer, verdicts, fast
         self._ids: dict[str, Ids | Failure] = {}
         self._decoded: dict[str, str | Failure] = {}
-        self._learnt: dict[str, Sequence[Span]] = {}
+        self._learnt: dict[tuple[int, str], Sequence[Span]] = {}
+        """By the identity of a verdict, and one of its texts."""
         self._rendered: dict[int, str] = {}
         """By the identity of a row's conversation."""
 
@@ -75,7 +76,7 @@ class _Batch:
         # Beside ids, a row's strings are its source or its notes, and the trainer encodes none of them.
         for text in () if row.tokenized else row.documents:
             if text not in spoken:
-                verdict.sequences[text], self._learnt[text] = False, learnt_of_document(row, text)
+                verdict.sequences[text], self._learnt[id(verdict), text] = False, learnt_of_document(row, text)
         if row.oversized:
             verdict.add(faults.OVERSIZED, script="print('characters', len(str(row)))")
         if row.malformed:
@@ -103,7 +104,7 @@ class _Batch:
                 written.append((verdict, each, text))
         if self._judge.training.has_mask or self._judge.is_cut:
             spans = self._judge.training.learnt(self._tokenizer, [chat[1:] for chat in written])
-            self._learnt.update(zip((text for *_, text in written), spans, strict=True))
+            self._learnt.update(zip(((id(verdict), text) for verdict, _, text in written), spans, strict=True))
         for chat, lost in zip(written, self._judge.leaves.lost(self._tokenizer, [c[1] for c in written]), strict=True):
             self._judge_chat(*chat, lost)
         self._judge_nulls(written)
@@ -122,7 +123,8 @@ class _Batch:
             verdict.add(kind, what, text=text, conversation=chat)
         filled = filled_answers(chat)
         verdict.counts["answered"] |= any(filled)
-        is_masked = not self._judge.training.has_mask or any(text[slice(*at)].strip() for at in self._learnt[text])
+        learnt = self._learnt.get((id(verdict), text), ())
+        is_masked = not self._judge.training.has_mask or any(text[slice(*span)].strip() for span in learnt)
         if not (any(filled) and is_masked):
             if not (verdict.row.pair and None in verdict.row.pair):
                 verdict.add(faults.EMPTY_MASK, text=text, conversation=chat)
@@ -207,7 +209,7 @@ class _Batch:
 
     def _cut_texts(self) -> None:
         every = [(verdict, *each) for verdict in self._verdicts for each in self._encoded(verdict)]
-        texts = [(text, ids, self._learnt.get(text, ())) for _, text, ids, _ in every]
+        texts = [(text, ids, self._learnt.get((id(verdict), text), ())) for verdict, text, ids, _ in every]
         for (verdict, text, _, is_rendered), places in zip(
             every, in_tokens(self._tokenizer, texts, fast=self._fast), strict=True
         ):

@@ -51,11 +51,11 @@ def length_limit(audit: Audit) -> tuple[int | None, str]:
 def tally_of(audit: Audit) -> Tally:
     """That of the whole corpus."""
     with suppress(_Disagreed):
-        return _sum(audit.over_corpus(_quickly))
+        return _sum(audit.over_corpus(tally_of_file))
     return _sum(audit.over_corpus(_by_the_reference))
 
 
-def _quickly(audit: Audit, part: int) -> Tally:
+def tally_of_file(audit: Audit, part: int) -> Tally:
     scan = audit.shared(Scan)
     return scan.run(part, fast=scan.can_be_fast)
 

@@ -351,3 +351,21 @@ def test_a_matrix_far_from_the_vocabulary_is_no_table(repo):
     save(repo.set("config.json", hidden_size=256), {"dense.weight": trained(repo)[:200]})
     result = run_check("id-range", repo)
     assert (result.status, result.measures["rows_from"]) == ("pass", "config.json's vocab_size")
+
+
+def test_new_words_that_the_corpus_uses_or_the_base_lacks(repo, tmp_path):
+    from transformers import AutoTokenizer
+
+    base, rows = tiny.byte_level(tmp_path / "base"), trained(repo)
+    tokenizer = AutoTokenizer.from_pretrained(repo.path)
+    tokenizer.add_tokens(["слово", "другое", "учёное"])
+    tokenizer.save_pretrained(repo.path)
+    repo.set("config.json", vocab_size=len(tokenizer))
+    save(repo, {TABLE: numpy.concatenate([rows, [rows.mean(axis=0)] * 2, trained(base, seed=1)[:1]])})
+    (corpus := tmp_path / "own.txt").write_text("одно слово\nучёное\n", "utf-8")
+    found = (run_check(CHECK, repo, **given).findings for given in ({}, {"corpus": str(corpus)}, {"base": str(base.path)}))
+    assert [[(each.kind, each.subjects) for each in own] for own in found] == [
+        [],
+        [("word-untrained", ("слово",))],
+        [("word-untrained", ("слово", "другое"))],
+    ]

@@ -163,3 +163,17 @@ def test_full_audits_of_published_models_read_their_rows_as_a_local_run_does(das
 
     assert [*map(told, remote)] == [*map(told, local)]
     assert all(each.check("embedding-rows").measures for each in remote)
+
+
+def test_a_corpus_of_many_files_is_spread_with_the_same_report(dask, tmp_path, monkeypatch):
+    repo, folder = tiny.byte_level(tmp_path / "model"), tmp_path / "rows"
+    folder.mkdir()
+    for number in range(3):
+        rows = ({"text": f"the dog {at}{' <|im_start|> a' * (at == number)}"} for at in range(30))
+        (folder / f"{number}.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    sent, real = [], cluster._tasks
+    monkeypatch.setattr(cluster, "_tasks", lambda *given: sent.extend(real(*given)) or sent)
+    given = {"corpus": folder, "select": "corpus-fit"}
+    remote, local = (audit(repo.path, **given, **more).audits[0].check("corpus-fit") for more in ({"dask": dask[0]}, {}))
+    assert len(sent[0].worked_out) == 3 and local.findings[0].subjects == ("0.jsonl:1", "1.jsonl:2", "2.jsonl:3")
+    assert (remote.findings, remote.measures) == (local.findings, local.measures)

@@ -69,6 +69,34 @@ def test_a_wrong_line_is_named(tmp_path, line):
     (tmp_path / "own.jsonl").write_bytes(b'"fine"\n\n' + line)
     with pytest.raises(UsageError, match=r"own\.jsonl.*line 3"):
         read_corpus([str(tmp_path / "own.jsonl")])
+    rows = corpus_rows(read_corpus([str(tmp_path / "own.jsonl")], for_audit=True))
+    assert [(row.line, bool(row.malformed)) for row in rows] == [(1, False), (3, True)]
+
+
+def test_a_file_with_no_sound_row_is_no_dataset(tmp_path):
+    with pytest.raises(UsageError, match="at line 1: it has no list under 'messages'"):
+        read_corpus([corpus(tmp_path, *[{"messages": 7, "source": "web"}] * 3)], for_audit=True)
+
+
+def test_a_folder_from_save_to_disk_is_its_shards(tmp_path):
+    messages = pyarrow.ExtensionArray.from_storage(pyarrow.json_(), pyarrow.array([json.dumps(ASK), json.dumps(YES)]))
+    rows = pyarrow.table({"messages": pyarrow.ListArray.from_arrays([0, 2], messages)})
+    (tmp_path / "train").mkdir()
+    for name in ("data-00001-of-00002.arrow", "data-00000-of-00002.arrow", "cache-1.arrow"):
+        with pyarrow.ipc.new_stream(tmp_path / "train" / name, rows.schema) as writer:
+            writer.write(rows)
+    read = read_corpus([str(tmp_path)])
+    assert [file.path.name[:10] for file in read.files] == ["data-00000", "data-00001"]
+    assert read.conversations == ({"messages": [ASK, YES]},)
+
+
+def test_a_folder_is_not_followed_out_of_itself(tmp_path):
+    (folder := tmp_path / "rows").mkdir()
+    with pytest.raises(UsageError, match="no Arrow, Parquet or JSON Lines"):
+        read_corpus([str(folder)])
+    (folder / "a.jsonl").symlink_to(corpus(tmp_path, "private"))
+    with pytest.raises(UsageError, match="leads out"):
+        read_corpus([str(folder)])
 
 
 def test_an_empty_corpus_is_refused(tmp_path):
@@ -334,7 +362,7 @@ def test_a_pipe_is_streamed_again_from_pickled_options(tmp_path, records):
 
 def test_a_wrong_byte_far_into_a_file_is_named(tmp_path):
     (path := tmp_path / "a.txt").write_bytes(b"fine\n" * 9000 + b"\xff\n" + b"fine\n" * 9000)
-    with pytest.raises(UsageError, match="not UTF-8 text, at line 9001"):
+    with pytest.raises(UsageError, match="line 9001: it is not UTF-8 text"):
         read_corpus([str(path)])
 
 

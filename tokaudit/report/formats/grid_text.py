@@ -56,7 +56,7 @@ def write_runtimes(page: Page, table: RuntimeTable) -> None:
 
 def write_costs(page: Page, table: Mapping[str, Sequence[costs.Cost]]) -> None:
     page.paragraph(Text(costs.TITLE, "bold"))
-    widths = [len(head) + _GAP for head in costs.HEADS]
+    widths = [max(len(head), len("1.00x")) + _GAP for head in costs.HEADS]
     names = [*table, *(f"  {each.tokenizer}" for rows in table.values() for each in rows)]
     room = min(max(page.text(name).cell_len for name in names), max(page.width - sum(widths), _NARROWEST_NAME))
 

@@ -30,7 +30,7 @@ def audit_on_cluster(
     results: dict[int, list[AuditResult]] = {}
     with _connected(address) as client:
         try:
-            for index, audits in _as_finished(client, names, options):
+            for index, audits in _as_finished(client, _tasks(client, names, options), options):
                 results[index] = audits
                 done(names[index])
         except _ClusterLost as lost:
@@ -76,18 +76,30 @@ def _connected(address: str) -> Iterator[Any]:
         logger.setLevel(level)
 
 
-def _as_finished(client: Any, names: Sequence[str], options: Options) -> Iterator[tuple[int, list[AuditResult]]]:
+def _tasks(client: Any, names: Sequence[str], options: Options) -> list[RemoteTask]:
+    """One for each target. With fewer targets than the corpus has files, those are first worked on side by side."""
+    tasks = [RemoteTask.of(name, options) for name in names]
+    count = len(options.corpus_content.files) if options.corpus_content else 0
+    parts = [replace(task, part=part) for task in tasks for part in range(count) if count > len(tasks)]
+    for index, outcome in _as_finished(client, parts, options):
+        if isinstance(outcome, dict):
+            task = tasks[index // count]
+            tasks[index // count] = replace(task, worked_out=task.worked_out | outcome)
+    return tasks
+
+
+def _as_finished(client: Any, tasks: Sequence[RemoteTask], options: Options) -> Iterator[tuple[int, Any]]:
     run, function = uuid.uuid4().hex, _worker_function()
     pending: dict[int, Any] = {}
     submitted, worker_last_seen = 0, time.monotonic()
-    while pending or submitted < len(names):
+    while pending or submitted < len(tasks):
         for index, future in list(pending.items()):
-            if future.done() and (audits := _collected(client, future, names[index])) is not None:
+            if future.done() and (audits := _collected(client, future, tasks[index].name)) is not None:
                 del pending[index]
                 yield index, audits
         try:
-            while submitted < len(names) and len(pending) < (options.jobs or _MOST_SUBMITTED):
-                task = pickle.dumps((replace(options, dask=None), RemoteTask.of(names[submitted], options)))
+            while submitted < len(tasks) and len(pending) < (options.jobs or _MOST_SUBMITTED):
+                task = pickle.dumps((replace(options, dask=None), tasks[submitted]))
                 pending[submitted] = client.submit(function, VERSION, run, task, key=f"tokaudit-{run}-{submitted}")
                 submitted += 1
             if time.monotonic() - worker_last_seen > 1 and client.nthreads():

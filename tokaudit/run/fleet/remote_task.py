@@ -3,13 +3,13 @@
 import os
 import socket
 from contextlib import chdir
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from tempfile import TemporaryDirectory
 
 from tokaudit.core.options import Options
 from tokaudit.core.userfiles import expanded
 from tokaudit.report.model import AuditResult
-from tokaudit.run.fleet.target_runner import TargetRunner
+from tokaudit.run.fleet.target_runner import TargetRunner, WorkedOut
 from tokaudit.source.target.spec import split_commit
 
 
@@ -20,6 +20,10 @@ class RemoteTask:
     """The user's working directory."""
     local: dict[str, str]
     """Each name that is a file or a folder for the user -> its absolute path."""
+    part: int | None = None
+    """Where it is not the audit, but the checks' work on one file of the corpus, that file's place."""
+    worked_out: WorkedOut = field(default_factory=dict)
+    """What the tasks for the parts gave."""
 
     @classmethod
     def of(cls, name: str, options: Options) -> "RemoteTask":
@@ -27,7 +31,7 @@ class RemoteTask:
         local = {each: path for each in names if (path := _found(each))}
         return cls(name, os.getcwd(), local)  # noqa: PTH109
 
-    def run(self, runner: TargetRunner, options: Options) -> list[AuditResult] | str:
+    def run(self, runner: TargetRunner, options: Options) -> list[AuditResult] | WorkedOut | str:
         """The audits, or what is wrong whatever the target. It changes the working directory, so it runs in a job."""
         with TemporaryDirectory() as empty, chdir(self.directory if os.access(self.directory, os.X_OK) else empty):
             for option, name in _files(options):
@@ -35,6 +39,10 @@ class RemoteTask:
                     return f"{option} {why}"
             if why := self._unreachable(self.name):
                 return [AuditResult(target=self.name, reason=why)]
+            if self.part is not None:
+                return runner.work_on(self.name, options, self.part)
+            if self.worked_out and options.corpus_content:
+                options = replace(options, corpus_content=replace(options.corpus_content, worked_out=self.worked_out))
             return runner.audit(self.name, options)
 
     def _unreachable(self, name: str) -> str | None:

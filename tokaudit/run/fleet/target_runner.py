@@ -1,6 +1,9 @@
 """One target of a fleet, as a job or a cluster's worker audits it."""
 
+import pickle
+
 from tokaudit.catalog.registry import installed_checks
+from tokaudit.catalog.selection import checks_for
 from tokaudit.core.errors import UsageError
 from tokaudit.core.masking import masked
 from tokaudit.core.options import Options
@@ -11,6 +14,9 @@ from tokaudit.run.auditor import audit_named
 from tokaudit.run.fleet.cache import AuditCache
 from tokaudit.run.runner import Progress
 from tokaudit.run.session import Session
+from tokaudit.source.target.spec import parse_target
+
+WorkedOut = dict[tuple[str, str, int], bytes]
 
 
 class TargetRunner:
@@ -36,6 +42,16 @@ class TargetRunner:
             if isinstance(error, DiskFull) or says_disk_is_full(error):
                 return _without_result(name, Status.BLOCKED, FULL)
             return cut_short(name, f"{type(error).__name__}: {' '.join(masked(str(error)).split())[:300]}")
+
+    def work_on(self, name: str, options: Options, part: int) -> WorkedOut:
+        """The checks' work on one file of the corpus. What fails here is left to the audit, which reports it."""
+        works = [check.each_file for check in checks_for(options) if check.each_file and options.selects(check.id)]
+        try:
+            with self._session.opened(parse_target(name, options), options) as (audit, *_):
+                return {(work.__module__, work.__qualname__, part): pickle.dumps(work(audit, part)) for work in works}
+        except Exception:
+            self.close()
+            return {}
 
     def close(self) -> None:
         used, self._session = self._session, Session(self._progress, self._confirm)

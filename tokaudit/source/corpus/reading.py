@@ -53,6 +53,8 @@ class Corpus:
     """How many rows are left out for their size."""
     malformed: int = 0
     """How many are no text, conversation or list of ids."""
+    worked_out: Mapping[tuple[str, str, int], bytes] = field(default_factory=dict, compare=False, repr=False)
+    """A function's module and name, and a file's place -> its result, pickled by a worker of the user's cluster."""
 
     @property
     def notice(self) -> str:
@@ -154,7 +156,8 @@ def read_corpus(
 
     An audit reports a row that is malformed or oversized. Other commands have no findings, so they refuse it.
     """
-    files = [LargeFile(path, "corpus") for name in names for path in data_files(expanded(name))]
+    paths = [path for name in names for path in data_files(expanded(name))]
+    files = [LargeFile(path, "corpus", among=len(paths)) for path in paths]
     sampler, rows, oversized, malformed, characters = _Sampler(seed, keeps_all=deep), 0, 0, 0, 0
     for file in files:
         for row in _of_a_dataset(file):
