@@ -20,13 +20,16 @@ class Kind(StrEnum):
     VOCABULARY = "vocabulary"
     ADDED = "added"
     CORPUS = "corpus"
+    CHATS = "chats"
+    AGAIN = "again"
+    COMMANDS = "commands"
     FLEET = "fleet"
 
 
 def main(
     folders: Annotated[
         list[Path] | None,
-        typer.Argument(exists=True, help="Tokenizers that you trust: their code runs. Default: five published ones."),
+        typer.Argument(exists=True, help="Tokenizers that you trust: their code runs. Default: published ones."),
     ] = None,
     row: Annotated[list[Kind] | None, typer.Option(help="Measure only these rows. Repeatable.")] = None,
     rounds: Annotated[int, typer.Option(min=1, help="Each time is the best of this many.")] = 3,
@@ -45,6 +48,13 @@ def main(
         for subject in subjects:
             startup = Kind.STARTUP in kinds and subject is subjects[0]
             yield from rows.against_load(subject, rounds, Kind.AUDIT in kinds, Kind.STATIC in kinds, startup)
+        if Kind.CHATS in kinds:
+            yield from rows.chats(subjects[0], 10 * megabytes, rounds, scratch)
+        if Kind.AGAIN in kinds:
+            for subject in [subjects[0], *subjects[1:][-2:-1]]:
+                yield from rows.again(subject, rounds, scratch)
+        if Kind.COMMANDS in kinds:
+            yield from rows.commands(subjects[0], rounds, scratch)
         if Kind.ADDED in kinds:
             yield from rows.added(subjects[0], added, rounds, scratch)
         if Kind.CORPUS in kinds:

@@ -9,6 +9,7 @@ import shutil
 import string
 import sys
 import sysconfig
+import tarfile
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -40,6 +41,10 @@ def published(scratch: Path) -> list[Subject]:
             found.append(Subject(name, folder, loads, memory))
         else:
             print(f"{name} is left out: TOKAUDIT_TEST_DATA has no tokenizers/{name.lower()}.", file=sys.stderr)
+    if data and (census := Path(data, "census/tokenizers.tar.xz")).is_file():
+        with tarfile.open(census) as archive:
+            archive.extractall(scratch, [each for each in archive if "gemma-2-9b/" in each.name], filter="data")
+        found.append(Subject("Gemma 2", scratch / "gemma-2-9b", 2.5))
     return [*found, Subject("XLM-R", _download("FacebookAI/xlm-roberta-base", scratch), 2.5, 1.5)]
 
 
@@ -90,6 +95,13 @@ def with_added(source: Path, count: int, scratch: Path) -> Path:
     files["config"]["vocab_size"] = first + count
     for name, content in files.items():
         (folder / f"{name}.json").write_text(json.dumps(content, indent=2))
+    return folder
+
+
+def with_other_template(source: Path, scratch: Path) -> Path:
+    folder = shutil.copytree(source, scratch / "other-template")
+    settings = json.loads((path := folder / "tokenizer_config.json").read_bytes())
+    path.write_text(json.dumps(settings | {"chat_template": f"Be brief.{settings.get('chat_template', '')}"}))
     return folder
 
 

@@ -21,28 +21,31 @@ class Cost:
     output: str
 
 
-def best(commands: Sequence[Sequence[str]], rounds: int) -> list[Cost]:
-    """Each one's least wall time. They take turns, so that a change in the machine's speed falls on all of them."""
-    costs = [watched(command) for command in commands]  # This also warms the disk's cache.
-    runs = [[timed(command) for command in commands] for _ in range(rounds)]
+def best(commands: Sequence[Sequence[str]], rounds: int, cache: str | None = None) -> list[Cost]:
+    """Each one's least wall time. They take turns, so that a change in the machine's speed falls on all of them.
+
+    Each run has an empty cache, unless they are to share the folder `cache`.
+    """
+    costs = [watched(command, cache) for command in commands]  # This also warms the disk's cache.
+    runs = [[timed(command, cache) for command in commands] for _ in range(rounds)]
     fastest = (min(column, key=lambda run: run.wall) for column in zip(*runs, strict=True))
     return [replace(cost, wall=run.wall, output=run.output) for cost, run in zip(costs, fastest, strict=True)]
 
 
-def timed(command: Sequence[str]) -> Cost:
+def timed(command: Sequence[str], cache: str | None = None) -> Cost:
     """Wall time alone, since watching memory slows the command down."""
     started = time.perf_counter()
-    with _empty_cache() as env:
+    with _with_cache(cache) as env:
         done = subprocess.run(command, capture_output=True, text=True, stdin=subprocess.DEVNULL, env=env)
     _require_verdict(command, done.returncode, done.stdout)
     return Cost(time.perf_counter() - started, 0, 0, done.stdout)
 
 
-def watched(command: Sequence[str]) -> Cost:
+def watched(command: Sequence[str], cache: str | None = None) -> Cost:
     """Memory is the largest sum of proportional set sizes, which counts pages that forks share once."""
     cpu: dict[int, float] = {}
     peak, started = 0, time.perf_counter()
-    with tempfile.TemporaryFile("w+") as output, _empty_cache() as env:
+    with tempfile.TemporaryFile("w+") as output, _with_cache(cache) as env:
         root = psutil.Popen(command, stdin=subprocess.DEVNULL, stdout=output, stderr=subprocess.DEVNULL, env=env)
         while root.poll() is None:
             memory, sampled = 0, time.perf_counter()
@@ -61,9 +64,9 @@ def watched(command: Sequence[str]) -> Cost:
 
 
 @contextlib.contextmanager
-def _empty_cache() -> Iterator[dict[str, str]]:
+def _with_cache(cache: str | None) -> Iterator[dict[str, str]]:
     with tempfile.TemporaryDirectory() as folder:
-        yield {**os.environ, "TOKAUDIT_CACHE_DIR": folder}
+        yield {**os.environ, "TOKAUDIT_CACHE_DIR": cache or folder}
 
 
 def _require_verdict(command: Sequence[str], code: int, printed: str) -> None:

@@ -11,6 +11,13 @@ from benchmarks.inputs import Subject
 from benchmarks.measure import Cost, best
 
 BARE = "import sys; from transformers import AutoTokenizer as A; print(len(A.from_pretrained(sys.argv[1], trust_remote_code=True)))"  # noqa: E501
+TOKENIZE = """
+import itertools, json, sys
+from transformers import AutoTokenizer
+tokenizer, lines, count = AutoTokenizer.from_pretrained(sys.argv[1]), open(sys.argv[2], encoding="utf-8"), 0
+while batch := [json.loads(line)["messages"] for line in itertools.islice(lines, 1000)]:
+    count += sum(map(len, tokenizer.apply_chat_template(batch, return_dict=False)))
+print(count)"""
 TOKAUDIT = [sys.executable, "-m", "tokaudit"]
 SAME_MEMORY = 1.1
 """The peak of one command varies by about a tenth between runs."""
@@ -73,6 +80,27 @@ def corpus(subject: Subject, megabytes: float, rounds: int, scratch: Path) -> It
     yield _time(f"{subject.name} with {work}", large, "its plain audit", plain, 20)
     yield _time(f"{subject.name} with {work}", large, tenth, small, 12)
     yield _memory(work, large, tenth, small, SAME_MEMORY)
+
+
+def chats(subject: Subject, megabytes: float, rounds: int, scratch: Path) -> Iterator[Row]:
+    path = inputs.chats(megabytes, scratch)
+    tokenize = [sys.executable, "-c", TOKENIZE, str(subject.folder), str(path)]
+    script, own = best([tokenize, _check(subject.folder, "--corpus", path, "--select", "corpus-fit")], rounds)
+    yield _time(f"`corpus-fit` on {megabytes:g} MB of chats, {subject.name}", own, "tokenizing them", script, 0.5)
+
+
+def again(subject: Subject, rounds: int, scratch: Path) -> Iterator[Row]:
+    commands = [_check(subject.folder, "--no-cache"), _check(subject.folder)]
+    first, cached = best(commands, rounds, cache=str(scratch / "cache"))
+    yield _time(f"The same audit again, {subject.name}", cached, "the first", first, 0.2)
+
+
+def commands(subject: Subject, rounds: int, scratch: Path) -> Iterator[Row]:
+    folder, edited = str(subject.folder), str(inputs.with_other_template(subject.folder, scratch))
+    works = [[sys.executable, "-c", BARE, folder], [*TOKAUDIT, "diff", folder, edited], _check(folder)]
+    bare, diff, audit, fix = best([*works, [*TOKAUDIT, "fix", folder]], rounds)
+    yield _time(f"`diff` of a changed template, {subject.name}", diff, "bare load", bare, 1.5)
+    yield _time(f"`fix` with one remedy, {subject.name}", fix, "an audit", audit, 1.7)
 
 
 def fleet(subjects: Sequence[Subject], count: int, rounds: int, scratch: Path) -> Iterator[Row]:

@@ -33,6 +33,7 @@ NO_MASK = Kind(
     "`tokaudit training-template TARGET` prints one that writes the same text, and marks each answer.",
     detail="TRL swaps in a training template for each template that it knows by its exact text, and raises on others.",
     affects=Use.CHAT,
+    usual="there is no assistant mask",
 )
 MISSES_ANSWER = Kind(
     "mask-misses-answer",

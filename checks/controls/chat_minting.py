@@ -25,6 +25,7 @@ CHAT_MINTING = Kind(
     f'`"{KEY}": true`, which {RELEASES} read, is offered where a trial shows that it helps. It also splits the '
     f"markers that an answer holds on purpose, such as `<tool_call>`, and leaves open {LEAVES_OPEN}.",
     affects=Use.CHAT,
+    usual="a message can fake a turn",
 )
 RENDERED_MINTING = Kind(
     "rendered-minting",

@@ -37,8 +37,10 @@ LOOKALIKE = Kind(
 RAW_MINTING = Kind(
     "raw-minting",
     Severity.NOTE,
-    "`tokenizer(text)` mints control ids, as nearly every tokenizer does, so untrusted text can steer the model.",
+    "`tokenizer(text)` turns typed text into control tokens, as nearly every tokenizer does, so untrusted text can "
+    "steer the model.",
     f"For untrusted text, pass `split_special_tokens=True` where that works. Else {REJECT}.",
+    usual="typed text can become control tokens",
 )
 MEDIA_PLACEHOLDER = Kind(
     "media-placeholder",
@@ -56,12 +58,29 @@ class _Disguised(NamedTuple):
     """An input that holds the spelling, and mints the token."""
 
 
+_WAYS = {
+    "encode": "tok.encode()",
+    "call": "tok()",
+    "chat": "the chat template",
+    "chat-text": "a chat that is rendered first",
+}
+
+
 def _headline(measures: Mapping[str, Any]) -> str | None:
     if not (total := measures["control_ids"]):
         return None
-    paths = ", ".join(f"{path} {count:,}" for path, count in measures["mintable"].items())
-    among = "a sample of " if "sampled_tokens" in measures else ""
-    return f"of {among}{counted(total, 'control id')}, user text mints: {paths}"
+    ways: dict[int, list[str]] = {}
+    for path, count in measures["mintable"].items():
+        ways.setdefault(count, []).append(_WAYS.get(path, path))
+    tokens = counted(total, "sampled control token" if "sampled_tokens" in measures else "control token")
+    if len(ways) == 1:
+        return f"typed text can produce {_share(max(ways), total)} of the {tokens}"
+    shares = (f"{_share(count, total)} through {listed(names)}" for count, names in ways.items())
+    return f"of the {tokens}, typed text can produce {', and '.join(shares)}"
+
+
+def _share(count: int, total: int) -> str:
+    return "all" if count == total else f"{count:,}" if count else "none"
 
 
 @check("special-minting", needs=[Need.TOKENIZER], group="core", kinds=KINDS, headline=_headline)

@@ -57,6 +57,7 @@ PADDING_ROWS = Kind(
     "Rows that have no token decode to nothing, which is harmless unless the model emits them.",
     "None is needed, unless the model emits these ids: then list them in `suppress_tokens`.",
     detail="Tables are often padded for speed.",
+    usual="spare rows have no token",
 )
 
 

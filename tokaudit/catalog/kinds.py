@@ -30,6 +30,8 @@ class Kind:
     """False where a clock or chance decides, so that another run may differ. Such an audit is never cached."""
     affects: Use | None = None
     """The only use that it harms. For a model without that use, its findings become notes."""
+    usual: str = ""
+    """Where nearly every model has its note, a few words for the one line that the text report gives all such."""
 
     def __post_init__(self) -> None:
         if not isinstance(self.name, str) or not re.fullmatch(r"[a-z0-9]+(?:-[a-z0-9]+)*", self.name):

@@ -50,7 +50,7 @@ def diff(
         from tokaudit.commands.diff.compare import compare
         from tokaudit.run.session import Session
 
-        with Session(progress.show, progress.confirm) as session:
+        with Session(progress.show, progress.confirm, context.obj) as session:
             result = compare(old, new, options, session)
     renderers = {"text": render.as_text, "json": render.as_json, "markdown": render.as_markdown}
     emit(renderers[format](result, stdout_view()))

@@ -7,7 +7,7 @@ import typer
 
 from tokaudit.cli import flags
 from tokaudit.cli.flags import OUTPUT, RUNTIMES, WHAT_RUNS, flag
-from tokaudit.cli.streams import complain, emit, emit_file, is_terminal, stdout_view
+from tokaudit.cli.streams import complain_wrapped, emit, emit_file, is_terminal, stdout_view
 from tokaudit.core.errors import Blocked
 
 
@@ -61,7 +61,7 @@ def fix(
 
         parsed = parse_target(target, options)
         folder = writable_folder(parsed) if write else None
-        with Session(progress.show, progress.confirm) as session:
+        with Session(progress.show, progress.confirm, context.obj) as session:
             outcome = mend(session, parsed, options)
     prefix = f"{parsed.subfolder}/" if parsed.subfolder else ""
     if shown := is_terminal(sys.stdout):
@@ -70,10 +70,10 @@ def fix(
         changes = outcome.changes.items()
         emit_file("".join(unified(prefix + name, old.decode(), new.decode()) for name, (old, new) in changes))
     for line in account(outcome):
-        complain(line)
+        complain_wrapped(line)
     if any(check.unfinished for check in outcome.state.checks.values()):
         result = "the patch is not fully verified" if outcome.changes else "there may be more to mend"
         raise Blocked(f"Not every check ran, so {result}, and no file was changed. Remove the cause, or use --skip.")
     if folder:
         write_all(folder, outcome.changes)
-    complain(summary(outcome, written=write, piped=not shown))
+    complain_wrapped(summary(outcome, written=write, piped=not shown))

@@ -17,7 +17,11 @@ def head_start(arguments: Sequence[str]) -> Iterator["Launcher | None"]:
     """The arguments are not parsed yet, so this is a guess. A wrong one costs only time."""
     launcher = None
     with ExitStack() as stack:
-        if arguments[1:] and arguments[0] == "check" and _NO_USE.isdisjoint(a.partition("=")[0] for a in arguments):
+        if (
+            arguments[1:]
+            and arguments[0] in ("check", "diff", "fix")
+            and _NO_USE.isdisjoint(a.partition("=")[0] for a in arguments)
+        ):
             from tokaudit.core.tempdirs import private_root
             from tokaudit.programs.launcher import LIBRARIES, Launcher
 

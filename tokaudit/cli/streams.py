@@ -4,6 +4,7 @@ import io
 import os
 import shutil
 import sys
+import textwrap
 from contextlib import suppress
 from typing import TextIO
 
@@ -68,3 +69,13 @@ def emit_file(text: str) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", newline="\n")
     emit(text)
+
+
+def complain_wrapped(message: str) -> None:
+    """For prose. What is indented stays so, and further lines hang below the first."""
+    indent = " " * (len(message) - len(message.lstrip()))
+    width = min(shutil.get_terminal_size((View.width, 24)).columns, _WIDEST)
+    wrapper = textwrap.TextWrapper(width, "", indent or "  ", break_long_words=False, break_on_hyphens=False)
+    lines = wrapper.wrap(visible(message if indent else f"tokaudit: {message}"))
+    with suppress(OSError):
+        _write(sys.stderr, "".join(f"{defused(line)}\n" for line in lines))

@@ -113,7 +113,12 @@ def run(
 
             audits = [each for own in audit_fleet(targets, options, done, progress, confirm) for each in own]
         else:
-            audits = audit_named(session, targets[0], options)
+            from tokaudit.run.fleet.cache import cache_for
+
+            with suppress(TokauditError):  # Most audits find nothing stored, and wait longest for these imports.
+                session.warm_up(options, may_be_lone(parse_target(targets[0], options)))
+            # Reading the files alone is faster than making a key of them.
+            audits = audit_named(session, targets[0], options, cache=None if options.static else cache_for(options))
     report = gate.judge(list(map(shown, audits)))
     return replace(report, notices=(*report.notices, _corpus_notice(corpus, checks, report))) if corpus.rows else report
 

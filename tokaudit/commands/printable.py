@@ -7,12 +7,14 @@ from typing import Any
 from tokaudit.catalog.registry import installed_checks
 from tokaudit.commands.diff.model import Diff
 from tokaudit.core.finding import Severity
-from tokaudit.report.formats import render
+from tokaudit.report.formats import render, summary
+from tokaudit.report.formats.gaps import gaps
 from tokaudit.report.formats.view import View
-from tokaudit.report.model import Report
+from tokaudit.report.formats.visible import visible
+from tokaudit.report.model import Report, Verdict
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class PrintableReport(Report):
     fail_on: Severity = field(default=Severity.ERROR, repr=False)
 
@@ -20,6 +22,17 @@ class PrintableReport(Report):
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Report) and _values(self, Report) == _values(other, Report)
+
+    def __bool__(self) -> bool:
+        """Whether it passed, so that `assert report` is no check that cannot fail."""
+        return self.verdict is Verdict.PASS
+
+    def __repr__(self) -> str:
+        counting = [each for audit in self.audits for check in audit.checks for each in summary.counting(check)]
+        worst = sorted(counting, key=summary.urgency)
+        said = [f"{summary.label(each.check, each)}: {summary.first_sentence(each.message)}" for each in worst]
+        said += [str(gap) for audit in self.audits for gap in gaps(audit)]
+        return f"<Report {self.verdict}{': ' * bool(said)}{visible(' '.join(said))}>"
 
     def __str__(self) -> str:
         return self._as("text").rstrip("\n")

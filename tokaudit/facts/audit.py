@@ -411,7 +411,7 @@ class Audit:
         return Spellings(token.text for token in (*self.added, *self.controls) if token.text.strip())
 
     def sample(self, tokens: Iterable[Token]) -> list[Token]:
-        """Those to try in text: all, unless the tokenizer has over 10,000 added tokens and `--deep` is off.
+        """Those to try in text: all, unless the tokenizer has over 2,000 added tokens and `--deep` is off.
 
         A sample has some of each numbered series, and gives this check a caveat and the measure `sampled_tokens`.
         """

@@ -363,7 +363,9 @@ def test_new_words_that_the_corpus_uses_or_the_base_lacks(repo, tmp_path):
     repo.set("config.json", vocab_size=len(tokenizer))
     save(repo, {TABLE: numpy.concatenate([rows, [rows.mean(axis=0)] * 2, trained(base, seed=1)[:1]])})
     (corpus := tmp_path / "own.txt").write_text("одно слово\nучёное\n", "utf-8")
-    found = (run_check(CHECK, repo, **given).findings for given in ({}, {"corpus": str(corpus)}, {"base": str(base.path)}))
+    found = (
+        run_check(CHECK, repo, **given).findings for given in ({}, {"corpus": str(corpus)}, {"base": str(base.path)})
+    )
     assert [[(each.kind, each.subjects) for each in own] for own in found] == [
         [],
         [("word-untrained", ("слово",))],

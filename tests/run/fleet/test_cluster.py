@@ -174,6 +174,8 @@ def test_a_corpus_of_many_files_is_spread_with_the_same_report(dask, tmp_path, m
     sent, real = [], cluster._tasks
     monkeypatch.setattr(cluster, "_tasks", lambda *given: sent.extend(real(*given)) or sent)
     given = {"corpus": folder, "select": "corpus-fit"}
-    remote, local = (audit(repo.path, **given, **more).audits[0].check("corpus-fit") for more in ({"dask": dask[0]}, {}))
+    remote, local = (
+        tokaudit.audit(repo.path, **given, **more).audits[0].check("corpus-fit") for more in ({"dask": dask[0]}, {})
+    )
     assert len(sent[0].worked_out) == 3 and local.findings[0].subjects == ("0.jsonl:1", "1.jsonl:2", "2.jsonl:3")
     assert (remote.findings, remote.measures) == (local.findings, local.measures)

@@ -29,7 +29,8 @@ _SEE_CHECK = "Run `tokaudit check` on it."
 
 def compare(old: str, new: str, options: Options, session: Session, names: tuple[str, str] | None = None) -> Diff:
     """Raises Unavailable or Blocked where a side cannot be had or loaded. `names` are shown for `old` and `new`."""
-    options = replace(options, corpus_content=read_corpus(options.corpus))
+    # With a selection, no loader starts before it is asked for.
+    options = replace(options, corpus_content=read_corpus(options.corpus), select=("load",))
     targets, shown = _targets((old, new), options), [masked(name) for name in names or (old, new)]
     with ExitStack() as stack:
         try:
@@ -44,6 +45,8 @@ def compare(old: str, new: str, options: Options, session: Session, names: tuple
             )
             if first.is_lone_template or second.is_lone_template:
                 diff = _of_templates(comparison, diff)
+            elif not options.deep and _differ_only_in_templates(first, second):
+                diff = _with_prompts(comparison, diff)
             else:
                 diff = _with_breaks(comparison, _with_tables(comparison, diff))
             breaks, notes = ([_without_row(each, first) for each in found] for found in (diff.breaks, diff.notes))
@@ -90,6 +93,29 @@ def _of_templates(comparison: Comparison, diff: Diff) -> Diff:
     silent = [name for name, side in sides.items() if side.label not in prompts.rendering]
     gaps = [f"{name} renders no conversation. {_SEE_CHECK}" for name in silent]
     return replace(diff, notes=notes, gaps=gaps, conversations=len(prompts.compared), templates_only=True)
+
+
+def _differ_only_in_templates(old: Side, new: Side) -> bool:
+    """One class on the same files gives the same ids, so no text needs to be tried."""
+
+    def rest(side: Side) -> dict[str, object]:
+        files, hashes = side.audit.files, side.audit.snapshot.hashes
+        holders = {each.location.file for each in side.audit.declared.templates}
+        kept = {name: files.json(name) | {"chat_template": None} for name in holders if name.endswith(".json")}
+        return {name: kept.get(name, digest) for name, digest in hashes.items() if name in kept or name not in holders}
+
+    kinds = {(side.program.class_name, side.release, side.program.is_repository_code) for side in (old, new)}
+    is_built_in = len(kinds) == 1 and not old.program.is_repository_code
+    return is_built_in and old.templates != new.templates and rest(old) == rest(new)
+
+
+def _with_prompts(comparison: Comparison, diff: Diff) -> Diff:
+    hashes = (side.audit.snapshot.hashes for side in comparison.sides)
+    diff = replace(diff, files=sorted(each.name for each in changes(*hashes)), draft=drafts(comparison))
+    try:
+        return replace(diff, notes=list(_prompt_notes(comparison)), conversations=len(comparison.prompts.compared))
+    except Blocked as why:
+        return replace(diff, gaps=[f"{why} {_SEE_CHECK}"])
 
 
 def _with_tables(comparison: Comparison, diff: Diff) -> Diff:

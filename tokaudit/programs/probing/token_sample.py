@@ -8,7 +8,7 @@ from zlib import crc32
 
 from tokaudit.source.files.vocabulary import Token
 
-ALL_UP_TO = 10_000
+ALL_UP_TO = 2_000
 OF_A_SERIES, OF_THE_REST, ONE_IN = 200, 5_000, 100
 """The first ones are all tried, and a share of those after them."""
 _NUMBER = re.compile(r"\d+")

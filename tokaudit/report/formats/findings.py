@@ -7,7 +7,7 @@ from rich.text import Text
 from tokaudit.core.finding import Finding, Severity
 from tokaudit.report.formats.page import INDENT, STYLES, Page
 from tokaudit.report.formats.summary import FIXABLE, first_sentence
-from tokaudit.report.formats.witness import labels, witness_rows
+from tokaudit.report.formats.witness import labels, legend_rows, witness_rows
 from tokaudit.report.model import Verdict
 
 _COLORS = {Verdict.PASS: "green", Verdict.FAIL: "red", Verdict.INCOMPLETE: "yellow", Verdict.UNAVAILABLE: "yellow"}
@@ -86,7 +86,8 @@ def _write_witness(page: Page, finding: Finding, lines: int, *, compact: bool = 
     label_width = max(page.text(label).cell_len for label in ["where", *(labels(witness) if witness else [])])
     if witness:
         room = max(page.room(INDENT + label_width + 2) * lines, 60)
-        for label, value in witness_rows(page, witness, room, compact=compact, subjects=finding.subjects):
+        rows = witness_rows(page, witness, room, compact=compact, subjects=finding.subjects)
+        for label, value in (*rows, *legend_rows(page, rows)):
             _row(page, label, value, label_width)
     return label_width
 

@@ -1,11 +1,10 @@
 """Several targets at a glance: each defect once, and the targets that fared alike together."""
 
 from collections import Counter
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 
 from tokaudit.core.finding import Finding
-from tokaudit.core.wording import counted
 from tokaudit.report.formats import summary
 from tokaudit.report.formats.gaps import caveats, gaps
 from tokaudit.report.formats.review import CAVEAT
@@ -22,7 +21,7 @@ class Defect:
 
     @property
     def label(self) -> str:
-        return f"[{self.number}] {summary.label(self.check, self.finding)}{' (inherited)' * self.finding.inherited}"
+        return f"{summary.label(self.check, self.finding)}{' (inherited)' * self.finding.inherited}"
 
 
 @dataclass
@@ -34,10 +33,10 @@ class Cohort:
     places: list[int] = field(default_factory=list)
     """Where each audit stands in the report, from 1."""
 
-    @property
-    def size(self) -> str:
-        cached = sum(audit.cached for audit in self.audits)
-        return counted(len(self.audits), "audit") + (f", {cached:,} cached" if cached else "")
+    def cells(self, checks: Sequence[str]) -> list[str]:
+        """Each check's outcome, or nothing where the target could not be had."""
+        outcomes = {check.id: summary.outcome(check) for check in self.audits[0].checks}
+        return [outcomes.get(id, "") for id in checks]
 
     @property
     def gaps(self) -> list[str]:
@@ -53,6 +52,10 @@ class Fleet:
     """The gravest first, then the most widespread."""
     caveats: list[str]
     """What a security review does not cover."""
+    checks: list[str]
+    """The columns of its grid: those that did not pass cleanly for some target."""
+    quiet: int
+    """How many others ran."""
 
 
 def fleet(report: Report) -> Fleet | None:
@@ -68,7 +71,8 @@ def fleet(report: Report) -> Fleet | None:
             (gap.what, gap.checks, gap.reason.replace(audit.target, "") if audit.reason else gap.reason)
             for gap in gaps(audit)
         )
-        alike = audit.verdict, summary.scope(audit), frozenset(own), missed, *caveats(audit)
+        ran = tuple(map(summary.outcome, audit.checks))
+        alike = ran, audit.verdict, summary.scope(audit), frozenset(own), missed, *caveats(audit)
         cohort = cohorts.setdefault(alike, Cohort(own))
         cohort.audits.append(audit)
         cohort.places.append(place)
@@ -78,7 +82,11 @@ def fleet(report: Report) -> Fleet | None:
     for cohort in cohorts.values():
         cohort.defects.sort(key=lambda defect: defect.number)
     unreviewed = [CAVEAT] if any(audit.not_examined is not None for audit in report.audits) else []
-    return Fleet(sorted(cohorts.values(), key=_rank), ranked, unreviewed)
+    outcomes = [(check.id, summary.outcome(check)) for each in cohorts.values() for check in each.audits[0].checks]
+    loud = {id for id, outcome in outcomes if outcome not in ("pass", "skip")}
+    checks = [id for id in dict(outcomes) if id in loud]
+    quiet = {id for id, outcome in outcomes if outcome == "pass"} - loud
+    return Fleet(sorted(cohorts.values(), key=_rank), ranked, unreviewed, checks, len(quiet))
 
 
 def _defects_of(audit: AuditResult, known: dict[Hashable, Defect]) -> list[Defect]:

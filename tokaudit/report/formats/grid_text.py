@@ -9,7 +9,8 @@ from tokaudit.report.formats.grid import Grid
 from tokaudit.report.formats.page import Page
 from tokaudit.report.formats.runtimes import HEADS, RuntimeTable
 
-_LOOKS = {"pass": ("✓", "green"), "fail": ("✗", "bold red"), "warning": ("!", "yellow"), "skip": ("-", "dim")}
+LOOKS = {"pass": ("✓", "green"), "fail": ("✗", "bold red"), "warning": ("!", "yellow"), "skip": ("-", "dim")}
+UNFINISHED = "?", "bold yellow"
 _DIFFERS = "differs"
 _GAP, _NARROWEST_NAME = 2, 16
 
@@ -83,7 +84,7 @@ def fitted_name(page: Page, name: Text, room: int) -> Text:
 
 
 def _cell(page: Page, outcome: str, words: str = "") -> Text:
-    mark, style = _LOOKS.get(outcome, ("?", "bold yellow"))
+    mark, style = LOOKS.get(outcome, UNFINISHED)
     return page.text(f"{page.glyph(mark)} {words or outcome}", style)
 
 

@@ -114,7 +114,7 @@ def _audit(audit: AuditResult, title: str, view: View, repeated: tuple[str, list
         verdict = " ".join(f"{part.capitalize()}." for part in (summary.counts(audit), summary.scope(audit)) if part)
         yield need, f"**{verdict}** {prose(', '.join(summary.context(audit)), encoding)}"
     if supported := supports_line(audit):
-        yield _Need.CONTEXT, f"**Supports:** {prose(supported, encoding)}"
+        yield _Need.CONTEXT, f"**Chat:** {prose(supported, encoding)}"
     if table := runtime_table(audit):
         yield from _runtimes(table, encoding)
     for gap in gaps(audit):
@@ -156,7 +156,7 @@ def _review(audit: AuditResult, view: View) -> Iterator[Block]:
         yield _Need.FAILURE, f"**{prose(label.capitalize(), encoding)}:** {shown}"
     if covered.fields:
         rows = [f"| {prose(field, encoding)} | {prose(count, encoding)} |" for field, count in covered.fields]
-        yield _Need.CONTEXT, "\n".join(["| Message field | Control ids minted |", "| --- | --- |", *rows])
+        yield _Need.CONTEXT, "\n".join(["| Message field | Control tokens forged |", "| --- | --- |", *rows])
     hashes = [visible(f"{digest}  {name}", encoding) for name, digest in audit.files.items()]
     yield _Need.SNIPPET, f"**SHA-256:**\n\n{fence(hashes, 'text')}"
 

@@ -30,6 +30,8 @@ class Page:
             legacy_windows=False,
             no_color=False,
         )
+        self.explained: set[str] = set()
+        """The names of paths that it has explained."""
         self._lines: list[Text] = []
 
     def glyph(self, glyph: str) -> str:

@@ -4,7 +4,7 @@ from tokaudit.core.finding import Finding
 from tokaudit.report.formats.page import Page
 from tokaudit.report.formats.view import View
 from tokaudit.report.formats.visible import visible
-from tokaudit.report.formats.witness import witness_rows
+from tokaudit.report.formats.witness import legend_rows, witness_rows
 
 _ROOM = 100
 _VERBOSE_ROOM = 1000
@@ -16,7 +16,7 @@ def proof(finding: Finding, view: View) -> list[str]:
         return []
     page = Page(view)
     rows = witness_rows(page, finding.witness, _VERBOSE_ROOM if view.verbose else _ROOM, subjects=finding.subjects)
-    labelled = [(page.text(label).plain, value.plain) for label, value in rows]
+    labelled = [(page.text(label).plain, value.plain) for label, value in (*rows, *legend_rows(page, rows))]
     width = max((len(label) for label, _ in labelled), default=0)
     return [f"{label:<{width}}  {value}" for label, value in labelled]
 

@@ -66,4 +66,4 @@ def _unchecked(audit: AuditResult, view: View) -> list[str]:
         if check.status in (Status.SKIP, Status.BLOCKED, Status.ERROR)
         and (check is minting or check.id not in view.checks or view.checks[check.id].group == "security")
     ]
-    return left if minting else [*left, "what user text can mint"]
+    return left if minting else [*left, "which control tokens typed text can produce"]

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from tokaudit.core.wording import listed
 from tokaudit.report.model import AuditResult
 
 _FEATURES = {
@@ -15,6 +16,8 @@ _FEATURES = {
     "mask": (("mask",), "An assistant mask, for assistant-only loss"),
 }
 """Name -> its keys in the measure, and what it means."""
+_WORDS = {"system": "system messages", "parts": "text in parts", "image": "images"}
+_PLAIN = "The chat template takes only user and assistant text."
 _ANSWERS = {True: "yes", False: "no", None: "not measured"}
 
 
@@ -54,8 +57,16 @@ def features(audit: AuditResult) -> list[Feature]:
 
 
 def supports_line(audit: AuditResult) -> str:
-    """What follows the word "supports", or nothing where none was measured."""
-    answers = [pair for feature in features(audit) for pair in feature.answers.items()]
-    yes, no, unknown = (", ".join(name for name, it in answers if it == answer) for answer in _ANSWERS.values())
-    parts = [yes or "none", no and f"not {no}", unknown and f"not measured: {unknown}"]
-    return "; ".join(filter(None, parts)) if answers else ""
+    """A sentence or two, or nothing where none was measured."""
+    answers = {name: answer for feature in features(audit) for name, answer in feature.answers.items()}
+    has_mask = answers.pop("mask", None) == "yes"
+    yes, no, unknown = ([_WORDS.get(name, name) for name in answers if answers[name] == it] for it in _ANSWERS.values())
+    said = []
+    if yes:
+        said.append(
+            f"The chat template takes {listed(yes)}{f', but not {listed(no)}'.replace(' and ', ' or ') * bool(no)}."
+        )
+    elif no:
+        said.append(f"The chat template takes no {listed(no).replace(' and ', ' or ')}." if unknown else _PLAIN)
+    said += ["It marks answers for training."] * has_mask + [f"Not measured: {listed(unknown)}."] * bool(unknown)
+    return " ".join(said) if yes or no or has_mask else ""

@@ -2,12 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from enum import IntEnum
 
 from rich.text import Text
 
 from tokaudit.core.finding import Finding, Severity
-from tokaudit.core.wording import counted
+from tokaudit.core.wording import counted, listed
 from tokaudit.report.formats import summary
 from tokaudit.report.formats.costs import costs
 from tokaudit.report.formats.findings import badge, write_brief, write_compact, write_full, write_gist
@@ -32,19 +33,25 @@ _DRAWN = ("example", "runtimes")
 
 
 class _Density(IntEnum):
-    """How much a passing audit gives up to fit on one screen. No sentence is cut, and no warning loses its fix."""
+    """How much an audit gives up: a passing one to fit on a screen, and a failing one so that its errors stand out."""
 
     ROOMY = 0
     NOTES_IN_A_SENTENCE = 1
     NOTES_NAMED = 2
     WARNINGS_IN_A_SENTENCE = 3
+    ERRORS_ALONE = 4
+    """A warning loses its fix too."""
 
 
 def render(report: Report, view: View) -> str:
     fits_a_screen = len(report.audits) == 1 and report.verdict is Verdict.PASS and not view.verbose
     fits_a_screen = fits_a_screen and report.audits[0].not_examined is None and not runtime_table(report.audits[0])
     # A template's warnings are all that its author came for, so they keep their witnesses.
-    densest = _Density.NOTES_IN_A_SENTENCE if all(map(summary.is_template, report.audits)) else max(_Density)
+    densest = (
+        _Density.NOTES_IN_A_SENTENCE
+        if all(map(summary.is_template, report.audits))
+        else _Density.WARNINGS_IN_A_SENTENCE
+    )
     for density in _Density:
         text = _render(report, view, density)
         if not fits_a_screen or density is densest or text.count("\n") <= SCREEN_LINES:
@@ -89,12 +96,14 @@ def _write_audit(page: Page, audit: AuditResult, density: _Density, repeated: tu
     page.pack(badge(audit.verdict), list(filter(None, verdict)), "  ")
     page.pack(Text(), [page.text(part, "dim") for part in summary.context(audit)], f" {page.glyph('·')} ")
     if supported := supports_line(audit):
-        page.hang(Text.assemble(("supports ", "dim")), page.text(supported, "dim"))
+        page.paragraph(page.text(supported, "dim"))
     if table := runtime_table(audit):
         page.gap()
         write_runtimes(page, table)
     release, same = repeated
     own, inherited = summary.apart([pair for pair in summary.ranked(audit) if pair[1] not in same])
+    if audit.verdict is Verdict.FAIL and not page.view.verbose:
+        density = _Density.ERRORS_ALONE
     _write_findings(page, own, density)
     if inherited:
         page.gap()
@@ -127,7 +136,7 @@ def _write_review(page: Page, audit: AuditResult) -> None:
         page.hang(page.text(f"{label:<14}", "bold"), page.text(value))
     if covered.fields:
         counts = [page.text(f"{field} {count}") for field, count in covered.fields]
-        page.pack(page.text("ids minted    ", "bold"), counts, f" {page.glyph('·')} ")
+        page.pack(page.text("tokens forged ", "bold"), counts, f" {page.glyph('·')} ")
     page.gap()
     page.paragraph(page.text("SHA-256", "bold"))
     for name, digest in audit.files.items():
@@ -147,17 +156,29 @@ def _write_findings(page: Page, findings: list[tuple[str, Finding]], density: _D
         else:
             brief.append((label, finding))
     page.gap()
-    noted = []
+    noted, usual = [], []
     for label, finding in brief:
-        if density >= _Density.NOTES_NAMED and finding.severity is Severity.NOTE and finding.ignored is None:
+        is_note = finding.severity is Severity.NOTE and finding.ignored is None
+        if is_note and (words := _usual(page, finding)):
+            usual.append(words)
+        elif is_note and density >= _Density.NOTES_NAMED:
             noted.append(label)
         elif density is _Density.ROOMY:
             write_brief(page, label, finding)
+        elif density is _Density.ERRORS_ALONE:
+            write_brief(page, label, replace(finding, message=summary.first_sentence(finding.message)))
         else:
             write_gist(page, label, finding)
     if noted:
         head = page.text(f"{page.glyph('·')} {counted(len(noted), 'note')}  ", "bold cyan")
         page.hang(head, page.text(", ".join(dict.fromkeys(noted))))
+    if usual:
+        page.hang(page.text(f"{page.glyph('·')} ", "bold cyan"), page.text(f"As in most models, {listed(usual)}."))
+
+
+def _usual(page: Page, finding: Finding) -> str:
+    kind = check.kind(finding.kind) if (check := page.view.checks.get(finding.check)) else None
+    return kind.usual if kind else ""
 
 
 def _is_changed_prompt(finding: Finding) -> bool:

@@ -11,6 +11,7 @@ from tokaudit.report.formats import conversation
 from tokaudit.report.formats.difference import shared_ends, shared_start
 from tokaudit.report.formats.marks import marked, span_in
 from tokaudit.report.formats.page import Page
+from tokaudit.report.formats.paths import explained
 
 DIFFERENT = "bold magenta"
 _MOST_PIECES = 16
@@ -22,6 +23,13 @@ Row = tuple[str, Text]
 def labels(witness: Witness) -> list[str]:
     line = [f"line {witness.source_line[0]}"] if witness.source_line else []
     return [*witness.results, *witness.decoded, *witness.errors, *(["messages"] if witness.messages else []), *line]
+
+
+def legend_rows(page: Page, rows: Sequence[Row]) -> list[Row]:
+    """What the names of these rows stand for, unless the page has said so already."""
+    new = [label for label, _ in rows if label not in page.explained]
+    page.explained.update(new)
+    return [("", page.text(f"({said})", "dim"))] if (said := explained(new)) else []
 
 
 def witness_rows(

@@ -31,6 +31,12 @@ from tokaudit.source.snapshot.model import Snapshot
 _CONFIG_LINE = re.compile(r"(?<!tokenizer_)config\.json:\d")
 
 
+def cache_for(options: Options) -> "AuditCache | None":
+    """A server's answers, a runtime's program and a base's files are no part of any key."""
+    uncached = options.no_cache or options.server or options.runtime or options.command or options.base
+    return None if uncached else AuditCache(options)
+
+
 class AuditCache:
     """A cache that cannot be read or written costs time, and never an audit."""
 

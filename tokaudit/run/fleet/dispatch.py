@@ -3,7 +3,6 @@
 import os
 from collections.abc import Callable, Sequence
 from contextlib import closing
-from dataclasses import replace
 
 from tokaudit.core.options import Options
 from tokaudit.programs.installs.interpreters import existing_python
@@ -29,9 +28,7 @@ def audit_fleet(
     if options.dask:
         from tokaudit.run.fleet.cluster import audit_on_cluster
 
-        return audit_on_cluster(
-            options.dask, names, replace(options, no_cache=options.no_cache or len(names) < 2), done
-        )
+        return audit_on_cluster(options.dask, names, options, done)
     if not options.no_cache:
         limit_in_bytes()  # A wrong one is refused once, and not by each job.
     if options.python:

@@ -66,7 +66,8 @@ class Keys:
         options = self._options
         given = {name: getattr(options, name) for name in NAMES if name not in (*_FETCHING, *_AFTERWARDS, *_SCHEDULING)}
         plugins = [expanded(name).read_bytes() for name in options.plugin]
-        return _digest([given, plugins, audited_corpus(options), installation()])
+        corpus = audited_corpus(options)  # Findings name its files, and their snippets open them.
+        return _digest([given, plugins, corpus, [file.path.absolute() for file in corpus.files], installation()])
 
 
 def has_values(snapshot: Snapshot) -> bool:

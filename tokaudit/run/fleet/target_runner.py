@@ -11,7 +11,7 @@ from tokaudit.core.tempdirs import FULL, DiskFull, says_disk_is_full
 from tokaudit.programs.trust import Confirm
 from tokaudit.report.model import AuditResult, CheckResult, Status
 from tokaudit.run.auditor import audit_named
-from tokaudit.run.fleet.cache import AuditCache
+from tokaudit.run.fleet.cache import AuditCache, cache_for
 from tokaudit.run.runner import Progress
 from tokaudit.run.session import Session
 from tokaudit.source.target.spec import parse_target
@@ -30,9 +30,7 @@ class TargetRunner:
 
     def audit(self, name: str, options: Options) -> list[AuditResult]:
         if options is not self._options:
-            # A server's answers, a runtime's program and a base's files are no part of any key.
-            uncached = options.no_cache or options.server or options.runtime or options.command or options.base
-            self._options, self._cache = options, None if uncached else AuditCache(options)
+            self._options, self._cache = options, cache_for(options)
         try:
             return audit_named(self._session, name, options, cache=self._cache)
         except Exception as error:

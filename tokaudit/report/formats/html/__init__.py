@@ -20,6 +20,7 @@ from tokaudit.report.formats.html.example import example
 from tokaudit.report.formats.html.excerpts import clipped, excerpt
 from tokaudit.report.formats.html.id_map import id_map, table_rows
 from tokaudit.report.formats.html.minting import minting
+from tokaudit.report.formats.paths import explained
 from tokaudit.report.formats.review import review
 from tokaudit.report.formats.runtimes import runtime_table
 from tokaudit.report.formats.supports import features
@@ -64,7 +65,7 @@ def _templates() -> Environment:
     templates.globals.update(summary=summary, version=VERSION, table_rows=table_rows, review=review, counted=counted)
     templates.globals.update(chips=chips, excerpt=excerpt, id_map=id_map, minting=minting, grids=grids, caveats=caveats)
     templates.globals.update(conversation=conversation, features=features, runtime_table=runtime_table, example=example)
-    templates.globals.update(costs=costs)
+    templates.globals.update(costs=costs, explained=explained)
     templates.filters.update(piece=piece, clipped=clipped, number=summary.measure, spans=_spans)
     templates.filters.update(outcome=summary.outcome)
     return templates
