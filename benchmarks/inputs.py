@@ -105,6 +105,12 @@ def with_other_template(source: Path, scratch: Path) -> Path:
     return folder
 
 
+def with_wrong_stop(source: Path, scratch: Path) -> Path:
+    folder = shutil.copytree(source, scratch / "wrong-stop")
+    (folder / "generation_config.json").write_text(json.dumps({"eos_token_id": 0}))
+    return folder
+
+
 def corpus(megabytes: float, scratch: Path) -> Path:
     """Short lines in mixed scripts. All differ, since an audit encodes a repeated text once."""
     words = SENTENCE.split()

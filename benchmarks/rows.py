@@ -97,10 +97,12 @@ def again(subject: Subject, rounds: int, scratch: Path) -> Iterator[Row]:
 
 def commands(subject: Subject, rounds: int, scratch: Path) -> Iterator[Row]:
     folder, edited = str(subject.folder), str(inputs.with_other_template(subject.folder, scratch))
-    works = [[sys.executable, "-c", BARE, folder], [*TOKAUDIT, "diff", folder, edited], _check(folder)]
-    bare, diff, audit, fix = best([*works, [*TOKAUDIT, "fix", folder]], rounds)
+    bare, diff = best([[sys.executable, "-c", BARE, folder], [*TOKAUDIT, "diff", folder, edited]], rounds)
     yield _time(f"`diff` of a changed template, {subject.name}", diff, "bare load", bare, 1.5)
-    yield _time(f"`fix` with one remedy, {subject.name}", fix, "an audit", audit, 1.7)
+    stopless = inputs.with_wrong_stop(subject.folder, scratch)
+    mending = [*TOKAUDIT, "fix", str(stopless), "--select", "stop-tokens"]
+    audit, fix = best([_check(stopless), mending], rounds)
+    yield _time(f"`fix` of a wrong stop token, {subject.name}", fix, "an audit", audit, 1.7)
 
 
 def fleet(subjects: Sequence[Subject], count: int, rounds: int, scratch: Path) -> Iterator[Row]:

@@ -14,7 +14,7 @@ from tokaudit.core.wording import listed
 from tokaudit.programs.launcher import Launcher
 from tokaudit.programs.trust import Confirm
 from tokaudit.report.model import AuditResult, Report
-from tokaudit.run.auditor import audit_named
+from tokaudit.run.auditor import Cache, audit_named
 from tokaudit.run.gate.config import Config, configured
 from tokaudit.run.gate.judge import Gate
 from tokaudit.run.runner import Progress
@@ -113,14 +113,19 @@ def run(
 
             audits = [each for own in audit_fleet(targets, options, done, progress, confirm) for each in own]
         else:
-            from tokaudit.run.fleet.cache import cache_for
-
-            with suppress(TokauditError):  # Most audits find nothing stored, and wait longest for these imports.
-                session.warm_up(options, may_be_lone(parse_target(targets[0], options)))
-            # Reading the files alone is faster than making a key of them.
-            audits = audit_named(session, targets[0], options, cache=None if options.static else cache_for(options))
+            audits = audit_named(session, targets[0], options, cache=_cache(session, targets[0], options))
     report = gate.judge(list(map(shown, audits)))
     return replace(report, notices=(*report.notices, _corpus_notice(corpus, checks, report))) if corpus.rows else report
+
+
+def _cache(session: Session, target: str, options: Options) -> Cache | None:
+    if options.static:  # Reading the files alone is as fast as making a key of them.
+        return None
+    from tokaudit.run.fleet.cache import cache_for
+
+    with suppress(TokauditError):  # Most audits find nothing stored, and wait longest for these imports.
+        session.warm_up(options, may_be_lone(parse_target(target, options)))
+    return cache_for(options)
 
 
 def _corpus_notice(corpus: Corpus, checks: Sequence[Check], report: Report) -> str:

@@ -1,6 +1,7 @@
 """Tries edits on a private copy of a target: audits the copy, and compares it with the original."""
 
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import cached_property
@@ -18,6 +19,7 @@ from tokaudit.run.folding import folded
 from tokaudit.run.placing import own_edits
 from tokaudit.run.runner import run_checks
 from tokaudit.run.session import Fetched, Session
+from tokaudit.source.files.names import GENERATION_CONFIG
 from tokaudit.source.snapshot.model import Snapshot
 
 
@@ -79,17 +81,19 @@ class Patched:
         """Under the release in use, and under the other major one where that may read the edits differently."""
         original, findings = self._original, self._findings
         original.session.progress(f"{self._copy.name}: comparing with the original")
-        own = _compared(original.steady, self._audit, findings, must_load=True)
         edits = [edit for finding in findings for edit in finding.edits]
-        if own.harm or not (release := other_release(self._audit.transformers_version, edits)):
-            return own
-        try:
-            before = original.under(release)
-        except Blocked as why:
-            return Behaviour(harm=f"it could not be tried under transformers {release}: {str(why).rstrip('.')}")
-        with _under(original.session, self._copy, release) as after:
-            other = _compared(before, after, findings)
-        return Behaviour([*own.changes, *other.changes], other.harm)
+        if all(edit.file == GENERATION_CONFIG for edit in edits) and not self._audit.code.reference:
+            return Behaviour()  # No loader of a built-in class reads that file.
+        if not (release := other_release(self._audit.transformers_version, edits)):
+            return _compared(original.steady, self._audit, findings, must_load=True)
+        with ThreadPoolExecutor(1) as pool:  # Each comparison keeps one core busy.
+            own = pool.submit(_compared, original.steady, self._audit, findings, must_load=True)
+            try:
+                with _under(original.session, self._copy, release) as after:
+                    other = _compared(original.under(release), after, findings)
+            except Blocked as why:
+                other = Behaviour(harm=f"it could not be tried under transformers {release}: {str(why).rstrip('.')}")
+        return own.result() if own.result().harm else Behaviour([*own.result().changes, *other.changes], other.harm)
 
 
 def _own(finding: Finding, snapshot: Snapshot) -> tuple[Edit, ...]:

@@ -101,6 +101,8 @@ def _answer(backend: object, request: dict[str, Any], position: mmap.mmap) -> di
     operation = getattr(backend, name)
     is_sweep = len(inputs) >= shortcuts.FEWEST_INPUTS
     if is_sweep and isinstance(backend, Pretrained) and (direct := backend.shortcut(name, keywords)):
+        if name == "decode" and not keywords and (texts := shortcuts.single_ids(backend.tokenizer, inputs, operation)):
+            return {"results": texts, "failures": []}
         with contextlib.suppress(shortcuts.Disagreed):
             return _each(shortcuts.sampled(direct, operation), inputs, keywords, position)
     return _each(operation, inputs, keywords, position)

@@ -1,6 +1,7 @@
 """Sweeps on a class's own Rust backend, where transformers' Python around it would cost more than the work."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from itertools import count
 from typing import Any
 
@@ -69,6 +70,17 @@ def sampled(direct: Operation, through_class: Operation) -> Operation:
         raise Disagreed
 
     return run
+
+
+def single_ids(tokenizer: Any, inputs: list[list[int]], through_class: Operation) -> list[str] | None:
+    """Each decoded in one call, where the inputs are lone ids, on which no decoder hangs. None where that differs."""
+    if {*map(len, inputs)} != {1}:
+        return None
+    with suppress(BaseException):  # A Rust panic is no Exception. The caller finds the id, one by one.
+        texts: list[str] = tokenizer.backend_tokenizer.decode_batch(inputs, False)
+        if list(map(through_class, inputs[:: EVERY * 4])) == texts[:: EVERY * 4]:
+            return texts
+    return None
 
 
 def listed_by_id(tokenizer: Any) -> tuple[list[str], list[int]] | None:
