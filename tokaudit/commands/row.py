@@ -63,7 +63,7 @@ def _encoded(audit: Audit, tokenizer: Tokenizer, row: CorpusRow) -> list[tuple[l
         chats = list(zip(fitted, map(_whole, tokenizer.render_undated(fitted)), strict=True))
         texts = [(text, spans) for (_, text), spans in zip(chats, training.learnt(tokenizer, chats), strict=True)]
     else:
-        texts = [(text, learnt_of_document(row, text)) for text in map(str, sides or row.documents)]
+        texts = [(text, learnt_of_document(row, text)) for text in map(str, sides or _documents(row))]
     encoded = list(map(_whole, tokenizer.bare_ids([text for text, _ in texts])))
     places = in_tokens(tokenizer, [(text, ids, spans) for (text, spans), ids in zip(texts, encoded, strict=True)])
     before, after = ([], []) if conversations else (training.before, training.after)
@@ -71,6 +71,12 @@ def _encoded(audit: Audit, tokenizer: Tokenizer, row: CorpusRow) -> list[tuple[l
         (before + ids + after, [range(run.start + len(before), run.stop + len(before + after)) for run in runs])
         for ids, runs in zip(encoded, places, strict=True)
     ]
+
+
+def _documents(row: CorpusRow) -> list[str]:
+    """Without a row's notes, such as its source, where it shows which text is to be learnt."""
+    main = row.record.get("text") if isinstance(row.record, dict) else None
+    return [text for text in row.documents if text == main or text.startswith(row.prompt or "\0")] or [*row.documents]
 
 
 def _whole(result: Result | Failure) -> Result:

@@ -208,7 +208,7 @@ HARMS = {
     ID_RANGE: "an id has no embedding row, which crashes the training run. The first is {first}",
     FOREIGN: "the ids are not how this tokenizer encodes any text, so another one made them",
     DEPARTS: "the ids are not those that the chat template gives for the row's messages. In the first, {first}",
-    NO_LABELS: "no token is learnt: every label is -100, or the mask is empty",
+    NO_LABELS: "no token is learnt: the labels are missing or all -100, or the mask is empty",
     LABELS_WRONG: "the labels {details}",
     PROMPT_LEARNT: "a user's message is learnt, so the model learns to write that too",
     END_NOT_LEARNT: "{details} ends an answer and is not learnt, so the model never learns to stop",

@@ -102,7 +102,12 @@ class Labels:
         """A label is ignored, or is the id in its own place: the model does the shifting."""
         ids, labels, learnt = row.ids, row.labels, row.learnt
         if labels is not None and len(labels) != len(ids):
-            return [(faults.LABELS_WRONG, "are not as many as the ids", 0)] if len(labels) > 1 else []
+            # A single label is a class.
+            return (
+                []
+                if len(labels) == 1
+                else [(faults.LABELS_WRONG if labels else faults.NO_LABELS, "are not as many as the ids", 0)]
+            )
         if wrong := [at for at, label in enumerate(labels or ()) if label not in (IGNORED, ids[at])]:
             is_shifted = labels and any(
                 all(ids[at + step : at + step + 1] == [labels[at]] for at in wrong[1:-1] or wrong) for step in (1, -1)

@@ -174,6 +174,8 @@ def test_the_forms_that_trainers_leave_are_sound(fit, row):
         ("row-turn-end-not-learnt", lambda ids, labels: {"labels": [*labels[:-2], -100, -100]}),
         ("row-loses-turn-end", lambda ids, labels: {"input_ids": ids[:-2], "labels": labels[:-2]}),
         ("row-departs-from-template", lambda ids, labels: chat(user("the cat"), bot("the fox"))),
+        ("row-no-labels", lambda ids, labels: {"labels": []}),
+        ("row-malformed", lambda ids, labels: {"labels": [None, *labels[1:]]}),
         ("row-malformed", lambda ids, labels: {"attention_mask": [1]}),
         (
             "row-no-labels",

@@ -371,3 +371,8 @@ def test_one_very_long_row_does_not_crowd_out_the_rest(tmp_path, place):
     texts = [f"row {number}" for number in range(1000)]
     texts.insert(place, "word " * 200_000)
     assert 990 < read_corpus([corpus(tmp_path, *texts)], deep=False).sampled <= 1000
+
+
+def test_a_tables_columns_of_ids_may_be_named_in_words(tmp_path):
+    (row,) = corpus_rows(table(tmp_path, **{"Input IDs": "[1, 2]", "Labels": "[-100, 2.0]"}))
+    assert [(each.ids, each.learnt) for each in row.tokenized] == [([1, 2], [False, True])]

@@ -14,6 +14,7 @@ from typing import IO, Any, NamedTuple
 from tokaudit.core.errors import UsageError
 from tokaudit.core.userfiles import ARROW_FILE, ARROW_STREAM, PARQUET, LargeFile
 from tokaudit.source.corpus.row import is_turns
+from tokaudit.source.corpus.tokenized import COLUMNS
 from tokaudit.source.target.links import Boundary
 
 _Records = Iterator[tuple[str, int, Any]]
@@ -268,6 +269,7 @@ for column in {parsed!r}:
 def _columns(first: list[str]) -> tuple[list[str], bool]:
     """Their names, and whether the first row gives them. One that cannot is data, so that no row is lost."""
     names = [cell.strip().lower() for cell in first]
+    names = [spelled if (spelled := re.sub("[ -]", "_", name)) in COLUMNS else name for name in names]
     if not (is_header := all(_COLUMN.fullmatch(name) and len(name.split()) < 4 for name in names if name)):
         names = [str(place) if name else "" for place, name in enumerate(names)]
     names = [f"{name} {place}" if name and name in names[:place] else name for place, name in enumerate(names)]

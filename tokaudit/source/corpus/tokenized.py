@@ -57,7 +57,7 @@ def _side(record: Mapping[str, Any], side: str) -> Tokenized | None:
         return None
     if not (ids := _numbers(record, column)):
         raise ValueError(f"its {column} are empty")
-    columns, labels = [column], _labels(record, f"{side}labels")
+    columns, labels = [column], _labels(record, f"{side}labels", len(ids))
     learnt = [label != IGNORED for label in labels] if labels and len(labels) == len(ids) else None
     if side and labels is None and (asked := _present(record, "prompt_ids", "prompt_input_ids")):
         prompt = _numbers(record, asked)
@@ -92,10 +92,15 @@ def _is_whole(value: Any) -> bool:
     return isinstance(value, int) or (isinstance(value, float) and value.is_integer())
 
 
-def _labels(record: Mapping[str, Any], column: str) -> list[int] | None:
+def _labels(record: Mapping[str, Any], column: str, count: int) -> list[int] | None:
     """A class or a score is a label too, but not of each token."""
-    with suppress(ValueError):
-        return _numbers(record, column) if _present(record, column) else None
+    if not _present(record, column):
+        return [] if column in record and not _present(record, *_MASKS) else None
+    try:
+        return _numbers(record, column)
+    except ValueError:
+        if count > 1 and str(record[column]).count(",") == count - 1:
+            raise
     return None
 
 
