@@ -14,7 +14,8 @@ INTRODUCTION = """\
 # API reference
 
 All that is public: `tokaudit.__all__` and `tokaudit.testing`. What is listed here keeps working in later releases.
-[Plugins](plugins.md) shows it in use, and the fields of `Options` are the [flags of `check`](cli.md).
+[Plugins](contribute.md#plugins) show it in use, and the fields of `Options` are the
+[flags of `check`](reference/commands.md#options).
 
 Most programs need only `audit`, `diff` and `Report`. Most plugins need only `check`, `Kind`, `Severity`, `Need`,
 `Audit`, `Edit` and `show`.

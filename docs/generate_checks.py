@@ -13,7 +13,7 @@ INTRODUCTION = """\
 # Checks
 
 `tokaudit explain CHECK` and `tokaudit explain CHECK/KIND` print the same text. Each kind is listed with the highest
-level that it has. *Ordinary* and *edge* text are defined under [Severity](architecture.md#severity). With `--static`,
+level that it has. *Ordinary* and *edge* text are defined under [Severity](glossary.md#severity). With `--static`,
 the marked checks report what the files alone show.
 
 | Check | Group | `--static` | Holds when |

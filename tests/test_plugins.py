@@ -1,4 +1,4 @@
-"""Takes the example in docs/plugins.md as a reader does: as a file, with its test, and as an installed wheel."""
+"""Takes the example in docs/contribute.md as a reader does: as a file, with its test, and as an installed wheel."""
 
 import json
 import re
@@ -12,7 +12,7 @@ from support import tiny
 from support.command import tokaudit
 from tokaudit.programs.installs.installer import uv
 
-PAGE = (Path(__file__).parents[1] / "docs/plugins.md").read_text("utf-8")
+PAGE = (Path(__file__).parents[1] / "docs/contribute.md").read_text("utf-8").partition("## Architecture")[0]
 RULE, ITS_TEST = re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL)
 (PROJECT,) = re.findall(r"```toml\n(.*?)```", PAGE, re.DOTALL)
 ID, MESSAGE = "own-pad-token", "pads and ends text"

@@ -70,7 +70,7 @@ def chat_template(audit: Audit) -> Iterator[Finding]:
     """The chat template compiles, keeps every message and frames it soundly.
 
     The template writes every prompt, and a wrong one rarely raises: the model just answers worse. Each named template,
-    the copy in `chat_template.json` and a class's Python framing are held to the [laws](architecture.md#the-laws) on
+    the copy in `chat_template.json` and a class's Python framing are held to the [laws](contribute.md#the-laws) on
     generated requests, at a fixed date. A shape that a template refuses with `raise_exception`, or fails on and never
     reads, is no fault. A reranker's template is sent a query and a document. `--static` finds `syntax`,
     `copies-differ`, `no-default` and `marker-not-token`. A template alone has no vocabulary to judge its markers by.

@@ -60,7 +60,8 @@ def token_ids(audit: Audit) -> Iterator[Finding]:
     model works in one program and gets wrong ids in the next. Find out what it was trained with, and write that
     everywhere. All of a SentencePiece model's ids may be shifted by one constant, and `eos_token_id` may be a list.
     The ids that steer generation count too: Whisper's tasks, languages and timestamps, and forced or forbidden tokens.
-    So do the ids, vocabularies and split patterns that an [export's files](targets.md#restated-facts) restate.
+    So do the ids, vocabularies and split patterns that an [export's files](reference/targets.md#restated-facts)
+    restate.
     """
     if not audit.vocabulary and audit.options.static:
         raise Skip("The files list no vocabulary, and --static loads no tokenizer.")

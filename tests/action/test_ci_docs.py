@@ -1,4 +1,4 @@
-"""The examples of docs/ci.md that neither the Action's nor the hook's tests run."""
+"""The examples of docs/gate.md that neither the Action's nor the hook's tests run."""
 
 import os
 import re
@@ -11,7 +11,8 @@ import pytest
 from support import tiny
 from support.runner import ACTION, ROOT, commit, documented, examples, git
 
-PAGE = (ROOT / "docs/ci.md").read_text("utf-8")
+PAGE = (ROOT / "docs/gate.md").read_text("utf-8")
+(RELEASE,) = (script for script in examples("sh") if script.startswith("#!"))
 PATH = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
 
 
@@ -50,9 +51,8 @@ def test_the_gitlab_job(tmp_path):
 def test_the_release_script_uploads_only_a_sound_folder(tmp_path, sound):
     model = tiny.byte_level(tmp_path / "model")
     model.add_token("<|new|>", grow=sound)
-    (script,) = examples("sh")
     # A deep audit takes most of a minute, and the files alone show this defect.
-    script = 'hf() { echo "$1 $2"; }\n' + script.replace("--deep", "--static")
+    script = 'hf() { echo "$1 $2"; }\n' + RELEASE.replace("--deep", "--static")
     command = ["sh", "-c", script, "release.sh", model, "org/model"]
     done = subprocess.run(command, cwd=tmp_path, env=os.environ | {"PATH": PATH}, capture_output=True, text=True)
     assert (done.returncode == 0, "upload org/model" in done.stdout) == (sound, sound), done.stdout + done.stderr
@@ -61,8 +61,7 @@ def test_the_release_script_uploads_only_a_sound_folder(tmp_path, sound):
 
 def test_the_release_script_passes_a_chat_model_once_it_is_fixed(tmp_path):
     model = tiny.byte_level(tmp_path / "model").set("tokenizer_config.json", clean_up_tokenization_spaces=True)
-    (script,) = examples("sh")
-    script = 'hf() { echo "$1 $2"; }\n' + script.replace("--deep", "")
+    script = 'hf() { echo "$1 $2"; }\n' + RELEASE.replace("--deep", "")
 
     def run(*command):
         command = [*command, "--select", "special-minting,settings"]

@@ -1,4 +1,4 @@
-"""Adds a runtime to a copy of the source as docs/contributing.md says: one module and one registration."""
+"""Adds a runtime to a copy of the source as docs/contribute.md says: one module and one registration."""
 
 import re
 import shutil
@@ -10,7 +10,7 @@ import tokaudit
 from support import tiny
 from support.command import check_json
 
-PAGE = Path(__file__).parents[2] / "docs/contributing.md"
+PAGE = Path(__file__).parents[2] / "docs/contribute.md"
 
 
 @pytest.fixture(scope="module")

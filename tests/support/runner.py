@@ -53,11 +53,11 @@ def copy_of_project(folder):
 
 
 def examples(language):
-    return re.findall(rf"^```{language}\n(.*?)^```", (ROOT / "docs/ci.md").read_text("utf-8"), re.M | re.S)
+    return re.findall(rf"^```{language}\n(.*?)^```", (ROOT / "docs/gate.md").read_text("utf-8"), re.M | re.S)
 
 
 def documented(key):
-    """The YAML examples of docs/ci.md that have this key at their top."""
+    """The YAML examples of docs/gate.md that have this key at their top."""
     return [data for data in map(yaml.safe_load, examples("yaml")) if key in data]
 
 

@@ -127,7 +127,7 @@ def test_nothing_that_it_starts_outlives_the_audit(repo, ending):
 
 
 def test_the_example_in_the_docs_passes(repo, tmp_path):
-    (source,) = re.findall(r"```python\n(.*?)```", (TESTS.parent / "docs/command.md").read_text("utf-8"), re.DOTALL)
+    (source,) = re.findall(r"```python\n(.*?)```", (TESTS.parent / "docs/serve.md").read_text("utf-8"), re.DOTALL)
     (script := tmp_path / "port.py").write_text(source)
     result = run_audit(repo, select=(CHECK,), command=shlex.join([sys.executable, str(script)])).check(CHECK)
     assert source.count("\n") < 30 and row(result, "command") == ("pass", "pass", "skip")

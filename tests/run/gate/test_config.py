@@ -168,7 +168,7 @@ def test_a_config_saved_elsewhere_reads_the_same(resave):
 
 
 def test_the_manuals_example_is_valid():
-    manual = (Path(__file__).parents[3] / "docs/config.md").read_text("utf-8")
+    manual = (Path(__file__).parents[3] / "docs/gate.md").read_text("utf-8")
     options, config = read(re.search(r"```toml\n(.*?)```", manual, re.S)[1])
     assert options.baseline and config.ignores and config.severities
 

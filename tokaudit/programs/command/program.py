@@ -1,4 +1,4 @@
-"""The user's own implementation as a program. docs/command.md has the protocol."""
+"""The user's own implementation as a program. docs/serve.md has the protocol."""
 
 import json
 import shlex

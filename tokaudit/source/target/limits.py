@@ -1,4 +1,7 @@
-"""How much a file that an audit reads may hold. Each limit is far above any real repository; see docs/limits.md."""
+"""How much a file that an audit reads may hold. Each limit is far above any real repository.
+
+See docs/reference/limits.md.
+"""
 
 import re
 from array import array
