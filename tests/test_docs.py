@@ -103,6 +103,8 @@ def readers_folder(tmp_path):
     files = {
         "chat_template.jinja": tiny.CHATML,
         "train.jsonl": json.dumps({"messages": messages}) + "\n",
+        # It is the commands that are on trial, so those that select nothing need not wait for every check.
+        "tokaudit.toml": 'select = ["load", "chat-template", "base-parity", "corpus-fit"]\n',
         "models.txt": "./base\n./model\n",
         "port.py": blocks(ROOT / "docs/serve.md", "python")[0],
         "house_rules.py": blocks(ROOT / "docs/contribute.md", "python")[0],
