@@ -38,7 +38,7 @@ def _headline(measures: Mapping[str, Any]) -> str:
     lengths = measures["lengths"]
     line = f"{counted(measures['rows'], 'row')}: median {lengths['median']:,} tokens, longest {lengths['max']:,}"
     for name, own in list(measures["scripts"].items())[:1]:
-        line += f", {own['tokens_per_word']} a {name} {'letter' if name in UNSPACED else 'word'}"
+        line += f", {own['tokens_per_word']} tokens a {name} {'letter' if name in UNSPACED else 'word'}"
         if base := measures.get("base", {}).get("scripts", {}).get(name):
             line += f" (base {base['tokens_per_word']})"
     return line

@@ -46,7 +46,9 @@ def left(outcome: Outcome) -> list[Finding]:
 def summary(outcome: Outcome, written: bool, piped: bool = True) -> str:
     files = counted(len(outcome.changes), "file")
     if not outcome.changes:
-        done = "Nothing was changed: no finding has a safe remedy." if left(outcome) else "There is nothing to mend."
+        untried = any(each.is_fixable and in_words(each) not in outcome.rejected for each in left(outcome))
+        none = f"Nothing was changed: no {'selected ' * untried}finding has a safe remedy."
+        done = none if left(outcome) else "There is nothing to mend."
     elif written:
         done = f"Changed {files}."
     elif piped:

@@ -16,5 +16,5 @@ MEANINGS = {
 
 
 def explained(labels: Iterable[str]) -> str:
-    """Such as "call is tok(text)". Empty where each speaks for itself."""
-    return ", ".join(f"{label} is {MEANINGS[label]}" for label in dict.fromkeys(labels) if label in MEANINGS)
+    """Such as "call = tok(text)". Empty where each speaks for itself."""
+    return "; ".join(f"{label} = {MEANINGS[label]}" for label in dict.fromkeys(labels) if label in MEANINGS)
