@@ -34,7 +34,7 @@ def test_a_defect_fails_and_two_runs_give_one_valid_report(tmp_path):
     repo.add_token("<|tool|>", grow=False)
     reports = []
     for _ in range(2):
-        done = tokaudit("check", repo, "--format", "json", "--seed", "7")
+        done = tokaudit("check", repo, "--format", "json", "--seed", "7", "--no-cache")
         assert done.returncode == 1
         jsonschema.validate(report := json.loads(done.stdout), SCHEMA)
         for check in report["audits"][0]["checks"]:
@@ -149,3 +149,15 @@ def test_a_hub_model_fails_with_snippets_that_fetch_it():
     code, audit = check_json("HuggingFaceTB/SmolLM2-135M-Instruct", "--select", "id-range,loader-parity")
     assert (code, len(audit["revision"])) == (1, 40)
     assert "safetensors" in audit["checks"]["id-range"]["measures"]["rows_from"]
+
+
+def test_one_target_is_audited_again_only_when_it_changes(tmp_path):
+    repo = tiny.byte_level(tmp_path)
+
+    def audited():
+        (audit,) = json.loads(tokaudit("check", repo, "--select", "id-range", "--format", "json").stdout)["audits"]
+        return audit["verdict"], audit.get("cached", False)
+
+    assert [audited(), audited()] == [("pass", False), ("pass", True)]
+    repo.add_token("<|tool|>", grow=False)
+    assert audited() == ("fail", False)

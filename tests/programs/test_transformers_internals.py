@@ -109,7 +109,8 @@ def private_uses(source):
 
 def test_no_other_module_touches_a_private_part():
     files = [path for folder in ("tokaudit", "checks") for path in (ROOT / folder).rglob("*.py")]
-    users = {path.name for path in files if private_uses(path.read_text("utf-8"))}
+    # An inference runtime's driver is copied into snippets whole, and runs on that runtime's own transformers.
+    users = {path.name for path in files if path.parent.name != "inference" and private_uses(path.read_text("utf-8"))}
     assert users == {"transformers_internals.py"}
 
 

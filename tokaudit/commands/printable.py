@@ -7,6 +7,7 @@ from typing import Any
 from tokaudit.catalog.registry import installed_checks
 from tokaudit.commands.diff.model import Diff
 from tokaudit.core.finding import Severity
+from tokaudit.core.wording import listed
 from tokaudit.report.formats import render, summary
 from tokaudit.report.formats.gaps import gaps
 from tokaudit.report.formats.view import View
@@ -32,7 +33,8 @@ class PrintableReport(Report):
         worst = sorted(counting, key=summary.urgency)
         said = [f"{summary.label(each.check, each)}: {summary.first_sentence(each.message)}" for each in worst]
         said += [str(gap) for audit in self.audits for gap in gaps(audit)]
-        return f"<Report {self.verdict}{': ' * bool(said)}{visible(' '.join(said))}>"
+        targets = listed(dict.fromkeys(audit.target for audit in self.audits))
+        return visible(f"<Report on {targets}, {self.verdict}{': ' * bool(said)}{' '.join(said)}>")
 
     def __str__(self) -> str:
         return self._as("text").rstrip("\n")

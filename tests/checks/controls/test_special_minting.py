@@ -21,7 +21,7 @@ def test_a_jinja_template_mints(tmp_path):
     result = run_check(ID, tiny.byte_level(tmp_path))
     assert kinds(result) == {"chat-minting": "note", "raw-minting": "note"}
     assert result.measures["mintable"] == {"encode": 3, "call": 3, "chat": 3, "chat-text": 3}
-    assert result.headline == "of 3 control ids, user text mints: encode 3, call 3, chat 3, chat-text 3"
+    assert result.headline == "typed text can produce all of the 3 control tokens"
     assert {"content", "role", "tool result"} <= {*result.measures["chat_fields"]}
     assert "name" not in result.measures["chat_fields"]
     assert "split_special_tokens=True" in of_kind(result, "raw-minting").fix

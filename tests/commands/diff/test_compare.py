@@ -171,6 +171,7 @@ def test_another_template_is_shown_and_no_break(diff, old, new):
     result = diff(old, new.set("tokenizer_config.json", chat_template=tiny.CHATML.replace("assistant", "model")))
     assert result.exit_code == 0 and [change.name for change in result.templates] == ["default"]
     assert result.notes[0].witness.decoded["new"].endswith("model\n")
+    assert result.texts == 0 < diff(old, new.set("tokenizer_config.json", model_max_length=77)).texts
     for output in (render.as_text(result, View()), render.as_markdown(result, View())):
         assert "The chat template changed" in output and "No prompt differs" not in output
         assert re.search(r"- \d  <\|im_start\|>assistant\n *\+ \d  <\|im_start\|>model\n", output)

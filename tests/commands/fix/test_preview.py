@@ -50,5 +50,6 @@ def test_a_terminal_gets_keys_and_a_pipe_gets_the_patch(tmp_path):
     output = os.read(ours, 65536).decode()
     os.close(ours)
     assert output.split() == ["tokenizer_config.json", "clean_up_tokenization_spaces", "old", "true", "new", "false"]
-    assert b"get a patch with `> FILE`" in done.stderr
+    assert b"get a patch with `> FILE`" in b" ".join(done.stderr.split())
+    assert max(map(len, done.stderr.splitlines())) <= 100
     assert tokaudit(*arguments).stdout.startswith("--- a/tokenizer_config.json\n")

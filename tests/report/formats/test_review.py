@@ -46,7 +46,7 @@ def test_an_ordinary_audit_has_no_review(report):
     [
         ({}, "repo-code"),
         ({"status": Status.BLOCKED}, "special-minting, repo-code"),
-        ({"status": Status.SKIP, "measures": {}}, "repo-code, what user text can mint"),
+        ({"status": Status.SKIP, "measures": {}}, "repo-code, which control tokens typed text can produce"),
     ],
 )
 def test_it_names_what_the_review_needs_and_did_not_run(minting, left):

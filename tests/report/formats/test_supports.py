@@ -19,13 +19,15 @@ def test_measures_are_merged_and_a_no_wins():
     media = dict.fromkeys(["image", "audio", "video"], False)
     assert (
         line(media, ALL, {"documents": True})
-        == "system, tools, parallel calls, reasoning, parts, mask, documents; not media"
+        == "The chat template takes system messages, tools, parallel calls, reasoning, text in parts and documents, "
+        "but not media. It marks answers for training."
     )
 
 
 def test_what_was_not_measured_is_not_a_no():
     assert line({"system": False, "image": False, "mask": None}) == (
-        "none; not system, image; not measured: tools, parallel calls, reasoning, parts, audio, video, mask"
+        "The chat template takes no system messages or images. "
+        "Not measured: tools, parallel calls, reasoning, text in parts, audio and video."
     )
 
 
@@ -35,5 +37,7 @@ def test_an_unfinished_check_or_a_malformed_measure_says_nothing():
 
 @pytest.mark.parametrize("format", ["text", "markdown"])
 def test_the_line_is_shown_where_something_was_measured(format):
-    assert "system, tools, image, mask; not parts, audio; not measured:" in render(reports.template(), format)
-    assert "supports" not in render(reports.healthy(), format).lower()
+    assert "takes system messages, tools and images, but not text in parts or audio." in render(
+        reports.template(), format
+    )
+    assert "template takes" not in render(reports.healthy(), format).lower()

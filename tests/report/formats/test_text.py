@@ -32,6 +32,7 @@ def test_the_verdict_leads_and_an_error_has_its_proof_place_and_fix():
         "    call    163840\n"
         "            <|im_end|>\n"
         "    batch   163840\n"
+        "            (encode = tok.encode(text); call = tok(text); batch = tok([text]))\n"
         "    where   tokenizer_config.json:146\n"
         '    fix     delete "extra_special_tokens": {}\n'
     ) in output
@@ -67,7 +68,8 @@ def test_notes_that_do_not_fit_the_screen_are_still_named():
 
 def test_findings_come_in_order_of_severity():
     output = shown(reports.report_of(*(reports.finding(level) for level in Severity)))
-    assert re.findall(r"^(.) id-range", output, re.MULTILINE) == ["✗", "!", "·"]
+    assert re.findall(r"^(.) (?:1 note  )?id-range", output, re.MULTILINE) == ["✗", "!", "·"]
+    assert output.count("    fix ") == 1  # Beside an error, a warning is one sentence.
 
 
 def test_what_reaches_fail_on_is_shown_in_full():

@@ -160,13 +160,14 @@ def test_a_template_beside_a_tokenizer_is_the_one_audited(repo):
     assert finding.location.file == "other.j2"
 
 
-def test_fix_writes_no_template_into_the_target(repo):
+def test_fix_mends_only_the_template_that_is_named(repo):
     repo.write("other.jinja", "\ufeff" + tiny.CHATML)
     before = {each: each.read_bytes() for each in repo.path.iterdir()}
     (finding,) = run_check("load", repo.path / "other.jinja").findings
     assert finding.kind == "byte-order-mark" and not finding.edits
     done = command("fix", repo.path / "other.jinja", "--write")
-    assert done.returncode == 2 and "own files" in done.stderr
+    assert done.returncode == 0
+    before[repo.path / "other.jinja"] = tiny.CHATML.encode()
     assert before == {each: each.read_bytes() for each in repo.path.iterdir()}
 
 

@@ -128,7 +128,7 @@ def _summary(diff: Diff) -> str:
     if diff.templates and diff.conversations and not prompts_differ:
         chat += f" No prompt differs in the {counted(diff.conversations, 'conversation')} tried."
     if not diff.texts:
-        return f"Every text keeps its ids, since the tokenizer's files are the same.{chat}"
+        return f"Every text keeps its ids.{chat}"
     return f"All {counted(diff.texts, 'text')} tried keep their ids{apart}.{chat}"
 
 

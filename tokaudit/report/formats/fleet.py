@@ -5,10 +5,13 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 
 from tokaudit.core.finding import Finding
+from tokaudit.core.wording import counted
 from tokaudit.report.formats import summary
 from tokaudit.report.formats.gaps import caveats, gaps
 from tokaudit.report.formats.review import CAVEAT
 from tokaudit.report.model import AuditResult, Report, Verdict
+
+_MOST_ROWS = 5
 
 
 @dataclass(eq=False)
@@ -32,6 +35,16 @@ class Cohort:
     audits: list[AuditResult] = field(default_factory=list)
     places: list[int] = field(default_factory=list)
     """Where each audit stands in the report, from 1."""
+
+    @property
+    def is_large(self) -> bool:
+        """Whether its audits share one row of the grid."""
+        return len(self.audits) > _MOST_ROWS
+
+    @property
+    def size(self) -> str:
+        cached = sum(audit.cached for audit in self.audits)
+        return counted(len(self.audits), "audit") + (f", {cached:,} cached" if cached else "")
 
     def cells(self, checks: Sequence[str]) -> list[str]:
         """Each check's outcome, or nothing where the target could not be had."""

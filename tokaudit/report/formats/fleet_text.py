@@ -50,7 +50,7 @@ def write_fleet(page: Page, fleet: Fleet) -> None:
 
 
 def _write_cohort(page: Page, cohort: Cohort, checks: Sequence[str], margin: int) -> None:
-    """A row for each target that needs action."""
+    """Every target that needs action is named."""
     first, head = cohort.audits[0], badge(cohort.audits[0].verdict)
     head.pad_right(margin - head.cell_len)
     for outcome in cohort.cells(checks):
@@ -60,8 +60,11 @@ def _write_cohort(page: Page, cohort: Cohort, checks: Sequence[str], margin: int
     after = [Text(summary.counts(first), "dim")] * (first.reason is None)
     after += [Text(scope, "bold yellow")] if (scope := summary.scope(first)) else []
     brief = first.verdict is Verdict.PASS and not page.view.verbose
-    for name in _names(page, cohort.audits, _MOST_PASSING if brief else None):
+    names = _names(page, cohort.audits, _MOST_PASSING if brief else None)
+    for name in [Text(cohort.size, "bold")] if cohort.is_large else names:
         page.pack(head, [name, *after], "  ")
+    if cohort.is_large:
+        page.pack(Text(" " * INDENT), names, "  ")
     for gap in cohort.gaps:
         page.hang(Text.assemble((" " * margin + "? ", "bold yellow")), page.text(gap))
 

@@ -74,7 +74,7 @@ def test_it_follows_the_readers_colours_and_links_its_audits(opened):
     assert page.evaluate(brightness) > 200
     page.emulate_media(color_scheme="dark")
     assert page.evaluate(brightness) < 50
-    page.click("nav .unavailable a")
+    page.click(".fleet .unavailable + th a")
     assert "was not found" in page.inner_text("article:target")
 
 
@@ -94,7 +94,7 @@ def test_one_token_lies_under_the_six_that_spell_it(opened):
     assert one["x"] + one["width"] == pytest.approx(six[-1]["x"] + six[-1]["width"], abs=1)
 
 
-def test_kimi_k3s_seven_strays_are_on_the_first_screen(opened, shared):
+def test_kimi_k3s_error_is_on_the_first_screen_and_its_strays_are_mapped(opened, shared):
     audit = auditing.audit(shared / "tokenizers" / "kimi-k3", select=("id-range",), static=True)
     page = opened(Report((audit,)))
     strays = page.locator(".beyond li")
@@ -102,8 +102,8 @@ def test_kimi_k3s_seven_strays_are_on_the_first_screen(opened, shared):
     assert strays.locator("code").first.inner_text() == "<|im_end|>"
     for width, height in ((1280, 720), (390, 900)):
         page.set_viewport_size({"width": width, "height": height})
-        box = strays.last.bounding_box()
-        assert box["height"] >= 12 and box["y"] + box["height"] <= height
+        box = page.locator(".finding.error .message").bounding_box()
+        assert strays.last.bounding_box()["height"] >= 12 and box["y"] + box["height"] <= height
 
 
 def test_a_template_has_its_table_its_mask_and_its_marked_place(opened):
