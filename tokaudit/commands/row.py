@@ -59,7 +59,8 @@ def _encoded(audit: Audit, tokenizer: Tokenizer, row: CorpusRow) -> list[tuple[l
     sides = [side for side in row.pair or () if side]
     texts: list[tuple[str, list[Span]]]
     if conversations := [each for each in sides if not isinstance(each, str)] or row.conversations:
-        fitted = [training.fitted(each, row) for each in conversations]
+        stored = dict(zip(map(id, row.conversations), row.as_stored, strict=True))
+        fitted = [training.fitted(stored.get(id(each)) or each, row) for each in conversations]
         chats = list(zip(fitted, map(_whole, tokenizer.render_undated(fitted)), strict=True))
         texts = [(text, spans) for (_, text), spans in zip(chats, training.learnt(tokenizer, chats), strict=True)]
     else:

@@ -24,7 +24,8 @@ def training_template(session: Session, target: str, options: Options) -> tuple[
     with session.opened(parse_target(target, options), options) as (audit, *_):
         reference(audit, target)
         if not (formats := audit.chat.formats) or not (template := formats[0].template):
-            raise Blocked(f"{target} has no Jinja chat template that compiles. `tokaudit check` says more.")
+            lack = "that compiles" if audit.declared.templates else "to start from"
+            raise Blocked(f"{target} has no Jinja chat template {lack}. Give a .jinja file as the target.")
         chat_format = formats[0]
         if not chat_format.answers.headers or not chat_format.text(EXCHANGE):
             raise Blocked(f"{chat_format.name} writes no header by which an answer could be found.")

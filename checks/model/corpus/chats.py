@@ -138,6 +138,12 @@ def _without_nulls(value: Any) -> Any:
     return list(map(_without_nulls, value)) if isinstance(value, list) else value
 
 
+def has_media(conversation: Conversation) -> bool:
+    """Or any other part than text, for which a template writes something of its own."""
+    lists = (content for each in conversation["messages"] if isinstance(content := each.get("content"), list))
+    return any(isinstance(part, dict) and part.get("type", "text") != "text" for parts in lists for part in parts)
+
+
 def said(conversation: Conversation) -> Iterator[tuple[str, bool]]:
     """Every string in its messages, and whether an assistant wrote it."""
     for message in conversation["messages"]:

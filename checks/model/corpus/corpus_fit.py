@@ -96,7 +96,11 @@ def _finding(audit: Audit, tally: Tally, kind: Kind, limit: str) -> Finding:
     harm = faults.HARMS[kind].format(
         details=listed(rows.details),
         quoted=listed(map(repr, rows.details)),
-        first="".join(rows.details[:1]),
+        first=next(iter(rows.details), ""),
+        each="; ".join(
+            f"{why}, as in {rows.first.unit} {line}" if rows.details.keys() - {why} else why
+            for why, line in rows.details.items()
+        ),
         limit=limit,
         longest=longest,
     )

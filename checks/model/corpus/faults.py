@@ -23,7 +23,7 @@ LOSES_TEXT = Kind(
     Severity.WARNING,
     "Part of a row becomes the unknown token or vanishes, so the model never sees it.",
     "Replace those characters, add tokens for them, or choose a model whose vocabulary has them.",
-    detail="Case, accents and spacing don't count.",
+    detail="Case, accents, spacing and control characters don't count.",
 )
 SECOND_BOS = Kind(
     "row-second-bos",
@@ -66,15 +66,29 @@ NULLS = Kind(
     "row-padded-with-nulls",
     Severity.WARNING,
     "A row's calls or tools hold a null for each key of other rows, so the model learns to write those too.",
-    "Keep arguments and tools as JSON strings, or in the Json feature of datasets, and parse them before rendering.",
+    "Keep messages and tools in the Json feature of datasets, or drop the nulls just before each row is rendered.",
     detail="Arrow and Parquet give a column one type for all rows, and an export to JSON keeps their nulls. In JSON, a "
     "null argument counts only if its tool does not declare it.",
+)
+UNCONVERTED = Kind(
+    "row-needs-converting",
+    Severity.WARNING,
+    "The template fails on a row as it is stored, or garbles it, though it takes the same row in plainer form.",
+    "Before training, join each message's text parts, parse arguments that are JSON strings, and drop empty lists of "
+    "calls. Or mend the template with `tokaudit fix`.",
+    detail="TRL hands a row to the template as it is. Ignore this if your trainer converts rows.",
+)
+UNKNOWN_ROLE = Kind(
+    "row-unknown-role",
+    Severity.WARNING,
+    "A message has a role that the template does not know, so no server sends it and no mask takes it for an answer.",
+    'Rename it to one that the template knows, such as "user" or "assistant", in lower case.',
 )
 EMPTY_MASK = Kind(
     "row-empty-mask",
     Severity.WARNING,
     "A conversation has no answer in its assistant mask, so assistant-only training learns nothing from it.",
-    'Give each of those rows an answer with the role "assistant", inside the template\'s {% generation %} block.',
+    'Give each of those rows an answer with the role "assistant". A {% generation %} block has to hold it.',
     detail="A note where no row has an answer and the template has no such block, as with prompts for reinforcement "
     "learning.",
 )
@@ -185,7 +199,7 @@ END_NOT_LEARNT = Kind(
 )
 
 HARMS = {
-    MALFORMED: "the row cannot be used: {details}",
+    MALFORMED: "the row cannot be used: {each}",
     OVERSIZED: "the row has over 1,000,000 characters, so it was not tried",
     CONTROL: "{quoted} in the text is read as a control token",
     TOO_LONG: "the text is over the limit of {limit}, so its end is cut off or overruns the model. {longest}",
@@ -199,6 +213,8 @@ HARMS = {
     DROPPED: "the chat template leaves out {details}, so the model never sees it",
     PAST_REASONING: "the chat template leaves out {details} in the turns before the last question",
     NULLS: "the prompt has a null for each argument or property that only other rows have, and the model learns those",
+    UNCONVERTED: "the template does not take the row's text parts, arguments in a string or empty fields: {each}",
+    UNKNOWN_ROLE: "a message has the role {quoted}, which the template does not know",
     EMPTY_MASK: "the assistant mask holds no answer, so assistant-only training learns nothing there",
     EMPTY_ANSWER: "an answer is blank, so the model learns to say nothing",
     PAIR_HALF: "the {details} answer is missing",
@@ -208,8 +224,8 @@ HARMS = {
     ID_RANGE: "an id has no embedding row, which crashes the training run. The first is {first}",
     FOREIGN: "the ids are not how this tokenizer encodes any text, so another one made them",
     DEPARTS: "the ids are not those that the chat template gives for the row's messages. In the first, {first}",
-    NO_LABELS: "no token is learnt: the labels are missing or all -100, or the mask is empty",
-    LABELS_WRONG: "the labels {details}",
+    NO_LABELS: "nothing of the row, or of an example packed into it, is learnt: it has no label but -100",
+    LABELS_WRONG: "the labels {each}",
     PROMPT_LEARNT: "a user's message is learnt, so the model learns to write that too",
     END_NOT_LEARNT: "{details} ends an answer and is not learnt, so the model never learns to stop",
 }

@@ -11,11 +11,13 @@ from tokaudit.facts.training import Training, in_tokens, learnt_of_document
 from tokaudit.programs.replies import is_text
 
 from . import faults
-from .chats import Leaves, altered_role, filled_answers, said, unpadded
+from .chats import Leaves, altered_role, filled_answers, has_media, said, unpadded
 from .figures import Ids
 from .labels import Labels
 from .texts import Controls, Losses
 from .verdict import Verdict
+
+_ROLES = (*ANSWERING, "system", "developer", "user", "tool", "function", "ipython", "observation")
 
 
 class Judge:
@@ -25,6 +27,8 @@ class Judge:
         self.limit, self.is_cut = limit, bool(audit.options.max_length)
         self.training, self.leaves = Training(audit), Leaves()
         self.controls, self.losses = Controls(audit), Losses(audit)
+        words = self.training.format.words.constants if self.training.format else ()
+        self.roles = {*_ROLES, *words}
         self._audit = audit
 
     @cached_property
@@ -80,7 +84,9 @@ class _Batch:
         if row.oversized:
             verdict.add(faults.OVERSIZED, script="print('characters', len(str(row)))")
         if row.malformed:
-            verdict.add(faults.MALFORMED, row.malformed.rstrip("."), script="print('row', repr(row))")
+            verdict.add(
+                faults.MALFORMED, row.malformed.partition(". ")[0].rstrip("."), script="print('row', repr(row))"
+            )
         if row.is_unanswered and not row.pair:
             verdict.add(faults.EMPTY_ANSWER, script="print('row', repr(row))")
         return spoken
@@ -108,6 +114,7 @@ class _Batch:
         for chat, lost in zip(written, self._judge.leaves.lost(self._tokenizer, [c[1] for c in written]), strict=True):
             self._judge_chat(*chat, lost)
         self._judge_nulls(written)
+        self._judge_stored()
 
     def _texts(self, chats: Sequence[Conversation]) -> list[Any]:
         """Plain conversations can go to Jinja past transformers' preparing, which takes twice as long as that."""
@@ -121,6 +128,8 @@ class _Batch:
             lost = [(faults.DROPPED, f"a message (role {role!r})")]
         for kind, what in dict.fromkeys(lost):
             verdict.add(kind, what, text=text, conversation=chat)
+        if roles := [each["role"] for each in chat["messages"] if each["role"] not in self._judge.roles]:
+            verdict.add(faults.UNKNOWN_ROLE, *(role[:40] for role in roles), text=text, conversation=chat)
         filled = filled_answers(chat)
         verdict.counts["answered"] |= any(filled)
         learnt = self._learnt.get((id(verdict), text), ())
@@ -137,6 +146,22 @@ class _Batch:
         for ((verdict, chat, text), _), without in zip(padded, rendered, strict=True):
             if isinstance(without, str) and without != text:
                 verdict.add(faults.NULLS, text=text, conversation=chat)
+
+    def _judge_stored(self) -> None:
+        """The rows were judged as a careful trainer converts them. TRL hands them to the template as they are."""
+        stored = [
+            (verdict, self._judge.training.fitted(given, verdict.row), self._rendered[id(tidy)])
+            for verdict in self._verdicts
+            for tidy, given in zip(verdict.row.conversations, verdict.row.as_stored, strict=True)
+            if given and id(tidy) in self._rendered
+        ]
+        for (verdict, chat, tidy), text in zip(
+            stored, self._tokenizer.render_undated([s[1] for s in stored]), strict=True
+        ):
+            if isinstance(text, Failure):
+                _fail(verdict, faults.UNCONVERTED, text, conversation=chat)
+            elif not has_media(chat) and "".join(text.split()) != "".join(tidy.split()):
+                verdict.add(faults.UNCONVERTED, "it writes another prompt", text=text, conversation=chat)
 
     # Texts
 
@@ -255,4 +280,4 @@ def _fail(verdict: Verdict, kind: Kind, why: Failure, text: str = "", conversati
     if why.kind == "untried":
         verdict.counts["untried"] = 1
     else:
-        verdict.add(kind, str(why).rstrip("."), text=text, conversation=conversation)
+        verdict.add(kind, str(why).rstrip(".!"), text=text, conversation=conversation)

@@ -10,11 +10,14 @@ from tokaudit.facts.training import Training
 from tokaudit.source.corpus.tokenized import IGNORED, Tokenized
 
 from . import faults
+from .chats import has_media
 from .figures import Ids
 from .verdict import Verdict
 
 _TRIED_IDS, _FEWEST_STRAYS, _STRAY_SHARE = 256, 5, 0.04
 """Trainers encode a row in parts, so a few of its own ids differ from those of its text too."""
+_PADDING = 3
+"""Fewer pad tokens at the end may be the end of a turn and an EOS."""
 _BLANKS = " \nĠĊ▁"
 
 _Found = tuple[Kind, str, int]
@@ -43,7 +46,9 @@ class Labels:
         rows = [(verdict, each) for verdict in verdicts for each in verdict.row.tokenized]
         are_foreign = self._foreign(tokenizer, [each for _, each in rows])
         for (verdict, each), is_foreign in zip(rows, are_foreign, strict=True):
-            found = list(self._of_ids(each, verdict.ids, is_foreign))
+            # A processor, and not the template alone, makes the ids for an image or a sound.
+            expected = [] if any(map(has_media, filter(None, verdict.row.as_stored))) else verdict.ids
+            found = list(self._of_ids(each, expected, is_foreign))
             if self._predicts_next:
                 found += self._of_labels(each) or ([] if found and not verdict.ids else self._of_turns(each, verdict))
             for kind, words, at in found:
@@ -114,7 +119,7 @@ class Labels:
             )
             # LlamaFactory teaches the turn end that a format leaves out by the label of the next turn's first token.
             if is_shifted or any(labels and labels[at] not in self._stops for at in wrong):
-                how = "are shifted by one place, though the model shifts them itself" if is_shifted else "are other ids"
+                how = "are shifted by one place (the model does that itself)" if is_shifted else "are other ids"
                 return [(faults.LABELS_WRONG, how, wrong[0])]
         if learnt is None:
             return []
@@ -123,6 +128,8 @@ class Labels:
         if sum(learnt) > sum(sum(learnt[each.start : each.stop]) for each in row.sequences):
             at = next(at for at, flag in enumerate(learnt) if flag and not any(at in each for each in row.sequences))
             return [(faults.LABELS_WRONG, "cover the padding", at)]
+        if ids[-_PADDING:] == [self._pad] * _PADDING and all(learnt[-_PADDING:]):
+            return [(faults.LABELS_WRONG, "cover the padding", len(ids) - 1)]
         return []
 
     def _of_turns(self, row: Tokenized, verdict: Verdict) -> list[_Found]:

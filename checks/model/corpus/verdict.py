@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from itertools import islice
 
 from tokaudit import Conversation, CorpusRow, Kind
 
@@ -51,13 +52,14 @@ class Rows:
     """That of the first."""
     places: list[tuple[str, str, int]]
     """The file, the unit and the number of the first ones."""
-    details: list[str]
+    details: dict[str, int]
+    """Each with the first line that has it."""
     count: int = 1
 
     def extend(self, later: "Rows") -> None:
         self.count += later.count
         self.places += later.places[: MOST_NAMED - len(self.places)]
-        self.details = list(dict.fromkeys([*self.details, *later.details]))[:MOST_DETAILS]
+        self.details = dict(islice((self.details | later.details | self.details).items(), MOST_DETAILS))
 
 
 @dataclass
@@ -77,7 +79,7 @@ class Tally:
             self.figures.lengths[verdict.length] += 1
         for kind in dict.fromkeys(fault.kind for fault in verdict.faults):
             own = [fault for fault in verdict.faults if fault.kind is kind]
-            details = list(dict.fromkeys(detail for fault in own for detail in fault.details))[:MOST_DETAILS]
+            details = dict.fromkeys([detail for fault in own for detail in fault.details][:MOST_DETAILS], row.line)
             self._add([(kind, Rows(row, own[0], [(row.file, row.unit, row.line)], details))])
 
     def extend(self, later: "Tally") -> None:

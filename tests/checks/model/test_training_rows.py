@@ -179,7 +179,11 @@ def test_the_forms_that_trainers_leave_are_sound(fit, row):
         ("row-malformed", lambda ids, labels: {"attention_mask": [1]}),
         (
             "row-no-labels",
-            lambda ids, labels: {"input_ids": ids * 2, "labels": labels + [-100] * len(ids), "seq_lengths": [len(ids)]},
+            lambda ids, labels: {
+                "input_ids": ids * 2,
+                "labels": labels + [-100] * len(ids),
+                "seq_lengths": [len(ids)] * 2,
+            },
         ),
     ],
 )
@@ -251,3 +255,32 @@ def test_tokenizers_stand_side_by_side_in_each_format(repo, tmp_path):
     own, lossy = text.partition("<b>Thai\n")[2].split("\n")[:2]
     assert own.endswith("0.0%  1.00x") and "100.0%" in lossy  # One that loses the text is not the best.
     assert "| `<b>Thai` |" in markdown and "&lt;b&gt;Thai" in html and html.count('tokens a character"><rect') == 4
+
+
+def test_a_row_is_also_rendered_as_it_is_stored(repo, fit):
+    repo.write("chat_template.jinja", CALLS)
+    packed, spaced = calling(), calling()
+    packed["tool_calls"][0]["function"]["arguments"] = '{"city": "Oslo"}'
+    parts = user([{"type": "text", "text": "Hi"}])
+    result = fit(
+        chat(user(), bot(tool_calls=[], name=None)), chat(user(), packed), chat(parts, bot()), chat(user(), spaced)
+    )
+    assert lines(result) == {"row-needs-converting": [2, 3]}
+
+
+def test_a_broken_conversation_is_not_taken_for_text(fit):
+    broken = json.dumps(chat()["messages"])[:40], ["hi"], [{"Role": "user", "Content": "Hi"}]
+    result = fit(
+        chat(), *({"messages": each} for each in broken), 7, chat(user(), bot(), user(), bot() | {"role": "Bot"})
+    )
+    assert lines(result) == {"row-malformed": [2, 3, 4, 5], "row-unknown-role": [6]}
+    assert (
+        "'content', as in line 2; a number is neither a text nor a conversation, as in line 5"
+        in result.findings[0].message
+    )
+
+
+def test_padding_without_an_attention_mask_is_not_to_be_learnt(repo, fit, row):
+    pad, (ids, labels) = AutoTokenizer.from_pretrained(repo.path).pad_token_id, row().values()
+    rows = ({"input_ids": ids + [pad] * 4, "labels": labels + [label] * 4} for label in (-100, pad))
+    assert lines(fit(*rows)) == {"row-labels-misplaced": [2]}

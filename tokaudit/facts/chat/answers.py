@@ -58,7 +58,7 @@ def marked(conversation: Conversation) -> Conversation:
     def replaced(index: int, message: Message) -> Message:
         if message["role"] in ANSWERING or (index == 0 and message["role"] == "system"):
             return message
-        in_parts = message["role"] != "tool" and isinstance(message["content"], list)
+        in_parts = message["role"] != "tool" and isinstance(message.get("content"), list)
         return {**message, "content": [text_part(MARK)] if in_parts else MARK}
 
     return {**conversation, "messages": [replaced(*each) for each in enumerate(conversation["messages"])]}

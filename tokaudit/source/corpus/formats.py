@@ -156,7 +156,11 @@ def _json_lines(file: LargeFile) -> _Records:
             # Files that were joined keep the BOM of each.
             yield "line", number, json.loads(line.removeprefix("\ufeff"))
         except (ValueError, RecursionError) as error:
-            yield "line", number, Unreadable(f"it is not JSON ({getattr(error, 'msg', error)})")
+            yield (
+                "line",
+                number,
+                Unreadable(f"it is not JSON ({str(getattr(error, 'msg', error)).removesuffix(' starting at')})"),
+            )
 
 
 def _not_json(file: LargeFile, line: int, why: object) -> UsageError:

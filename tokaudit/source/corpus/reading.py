@@ -98,6 +98,8 @@ class CorpusRow:
     _: KW_ONLY
     malformed: str = ""
     """Why it is no text, conversation or list of ids. It then comes without any."""
+    as_stored: tuple[Mapping[str, Any] | None, ...] = ()
+    """For each conversation, its form before parts were joined, nulls dropped and arguments parsed, if that differs."""
     tokenized: tuple[Tokenized, ...] = ()
     """Its `ids` and which are `learnt`, where a trainer has tokenized it."""
     prompt: str = ""
@@ -228,9 +230,9 @@ class _Sampler:
 
 
 def rows_in(file: LargeFile) -> Iterator[CorpusRow]:
-    name, columnar = str(file.path), is_columnar(file)
+    name, columnar, chat_columns = str(file.path), is_columnar(file), set[str]()
     for unit, number, record in records(file):
-        if isinstance(row := _read(record), str):
+        if isinstance(row := _read(record, chat_columns), str):
             yield CorpusRow(name, number, unit, (), (), (), record=record, _source=file, malformed=row)
             continue
         tools = len(str(row.conversations[0].get("tools", ""))) if row.conversations else 0
@@ -242,6 +244,7 @@ def rows_in(file: LargeFile) -> Iterator[CorpusRow]:
             *(name, number, unit, *texts),
             record=record,
             _source=file,
+            as_stored=tuple(row.as_stored),
             tokenized=row.tokenized,
             prompt=row.prompt,
             is_unanswered=row.is_unanswered,
@@ -251,12 +254,13 @@ def rows_in(file: LargeFile) -> Iterator[CorpusRow]:
         )
 
 
-def _read(record: Any) -> Row | str:
+def _read(record: Any, chat_columns: set[str]) -> Row | str:
     """Or why it is malformed."""
     if isinstance(record, Unreadable):
         return record.why
     try:
-        row = Row(record)
+        row = Row(record, chat_columns)
+        chat_columns |= row.chat_columns
         _encode_json([row.language, row.conversations, row.texts])
     except UnicodeEncodeError:
         return "it is not UTF-8 text, or holds half of a surrogate pair. Save it as UTF-8."

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from typing import Any
 
@@ -18,7 +18,8 @@ _ANSWERS = ("completion", "response", "chosen", "rejected")
 _STRING_PROMPTS = ("system", "context", *_PROMPTS, "user")
 _STRING_ANSWERS = (*_ANSWERS, "output", "answer", "assistant")
 _PAIRS = (("chosen", "rejected"), ("preferred_output", "non_preferred_output"))
-_MAIN = ("messages", "conversations", "text", "input_ids")
+_CHATS = ("messages", "conversations")
+_MAIN = (*_CHATS, "text", "input_ids")
 """A row that has such a column is about it, and its other strings are no stand-in."""
 _LANGUAGES, _LONGEST_LANGUAGE = ("language", "lang"), 40
 # The same keys hold text at times: `id` is also Indonesian, and a `role` may be a persona.
@@ -29,9 +30,12 @@ _MEDIA = re.compile(r"image|audio|video|file")
 class Row:
     """Raises ValueError, with a reason that calls the row "it"."""
 
-    def __init__(self, record: Any) -> None:
+    def __init__(self, record: Any, chat_columns: Collection[str] = ()) -> None:
+        """`chat_columns` are those in which earlier rows had a conversation."""
         self.texts: list[str] = []
         self.conversations: list[dict[str, Any]] = []
+        self._turns: dict[int, Any] = {}
+        """By the identity of a message that had to be converted, the turn as the row has it."""
         self._by_key: dict[str, dict[str, Any]] = {}
         if not isinstance(record, str | list | dict):
             raise ValueError(f"{'null' if record is None else 'a number'} is neither a text nor a conversation")
@@ -42,7 +46,21 @@ class Row:
         unread = {key if self.language else None, *(COLUMNS if self.tokenized else ())}
         self._read(record if unread == {None} else {key: value for key, value in fields.items() if key not in unread})
         if not (self.conversations or self.tokenized):
-            self._require_text()
+            self._require_text(chat_columns)
+
+    @property
+    def as_stored(self) -> list[dict[str, Any] | None]:
+        """Each conversation with its parts, nulls and arguments in strings, or None where it has none of those."""
+        return [
+            each | {"messages": [self._turns.get(id(message), message) for message in each["messages"]]}
+            if self._turns and any(id(message) in self._turns for message in each["messages"])
+            else None
+            for each in self.conversations
+        ]
+
+    @property
+    def chat_columns(self) -> set[str]:
+        return self._by_key.keys() & _CHATS
 
     @property
     def prompt(self) -> str:
@@ -84,7 +102,10 @@ class Row:
     def _strings(self, keys: Iterable[str]) -> list[str]:
         return [text for key in keys if isinstance(text := self._fields.get(key), str) and text]
 
-    def _require_text(self) -> None:
+    def _require_text(self, chat_columns: Collection[str]) -> None:
+        for key, value in ((key, self._fields[key]) for key in _CHATS if self._fields.get(key)):
+            if key in chat_columns or re.match(r"\s*\[\s*\{", value if isinstance(value, str) else repr(value)[:9]):
+                raise ValueError(f"its {key} are no list of objects with the keys 'role' and 'content'")
         if main := [key for key in _MAIN if key in self._fields]:
             held = [self._fields.get(key) for key in (*main, *_STRING_PROMPTS, *_STRING_ANSWERS)]
             if not any(each and isinstance(each, str | list | dict) for each in held):
@@ -126,6 +147,8 @@ class Row:
         self.texts.append(message["content"])
         if message is turn:
             return
+        if "role" in turn and turn != message:
+            self._turns[id(message)] = turn
         self._read([call["function"]["arguments"] for call in message.get("tool_calls", ())])
         self._read({key: value for key, value in message.items() if key not in ("role", "content", "tool_calls")})
         if isinstance(parts := turn.get("content"), list):  # Such as reasoning, or a tool's result.

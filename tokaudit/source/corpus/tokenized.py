@@ -122,9 +122,13 @@ def _masked(record: Mapping[str, Any], count: int, sequences: tuple[range, ...])
 def _sequences(record: Mapping[str, Any], side: str, count: int) -> tuple[range, ...]:
     cuts, attended = {0, count}, [1] * count
     if not side and _present(record, "seq_lengths"):
-        cuts.update(end for end in accumulate(_numbers(record, "seq_lengths")) if 0 < end < count)
+        if sum(lengths := _numbers(record, "seq_lengths")) != count or min(lengths) < 0:
+            raise ValueError(f"it has {count:,} ids, and its seq_lengths add up to {sum(lengths):,}")
+        cuts.update(accumulate(lengths))
     if column := _present(record, f"{side}attention_mask"):  # Each packed example may have a number of its own.
         attended = _numbers(record, column, count)
+        if not any(attended):
+            raise ValueError(f"its {column} hides every id")
         if min(attended) < max(attended):
             cuts.update(at for at in range(1, count) if attended[at] != attended[at - 1])
     with suppress(ValueError):  # A model that sees has positions in several dimensions.
