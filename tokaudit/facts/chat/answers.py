@@ -54,11 +54,13 @@ class Answers:
 
 def marked(conversation: Conversation) -> Conversation:
     """With a mark for each message but the answers and the opening system message, which may hold a switch."""
+    # Some templates take only parts, and some others drop a result that is in parts.
+    has_strings = any(isinstance(message.get("content"), str) for message in conversation["messages"])
 
     def replaced(index: int, message: Message) -> Message:
         if message["role"] in ANSWERING or (index == 0 and message["role"] == "system"):
             return message
-        in_parts = message["role"] != "tool" and isinstance(message.get("content"), list)
+        in_parts = isinstance(message.get("content"), list) and (message["role"] != "tool" or not has_strings)
         return {**message, "content": [text_part(MARK)] if in_parts else MARK}
 
     return {**conversation, "messages": [replaced(*each) for each in enumerate(conversation["messages"])]}
