@@ -39,6 +39,8 @@ LOAD_SECONDS = 60.0
 INPUT_SECONDS = 5.0
 BULK_OPERATIONS = ("columns", "save", "race", "conventions_untrusted", "has_fast_encoder")
 """One input of these is a second's work, which a slow machine stretches past INPUT_SECONDS."""
+CORPUS_OPERATIONS = ("fast", "render_plain")
+"""Their inputs are many, and hold no lone surrogate or NaN, so a stricter and much faster writer of JSON will do."""
 UNITS_PER_EXTRA_SECOND = 20_000
 """The default limit grows by a second for this many characters or ids in the longest input."""
 MAX_BATCH_INPUTS, MAX_BATCH_UNITS = 50_000, 2_000_000
@@ -276,7 +278,11 @@ class Engine:
         assert self._process is not None
         base = LOAD_SECONDS if operation in BULK_OPERATIONS else INPUT_SECONDS
         seconds = self._limit(base + max(_sizes(inputs)) / UNITS_PER_EXTRA_SECOND)
-        request = {"operation": operation, "inputs": inputs, "keywords": keywords}
+        request: object = {"operation": operation, "inputs": inputs, "keywords": keywords}
+        if operation in CORPUS_OPERATIONS:
+            from msgspec.json import encode
+
+            request = encode(request)
         try:
             results = parse_results(self._process.ask(request, seconds, len(inputs)), len(inputs), shape, self._scrub)
         except BrokenHook as hook:

@@ -25,6 +25,7 @@ FIXED = {
     # With a thread and a malloc arena for each of many cores, a healthy tokenizer maps more than the memory cap.
     "TOKENIZERS_PARALLELISM": "false",
     "RAYON_NUM_THREADS": "1",
+    "FASTOKENS_BPE_THREADS": "1",
     "OPENBLAS_NUM_THREADS": "1",
     "OMP_NUM_THREADS": "1",
     "MALLOC_ARENA_MAX": "2",

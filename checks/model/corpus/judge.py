@@ -117,10 +117,9 @@ class _Batch:
         self._judge_stored()
 
     def _texts(self, chats: Sequence[Conversation]) -> list[Any]:
-        """Plain conversations can go to Jinja past transformers' preparing, which takes twice as long as that."""
         source = self._judge.training.sole_template
         if self._fast and source and all(len(each) == 1 and {*map(len, each["messages"])} == {2} for each in chats):
-            return self._tokenizer.run("render_undated", chats, is_text, as_sent=source, add_generation_prompt=False)
+            return self._tokenizer.run("render_plain", [each["messages"] for each in chats], is_text, source=source)
         return self._tokenizer.render_undated(chats)
 
     def _judge_chat(self, verdict: Verdict, chat: Conversation, text: str, lost: Sequence[tuple[Kind, str]]) -> None:

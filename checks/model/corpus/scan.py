@@ -126,6 +126,7 @@ class Scan:
     def _fast_encoder_agrees(self) -> bool:
         audit = self._audit
         texts = [*audit.corpus(), *audit.plain_prompts, *(f"a {token.text} b" for token in audit.added[:1000])]
+        texts = [text.encode(errors="replace").decode() for text in texts]  # No row has a lone surrogate.
         return audit.tokenizer.bare_ids(texts, fast=True) == audit.tokenizer.bare_ids(texts)
 
     def _batches(self, part: int) -> Iterator[_Rows]:

@@ -54,6 +54,10 @@ class Chatting(ABC):
                         return str(template.render(**{**_NO_INPUTS, **self.template_tokens(), **request}))
             return self.render(request)
 
+    def render_plain(self, messages: list[dict[str, str]], source: str) -> str:
+        """Messages of only a role and a text need none of transformers' preparing, which costs twice the rendering."""
+        return self.render_undated({"messages": messages, "add_generation_prompt": False, "as_sent": source})
+
     def render_minijinja(self, conversation: dict[str, Any], source: str) -> str:
         # As literals they become minijinja's own values. Python objects would lend it methods that no server has.
         preamble = "".join(f"{{% set {name} = {value!r} %}}" for name, value in (_NO_INPUTS | conversation).items())

@@ -20,8 +20,8 @@ MAX_MESSAGE_BYTES = 256 * 2**20
 
 
 def send(channel: socket.socket, message: object, waiting: Callable[[], None] = lambda: None) -> None:
-    """`waiting` is called while the other side does not read, and may raise to give up."""
-    body = json.dumps(message, separators=(",", ":")).encode("ascii")
+    """`waiting` is called while the other side does not read, and may raise to give up. Bytes are JSON already."""
+    body = message if isinstance(message, bytes) else json.dumps(message, separators=(",", ":")).encode("ascii")
     rest = memoryview(LENGTH.pack(len(body)) + body)
     while rest:
         try:
