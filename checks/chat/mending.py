@@ -18,6 +18,7 @@ from tokaudit_corpora.chats import Chat
 from .laws import all_faults, faults
 from .rust_engine import MINIJINJA_FAILS
 
+_MOST_TRIES = 3
 _STRING = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 _TAG = re.compile(rf"\{{#.*?#\}}|(\{{[{{%](?:{_STRING}|[^'\"])*?[}}%]\}})", re.DOTALL)
 _STEP = r"""(?:\.\w+(?![\w(])|\[[-\w'"]+\])"""
@@ -34,7 +35,8 @@ _ANY = rf"{_START}(?P<it>\w+{_STEP}*)"
 _TOOLS = re.compile(rf"{_START}(?P<it>tools)\b(?! *=[^=])(?!\s+is\s+(?:not\s+)?(?:un)?defined)")
 _Rule = tuple[re.Pattern[str], str]
 _BLANK: _Rule = _value("content|description"), r"(\g<it> or '')"
-_NO_SCHEMA: _Rule = _value("parameters|properties"), r"(\g<it> or {})"
+_NO_SCHEMA: Sequence[_Rule] = [(_value(key), r"(\g<it> or {})") for key in ("parameters", "properties")]
+_ABSENT: _Rule = _value("description|parameters", after=r"(?= *\| *tojson)"), r"(\g<it> | default(none))"
 _NO_CALLS: _Rule = _value("tool_calls"), r"(\g<it> or none)"
 _HAS_CALLS: _Rule = re.compile(rf"""['"]tool_calls['"] in (?P<it>\w+{_STEP}*)"""), r"\g<it>.tool_calls"
 _ONCE: _Rule = (
@@ -52,19 +54,21 @@ _AS_JSON: _Rule = (
 _ITERABLE: _Rule = re.compile(rf"{_ANY} is iterable"), r"(\g<it> is not none and \g<0>)"
 _PARTS: _Rule = _value("content"), r"(\g<it> if \g<it> is string else (\g<it> or []) | map(attribute='text') | join)"
 # Jinja cannot parse JSON, so the most that a template can do is to say what it takes.
-_OBJECT: _Rule = (
-    re.compile(rf"{_ANY}(?= *\| *items|\.items\(\))"),
+_REFUSAL = (
     r"(raise_exception('Give the arguments of a call as an object, not as a JSON string.') "
-    r"if \g<it> is string else \g<it>)",
+    r"if \g<it> is string else \g<it>)"
 )
+_OBJECT: _Rule = re.compile(rf"{_ANY}(?= *\| *items|\.items\(\))"), _REFUSAL
+_ONLY_OBJECT: _Rule = _value("arguments", after=r"(?= is (?:not )?mapping)"), _REFUSAL
 _RULES: dict[str, Sequence[_Rule]] = {
     "arguments-encoded-twice": [_ONCE],
-    "arguments-malformed": [_AS_JSON],
+    "arguments-malformed": [_AS_JSON, _ONLY_OBJECT],
     "definition-malformed": [_ONCE, _AS_JSON],
     "null-as-none": [_BLANK, _AS_JSON, _NULL],
-    "render-fails": [_BLANK, _NO_SCHEMA, _HAS_CALLS, _OBJECT],
+    "render-fails": [_BLANK, *_NO_SCHEMA, _ABSENT, _HAS_CALLS, _OBJECT],
     "equal-requests-differ": [_NO_CALLS, _HAS_CALLS, (_TOOLS, "(tools or none)")],
     "parts-as-repr": [_PARTS],
+    "message-dropped": [_PARTS],
     "minijinja-fails": [_ITERABLE],
 }
 
@@ -73,6 +77,8 @@ class _Rewrite(NamedTuple):
     start: int
     end: int
     text: str
+    tag: int
+    """Where the Jinja tag starts that it is in."""
 
 
 def with_edits(chat_format: Format, findings: Iterable[Finding]) -> Iterator[Finding]:
@@ -100,7 +106,7 @@ def _mended(chat_format: Format) -> tuple[tuple[Edit, ...], set[str]]:
         at = copy.location
         line_end = "\r\n" if not at.keys and "\r\n" in audit.files.text(at.file) else "\n"
         edits.append(Edit(at.file, at.keys, version.source.replace("\n", line_end)))
-    return tuple(edits), kinds
+    return tuple(edits), kinds - {each.name for each in version.kinds}
 
 
 class _Version:
@@ -131,11 +137,17 @@ class _Version:
             return all(old in (None, new) for old, new in zip(before, after, strict=True))
 
         rewrites = _most(list(self._rewrites(_RULES[kind.name])), is_unnoticed)
-        for shown in filter(None, (simplest, at_fault)):
+        shown, allowed = simplest or at_fault, {*self.kinds} - {kind}
+        for _ in range(_MOST_TRIES):
             if (needed := self._needed(rewrites, shown)) and is_unnoticed(needed):
                 better = _Version(self._formatted(self._rewritten(needed)))
-                if {*better.kinds} <= {*self.kinds} - {kind}:
+                if {*better.kinds} <= allowed:
                     return better
+                # A template that has learnt to take something is held to more, which may need more of the rewrites.
+                at_fault += [chat for own, level, chat in better._faults if own and own not in allowed and level.rank]
+            if all(chat in shown for chat in at_fault):
+                break
+            shown = [*at_fault]
         return None
 
     def _needed(self, rewrites: Sequence[_Rewrite], chats: Sequence[Chat]) -> list[_Rewrite]:
@@ -145,7 +157,9 @@ class _Version:
         def is_idle(undone: Sequence[_Rewrite]) -> bool:
             return self._outcomes(self._rewritten([*{*rewrites} - {*undone}]), chats) == goal
 
-        return [*{*rewrites} - {*_most(rewrites, is_idle)}]
+        # A tag that reads one value twice must read it alike, though no request reaches the second time.
+        needed = {(each.tag, each.text) for each in {*rewrites} - {*_most(rewrites, is_idle)}}
+        return [each for each in rewrites if (each.tag, each.text) in needed]
 
     def _rewrites(self, rules: Sequence[_Rule]) -> Iterator[_Rewrite]:
         for tag in (each for each in _TAG.finditer(self.source) if each[1]):
@@ -153,16 +167,17 @@ class _Version:
             for pattern, replacement in rules:
                 for found in pattern.finditer(self.source, *tag.span()):
                     if not any(start < found.start() < end for start, end in quoted):
-                        yield _Rewrite(*found.span(), found.expand(replacement))
+                        yield _Rewrite(*found.span(), found.expand(replacement), tag.start())
 
     def _rewritten(self, rewrites: Sequence[_Rewrite]) -> str:
         """Of two that start together, the longer has the shorter inside it."""
-        source, limit = self.source, len(self.source)
-        for start, end, text in sorted(rewrites, reverse=True):
+        source, limit, tail = self.source, len(self.source), ""
+        for start, end, text, _ in sorted(rewrites, reverse=True):
             if end <= limit:
-                source = source[:start] + text + source[end:]
+                tail = source[end:]
+                source = source[:start] + text + tail
             elif start == limit and not source.startswith(text, start):
-                source = source[:start] + source[start:].replace(self.source[start:end], text, 1)
+                source = source[:start] + source[start:].removesuffix(tail).replace(self.source[start:end], text) + tail
             limit = start
         return source
 

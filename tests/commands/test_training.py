@@ -6,6 +6,7 @@ import subprocess
 import sys
 
 import pytest
+from jinja2 import Template
 from transformers import AutoTokenizer
 
 from support import tiny
@@ -89,6 +90,30 @@ def test_fix_changes_only_what_is_at_fault_and_keeps_the_line_ends(tmp_path):
     )
     assert path.read_bytes() == mended.replace("\n", "\r\n").encode()
     assert tokaudit("fix", path).stdout == ""
+
+
+def test_fix_joins_parts_wherever_they_are_read(tmp_path):
+    body = "{% if m.content is string and not (m.content.startswith('<') and m.content.endswith('>')) %}{{ m.content }}"
+    source = "{% if messages[0].role == 'system' %}{{ '# ' + messages[0].content }}{% endif %}"
+    source += LOOP.replace("in messages", "in messages if m.role != 'system' or m is not sameas messages[0]")
+    (path := tmp_path / "t.jinja").write_text(source.replace("{{ m.content }}BODY", body + "{% endif %}") + PROMPT)
+    assert tokaudit("fix", path, "--write").returncode == 0
+    said = {"system": "Be brief", "user": "<Hi"}
+    prompts = [
+        Template(path.read_text()).render(messages=[{"role": role, "content": form(said[role])} for role in said])
+        for form in (str, lambda text: [{"type": "text", "text": text}])
+    ]
+    assert prompts[0] == prompts[1] and all(text in prompts[0] for text in said.values())
+
+
+def test_fix_refuses_arguments_that_the_template_garbles(tmp_path):
+    pairs = "{% for k, v in c.function.arguments.items() %}{{ k }}={{ v | tojson }} {% endfor %}"
+    written = "{% if c.function.arguments is mapping %}" + pairs + "{% else %}{{ c.function.arguments }}{% endif %}"
+    calls = CALLS.replace("{{ c.function.arguments | tojson }}", written)
+    (path := tmp_path / "t.jinja").write_text(LOOP.replace("BODY", calls) + PROMPT)
+    assert "arguments-malformed" in tokaudit("check", path).stdout
+    assert tokaudit("fix", path, "--write").returncode == 0
+    assert "not as a JSON string" in path.read_text() and "arguments-malformed" not in tokaudit("check", path).stdout
 
 
 def test_fix_mends_each_copy_in_a_folder_or_the_file_that_is_named(repo):
