@@ -88,7 +88,11 @@ def _frames(chat_format: Format) -> list[Frame]:
     texts = (text for sent, text in chat_format.requests.rendered if PROSE not in sent.traits)
     written = list(dict.fromkeys(name for text in texts for name in _names(chat_format, text)))[:_MOST_MARKERS]
     frames = [whole] if whole else []
-    for closer in written:
+    # The vocabulary shows that a block has an end, where no conversation does. BOS and EOS are no block.
+    roles = chat_format.tokenizer.roles.values()
+    ends = {token.text for token in chat_format.audit.added} - {token.text for token in roles}
+    unwritten = [end for name in written if (end := f"</{name[1:]}") in ends and end not in written]
+    for closer in (*written, *unwritten):
         openers = {each for each in written if are_pair(each, closer) and _opens(each, closer)}
         is_bos = (
             names
@@ -100,9 +104,9 @@ def _frames(chat_format: Format) -> list[Frame]:
         if openers and not (is_bos and names.count(closer) != 1) and not (whole and closer == whole.closer):
             is_turn = names.count(closer) >= len(TWO_EXCHANGES.messages)
             frames.append(Frame(frozenset(openers), closer, is_turn, may_lack_opener=bool(REASONING.search(closer))))
-    turns, ends = len(TWO_EXCHANGES.messages), _names(chat_format, plain.rpartition("answer_2")[2])
+    turns, last = len(TWO_EXCHANGES.messages), _names(chat_format, plain.rpartition("answer_2")[2])
     for pair in permutations(
-        [name for name in dict.fromkeys(names) if names.count(name) >= turns and name not in ends], 2
+        [name for name in dict.fromkeys(names) if names.count(name) >= turns and name not in last], 2
     ):
         # The last turns, since a default system prompt may be what is wrong.
         if (

@@ -34,7 +34,8 @@ def all_faults(chat_format: Format) -> Iterator[Fault]:
             continue
         rendered = _rendered(chat_format, request, result)
         yield from (found := [fault for law in _LAWS for fault in law(rendered)])
-        if not found:  # Two prompts also differ where one has lost a leaf, or has it in a Python list.
+        # Two prompts also differ where one has lost a leaf, or has it in a Python list. Unread tools are in neither.
+        if all((fault.kind, fault.cause) == (None, "tools") for fault in found):
             yield from equal_inputs(rendered)
         if not any(fault.cause.startswith("lost") for fault in found):
             yield from generation_prompt(rendered)

@@ -119,7 +119,15 @@ def _is_written(rendered: Rendered, leaf: Leaf) -> bool:
     if chat.messages[leaf.message]["tool_calls"][leaf.call].get("id", "\0") in text:
         return True
     question = chat.first(request.turns.index("u") + 1)
-    return text.count(leaf.text) > chat_format.as_given(question.prompted()).count(leaf.text)
+    is_again = text.count(leaf.text) > chat_format.as_given(question.prompted()).count(leaf.text)
+    return is_again or (leaf.text in text and _ignores_tools(rendered))
+
+
+def _ignores_tools(rendered: Rendered) -> bool:
+    """Whether the prompt is the same without them. Their names prove nothing, since a call has those too."""
+    chat = rendered.request.chat
+    keywords = {key: value for key, value in chat.keywords.items() if key != "tools"}
+    return rendered.format.as_given(replace(chat, keywords=keywords)) == rendered.text
 
 
 def _lost_text(rendered: Rendered, gone: Sequence[Leaf], _: bool) -> Iterator[Fault]:
@@ -194,12 +202,9 @@ def _means_calls(chat_format: Format) -> bool:
 
 
 def _lost_definition(rendered: Rendered, gone: Sequence[Leaf], is_whole: bool) -> Iterator[Fault]:
-    chat_format, request, _, leaves = rendered
+    chat_format, request, _, _ = rendered
     is_simplest = request.turns == "u" and request.traits == {TOOLS}
-    named = {leaf.text for leaf in leaves if leaf.part == "name"}  # The call may be all that has the name.
-    if is_whole or (
-        named and {leaf.text for leaf in leaves if leaf.part == "definition"} - named <= {e.text for e in gone}
-    ):
+    if is_whole or _ignores_tools(rendered):
         kind = MESSAGE_DROPPED if chat_format.reads("tools") and chat_format.template else None
         yield Fault(kind, request, "tools", _DROPS, _in("tool definitions", request, is_simplest), about=r"\btools\b")
         return

@@ -147,10 +147,7 @@ class _Medium:
     @property
     def is_left_to_code(self) -> bool:
         """Whether the repository's own Python may write the placeholder, outside the chat format."""
-        files = self.format.audit.files
-        configs = ("processor_config.json", "preprocessor_config.json", "tokenizer_config.json")
-        has_processor = any(files.get(file, "auto_map", "AutoProcessor") for file in configs)
-        return not self.is_named and (self.format.template is None or has_processor)
+        return not self.is_named and (self.format.template is None or self.format.audit.model.has_own_processor)
 
     @cached_property
     def spellings(self) -> list[Part]:
@@ -171,8 +168,11 @@ class _Medium:
     @cached_property
     def placeholder(self) -> str | None:
         """The mark that stands for the medium, among those that frame it."""
-        if (reserved := _declared(self.format.audit).get(self.kind)) in self.marks:
+        audit = self.format.audit
+        if (reserved := _declared(audit).get(self.kind)) in self.marks:
             return reserved
+        if reserved and not audit.model.has_own_processor and not any(each.text in self.marks for each in audit.added):
+            return None  # A processor of transformers looks for a token, and these are words.
         inner = [mark for mark in self.marks if not _BOUNDARY.search(mark)]
         if not inner and len(self.marks) == 2 and len({_BOUNDARY.sub("", mark) for mark in self.marks}) == 1:
             return None  # An opening and a closing tag with nothing between them.

@@ -45,6 +45,7 @@ NO_STOP = Kind(
     Severity.WARNING,
     "generation_config.json has no valid `eos_token_id` and hides that of config.json, so generation may never stop.",
     "Copy `eos_token_id` from config.json.",
+    detail="A note where the repository's own model wraps a text model, to which it may leave generation.",
 )
 PAD_IS_EOS = Kind(
     "pad-is-eos",
@@ -116,9 +117,11 @@ def _hidden_stop(audit: Audit, stop: Setting | None) -> Iterator[Finding]:
     if stop and stop.file != GENERATION_CONFIG and audit.model.has_generation_settings:
         unset = audit.model.generation("eos_token_id").value in (None, [])
         fault = "no eos_token_id" if unset else "an eos_token_id that is no integer or list of integers"
+        is_inner = any(each.role == "eos" and len(each.keys) > 1 for each in audit.model.ids)
         yield NO_STOP(
             f"{GENERATION_CONFIG} has {fault}, and is read instead of {MODEL_CONFIG}, so generate() may never stop.",
             fix=f'Put "eos_token_id": {list(stop.ids)} in {GENERATION_CONFIG}.',
+            severity=Severity.NOTE if is_inner and audit.model.has_own_code else None,
             subjects=["eos_token_id"],
             at=audit.files.locate(GENERATION_CONFIG),
             edits=[Edit(GENERATION_CONFIG, ("eos_token_id",), list(stop.ids) if stop.is_list else stop.ids[0])],

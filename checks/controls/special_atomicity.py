@@ -1,8 +1,8 @@
 from collections.abc import Iterator, Sequence
 
-from tokaudit import Audit, Finding, Kind, Severity, Skip, Token, Use, answered, check, counted, listed, show
+from tokaudit import Audit, Finding, Kind, Severity, Skip, Token, Tokenizer, Use, answered, check, counted, listed, show
 from tokaudit.facts.markers import BRACKETED
-from tokaudit.source.files.names import TOKENIZER_CONFIG
+from tokaudit.source.files.names import TOKENIZER_CONFIG, TOKENIZER_FILE
 
 from . import special_flag, whitespace
 from .added_flags import copies, files_of, flag_edits, flag_place
@@ -73,7 +73,7 @@ def special_atomicity(audit: Audit) -> Iterator[Finding]:
 
 
 def _split_by_default(audit: Audit, tokens: Sequence[Token], template: str) -> Iterator[Finding]:
-    broken = _broken(audit, tokens, template)
+    broken = _broken(audit, audit.loaded, tokens, template)
     if audit.loaded and not broken:  # The class ignores the setting.
         return
     markers = _lost_in_chat(audit, tokens) if audit.loaded else [t for t in tokens if t.text in template]
@@ -89,7 +89,9 @@ def _split_by_default(audit: Audit, tokens: Sequence[Token], template: str) -> I
 
 
 def _splits(audit: Audit, tokens: Sequence[Token], template: str) -> Iterator[Finding]:
-    broken = _broken(audit, tokens, template)
+    reader = audit.loaded
+    if not (broken := _broken(audit, reader, tokens, template)) and _normalizes_controls(audit, tokens):
+        broken = _broken(audit, reader := audit.reference, tokens, template)
     flag, flagged = "single_word", _single_words(audit, tokens, template)
     texts = list(dict.fromkeys([*texts_of(broken), *(token.text for _, token in flagged)]))
     if not texts:
@@ -102,6 +104,7 @@ def _splits(audit: Audit, tokens: Sequence[Token], template: str) -> Iterator[Fi
     alone = any(text == token.text for token, text in broken.items())
     where = "even when alone" if alone else "beside other text"
     where = "in the chat template's own prompt" if markers else where
+    where += f" by programs that read {TOKENIZER_FILE}" * (bool(broken) and reader is not audit.loaded)
     fix, at = TOKEN_SPLITS.remedy, audit.declared.locate(texts[0])
     if flagged:
         where += f" ({flag} is on)"
@@ -114,10 +117,17 @@ def _splits(audit: Audit, tokens: Sequence[Token], template: str) -> Iterator[Fi
         severity=Severity.ERROR if markers else Severity.WARNING,
         subjects=texts,
         at=at,
-        witness=show(example, audit.tokenizer.path.bare) if example else None,
+        witness=show(example, reader.path.bare) if example and reader else None,
         edits=edits,
         affects=None if markers or alone else Use.GENERATE,
     )
+
+
+def _normalizes_controls(audit: Audit, tokens: Sequence[Token]) -> bool:
+    """Whether tokenizer.json looks for one only after its normalizer, which a class may have replaced."""
+    texts = set(texts_of(tokens))
+    flagged = (t.normalized and t.text in texts for t in audit.declared.added.get(TOKENIZER_FILE, ()))
+    return any(flagged) and bool(audit.files.get(TOKENIZER_FILE, "normalizer"))
 
 
 def _single_words(audit: Audit, tokens: Sequence[Token], template: str) -> list[tuple[str, Token]]:
@@ -126,9 +136,9 @@ def _single_words(audit: Audit, tokens: Sequence[Token], template: str) -> list[
     return [(file, token) for file, token in copies(audit) if token.single_word and token.text in judged]
 
 
-def _broken(audit: Audit, tokens: Sequence[Token], template: str) -> dict[Token, str]:
+def _broken(audit: Audit, tokenizer: Tokenizer | None, tokens: Sequence[Token], template: str) -> dict[Token, str]:
     """Each token that some text spells without getting its id, with the first such text."""
-    if not (tokenizer := audit.loaded):
+    if not tokenizer:
         return {}
     # A SentencePiece control that is no added token cannot be typed, by design.
     tokens = [token for token in audit.sample(tokens) if token.added or token.text in template]

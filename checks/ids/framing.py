@@ -64,7 +64,7 @@ CHAT_LACKS_BOS = Kind(
     "If the model was trained on chats with a BOS, start the template with {{ bos_token }}. Otherwise set "
     '"add_bos_token": false, and take it out of the post_processor.',
     detail="transformers and vLLM add nothing to a rendered chat. llama.cpp and Ollama add the BOS, and so does a "
-    "trainer that passes the rendered text to the tokenizer.",
+    "trainer that passes the rendered text to the tokenizer. A note where the repository's own processor may add it.",
     affects=Use.CHAT,
 )
 DOUBLE_BOS = Kind(
@@ -305,6 +305,7 @@ def _in_chat(audit: Audit, frame: Frame) -> Finding | None:
         return CHAT_LACKS_BOS(
             f"tok(text) starts with the BOS {bos.text}, and the chat template writes none, so transformers and vLLM "
             "give the model another prompt than llama.cpp and Ollama do.",
+            severity=Severity.NOTE if audit.model.has_own_processor else None,
             subjects=[bos.text],
             at=at,
             witness=show(TEXT, chat, as_text),

@@ -62,6 +62,8 @@ def media_ids(audit: Audit, found: list[Setting]) -> Iterator[Finding]:
             faults[setting] = "no text can produce that"
         elif taken := [role for role in _TEXT_ROLES if role in audit.vocab.roles and audit.vocab.roles[role].id == id]:
             faults[setting] = f"that is the {taken[0]}"
+        elif _is_other_side(setting.role, audit.vocab.piece(id) or ""):
+            faults[setting] = "that marks the other side of a medium"
     if faults:
         said = (f"{each} is {audit.vocab.describe(each.ids[0])}, but {why}" for each, why in faults.items())
         yield PLACEHOLDER_ID(
@@ -138,6 +140,11 @@ def _fitting(audit: Audit, role: str) -> list[int]:
         return list(dict.fromkeys(ids))
     meaning = _meaning(role)
     return [token.id for token in audit.added if token.text.startswith(("<", "[")) and _meaning(token.text) == meaning]
+
+
+def _is_other_side(role: str, token: str) -> bool:
+    sides = [_meaning(name) & {"start", "end"} for name in (role, token)]
+    return sides in ([{"start"}, {"end"}], [{"end"}, {"start"}])
 
 
 def _is_medium(role: str) -> bool:

@@ -21,6 +21,7 @@ DELIBERATE = {
     "bos": "That is usual for a chat model, whose prompts start with that token.",
     "eos": "That is usual for a chat model, which stops at the end of its turn.",
     "pad": "That is harmless: a model that generates only fills finished answers with it.",
+    "unk": "That is harmless: the vocabulary spells every text in bytes, so none is unknown.",
 }
 DETAILS = {
     "bos": " A note where it is the token that opens a chat. Not reported where the tokenizer has no BOS and the "
@@ -29,6 +30,7 @@ DETAILS = {
     "ordinary text. A note where a "
     "chat model stops at the end of its turn.",
     "pad": " A note where generation only fills finished answers with another control token.",
+    "unk": " A note where it is another control token's, and the vocabulary spells every text.",
 }
 ENDS_SOMETHING = re.compile(r"end|eo[a-z](?![a-z])|stop|sep|return|/|user|human", re.IGNORECASE)
 
@@ -158,6 +160,8 @@ def _is_deliberate(audit: Audit, setting: Setting, has_own: bool) -> bool:
             or not has_own
             or (setting.file in audit.inherited and Use.GENERATE in audit.uses)
         )
+    if setting.role == "unk":
+        return audit.vocab.alphabet.has_bytes and not audit.vocab.alphabet.missing_bytes
     if setting.role not in DELIBERATE:
         return False
     texts = [audit.vocab.piece(id) or "" for id in setting.ids]

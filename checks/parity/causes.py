@@ -188,7 +188,7 @@ def _against_file(audit: Audit, other: Tokenizer, witness: Witness) -> Explanati
 
 def _since_5(audit: Audit, why: str) -> str:
     if why and is_transformers_5(audit):
-        return f"{why}. transformers 5 lets the class replace the steps of tokenizer.json. {LAST_OF_4} runs them."
+        return f"{why}. transformers 5 lets the class replace the steps of tokenizer.json. {LAST_OF_4} runs them"
     return why
 
 

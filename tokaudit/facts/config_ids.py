@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from tokaudit.core.finding import Location, Use
 from tokaudit.source.files.names import GENERATION_CONFIG, MODEL_CONFIG, TOKENIZER_CONFIG
@@ -44,7 +44,7 @@ def id_settings(audit: Audit) -> list[Setting]:
     size = files.get(MODEL_CONFIG, "decoder", "vocab_size")
     writes_codes = type(size) is int and size < len(audit.vocabulary) / 2
     names = [MODEL_CONFIG, TOKENIZER_CONFIG] if writes_codes else [GENERATION_CONFIG, MODEL_CONFIG, TOKENIZER_CONFIG]
-    found = [each for name in names for each in _settings(name, files.json(name))]
+    found = [each for name in names for each in _settings(audit, name)]
     if MODEL_CONFIG in audit.inherited and GENERATION_CONFIG not in audit.inherited:  # An adapter overrules its base.
         own = {each.role for each in found if each.file == GENERATION_CONFIG}
         found = [each for each in found if each.file != MODEL_CONFIG or each.role not in own]
@@ -62,8 +62,8 @@ def _restated(audit: Audit) -> Iterator[Setting]:
                 yield Setting(file, keys, _RESTATED[role], tuple(ids), isinstance(value, list), is_restated=True)
 
 
-def _settings(file: str, config: dict[str, Any]) -> Iterator[Setting]:
-    for keys, section in sorted(text_sections(config), key=lambda each: len(each[0])):
+def _settings(audit: Audit, file: str) -> Iterator[Setting]:
+    for keys, section in sorted(text_sections(audit.files.json(file)), key=lambda each: len(each[0])):
         # CLIP's text model takes this eos id to mean "the highest id", and its first configs' other ids are as unused.
         if section.get("model_type") == "clip_text_model" and section.get("eos_token_id") == 2:
             continue
@@ -71,6 +71,9 @@ def _settings(file: str, config: dict[str, Any]) -> Iterator[Setting]:
             ids = value if isinstance(value, list) else [value]
             if (match := ID_KEY.fullmatch(key)) and key[-1] != "s" and ids and all(type(id) is int for id in ids):
                 yield Setting(file, (*keys, key), match[1], tuple(ids), isinstance(value, list))
+            # Under such a name a number may be a count, so only a marker's id is taken for an id.
+            elif key.endswith(("_start_token", "_end_token")) and type(value) is int and audit.vocab.is_marker(value):
+                yield Setting(file, (*keys, key), key.removesuffix("_token"), (value,))
 
 
 def overriding(audit: Audit, setting: Setting, value: object) -> str | None:

@@ -14,7 +14,8 @@ from tokaudit.facts.embedder import Embedder
 from tokaudit.facts.positions import Positions, model_positions
 from tokaudit.facts.uses import model_uses
 from tokaudit.source.files.folder import Files
-from tokaudit.source.files.names import GENERATION_CONFIG, MODEL_CONFIG
+from tokaudit.source.files.names import GENERATION_CONFIG, MODEL_CONFIG, TOKENIZER_CONFIG
+from tokaudit.source.files.references import PROCESSOR_CONFIGS
 from tokaudit.source.files.sections import text_sections
 
 if TYPE_CHECKING:
@@ -72,6 +73,12 @@ class Model:
     def has_generation_settings(self) -> bool:
         """Whether generation_config.json can be read, and is not empty."""
         return bool(self._files.json(GENERATION_CONFIG))
+
+    @property
+    def has_own_processor(self) -> bool:
+        """Whether the repository's Python stands between a caller and the tokenizer."""
+        configs = (*PROCESSOR_CONFIGS, TOKENIZER_CONFIG, MODEL_CONFIG)
+        return any(self._files.get(file, "auto_map", "AutoProcessor") for file in configs)
 
     @cached_property
     def is_known(self) -> bool:

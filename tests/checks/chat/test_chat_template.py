@@ -316,3 +316,12 @@ def test_a_reranker_is_sent_a_query_and_a_document(tmp_path, condition, found):
 def test_an_empty_list_of_tools_is_as_good_as_none(tmp_path):
     found = checked(tmp_path, "{{ 'Use ' ~ (tools | tojson) if tools is not none }}" + CHATML).findings
     assert [each.witness.keywords["tools"] for each in found if each.kind == "equal-requests-differ"] == [[]]
+
+
+@pytest.mark.parametrize(("block", "found"), [("<think>", {"turn-unbalanced": "warning"}), ("<think></think>", {})])
+def test_a_block_that_the_vocabulary_can_close_is_closed(tmp_path, block, found):
+    source = changed(CONTENT, f"('{block}' if message.role == 'assistant' else '') + {CONTENT}")
+    repo = tiny.byte_level(tmp_path).set(CONFIG, chat_template=source)
+    for text in ("<think>", "</think>"):
+        repo.add_token(text, special=False)
+    assert {kind: level for kind, level in kinds(run_check("chat-template", repo)).items() if level != "note"} == found

@@ -90,3 +90,20 @@ def test_the_processors_template_is_the_one_that_gets_images(tmp_path):
     repo.set("config.json", **SEES).write("chat_template.json", {"chat_template": template()})
     result = run_check("media", repo)
     assert not result.findings and result.measures["supports"]["image"]
+
+
+@pytest.mark.parametrize(
+    ("written", "own_processor", "found"),
+    [
+        ("<reminder>You cannot see this.</reminder>", False, {"media-dropped": "error"}),
+        ("<start_of_image>", False, {}),
+        ("(picture)", True, {}),
+    ],
+)
+def test_words_are_no_placeholder_where_a_token_is_reserved(tmp_path, written, own_processor, found):
+    repo = tiny.byte_level(tmp_path).set("tokenizer_config.json", chat_template=template(IMAGE + written))
+    repo.add_token("<start_of_image>")
+    repo.set("config.json", image_token_id=repo.add_token("<|image|>"), **SEES)
+    if own_processor:
+        repo.write("processor_config.json", {"auto_map": {"AutoProcessor": "own.Processor"}})
+    assert kinds(run_check("media", repo)) == found

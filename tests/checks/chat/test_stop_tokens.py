@@ -165,3 +165,10 @@ def test_no_id_past_the_table_is_advised(repo):
     repo.set(SETTINGS, chat_template=tiny.CHATML.replace("<|im_end|>", "<|banana|>"))
     (finding,) = run_check("stop-tokens", repo).findings
     assert "no row for <|banana|>" in finding.fix and str(id) not in finding.fix and not finding.edits
+
+
+@pytest.mark.parametrize(("auto_map", "level"), [({}, "warning"), ({"auto_map": {"AutoModel": "own.Model"}}, "note")])
+def test_a_model_of_its_own_may_leave_generation_to_its_text_model(tmp_path, auto_map, level):
+    repo = tiny.sentencepiece(tmp_path).write(GENERATION, {"num_beams": 3})
+    repo.set(CONFIG, text_config={"eos_token_id": repo.id_of("</s>")}, **auto_map)
+    assert found(repo, static=True) == {"no-stop": level}

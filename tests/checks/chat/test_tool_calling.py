@@ -256,3 +256,10 @@ def test_a_parser_that_misses_the_call_is_a_warning(tmp_path, config, words):
         pytest.skip("This transformers has no response templates.")
     assert kinds(result) == {"parse-mismatch": "warning"}
     assert words in result.findings[0].message
+
+
+def test_tools_that_vanish_after_a_result_leave_the_call_sound(tmp_path):
+    source = template().replace("{% if tools %}", "{% if tools and messages[-1].role != 'tool' %}")
+    assert kinds(checked(tmp_path, source)) == {}
+    first, *_ = run_check("chat-template", tmp_path / "chat_template.jinja").findings
+    assert first.kind == "message-dropped" and "tool definitions" in first.message

@@ -125,3 +125,14 @@ def test_a_longer_token_may_take_over(tmp_path):
     for text in ("\\le", "\\leb"):
         repo.add_token(text)
     assert "token-splits" not in kinds(run_check("special-atomicity", repo))
+
+
+def test_a_token_that_only_the_file_splits(tmp_path):
+    repo = tiny.sentencepiece(tmp_path)
+    with repo.edit("tokenizer.json") as file:
+        file["normalizer"] = {"type": "Prepend", "prepend": "▁"}
+    assert kinds(run(repo)) == {}
+    repo.add_token("</s>", normalized=True)
+    (found,) = run(repo).findings
+    assert (found.kind, found.subjects, found.witness.text) == ("token-splits", ("</s>",), "a</s>b")
+    assert "normalized" in found.fix

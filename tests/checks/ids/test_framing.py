@@ -93,3 +93,10 @@ def test_a_chat_starts_as_plain_text_does(tmp_path, start, found):
     template = start + "{% for message in messages %}{{ message.content }}</s>{% endfor %}"
     repo = tiny.sentencepiece(tmp_path).set("tokenizer_config.json", chat_template=template)
     assert kinds(run_check("framing", repo)) == found
+
+
+def test_a_processor_of_its_own_may_add_the_bos(tmp_path):
+    template = "{% for message in messages %}{{ message.content }}</s>{% endfor %}"
+    repo = tiny.sentencepiece(tmp_path).set("tokenizer_config.json", chat_template=template)
+    repo.write("preprocessor_config.json", {"auto_map": {"AutoProcessor": "own.Processor"}})
+    assert kinds(run_check("framing", repo)) == {"chat-lacks-bos": "note"}

@@ -255,3 +255,16 @@ def test_an_eos_token_that_neither_the_files_nor_the_class_define(tmp_path):
     repo = tiny.coded(tmp_path).remove(CONFIG).remove(GENERATION)
     assert found(repo.set(SETTINGS, eos_token="<|done|>"), static=False) == {"unknown-special-token": "error"}
     assert found(repo.set(SETTINGS, eos_token=list(repo.vocabulary())[-1]), static=False) == {}
+
+
+@pytest.mark.parametrize("key", ["video_start_token_id", "video_start_token"])
+def test_a_start_id_names_no_end(repo, key):
+    end, start = map(repo.add_token, ["</image>", "<video>"])
+    repo.set(CONFIG, vision_config={}, image_end_token=4)  # A count, for all that one can tell.
+    assert found(repo.set(CONFIG, **{key: start})) == {}
+    assert found(repo.set(CONFIG, **{key: end})) == {"placeholder-id": "error"}
+
+
+@pytest.mark.parametrize(("build", "level"), [(tiny.sentencepiece, "note"), (tiny.wordpiece, "warning")])
+def test_the_unknown_id_matters_where_a_text_can_be_unknown(tmp_path, build, level):
+    assert found(build(tmp_path).set(CONFIG, unk_token_id=2)) == {"unk-id": level}

@@ -81,7 +81,7 @@ def test_a_class_that_drops_a_step_is_an_error_and_the_fix_works(tmp_path):
     assert (found.kind, found.severity, found.location.file) == ("different-ids", "error", CONFIG)
     assert "GPT2Tokenizer drops the file's Digits step" in found.message
     assert len(found.witness.text) <= 4 and PLAIN in found.fix
-    assert "transformers 5 lets the class replace the steps of tokenizer.json. 4.57.6 runs them." in found.message
+    assert "transformers 5 lets the class replace the steps of tokenizer.json. 4.57.6 runs them" in found.message
     assert not parity(repo.set(CONFIG, tokenizer_class=PLAIN)).findings
 
 
