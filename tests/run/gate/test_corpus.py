@@ -322,6 +322,15 @@ def test_parquet_is_read_by_its_extra(tmp_path, monkeypatch):
         read_corpus([str(path)])
 
 
+def test_times_that_python_cannot_hold_are_passed_over(tmp_path):
+    time = pyarrow.timestamp("ns")
+    turn = pyarrow.struct({"role": pyarrow.string(), "content": pyarrow.string(), "at": time})
+    schema = pyarrow.schema({"messages": pyarrow.list_(turn), "at": time, "day": pyarrow.date32()})
+    records = [{"messages": [ASK | {"at": 1}, answer], "at": 1, "day": 2**30} for answer in (YES, NO)]
+    parquet.write_table(pyarrow.Table.from_pylist(records, schema), path := tmp_path / "a.parquet")
+    assert rows_of(path) == [("record", 1, "Ask", "Yes"), ("record", 2, "Ask", "No")]
+
+
 def test_a_large_corpus_is_sampled_by_seed_and_streamed_whole(tmp_path):
     texts = [f"row {number}" for number in range(2 * SAMPLE_ROWS)]
     names = [corpus(tmp_path, *texts)]

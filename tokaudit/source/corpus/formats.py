@@ -369,9 +369,22 @@ def _columnar(file: LargeFile) -> _Records:
 
 def _plain_rows(batch: Any) -> Iterator[dict[str, Any]]:
     readers = {field.name: _as_json(field.type) for field in batch.schema}
+    columns = [each.view(_timeless(each.type)) if _timeless(each.type) != each.type else each for each in batch.columns]
+    batch = batch.from_arrays(columns, names=batch.schema.names)
     for start in range(0, len(batch), _BATCH_ROWS):
         for row in batch.slice(start, _BATCH_ROWS).to_pylist():
             yield {name: read(row[name]) if read else row[name] for name, read in readers.items()}
+
+
+def _timeless(kind: Any) -> Any:
+    """This Arrow type with bytes in place of times. No time is read, and Python cannot hold pandas' nanoseconds."""
+    from pyarrow import binary, large_list, list_, struct, types
+
+    if types.is_struct(kind):
+        return struct([each.with_type(_timeless(each.type)) for each in kind])
+    if types.is_list(kind) or types.is_large_list(kind):
+        return (list_ if types.is_list(kind) else large_list)(kind.value_field.with_type(_timeless(kind.value_type)))
+    return binary(kind.bit_width // 8) if types.is_temporal(kind) else kind
 
 
 def _as_json(kind: Any) -> Callable[[Any], Any] | None:
