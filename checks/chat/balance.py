@@ -88,11 +88,7 @@ def _frames(chat_format: Format) -> list[Frame]:
     texts = (text for sent, text in chat_format.requests.rendered if PROSE not in sent.traits)
     written = list(dict.fromkeys(name for text in texts for name in _names(chat_format, text)))[:_MOST_MARKERS]
     frames = [whole] if whole else []
-    # The vocabulary shows that a block has an end, where no conversation does. BOS and EOS are no block.
-    roles = chat_format.tokenizer.roles.values()
-    ends = {token.text for token in chat_format.audit.added} - {token.text for token in roles}
-    unwritten = [end for name in written if (end := f"</{name[1:]}") in ends and end not in written]
-    for closer in (*written, *unwritten):
+    for closer in (*written, *sorted(_known_closers(chat_format, plain) - {*written})):
         openers = {each for each in written if are_pair(each, closer) and _opens(each, closer)}
         is_bos = (
             names
@@ -116,6 +112,14 @@ def _frames(chat_format: Format) -> list[Frame]:
         ):
             frames.append(Frame(frozenset(pair[:1]), pair[1], is_turn=True, is_learnt=True))
     return frames
+
+
+def _known_closers(chat_format: Format, plain: str) -> set[str]:
+    """The vocabulary's ends for the blocks that a plain conversation opens. BOS opens none, nor does a sentence."""
+    roles = {token.text for token in chat_format.tokenizer.roles.values()}
+    opened = (tag[0] for tag in chat_format.tags(plain) if not re.search(r"\w \w+ \Z", plain[: tag.start()][-40:]))
+    ends = {f"</{name[1:]}" for name in opened if name not in roles}
+    return ends & {token.text for token in chat_format.audit.added} - roles
 
 
 def _opens(opener: str, closer: str) -> bool:

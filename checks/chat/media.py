@@ -171,13 +171,18 @@ class _Medium:
         audit = self.format.audit
         if (reserved := _declared(audit).get(self.kind)) in self.marks:
             return reserved
-        if reserved and not audit.model.has_own_processor and not any(each.text in self.marks for each in audit.added):
-            return None  # A processor of transformers looks for a token, and these are words.
+        if reserved and not audit.model.has_own_processor and not any(map(self._may_be_expanded, self.marks)):
+            return None
         inner = [mark for mark in self.marks if not _BOUNDARY.search(mark)]
         if not inner and len(self.marks) == 2 and len({_BOUNDARY.sub("", mark) for mark in self.marks}) == 1:
             return None  # An opening and a closing tag with nothing between them.
         named = [mark for mark in inner if re.search("|".join([*_NAMES.values(), "pad"]), mark, re.IGNORECASE)]
         return next(iter(named or inner or self.marks), None)
+
+    def _may_be_expanded(self, mark: str) -> bool:
+        """A processor of transformers looks for a token, or for a tag named for a medium, not for words."""
+        is_named = not mark.isalpha() and re.search("|".join(_NAMES.values()), mark, re.IGNORECASE)
+        return bool(is_named) or any(token.text == mark for token in self.format.audit.added)
 
     def added(self, given: Chat) -> Counter[str] | None:
         """The tags that media add, or else the words. None where it fails, prints the parts or loses the message."""

@@ -52,14 +52,19 @@ _AS_JSON: _Rule = (
     r"(\g<it> | tojson if \g<it> is none or (\g<it> is iterable and \g<it> is not string) else \g<0>)",
 )
 _ITERABLE: _Rule = re.compile(rf"{_ANY} is iterable"), r"(\g<it> is not none and \g<0>)"
-_PARTS: _Rule = _value("content"), r"(\g<it> if \g<it> is string else (\g<it> or []) | map(attribute='text') | join)"
-# Jinja cannot parse JSON, so the most that a template can do is to say what it takes.
-_REFUSAL = (
-    r"(raise_exception('Give the arguments of a call as an object, not as a JSON string.') "
-    r"if \g<it> is string else \g<it>)"
+# Only a list of nothing but text is joined, so that other content goes the way that it went.
+_PARTS: _Rule = (
+    _value("content"),
+    r"(\g<it> | map(attribute='text') | join if \g<it> is sequence and \g<it> is not string "
+    r"and \g<it> | selectattr('type', 'eq', 'text') | list == \g<it> else \g<it>)",
 )
-_OBJECT: _Rule = re.compile(rf"{_ANY}(?= *\| *items|\.items\(\))"), _REFUSAL
-_ONLY_OBJECT: _Rule = _value("arguments", after=r"(?= is (?:not )?mapping)"), _REFUSAL
+# Jinja cannot parse JSON, so the most that a template can do is to say what it takes.
+_REFUSAL = r"raise_exception('Give the arguments of a call as an object, not as a JSON string.') if \g<it> is string"
+_OBJECT: _Rule = re.compile(rf"{_ANY}(?= *\| *items|\.items\(\))"), rf"({_REFUSAL} else \g<it>)"
+_ONLY_OBJECT: _Rule = (
+    _value("arguments", after=r"(?= is (?:not )?mapping)"),
+    rf"({_REFUSAL} and \g<it>[:1] == '{{' else \g<it>)",  # Another string may be in the format's own spelling.
+)
 _RULES: dict[str, Sequence[_Rule]] = {
     "arguments-encoded-twice": [_ONCE],
     "arguments-malformed": [_AS_JSON, _ONLY_OBJECT],

@@ -118,10 +118,11 @@ def _hidden_stop(audit: Audit, stop: Setting | None) -> Iterator[Finding]:
         unset = audit.model.generation("eos_token_id").value in (None, [])
         fault = "no eos_token_id" if unset else "an eos_token_id that is no integer or list of integers"
         is_inner = any(each.role == "eos" and len(each.keys) > 1 for each in audit.model.ids)
+        is_own = any(name.startswith("AutoModel") for name in audit.model.auto_classes)
         yield NO_STOP(
             f"{GENERATION_CONFIG} has {fault}, and is read instead of {MODEL_CONFIG}, so generate() may never stop.",
             fix=f'Put "eos_token_id": {list(stop.ids)} in {GENERATION_CONFIG}.',
-            severity=Severity.NOTE if is_inner and audit.model.has_own_code else None,
+            severity=Severity.NOTE if is_inner and is_own else None,
             subjects=["eos_token_id"],
             at=audit.files.locate(GENERATION_CONFIG),
             edits=[Edit(GENERATION_CONFIG, ("eos_token_id",), list(stop.ids) if stop.is_list else stop.ids[0])],

@@ -106,6 +106,17 @@ def test_fix_joins_parts_wherever_they_are_read(tmp_path):
     assert prompts[0] == prompts[1] and all(text in prompts[0] for text in said.values())
 
 
+def test_fix_leaves_other_content_to_the_branch_that_took_it(tmp_path):
+    body = (
+        "{% if m.content is string %}{{ m.content }}{% elif m.content is mapping %}{{ m.content | tojson }}{% endif %}"
+    )
+    (path := tmp_path / "t.jinja").write_text(LOOP.replace("{{ m.content }}BODY", body) + PROMPT)
+    assert tokaudit("fix", path, "--write").returncode == 0
+    messages = [{"role": "user", "content": [{"type": "text", "text": "Hi"}]}, {"role": "tool", "content": {"a": 21}}]
+    prompt = Template(path.read_text()).render(messages=messages)
+    assert "Hi" in prompt and '{"a": 21}' in prompt
+
+
 def test_fix_refuses_arguments_that_the_template_garbles(tmp_path):
     pairs = "{% for k, v in c.function.arguments.items() %}{{ k }}={{ v | tojson }} {% endfor %}"
     written = "{% if c.function.arguments is mapping %}" + pairs + "{% else %}{{ c.function.arguments }}{% endif %}"
@@ -114,6 +125,8 @@ def test_fix_refuses_arguments_that_the_template_garbles(tmp_path):
     assert "arguments-malformed" in tokaudit("check", path).stdout
     assert tokaudit("fix", path, "--write").returncode == 0
     assert "not as a JSON string" in path.read_text() and "arguments-malformed" not in tokaudit("check", path).stdout
+    call = {"function": {"name": "f", "arguments": "x=1"}}
+    assert "f x=1" in Template(path.read_text()).render(messages=[{"role": "assistant", "tool_calls": [call]}])
 
 
 def test_fix_mends_each_copy_in_a_folder_or_the_file_that_is_named(repo):

@@ -318,7 +318,10 @@ def test_an_empty_list_of_tools_is_as_good_as_none(tmp_path):
     assert [each.witness.keywords["tools"] for each in found if each.kind == "equal-requests-differ"] == [[]]
 
 
-@pytest.mark.parametrize(("block", "found"), [("<think>", {"turn-unbalanced": "warning"}), ("<think></think>", {})])
+@pytest.mark.parametrize(
+    ("block", "found"),
+    [("<think>", {"turn-unbalanced": "warning"}), ("<think></think>", {}), ("I start with <think>", {})],
+)
 def test_a_block_that_the_vocabulary_can_close_is_closed(tmp_path, block, found):
     source = changed(CONTENT, f"('{block}' if message.role == 'assistant' else '') + {CONTENT}")
     repo = tiny.byte_level(tmp_path).set(CONFIG, chat_template=source)

@@ -97,6 +97,8 @@ def test_the_processors_template_is_the_one_that_gets_images(tmp_path):
     [
         ("<reminder>You cannot see this.</reminder>", False, {"media-dropped": "error"}),
         ("<start_of_image>", False, {}),
+        ("<image>", False, {}),
+        ("No image here.", False, {"media-dropped": "error"}),
         ("(picture)", True, {}),
     ],
 )

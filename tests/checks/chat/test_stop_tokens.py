@@ -167,8 +167,8 @@ def test_no_id_past_the_table_is_advised(repo):
     assert "no row for <|banana|>" in finding.fix and str(id) not in finding.fix and not finding.edits
 
 
-@pytest.mark.parametrize(("auto_map", "level"), [({}, "warning"), ({"auto_map": {"AutoModel": "own.Model"}}, "note")])
-def test_a_model_of_its_own_may_leave_generation_to_its_text_model(tmp_path, auto_map, level):
+@pytest.mark.parametrize(("own", "level"), [("AutoConfig", "warning"), ("AutoModelForCausalLM", "note")])
+def test_a_model_of_its_own_may_leave_generation_to_its_text_model(tmp_path, own, level):
     repo = tiny.sentencepiece(tmp_path).write(GENERATION, {"num_beams": 3})
-    repo.set(CONFIG, text_config={"eos_token_id": repo.id_of("</s>")}, **auto_map)
+    repo.set(CONFIG, text_config={"eos_token_id": repo.id_of("</s>")}, auto_map={own: "own.Own"})
     assert found(repo, static=True) == {"no-stop": level}
