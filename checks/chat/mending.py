@@ -16,6 +16,7 @@ from tokaudit.facts.chat.syntax import Broken, parse
 from tokaudit_corpora.chats import Chat
 
 from .laws import all_faults, faults
+from .placeholders import placeholder_findings
 from .rust_engine import MINIJINJA_FAILS
 
 _MOST_TRIES = 3
@@ -128,6 +129,7 @@ class _Version:
         failing = (chat for chat, got in zip(self._sent, self._in_rust, strict=True) if got is None)
         self._faults += [(MINIJINJA_FAILS, Severity.WARNING, chat) for chat in failing]
         self.kinds = list(dict.fromkeys(kind for kind, level, _ in self._faults if kind and level.rank))
+        self._media_faults = {(each.kind, each.severity, each.subjects) for each in placeholder_findings(chat_format)}
 
     def without(self, kind: Kind) -> "_Version | None":
         """A version that has no warning of this kind, and no new one."""
@@ -146,7 +148,7 @@ class _Version:
         for _ in range(_MOST_TRIES):
             if (needed := self._needed(rewrites, shown)) and is_unnoticed(needed):
                 better = _Version(self._formatted(self._rewritten(needed)))
-                if {*better.kinds} <= allowed:
+                if {*better.kinds} <= allowed and better._media_faults <= self._media_faults:
                     return better
                 # A template that has learnt to take something is held to more, which may need more of the rewrites.
                 at_fault += [chat for own, level, chat in better._faults if own and own not in allowed and level.rank]

@@ -117,6 +117,16 @@ def test_fix_leaves_other_content_to_the_branch_that_took_it(tmp_path):
     assert "Hi" in prompt and '{"a": 21}' in prompt
 
 
+@pytest.mark.parametrize("images", ["m.content", "m.content[:1]"])
+def test_a_mend_that_would_harm_images_does_not_hold_back_the_others(tmp_path, images):
+    body = "{% if m.content is string %}{{ m.content }}{% elif m.content %}{% for part in " + images + " %}"
+    body += "{% if part.type == 'image' %}<image>{% endif %}{% endfor %}{% endif %}"
+    source = LOOP.replace("{{ m.content }}BODY", body + CALLS) + PROMPT
+    (path := tmp_path / "t.jinja").write_text(source)
+    assert "Left for you: chat-template/message-dropped" in tokaudit("fix", path, "--write").stderr
+    assert path.read_text() == source.replace("c.function.arguments | tojson", MENDED)
+
+
 def test_fix_refuses_arguments_that_the_template_garbles(tmp_path):
     pairs = "{% for k, v in c.function.arguments.items() %}{{ k }}={{ v | tojson }} {% endfor %}"
     written = "{% if c.function.arguments is mapping %}" + pairs + "{% else %}{{ c.function.arguments }}{% endif %}"
