@@ -7,6 +7,7 @@ wherever the fault does not come back. What is left is kept only if the laws the
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import cached_property
 from itertools import chain
 from typing import NamedTuple
 
@@ -129,7 +130,10 @@ class _Version:
         failing = (chat for chat, got in zip(self._sent, self._in_rust, strict=True) if got is None)
         self._faults += [(MINIJINJA_FAILS, Severity.WARNING, chat) for chat in failing]
         self.kinds = list(dict.fromkeys(kind for kind, level, _ in self._faults if kind and level.rank))
-        self._media_faults = {(each.kind, each.severity, each.subjects) for each in placeholder_findings(chat_format)}
+
+    @cached_property
+    def _media_faults(self) -> set[tuple[str, Severity, tuple[str, ...]]]:
+        return {(each.kind, each.severity, each.subjects) for each in placeholder_findings(self._format)}
 
     def without(self, kind: Kind) -> "_Version | None":
         """A version that has no warning of this kind, and no new one."""

@@ -67,7 +67,8 @@ _QUESTION, _REMARK = text_part("question_1"), text_part("remark_1")
 
 def supported(chat_format: Format) -> dict[str, bool]:
     """Medium -> whether its parts leave a placeholder."""
-    return {kind: (medium := _Medium(chat_format, kind)).is_expected and bool(medium.placeholder) for kind in MEDIA}
+    placed = {medium.kind for medium in chat_format.shared(_expected) if medium.placeholder}
+    return {kind: kind in placed for kind in MEDIA}
 
 
 def placeholder_findings(chat_format: Format) -> Iterator[Finding]:
@@ -75,7 +76,7 @@ def placeholder_findings(chat_format: Format) -> Iterator[Finding]:
     if audit.model.has_config and not audit.uses & {*_SENSES.values()} and not _declared(audit):
         return
     reported = set()
-    for medium in (each for kind in MEDIA if (each := _Medium(chat_format, kind)).is_expected):
+    for medium in chat_format.shared(_expected):
         for finding in _faults(medium):
             # The media mostly share the loop that is at fault.
             if (cause := (finding.kind, finding.subjects[-1], finding.severity)) not in reported:
@@ -175,6 +176,10 @@ class _Medium:
     def _is_transcriber(self) -> bool:
         """Such a template is meant to drop a user's text."""
         return Use.TRANSCRIBE in self.format.audit.uses
+
+
+def _expected(chat_format: Format) -> list[_Medium]:
+    return [medium for kind in MEDIA if (medium := _Medium(chat_format, kind)).is_expected]
 
 
 def _faults(medium: _Medium) -> Iterator[Finding]:
